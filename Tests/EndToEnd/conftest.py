@@ -1,0 +1,54 @@
+"""Fixtures. Every test gets daemons and chips of its own, which end with it."""
+
+import contextlib
+import itertools
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.daemon import Daemon  # noqa: E402
+
+
+@pytest.fixture
+def workspace():
+    """A folder that other uids can pass through, with a path short enough for a socket's address."""
+    with tempfile.TemporaryDirectory(prefix="keystored-", dir="/tmp") as name:
+        Path(name).chmod(0o711)
+        yield Path(name)
+
+
+@pytest.fixture
+def new_daemon(workspace):
+    """Makes daemons that are not started yet: `new_daemon("tpm")`."""
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+        yield lambda backend: stack.enter_context(contextlib.closing(Daemon(workspace / str(next(numbers)), backend)))
+
+
+@pytest.fixture(params=["file", "tpm"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def daemon(new_daemon, backend):
+    """A running daemon with an empty store, once for each backend."""
+    return new_daemon(backend).start()
+
+
+@pytest.fixture
+def client(daemon):
+    return daemon.client
+
+
+@pytest.fixture
+def file_daemon(new_daemon):
+    return new_daemon("file").start()
+
+
+@pytest.fixture
+def tpm_daemon(new_daemon):
+    return new_daemon("tpm").start()

@@ -1,0 +1,158 @@
+"""A Varlink client that shares no code with the product."""
+
+import base64
+import contextlib
+import fcntl
+import json
+import socket
+import struct
+import termios
+
+import pytest
+
+from .programs import DEADLINE, wait_until
+
+KEYS = "io.keystored.Keys"
+SERVICE = "org.varlink.service"
+_SERVICE_ERRORS = {
+    "InterfaceNotFound",
+    "InvalidParameter",
+    "MethodNotFound",
+    "MethodNotImplemented",
+    "PermissionDenied",
+}
+
+
+def encode(data):
+    return base64.b64encode(data).decode()
+
+
+def decode(text):
+    return base64.b64decode(text, validate=True)
+
+
+def frame(method, **parameters):
+    """One call as it goes on the wire. Bytes become base64, and a bare method name is one of io.keystored.Keys."""
+    call = {"method": method if "." in method else f"{KEYS}.{method}", "parameters": parameters}
+    return json.dumps(call, default=encode).encode() + b"\0"
+
+
+class VarlinkError(Exception):
+    def __init__(self, name, parameters):
+        super().__init__(f"{name} {parameters}")
+        self.name = name
+        self.parameters = parameters
+
+
+@contextlib.contextmanager
+def refused(*names, **parameters):
+    """Expects one of the named errors, with at least these parameters. Yields pytest's record of the exception."""
+    expected = [name if "." in name else f"{SERVICE if name in _SERVICE_ERRORS else KEYS}.{name}" for name in names]
+    with pytest.raises(VarlinkError) as caught:
+        yield caught
+    assert caught.value.name in expected, caught.value
+    assert {name: caught.value.parameters.get(name) for name in parameters} == parameters, caught.value
+
+
+def connect(path):
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(str(path))
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+def accepts_connections(path):
+    try:
+        connect(path).close()
+    except (FileNotFoundError, ConnectionRefusedError):
+        return False
+    return True
+
+
+class Client:
+    """One connection. An error reply raises VarlinkError, and a closed connection ConnectionError."""
+
+    def __init__(self, connection):
+        self.socket = connection
+        self.socket.settimeout(DEADLINE)
+        self._received = bytearray()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        self.socket.close()
+
+    def send(self, method, **parameters):
+        self.socket.sendall(frame(method, **parameters))
+
+    def wait_until_read(self):
+        """Returns once the daemon has taken everything sent so far off the socket."""
+
+        def unread():
+            return struct.unpack("i", fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)))[0]
+
+        wait_until(lambda: unread() == 0, "the daemon reads the call")
+
+    def receive(self):
+        while (end := self._received.find(0)) < 0:
+            chunk = self.socket.recv(1 << 20)
+            if not chunk:
+                raise ConnectionResetError("the daemon closed the connection")
+            self._received += chunk
+        reply = json.loads(self._received[:end].decode())
+        del self._received[: end + 1]
+        if "error" in reply:
+            raise VarlinkError(reply["error"], reply.get("parameters", {}))
+        return reply.get("parameters", {})
+
+    def exchange(self, data):
+        """Sends bytes as they are and reads one reply, which may come just before the daemon hangs up."""
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            self.socket.sendall(data)
+        return self.receive()
+
+    def call(self, method, **parameters):
+        return self.exchange(frame(method, **parameters))
+
+    def status(self):
+        return self.call("GetStatus")
+
+    def create(self, alias, algorithm="p256", **options):
+        return self.call("CreateKey", alias=alias, algorithm=algorithm, **options)["key"]
+
+    def get(self, alias, **options):
+        return self.call("GetKey", alias=alias, **options)["key"]
+
+    def delete(self, alias, **options):
+        return self.call("DeleteKey", alias=alias, **options)
+
+    def keys(self, **options):
+        """Every key, through as many pages as it takes."""
+        page = self.call("ListKeys", **options)
+        keys = page["keys"]
+        while page.get("next") is not None:
+            page = self.call("ListKeys", after=page["next"], **options)
+            keys += page["keys"]
+        return keys
+
+    def aliases(self, **options):
+        return [key["alias"] for key in self.keys(**options)]
+
+    def sign(self, alias, message, **options):
+        return decode(self.call("Sign", alias=alias, message=message, **options)["signature"])
+
+    def seal(self, alias, plaintext, **options):
+        return decode(self.call("Seal", alias=alias, plaintext=plaintext, **options)["sealed"])
+
+    def unseal(self, alias, sealed, **options):
+        return decode(self.call("Unseal", alias=alias, sealed=sealed, **options)["plaintext"])
+
+    def agree(self, alias, peer, **options):
+        return decode(self.call("Agree", alias=alias, peerPublicKey=peer, **options)["secret"])
