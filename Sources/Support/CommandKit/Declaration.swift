@@ -1,0 +1,113 @@
+// A program's command line as plain data. Parsing and help both read it, so they cannot disagree.
+
+/// A whole program: its name, its version and the tree of its commands.
+package struct Program: Sendable {
+    package let version: String
+    /// Has the program's name. Its options are the global ones.
+    package let root: Command
+
+    package var name: String { root.name }
+
+    package init(version: String, root: Command) {
+        self.version = version
+        self.root = root
+    }
+}
+
+/// Either something to run, or a group of subcommands. A group takes no arguments of its own.
+package struct Command: Sendable {
+    package let name: String
+    package let summary: String
+    /// Paragraphs, which help wraps.
+    package let discussion: [String]
+    /// The required ones come first.
+    package let arguments: [Argument]
+    /// Accepted anywhere after this command's name, in its subcommands too.
+    package let options: [Option]
+    package let examples: [Example]
+    package let subcommands: [Command]
+
+    package init(
+        _ name: String, summary: String, discussion: [String] = [], arguments: [Argument] = [],
+        options: [Option] = [], examples: [Example], subcommands: [Command] = []
+    ) {
+        self.name = name
+        self.summary = summary
+        self.discussion = discussion
+        self.arguments = arguments
+        self.options = options
+        self.examples = examples
+        self.subcommands = subcommands
+    }
+}
+
+/// What a word on the command line holds, which is also what a shell can complete it with.
+package enum ValueKind: Sendable, Equatable {
+    case text
+    case file
+    case folder
+    /// One of these words, in any letter case.
+    case choice([String])
+    /// Any of these words, separated by commas.
+    case choices([String])
+}
+
+/// A positional argument.
+package struct Argument: Sendable {
+    /// In capitals, as help shows it.
+    package let name: String
+    package let kind: ValueKind
+    package let isRequired: Bool
+    package let summary: String
+
+    package init(_ name: String, kind: ValueKind = .text, isRequired: Bool = true, summary: String) {
+        self.name = name
+        self.kind = kind
+        self.isRequired = isRequired
+        self.summary = summary
+    }
+}
+
+/// A flag, or an option with a value.
+package struct Option: Sendable {
+    /// Without the leading dashes.
+    package let name: String
+    package let short: Unicode.Scalar?
+    /// Absent for a flag.
+    package let valueName: String?
+    package let kind: ValueKind
+    package let defaultValue: String?
+    package let isRequired: Bool
+    package let summary: String
+
+    /// The option as it is typed.
+    package var spelling: String { "--\(name)" }
+
+    package init(
+        _ name: String, short: Unicode.Scalar? = nil, value valueName: String? = nil, kind: ValueKind = .text,
+        default defaultValue: String? = nil, isRequired: Bool = false, summary: String
+    ) {
+        self.name = name
+        self.short = short
+        self.valueName = valueName
+        self.kind = kind
+        self.defaultValue = defaultValue
+        self.isRequired = isRequired
+        self.summary = summary
+    }
+
+    /// Every program has these two without declaring them.
+    static let help: Option = Option("help", short: "h", summary: "Show this help")
+    static let version: Option = Option("version", summary: "Show the version")
+}
+
+/// A line to type at a shell, and what it does.
+package struct Example: Sendable {
+    package let summary: String
+    package let line: String
+
+    package init(_ summary: String, _ line: String) {
+        self.summary = summary
+        self.line = line
+    }
+}

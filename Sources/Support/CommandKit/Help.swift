@@ -1,0 +1,80 @@
+/// The help page of one command.
+struct Help {
+    private static let width: Int = 80
+    private typealias Entry = (term: String, meaning: String)
+
+    /// From the program down to the command.
+    let chain: [Command]
+
+    var usage: String {
+        guard let command: Command = chain.last else { return "" }
+        var words: [String] = chain.map(\.name)
+        if !command.subcommands.isEmpty { words.append("COMMAND") }
+        words += command.arguments.map { $0.isRequired ? $0.name : "[\($0.name)]" }
+        words += chain.flatMap(\.options).filter(\.isRequired).map(Self.withValue)
+        return (words + ["[OPTIONS]"]).joined(separator: " ")
+    }
+
+    var text: String {
+        guard let command: Command = chain.last else { return "" }
+        let options: [Option] = chain.reversed().flatMap(\.options) + [.help, .version]
+        var blocks: [[String]] = [Self.wrap(command.summary + ".", to: Self.width), ["Usage: \(usage)"]]
+        blocks += command.discussion.map { Self.wrap($0, to: Self.width) }
+        blocks.append(Self.section("Commands", command.subcommands.map { ($0.name, $0.summary) }))
+        blocks.append(Self.section("Arguments", command.arguments.map { ($0.name, $0.summary + Self.list($0.kind)) }))
+        blocks.append(Self.section("Options", options.map(Self.entry)))
+        blocks.append(
+            [command.examples.count == 1 ? "Example:" : "Examples:"]
+                + command.examples.flatMap { ["  # \($0.summary)", "  \($0.line)"] })
+        if !command.subcommands.isEmpty {
+            blocks.append(["See '\(chain.map(\.name).joined(separator: " ")) COMMAND --help' for each command."])
+        }
+        return blocks.filter { !$0.isEmpty }.map { $0.joined(separator: "\n") }.joined(separator: "\n\n") + "\n"
+    }
+
+    private static func withValue(_ option: Option) -> String {
+        option.spelling + (option.valueName.map { " \($0)" } ?? "")
+    }
+
+    private static func entry(_ option: Option) -> Entry {
+        (
+            (option.short.map { "-\($0), " } ?? "    ") + withValue(option),
+            option.summary + list(option.kind) + (option.defaultValue.map { " (default: \($0))" } ?? "")
+        )
+    }
+
+    private static func list(_ kind: ValueKind) -> String {
+        switch kind {
+        case .text, .file, .folder: ""
+        case .choice(let choices): ": " + choices.joined(separator: ", ")
+        case .choices(let choices): ": any of " + choices.joined(separator: ",")
+        }
+    }
+
+    private static func section(_ title: String, _ entries: [Entry]) -> [String] {
+        guard let widest: Int = entries.map(\.term.count).max() else { return [] }
+        let margin: Int = widest + 4
+        var lines: [String] = ["\(title):"]
+        for entry: Entry in entries {
+            var lead: String = "  " + entry.term
+            for line: String in wrap(entry.meaning, to: width - margin) {
+                lines.append(lead + String(repeating: " ", count: margin - lead.count) + line)
+                lead = ""
+            }
+        }
+        return lines
+    }
+
+    private static func wrap(_ text: String, to width: Int) -> [String] {
+        var lines: [String] = []
+        var line: String = ""
+        for word: Substring in text.split(whereSeparator: \.isWhitespace) {
+            if !line.isEmpty, line.count + 1 + word.count > width {
+                lines.append(line)
+                line = ""
+            }
+            line += line.isEmpty ? word : " " + word
+        }
+        return lines + [line]
+    }
+}
