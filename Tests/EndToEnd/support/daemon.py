@@ -5,6 +5,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+from pathlib import Path
 
 from .client import Client, accepts_connections, connect
 from .programs import DEADLINE, end_process, program, run, wait_until
@@ -113,6 +114,18 @@ class Daemon:
         if self._client is None:
             self._client = self.connect()
         return self._client
+
+    def wait_until_blocked(self, *clients):
+        """Returns once the daemon has read these clients' calls and none of its threads has anything left to do."""
+        for client in clients:
+            client.wait_until_read()
+
+        def states():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                threads = Path(f"/proc/{self.process.pid}/task").iterdir()
+                return {(thread / "stat").read_text().rpartition(") ")[2][0] for thread in threads}
+
+        wait_until(lambda: states() == states() == {"S"}, "every thread of the daemon waits")
 
     def ctl(self, *arguments, check=True, **options):
         """Runs keystorectl against this daemon, with any further options of subprocess.run."""

@@ -1,11 +1,11 @@
-"""Checks of the daemon's output by OpenSSL, through the cryptography package."""
+"""Checks that many tests make. Signatures are judged by OpenSSL, through the cryptography package."""
 
 import os
 
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from .client import decode
+from .client import decode, refused
 
 
 def public_key(key):
@@ -24,3 +24,15 @@ def verify(key, message, signature, algorithm=hashes.SHA256):
 def assert_signs(client, key, **options):
     message = os.urandom(20)
     verify(key, message, client.sign(key["alias"], message, **options))
+
+
+def assert_unavailable(client, cause=""):
+    """The daemon answers, names the cause, and neither uses nor makes a key. Returns its account of the problem."""
+    problem = client.status().get("problem")
+    assert problem, "the status reports no problem"
+    assert cause in problem
+    with refused("BackendUnavailable"):
+        client.sign("key", b"m")
+    with refused("BackendUnavailable"):
+        client.create("another")
+    return problem

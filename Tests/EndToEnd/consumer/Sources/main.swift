@@ -1,0 +1,45 @@
+// Signs each line of its input in the way that the line names, over one client, and answers in hexadecimal.
+
+import Glibc
+import KeystoreClient
+
+func answer(_ text: String) {
+    print(text)
+    fflush(nil)
+}
+
+func hex(_ bytes: [UInt8]) -> String {
+    bytes.map { ($0 < 16 ? "0" : "") + String($0, radix: 16) }.joined()
+}
+
+func connect() throws -> Keystore {
+    let keystore = try Keystore.connect()
+    _ = try keystore.createKeyIfAbsent("login", .p256)
+    return keystore
+}
+
+func signBlocking(_ message: [UInt8], with keystore: Keystore) throws -> String {
+    hex(try keystore.sign(message, with: "login"))
+}
+
+/// Swift hides `fork`, which C hosts of a library call all the same.
+func inChild(_ body: () throws -> String) {
+    let fork = unsafeBitCast(dlsym(nil, "fork"), to: (@convention(c) () -> pid_t).self)
+    let child = fork()
+    if child == 0 {
+        do { answer(try body()) } catch { answer("\(error)") }
+        _exit(0)
+    }
+    var status: Int32 = 0
+    if waitpid(child, &status, 0) != child || status != 0 { answer("the child ended with status \(status)") }
+}
+
+let keystore = try connect()
+while let line = readLine() {
+    let message = Array(line.utf8)
+    switch line {
+    case "async": answer(hex(try await keystore.sign(message, with: "login")))
+    case "fork": inChild { try signBlocking(message, with: keystore) }
+    default: answer(try signBlocking(message, with: keystore))
+    }
+}

@@ -1,0 +1,209 @@
+"""A store that was edited, damaged or made by a newer version gives a named error and is never overwritten."""
+
+import os
+import random
+import resource
+import stat
+
+import pytest
+
+from support.client import VarlinkError, refused
+from support.judges import assert_signs, assert_unavailable
+from support.users import ALICE, needs_root
+
+DEVICE_KEY = "keystored.device-key"
+
+
+@pytest.fixture
+def stopped(daemon):
+    """A stopped daemon whose store holds the keys `key` and `other`, which are in its `keys`."""
+    daemon.keys = {alias: daemon.client.create(alias) for alias in ["key", "other"]}
+    assert daemon.stop() == 0
+    return daemon
+
+
+def restore(daemon, files):
+    for path in daemon.state.iterdir():
+        path.unlink()
+    for name, content in files.items():
+        (daemon.state / name).touch(mode=0o600)
+        (daemon.state / name).write_bytes(content)
+
+
+def assert_refused_untouched(daemon, cause=""):
+    before = daemon.stored_files()
+    assert_unavailable(daemon.start().client, cause)
+    assert daemon.stop() == 0
+    assert daemon.stored_files() == before
+
+
+def assert_damaged(client, alias):
+    with refused("KeyInvalidated", alias=alias, reason="damaged"):
+        client.sign(alias, b"m")
+    assert [key["alias"] for key in client.keys() if key["invalidated"]] == [alias]
+
+
+def content_columns(daemon):
+    return [name for _, name, *_ in daemon.sql("PRAGMA table_info(keys)") if name not in ("owner", "alias")]
+
+
+def alias_is(alias):
+    return f"CAST(alias AS TEXT) = '{alias}'"
+
+
+def edits_of(value):
+    """Values of the same SQL type that differ a little, or a lot."""
+    if isinstance(value, int):
+        return [value + 1]
+    if isinstance(value, str):
+        return [edit.decode(errors="replace") for edit in edits_of(value.encode())]
+    places = {0, len(value) // 2, len(value) - 1}
+    return [b"", value[:-1], *(value[:at] + bytes([value[at] ^ 1]) + value[at + 1 :] for at in sorted(places))]
+
+
+def test_an_edit_to_any_column_invalidates_that_key_alone(stopped):
+    original, columns = stopped.stored_files(), content_columns(stopped)
+    assert columns
+    for column in columns:
+        [(value,)] = stopped.sql(f"SELECT {column} FROM keys WHERE {alias_is('key')}")
+        for edit in edits_of(value):
+            stopped.sql(f"UPDATE keys SET {column} = ? WHERE {alias_is('key')}", edit)
+            rows = stopped.sql("SELECT * FROM keys")
+            assert_damaged(stopped.start().client, "key")
+            assert_signs(stopped.client, stopped.keys["other"])
+            assert stopped.stop() == 0
+            assert stopped.sql("SELECT * FROM keys") == rows
+            restore(stopped, original)
+
+
+def test_a_record_under_another_alias_is_invalidated_and_can_be_deleted(stopped):
+    columns = ", ".join(content_columns(stopped))
+    stopped.sql(
+        f"UPDATE keys SET ({columns}) = (SELECT {columns} FROM keys WHERE {alias_is('other')}) WHERE {alias_is('key')}"
+    )
+    client = stopped.start().client
+    assert_damaged(client, "key")
+    with refused("KeyExists"):
+        client.create("key")
+    client.delete("key")
+    assert_signs(client, client.create("key"))
+
+
+@needs_root
+def test_a_record_given_to_another_owner_is_invalidated(stopped):
+    [(owner,)] = stopped.sql("SELECT DISTINCT owner FROM keys")
+    thief = f"uid:{ALICE}" if isinstance(owner, str) else f"uid:{ALICE}".encode()
+    stopped.sql(f"UPDATE keys SET owner = ? WHERE {alias_is('key')}", thief)
+    assert_damaged(stopped.start().connect(ALICE), "key")
+
+
+def test_a_flipped_bit_gives_a_named_error_or_changes_nothing(stopped):
+    original, noticed = stopped.stored_files(), 0
+    content = original["keystore.db"]
+    for at in random.Random(1).sample([at for at, byte in enumerate(content) if byte], 60):
+        damaged = original | {"keystore.db": content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :]}
+        restore(stopped, damaged)
+        client = stopped.start().client
+        try:
+            for key in stopped.keys.values():
+                assert_signs(client, key)
+                assert client.get(key["alias"]) == key
+        except VarlinkError as error:
+            assert error.name.rpartition(".")[2] in {"BackendUnavailable", "KeyInvalidated", "KeyNotFound"}, at
+            noticed += 1
+        assert stopped.stop() == 0
+        assert stopped.stored_files() == damaged, at
+    assert noticed >= 20
+
+
+@pytest.mark.parametrize("damage", ["not a database", "cut short", "without its keys table"])
+def test_a_ruined_database_is_refused_untouched(stopped, damage):
+    if damage == "not a database":
+        stopped.database.write_bytes(random.Random(1).randbytes(8192))
+    elif damage == "cut short":
+        os.truncate(stopped.database, 5000)
+    else:
+        stopped.sql("DROP TABLE keys")
+    assert_refused_untouched(stopped)
+
+
+def test_a_newer_store_is_refused_untouched(stopped):
+    [(version,)] = stopped.sql("PRAGMA user_version")
+    stopped.sql(f"PRAGMA user_version = {version + 1}")
+    assert_refused_untouched(stopped, "newer")
+
+
+def test_a_store_without_its_version_is_not_taken_for_an_empty_one(stopped):
+    stopped.sql("PRAGMA user_version = 0")
+    assert_refused_untouched(stopped)
+
+
+@needs_root
+def test_reset_sets_a_ruined_store_aside(stopped):
+    stopped.database.write_bytes(b"ruined" * 1000)
+    before = stopped.stored_files()
+    stopped.start().client.call("Reset")
+    assert_signs(stopped.client, stopped.client.create("key"))
+    [folder] = stopped.state.glob("set-aside-*")
+    assert {name: (folder / name).read_bytes() for name in before} == before
+
+
+@pytest.mark.parametrize("damage", ["missing", "empty", "changed", "readable by others"])
+def test_a_bad_device_key_is_named_and_not_replaced(file_daemon, damage):
+    key, path = file_daemon.client.create("key"), file_daemon.state / "device.key"
+    assert file_daemon.stop() == 0
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    good = path.read_bytes()
+    if damage == "missing":
+        path.unlink()
+    elif damage == "readable by others":
+        path.chmod(0o644)
+    else:
+        path.write_bytes(b"" if damage == "empty" else good[:-1] + bytes([good[-1] ^ 1]))
+    assert_refused_untouched(file_daemon, "device")
+
+    assert_unavailable(file_daemon.start().client)
+    path.write_bytes(good)
+    path.chmod(0o600)
+    assert_signs(file_daemon.client, key)
+
+
+def test_a_device_key_from_a_credential_stays_out_of_the_state_folder(new_daemon):
+    daemon, secret = new_daemon("file"), os.urandom(32)
+    daemon.set_credential(DEVICE_KEY, secret)
+    key = daemon.start().client.create("key")
+    assert daemon.stop() == 0
+    assert list(daemon.stored_files()) == ["keystore.db"]
+    assert secret not in daemon.database.read_bytes()
+
+    daemon.set_credential(DEVICE_KEY, os.urandom(32))
+    assert_refused_untouched(daemon)
+    (daemon.credentials / DEVICE_KEY).unlink()
+    assert_refused_untouched(daemon, DEVICE_KEY)
+    daemon.set_credential(DEVICE_KEY, secret)
+    assert_signs(daemon.start().client, key)
+
+
+def test_a_credential_that_is_too_short_makes_no_store(new_daemon):
+    daemon = new_daemon("file")
+    daemon.set_credential(DEVICE_KEY, b"password")
+    assert_unavailable(daemon.start().client, DEVICE_KEY)
+    assert "device.key" not in daemon.stored_files()
+
+
+def test_a_disk_that_takes_no_more_fails_the_change_and_keeps_the_rest(new_daemon, backend):
+    # The daemon inherits Python's disregard of SIGXFSZ, so a write past the limit fails as one to a full disk does.
+    daemon = new_daemon(backend).start(restore_signals=False)
+    client = daemon.client
+    key = client.create("key")
+    _, hard = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, hard))
+    with refused("BackendUnavailable"):
+        client.create("lost")
+    with refused("BackendUnavailable"):
+        client.delete("key")
+    assert_signs(client, key)
+
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (hard, hard))
+    client.create("later")
+    assert daemon.restart().client.aliases() == ["key", "later"]
