@@ -1,0 +1,104 @@
+// swift-tools-version: 6.2
+
+import PackageDescription
+
+/// The settings of every Swift target: an import is visible only where it is written.
+let strict: [SwiftSetting] = [
+    .enableUpcomingFeature("ExistentialAny"),
+    .enableUpcomingFeature("MemberImportVisibility"),
+]
+
+func module(_ name: String, in folder: String, _ imports: [Target.Dependency] = []) -> Target {
+    .target(name: name, dependencies: imports, path: "Sources/\(folder)/\(name)", swiftSettings: strict)
+}
+
+func program(_ name: String, _ imports: [Target.Dependency]) -> Target {
+    .executableTarget(name: name, dependencies: imports, path: "Sources/Programs/\(name)", swiftSettings: strict)
+}
+
+/// A C library from the distribution. Its module map names what to link, so that a package which uses only the
+/// client needs none of them installed.
+func systemLibrary(_ name: String) -> Target {
+    .systemLibrary(name: name, path: "Sources/System/\(name)")
+}
+
+func tests(of name: String, in folder: String, _ imports: [Target.Dependency] = []) -> Target {
+    .testTarget(
+        name: "\(name)Tests", dependencies: [.target(name: name), "TestSupport"] + imports,
+        path: "Tests/\(folder)/\(name)Tests")
+}
+
+let package: Package = Package(
+    name: "keystored",
+    products: [
+        .executable(name: "keystored", targets: ["keystored"]),
+        .executable(name: "keystorectl", targets: ["keystorectl"]),
+        .library(name: "KeystoreClient", targets: ["KeystoreClient"]),
+        .library(name: "KeystoreAPI", targets: ["KeystoreAPI"]),
+        .library(name: "SealedStream", targets: ["SealedStream"]),
+        .library(name: "SecretMemory", targets: ["SecretMemory"]),
+    ],
+    targets: [
+        program(
+            "keystored",
+            [
+                "KeystoreService", "TPMBackend", "FileBackend", "LinuxHost", "KeystoreCore", "KeystoreAPI",
+                "CommandKit", "SecretMemory", "POSIX", "CWipingAllocator",
+            ]),
+        program(
+            "keystorectl",
+            [
+                "SealedStream", "KeystoreClient", "KeystoreAPI", "Cryptography", "JSON", "CommandKit", "SecretMemory",
+                "POSIX",
+            ]),
+
+        module(
+            "KeystoreService", in: "Daemon",
+            ["KeystoreCore", "KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
+        module(
+            "TPMBackend", in: "Daemon",
+            ["KeystoreCore", "KeystoreAPI", "TPMStructures", "Cryptography", "JSON", "SecretMemory", "POSIX", "CTSS2"]),
+        module(
+            "FileBackend", in: "Daemon",
+            ["KeystoreCore", "KeystoreAPI", "Cryptography", "JSON", "SecretMemory", "POSIX"]),
+        module("LinuxHost", in: "Daemon", ["KeystoreCore", "KeystoreAPI", "SecretMemory", "POSIX"]),
+        module(
+            "KeystoreCore", in: "Daemon", ["KeystoreAPI", "Cryptography", "JSON", "Database", "SecretMemory", "POSIX"]),
+
+        module(
+            "SealedStream", in: "Client", ["KeystoreClient", "KeystoreAPI", "Cryptography", "SecretMemory", "POSIX"]),
+        module("KeystoreClient", in: "Client", ["KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
+        module("KeystoreAPI", in: "Client", ["JSON", "SecretMemory", "POSIX"]),
+
+        module("TPMStructures", in: "Formats", ["Cryptography", "POSIX"]),
+        module("Varlink", in: "Formats", ["JSON", "SecretMemory", "POSIX"]),
+
+        module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL"]),
+        module("JSON", in: "Support", ["SecretMemory", "POSIX"]),
+        module("Database", in: "Support", ["CSQLite"]),
+        module("CommandKit", in: "Support", ["SecretMemory", "POSIX"]),
+        module("SecretMemory", in: "Support", ["POSIX"]),
+        module("POSIX", in: "Support", ["CShim"]),
+
+        .target(name: "CShim", path: "Sources/System/CShim"),
+        .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
+        systemLibrary("COpenSSL"),
+        systemLibrary("CSQLite"),
+        systemLibrary("CTSS2"),
+
+        .target(name: "TestSupport", dependencies: ["SecretMemory", "POSIX"], path: "Tests/TestSupport"),
+        tests(of: "KeystoreCore", in: "Daemon", ["FileBackend"]),
+        tests(of: "TPMBackend", in: "Daemon"),
+        tests(of: "SealedStream", in: "Client"),
+        tests(of: "KeystoreClient", in: "Client"),
+        tests(of: "KeystoreAPI", in: "Client"),
+        tests(of: "TPMStructures", in: "Formats"),
+        tests(of: "Varlink", in: "Formats"),
+        tests(of: "Cryptography", in: "Support", ["JSON"]),
+        tests(of: "JSON", in: "Support"),
+        tests(of: "Database", in: "Support"),
+        tests(of: "CommandKit", in: "Support"),
+        tests(of: "SecretMemory", in: "Support"),
+    ],
+    swiftLanguageModes: [.v6]
+)

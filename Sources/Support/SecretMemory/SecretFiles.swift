@@ -1,0 +1,25 @@
+import Glibc
+import POSIX
+
+extension SecretBytes {
+    /// Reads to the end of the input. More than `limit` bytes is the error `EFBIG`.
+    package init(readingToEndOf input: Descriptor, limit: Int) throws(SystemError) {
+        var buffer: SecretBuffer = SecretBuffer()
+        while true {
+            let step: Int = min(max(buffer.count, 256), limit + 1 - buffer.count)
+            if try buffer.append(atMost: step, input.read(into:)) == 0 { break }
+            guard buffer.count <= limit else { throw SystemError("read \(input.name)", code: EFBIG) }
+        }
+        self = buffer.finish()
+    }
+
+    /// The content of a file that an editor may have saved: without a UTF-8 byte-order mark and one line ending.
+    package var withoutTextFraming: SecretBytes {
+        withBytes { bytes in
+            var text: Slice<UnsafeRawBufferPointer> = bytes.dropFirst(bytes.starts(with: [0xEF, 0xBB, 0xBF]) ? 3 : 0)
+            if text.last == UInt8(ascii: "\n") { text = text.dropLast() }
+            if text.last == UInt8(ascii: "\r") { text = text.dropLast() }
+            return slice(text.startIndex..<text.endIndex)
+        }
+    }
+}

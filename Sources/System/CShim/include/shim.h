@@ -1,0 +1,26 @@
+// The parts of libc that Swift cannot import: macros, variadics and GNU extensions.
+// Each function returns what the call that it wraps returns, and leaves errno as that call does.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+int shim_accept(int listener);
+int shim_event_descriptor(void);
+int shim_boot_timer_descriptor(void);
+int shim_set_boot_timer(int timer, int64_t nanoseconds);
+int shim_open_unnamed_file(const char *folder, uint32_t mode);
+int shim_peer_credentials(int socket, int32_t *pid, uint32_t *uid, uint32_t *gid);
+int shim_peer_has_hung_up(int socket);
+int shim_forbid_dumps(void);
+int shim_raise_descriptor_limit(void);
+const char *shim_secure_getenv(const char *name);
+
+/// Blocks the signals in the calling thread and in those that it starts, and returns a descriptor that delivers them.
+int shim_signal_descriptor(const int *signals, size_t count);
+
+/// Returns the number of the next signal, or -1.
+int shim_read_signal(int descriptor);
+
+/// Overwrites the stack below the caller, where finished calls leave copies of what they handled.
+void shim_wipe_stack(void);
