@@ -1,0 +1,46 @@
+import POSIX
+import SecretMemory
+
+/// A JSON value. Any string in a message may be a secret, so none becomes a `String` until a reader asks for that.
+package enum JSON: Sendable {
+    package typealias Member = (name: String, value: JSON)
+
+    case null
+    case bool(Bool)
+    case integer(Int)
+    /// A number with a fraction or an exponent, or one too large for `Int`, as it was written.
+    case otherNumber(String)
+    case string(Text)
+    case array([JSON])
+    /// Members keep their order.
+    case object([Member])
+
+    /// The forms in which a string is held.
+    package enum Text: Sendable {
+        case plain(String)
+        /// Valid UTF-8. The parser makes only this form.
+        case secret(SecretBytes)
+        /// Bytes that are written as base64.
+        case base64(any ByteSource & Sendable)
+    }
+
+    /// An object of the members that have a value.
+    package init(_ members: KeyValuePairs<String, (any JSONEncodable)?>) {
+        self = .object(members.compactMap { name, value in value.map { (name, $0.json) } })
+    }
+
+    /// The member of an object. Nil if this is no object, or the member is missing or null.
+    package subscript(name: String) -> JSON? {
+        guard case .object(let members) = self, let member = members.first(where: { $0.name.isIdentical(to: name) })
+        else { return nil }
+        if case .null = member.value { return nil }
+        return member.value
+    }
+}
+
+extension String {
+    /// Compares bytes, where `==` takes canonically equivalent texts for the same.
+    package func isIdentical(to other: String) -> Bool {
+        utf8.count == other.utf8.count && utf8.elementsEqual(other.utf8)
+    }
+}
