@@ -1,0 +1,63 @@
+internal import COpenSSL
+import POSIX
+import SecretMemory
+
+/// A private key in OpenSSL's hands, which wipes it when it is released. Threads may share it.
+package struct PrivateKey: Sendable {
+    package let publicKey: PublicKey
+
+    package init(generatingOn curve: Curve) throws(CryptographyError) {
+        var key: OpaquePointer?
+        try curve.makeContext().use { context throws(CryptographyError) in
+            try check(EVP_PKEY_keygen_init(context))
+            if let group = curve.groupName { try check(EVP_PKEY_CTX_set_group_name(context, group)) }
+            try check(EVP_PKEY_generate(context, &key))
+        }
+        publicKey = try PublicKey(curve: curve, key: Handle(key, free: EVP_PKEY_free))
+    }
+
+    /// Restores a key from what `scalar()` and its public key gave. That the two belong together is not checked.
+    package init(scalar: SecretBytes, publicKey: PublicKey) throws(CryptographyError) {
+        let curve: Curve = publicKey.curve
+        self.publicKey = try PublicKey(curve: curve, key: curve.importKey(point: publicKey.point, scalar: scalar))
+    }
+
+    /// Any 32 bytes are an X25519 key.
+    package init(x25519 scalar: SecretBytes) throws(CryptographyError) {
+        publicKey = try PublicKey(curve: .x25519, key: Curve.x25519.importKey(point: nil, scalar: scalar))
+    }
+
+    /// The private scalar of a P-256 key, big-endian.
+    package func scalar() throws(CryptographyError) -> SecretBytes {
+        var pointer: OpaquePointer?
+        try check(publicKey.key.use { EVP_PKEY_get_bn_param($0, OSSL_PKEY_PARAM_PRIV_KEY, &pointer) })
+        let number: Handle = try Handle(pointer, free: BN_clear_free)
+        return try SecretBytes(count: publicKey.curve.size) { bytes throws(CryptographyError) in
+            guard number.use({ BN_bn2binpad($0, bytes.start, Int32(bytes.count)) }) > 0 else { throw .queued() }
+        }
+    }
+
+    /// A DER ECDSA signature.
+    package func sign(digest: [UInt8]) throws(CryptographyError) -> [UInt8] {
+        var length: Int = 2 * publicKey.curve.size + 16
+        var signature: [UInt8] = Array(repeating: 0, count: length)
+        try publicKey.key.makeOperation().use { context throws(CryptographyError) in
+            try check(EVP_PKEY_sign_init(context))
+            try check(EVP_PKEY_sign(context, &signature, &length, digest, digest.count))
+        }
+        signature.removeLast(signature.count - length)
+        return signature
+    }
+
+    /// Diffie-Hellman: the x coordinate of the shared point.
+    package func agree(with peer: PublicKey) throws(CryptographyError) -> SecretBytes {
+        try publicKey.key.makeOperation().use { context throws(CryptographyError) in
+            try check(EVP_PKEY_derive_init(context))
+            try check(peer.key.use { EVP_PKEY_derive_set_peer(context, $0) }, else: .invalidKey)
+            return try SecretBytes(count: publicKey.curve.size) { secret throws(CryptographyError) in
+                var length: Int = secret.count
+                try check(EVP_PKEY_derive(context, secret.start, &length), else: .invalidKey)
+            }
+        }
+    }
+}
