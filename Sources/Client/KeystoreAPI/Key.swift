@@ -1,0 +1,98 @@
+import JSON
+
+/// What can be known of a key. Its private part never leaves the daemon.
+public struct Key: Hashable, Sendable {
+    /// The name that its owner gave it.
+    public package(set) var alias: String
+    /// Such as `uid:1000`, `uid:1000/app:org.example.App` or `unit:nginx.service`.
+    public package(set) var owner: String
+    /// SHA-256 of `publicKey` in lowercase hexadecimal; random for a symmetric key.
+    public package(set) var id: String
+    public package(set) var algorithm: Algorithm
+    public package(set) var purpose: Purpose
+    public package(set) var securityLevel: SecurityLevel
+    /// The SubjectPublicKeyInfo, in DER. A symmetric key has none.
+    public package(set) var publicKey: [UInt8]?
+    public package(set) var policy: Policy
+    /// What enforces each field of `policy` that restricts the key, by the field's name.
+    public package(set) var enforcedBy: [String: Enforcer] = [:]
+    public package(set) var origin: Origin
+    /// In DER, leaf first.
+    public package(set) var certificates: [[UInt8]]?
+    /// Seconds since 1970.
+    public package(set) var created: Int
+    /// The key will never work again, and can only be deleted.
+    public package(set) var invalidated: Bool = false
+    /// Set when the policy has `maxUses`.
+    public package(set) var usesLeft: Int?
+    /// Set when the policy has `pinAttempts`.
+    public package(set) var pinAttemptsLeft: Int?
+    /// Set when the policy has `lease`.
+    public package(set) var leaseSecondsLeft: Int?
+
+    package init(
+        alias: String, owner: String, id: String, algorithm: Algorithm, purpose: Purpose, securityLevel: SecurityLevel,
+        publicKey: [UInt8]?, policy: Policy, origin: Origin, created: Int
+    ) {
+        (self.alias, self.owner, self.id) = (alias, owner, id)
+        (self.algorithm, self.purpose, self.securityLevel) = (algorithm, purpose, securityLevel)
+        (self.publicKey, self.policy, self.origin, self.created) = (publicKey, policy, origin, created)
+    }
+}
+
+extension Key: JSONObject, JSONEncodable {
+    package init(from fields: inout Fields) throws(JSONError) {
+        alias = try fields.required("alias")
+        owner = try fields.required("owner")
+        id = try fields.required("id")
+        algorithm = try fields.required("algorithm")
+        purpose = try fields.required("purpose")
+        securityLevel = try fields.required("securityLevel")
+        publicKey = try fields.optional("publicKey", as: Bytes.self)?.array
+        policy = try fields.required("policy")
+        enforcedBy = try fields.required("enforcedBy")
+        origin = try fields.required("origin")
+        certificates = try fields.optional("certificates", as: [Bytes].self)?.map(\.array)
+        created = try fields.required("created")
+        invalidated = try fields.required("invalidated")
+        usesLeft = try fields.optional("usesLeft")
+        pinAttemptsLeft = try fields.optional("pinAttemptsLeft")
+        leaseSecondsLeft = try fields.optional("leaseSecondsLeft")
+    }
+
+    package var json: JSON {
+        JSON([
+            "alias": alias, "owner": owner, "id": id, "algorithm": algorithm, "purpose": purpose,
+            "securityLevel": securityLevel, "publicKey": publicKey.map(Bytes.init), "policy": policy,
+            "enforcedBy": enforcedBy, "origin": origin, "certificates": certificates?.map(Bytes.init),
+            "created": created, "invalidated": invalidated, "usesLeft": usesLeft, "pinAttemptsLeft": pinAttemptsLeft,
+            "leaseSecondsLeft": leaseSecondsLeft,
+        ])
+    }
+}
+
+/// One part of a listing, in byte order of alias.
+public struct KeyPage: Hashable, Sendable {
+    public let keys: [Key]
+    /// Pass this as `after` for the next part. Nil at the end.
+    public let next: String?
+
+    package init(keys: [Key], next: String?) {
+        self.keys = keys
+        self.next = next
+    }
+}
+
+extension KeyPage: JSONObject, JSONEncodable {
+    package init(from fields: inout Fields) throws(JSONError) {
+        keys = try fields.required("keys")
+        next = try fields.optional("next")
+    }
+
+    package var json: JSON { JSON(["keys": keys, "next": next]) }
+}
+
+extension Algorithm {
+    /// The purpose of a key that is made without naming one.
+    package var defaultPurpose: Purpose { self == .aes256 ? .seal : .sign }
+}

@@ -1,0 +1,83 @@
+import JSON
+
+/// The kind of a key. `Status.algorithms` lists those that a daemon offers.
+public struct Algorithm: Term, JSONCodable {
+    /// NIST P-256: signs (ECDSA), seals (HPKE) or agrees (ECDH).
+    public static let p256: Algorithm = Algorithm(rawValue: "p256")
+    public static let p384: Algorithm = Algorithm(rawValue: "p384")
+    public static let rsa2048: Algorithm = Algorithm(rawValue: "rsa2048")
+    public static let rsa3072: Algorithm = Algorithm(rawValue: "rsa3072")
+    public static let ed25519: Algorithm = Algorithm(rawValue: "ed25519")
+    /// Seals with AES-256-GCM.
+    public static let aes256: Algorithm = Algorithm(rawValue: "aes256")
+    /// Signs with HMAC-SHA256.
+    public static let hmacSha256: Algorithm = Algorithm(rawValue: "hmacSha256")
+    public static let allCases: [Algorithm] = [.p256, .p384, .rsa2048, .rsa3072, .ed25519, .aes256, .hmacSha256]
+
+    public let rawValue: String
+
+    public init(rawValue: String) { self.rawValue = rawValue }
+}
+
+/// The one thing that a key may do.
+public struct Purpose: Term, JSONCodable {
+    public static let sign: Purpose = Purpose(rawValue: "sign")
+    /// Both sealing and unsealing.
+    public static let seal: Purpose = Purpose(rawValue: "seal")
+    public static let agree: Purpose = Purpose(rawValue: "agree")
+    public static let allCases: [Purpose] = [.sign, .seal, .agree]
+
+    public let rawValue: String
+
+    public init(rawValue: String) { self.rawValue = rawValue }
+}
+
+/// Where a key is used.
+public struct SecurityLevel: Term, JSONCodable {
+    /// Made and used inside the TPM.
+    public static let tpm: SecurityLevel = SecurityLevel(rawValue: "tpm")
+    /// Used in the daemon's memory, and sealed at rest.
+    public static let software: SecurityLevel = SecurityLevel(rawValue: "software")
+    public static let allCases: [SecurityLevel] = [.tpm, .software]
+
+    public let rawValue: String
+
+    public init(rawValue: String) { self.rawValue = rawValue }
+}
+
+/// Where a key came from.
+public struct Origin: Term, JSONCodable {
+    public static let generated: Origin = Origin(rawValue: "generated")
+    /// It has existed outside the keystore.
+    public static let imported: Origin = Origin(rawValue: "imported")
+    public static let allCases: [Origin] = [.generated, .imported]
+
+    public let rawValue: String
+
+    public init(rawValue: String) { self.rawValue = rawValue }
+}
+
+/// The hash under a signature.
+public struct HashAlgorithm: Term, JSONCodable {
+    public static let sha256: HashAlgorithm = HashAlgorithm(rawValue: "sha256")
+    public static let sha384: HashAlgorithm = HashAlgorithm(rawValue: "sha384")
+    public static let sha512: HashAlgorithm = HashAlgorithm(rawValue: "sha512")
+    public static let allCases: [HashAlgorithm] = [.sha256, .sha384, .sha512]
+
+    public let rawValue: String
+
+    public init(rawValue: String) { self.rawValue = rawValue }
+}
+
+/// What protects a store's device key.
+public struct BackendKind: Term, JSONCodable {
+    /// The TPM: a copy of the store is useless elsewhere.
+    public static let tpm: BackendKind = BackendKind(rawValue: "tpm")
+    /// A file or a systemd credential: no protection from root or from someone with the disk.
+    public static let file: BackendKind = BackendKind(rawValue: "file")
+    public static let allCases: [BackendKind] = [.tpm, .file]
+
+    public let rawValue: String
+
+    public init(rawValue: String) { self.rawValue = rawValue }
+}

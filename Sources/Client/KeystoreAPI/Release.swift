@@ -1,0 +1,7 @@
+/// Names that all programs share.
+package enum Release {
+    package static let version: String = "0.1.0"
+    package static let systemSocket: String = "/run/keystored/socket"
+    /// Relative to `$XDG_RUNTIME_DIR`.
+    package static let userSocket: String = "keystored/socket"
+}

@@ -1,0 +1,66 @@
+import JSON
+
+/// The daemon's account of itself.
+public struct Status: Hashable, Sendable {
+    /// The chip, as it names itself.
+    public struct TPM: Hashable, Sendable {
+        public let manufacturer: String
+        public let firmware: String
+
+        package init(manufacturer: String, firmware: String) {
+            self.manufacturer = manufacturer
+            self.firmware = firmware
+        }
+    }
+
+    /// The daemon's release.
+    public let version: String
+    /// What protects the store.
+    public let backend: BackendKind
+    /// Who the daemon takes the caller to be.
+    public let owner: String
+    /// The algorithms that this machine has, each with its security levels, the best first.
+    public let algorithms: [Algorithm: [SecurityLevel]]
+    /// Set on the `tpm` backend, once the chip has answered.
+    public let tpm: TPM?
+    /// What is wrong and what to do about it. Nil when all is well.
+    public let problem: String?
+
+    package init(
+        version: String, backend: BackendKind, owner: String, algorithms: [Algorithm: [SecurityLevel]], tpm: TPM?,
+        problem: String?
+    ) {
+        (self.version, self.backend, self.owner) = (version, backend, owner)
+        (self.algorithms, self.tpm, self.problem) = (algorithms, tpm, problem)
+    }
+}
+
+extension Status: JSONObject, JSONEncodable {
+    package init(from fields: inout Fields) throws(JSONError) {
+        version = try fields.required("version")
+        backend = try fields.required("backend")
+        owner = try fields.required("owner")
+        algorithms = try fields.required("algorithms", as: [String: [SecurityLevel]].self).reduce(into: [:]) {
+            $0[Algorithm(rawValue: $1.key)] = $1.value
+        }
+        tpm = try fields.optional("tpm")
+        problem = try fields.optional("problem")
+    }
+
+    package var json: JSON {
+        let levels: [String: [SecurityLevel]] = algorithms.reduce(into: [:]) { $0[$1.key.rawValue] = $1.value }
+        return JSON([
+            "version": version, "backend": backend, "owner": owner, "algorithms": levels, "tpm": tpm,
+            "problem": problem,
+        ])
+    }
+}
+
+extension Status.TPM: JSONObject, JSONEncodable {
+    package init(from fields: inout Fields) throws(JSONError) {
+        manufacturer = try fields.required("manufacturer")
+        firmware = try fields.required("firmware")
+    }
+
+    package var json: JSON { JSON(["manufacturer": manufacturer, "firmware": firmware]) }
+}

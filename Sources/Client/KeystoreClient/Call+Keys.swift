@@ -1,0 +1,94 @@
+import JSON
+import KeystoreAPI
+import SecretMemory
+
+// The calls of io.keystored.Keys, by what they return.
+
+extension Call<Status> {
+    static var status: Call { Call("Keys.GetStatus", [:], isRepeatable: true) { try $0.decoded() } }
+}
+
+extension Call<Key> {
+    static func create(
+        _ alias: String, _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy,
+        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ owner: String?
+    ) -> Call {
+        Call(
+            "Keys.CreateKey",
+            [
+                "alias": alias, "algorithm": algorithm, "purpose": purpose, "securityLevel": level, "policy": policy,
+                "pin": pin, "requireTPMGuard": requireTPMGuard ? true : nil, "owner": owner,
+            ]
+        ) { try $0.decoded("key") }
+    }
+
+    static func key(_ alias: String, _ owner: String?) -> Call {
+        Call("Keys.GetKey", ["alias": alias, "owner": owner], isRepeatable: true) { try $0.decoded("key") }
+    }
+}
+
+extension Call<KeyPage> {
+    static func list(_ after: String?, _ limit: Int?, _ owner: String?) -> Call {
+        Call("Keys.ListKeys", ["after": after, "limit": limit, "owner": owner], isRepeatable: true) { try $0.decoded() }
+    }
+}
+
+extension Call<Void> {
+    static var reset: Call { Call("Keys.Reset", [:]) { _ in } }
+
+    static func delete(_ alias: String, _ owner: String?) -> Call {
+        Call("Keys.DeleteKey", ["alias": alias, "owner": owner]) { _ in }
+    }
+
+    static func purge(_ owner: String) -> Call { Call("Keys.Purge", ["owner": owner]) { _ in } }
+}
+
+extension Call<[UInt8]> {
+    /// `field` says what `input` is: "message" or "digest".
+    static func sign(
+        _ field: String, _ input: some Collection<UInt8>, _ alias: String, _ hash: HashAlgorithm?, _ pin: SecretBytes?,
+        _ reason: String?, _ owner: String?
+    ) -> Call {
+        Call(
+            "Keys.Sign",
+            ["alias": alias, field: Bytes(Array(input)), "hash": hash, "pin": pin, "reason": reason, "owner": owner]
+        ) { try $0.decoded("signature", as: Bytes.self).array }
+    }
+
+    static func seal(
+        _ plaintext: SecretBytes, _ alias: String, _ context: some Collection<UInt8>, _ pin: SecretBytes?,
+        _ reason: String?, _ owner: String?
+    ) -> Call {
+        Call(
+            "Keys.Seal",
+            [
+                "alias": alias, "plaintext": plaintext, "context": Bytes(Array(context)), "pin": pin, "reason": reason,
+                "owner": owner,
+            ]
+        ) { try $0.decoded("sealed", as: Bytes.self).array }
+    }
+}
+
+extension Call<SecretBytes> {
+    static func unseal(
+        _ sealed: some Collection<UInt8>, _ alias: String, _ context: some Collection<UInt8>, _ pin: SecretBytes?,
+        _ reason: String?, _ owner: String?
+    ) -> Call {
+        Call(
+            "Keys.Unseal",
+            [
+                "alias": alias, "sealed": Bytes(Array(sealed)), "context": Bytes(Array(context)), "pin": pin,
+                "reason": reason, "owner": owner,
+            ]
+        ) { try $0.decoded("plaintext") }
+    }
+
+    static func agree(
+        _ peer: some Collection<UInt8>, _ alias: String, _ pin: SecretBytes?, _ reason: String?, _ owner: String?
+    ) -> Call {
+        Call(
+            "Keys.Agree",
+            ["alias": alias, "peerPublicKey": Bytes(Array(peer)), "pin": pin, "reason": reason, "owner": owner]
+        ) { try $0.decoded("secret") }
+    }
+}

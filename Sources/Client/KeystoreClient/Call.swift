@@ -1,0 +1,42 @@
+import JSON
+import KeystoreAPI
+import Varlink
+
+/// One method call, and how to read its reply. The blocking and the `async` API both run these.
+struct Call<Value: Sendable>: Sendable {
+    let message: VarlinkCall
+    /// It changes nothing, so it may be sent again when no reply came.
+    let isRepeatable: Bool
+    private let read: @Sendable (JSON) throws -> Value
+
+    init(
+        _ method: String, _ parameters: KeyValuePairs<String, (any JSONEncodable)?>, isRepeatable: Bool = false,
+        more: Bool = false, read: @escaping @Sendable (JSON) throws -> Value
+    ) {
+        self.message = VarlinkCall("io.keystored.\(method)", JSON(parameters), more: more)
+        self.isRepeatable = isRepeatable
+        self.read = read
+    }
+
+    func value(of reply: VarlinkReply) throws(KeystoreError) -> Value {
+        do {
+            if let name = reply.error { throw try KeystoreError(name: name, parameters: reply.parameters) }
+            return try read(reply.parameters)
+        } catch {
+            throw error as? KeystoreError ?? .malformedReply(reason: "\(error)")
+        }
+    }
+}
+
+extension JSON {
+    /// Reads a whole reply.
+    func decoded<Value: JSONDecodable>() throws(JSONError) -> Value {
+        try Value(json: self, .ignoreUnknown)
+    }
+
+    /// Reads one field of a reply.
+    func decoded<Value: JSONDecodable>(_ name: String, as type: Value.Type = Value.self) throws(JSONError) -> Value {
+        var fields: Fields = try Fields(self, .ignoreUnknown)
+        return try fields.required(name, as: type)
+    }
+}

@@ -1,0 +1,32 @@
+import KeystoreAPI
+import POSIX
+import Varlink
+
+/// Lets one thread end another's wait for a reply. It hangs up, which also tells the daemon to drop the call.
+final class Cancellation: @unchecked Sendable {
+    /// Guarded by `ForkSafeLock`, as is `awaited`.
+    private var isCancelled: Bool = false
+    private var awaited: Descriptor?
+
+    func cancel() {
+        ForkSafeLock.withLock {
+            isCancelled = true
+            if let awaited { UnixSocket.shutDown(awaited) }
+        }
+    }
+
+    func receive(on connection: Connection) throws(KeystoreError) -> VarlinkReply {
+        guard watch(connection.stream.socket) else { throw .cancelled }
+        let outcome: Result<VarlinkReply, KeystoreError> = Result(catching: connection.receive)
+        guard watch(nil) else { throw .cancelled }
+        return try outcome.get()
+    }
+
+    /// Returns false once cancelled.
+    private func watch(_ socket: Descriptor?) -> Bool {
+        ForkSafeLock.withLock {
+            awaited = isCancelled ? nil : socket
+            return !isCancelled
+        }
+    }
+}

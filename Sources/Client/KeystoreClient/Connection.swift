@@ -1,0 +1,63 @@
+import Glibc
+import JSON
+import KeystoreAPI
+import POSIX
+import SecretMemory
+import Varlink
+
+/// One connection to the daemon, used by one thread at a time.
+final class Connection: @unchecked Sendable {
+    let stream: MessageStream
+    private let pid: pid_t = getpid()
+    private let uid: uid_t = geteuid()
+
+    init(to socket: String) throws(KeystoreError) {
+        do {
+            stream = MessageStream(try UnixSocket.connect(to: socket), maxSize: Limits.message, patience: Limits.stall)
+        } catch {
+            throw .unreachable(socket: socket, reason: error.reason)
+        }
+    }
+
+    deinit {
+        // A child may have closed what it inherited and given the number to another file, so it must not close it.
+        if pid != getpid() { _ = Unmanaged.passRetained(stream.socket) }
+    }
+
+    /// False in a child, where replies would go to either process, and after a change of uid, since the daemon takes
+    /// the caller to be whoever connected.
+    var belongsToCaller: Bool { pid == getpid() && uid == geteuid() }
+
+    /// Returns false if the daemon had closed the connection, so that the call cannot have taken effect.
+    func send(_ call: VarlinkCall) throws(KeystoreError) -> Bool {
+        let frame: SecretBytes = MessageStream.frame(call)
+        guard frame.count <= Limits.message + 1 else {
+            throw .limitExceeded(what: "bytes in a message", limit: Limits.message)
+        }
+        do {
+            try stream.send(frame: frame)
+            return true
+        } catch {
+            guard error.code == EPIPE || error.code == ECONNRESET else { throw .connectionLost(reason: error.reason) }
+            return false
+        }
+    }
+
+    func receive() throws(KeystoreError) -> VarlinkReply {
+        let message: SecretBytes?
+        do {
+            message = try stream.receive()
+        } catch .system(let error) {
+            throw .connectionLost(reason: error.reason)
+        } catch {
+            throw error == .cutShort
+                ? .connectionLost(reason: "half a reply came") : .malformedReply(reason: "too long")
+        }
+        guard let message else { throw .connectionLost(reason: "it closed the connection") }
+        do {
+            return try VarlinkReply(json: JSON(parsing: message, maxValues: Limits.message / 8), .ignoreUnknown)
+        } catch {
+            throw .malformedReply(reason: error.description)
+        }
+    }
+}

@@ -1,0 +1,50 @@
+import KeystoreAPI
+import POSIX
+import Varlink
+
+/// Runs calls, each on a connection that no other call is using.
+final class ConnectionPool: @unchecked Sendable {
+    private static let maxIdle: Int = 8
+
+    let socket: String
+    /// Guarded by `ForkSafeLock`.
+    private var idle: [Connection] = []
+
+    init(socket: String) { self.socket = socket }
+
+    func perform<Value>(_ call: Call<Value>, _ cancellation: Cancellation) throws(KeystoreError) -> Value {
+        if let connection = takeIdle() {
+            do {
+                if try connection.send(call.message) { return try finish(call, on: connection, cancellation) }
+            } catch {
+                guard case .connectionLost = error, call.isRepeatable else { throw error }
+            }
+        }
+        let connection: Connection = try Connection(to: socket)
+        // A daemon that refuses a new connection says why and closes it, so there may be a reply even if sending fails.
+        _ = try connection.send(call.message)
+        return try finish(call, on: connection, cancellation)
+    }
+
+    func keep(_ connection: Connection) {
+        ForkSafeLock.withLock {
+            if idle.count < Self.maxIdle { idle.append(connection) }
+        }
+    }
+
+    private func finish<Value>(
+        _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
+    ) throws(KeystoreError) -> Value {
+        let reply: VarlinkReply = try cancellation.receive(on: connection)
+        guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
+        if !connection.stream.hasUnreadInput { keep(connection) }
+        return try call.value(of: reply)
+    }
+
+    private func takeIdle() -> Connection? {
+        while let connection = ForkSafeLock.withLock({ idle.popLast() }) {
+            if connection.belongsToCaller { return connection }
+        }
+        return nil
+    }
+}

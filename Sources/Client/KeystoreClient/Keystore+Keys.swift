@@ -1,0 +1,161 @@
+import KeystoreAPI
+import SecretMemory
+
+/// Making, finding and removing keys.
+extension Keystore {
+    /// Asks the daemon how it is. This works even when its store cannot be opened.
+    public func status() throws(KeystoreError) -> Status {
+        try run(.status)
+    }
+
+    /// Asks the daemon how it is. This works even when its store cannot be opened.
+    public func status() async throws(KeystoreError) -> Status {
+        try await run(.status)
+    }
+
+    /// Makes a key, and returns once it is safely on disk.
+    ///
+    /// - Parameters:
+    ///   - alias: 1 to 128 bytes of UTF-8 without control characters, compared as bytes.
+    ///   - algorithm: One of those in `Status.algorithms`.
+    ///   - purpose: By default `seal` for `aes256`, and otherwise `sign`.
+    ///   - securityLevel: By default the best that the store has.
+    ///   - policy: When the key works. A field that the daemon cannot enforce is refused.
+    ///   - pin: The key's own PIN, in UTF-8. It goes with `Policy.pinAttempts`.
+    ///   - requireTPMGuard: Fail unless the TPM itself counts wrong PINs.
+    /// - Returns: The new key.
+    /// - Throws: `KeystoreError.keyExists` if the alias is taken.
+    @discardableResult
+    public func createKey(
+        _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
+        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false
+    ) throws(KeystoreError) -> Key {
+        try run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner))
+    }
+
+    /// Makes a key, and returns once it is safely on disk.
+    @discardableResult
+    public func createKey(
+        _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
+        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false
+    ) async throws(KeystoreError) -> Key {
+        try await run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner))
+    }
+
+    /// Returns the key of this name, and makes it first if there is none.
+    ///
+    /// A key that exists must work and have the algorithm, purpose and policy that are asked for, and the security
+    /// level if one is named. Otherwise this fails with `KeystoreError.keyExists`. Its PIN is not compared.
+    @discardableResult
+    public func createKeyIfAbsent(
+        _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
+        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false
+    ) throws(KeystoreError) -> Key {
+        do {
+            return try run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner))
+        } catch {
+            guard case .keyExists = error else { throw error }
+            return try key(alias).matching(algorithm, purpose, securityLevel, policy, requireTPMGuard)
+        }
+    }
+
+    /// Returns the key of this name, and makes it first if there is none.
+    @discardableResult
+    public func createKeyIfAbsent(
+        _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
+        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false
+    ) async throws(KeystoreError) -> Key {
+        do {
+            return try await run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner))
+        } catch {
+            guard case .keyExists = error else { throw error }
+            return try await key(alias).matching(algorithm, purpose, securityLevel, policy, requireTPMGuard)
+        }
+    }
+
+    /// Describes a key. It passes no gate and never touches the TPM.
+    public func key(_ alias: String) throws(KeystoreError) -> Key {
+        try run(.key(alias, owner))
+    }
+
+    /// Describes a key. It passes no gate and never touches the TPM.
+    public func key(_ alias: String) async throws(KeystoreError) -> Key {
+        try await run(.key(alias, owner))
+    }
+
+    /// Lists up to `limit` keys (at most 1,000) whose aliases come after `after` in byte order.
+    public func listKeys(after: String? = nil, limit: Int? = nil) throws(KeystoreError) -> KeyPage {
+        try run(.list(after, limit, owner))
+    }
+
+    /// Lists up to `limit` keys (at most 1,000) whose aliases come after `after` in byte order.
+    public func listKeys(after: String? = nil, limit: Int? = nil) async throws(KeystoreError) -> KeyPage {
+        try await run(.list(after, limit, owner))
+    }
+
+    /// Lists all keys, in byte order of alias.
+    public func keys() throws(KeystoreError) -> [Key] {
+        var keys: [Key] = []
+        var after: String?
+        repeat {
+            let page: KeyPage = try listKeys(after: after)
+            keys += page.keys
+            after = page.next
+        } while after != nil
+        return keys
+    }
+
+    /// Lists all keys, in byte order of alias.
+    public func keys() async throws(KeystoreError) -> [Key] {
+        var keys: [Key] = []
+        var after: String?
+        repeat {
+            let page: KeyPage = try await listKeys(after: after)
+            keys += page.keys
+            after = page.next
+        } while after != nil
+        return keys
+    }
+
+    /// Deletes a key. What it sealed can no longer be opened.
+    public func deleteKey(_ alias: String) throws(KeystoreError) {
+        try run(.delete(alias, owner))
+    }
+
+    /// Deletes a key. What it sealed can no longer be opened.
+    public func deleteKey(_ alias: String) async throws(KeystoreError) {
+        try await run(.delete(alias, owner))
+    }
+
+    /// Removes an owner's keys, and for a uid also its apps' keys and its passcode. For root only.
+    public func purge(owner: String) throws(KeystoreError) {
+        try run(.purge(owner))
+    }
+
+    /// Removes an owner's keys, and for a uid also its apps' keys and its passcode. For root only.
+    public func purge(owner: String) async throws(KeystoreError) {
+        try await run(.purge(owner))
+    }
+
+    /// Moves the whole store aside and starts an empty one. For root only.
+    public func reset() throws(KeystoreError) {
+        try run(.reset)
+    }
+
+    /// Moves the whole store aside and starts an empty one. For root only.
+    public func reset() async throws(KeystoreError) {
+        try await run(.reset)
+    }
+}
+
+extension Key {
+    fileprivate func matching(
+        _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy, _ requireTPMGuard: Bool
+    ) throws(KeystoreError) -> Key {
+        guard !invalidated, self.algorithm == algorithm, self.purpose == purpose ?? algorithm.defaultPurpose,
+            securityLevel == level ?? securityLevel, self.policy.isEquivalent(to: policy),
+            !requireTPMGuard || enforcedBy["pinAttempts"] == .tpm
+        else { throw .keyExists(alias: alias) }
+        return self
+    }
+}

@@ -1,0 +1,61 @@
+@_exported import KeystoreAPI
+import POSIX
+@_exported import SecretMemory
+
+/// A client of keystored.
+///
+/// ```swift
+/// let keystore = try Keystore.connect()
+/// let key = try keystore.createKeyIfAbsent("login", .p256)
+/// let signature = try keystore.sign(nonce, with: key.alias)
+/// ```
+///
+/// Threads and tasks may share one value; their calls run side by side. Every call has a blocking form, which also
+/// works in a child after `fork`, and an `async` one, which ends with `KeystoreError.cancelled` when its task is
+/// cancelled. After a daemon restart the next call reconnects. A call that may have taken effect is never repeated: it
+/// fails with `KeystoreError.connectionLost`.
+public struct Keystore: Sendable {
+    let pool: ConnectionPool
+    let workers: Workers
+    /// Whose keys calls are about, if not the caller's.
+    private(set) var owner: String?
+
+    /// Where the daemon is: `$KEYSTORED_SOCKET`, else `/run/keystored/socket`, and only if that does not exist a
+    /// private daemon's `$XDG_RUNTIME_DIR/keystored/socket`. A setuid program ignores both variables.
+    public static var defaultSocket: String {
+        if let path = Environment.value(of: "KEYSTORED_SOCKET") { return path }
+        guard case .success(nil) = Result(catching: { try Files.status(of: Release.systemSocket) }),
+            let path = Environment.value(of: "XDG_RUNTIME_DIR").map({ "\($0)/\(Release.userSocket)" }),
+            (try? Files.status(of: path)) != nil
+        else { return Release.systemSocket }
+        return path
+    }
+
+    /// Connects to the daemon, or fails with `KeystoreError.unreachable`.
+    public static func connect(socket: String = defaultSocket) throws(KeystoreError) -> Keystore {
+        let pool: ConnectionPool = ConnectionPool(socket: socket)
+        pool.keep(try Connection(to: socket))
+        return Keystore(pool: pool, workers: Workers())
+    }
+
+    /// The path of the daemon's socket.
+    public var socket: String { pool.socket }
+
+    /// A client that manages the keys of `owner`, such as `uid:1000` or `unit:nginx.service`.
+    ///
+    /// Root may manage anyone's keys and sign with them, and a user may manage those of their own apps. Nobody may
+    /// seal, unseal or agree for another owner.
+    public func acting(for owner: String) -> Keystore {
+        var keystore: Keystore = self
+        keystore.owner = owner
+        return keystore
+    }
+
+    func run<Value>(_ call: Call<Value>) throws(KeystoreError) -> Value {
+        try pool.perform(call, Cancellation())
+    }
+
+    func run<Value>(_ call: Call<Value>) async throws(KeystoreError) -> Value {
+        try await workers.run { [pool] cancellation throws(KeystoreError) in try pool.perform(call, cancellation) }
+    }
+}
