@@ -1,0 +1,56 @@
+import POSIX
+
+/// Encrypts data of any size in constant memory. `docs/sealed-stream.md` gives the format.
+///
+/// Every call blocks, starts at each descriptor's present position, and leaves it open. Pipes work.
+public enum SealedStream {
+    /// Seals `input` to its end. `progress` is told how many bytes of plaintext are done.
+    public static func seal(
+        from input: Int32, to output: Int32, key: FileKey, progress: (Int) -> Void = { _ in }
+    ) throws(SealedStreamError) {
+        try seal(from: .input(input), to: .output(output), key: key, progress: progress)
+    }
+
+    /// Opens a stream. Only authentic chunks are written, but a later one can fail: discard the output after an error.
+    public static func unseal(
+        from input: Int32, to output: Int32, key: FileKey, progress: (Int) -> Void = { _ in }
+    ) throws(SealedStreamError) {
+        let output: Descriptor = .output(output)
+        try unseal(from: .input(input), key: key, progress: progress) { chunk throws(SystemError) in
+            try output.write(chunk)
+        }
+    }
+
+    package static func seal(
+        from input: Descriptor, to output: Descriptor, key: FileKey, progress: (Int) -> Void
+    ) throws(SealedStreamError) {
+        let cipher: ChunkCipher = try ChunkCipher(header: Header(), key: key)
+        try output.writeChunk(cipher.header.bytes)
+        for index: Int in 0... {
+            let chunk: UnsafeRawBufferPointer = try cipher.seal(chunk: index, from: input)
+            try output.writeChunk(chunk)
+            let missing: Int = cipher.sealedChunkSize - chunk.count
+            progress((index + 1) * cipher.chunkSize - missing)
+            if missing > 0 { break }
+        }
+    }
+
+    /// Lends each authentic chunk to `deliver`.
+    package static func unseal(
+        from input: Descriptor, key: FileKey, progress: (Int) -> Void,
+        deliver: (UnsafeRawBufferPointer) throws(SystemError) -> Void
+    ) throws(SealedStreamError) {
+        let cipher: ChunkCipher = try ChunkCipher(header: Header(from: input), key: key)
+        for index: Int in 0... {
+            let chunk: UnsafeRawBufferPointer = try cipher.open(chunk: index, from: input)
+            try translatingSystemError { () throws(SystemError) in try deliver(chunk) }
+            progress(index * cipher.chunkSize + chunk.count)
+            if chunk.count < cipher.chunkSize { break }
+        }
+    }
+}
+
+extension Descriptor {
+    static func input(_ number: Int32) -> Descriptor { Descriptor(borrowing: number, name: "the input") }
+    static func output(_ number: Int32) -> Descriptor { Descriptor(borrowing: number, name: "the output") }
+}
