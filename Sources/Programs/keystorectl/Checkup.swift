@@ -1,0 +1,161 @@
+import Glibc
+import JSON
+import KeystoreAPI
+import KeystoreClient
+import POSIX
+
+/// One finding of `doctor`.
+struct Check: JSONEncodable {
+    enum Result: String {
+        case ok
+        /// Worth knowing, and no reason to fail.
+        case note
+        case fault
+    }
+
+    let name: String
+    let result: Result
+    let detail: String
+    let nextStep: String?
+
+    init(_ name: String, _ result: Result, _ detail: String, nextStep: String? = nil) {
+        (self.name, self.result, self.detail, self.nextStep) = (name, result, detail, nextStep)
+    }
+
+    var json: JSON { JSON(["name": name, "result": result.rawValue, "detail": detail, "nextStep": nextStep]) }
+}
+
+/// The checks of `doctor`. They change nothing, and look at the TPM's device nodes without opening them.
+enum Checkup {
+    private static let start: String =
+        "Start keystored, or set KEYSTORED_SOCKET to the socket of one that runs."
+    private static let readLog: String = "The daemon's log may say more."
+
+    static func run(socket path: String) -> [Check] {
+        let socket: Check = socket(at: path)
+        guard socket.result == .ok else { return [socket, tpm(reportedIn: nil)] }
+        var checks: [Check] = [socket, permissions(ofSocket: path)]
+        do {
+            let keystore: Keystore = try Keystore.connect(socket: path)
+            let status: Status = try keystore.status()
+            checks += [daemon(status), tpm(reportedIn: status), store(status), keys(in: keystore, status)]
+        } catch {
+            checks += [Check("daemon", .fault, error.description, nextStep: readLog), tpm(reportedIn: nil)]
+        }
+        return checks
+    }
+
+    private static func socket(at path: String) -> Check {
+        do throws(SystemError) {
+            guard let status: FileStatus = try Files.status(of: path) else {
+                return Check("socket", .fault, "\(path) does not exist", nextStep: start)
+            }
+            guard status.kind == .socket else {
+                return Check(
+                    "socket", .fault, "\(path) is not a socket",
+                    nextStep: "Correct KEYSTORED_SOCKET, or move that file away and restart keystored.")
+            }
+            _ = try UnixSocket.connect(to: path)
+            return Check("socket", .ok, "\(path) accepts connections")
+        } catch {
+            switch error.code {
+            case ECONNREFUSED:
+                return Check(
+                    "socket", .fault, "nothing listens at \(path): a daemon that has stopped left it",
+                    nextStep: "Start keystored again. It replaces the socket.")
+            case EACCES, EPERM:
+                return Check(
+                    "socket", .fault, "uid \(geteuid()) may not connect to \(path)",
+                    nextStep: "The socket needs mode 0666, and every folder above it must let you pass.")
+            default:
+                return Check("socket", .fault, error.description, nextStep: start)
+            }
+        }
+    }
+
+    /// Whoever can replace the socket can pose as the daemon.
+    private static func permissions(ofSocket path: String) -> Check {
+        let folder: String = Files.parent(of: path)
+        guard let status: FileStatus = try? Files.status(of: folder) else {
+            return Check("permissions", .fault, "cannot examine \(folder)", nextStep: "Check its owner and mode.")
+        }
+        let described: String =
+            "\(folder) belongs to uid \(status.owner) and has mode 0\(String(status.mode, radix: 8))"
+        let nextStep: String = "Keep the socket in a folder that only its owner can write to."
+        if status.mode & S_IWOTH != 0, status.mode & S_ISVTX == 0 {
+            return Check("permissions", .fault, "\(described): anyone can replace the socket", nextStep: nextStep)
+        }
+        if status.mode & (S_IWGRP | S_IWOTH) != 0 {
+            return Check("permissions", .note, "\(described): others could put a socket there", nextStep: nextStep)
+        }
+        return Check("permissions", .ok, described)
+    }
+
+    private static func daemon(_ status: Status) -> Check {
+        let detail: String = "keystored \(status.version) answers, and takes you for \(status.owner)"
+        guard status.version != Release.version else { return Check("daemon", .ok, detail) }
+        return Check(
+            "daemon", .note, "\(detail); keystorectl is \(Release.version)",
+            nextStep: "Restart keystored if it was upgraded.")
+    }
+
+    private static func tpm(reportedIn status: Status?) -> Check {
+        let device: (detail: String, nextStep: String?) = tpmDevice()
+        guard let status: Status else { return Check("tpm", .note, device.detail, nextStep: device.nextStep) }
+        guard status.backend == .tpm else {
+            return Check(
+                "tpm", .note, "this store does not use a TPM; \(device.detail)",
+                nextStep: device.nextStep ?? "A store keeps its backend. Only a new one can use the TPM.")
+        }
+        guard let chip: Status.TPM = status.tpm else {
+            return Check(
+                "tpm", .fault, "the TPM does not answer the daemon; \(device.detail)",
+                nextStep: device.nextStep ?? "Check the daemon's --tcti, and that its user is in the device's group.")
+        }
+        let detail: String = "the daemon reports \(chip.manufacturer), firmware \(chip.firmware)"
+        return status.problem == nil
+            ? Check("tpm", .ok, detail) : Check("tpm", .note, "\(detail), and the problem below")
+    }
+
+    private static func tpmDevice() -> (detail: String, nextStep: String?) {
+        guard let node: FileStatus = try? Files.status(of: "/dev/tpmrm0") else {
+            guard (try? Files.status(of: "/dev/tpm0")) == nil else {
+                return ("there is /dev/tpm0 but no /dev/tpmrm0", "keystored needs a TPM 2.0. This one may be a 1.2.")
+            }
+            return (
+                "there is no /dev/tpmrm0", "To use a TPM, turn it on in the firmware, or give the VM or container one."
+            )
+        }
+        let detail: String =
+            "/dev/tpmrm0 has uid \(node.owner), gid \(node.group) and mode 0\(String(node.mode, radix: 8))"
+        if node.mode & S_IWOTH != 0 { return (detail, "Every user can reach the TPM. Give the device mode 0660.") }
+        if node.mode & S_IWGRP == 0 {
+            return (detail, "Only its owner can open it. The tpm-udev package gives it to the group tss.")
+        }
+        return (detail, nil)
+    }
+
+    private static func store(_ status: Status) -> Check {
+        guard let problem: String = status.problem else {
+            return Check("store", .ok, "the daemon reports no problem with its \(status.backend) store")
+        }
+        return Check("store", .fault, problem, nextStep: readLog)
+    }
+
+    private static func keys(in keystore: Keystore, _ status: Status) -> Check {
+        let keys: [Key]
+        do {
+            keys = try keystore.keys()
+        } catch {
+            return Check(
+                "keys", .fault, status.problem == nil ? error.description : "they cannot be listed",
+                nextStep: status.problem == nil ? readLog : "Mend the store first.")
+        }
+        let broken: [String] = keys.filter(\.invalidated).map { "'\($0.alias)'" }
+        guard !broken.isEmpty else { return Check("keys", .ok, "you have \(keys.count), and none is invalidated") }
+        let named: String = broken.prefix(10).joined(separator: ", ") + (broken.count > 10 ? ", …" : "")
+        return Check(
+            "keys", .fault, "\(broken.count) of \(keys.count) damaged or invalidated: \(named)",
+            nextStep: "Restore the store from a backup, or 'keystorectl delete' each and create it anew.")
+    }
+}

@@ -1,0 +1,82 @@
+import CommandKit
+import JSON
+import KeystoreAPI
+import KeystoreClient
+
+struct ListCommand: Subcommand {
+    let declaration: Command = Command(
+        "list", summary: "List your keys", options: [.owner],
+        examples: [Example("Print the aliases alone", "keystorectl list --json | jq -r '.keys[].alias'")])
+
+    func run(_ context: Context) throws {
+        let keys: [Key] = try context.connect().keys()
+        let heading: [String] = ["ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY"]
+        try context.report(JSON(["keys": keys]), rows: keys.isEmpty ? [] : [heading] + keys.map(row))
+        if keys.isEmpty, !context.wantsJSON {
+            Keystorectl.program.tell("there are no keys; 'keystorectl create ALIAS' makes one")
+        }
+    }
+
+    private func row(of key: Key) -> [String] {
+        let restrictions: String = key.policy.restrictions.map(\.dashed).joined(separator: ",")
+        return [
+            key.alias, key.algorithm.rawValue, key.purpose.rawValue, key.securityLevel.rawValue,
+            Timestamp.format(key.created), key.invalidated ? "INVALIDATED" : restrictions.isEmpty ? "-" : restrictions,
+        ]
+    }
+}
+
+struct ShowCommand: Subcommand {
+    let declaration: Command = Command(
+        "show", summary: "Describe a key, its policy and what enforces it", arguments: [.alias], options: [.owner],
+        examples: [Example("See whether a key is in the TPM", "keystorectl show release")])
+
+    func run(_ context: Context) throws {
+        let key: Key = try context.connect().key(context.alias)
+        try context.report(key, rows: facts(of: key) + restrictions(of: key))
+    }
+
+    private func facts(of key: Key) -> [[String]] {
+        [
+            ["Alias", key.alias], ["Owner", key.owner], ["ID", key.id], ["Algorithm", key.algorithm.rawValue],
+            ["Purpose", key.purpose.rawValue], ["Level", key.securityLevel.rawValue], ["Origin", key.origin.rawValue],
+            ["Created", Timestamp.format(key.created)], ["Invalidated", key.invalidated ? "yes" : "no"],
+        ]
+    }
+
+    private func restrictions(of key: Key) -> [[String]] {
+        let policy: Policy = key.policy
+        var rows: [[String]] = []
+        func add(_ label: String, _ field: String, _ value: String?, left: String? = nil) {
+            guard let value: String else { return }
+            let enforcer: String = key.enforcedBy[field].map { " (enforced by: \($0))" } ?? ""
+            rows.append([label, value + (left.map { ", \($0) left" } ?? "") + enforcer])
+        }
+        add("Accessibility", "accessibility", policy.accessibility.rawValue.dashed)
+        add("Authentication", "authentication", policy.authentication.map(describe))
+        add("PIN attempts", "pinAttempts", policy.pinAttempts?.description, left: key.pinAttemptsLeft?.description)
+        add("Not before", "notBefore", policy.notBefore.map(Timestamp.format))
+        add("Not after", "notAfter", policy.notAfter.map(Timestamp.format))
+        add("Uses", "maxUses", policy.maxUses?.description, left: key.usesLeft?.description)
+        add("PCRs", "pcrs", policy.pcrs?.map(\.description).joined(separator: ","))
+        add("Lease", "lease", policy.lease?.subject, left: key.leaseSecondsLeft.map(TimeSpan.format))
+        return rows
+    }
+
+    private func describe(_ authentication: Authentication) -> String {
+        let seconds: Int = authentication.validSeconds
+        return authentication.methods.map(\.rawValue).joined(separator: " or ")
+            + (seconds == 0 ? ", for each use" : ", valid for \(TimeSpan.format(seconds))")
+    }
+}
+
+struct DeleteCommand: Subcommand {
+    let declaration: Command = Command(
+        "delete", summary: "Destroy a key", discussion: ["What the key sealed can no longer be opened."],
+        arguments: [.alias], options: [.owner], examples: [Example("Destroy a key", "keystorectl delete release")])
+
+    func run(_ context: Context) throws {
+        try context.connect().deleteKey(context.alias)
+        try context.reportDone("Deleted the key '\(context.alias)'.")
+    }
+}

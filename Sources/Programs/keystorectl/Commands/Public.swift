@@ -1,0 +1,32 @@
+import CommandKit
+import Cryptography
+import JSON
+import KeystoreAPI
+import KeystoreClient
+import POSIX
+
+struct PublicCommand: Subcommand {
+    private static let format: Option = Option(
+        "format", value: "FORMAT", kind: .choice(["pem", "der", "ssh", "jwk"]), default: "pem", summary: "The encoding")
+
+    let declaration: Command = Command(
+        "public", summary: "Write a key's public half", arguments: [.alias], options: [format, .output, .owner],
+        examples: [Example("Export a key for openssl", "keystorectl public release -o release.pem")])
+
+    func run(_ context: Context) throws {
+        let format: String = try context.invocation.required(Self.format)
+        let key: PublicKey = try PublicKey(of: context.connect().key(context.alias))
+        let output: Output = try context.openOutput(isBinary: format == "der" && !context.wantsJSON)
+        switch format {
+        case "jwk":
+            try output.descriptor.write(key.jwk.line)
+        case "der":
+            try output.descriptor.write(
+                context.wantsJSON ? Array(JSON(["publicKey": Bytes(key.der)]).line.utf8) : key.der)
+        default:
+            let text: String = format == "ssh" ? key.sshLine(comment: try context.alias) : key.pem
+            try output.descriptor.write(context.wantsJSON ? JSON(["publicKey": text]).line : text)
+        }
+        try output.finish()
+    }
+}

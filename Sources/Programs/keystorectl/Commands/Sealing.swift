@@ -1,0 +1,102 @@
+import CommandKit
+import Glibc
+import KeystoreClient
+import POSIX
+import SealedStream
+import SecretMemory
+
+struct SealCommand: Subcommand {
+    let declaration: Command = Command(
+        "seal", summary: "Encrypt a file of any size",
+        discussion: ["Needs an aes256 key, or a p256 key that was made with --purpose seal."],
+        arguments: [.alias, .input], options: [.context, .output],
+        examples: [Example("Seal an archive", "tar c notes | keystorectl seal backups -o notes.sealed")])
+
+    func run(_ context: Context) throws {
+        let input: Descriptor = try context.openInput()
+        let output: Output = try context.openOutput(isBinary: true)
+        let key: FileKey = try FileKey()
+        let wrapped: [UInt8] = try context.connect().seal(
+            key.bytes, with: context.alias, context: context.sealingContext)
+        try SealedStream.writeEnvelope(wrappedKey: wrapped, to: output.descriptor)
+        try ProgressLine.during("Sealing", reading: input) { progress in
+            try SealedStream.seal(from: input, to: output.descriptor, key: key, progress: progress)
+            try output.finish()
+        }
+    }
+}
+
+struct UnsealCommand: Subcommand {
+    /// The most that is shown on a terminal.
+    private static let textLimit: Int = 64 << 10
+
+    let declaration: Command = Command(
+        "unseal", summary: "Decrypt what 'seal' wrote",
+        discussion: [
+            "An output file has mode 0600, and appears only if all of the input is authentic. A pipe gets each part "
+                + "as it is checked: discard what came through if the command fails."
+        ],
+        arguments: [.alias, .input], options: [.context, .output],
+        examples: [Example("Open an archive", "keystorectl unseal backups notes.sealed -o notes.tar")])
+
+    func run(_ context: Context) throws {
+        let input: Descriptor = try context.openInput()
+        let output: Output = try context.openOutput(isBinary: false, isSecret: true)
+        let keystore: Keystore = try context.connect()
+        let wrapped: [UInt8] = try SealedStream.readEnvelope(from: input)
+        let key: FileKey = try FileKey(
+            bytes: keystore.unseal(wrapped, with: context.alias, context: context.sealingContext))
+        guard !output.descriptor.isTerminal else { return try output.descriptor.write(plainText(of: input, key: key)) }
+        try ProgressLine.during("Unsealing", reading: input) { progress in
+            try SealedStream.unseal(from: input, key: key, progress: progress) { chunk throws(SystemError) in
+                try output.descriptor.write(chunk)
+            }
+            try output.finish()
+        }
+    }
+
+    /// The whole plaintext, if it is short and cannot alter a terminal's display.
+    private func plainText(of input: Descriptor, key: FileKey) throws -> SecretBytes {
+        var text: SecretBytes = SecretBytes(copying: [])
+        do {
+            try SealedStream.unseal(
+                from: input, key: key, progress: { _ in },
+                deliver: { chunk throws(SystemError) in
+                    guard text.count + chunk.count <= Self.textLimit else { throw SystemError("show it", code: EFBIG) }
+                    text = SecretBytes(joining: text, chunk)
+                })
+        } catch {
+            guard case .inputOutput(_, EFBIG) = error else { throw error }
+            throw Failure.binaryOutput("the result is longer than \(Self.textLimit >> 10) KiB")
+        }
+        guard text.withBytes(isPlainText) else { throw Failure.binaryOutput("the result is not plain text") }
+        return text
+    }
+
+    /// Decodes in place, so that the secret never lies in a `String`.
+    private func isPlainText(_ bytes: UnsafeRawBufferPointer) -> Bool {
+        var decoder: UTF8 = UTF8()
+        var rest: UnsafeRawBufferPointer.Iterator = bytes.makeIterator()
+        var previous: Unicode.Scalar?
+        while true {
+            switch decoder.decode(&rest) {
+            case .emptyInput: return previous != "\r"
+            case .error: return false
+            case .scalarValue(let scalar):
+                // A carriage return that ends no line would let text overwrite text.
+                if previous == "\r", scalar != "\n" { return false }
+                if scalar.altersDisplay, !"\t\r\n".unicodeScalars.contains(scalar) { return false }
+                previous = scalar
+            }
+        }
+    }
+}
+
+extension Option {
+    fileprivate static let context: Option = Option(
+        "context", value: "TEXT", summary: "Words that must be the same for sealing and unsealing; they are not stored")
+}
+
+extension Context {
+    fileprivate var sealingContext: [UInt8] { Array((invocation[.context] ?? "").utf8) }
+}

@@ -1,0 +1,58 @@
+import CommandKit
+import JSON
+import KeystoreAPI
+import KeystoreClient
+import POSIX
+
+/// What a command works with: its command line, the daemon, and its input and output.
+struct Context {
+    let invocation: Invocation
+
+    var wantsJSON: Bool { invocation.has(.json) }
+
+    var alias: String {
+        get throws(UsageError) { try invocation.required(.alias) }
+    }
+
+    /// A client that acts for `--owner`, if the command has that option and it was given.
+    func connect() throws(KeystoreError) -> Keystore {
+        let keystore: Keystore = try Keystore.connect()
+        return invocation[.owner].map { keystore.acting(for: $0.withoutSurroundingBlanks) } ?? keystore
+    }
+
+    /// Prints a command's result in the form that was asked for.
+    func report(_ value: some JSONEncodable, rows: @autoclosure () -> [[String]]) throws(SystemError) {
+        try Descriptor.standardOutput.write(wantsJSON ? value.line : Table.text(rows()))
+    }
+
+    /// Prints the result of a call that returns nothing.
+    func reportDone(_ sentence: String) throws(SystemError) {
+        try report(JSON([:]), rows: [[sentence]])
+    }
+
+    func openInput() throws(SystemError) -> Descriptor {
+        try .input(path: invocation[Argument.input])
+    }
+
+    /// Commands call this before they use a key, so that no use is spent on a result that has nowhere to go.
+    func openOutput(isBinary: Bool, isSecret: Bool = false) throws -> Output {
+        let output: Output = try Output(path: invocation[.output], isSecret: isSecret)
+        if isBinary, output.descriptor.isTerminal { throw Failure.binaryOutput("the result is binary") }
+        return output
+    }
+}
+
+extension JSONEncodable {
+    /// One line of JSON. What could alter a terminal's display is escaped, which leaves the value as it is.
+    var line: String {
+        var line: String = ""
+        for scalar: Unicode.Scalar in json.text.unicodeScalars {
+            if scalar.altersDisplay {
+                line += scalar.utf16.map { "\\u" + $0.bigEndianBytes.hex }.joined()
+            } else {
+                line.unicodeScalars.append(scalar)
+            }
+        }
+        return line + "\n"
+    }
+}

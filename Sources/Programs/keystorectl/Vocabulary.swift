@@ -1,0 +1,37 @@
+import CommandKit
+import KeystoreAPI
+
+// The words that several commands share.
+
+extension Option {
+    static let json: Option = Option("json", summary: "Print results and errors as JSON")
+    static let owner: Option = Option("owner", value: "OWNER", summary: "Act on another owner's keys, such as uid:1000")
+    static let output: Option = Option(
+        "output", short: "o", value: "FILE", kind: .file, summary: "Write to this file instead of standard output")
+}
+
+extension Argument {
+    static let alias: Argument = Argument("ALIAS", summary: "The key's name")
+    static let input: Argument = Argument(
+        "FILE", kind: .file, isRequired: false, summary: "The input; without it, standard input")
+}
+
+extension Invocation {
+    /// The protocol's value for a choice.
+    func term<Value: Term>(_ option: Option) -> Value? {
+        let values: [Value] = terms(option)
+        return values.first
+    }
+
+    /// The protocol's values for several choices.
+    func terms<Value: Term>(_ option: Option) -> [Value] {
+        (self[option]?.commaSeparatedItems ?? []).map { word in
+            Value.allCases.first { $0.rawValue.dashed == word } ?? Value(rawValue: word)
+        }
+    }
+}
+
+extension String {
+    /// A word of the protocol as a command line spells it: `whenUnlocked` is `when-unlocked`.
+    var dashed: String { map { $0.isUppercase ? "-" + $0.lowercased() : String($0) }.joined() }
+}
