@@ -61,7 +61,7 @@ let package: Package = Package(
         module(
             "FileBackend", in: "Daemon",
             ["KeystoreCore", "KeystoreAPI", "Cryptography", "JSON", "SecretMemory", "POSIX"]),
-        module("LinuxHost", in: "Daemon", ["KeystoreCore", "KeystoreAPI", "SecretMemory", "POSIX"]),
+        module("LinuxHost", in: "Daemon", ["KeystoreCore", "KeystoreAPI", "SecretMemory", "POSIX", "CShim"]),
         module(
             "KeystoreCore", in: "Daemon", ["KeystoreAPI", "Cryptography", "JSON", "Database", "SecretMemory", "POSIX"]),
 
@@ -70,7 +70,7 @@ let package: Package = Package(
         module("KeystoreClient", in: "Client", ["KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
         module("KeystoreAPI", in: "Client", ["JSON", "SecretMemory", "POSIX"]),
 
-        module("TPMStructures", in: "Formats", ["Cryptography", "POSIX"]),
+        module("TPMStructures", in: "Formats", ["POSIX"]),
         module("Varlink", in: "Formats", ["JSON", "SecretMemory", "POSIX"]),
 
         module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL"]),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sqlite3.h>
+#include <stddef.h>
 
 // Macros and variadics, which Swift cannot import.
 static inline int shim_sqlite3_bind_blob(sqlite3_stmt *statement, int index, const void *bytes, size_t count) {

@@ -1,0 +1,110 @@
+internal import CSQLite
+
+/// A connection to an SQLite file, for one thread at a time.
+package final class SQLite {
+    private let handle: OpaquePointer
+    private var prepared: [String: OpaquePointer] = [:]
+
+    /// Opens a file that exists; an empty one is an empty database. Until `allowCheckpointOnClose`, closing leaves the
+    /// file as it was found.
+    package init(path: String) throws(DatabaseError) {
+        var handle: OpaquePointer?
+        // A name that starts with "file:" would be read as a URI.
+        let name: String = path.utf8.first == UInt8(ascii: "/") ? path : "./" + path
+        let code: Int32 = sqlite3_open_v2(name, &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nil)
+        guard code == SQLITE_OK, let handle else {
+            sqlite3_close(handle)
+            throw DatabaseError(code: code, message: String(cString: sqlite3_errstr(code)))
+        }
+        self.handle = handle
+        // Whoever edits the file must not get to run SQL in this process.
+        try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_DEFENSIVE, 1))
+        try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0))
+        try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0))
+        try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0))
+        try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1))
+    }
+
+    deinit {
+        for statement in prepared.values { sqlite3_finalize(statement) }
+        sqlite3_close(handle)
+    }
+
+    package func allowCheckpointOnClose() throws(DatabaseError) {
+        try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0))
+    }
+
+    /// Runs a statement, and returns the number of rows that the last change touched.
+    @discardableResult
+    package func execute(_ sql: SQL) throws(DatabaseError) -> Int {
+        _ = try rows(sql)
+        return Int(sqlite3_changes(handle))
+    }
+
+    package func rows(_ sql: SQL) throws(DatabaseError) -> [Row] {
+        let statement: OpaquePointer = try prepare(sql.text)
+        defer {
+            sqlite3_reset(statement)
+            sqlite3_clear_bindings(statement)
+        }
+        for (index, value) in zip((1 as Int32)..., sql.parameters) { try check(bind(value, at: index, of: statement)) }
+        var rows: [Row] = []
+        while case let code = sqlite3_step(statement), code != SQLITE_DONE {
+            guard code == SQLITE_ROW else { throw failure(code) }
+            rows.append(Row(values: (0..<sqlite3_column_count(statement)).map { column($0, of: statement) }))
+        }
+        return rows
+    }
+
+    /// The first column of the first row.
+    package func integer(_ sql: SQL) throws(DatabaseError) -> Int? { try rows(sql).first?.integer(0) }
+
+    /// Keeps all of `body`'s changes, or none.
+    package func transaction<Result>(_ body: () throws -> Result) throws -> Result {
+        try execute("BEGIN IMMEDIATE")
+        do {
+            let result: Result = try body()
+            try execute("COMMIT")
+            return result
+        } catch {
+            // After some errors SQLite has rolled back by itself.
+            if sqlite3_get_autocommit(handle) == 0 { try execute("ROLLBACK") }
+            throw error
+        }
+    }
+
+    private func prepare(_ text: String) throws(DatabaseError) -> OpaquePointer {
+        if let statement = prepared[text] { return statement }
+        var statement: OpaquePointer?
+        try check(sqlite3_prepare_v2(handle, text, -1, &statement, nil))
+        guard let statement else { throw DatabaseError(code: SQLITE_MISUSE, message: "an empty statement") }
+        prepared[text] = statement
+        return statement
+    }
+
+    private func bind(_ value: SQL.Value, at index: Int32, of statement: OpaquePointer) -> Int32 {
+        switch value {
+        case .null: sqlite3_bind_null(statement, index)
+        case .integer(let number): sqlite3_bind_int64(statement, index, Int64(number))
+        case .text(let text): shim_sqlite3_bind_text(statement, index, text, text.utf8.count)
+        case .blob(let bytes): shim_sqlite3_bind_blob(statement, index, bytes, bytes.count)
+        }
+    }
+
+    private func column(_ index: Int32, of statement: OpaquePointer) -> SQL.Value {
+        let type: Int32 = sqlite3_column_type(statement, index)
+        if type == SQLITE_INTEGER { return .integer(Int(sqlite3_column_int64(statement, index))) }
+        guard type == SQLITE_TEXT || type == SQLITE_BLOB else { return .null }
+        let bytes: UnsafeRawBufferPointer = UnsafeRawBufferPointer(
+            start: sqlite3_column_blob(statement, index), count: Int(sqlite3_column_bytes(statement, index)))
+        return type == SQLITE_TEXT ? .text(String(decoding: bytes, as: UTF8.self)) : .blob(Array(bytes))
+    }
+
+    private func check(_ code: Int32) throws(DatabaseError) {
+        guard code == SQLITE_OK else { throw failure(code) }
+    }
+
+    private func failure(_ code: Int32) -> DatabaseError {
+        DatabaseError(code: code, message: String(cString: sqlite3_errmsg(handle)))
+    }
+}
