@@ -1,0 +1,45 @@
+import KeystoreAPI
+import SecretMemory
+
+/// What keeps a store's device key. A store is bound to one backend for life.
+///
+/// A failure is `KeystoreError.backendUnavailable`, whose reason says what is wrong and what to do.
+package protocol Backend: Sendable {
+    /// Makes a device key for a new store. Any file that it needs goes into `folder`, which is empty.
+    func bind(in folder: String) throws -> Binding
+
+    /// Recovers the device key from what `bind` gave as `record`. It changes nothing, even if it fails.
+    func open(_ record: [UInt8], in folder: String) throws -> Binding
+}
+
+/// A store's tie to its backend.
+package struct Binding: Sendable {
+    /// What the store keeps for `Backend.open`. It is not secret.
+    package let record: [UInt8]
+    package let deviceKey: SecretBytes
+    package let chip: (any Chip)?
+
+    package init(record: [UInt8], deviceKey: SecretBytes, chip: (any Chip)?) {
+        (self.record, self.deviceKey, self.chip) = (record, deviceKey, chip)
+    }
+}
+
+/// The TPM that a store is bound to.
+package protocol Chip: Engine {
+    var identity: Status.TPM { get }
+
+    /// Set once the chip turns out to be cleared or replaced, with the words for `Status.problem`. Reading it is cheap.
+    var loss: String? { get }
+
+    /// Looks at the chip, but never waits long for it, and says what is wrong.
+    func probe() -> String?
+
+    /// Takes everything of ours out of the chip's memory.
+    func close()
+}
+
+/// The secrets that the service manager hands to the daemon.
+package protocol Credentials: Sendable {
+    /// Nil if there is none of this name. One that cannot be read is an error.
+    func credential(_ name: String) throws -> SecretBytes?
+}

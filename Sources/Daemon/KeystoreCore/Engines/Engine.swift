@@ -1,0 +1,60 @@
+import Cryptography
+import KeystoreAPI
+import SecretMemory
+
+/// Makes keys and operates with them, at one security level.
+///
+/// An engine knows nothing of owners or gates, and stores nothing: whoever holds a key's secret can use the key.
+package protocol Engine: Sendable {
+    var algorithms: [Algorithm] { get }
+
+    func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial
+
+    /// Prepares a key for use. This must not wait for hardware.
+    func open(_ material: KeyMaterial, as kind: KeyKind) throws -> any OpenKey
+}
+
+/// A key that is ready for use, by any number of threads. Releasing it removes it from memory and from the hardware.
+package protocol OpenKey: Sendable {
+    /// A DER ECDSA signature.
+    func sign(digest: [UInt8], _ turn: Turn) throws -> [UInt8]
+
+    /// HMAC-SHA256.
+    func authenticate(_ message: SecretBytes, _ turn: Turn) throws -> SecretBytes
+
+    /// The x coordinate of the ECDH point.
+    func agree(with peer: PublicKey, _ turn: Turn) throws -> SecretBytes
+}
+
+/// As much of a key's description as an engine needs.
+package struct KeyKind: Sendable {
+    package let algorithm: Algorithm
+    package let purpose: Purpose
+
+    /// To an engine, both symmetric algorithms are HMAC keys: `aes256` derives a key for each message.
+    package var isSymmetric: Bool { algorithm == .aes256 || algorithm == .hmacSha256 }
+}
+
+package struct KeyMaterial: Sendable {
+    /// In a form that only its engine reads.
+    package let secret: SecretBytes
+    /// A SubjectPublicKeyInfo, unless the key is symmetric.
+    package let publicKey: [UInt8]?
+
+    package init(secret: SecretBytes, publicKey: [UInt8]?) {
+        self.secret = secret
+        self.publicKey = publicKey
+    }
+}
+
+/// A place in the queue for hardware that serves one request at a time.
+package struct Turn: Sendable {
+    package let owner: Owner
+    /// Asked when the turn comes. Work that is no longer wanted is dropped with `KeystoreError.cancelled`.
+    package let isWanted: @Sendable () -> Bool
+
+    package init(owner: Owner, isWanted: @escaping @Sendable () -> Bool = { true }) {
+        self.owner = owner
+        self.isWanted = isWanted
+    }
+}

@@ -1,0 +1,69 @@
+import Cryptography
+import KeystoreAPI
+import POSIX
+import SecretMemory
+
+/// Sealing, written once above the engines. The byte formats are in docs/formats.md.
+package enum Sealing {
+    private static let symmetricFormat: UInt8 = 1
+    private static let publicKeyFormat: UInt8 = 2
+    private static let saltSize: Int = 32
+    private static let label: [UInt8] = Array("keystored/seal/v1".utf8)
+    private static let hpke: HPKE = HPKE(curve: .p256, cipher: .aes256GCM, info: label)
+    /// Each message has a key of its own, so the nonce need not vary.
+    private static let nonce: [UInt8] = Array(repeating: 0, count: AESGCM.nonceSize)
+
+    /// The most that sealing adds to a plaintext.
+    package static let maxOverhead: Int = 1 + hpke.overhead
+
+    static func seal(_ plaintext: SecretBytes, to publicKey: [UInt8], context: [UInt8]) throws -> [UInt8] {
+        try [publicKeyFormat] + hpke.seal(plaintext, to: PublicKey(der: publicKey), associatedData: context)
+    }
+
+    static func prepareToSeal(_ plaintext: SecretBytes, context: [UInt8]) throws -> KeyWork<[UInt8]> {
+        let salt: [UInt8] = try Random.bytes(saltSize)
+        return { key, turn in
+            try [symmetricFormat] + salt
+                + cipher(key, salt, turn).seal(plaintext, nonce: nonce, associatedData: context)
+        }
+    }
+
+    /// Refuses at once what no key could open.
+    static func prepareToUnseal(_ sealed: SecretBytes, context: [UInt8], for facts: KeyFacts) throws -> KeyWork<
+        SecretBytes
+    > {
+        let format: UInt8? = sealed.withBytes { $0.first }
+        let body: SecretBytes = sealed.slice(min(1, sealed.count)..<sealed.count)
+        if let publicKey = facts.publicKey {
+            guard format == publicKeyFormat else { throw KeystoreError.unsealFailed }
+            _ = try unsealing { try hpke.sender(of: body) }
+            let recipient: PublicKey = try PublicKey(der: publicKey)
+            return { key, turn in
+                try unsealing {
+                    try hpke.open(body, recipient: recipient, associatedData: context) { try key.agree(with: $0, turn) }
+                }
+            }
+        }
+        guard format == symmetricFormat, body.count >= saltSize + AESGCM.tagSize else {
+            throw KeystoreError.unsealFailed
+        }
+        return { key, turn in
+            try unsealing {
+                try cipher(key, body.slice(0..<saltSize), turn)
+                    .open(body.slice(saltSize..<body.count), nonce: nonce, associatedData: context)
+            }
+        }
+    }
+
+    private static func cipher(_ key: any OpenKey, _ salt: some ByteSource, _ turn: Turn) throws -> AESGCM {
+        try AESGCM(key: key.authenticate(SecretBytes(joining: label, salt), turn))
+    }
+
+    private static func unsealing<Result>(_ body: () throws -> Result) throws -> Result {
+        do {
+            return try body()
+        } catch CryptographyError.notAuthentic {
+            throw KeystoreError.unsealFailed
+        }
+    }
+}

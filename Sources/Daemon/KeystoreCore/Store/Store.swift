@@ -1,0 +1,71 @@
+import Database
+import KeystoreAPI
+import POSIX
+
+/// An open store, shared by all threads.
+///
+/// One lock covers the database. It is held across a write's `fsync`, so using a cached key does not take it. The key
+/// cache's lock may be taken under it, and never the other way round.
+final class Store: Sendable {
+    let deviceKey: DeviceKey
+    let cache: KeyCache = KeyCache()
+    private let tables: Monitor<Tables?>
+
+    init(_ file: StoreFile, deviceKey: DeviceKey) {
+        self.deviceKey = deviceKey
+        self.tables = Monitor(Tables(database: file.database, deviceKey: deviceKey, cache: cache))
+    }
+
+    func read<Result>(_ body: (Tables) throws -> Result) throws -> Result {
+        try tables.read { tables in
+            guard let tables else { throw KeystoreError.backendUnavailable(reason: "The store was closed. Try again.") }
+            return try body(tables)
+        }
+    }
+
+    /// Makes all of `body`'s changes durable, or none.
+    func write<Result>(_ body: (Tables) throws -> Result) throws -> Result {
+        try read { tables in try tables.transaction { try body(tables) } }
+    }
+
+    func record(_ name: KeyName) throws -> KeyRecord {
+        if let record = cache.record(name) { return record }
+        return try read { tables in
+            let record: KeyRecord = try tables.key(name)
+            cache.insert(record)
+            return record
+        }
+    }
+
+    /// Waits for a write that is under way. Every later use fails.
+    func close() {
+        tables.change { tables in
+            tables = nil
+            cache.removeAll()
+        }
+    }
+}
+
+/// The database, as seen by whoever holds the store's lock. Each table's queries are in an extension of their own.
+final class Tables {
+    let database: SQLite
+    let deviceKey: DeviceKey
+    let cache: KeyCache
+    /// How many keys an owner has, with its apps'. Counted on first need, so that start-up does not grow with the store.
+    var keyCounts: [Owner: Int] = [:]
+    private var onCommit: [() -> Void] = []
+
+    init(database: SQLite, deviceKey: DeviceKey, cache: KeyCache) {
+        (self.database, self.deviceKey, self.cache) = (database, deviceKey, cache)
+    }
+
+    /// Defers a change in memory until the transaction is durable. It still runs under the store's lock.
+    func afterCommit(_ change: @escaping () -> Void) { onCommit.append(change) }
+
+    fileprivate func transaction<Result>(_ body: () throws -> Result) throws -> Result {
+        defer { onCommit = [] }
+        let result: Result = try database.transaction(body)
+        for change in onCommit { change() }
+        return result
+    }
+}

@@ -1,0 +1,81 @@
+import Database
+import Glibc
+import KeystoreAPI
+import POSIX
+
+/// The SQLite file of a store: its format version, its schema and its tie to a backend.
+struct StoreFile {
+    /// "kstd".
+    private static let applicationID: Int = 0x6B73_7464
+    private static let version: Int = 1
+
+    private static let schema: [SQL] = [
+        "CREATE TABLE store (backend TEXT NOT NULL, binding BLOB NOT NULL, tag BLOB NOT NULL) STRICT",
+        """
+        CREATE TABLE keys (
+            owner TEXT NOT NULL, alias TEXT NOT NULL, facts TEXT NOT NULL, secret BLOB NOT NULL, tag BLOB NOT NULL,
+            PRIMARY KEY (owner, alias)
+        ) STRICT, WITHOUT ROWID
+        """,
+    ]
+
+    let database: SQLite
+    let backend: BackendKind
+    /// What `Backend.open` needs.
+    let binding: [UInt8]
+    private let tag: [UInt8]
+
+    /// Writes a new, empty store, and closes it.
+    static func create(at path: String, on backend: BackendKind, _ binding: Binding) throws {
+        _ = try Descriptor(opening: path, flags: O_WRONLY | O_CREAT | O_EXCL, mode: 0o600)
+        let tag: [UInt8] = try DeviceKey(binding.deviceKey).tag("store", Array(backend.rawValue.utf8), binding.record)
+        let database: SQLite = try connect(to: path)
+        try database.transaction {
+            try database.execute("PRAGMA application_id = \(constant: applicationID)")
+            try database.execute("PRAGMA user_version = \(constant: version)")
+            for statement in schema { try database.execute(statement) }
+            try database.execute("INSERT INTO store VALUES (\(backend.rawValue), \(binding.record), \(tag))")
+        }
+    }
+
+    /// Reads the store's header. Nothing is written before `unlock` has succeeded.
+    init(at path: String) throws {
+        database = try Self.connect(to: path)
+        guard try database.integer("PRAGMA application_id") == Self.applicationID,
+            let version = try database.integer("PRAGMA user_version"), version >= 1
+        else { throw Problem.damaged("\(path) is not a keystored store") }
+        guard version <= Self.version else {
+            throw KeystoreError.backendUnavailable(
+                reason: "The store has format \(version), from a newer keystored; this one reads up to format "
+                    + "\(Self.version). Install the newer keystored again.")
+        }
+        let rows: [Row] = try database.rows("SELECT backend, binding, tag FROM store LIMIT 2")
+        guard rows.count == 1, let backend = BackendKind.allCases.first(where: { $0.rawValue == rows[0].text(0) }),
+            let binding = rows[0].blob(1), let tag = rows[0].blob(2)
+        else { throw Problem.damaged("its header is unreadable") }
+        (self.backend, self.binding, self.tag) = (backend, binding, tag)
+    }
+
+    /// Checks that `key` is this store's, and readies the file for writing.
+    func unlock(with key: DeviceKey) throws {
+        guard try key.tag("store", Array(backend.rawValue.utf8), binding).equalsInConstantTime(tag) else {
+            throw KeystoreError.backendUnavailable(
+                reason: "The device key does not match the store: one of them is damaged, or belongs to another store. "
+                    + "Restore both from one backup, or \(Problem.startAgain)")
+        }
+        try database.execute("PRAGMA journal_mode = WAL")
+        try database.allowCheckpointOnClose()
+    }
+
+    private static func connect(to path: String) throws -> SQLite {
+        let database: SQLite = try SQLite(path: path)
+        // With an exclusive lock SQLite maps no shared memory, which a full disk could turn into SIGBUS, and no reader
+        // can hold old pages in the log.
+        try database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        try database.execute("PRAGMA synchronous = FULL")
+        try database.execute("PRAGMA secure_delete = ON")
+        try database.execute("PRAGMA temp_store = MEMORY")
+        try database.execute("PRAGMA cell_size_check = ON")
+        return database
+    }
+}

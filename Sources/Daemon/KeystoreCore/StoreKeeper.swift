@@ -1,0 +1,178 @@
+import JSON
+import KeystoreAPI
+import POSIX
+
+/// The life cycle of the store: making it, opening it, reporting why it does not open, and replacing it.
+///
+/// A store that does not open is never changed. The daemon keeps answering `GetStatus`, and tries again as calls come,
+/// so that mending the cause is enough. One thread at a time changes the state, without holding its lock.
+package final class StoreKeeper: Sendable {
+    package struct Backends: Sendable {
+        let tpm: any Backend
+        let file: any Backend
+        /// The backend that the store must be on. Nil takes any store, and makes a new one as `automatic` says.
+        let required: BackendKind?
+        let automatic: @Sendable () -> BackendKind
+
+        package init(
+            tpm: any Backend, file: any Backend, required: BackendKind?,
+            automatic: @escaping @Sendable () -> BackendKind
+        ) {
+            (self.tpm, self.file, self.required, self.automatic) = (tpm, file, required, automatic)
+        }
+
+        subscript(kind: BackendKind) -> any Backend { kind == .tpm ? tpm : file }
+    }
+
+    private struct State {
+        var custodian: Custodian?
+        /// Why there is no custodian.
+        var problem: String = "The store is being opened. Try again."
+        var backend: BackendKind
+        var isChanging: Bool = false
+        var nextAttempt: Duration = .zero
+    }
+
+    /// How long a call waits for an attempt to open the store that another call is making.
+    private static let patience: Duration = .seconds(1)
+
+    private let folder: StateFolder
+    private let backends: Backends
+    private let maxKeys: Int
+    private let log: @Sendable (String) -> Void
+    private let state: Monitor<State>
+
+    /// Opens the store, or makes it.
+    package init(folder: StateFolder, backends: Backends, maxKeys: Int, log: @escaping @Sendable (String) -> Void) {
+        (self.folder, self.backends, self.maxKeys, self.log) = (folder, backends, maxKeys, log)
+        state = Monitor(State(backend: backends.required ?? backends.automatic()))
+        _ = try? custodian()
+    }
+
+    package func custodian() throws(KeystoreError) -> Custodian {
+        if let custodian = state.read({ $0.custodian }), custodian.chip?.loss == nil { return custodian }
+        if beginChange(until: Clocks.monotonic + Self.patience) {
+            defer { endChange() }
+            revive()
+        }
+        return try state.read { state throws(KeystoreError) in
+            guard let custodian = state.custodian else { throw .backendUnavailable(reason: state.problem) }
+            return custodian
+        }
+    }
+
+    package func status(for caller: Caller) -> Status {
+        let outcome: Result<Custodian, KeystoreError> = Result(catching: custodian)
+        let custodian: Custodian? = try? outcome.get()
+        let problem: String? =
+            switch outcome {
+            case .failure(let error): error.problem
+            case .success(let custodian): custodian.chip?.probe() ?? folder.permissionProblem()
+            }
+        return Status(
+            version: Release.version, backend: state.read { $0.backend }, owner: caller.owner.description,
+            algorithms: custodian?.algorithms ?? [:], tpm: custodian?.chip?.identity, problem: problem)
+    }
+
+    /// Moves the store aside and starts an empty one. If no new store can be made, the old one stays.
+    package func reset(for caller: Caller) throws {
+        try Gate.checkRoot(caller, to: "reset the store")
+        while !beginChange(until: Clocks.monotonic + Self.patience) {}
+        defer { endChange() }
+        retire(because: "The store is being reset. Try again.")
+        do {
+            publish(try open(bound: create()))
+        } catch {
+            attempt()
+            throw error
+        }
+    }
+
+    /// Closes the store for good.
+    package func close() {
+        _ = beginChange(until: Clocks.monotonic + Self.patience)
+        retire(because: "The daemon is stopping. Try again.")
+    }
+
+    private func revive() {
+        let (custodian, nextAttempt): (Custodian?, Duration) = state.read { ($0.custodian, $0.nextAttempt) }
+        if let loss = custodian?.chip?.loss {
+            log(loss)
+            retire(because: loss)
+        } else if custodian == nil, Clocks.monotonic >= nextAttempt {
+            attempt()
+        }
+    }
+
+    private func attempt() {
+        let start: Duration = Clocks.monotonic
+        do {
+            publish(try open(bound: Files.status(of: folder.store) == nil ? create() : nil))
+        } catch {
+            let problem: String = KeystoreError(error).problem
+            let end: Duration = Clocks.monotonic
+            let isNews: Bool = state.change { state in
+                defer { state.problem = problem }
+                // Callers cannot keep a slow chip busy with attempts, and a cheap attempt is repeated at once.
+                state.nextAttempt = end - start < .milliseconds(100) ? end : end + min((end - start) * 2, .seconds(10))
+                return state.problem != problem
+            }
+            if isNews { log(problem) }
+        }
+    }
+
+    private func create() throws -> Binding? {
+        let kind: BackendKind = backends.required ?? backends.automatic()
+        var made: Binding?
+        let aside: String? = try folder.install { staging, store in
+            let binding: Binding = try backends[kind].bind(in: staging)
+            try StoreFile.create(at: store, on: kind, binding)
+            made = binding
+        }
+        if let aside { log("Moved the previous store to \(aside).") }
+        log("Made a new store on the \(kind) backend.")
+        return made
+    }
+
+    /// `bound` spares a store that was just made a second trip to its backend.
+    private func open(bound: Binding?) throws -> Custodian {
+        let file: StoreFile = try StoreFile(at: folder.store)
+        state.change { $0.backend = file.backend }
+        if let required = backends.required, required != file.backend {
+            throw KeystoreError.backendUnavailable(
+                reason: "The store is on the \(file.backend) backend, and the daemon was told to use \(required). "
+                    + "Start it with the backend auto, or \(Problem.startAgain)")
+        }
+        do {
+            let binding: Binding = try bound ?? backends[file.backend].open(file.binding, in: folder.path)
+            let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
+            try file.unlock(with: deviceKey)
+            return Custodian(
+                store: Store(file, deviceKey: deviceKey), backend: file.backend, chip: binding.chip, maxKeys: maxKeys)
+        } catch is JSONError {
+            throw Problem.damaged("its header is unreadable")
+        }
+    }
+
+    private func publish(_ custodian: Custodian) {
+        state.change { $0.custodian = custodian }
+    }
+
+    private func retire(because problem: String) {
+        let custodian: Custodian? = state.change { state in
+            state.problem = problem
+            return state.custodian.take()
+        }
+        custodian?.close()
+    }
+
+    private func beginChange(until deadline: Duration) -> Bool {
+        state.wait(until: deadline) { state -> Bool? in
+            guard !state.isChanging else { return nil }
+            state.isChanging = true
+            return true
+        } ?? false
+    }
+
+    private func endChange() { state.change { $0.isChanging = false } }
+}
