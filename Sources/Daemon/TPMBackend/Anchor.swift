@@ -1,0 +1,47 @@
+import JSON
+import TPMStructures
+
+/// What a store remembers of its TPM.
+struct Anchor: Equatable, Sendable {
+    /// The parent of every object and the salt key of every session. Clearing the TPM changes it.
+    let storageKey: PublicArea
+    /// Whether another program made it. Then it may have a template that this backend cannot repeat.
+    let isForeign: Bool
+    /// A primary of the endorsement hierarchy, which outlives a clear and so tells that from another chip. Nil if the
+    /// hierarchy was closed to us.
+    let endorsementKey: PublicArea?
+}
+
+/// The record of a store's binding.
+struct BindingRecord: JSONObject, JSONEncodable {
+    let anchor: Anchor
+    let sealedDeviceKey: Blob
+
+    init(anchor: Anchor, sealedDeviceKey: Blob) {
+        self.anchor = anchor
+        self.sealedDeviceKey = sealedDeviceKey
+    }
+
+    init(from fields: inout Fields) throws(JSONError) {
+        let storageKey: Bytes = try fields.required("storageKey")
+        let isForeign: Bool = try fields.required("foreign")
+        let endorsementKey: Bytes? = try fields.optional("endorsementKey")
+        let deviceKey: Bytes = try fields.required("deviceKey")
+        do {
+            anchor = try Anchor(
+                storageKey: PublicArea(decoding: storageKey.array), isForeign: isForeign,
+                endorsementKey: endorsementKey.map { try PublicArea(decoding: $0.array) })
+            sealedDeviceKey = try Blob(decoding: deviceKey.array)
+        } catch {
+            throw .expected("TPM structures")
+        }
+    }
+
+    var json: JSON {
+        JSON([
+            "storageKey": Bytes(anchor.storageKey.encoded), "foreign": anchor.isForeign,
+            "endorsementKey": anchor.endorsementKey.map { Bytes($0.encoded) },
+            "deviceKey": Bytes(sealedDeviceKey.encoded),
+        ])
+    }
+}

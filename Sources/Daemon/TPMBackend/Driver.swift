@@ -1,0 +1,99 @@
+import KeystoreCore
+import TPMStructures
+
+/// Keeps a `Link` alive through restarts, suspends and reboots of the TPM. Only the worker's thread uses it.
+///
+/// A TPM's errors do not say reliably which handle went stale. So after any unexpected one the link is dropped whole
+/// and made anew, which also checks that the chip is still the store's, and the work is tried once more.
+final class Driver {
+    private let tcti: String
+    private let credentials: any Credentials
+    private var link: Link?
+    /// Spares making the primary again, until the TPM reboots.
+    private var saved: (anchor: Anchor, storageKey: [UInt8])?
+
+    init(tcti: String, credentials: any Credentials) {
+        self.tcti = tcti
+        self.credentials = credentials
+    }
+
+    /// Chooses the anchor for a new store.
+    func establish() throws -> Anchor {
+        close()
+        let finder: StorageKeyFinder = try connect()
+        let (storageKey, anchor): (StorageKeyFinder.Found, Anchor) = try finder.choose()
+        _ = try adopt(storageKey, as: anchor, in: finder.context)
+        return anchor
+    }
+
+    /// `body` may run twice. It throws a `KeystoreError` for an answer that is final.
+    func withLink<Result>(to anchor: Anchor, _ body: (Link) throws -> Result) throws -> Result {
+        if link?.anchor != anchor { close() }
+        do {
+            return try attempt(anchor, body)
+        } catch let error as TPMError where !error.isBusy {
+            return try attempt(anchor, body)
+        }
+    }
+
+    func unload(_ id: UInt64) {
+        do {
+            try link?.unload(id)
+        } catch {
+            abandon()
+        }
+    }
+
+    func close() {
+        try? link?.close()
+        link = nil
+    }
+
+    private func attempt<Result>(_ anchor: Anchor, _ body: (Link) throws -> Result) throws -> Result {
+        do {
+            return try body(link ?? reconnect(to: anchor))
+        } catch let error where error is TPMError || error is MalformedStructure {
+            abandon()
+            throw error
+        }
+    }
+
+    /// Drops a link whose handles cannot be trusted. A resource manager frees what it held as the connection closes;
+    /// without one, a new connection does.
+    private func abandon() {
+        link = nil
+        if isOursAlone { _ = try? connect() }
+    }
+
+    private func reconnect(to anchor: Anchor) throws -> Link {
+        let finder: StorageKeyFinder = try connect()
+        let storageKey: StorageKeyFinder.Found = try finder.find(
+            anchor, saved: saved?.anchor == anchor ? saved?.storageKey : nil)
+        return try adopt(storageKey, as: anchor, in: finder.context)
+    }
+
+    private func adopt(_ storageKey: StorageKeyFinder.Found, as anchor: Anchor, in context: Context) throws -> Link {
+        if storageKey.isTransient { saved = (anchor, try context.save(storageKey.key)) }
+        let link: Link = try Link(context, anchor: anchor, storageKey: storageKey)
+        self.link = link
+        return link
+    }
+
+    private func connect() throws -> StorageKeyFinder {
+        let context: Context = try Context(tcti: tcti)
+        if isOursAlone {
+            let (transientObjects, loadedSessions): (UInt32, UInt32) = (0x8000_0000, 0x0200_0000)
+            for handle in try context.handles(from: transientObjects) + context.handles(from: loadedSessions) {
+                try context.flush(handle: handle)
+            }
+        }
+        return StorageKeyFinder(context: context, credentials: credentials)
+    }
+
+    /// Whether no resource manager stands in front of the TPM. Then handles outlive their process, and whatever is
+    /// loaded when we connect is a leftover.
+    private var isOursAlone: Bool {
+        let words: [Substring] = tcti.split { ":,=".contains($0) }
+        return words.contains { $0 == "swtpm" || $0 == "mssim" || $0.after("/dev/tpm").flatMap { UInt8($0) } != nil }
+    }
+}

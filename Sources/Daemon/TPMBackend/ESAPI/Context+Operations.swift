@@ -1,0 +1,94 @@
+internal import CTSS2
+import Cryptography
+import SecretMemory
+import TPMStructures
+
+/// Operations with a loaded key. Input and output are encrypted wherever the TPM allows.
+extension Context {
+    /// The most that one command takes.
+    static let bufferSize: Int = 1024
+
+    /// A DER ECDSA signature with a P-256 key.
+    func sign(digest: [UInt8], with key: Resource, session: Resource) throws -> [UInt8] {
+        // ECDSA uses only as many leading bits as the curve has, so a longer digest needs no hash that the chip may lack.
+        var input: TPM2B_DIGEST = TPM2B_DIGEST()
+        try Marshal.fill(&input, with: Array(digest.prefix(32)))
+        var scheme: TPMT_SIG_SCHEME = TPMT_SIG_SCHEME()
+        scheme.scheme = TPMAlgorithm.ecdsa.rawValue
+        scheme.details.ecdsa.hashAlg = TPMAlgorithm.sha256.rawValue
+        var noTicket: TPMT_TK_HASHCHECK = TPMT_TK_HASHCHECK(
+            tag: TPM2_ST_HASHCHECK, hierarchy: TPM2_RH_NULL, digest: .init())
+        try prepare(session, encrypting: .command)
+        return try run("Sign") {
+            Esys_Sign(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input, &scheme, &noTicket, &$0)
+        } read: {
+            try ECDSASignature.der(
+                r: Marshal.bytes(&$0.signature.ecdsa.signatureR), s: Marshal.bytes(&$0.signature.ecdsa.signatureS))
+        }
+    }
+
+    func agree(with peer: PublicKey, key: Resource, session: Resource) throws -> SecretBytes {
+        var point: TPM2B_ECC_POINT = TPM2B_ECC_POINT()
+        try Marshal.fill(&point.point.x, with: peer.coordinates.x)
+        try Marshal.fill(&point.point.y, with: peer.coordinates.y)
+        try prepare(session, encrypting: [.command, .response])
+        let x: SecretBytes = try run("ECDH_ZGen") {
+            Esys_ECDH_ZGen(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &point, &$0)
+        } read: {
+            Marshal.secret(&$0.point.x)
+        }
+        guard x.count <= peer.curve.size else { throw MalformedStructure() }
+        // A chip may leave out leading zeros.
+        return SecretBytes(joining: [UInt8](repeating: 0, count: peer.curve.size - x.count), x)
+    }
+
+    /// HMAC-SHA256 of up to `bufferSize` bytes.
+    func hmac(_ message: SecretBytes, key: Resource, session: Resource) throws -> SecretBytes {
+        var input: TPM2B_MAX_BUFFER = try Self.buffer(message)
+        try prepare(session, encrypting: [.command, .response])
+        return try run("HMAC") {
+            Esys_HMAC(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input, TPMAlgorithm.sha256.rawValue, &$0)
+        } read: {
+            Marshal.secret(&$0)
+        }
+    }
+
+    /// Starts an HMAC of a longer message. The sequence takes an object slot until it is completed or flushed.
+    func startHMAC(key: Resource, sequenceAuthorization: SecretBytes, session: Resource) throws -> Resource {
+        var authorization: TPM2B_AUTH = TPM2B_AUTH()
+        try Marshal.fill(&authorization, with: sequenceAuthorization)
+        var sequence: Resource = .absent
+        try prepare(session, encrypting: .command)
+        try run("HMAC_Start") {
+            Esys_HMAC_Start(
+                esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &authorization, TPMAlgorithm.sha256.rawValue,
+                &sequence.id)
+        }
+        return sequence
+    }
+
+    func update(_ sequence: Resource, with part: SecretBytes, session: Resource) throws {
+        var input: TPM2B_MAX_BUFFER = try Self.buffer(part)
+        try prepare(session, encrypting: .command)
+        try run("SequenceUpdate") {
+            Esys_SequenceUpdate(esys, sequence.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input)
+        }
+    }
+
+    func complete(_ sequence: Resource, session: Resource) throws -> SecretBytes {
+        var nothing: TPM2B_MAX_BUFFER = TPM2B_MAX_BUFFER()
+        try prepare(session, encrypting: .response)
+        return try run("SequenceComplete") {
+            Esys_SequenceComplete(
+                esys, sequence.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &nothing, ESYS_TR_RH_NULL, &$0, nil)
+        } read: {
+            Marshal.secret(&$0)
+        }
+    }
+
+    private static func buffer(_ bytes: SecretBytes) throws(MalformedStructure) -> TPM2B_MAX_BUFFER {
+        var buffer: TPM2B_MAX_BUFFER = TPM2B_MAX_BUFFER()
+        try Marshal.fill(&buffer, with: bytes)
+        return buffer
+    }
+}

@@ -1,0 +1,116 @@
+internal import CTSS2
+import Glibc
+import POSIX
+import SecretMemory
+import TPMStructures
+
+/// ESAPI's name for an object, an NV index, a session or a hierarchy. It is valid in one `Context`.
+struct Resource: Equatable {
+    static let owner: Resource = Resource(id: ESYS_TR_RH_OWNER)
+    static let endorsement: Resource = Resource(id: ESYS_TR_RH_ENDORSEMENT)
+    static let null: Resource = Resource(id: ESYS_TR_RH_NULL)
+    /// In a session's place: authorise with the password in the clear. Only for the empty one.
+    static let password: Resource = Resource(id: ESYS_TR_PASSWORD)
+    static let absent: Resource = Resource(id: ESYS_TR_NONE)
+
+    var id: ESYS_TR
+}
+
+/// A connection to a TPM through ESAPI, for one thread. Its extensions wrap one command each, and no C type leaves them.
+final class Context {
+    /// The waits before a busy TPM is asked again. ESAPI itself asks several times, without waiting, for each.
+    private static let backoff: [Duration] = [5, 20, 50, 100, 200, 400, 800, 1600].map { .milliseconds($0) }
+
+    let esys: OpaquePointer
+    private var tcti: OpaquePointer?
+
+    /// Keeps the library's own log off standard error. Call it before any thread starts.
+    static func silenceLibrary() { setenv("TSS2_LOG", "all+none", 1) }
+
+    init(tcti name: String) throws(TPMError) {
+        var tcti: OpaquePointer?
+        try Self.check("Connect", Tss2_TctiLdr_Initialize(name, &tcti))
+        var esys: OpaquePointer?
+        let result: TSS2_RC = Esys_Initialize(&esys, tcti, nil)
+        guard result == 0, let esys else {
+            Tss2_TctiLdr_Finalize(&tcti)
+            throw TPMError(command: "Connect", result: result)
+        }
+        self.esys = esys
+        self.tcti = tcti
+    }
+
+    deinit {
+        var esys: OpaquePointer? = self.esys
+        Esys_Finalize(&esys)
+        Tss2_TctiLdr_Finalize(&tcti)
+    }
+
+    /// Runs a command, and repeats it for a few seconds while the TPM says that it is busy.
+    func run(_ command: String, _ call: () -> UInt32) throws(TPMError) {
+        var result: TSS2_RC = call()
+        for wait in Self.backoff where TPMError(command: command, result: result).isBusy {
+            Clocks.sleep(for: wait)
+            result = call()
+        }
+        try Self.check(command, result)
+    }
+
+    /// Runs a command that allocates one result, and frees that after `read`.
+    func run<Output, Result>(
+        _ command: String, _ call: (inout UnsafeMutablePointer<Output>?) -> UInt32,
+        read: (inout Output) throws -> Result
+    ) throws -> Result {
+        var output: UnsafeMutablePointer<Output>?
+        defer { Esys_Free(output) }
+        try run(command) { call(&output) }
+        guard let output else { throw MalformedStructure() }
+        defer { explicit_bzero(output, MemoryLayout<Output>.size) }
+        return try read(&output.pointee)
+    }
+
+    static func check(_ command: String, _ result: UInt32) throws(TPMError) {
+        guard result == 0 else { throw TPMError(command: command, result: result) }
+    }
+}
+
+/// Conversions between bytes and ESAPI's structures.
+enum Marshal {
+    private static let largest: Int = 8192
+
+    /// Fills a TPM2B of plain bytes: a 16-bit size and then the buffer.
+    static func fill<Sized>(_ sized: inout Sized, with bytes: some ByteSource) throws(MalformedStructure) {
+        guard bytes.count <= MemoryLayout<Sized>.size - 2 else { throw MalformedStructure() }
+        withUnsafeMutableBytes(of: &sized) { memory in
+            memory.storeBytes(of: UInt16(bytes.count), as: UInt16.self)
+            bytes.withBytes { UnsafeMutableRawBufferPointer(rebasing: memory[2...]).copyMemory(from: $0) }
+        }
+    }
+
+    /// The content of a TPM2B of plain bytes.
+    static func secret<Sized>(_ sized: inout Sized) -> SecretBytes {
+        withUnsafeBytes(of: &sized) { SecretBytes(copying: $0.dropFirst(2).prefix(Int($0.load(as: UInt16.self)))) }
+    }
+
+    static func bytes<Sized>(_ sized: inout Sized) -> [UInt8] { secret(&sized).withBytes { Array($0) } }
+
+    static func encode<Structure>(
+        _ structure: inout Structure,
+        _ marshal: (UnsafePointer<Structure>?, UnsafeMutablePointer<UInt8>?, Int, UnsafeMutablePointer<Int>?) -> UInt32
+    ) throws(MalformedStructure) -> [UInt8] {
+        var (buffer, count): ([UInt8], Int) = (Array(repeating: 0, count: largest), 0)
+        guard marshal(&structure, &buffer, largest, &count) == 0 else { throw MalformedStructure() }
+        return Array(buffer[..<count])
+    }
+
+    static func decode<Structure>(
+        _ bytes: [UInt8], into structure: inout Structure,
+        _ unmarshal: (UnsafePointer<UInt8>?, Int, UnsafeMutablePointer<Int>?, UnsafeMutablePointer<Structure>?) ->
+            UInt32
+    ) throws(MalformedStructure) {
+        var count: Int = 0
+        guard unmarshal(bytes, bytes.count, &count, &structure) == 0, count == bytes.count else {
+            throw MalformedStructure()
+        }
+    }
+}

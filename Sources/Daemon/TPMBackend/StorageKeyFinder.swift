@@ -1,0 +1,115 @@
+import KeystoreCore
+import SecretMemory
+import TPMStructures
+
+/// Gets hold of a storage key on a TPM that other programs share. It never evicts, persists or clears anything.
+struct StorageKeyFinder {
+    static let ownerCredential: String = "keystored.tpm-owner-auth"
+    /// Where the TCG's provisioning guidance puts a storage key for all to use.
+    private static let sharedHandle: UInt32 = 0x8100_0001
+
+    struct Found {
+        let key: Resource
+        let area: PublicArea
+        /// It takes an object slot, and a reboot or a suspend drops it.
+        let isTransient: Bool
+    }
+
+    let context: Context
+    let credentials: any Credentials
+
+    /// For a new store. A primary of our own comes first, since nothing but a clear can take that away.
+    func choose() throws -> (Found, Anchor) {
+        let template: PublicArea = try context.curves().contains(PublicArea.curveP256) ? .eccStorageKey : .rsaStorageKey
+        let endorsementKey: PublicArea? = try endorsementKey(template)
+        if try hasOwnerPassword(), let shared = try sharedKey(where: \.isFitStorageKey) {
+            return (shared, Anchor(storageKey: shared.area, isForeign: true, endorsementKey: endorsementKey))
+        }
+        let own: Found = try createPrimary(template)
+        return (own, Anchor(storageKey: own.area, isForeign: false, endorsementKey: endorsementKey))
+    }
+
+    /// Finds a store's storage key again, the cheapest way first, or throws the `Fault` that explains its absence.
+    func find(_ anchor: Anchor, saved: [UInt8]?) throws -> Found {
+        if let saved, let key = try unlessRefused({ try context.restore(saved) }) {
+            return Found(key: key, area: anchor.storageKey, isTransient: true)
+        }
+        if let shared = try sharedKey(where: { $0 == anchor.storageKey }) { return shared }
+        let made: Found
+        do {
+            made = try createPrimary(anchor.storageKey.template)
+        } catch let fault as Fault {
+            throw try isSameChip(anchor) == false ? Fault.replaced : fault
+        }
+        if made.area == anchor.storageKey { return made }
+        try context.flush(made.key)
+        throw switch try isSameChip(anchor) {
+        case nil: Fault.clearedOrReplaced
+        case false?: Fault.replaced
+        case true?: anchor.isForeign ? Fault.storageKeyRemoved : Fault.cleared
+        }
+    }
+
+    /// The owner hierarchy's password. Nil if it has none.
+    func ownerPassword() throws -> SecretBytes? {
+        guard try hasOwnerPassword() else { return nil }
+        guard let password = try credentials.credential(Self.ownerCredential) else { throw Fault.ownerPasswordNeeded }
+        guard password.withoutTextFraming.count <= 64 else { throw Fault.ownerPasswordWrong }
+        return password.withoutTextFraming
+    }
+
+    private func hasOwnerPassword() throws -> Bool { try context.property(.permanent) & 1 != 0 }
+
+    private func sharedKey(where isWanted: (PublicArea) -> Bool) throws -> Found? {
+        guard let key = try context.resource(at: Self.sharedHandle) else { return nil }
+        do {
+            let area: PublicArea = try context.readPublic(key)
+            if isWanted(area) { return Found(key: key, area: area, isTransient: false) }
+        } catch is MalformedStructure {
+            // It is some kind of object that cannot be a parent.
+        }
+        context.forget(key)
+        return nil
+    }
+
+    private func createPrimary(_ template: PublicArea) throws -> Found {
+        var session: Resource = .password
+        if let password = try ownerPassword() {
+            // An HMAC keeps the password off the bus, and a salt keeps a probe from testing guesses against the HMAC.
+            let salt: Resource = try context.createPrimary(template, in: .null, session: .password).object
+            session = try context.startSession(.hmac, saltedTo: salt)
+            try context.flush(salt)
+            try context.setAuthorization(password, of: .owner)
+        }
+        defer { if session != .password { try? context.flush(session) } }
+        do {
+            let (key, area): (Resource, PublicArea) = try context.createPrimary(template, in: .owner, session: session)
+            return Found(key: key, area: area, isTransient: true)
+        } catch let error as TPMError where error.isWrongAuthorization {
+            throw Fault.ownerPasswordWrong
+        }
+    }
+
+    private func isSameChip(_ anchor: Anchor) throws -> Bool? {
+        try anchor.endorsementKey.flatMap { pinned in try endorsementKey(pinned.template).map { $0 == pinned } }
+    }
+
+    private func endorsementKey(_ template: PublicArea) throws -> PublicArea? {
+        guard
+            let (key, area) = try unlessRefused({
+                try context.createPrimary(template, in: .endorsement, session: .password)
+            })
+        else { return nil }
+        try context.flush(key)
+        return area
+    }
+
+    /// Nil if the TPM itself says no.
+    private func unlessRefused<Result>(_ body: () throws -> Result) throws -> Result? {
+        do {
+            return try body()
+        } catch let error as TPMError where error.code != nil && !error.isBusy {
+            return nil
+        }
+    }
+}

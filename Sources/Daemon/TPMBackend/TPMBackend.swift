@@ -1,0 +1,47 @@
+import Cryptography
+import JSON
+import KeystoreAPI
+import KeystoreCore
+import SecretMemory
+
+/// Has the TPM seal the device key, so that a copy of the store is useless anywhere else.
+package struct TPMBackend: Backend {
+    private let worker: Worker
+    private let awaitDevice: @Sendable () -> Void
+
+    /// Call this before any thread starts. Nothing touches the TPM until a store needs it, and then `awaitDevice` comes
+    /// first.
+    package init(tcti: String, credentials: any Credentials, awaitDevice: @escaping @Sendable () -> Void) {
+        Context.silenceLibrary()
+        self.worker = Worker(tcti: tcti, credentials: credentials)
+        self.awaitDevice = awaitDevice
+    }
+
+    package func bind(in _: String) throws -> Binding {
+        awaitDevice()
+        let deviceKey: SecretBytes = try Random.secret(32)
+        let record: BindingRecord = try worker.run(nil) { driver in
+            let anchor: Anchor = try driver.establish()
+            let sealed: Blob = try driver.withLink(to: anchor) { try $0.create(.sealedData, data: deviceKey) }
+            return BindingRecord(anchor: anchor, sealedDeviceKey: sealed)
+        }
+        // The store starts on the key that comes back out, which shows that it will open again.
+        return try open(record.stored, in: "")
+    }
+
+    package func open(_ stored: [UInt8], in _: String) throws -> Binding {
+        let record: BindingRecord = try BindingRecord(stored: stored)
+        awaitDevice()
+        return try worker.run(nil) { [worker] driver in
+            do {
+                return try driver.withLink(to: record.anchor) { link in
+                    let chip: TPMChip = TPMChip(
+                        worker: worker, anchor: record.anchor, profile: try TPMChip.Profile(of: link.context))
+                    return Binding(record: stored, deviceKey: try link.unseal(record.sealedDeviceKey), chip: chip)
+                }
+            } catch let error as TPMError where error.blamesParameter {
+                throw Problem.damaged("the TPM refuses its header: \(error)")
+            }
+        }
+    }
+}

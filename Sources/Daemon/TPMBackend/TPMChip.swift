@@ -1,0 +1,104 @@
+import Cryptography
+import KeystoreAPI
+import KeystoreCore
+import POSIX
+import SecretMemory
+import Synchronization
+import TPMStructures
+
+/// The engine of `tpm` keys: one store's view of its TPM.
+final class TPMChip: Chip {
+    /// What the chip is and has.
+    struct Profile: Sendable {
+        let identity: Status.TPM
+        let algorithms: [Algorithm]
+
+        init(of context: Context) throws {
+            let maker: [UInt8] = try context.property(.manufacturer).bigEndianBytes.filter {
+                (0x21...0x7E).contains($0)
+            }
+            let firmware: [UInt32] = try [.firmwareHigh, .firmwareLow].map(context.property).flatMap {
+                [$0 >> 16, $0 & 0xFFFF]
+            }
+            identity = Status.TPM(
+                manufacturer: String(decoding: maker, as: UTF8.self),
+                firmware: firmware.map(String.init).joined(separator: "."))
+            let present: [TPMAlgorithm] = try context.algorithms()
+            let hasP256: Bool = try present.contains(.ecdsa) && context.curves().contains(PublicArea.curveP256)
+            algorithms = (hasP256 ? [.p256] : []) + (present.contains(.hmac) ? [.aes256, .hmacSha256] : [])
+        }
+    }
+
+    private struct State {
+        var loss: String?
+        var isClosed: Bool = false
+    }
+
+    private static let briefly: Duration = .milliseconds(500)
+    /// A command that has run this long is reported as a problem.
+    private static let stall: Duration = .seconds(10)
+
+    let worker: Worker
+    private let anchor: Anchor
+    private let profile: Profile
+    private let state: Mutex<State> = Mutex(State())
+
+    init(worker: Worker, anchor: Anchor, profile: Profile) {
+        (self.worker, self.anchor, self.profile) = (worker, anchor, profile)
+    }
+
+    var identity: Status.TPM { profile.identity }
+
+    var algorithms: [Algorithm] { profile.algorithms }
+
+    var loss: String? { state.withLock { $0.loss } }
+
+    func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
+        let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
+        let blob: Blob = try run(turn) { try $0.create(.key(kind), authorization: authorization) }
+        let publicKey: PublicKey? =
+            try kind.isSymmetric ? nil : PublicKey(curve: .p256, point: blob.area.p256Point ?? [])
+        return KeyMaterial(secret: SecretBytes(joining: authorization, blob.encoded), publicKey: publicKey?.der)
+    }
+
+    func open(_ material: KeyMaterial, as _: KeyKind) throws -> any OpenKey { try TPMKey(material.secret, on: self) }
+
+    func probe() -> String? {
+        // A busy worker is already finding out, and callers of GetStatus must not get ahead of those who wait.
+        if let time = worker.busyFor { return time > Self.stall ? Worker.stalled(for: time) : loss }
+        do {
+            _ = try worker.attempt(nil, within: Self.briefly) { driver in
+                try self.withLink(driver) { link in
+                    guard try link.context.readPublic(link.storageKey.key) == self.anchor.storageKey else {
+                        throw TPMError.staleHandle
+                    }
+                }
+            }
+            return nil
+        } catch {
+            return error.problem
+        }
+    }
+
+    func close() {
+        state.withLock { $0.isClosed = true }
+        _ = try? worker.attempt(nil, within: Self.briefly * 4) { $0.close() }
+    }
+
+    /// Runs `body`, perhaps twice, on the worker's thread.
+    func run<Value: Sendable>(_ turn: Turn?, _ body: @escaping @Sendable (Link) throws -> Value) throws -> Value {
+        try worker.run(turn) { try self.withLink($0, body) }
+    }
+
+    private func withLink<Value>(_ driver: Driver, _ body: (Link) throws -> Value) throws -> Value {
+        if let problem = state.withLock({ $0.loss ?? ($0.isClosed ? "The store was closed. Try again." : nil) }) {
+            throw KeystoreError.backendUnavailable(reason: problem)
+        }
+        do {
+            return try driver.withLink(to: anchor, body)
+        } catch let fault as Fault where fault.isLoss {
+            state.withLock { $0.loss = fault.problem }
+            throw fault
+        }
+    }
+}

@@ -1,0 +1,80 @@
+import Cryptography
+import KeystoreCore
+import POSIX
+import SecretMemory
+import Synchronization
+
+/// A key that works only inside the TPM. Its secret is a random authValue and then its blob.
+///
+/// It is loaded when it is first used, and leaves the TPM when it is released.
+final class TPMKey: OpenKey {
+    static let authorizationSize: Int = 32
+    /// How much of a long HMAC is done in one turn, so that others are served in between.
+    private static let bytesPerTurn: Int = 8 * Context.bufferSize
+    private static let lastID: Atomic<UInt64> = Atomic(0)
+
+    private let id: UInt64 = lastID.add(1, ordering: .relaxed).newValue
+    private let chip: TPMChip
+    private let authorization: SecretBytes
+    private let blob: Blob
+
+    init(_ secret: SecretBytes, on chip: TPMChip) throws {
+        self.chip = chip
+        self.authorization = secret.slice(0..<Self.authorizationSize)
+        self.blob = try Blob(decoding: secret.withBytes { Array($0.dropFirst(Self.authorizationSize)) })
+    }
+
+    deinit { chip.worker.unload(id) }
+
+    func sign(digest: [UInt8], _ turn: Turn) throws -> [UInt8] {
+        try use(turn) { link, key, session in try link.context.sign(digest: digest, with: key, session: session) }
+    }
+
+    func agree(with peer: PublicKey, _ turn: Turn) throws -> SecretBytes {
+        try use(turn) { link, key, session in try link.context.agree(with: peer, key: key, session: session) }
+    }
+
+    func authenticate(_ message: SecretBytes, _ turn: Turn) throws -> SecretBytes {
+        guard message.count > Context.bufferSize else {
+            return try use(turn) { link, key, session in try link.context.hmac(message, key: key, session: session) }
+        }
+        // Between turns the sequence is outside the TPM, so an abandoned one holds no slot.
+        let secret: SecretBytes = try Random.secret(Self.authorizationSize)
+        var saved: [UInt8] = try use(turn) { link, key, session in
+            try link.withTemporary(
+                { try link.context.startHMAC(key: key, sequenceAuthorization: secret, session: session) },
+                link.context.save)
+        }
+        for start in stride(from: 0, to: message.count, by: Self.bytesPerTurn) {
+            let part: SecretBytes = message.slice(start..<start + Self.bytesPerTurn)
+            saved = try chip.run(turn) { [saved] link in
+                try link.withTemporary({ try Self.resume(saved, secret, link) }) { sequence in
+                    for offset in stride(from: 0, to: part.count, by: Context.bufferSize) {
+                        try link.context.update(
+                            sequence, with: part.slice(offset..<offset + Context.bufferSize), session: link.session)
+                    }
+                    return try link.context.save(sequence)
+                }
+            }
+        }
+        return try chip.run(turn) { [saved] link in
+            try link.freeOneSlot()
+            return try link.context.complete(Self.resume(saved, secret, link), session: link.session)
+        }
+    }
+
+    private static func resume(_ saved: [UInt8], _ secret: SecretBytes, _ link: Link) throws -> Resource {
+        let sequence: Resource = try link.context.restore(saved)
+        try link.context.setAuthorization(secret, of: sequence)
+        return sequence
+    }
+
+    /// Gives `body` the loaded key and a session that authorises one command with it.
+    private func use<Value: Sendable>(
+        _ turn: Turn, _ body: @escaping @Sendable (Link, _ key: Resource, _ session: Resource) throws -> Value
+    ) throws -> Value {
+        try chip.run(turn) { link in
+            try body(link, link.object(self.id, self.blob, authorization: self.authorization), link.session)
+        }
+    }
+}

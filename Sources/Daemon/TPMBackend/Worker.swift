@@ -1,0 +1,99 @@
+import KeystoreAPI
+import KeystoreCore
+import POSIX
+
+/// The one thread that talks to the TPM. It serves the daemon's own chores first, and then owners in turn.
+final class Worker: Sendable {
+    /// How long a caller waits for its turn and its commands together. Some chips take half a minute over one command.
+    static let patience: Duration = .seconds(90)
+
+    private typealias Job = @Sendable (Driver) -> Void
+
+    private struct State {
+        var chores: [Job] = []
+        var requests: FairQueue<Job> = FairQueue()
+        /// When the job that is running began.
+        var busySince: Duration?
+        var hasThread: Bool = false
+    }
+
+    private struct Ticket<Value: Sendable> {
+        /// Dropped as soon as it has run or its caller has gone, since it holds keys and secrets.
+        var body: (@Sendable (Driver) throws -> Value)?
+        var outcome: Result<Value, KeystoreError>?
+    }
+
+    private let tcti: String
+    private let credentials: any Credentials
+    private let state: Monitor<State> = Monitor(State())
+
+    init(tcti: String, credentials: any Credentials) {
+        self.tcti = tcti
+        self.credentials = credentials
+    }
+
+    /// How long the running job has taken so far. Nil if there is none.
+    var busyFor: Duration? { state.read { $0.busySince.map { Clocks.monotonic - $0 } } }
+
+    /// Runs `body` when its turn comes, or as a chore if `turn` is nil. Returns nil if that takes more than `limit`.
+    func attempt<Value: Sendable>(
+        _ turn: Turn?, within limit: Duration, _ body: @escaping @Sendable (Driver) throws -> Value
+    ) throws(KeystoreError) -> Value? {
+        let ticket: Monitor<Ticket<Value>> = Monitor(Ticket(body: body))
+        try submit(for: turn?.owner) { [tcti] driver in
+            let outcome: Result<Value, any Error> = Result {
+                guard let body = ticket.change({ $0.body.take() }), turn?.isWanted() != false else {
+                    throw KeystoreError.cancelled
+                }
+                return try body(driver)
+            }
+            Threads.wipeStack()
+            ticket.change { $0.outcome = outcome.mapError { KeystoreError($0, at: tcti) } }
+        }
+        defer { _ = ticket.change { $0.body.take() } }
+        return try ticket.wait(until: Clocks.monotonic + limit) { $0.outcome.take() }?.get()
+    }
+
+    func run<Value: Sendable>(_ turn: Turn?, _ body: @escaping @Sendable (Driver) throws -> Value) throws(KeystoreError)
+        -> Value
+    {
+        guard let value = try attempt(turn, within: Self.patience, body) else {
+            throw .backendUnavailable(reason: Self.stalled(for: Self.patience))
+        }
+        return value
+    }
+
+    /// Has a key leave the TPM before any request is served, without waiting for that.
+    func unload(_ id: UInt64) {
+        // Without a thread, nothing was ever loaded.
+        try? submit(for: nil) { $0.unload(id) }
+    }
+
+    static func stalled(for time: Duration) -> String {
+        "The TPM has not answered for \(time.wholeSeconds) s. Try again, and restart the machine if this goes on."
+    }
+
+    private func submit(for owner: Owner?, _ job: @escaping Job) throws(KeystoreError) {
+        do {
+            try state.change { state throws(SystemError) in
+                if !state.hasThread { try Threads.spawn { self.work() } }
+                state.hasThread = true
+                if let owner { state.requests.append(job, for: owner) } else { state.chores.append(job) }
+            }
+        } catch {
+            throw KeystoreError(error)
+        }
+    }
+
+    private func work() {
+        let driver: Driver = Driver(tcti: tcti, credentials: credentials)
+        while true {
+            let job: Job = state.wait { state in
+                let job: Job? = state.chores.isEmpty ? state.requests.next() : state.chores.removeFirst()
+                state.busySince = job == nil ? nil : Clocks.monotonic
+                return job
+            }
+            job(driver)
+        }
+    }
+}
