@@ -1,0 +1,122 @@
+import JSON
+import KeystoreAPI
+import KeystoreCore
+import SecretMemory
+
+extension Interface {
+    static func keys(_ keeper: StoreKeeper) -> Interface {
+        let methods: KeysMethods = KeysMethods(keeper: keeper)
+        return Interface(
+            name: "io.keystored.Keys", description: keysDescription,
+            methods: [
+                "GetStatus": methods.getStatus, "CreateKey": methods.createKey, "GetKey": methods.getKey,
+                "ListKeys": methods.listKeys, "DeleteKey": methods.deleteKey, "Sign": methods.sign,
+                "Seal": methods.seal,
+                "Unseal": methods.unseal, "Agree": methods.agree, "Purge": methods.purge, "Reset": methods.reset,
+            ])
+    }
+}
+
+/// Turns each method of io.keystored.Keys into a call of the core.
+private struct KeysMethods: Sendable {
+    let keeper: StoreKeeper
+
+    func getStatus(_ parameters: inout Parameters) -> () throws -> JSON {
+        { [caller = parameters.plain.caller] in keeper.status(for: caller).json }
+    }
+
+    func createKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let alias: Alias = try parameters.alias()
+        let algorithm: Algorithm = try parameters.fields.required("algorithm")
+        let purpose: Purpose? = try parameters.fields.optional("purpose")
+        let level: SecurityLevel? = try parameters.fields.optional("securityLevel")
+        let policy: Policy = try parameters.fields.optional("policy") ?? Policy()
+        let requireTPMGuard: Bool = try parameters.fields.optional("requireTPMGuard") ?? false
+        let request: Request = try parameters.request(with: .owner, .pin)
+        return {
+            let order: KeyOrder = try KeyOrder(
+                alias, algorithm, purpose: purpose, securityLevel: level, policy: policy,
+                requireTPMGuard: requireTPMGuard)
+            return JSON(["key": try keeper.custodian().create(order, for: request)])
+        }
+    }
+
+    func getKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (alias, request): (Alias, Request) = try (parameters.alias(), parameters.request(with: .owner))
+        return { JSON(["key": try keeper.custodian().key(alias, for: request)]) }
+    }
+
+    func listKeys(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let after: String = try parameters.fields.optional("after") ?? ""
+        let limit: Int = try parameters.limit(atMost: Limits.keysInPage)
+        let request: Request = try parameters.request(with: .owner)
+        return { try keeper.custodian().list(after: after, limit: limit, for: request).json }
+    }
+
+    func deleteKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (alias, request): (Alias, Request) = try (parameters.alias(), parameters.request(with: .owner))
+        return {
+            try keeper.custodian().delete(alias, for: request)
+            return JSON([:])
+        }
+    }
+
+    func sign(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let alias: Alias = try parameters.alias()
+        let content: SigningInput.Content =
+            switch try (
+                parameters.optionalBytes("message", limit: Limits.data),
+                parameters.fields.optional("digest", as: Bytes.self)
+            ) {
+            case (let message?, nil): .message(message)
+            case (nil, let digest?): .digest(digest.array)
+            default: throw JSONError.field(path: "message", problem: "or digest must be given, and not both")
+            }
+        let input: SigningInput = SigningInput(content, hash: try parameters.fields.optional("hash"))
+        guard try parameters.fields.optional("padding", as: JSON.self) == nil else {
+            throw JSONError.field(path: "padding", problem: "is for RSA keys only")
+        }
+        let request: Request = try parameters.request(with: .owner, .pin, .reason)
+        return { JSON(["signature": Bytes(try keeper.custodian().sign(input, with: alias, for: request))]) }
+    }
+
+    func seal(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (alias, context): (Alias, [UInt8]) = try (parameters.alias(), parameters.context())
+        let plaintext: SecretBytes = try parameters.bytes("plaintext", limit: Limits.data)
+        let request: Request = try parameters.request(with: .pin, .reason)
+        return {
+            JSON(["sealed": Bytes(try keeper.custodian().seal(plaintext, context: context, with: alias, for: request))])
+        }
+    }
+
+    func unseal(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (alias, context): (Alias, [UInt8]) = try (parameters.alias(), parameters.context())
+        let sealed: SecretBytes = try parameters.bytes("sealed", limit: Limits.data + Sealing.maxOverhead)
+        let request: Request = try parameters.request(with: .pin, .reason)
+        return {
+            JSON(["plaintext": try keeper.custodian().unseal(sealed, context: context, with: alias, for: request)])
+        }
+    }
+
+    func agree(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let alias: Alias = try parameters.alias()
+        let peer: Bytes = try parameters.fields.required("peerPublicKey")
+        let request: Request = try parameters.request(with: .pin, .reason)
+        return { JSON(["secret": try keeper.custodian().agree(peer.array, with: alias, for: request)]) }
+    }
+
+    func purge(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (owner, request): (Owner, Request) = (try parameters.fields.required("owner"), parameters.plain)
+        return {
+            try keeper.custodian().purge(owner, for: request)
+            return JSON([:])
+        }
+    }
+
+    func reset(_ parameters: inout Parameters) -> () throws -> JSON {
+        { [caller = parameters.plain.caller] in
+            try keeper.reset(for: caller)
+            return JSON([:])
+        }
+    }
+}

@@ -1,0 +1,55 @@
+import JSON
+import KeystoreAPI
+import KeystoreCore
+import Varlink
+
+/// A Varlink interface: its description, and the methods that this daemon offers.
+struct Interface: Sendable {
+    /// Reads a call's parameters and returns the work to do. The work runs only if no parameter was left unread.
+    typealias Method = @Sendable (inout Parameters) throws -> () throws -> JSON
+
+    let name: String
+    let description: String
+    let methods: [String: Method]
+
+    func declares(_ method: String) -> Bool {
+        description.split(separator: "\n").contains { $0.after("method \(method)(") != nil }
+    }
+}
+
+/// Finds the method that a call names.
+package struct Router: Sendable {
+    private let interfaces: [Interface]
+    private let methods: [String: Interface.Method]
+
+    package init(keeper: StoreKeeper) {
+        let offered: [Interface] = [.keys(keeper)]
+        interfaces = [.introspection(of: offered)] + offered
+        methods = interfaces.reduce(into: [:]) { all, interface in
+            for (name, method) in interface.methods { all["\(interface.name).\(name)"] = method }
+        }
+    }
+
+    func perform(_ call: VarlinkCall, _ request: Request) throws -> JSON {
+        // Swift would take some other letters for ASCII ones, such as the kelvin sign for K.
+        guard call.method.utf8.allSatisfy({ $0 < 0x80 }), let method = methods[call.method] else {
+            throw missing(call.method)
+        }
+        var parameters: Parameters = try Parameters(call.parameters, request)
+        let work: () throws -> JSON = try method(&parameters)
+        try parameters.fields.finish()
+        return try work()
+    }
+
+    private func missing(_ qualified: String) -> KeystoreError {
+        guard qualified.utf8.count <= 255, let dot = qualified.lastIndex(of: ".") else {
+            return .invalidParameter(parameter: "method", reason: "must be an interface's name, a dot and a method's")
+        }
+        let name: String = String(qualified[..<dot])
+        guard let interface = interfaces.first(where: { $0.name.isIdentical(to: name) }) else {
+            return .interfaceNotFound(interface: name)
+        }
+        return interface.declares(String(qualified[dot...].dropFirst()))
+            ? .methodNotImplemented(method: qualified) : .methodNotFound(method: qualified)
+    }
+}

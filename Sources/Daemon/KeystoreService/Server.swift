@@ -1,0 +1,82 @@
+import Glibc
+import KeystoreAPI
+import KeystoreCore
+import POSIX
+import Varlink
+
+/// Accepts connections, and gives each one that is admitted a thread.
+package final class Server: Sendable {
+    /// Says who is at the other end of a socket, or refuses them.
+    package typealias Identify = @Sendable (Descriptor) throws -> Caller
+
+    /// A refused connection stays open for a moment. Closing it at once would fail the client's first write, and most
+    /// clients would then never read why.
+    private static let linger: Duration = .seconds(2)
+    private static let maxLingering: Int = 64
+
+    private let listener: Descriptor
+    private let router: Router
+    private let identify: Identify
+    private let admission: Admission = Admission()
+    private let open: Monitor<[Int32: Descriptor]> = Monitor([:])
+    private let refused: Monitor<[(socket: Descriptor, until: Duration)]> = Monitor([])
+
+    package init(listener: Descriptor, router: Router, identify: @escaping Identify) {
+        (self.listener, self.router, self.identify) = (listener, router, identify)
+    }
+
+    /// Serves until `interruption` can be read.
+    package func serve(until interruption: Descriptor) throws(SystemError) {
+        while true {
+            let deadline: Duration? = refused.change { refused in
+                refused.removeAll { $0.until <= Clocks.monotonic }
+                return refused.first?.until
+            }
+            let ready: [Bool] = try Poll.wait(for: [(interruption, .input), (listener, .input)], until: deadline)
+            if ready[0] { return }
+            if ready[1] { accept() }
+        }
+    }
+
+    /// Takes no further calls, and waits up to `limit` for those under way to be answered.
+    package func drain(within limit: Duration) {
+        open.read { for socket in $0.values { shutdown(socket.number, Int32(SHUT_RD)) } }
+        _ = open.wait(until: Clocks.monotonic + limit) { $0.isEmpty ? true : nil }
+    }
+
+    private func accept() {
+        let socket: Descriptor
+        do {
+            socket = try UnixSocket.accept(on: listener)
+        } catch {
+            // Out of descriptors or memory, the listener stays readable; without a pause this loop would spin.
+            if error.code != EAGAIN && error.code != ECONNABORTED { Clocks.sleep(for: .milliseconds(50)) }
+            return
+        }
+        do {
+            try converse(on: socket, with: identify(socket))
+        } catch {
+            try? UnixSocket.send(MessageStream.frame(VarlinkReply(error)), on: socket, by: Clocks.monotonic)
+            shutdown(socket.number, Int32(SHUT_WR))
+            refused.change { $0 = $0.suffix(Self.maxLingering - 1) + [(socket, Clocks.monotonic + Self.linger)] }
+        }
+    }
+
+    private func converse(on socket: Descriptor, with caller: Caller) throws {
+        try admission.admit(caller, maxConnections: Limits.defaultConnections)
+        open.change { $0[socket.number] = socket }
+        let end: @Sendable () -> Void = {
+            self.admission.dismiss(caller)
+            self.open.change { $0[socket.number] = nil }
+        }
+        do {
+            try Threads.spawn {
+                Conversation(socket, with: caller, router: self.router, admission: self.admission).run()
+                end()
+            }
+        } catch {
+            end()
+            throw error
+        }
+    }
+}
