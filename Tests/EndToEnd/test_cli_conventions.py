@@ -232,7 +232,7 @@ def test_doctor_names_a_damaged_key(file_daemon):
     file_daemon.client.create("intact")
     file_daemon.client.create("before")
     file_daemon.stop()
-    file_daemon.sql("UPDATE keys SET alias = CAST('edited' AS BLOB) WHERE CAST(alias AS TEXT) = 'before'")
+    file_daemon.sql("UPDATE keys SET alias = 'edited' WHERE alias = 'before'")
     detail = faults(file_daemon.start().ctl("doctor", "--json", check=False))["keys"]
     assert "edited" in detail
     assert "intact" not in detail

@@ -40,8 +40,8 @@ struct StatusCommand: Subcommand {
         switch backend {
         case .file:
             [
-                "Key material is kept from other users and processes.",
-                "It is not protected from root, a stolen disk or a backup.",
+                "Keys are kept from other users and their processes.",
+                "They are not protected from root, the daemon's own user,", "or anyone with a stolen disk or a backup.",
             ]
         case .tpm:
             [
