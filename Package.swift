@@ -66,7 +66,7 @@ let package: Package = Package(
             "KeystoreCore", in: "Daemon", ["KeystoreAPI", "Cryptography", "JSON", "Database", "SecretMemory", "POSIX"]),
 
         module(
-            "SealedStream", in: "Client", ["KeystoreClient", "KeystoreAPI", "Cryptography", "SecretMemory", "POSIX"]),
+            "SealedStream", in: "Client", ["Cryptography", "SecretMemory", "POSIX"]),
         module("KeystoreClient", in: "Client", ["KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
         module("KeystoreAPI", in: "Client", ["JSON", "SecretMemory", "POSIX"]),
 

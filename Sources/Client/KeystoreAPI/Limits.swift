@@ -19,6 +19,7 @@ package enum Limits {
     package static let connectionsKeptForRoot: Int = 64
     /// The memory for all messages that are being read or answered.
     package static let messageMemory: Int = 256 << 20
+    package static let messageMemoryKeptForRoot: Int = 8 << 20
     /// A uid gets one part in this many of `messageMemory`, and an app one in this many of whatever its user gets.
     package static let shareDivisor: Int = 4
     /// How long a half-sent message or an unread reply may hold a connection.

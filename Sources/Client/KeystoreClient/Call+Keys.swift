@@ -5,7 +5,11 @@ import SecretMemory
 // The calls of io.keystored.Keys, by what they return.
 
 extension Call<Status> {
-    static var status: Call { Call("Keys.GetStatus", [:], isRepeatable: true) { try $0.decoded() } }
+    static var status: Call {
+        var call: Call = Call("Keys.GetStatus", [:], isRepeatable: true) { try $0.decoded() }
+        call.patience = .seconds(30)
+        return call
+    }
 }
 
 extension Call<Key> {

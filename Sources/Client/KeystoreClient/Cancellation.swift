@@ -15,9 +15,11 @@ final class Cancellation: @unchecked Sendable {
         }
     }
 
-    func receive(on connection: Connection) throws(KeystoreError) -> VarlinkReply {
+    func receive(on connection: Connection, within patience: Duration?) throws(KeystoreError) -> VarlinkReply {
         guard watch(connection.stream.socket) else { throw .cancelled }
-        let outcome: Result<VarlinkReply, KeystoreError> = Result(catching: connection.receive)
+        let outcome: Result<VarlinkReply, KeystoreError> = Result { () throws(KeystoreError) in
+            try connection.receive(within: patience)
+        }
         guard watch(nil) else { throw .cancelled }
         return try outcome.get()
     }

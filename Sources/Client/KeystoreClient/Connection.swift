@@ -43,7 +43,11 @@ final class Connection: @unchecked Sendable {
         }
     }
 
-    func receive() throws(KeystoreError) -> VarlinkReply {
+    func receive(within patience: Duration?) throws(KeystoreError) -> VarlinkReply {
+        if let patience, (try? Poll.wait(for: [(stream.socket, .input)], until: Clocks.monotonic + patience)) == [false]
+        {
+            throw .connectionLost(reason: "nothing came in \(patience.wholeSeconds) s")
+        }
         let message: SecretBytes?
         do {
             message = try stream.receive()

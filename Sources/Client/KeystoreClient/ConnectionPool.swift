@@ -35,9 +35,10 @@ final class ConnectionPool: @unchecked Sendable {
     private func finish<Value>(
         _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Value {
-        let reply: VarlinkReply = try cancellation.receive(on: connection)
+        let reply: VarlinkReply = try cancellation.receive(on: connection, within: call.patience)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
-        if !connection.stream.hasUnreadInput { keep(connection) }
+        // An error may be the daemon's refusal of the connection itself.
+        if reply.error == nil, !connection.stream.hasUnreadInput { keep(connection) }
         return try call.value(of: reply)
     }
 

@@ -27,14 +27,14 @@ package final class StoreKeeper: Sendable {
     private struct State {
         var custodian: Custodian?
         /// Why there is no custodian.
-        var problem: String = "The store is being opened. Try again."
+        var problem: String = "The store is still being opened. If this goes on, the TPM or the disk hangs."
         var backend: BackendKind
         var isChanging: Bool = false
         var nextAttempt: Duration = .zero
     }
 
-    /// How long a call waits for an attempt to open the store that another call is making.
-    private static let patience: Duration = .seconds(1)
+    /// How long a call waits for an attempt to open the store.
+    private static let patience: Duration = .seconds(3)
 
     private let folder: StateFolder
     private let backends: Backends
@@ -42,21 +42,25 @@ package final class StoreKeeper: Sendable {
     private let log: @Sendable (String) -> Void
     private let state: Monitor<State>
 
-    /// Opens the store, or makes it.
+    /// Starts to open the store, or to make it.
     package init(folder: StateFolder, backends: Backends, maxKeys: Int, log: @escaping @Sendable (String) -> Void) {
         (self.folder, self.backends, self.maxKeys, self.log) = (folder, backends, maxKeys, log)
         state = Monitor(State(backend: backends.required ?? backends.automatic()))
-        _ = try? custodian()
+        startReviving()
+    }
+
+    /// Waits until no attempt to open the store is under way. False if `limit` passes first.
+    package func settle(within limit: Duration) -> Bool {
+        state.wait(until: Clocks.monotonic + limit) { $0.isChanging ? nil : true } ?? false
     }
 
     package func custodian() throws(KeystoreError) -> Custodian {
         if let custodian = state.read({ $0.custodian }), custodian.chip?.loss == nil { return custodian }
-        if beginChange(until: Clocks.monotonic + Self.patience) {
-            defer { endChange() }
-            revive()
-        }
+        startReviving()
+        _ = settle(within: Self.patience)
         return try state.read { state throws(KeystoreError) in
             guard let custodian = state.custodian else { throw .backendUnavailable(reason: state.problem) }
+            if let loss = custodian.chip?.loss { throw .backendUnavailable(reason: loss) }
             return custodian
         }
     }
@@ -80,18 +84,37 @@ package final class StoreKeeper: Sendable {
         while !beginChange(until: Clocks.monotonic + Self.patience) {}
         defer { endChange() }
         retire(because: "The store is being reset. Try again.")
+        // A TPM that is only switched off must not turn the next store into a weaker one.
+        let kind: BackendKind = backends.required ?? (state.read { $0.backend } == .tpm ? .tpm : backends.automatic())
         do {
-            publish(try open(bound: create()))
+            publish(try open(bound: create(on: kind)))
         } catch {
             attempt()
-            throw error
+            guard kind == .tpm else { throw error }
+            throw KeystoreError.backendUnavailable(
+                reason: KeystoreError(error).problem
+                    + " To do without the TPM, set the backend to file and reset again.")
         }
     }
 
     /// Closes the store for good.
     package func close() {
-        _ = beginChange(until: Clocks.monotonic + Self.patience)
+        _ = beginChange(until: Clocks.monotonic + .seconds(1))
         retire(because: "The daemon is stopping. Try again.")
+    }
+
+    /// On a thread of its own, since a TPM that hangs must not take a caller with it.
+    private func startReviving() {
+        guard beginChange(until: .zero) else { return }
+        do {
+            try Threads.spawn {
+                self.revive()
+                Threads.wipeStack()
+                self.endChange()
+            }
+        } catch {
+            endChange()
+        }
     }
 
     private func revive() {
@@ -107,7 +130,7 @@ package final class StoreKeeper: Sendable {
     private func attempt() {
         let start: Duration = Clocks.monotonic
         do {
-            publish(try open(bound: Files.status(of: folder.store) == nil ? create() : nil))
+            publish(try open(bound: folder.hasStore() ? nil : create(on: backends.required ?? backends.automatic())))
         } catch {
             let problem: String = KeystoreError(error).problem
             let end: Duration = Clocks.monotonic
@@ -121,8 +144,7 @@ package final class StoreKeeper: Sendable {
         }
     }
 
-    private func create() throws -> Binding? {
-        let kind: BackendKind = backends.required ?? backends.automatic()
+    private func create(on kind: BackendKind) throws -> Binding? {
         var made: Binding?
         let aside: String? = try folder.install { staging, store in
             let binding: Binding = try backends[kind].bind(in: staging)

@@ -44,8 +44,9 @@ final class Admission: Sendable {
 
     func reserve(_ bytes: Int, for owner: Owner) throws(KeystoreError) {
         let perAccount: Int = Limits.messageMemory / Limits.shareDivisor
+        let inAll: Int = Limits.messageMemory - (owner == .user(0) ? 0 : Limits.messageMemoryKeptForRoot)
         if let limit = memory.withLock({
-            $0.take(bytes, for: owner, perAccount: perAccount, inAll: Limits.messageMemory)
+            $0.take(bytes, for: owner, perAccount: perAccount, inAll: inAll)
         }) {
             throw .limitExceeded(what: "bytes of messages in flight", limit: limit)
         }

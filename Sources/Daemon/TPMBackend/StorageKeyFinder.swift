@@ -108,7 +108,7 @@ struct StorageKeyFinder {
     private func unlessRefused<Result>(_ body: () throws -> Result) throws -> Result? {
         do {
             return try body()
-        } catch let error as TPMError where error.code != nil && !error.isBusy {
+        } catch let error as TPMError where error.isRefusal {
             return nil
         }
     }

@@ -34,7 +34,7 @@ final class TPMChip: Chip {
         var isClosed: Bool = false
     }
 
-    private static let briefly: Duration = .milliseconds(500)
+    private static let briefly: Duration = .seconds(2)
     /// A command that has run this long is reported as a problem.
     private static let stall: Duration = .seconds(10)
 
@@ -67,14 +67,14 @@ final class TPMChip: Chip {
         // A busy worker is already finding out, and callers of GetStatus must not get ahead of those who wait.
         if let time = worker.busyFor { return time > Self.stall ? Worker.stalled(for: time) : loss }
         do {
-            _ = try worker.attempt(nil, within: Self.briefly) { driver in
+            let answer: Void? = try worker.attempt(nil, within: Self.briefly) { driver in
                 try self.withLink(driver) { link in
                     guard try link.context.readPublic(link.storageKey.key) == self.anchor.storageKey else {
                         throw TPMError.staleHandle
                     }
                 }
             }
-            return nil
+            return answer == nil ? Worker.stalled(for: Self.briefly) : nil
         } catch {
             return error.problem
         }
@@ -82,7 +82,7 @@ final class TPMChip: Chip {
 
     func close() {
         state.withLock { $0.isClosed = true }
-        _ = try? worker.attempt(nil, within: Self.briefly * 4) { $0.close() }
+        _ = try? worker.attempt(nil, within: Self.briefly) { $0.close() }
     }
 
     /// Runs `body`, perhaps twice, on the worker's thread.

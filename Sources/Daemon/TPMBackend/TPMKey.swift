@@ -1,4 +1,5 @@
 import Cryptography
+import KeystoreAPI
 import KeystoreCore
 import POSIX
 import SecretMemory
@@ -11,6 +12,8 @@ final class TPMKey: OpenKey {
     static let authorizationSize: Int = 32
     /// How much of a long HMAC is done in one turn, so that others are served in between.
     private static let bytesPerTurn: Int = 8 * Context.bufferSize
+    /// A reboot of the TPM voids what it saved.
+    private static let sequenceLost: KeystoreError = .backendUnavailable(reason: "The TPM restarted. Try again.")
     private static let lastID: Atomic<UInt64> = Atomic(0)
 
     private let id: UInt64 = lastID.add(1, ordering: .relaxed).newValue
@@ -38,7 +41,15 @@ final class TPMKey: OpenKey {
         guard message.count > Context.bufferSize else {
             return try use(turn) { link, key, session in try link.context.hmac(message, key: key, session: session) }
         }
-        // Between turns the sequence is outside the TPM, so an abandoned one holds no slot.
+        do {
+            return try authenticateInSteps(message, turn)
+        } catch let error as KeystoreError where error == Self.sequenceLost {
+            return try authenticateInSteps(message, turn)
+        }
+    }
+
+    /// Between turns the sequence is outside the TPM, so an abandoned one holds no slot.
+    private func authenticateInSteps(_ message: SecretBytes, _ turn: Turn) throws -> SecretBytes {
         let secret: SecretBytes = try Random.secret(Self.authorizationSize)
         var saved: [UInt8] = try use(turn) { link, key, session in
             try link.withTemporary(
@@ -64,7 +75,12 @@ final class TPMKey: OpenKey {
     }
 
     private static func resume(_ saved: [UInt8], _ secret: SecretBytes, _ link: Link) throws -> Resource {
-        let sequence: Resource = try link.context.restore(saved)
+        let sequence: Resource
+        do {
+            sequence = try link.context.restore(saved)
+        } catch let error as TPMError where error.blamesParameter {
+            throw sequenceLost
+        }
         try link.context.setAuthorization(secret, of: sequence)
         return sequence
     }

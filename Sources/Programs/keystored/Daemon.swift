@@ -43,6 +43,13 @@ enum Daemon {
             folder: folder, backends: backends(invocation), maxKeys: Limits.defaultKeys, log: program.tell)
         defer { keeper.close() }
         warnOfWeakMemory()
+        // Past this, the daemon listens anyway, so that `keystorectl status` can say what hangs.
+        let deadline: Duration = Clocks.monotonic + .seconds(45)
+        while !keeper.settle(within: .milliseconds(100)), Clocks.monotonic < deadline {
+            if try Poll.wait(for: [(signals.descriptor, .input)], until: .zero)[0], try signals.next() == .stop {
+                return
+            }
+        }
 
         let server: Server = Server(
             listener: try UnixSocket.listen(at: path, mode: 0o666), router: Router(keeper: keeper),

@@ -21,6 +21,8 @@ private struct JSONParser {
     let maxValues: Int
     var offset: Int = 0
     var values: Int = 0
+    /// Holds each unescaped string at its own offset, so that a document takes one block however many it has.
+    var unescaped: LockedBlock?
 
     private var next: UInt8? { offset < bytes.count ? bytes[offset] : nil }
 
@@ -125,27 +127,34 @@ private struct JSONParser {
     }
 
     private mutating func unescape(until end: Int) throws(JSONError) -> SecretBytes {
-        var text: SecretBuffer = SecretBuffer(capacity: end - offset)
+        let block: LockedBlock = unescaped ?? LockedBlock(count: bytes.count)
+        unescaped = block
+        var range: Range<Int> = offset..<offset
+        // No escape is shorter than what it stands for.
+        func append(_ byte: UInt8) {
+            block.bytes[range.upperBound] = byte
+            range = range.lowerBound..<range.upperBound + 1
+        }
         while offset < end {
             guard take("\\") else {
-                text.append(bytes[offset])
+                append(bytes[offset])
                 offset += 1
                 continue
             }
             let escape: Unicode.Scalar = Unicode.Scalar(bytes[offset])
             offset += 1
             switch escape {
-            case "\"", "\\", "/": text.append(UInt8(ascii: escape))
-            case "b": text.append(0x08)
-            case "f": text.append(0x0C)
-            case "n": text.append(0x0A)
-            case "r": text.append(0x0D)
-            case "t": text.append(0x09)
-            case "u": for byte in try parseEscapedScalar().utf8 { text.append(byte) }
+            case "\"", "\\", "/": append(UInt8(ascii: escape))
+            case "b": append(0x08)
+            case "f": append(0x0C)
+            case "n": append(0x0A)
+            case "r": append(0x0D)
+            case "t": append(0x09)
+            case "u": for byte in try parseEscapedScalar().utf8 { append(byte) }
             default: throw fault("an unknown escape")
             }
         }
-        return text.finish()
+        return SecretBytes(block, range: range)
     }
 
     private mutating func parseEscapedScalar() throws(JSONError) -> Unicode.Scalar {

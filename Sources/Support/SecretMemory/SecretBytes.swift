@@ -8,7 +8,8 @@ public struct SecretBytes: Sendable {
     private let block: LockedBlock
     private let range: Range<Int>
 
-    init(_ block: LockedBlock, range: Range<Int>) {
+    /// That part of the block must not be written again.
+    package init(_ block: LockedBlock, range: Range<Int>) {
         self.block = block
         self.range = range
     }

@@ -12,19 +12,11 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
 int shim_accept(int listener) { return accept4(listener, NULL, NULL, SOCK_CLOEXEC); }
 
 int shim_event_descriptor(void) { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }
-
-int shim_boot_timer_descriptor(void) { return timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK); }
-
-int shim_set_boot_timer(int timer, int64_t nanoseconds) {
-    struct itimerspec when = {.it_value = {.tv_sec = nanoseconds / 1000000000, .tv_nsec = nanoseconds % 1000000000}};
-    return timerfd_settime(timer, TFD_TIMER_ABSTIME, &when, NULL);
-}
 
 int shim_open_unnamed_file(const char *folder, uint32_t mode) {
     return open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);

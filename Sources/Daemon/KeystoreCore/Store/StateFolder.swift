@@ -27,6 +27,15 @@ package struct StateFolder: Sendable {
 
     private var staging: String { "\(path)/staging" }
 
+    /// Whether a store was ever made here. One whose database has gone is an error, not a reason to start afresh.
+    func hasStore() throws -> Bool {
+        if try Files.status(of: store) != nil { return true }
+        guard try Files.status(of: staging) != nil || present(Self.companions, in: path).isEmpty else {
+            throw Problem.damaged("\(store) is missing, and other files of the store are there")
+        }
+        return false
+    }
+
     /// Lets `build` make a store in an empty folder, given that folder and the store's path in it. Only then does the
     /// new store take the old one's place. Returns where the old one went, if there was anything.
     ///

@@ -10,27 +10,35 @@ final class Store: Sendable {
     let deviceKey: DeviceKey
     let cache: KeyCache = KeyCache()
     private let tables: Monitor<Tables?>
+    private let accounts: Turnstile<Owner> = Turnstile(capacity: 1)
 
     init(_ file: StoreFile, deviceKey: DeviceKey) {
         self.deviceKey = deviceKey
-        self.tables = Monitor(Tables(database: file.database, deviceKey: deviceKey, cache: cache))
+        let tables: Tables = Tables(database: file.database, deviceKey: deviceKey, cache: cache)
+        tables.dropOldPages()
+        self.tables = Monitor(tables)
     }
 
-    func read<Result>(_ body: (Tables) throws -> Result) throws -> Result {
-        try tables.read { tables in
-            guard let tables else { throw KeystoreError.backendUnavailable(reason: "The store was closed. Try again.") }
-            return try body(tables)
+    /// Accounts get the lock in turn, so that one with many connections cannot keep it from the others.
+    func read<Result>(for owner: Owner, _ body: (Tables) throws -> Result) throws -> Result {
+        try accounts.pass(as: owner.account) {
+            try tables.read { tables in
+                guard let tables else {
+                    throw KeystoreError.backendUnavailable(reason: "The store was closed. Try again.")
+                }
+                return try body(tables)
+            }
         }
     }
 
     /// Makes all of `body`'s changes durable, or none.
-    func write<Result>(_ body: (Tables) throws -> Result) throws -> Result {
-        try read { tables in try tables.transaction { try body(tables) } }
+    func write<Result>(for owner: Owner, _ body: (Tables) throws -> Result) throws -> Result {
+        try read(for: owner) { tables in try tables.transaction { try body(tables) } }
     }
 
     func record(_ name: KeyName) throws -> KeyRecord {
         if let record = cache.record(name) { return record }
-        return try read { tables in
+        return try read(for: name.owner) { tables in
             let record: KeyRecord = try tables.key(name)
             cache.insert(record)
             return record
@@ -61,6 +69,9 @@ final class Tables {
 
     /// Defers a change in memory until the transaction is durable. It still runs under the store's lock.
     func afterCommit(_ change: @escaping () -> Void) { onCommit.append(change) }
+
+    /// Empties the log, which still holds what was deleted. If this fails, the next start does it.
+    func dropOldPages() { _ = try? database.execute("PRAGMA wal_checkpoint(TRUNCATE)") }
 
     fileprivate func transaction<Result>(_ body: () throws -> Result) throws -> Result {
         defer { onCommit = [] }

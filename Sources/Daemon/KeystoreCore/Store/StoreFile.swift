@@ -1,3 +1,4 @@
+import Cryptography
 import Database
 import Glibc
 import KeystoreAPI
@@ -10,7 +11,11 @@ struct StoreFile {
     private static let version: Int = 1
 
     private static let schema: [SQL] = [
-        "CREATE TABLE store (backend TEXT NOT NULL, binding BLOB NOT NULL, tag BLOB NOT NULL) STRICT",
+        """
+        CREATE TABLE store (
+            backend TEXT NOT NULL, binding BLOB NOT NULL, checksum BLOB NOT NULL, tag BLOB NOT NULL
+        ) STRICT
+        """,
         """
         CREATE TABLE keys (
             owner TEXT NOT NULL, alias TEXT NOT NULL, facts TEXT NOT NULL, secret BLOB NOT NULL, tag BLOB NOT NULL,
@@ -29,17 +34,21 @@ struct StoreFile {
     static func create(at path: String, on backend: BackendKind, _ binding: Binding) throws {
         _ = try Descriptor(opening: path, flags: O_WRONLY | O_CREAT | O_EXCL, mode: 0o600)
         let tag: [UInt8] = try DeviceKey(binding.deviceKey).tag("store", Array(backend.rawValue.utf8), binding.record)
+        let checksum: [UInt8] = try HashFunction.sha256.hash(binding.record)
         let database: SQLite = try connect(to: path)
         try database.transaction {
             try database.execute("PRAGMA application_id = \(constant: applicationID)")
             try database.execute("PRAGMA user_version = \(constant: version)")
             for statement in schema { try database.execute(statement) }
-            try database.execute("INSERT INTO store VALUES (\(backend.rawValue), \(binding.record), \(tag))")
+            try database.execute(
+                "INSERT INTO store VALUES (\(backend.rawValue), \(binding.record), \(checksum), \(tag))")
         }
     }
 
     /// Reads the store's header. Nothing is written before `unlock` has succeeded.
     init(at path: String) throws {
+        // SQLite takes an empty file for a new database, and deletes the log beside it.
+        guard try Files.status(of: path)?.size ?? 0 >= 512 else { throw Problem.damaged("\(path) is cut short") }
         database = try Self.connect(to: path)
         guard try database.integer("PRAGMA application_id") == Self.applicationID,
             let version = try database.integer("PRAGMA user_version"), version >= 1
@@ -49,9 +58,11 @@ struct StoreFile {
                 reason: "The store has format \(version), from a newer keystored; this one reads up to format "
                     + "\(Self.version). Install the newer keystored again.")
         }
-        let rows: [Row] = try database.rows("SELECT backend, binding, tag FROM store LIMIT 2")
+        let rows: [Row] = try database.rows("SELECT backend, binding, tag, checksum FROM store LIMIT 2")
+        // The tag cannot be checked without the device key. The checksum keeps damage from being blamed on the TPM.
         guard rows.count == 1, let backend = BackendKind.allCases.first(where: { $0.rawValue == rows[0].text(0) }),
-            let binding = rows[0].blob(1), let tag = rows[0].blob(2)
+            let binding = rows[0].blob(1), let tag = rows[0].blob(2),
+            try HashFunction.sha256.hash(binding) == rows[0].blob(3)
         else { throw Problem.damaged("its header is unreadable") }
         (self.backend, self.binding, self.tag) = (backend, binding, tag)
     }

@@ -1,36 +1,28 @@
 import Database
 import JSON
 import KeystoreAPI
-import POSIX
 
-/// The table `keys`. A row's tag covers all its other columns, so a row that was edited, or moved to another owner or
-/// alias, is damaged and never merely different.
+/// The table `keys`.
 extension Tables {
     func key(_ name: KeyName) throws -> KeyRecord {
         guard let row = try database.rows("SELECT alias, facts, secret, tag FROM keys WHERE \(matching(name))").first
         else {
             throw KeystoreError.keyNotFound(alias: name.alias.description)
         }
-        guard let record = try verified(row, as: name) else {
+        guard let record = try KeyRow(row, of: name.owner).verified(by: deviceKey) else {
             throw KeystoreError.keyInvalidated(alias: name.alias.description, reason: .damaged)
         }
         return record
     }
 
-    /// Up to `limit` of an owner's keys in byte order of alias, described by `describe` unless they are damaged.
-    func keys(of owner: Owner, after: String, limit: Int, describe: (KeyRecord) throws -> Key) throws -> [Key] {
+    /// Up to `limit` of an owner's rows in byte order of alias. Checking them is slow and needs no lock.
+    func keyRows(of owner: Owner, after: String, limit: Int) throws -> [KeyRow] {
         try database.rows(
             """
             SELECT alias, facts, secret, tag FROM keys WHERE owner = \(owner.description) AND alias > \(after)
             ORDER BY alias LIMIT \(limit)
             """
-        ).map { row in
-            let alias: String = row.text(0) ?? ""
-            if let record = try Alias(alias).flatMap({ try verified(row, as: KeyName(owner: owner, alias: $0)) }) {
-                return try describe(record)
-            }
-            return Key(damaged: alias, of: owner, claiming: try? KeyFacts(stored: Array((row.text(1) ?? "").utf8)))
-        }
+        ).map { KeyRow($0, of: owner) }
     }
 
     /// Fails if the name is taken, or if its owner or that owner's account has all the keys that it may.
@@ -45,7 +37,7 @@ extension Tables {
 
     func insert(_ record: KeyRecord) throws {
         let facts: String = record.facts.json.text
-        let tag: [UInt8] = try tag(record.name, facts: facts, secret: record.secret)
+        let tag: [UInt8] = try deviceKey.tag(of: record.name, facts: facts, secret: record.secret)
         try database.execute(
             "INSERT INTO keys VALUES (\(record.name.owner.description), \(record.alias), \(facts), \(record.secret), \(tag))"
         )
@@ -60,6 +52,7 @@ extension Tables {
         afterCommit {
             self.count(-1, for: name.owner)
             self.cache.remove(name)
+            self.dropOldPages()
         }
     }
 
@@ -69,6 +62,7 @@ extension Tables {
         afterCommit {
             self.keyCounts = [:]
             self.cache.removeAll()
+            self.dropOldPages()
         }
     }
 
@@ -82,18 +76,6 @@ extension Tables {
 
     private func count(_ change: Int, for owner: Owner) {
         for counted in Set([owner, owner.account]) { keyCounts[counted]? += change }
-    }
-
-    private func verified(_ row: Row, as name: KeyName) throws -> KeyRecord? {
-        guard let facts = row.text(1), let secret = row.blob(2), let stored = row.blob(3),
-            try tag(name, facts: facts, secret: secret).equalsInConstantTime(stored)
-        else { return nil }
-        return KeyRecord(name: name, facts: try KeyFacts(stored: Array(facts.utf8)), secret: secret)
-    }
-
-    private func tag(_ name: KeyName, facts: String, secret: [UInt8]) throws -> [UInt8] {
-        try deviceKey.tag(
-            "key", Array(name.owner.description.utf8), Array(name.alias.description.utf8), Array(facts.utf8), secret)
     }
 
     private func matching(_ name: KeyName) -> SQL {

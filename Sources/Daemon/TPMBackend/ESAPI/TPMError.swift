@@ -33,6 +33,9 @@ struct TPMError: Error, CustomStringConvertible {
 
     var isWrongAuthorization: Bool { code == .badAuth || code == .authFail }
 
+    /// The TPM says no, and not merely "not now": the code is no warning.
+    var isRefusal: Bool { code.map { $0.value & 0x900 != 0x900 } ?? false }
+
     /// The TPM objects to data that it was given, not to a handle or a session.
     var blamesParameter: Bool { code != nil && result & 0xC0 == 0xC0 }
 

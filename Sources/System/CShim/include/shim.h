@@ -7,8 +7,6 @@
 
 int shim_accept(int listener);
 int shim_event_descriptor(void);
-int shim_boot_timer_descriptor(void);
-int shim_set_boot_timer(int timer, int64_t nanoseconds);
 int shim_open_unnamed_file(const char *folder, uint32_t mode);
 int shim_peer_credentials(int socket, int32_t *pid, uint32_t *uid, uint32_t *gid);
 int shim_peer_has_hung_up(int socket);
