@@ -8,7 +8,7 @@ import stat
 import pytest
 
 from support.client import VarlinkError, refused
-from support.judges import assert_signs, assert_unavailable
+from support.judges import assert_signs, assert_unavailable, wait_for_recovery
 from support.users import ALICE, needs_root
 
 DEVICE_KEY = "keystored.device-key"
@@ -47,14 +47,8 @@ def content_columns(daemon):
     return [name for _, name, *_ in daemon.sql("PRAGMA table_info(keys)") if name not in ("owner", "alias")]
 
 
-def alias_is(alias):
-    return f"CAST(alias AS TEXT) = '{alias}'"
-
-
 def edits_of(value):
     """Values of the same SQL type that differ a little, or a lot."""
-    if isinstance(value, int):
-        return [value + 1]
     if isinstance(value, str):
         return [edit.decode(errors="replace") for edit in edits_of(value.encode())]
     places = {0, len(value) // 2, len(value) - 1}
@@ -65,9 +59,9 @@ def test_an_edit_to_any_column_invalidates_that_key_alone(stopped):
     original, columns = stopped.stored_files(), content_columns(stopped)
     assert columns
     for column in columns:
-        [(value,)] = stopped.sql(f"SELECT {column} FROM keys WHERE {alias_is('key')}")
+        [(value,)] = stopped.sql(f"SELECT {column} FROM keys WHERE alias = 'key'")
         for edit in edits_of(value):
-            stopped.sql(f"UPDATE keys SET {column} = ? WHERE {alias_is('key')}", edit)
+            stopped.sql(f"UPDATE keys SET {column} = ? WHERE alias = 'key'", edit)
             rows = stopped.sql("SELECT * FROM keys")
             assert_damaged(stopped.start().client, "key")
             assert_signs(stopped.client, stopped.keys["other"])
@@ -78,9 +72,7 @@ def test_an_edit_to_any_column_invalidates_that_key_alone(stopped):
 
 def test_a_record_under_another_alias_is_invalidated_and_can_be_deleted(stopped):
     columns = ", ".join(content_columns(stopped))
-    stopped.sql(
-        f"UPDATE keys SET ({columns}) = (SELECT {columns} FROM keys WHERE {alias_is('other')}) WHERE {alias_is('key')}"
-    )
+    stopped.sql(f"UPDATE keys SET ({columns}) = (SELECT {columns} FROM keys WHERE alias = 'other') WHERE alias = 'key'")
     client = stopped.start().client
     assert_damaged(client, "key")
     with refused("KeyExists"):
@@ -91,9 +83,7 @@ def test_a_record_under_another_alias_is_invalidated_and_can_be_deleted(stopped)
 
 @needs_root
 def test_a_record_given_to_another_owner_is_invalidated(stopped):
-    [(owner,)] = stopped.sql("SELECT DISTINCT owner FROM keys")
-    thief = f"uid:{ALICE}" if isinstance(owner, str) else f"uid:{ALICE}".encode()
-    stopped.sql(f"UPDATE keys SET owner = ? WHERE {alias_is('key')}", thief)
+    stopped.sql("UPDATE keys SET owner = ? WHERE alias = 'key'", f"uid:{ALICE}")
     assert_damaged(stopped.start().connect(ALICE), "key")
 
 
@@ -165,6 +155,7 @@ def test_a_bad_device_key_is_named_and_not_replaced(file_daemon, damage):
     assert_unavailable(file_daemon.start().client)
     path.write_bytes(good)
     path.chmod(0o600)
+    wait_for_recovery(file_daemon.client)
     assert_signs(file_daemon.client, key)
 
 

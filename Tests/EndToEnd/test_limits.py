@@ -73,6 +73,12 @@ def test_json_nests_sixteen_deep(file_daemon):
         assert caught.value.parameters.get("parameter") != "alias"
 
 
+def test_a_call_holds_a_bounded_number_of_values(file_daemon):
+    with too_large() as caught:
+        file_daemon.client.create("key", policy={"pcrs": [0] * 500_000})
+    assert "1024" in str(caught.value)
+
+
 def test_a_call_takes_one_mebibyte_of_data(client):
     data = os.urandom(MIB)
     verify(client.create("sign"), data, client.sign("sign", data))
@@ -170,10 +176,10 @@ def test_the_unfinished_messages_of_a_uid_take_64_mebibytes(file_daemon):
 
 
 @needs_root
-def test_all_unfinished_messages_take_256_mebibytes(file_daemon):
+def test_all_unfinished_messages_take_256_mebibytes_of_which_8_are_kept_for_root(file_daemon):
     clients = [client for n in range(10) for client in start_large_messages(file_daemon, ALICE + n, 14)]
-    assert limits_named_to(clients) == {256 * MIB}
-    wait_until(lambda: is_served(file_daemon.connect()), "root is served")
+    assert limits_named_to(clients) == {(256 - 8) * MIB}
+    assert file_daemon.connect().exchange(padded_call(2 * MIB))["owner"] == "uid:0"
 
 
 def test_stalled_callers_are_dropped_and_patient_ones_are_not(tpm_daemon):

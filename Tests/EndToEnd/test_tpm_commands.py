@@ -60,12 +60,13 @@ def test_a_signature_with_an_unloaded_key_is_at_most_three_commands(tpm_daemon):
 
 def test_listings_public_keys_and_software_keys_need_no_command(tpm_daemon):
     client = tpm_daemon.client
-    client.create("inbox", purpose="seal")
+    fast, inbox = client.create("fast", securityLevel="software"), client.create("inbox", purpose="seal")
     client = tpm_daemon.restart().client
     with tpm_daemon.relay.recording() as exchanges:
-        assert client.keys() == [client.get("inbox")]
+        assert client.keys() == [fast, inbox]
+        assert client.get("inbox") == inbox
         client.seal("inbox", b"anyone can seal")
-        assert_signs(client, client.create("fast", securityLevel="software"))
+        assert_signs(client, fast)
         with refused("KeyNotFound"):
             client.sign("missing", b"m")
     assert exchanges == []
@@ -137,7 +138,8 @@ def test_captured_traffic_holds_no_secret(tpm_daemon, secrets):
 
     assert [secret for secret in secrets if secret in captured()] == []
 
-    # The capture does show a secret that a program sends in the clear.
+    # The capture does show a secret that a program sends in the clear. That program needs one of the chip's slots.
+    assert tpm_daemon.stop() == 0
     run("tpm2_hash", "--tcti", tpm_daemon.relay.tcti, "--hex", input=secrets[0])
     assert secrets[0] in captured()
 

@@ -3,8 +3,7 @@
 import pytest
 
 from support.client import frame, refused
-from support.judges import assert_signs
-from support.programs import wait_until
+from support.judges import assert_signs, wait_for_recovery
 from support.relay import Command, Response, failure
 
 AES_128_CFB, AES_256_CFB = bytes.fromhex("000600800043"), bytes.fromhex("000601000043")
@@ -187,7 +186,7 @@ def test_status_answers_when_its_own_probe_stalls(tpm_daemon):
     assert tpm_daemon.client.status()["backend"] == "tpm"
     probe.wait()
     probe.release()
-    wait_until(lambda: tpm_daemon.client.status().get("problem") is None, "the status is good again")
+    wait_for_recovery(tpm_daemon.client)
 
 
 def test_a_chip_without_ciphers_p384_or_free_nv_does_everything(new_daemon):

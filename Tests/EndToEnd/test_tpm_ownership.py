@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.client import refused
-from support.judges import assert_signs, assert_unavailable
+from support.judges import assert_signs, assert_unavailable, wait_for_recovery
 from support.relay import Command, Response
 from support.users import needs_root
 
@@ -91,6 +91,7 @@ def test_a_tpm_that_is_late_at_start_is_used_once_it_is_there(tpm_daemon):
     tpm_daemon.tpm.power_off()
     assert_unavailable(tpm_daemon.start().client, "cannot be reached")
     tpm_daemon.tpm.power_on()
+    wait_for_recovery(tpm_daemon.client)
     assert_signs(tpm_daemon.client, key)
 
 
@@ -106,6 +107,7 @@ def test_auto_never_takes_a_failing_tpm_as_a_reason_to_use_the_file(unstarted):
     assert_unavailable(unstarted.start().client)
     assert not (unstarted.state / "device.key").exists()
     unstarted.relay.restore()
+    wait_for_recovery(unstarted.client)
     assert unstarted.client.create("key")["securityLevel"] == "tpm"
 
 

@@ -6,6 +6,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from .client import decode, refused
+from .programs import wait_until
 
 
 def public_key(key):
@@ -36,3 +37,8 @@ def assert_unavailable(client, cause=""):
     with refused("BackendUnavailable"):
         client.create("another")
     return problem
+
+
+def wait_for_recovery(client):
+    """After a slow attempt to open its store the daemon pauses before the next, so a mended fault can take a moment."""
+    wait_until(lambda: client.status().get("problem") is None, "the status reports no problem")
