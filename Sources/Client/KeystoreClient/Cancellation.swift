@@ -8,6 +8,8 @@ final class Cancellation: @unchecked Sendable {
     private var isCancelled: Bool = false
     private var awaited: Descriptor?
 
+    var isLive: Bool { ForkSafeLock.withLock { !isCancelled } }
+
     func cancel() {
         ForkSafeLock.withLock {
             isCancelled = true

@@ -21,6 +21,7 @@ final class ConnectionPool: @unchecked Sendable {
             }
         }
         let connection: Connection = try Connection(to: socket)
+        guard cancellation.isLive else { throw .cancelled }
         // A daemon that refuses a new connection says why and closes it, so there may be a reply even if sending fails.
         _ = try connection.send(call.message)
         return try finish(call, on: connection, cancellation)

@@ -41,7 +41,7 @@ package final class MessageStream {
     /// The next message, or nil when the peer has closed the connection. Before it takes more than a small buffer, it
     /// asks `mayGrow` with the new size.
     package func receive(mayGrow: (Int) -> Bool = { _ in true }) throws(Failure) -> SecretBytes? {
-        var buffer: SecretBuffer = SecretBuffer(capacity: max(Self.firstCapacity, unread?.count ?? 0))
+        var buffer: SecretBuffer = SecretBuffer(capacity: max(min(Self.firstCapacity, maxSize + 1), unread?.count ?? 0))
         if let unread { buffer.append(unread) }
         unread = nil
         deadline = nil
@@ -70,7 +70,7 @@ package final class MessageStream {
     /// Discards the rest of a message that `receive` refused, within that message's time.
     package func skipMessage() throws(Failure) {
         while true {
-            var buffer: SecretBuffer = SecretBuffer(capacity: 8192)
+            var buffer: SecretBuffer = SecretBuffer(capacity: min(8192, maxSize + 1))
             guard try buffer.append(atMost: buffer.capacity, read(into:)) > 0 else { throw .cutShort }
             if let end = buffer.withBytes({ Self.endOfMessage(in: $0, from: 0) }) {
                 return keep(after: end, of: buffer.finish())

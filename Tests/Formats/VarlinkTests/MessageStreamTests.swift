@@ -48,13 +48,11 @@ struct MessageStreamTests {
     @Test func holdsTheLimitForAMessageThatFollowsASkippedOne() throws {
         let message = String(repeating: "x", count: Self.limit + 1) + "\0"
         let stream = try stream(fed: [message, message, "next\0"]).stream
-        withKnownIssue("a message that is already buffered whole is not measured") {
-            for _ in 0..<2 {
-                try #require(throws: MessageStream.Failure.tooLarge) { try stream.receive() }
-                try stream.skipMessage()
-            }
-            #expect(try next(stream) == "next")
+        for _ in 0..<2 {
+            try #require(throws: MessageStream.Failure.tooLarge) { try stream.receive() }
+            try stream.skipMessage()
         }
+        #expect(try next(stream) == "next")
     }
 
     @Test func skipsAMessageThatGetsNoMemory() throws {
