@@ -33,6 +33,7 @@ let package: Package = Package(
     products: [
         .executable(name: "keystored", targets: ["keystored"]),
         .executable(name: "keystorectl", targets: ["keystorectl"]),
+        .executable(name: "keystored-prints", targets: ["keystored-prints"]),
         .library(name: "KeystoreClient", targets: ["KeystoreClient"]),
         .library(name: "KeystoreAPI", targets: ["KeystoreAPI"]),
         .library(name: "SealedStream", targets: ["SealedStream"]),
@@ -43,37 +44,43 @@ let package: Package = Package(
             "keystored",
             [
                 "KeystoreService", "TPMBackend", "FileBackend", "LinuxHost", "KeystoreCore", "KeystoreAPI",
-                "CommandKit", "SecretMemory", "POSIX", "CWipingAllocator",
+                "PolicyFiles", "CommandKit", "SecretMemory", "POSIX", "CWipingAllocator",
             ]),
+        program("keystored-prints", ["KeystoreAPI", "Cryptography", "CommandKit", "POSIX"]),
         program(
             "keystorectl",
             [
-                "SealedStream", "KeystoreClient", "KeystoreAPI", "Cryptography", "JSON", "CommandKit", "SecretMemory",
+                "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Cryptography", "JSON", "CommandKit",
+                "SecretMemory",
                 "POSIX",
             ]),
 
         module(
             "KeystoreService", in: "Daemon",
-            ["KeystoreCore", "KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
+            ["KeystoreCore", "PolicyFiles", "KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
         module(
             "TPMBackend", in: "Daemon",
             ["KeystoreCore", "KeystoreAPI", "TPMStructures", "Cryptography", "JSON", "SecretMemory", "POSIX", "CTSS2"]),
         module(
             "FileBackend", in: "Daemon",
             ["KeystoreCore", "KeystoreAPI", "Cryptography", "JSON", "SecretMemory", "POSIX"]),
-        module("LinuxHost", in: "Daemon", ["KeystoreCore", "KeystoreAPI", "SecretMemory", "POSIX", "CShim"]),
         module(
-            "KeystoreCore", in: "Daemon", ["KeystoreAPI", "Cryptography", "JSON", "Database", "SecretMemory", "POSIX"]),
+            "LinuxHost", in: "Daemon",
+            ["KeystoreCore", "PolicyFiles", "KeystoreAPI", "SecretMemory", "POSIX", "CShim", "CSystemd"]),
+        module(
+            "KeystoreCore", in: "Daemon",
+            ["PolicyFiles", "KeystoreAPI", "Cryptography", "JSON", "Database", "SecretMemory", "POSIX"]),
 
         module(
             "SealedStream", in: "Client", ["Cryptography", "SecretMemory", "POSIX"]),
         module("KeystoreClient", in: "Client", ["KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
+        module("PolicyFiles", in: "Client", ["KeystoreAPI", "CommandKit", "POSIX", "CInih"]),
         module("KeystoreAPI", in: "Client", ["JSON", "SecretMemory", "POSIX"]),
 
         module("TPMStructures", in: "Formats", ["POSIX"]),
         module("Varlink", in: "Formats", ["JSON", "SecretMemory", "POSIX"]),
 
-        module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL"]),
+        module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL", "CArgon2", "CUTF8Proc"]),
         module("JSON", in: "Support", ["SecretMemory", "POSIX"]),
         module("Database", in: "Support", ["CSQLite"]),
         module("CommandKit", in: "Support", ["SecretMemory", "POSIX"]),
@@ -82,9 +89,13 @@ let package: Package = Package(
 
         .target(name: "CShim", path: "Sources/System/CShim"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
+        systemLibrary("CArgon2"),
+        systemLibrary("CInih"),
         systemLibrary("COpenSSL"),
         systemLibrary("CSQLite"),
+        systemLibrary("CSystemd"),
         systemLibrary("CTSS2"),
+        systemLibrary("CUTF8Proc"),
 
         .target(name: "TestSupport", dependencies: ["SecretMemory", "POSIX"], path: "Tests/TestSupport"),
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend"]),
@@ -92,6 +103,8 @@ let package: Package = Package(
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),
         tests(of: "KeystoreAPI", in: "Client"),
+        tests(of: "LinuxHost", in: "Daemon"),
+        tests(of: "PolicyFiles", in: "Client"),
         tests(of: "TPMStructures", in: "Formats"),
         tests(of: "Varlink", in: "Formats"),
         tests(of: "Cryptography", in: "Support", ["JSON"]),

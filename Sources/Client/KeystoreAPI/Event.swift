@@ -1,0 +1,38 @@
+import JSON
+
+/// An entry of the audit log.
+public struct Event: Hashable, Sendable {
+    /// Seconds since 1970.
+    public let time: Int
+    /// Whose key or passcode it concerns.
+    public let owner: String
+    /// Such as `create`, `sign` or `unlock`. `suppressed` stands for events that came too fast to be kept.
+    public let operation: String
+    public let alias: String?
+    /// `ok`, or the name of the error.
+    public let outcome: String
+    /// The owner who made the call, if that was another.
+    public let caller: String?
+
+    package init(time: Int, owner: String, operation: String, alias: String?, outcome: String, caller: String?) {
+        (self.time, self.owner, self.operation) = (time, owner, operation)
+        (self.alias, self.outcome, self.caller) = (alias, outcome, caller)
+    }
+}
+
+extension Event: JSONObject, JSONEncodable {
+    package init(from fields: inout Fields) throws(JSONError) {
+        time = try fields.required("time")
+        owner = try fields.required("owner")
+        operation = try fields.required("operation")
+        alias = try fields.optional("alias")
+        outcome = try fields.required("outcome")
+        caller = try fields.optional("caller")
+    }
+
+    package var json: JSON {
+        JSON([
+            "time": time, "owner": owner, "operation": operation, "alias": alias, "outcome": outcome, "caller": caller,
+        ])
+    }
+}

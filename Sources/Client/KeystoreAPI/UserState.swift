@@ -1,0 +1,39 @@
+import JSON
+
+/// A user's lock and passcode.
+public struct UserState: Hashable, Sendable {
+    /// `whenUnlocked` keys do not work now.
+    public package(set) var locked: Bool
+    /// `afterFirstUnlock` keys work.
+    public package(set) var unlockedSinceStart: Bool
+    public package(set) var hasPasscode: Bool = false
+    /// How many wrong passcodes it takes to block it. At 0, only the recovery code helps.
+    public package(set) var attemptsLeft: Int?
+    /// What counts those attempts: `tpm` or `daemon`.
+    public package(set) var attemptsEnforcedBy: Enforcer?
+    /// Set while the next attempt has to wait.
+    public package(set) var retrySeconds: Int?
+
+    package init(locked: Bool, unlockedSinceStart: Bool) {
+        self.locked = locked
+        self.unlockedSinceStart = unlockedSinceStart
+    }
+}
+
+extension UserState: JSONObject, JSONEncodable {
+    package init(from fields: inout Fields) throws(JSONError) {
+        locked = try fields.required("locked")
+        unlockedSinceStart = try fields.required("unlockedSinceStart")
+        hasPasscode = try fields.required("hasPasscode")
+        attemptsLeft = try fields.optional("attemptsLeft")
+        attemptsEnforcedBy = try fields.optional("attemptsEnforcedBy")
+        retrySeconds = try fields.optional("retrySeconds")
+    }
+
+    package var json: JSON {
+        JSON([
+            "locked": locked, "unlockedSinceStart": unlockedSinceStart, "hasPasscode": hasPasscode,
+            "attemptsLeft": attemptsLeft, "attemptsEnforcedBy": attemptsEnforcedBy, "retrySeconds": retrySeconds,
+        ])
+    }
+}

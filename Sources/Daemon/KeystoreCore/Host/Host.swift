@@ -1,0 +1,79 @@
+import KeystoreAPI
+import POSIX
+
+/// Everything that the core needs of the machine around it.
+package struct Host: Sendable {
+    let time: any TimeSource
+    let fingerprints: any FingerprintReader
+    let polkit: any Authenticator
+    let journal: any Journal
+
+    package init(
+        time: any TimeSource, fingerprints: any FingerprintReader, polkit: any Authenticator, journal: any Journal
+    ) {
+        (self.time, self.fingerprints, self.polkit, self.journal) = (time, fingerprints, polkit, journal)
+    }
+}
+
+package protocol TimeSource: Sendable {
+    /// Seconds since 1970. It may jump either way.
+    var wall: Int { get }
+    /// Counts sleep, and never jumps.
+    var sinceBoot: Duration { get }
+    /// Tells whether two readings of `sinceBoot` can be compared.
+    var bootID: String { get }
+}
+
+package protocol Journal: Sendable {
+    /// For the administrator. The text holds no secret, and may hold anyone's words.
+    func log(_ message: String)
+
+    /// An audit event. They come at a bounded rate.
+    func record(_ event: Event)
+}
+
+/// Asks a user to approve one use of a key, by a means that answers only yes or no.
+package protocol Authenticator: Sendable {
+    /// Blocks until there is a verdict, or until `cancel` can be read, and then withdraws the question. Any failure is
+    /// `unavailable`. Several threads may ask at once, and an approval belongs to one question alone.
+    func ask(_ question: Question, cancel: Descriptor) -> Verdict
+}
+
+package protocol FingerprintReader: Authenticator {
+    /// Identifies the user's enrolled prints: it changes when one is added, removed or enrolled again. It is empty if
+    /// there are none, and nil if they cannot be read.
+    func digestOfPrints(of uid: UInt32) -> [UInt8]?
+}
+
+package struct Question: Sendable {
+    /// Who must approve.
+    package let uid: UInt32
+    package let caller: Caller
+    package let prompt: Prompt
+}
+
+package enum Verdict: Sendable {
+    case approved
+    /// The user was asked, and failed or said no.
+    case refused
+    /// The user dismissed the question, or it was withdrawn.
+    case cancelled
+    /// The user could not be asked.
+    case unavailable
+}
+
+/// What happens at a user's seat. Logins without a seat, such as ssh's, cause none of these.
+package enum SeatEvent: Sendable {
+    case screenLocked
+    /// Also a new login whose screen is not locked.
+    case screenUnlocked
+    /// The user's last login on a seat has ended.
+    case loggedOut
+}
+
+/// Whoever watches the login manager reports here. Each call returns once the keys that it locks are wiped.
+package protocol SeatObserver: Sendable {
+    func note(_ event: SeatEvent, of uid: UInt32)
+
+    func machineWillSleep()
+}

@@ -1,0 +1,36 @@
+import KeystoreAPI
+import PolicyFiles
+import Synchronization
+
+/// The configuration in force. A reload replaces it whole.
+package final class Settings: Sendable {
+    private let configuration: Mutex<Configuration>
+
+    package init(_ configuration: Configuration) { self.configuration = Mutex(configuration) }
+
+    package var current: Configuration { configuration.withLock { $0 } }
+
+    package func replace(with new: Configuration) { configuration.withLock { $0 = new } }
+}
+
+extension Configuration {
+    /// What the owner's own section asks of new keys, and where it is silent, what `[Keystore]` does.
+    func requirements(for owner: Owner) -> Requirements {
+        guard var own = apps.first(where: { $0.names(owner) })?.requirements else { return requirements }
+        own.securityLevel = own.securityLevel ?? requirements.securityLevel
+        own.accessibility = own.accessibility ?? requirements.accessibility
+        own.authentication = own.authentication ?? requirements.authentication
+        return own
+    }
+}
+
+extension AppRule {
+    fileprivate func names(_ owner: Owner) -> Bool {
+        switch (match, owner) {
+        case (.unit(let wanted), .unit(let actual)), (.appID(let wanted), .app(_, let actual)):
+            wanted == actual.description
+        case (.securityLabel, .app(_, let actual)): name == actual.description
+        default: false
+        }
+    }
+}
