@@ -14,6 +14,7 @@ RELEASE := swift build --configuration release --static-swift-stdlib $(SWIFT_FLA
 build:
 	@scripts/setup build
 	$(RELEASE) --product keystored
+	$(RELEASE) --product keystored-prints
 	$(RELEASE) --product keystorectl
 
 demo:

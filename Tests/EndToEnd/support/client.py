@@ -13,7 +13,9 @@ import pytest
 from .programs import DEADLINE, wait_until
 
 KEYS = "io.keystored.Keys"
+USER = "io.keystored.User"
 SERVICE = "org.varlink.service"
+_USER_ERRORS = {"PasscodeBlocked", "PromptNotFound", "WrongPasscode", "WrongRecoveryCode"}
 _SERVICE_ERRORS = {
     "InterfaceNotFound",
     "InvalidParameter",
@@ -31,9 +33,11 @@ def decode(text):
     return base64.b64decode(text, validate=True)
 
 
-def frame(method, **parameters):
+def frame(method, more=False, **parameters):
     """One call as it goes on the wire. Bytes become base64, and a bare method name is one of io.keystored.Keys."""
     call = {"method": method if "." in method else f"{KEYS}.{method}", "parameters": parameters}
+    if more:
+        call["more"] = True
     return json.dumps(call, default=encode).encode() + b"\0"
 
 
@@ -44,10 +48,16 @@ class VarlinkError(Exception):
         self.parameters = parameters
 
 
+def _qualified(error):
+    if "." in error:
+        return error
+    return f"{SERVICE if error in _SERVICE_ERRORS else USER if error in _USER_ERRORS else KEYS}.{error}"
+
+
 @contextlib.contextmanager
 def refused(*names, **parameters):
     """Expects one of the named errors, with at least these parameters. Yields pytest's record of the exception."""
-    expected = [name if "." in name else f"{SERVICE if name in _SERVICE_ERRORS else KEYS}.{name}" for name in names]
+    expected = [_qualified(name) for name in names]
     with pytest.raises(VarlinkError) as caught:
         yield caught
     assert caught.value.name in expected, caught.value
@@ -156,3 +166,46 @@ class Client:
 
     def agree(self, alias, peer, **options):
         return decode(self.call("Agree", alias=alias, peerPublicKey=peer, **options)["secret"])
+
+    def state(self, **options):
+        return self.call(f"{USER}.GetState", **options)
+
+    def lock(self, **options):
+        return self.call(f"{USER}.Lock", **options)
+
+    def unlock(self, passcode=None, **options):
+        return self.call(f"{USER}.Unlock", passcode=passcode, **options)
+
+    def set_passcode(self, passcode, **options):
+        """Returns the new recovery code, if there is one."""
+        return self.call(f"{USER}.SetPasscode", passcode=passcode, **options).get("recoveryCode")
+
+    def answer(self, prompt, passcode=None):
+        """Approves the prompt with a passcode, and refuses it without."""
+        return self.call(f"{USER}.AnswerPrompt", id=prompt["id"], passcode=passcode)
+
+    def events(self, **options):
+        return self.call(f"{USER}.ListEvents", **options)["events"]
+
+    def watch_state(self):
+        """Gives this connection over to WatchState. `receive` reads each state, starting with the present one."""
+        self.send(f"{USER}.WatchState", more=True)
+        return self
+
+    def watch_prompts(self, **options):
+        """Gives this connection over to WatchPrompts, and returns once it is registered."""
+        first = self.call(f"{USER}.WatchPrompts", more=True, **options)
+        assert not any(first.values()), first
+        return self
+
+    def next_prompt(self):
+        """The next prompt that opens on a watching connection, past any that end."""
+        while not (prompt := self.receive().get("prompt")):
+            pass
+        return prompt
+
+    def next_ended(self):
+        """The id of the next prompt that ends on a watching connection, past any that open."""
+        while not (ended := self.receive().get("ended")):
+            pass
+        return ended

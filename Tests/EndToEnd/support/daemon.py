@@ -15,7 +15,7 @@ from .users import User
 
 
 class Daemon:
-    """Made stopped. `backend`, `tcti` and `executable` may be changed between starts."""
+    """Made stopped. `backend`, `tcti`, `bus_address` and `executable` may be changed between starts."""
 
     def __init__(self, folder, backend):
         folder.mkdir()
@@ -27,6 +27,11 @@ class Daemon:
         self.state = folder / "state"
         self.database = self.state / "keystore.db"
         self.credentials = folder / "credentials"
+        self.policies = folder / "policies"
+        self.policies.mkdir()
+        # Nothing listens on these until a test does, so the machine's own services are never reached.
+        self.bus_address = f"unix:path={folder / 'no-bus'}"
+        self.prints_socket = folder / "prints"
         self.process = None
         self.tpm = self.relay = None
         # Even a daemon that should use no TPM is given an address, so that no fault can lead it to a real one.
@@ -51,6 +56,7 @@ class Daemon:
     def environment(self):
         """For the daemon and its clients: nothing of the caller's own session leaks in."""
         environment = {"PATH": os.environ["PATH"], "KEYSTORED_SOCKET": str(self.socket)}
+        environment["DBUS_SYSTEM_BUS_ADDRESS"] = self.bus_address
         if self.credentials.exists():
             environment["CREDENTIALS_DIRECTORY"] = str(self.credentials)
         return environment
@@ -64,6 +70,7 @@ class Daemon:
         return [
             *(self.executable, "--socket", socket or self.socket, "--state-dir", state or self.state),
             *("--backend", self.backend, "--tcti", self.tcti),
+            *("--policy-dir", self.policies, "--prints-socket", self.prints_socket),
         ]
 
     def start(self, wait=True, **options):
@@ -138,6 +145,11 @@ class Daemon:
         path = self.credentials / name
         path.touch(mode=0o600)
         path.write_bytes(value)
+
+    def set_policy(self, text):
+        """Writes the test's policy file, which holds from the next start or SIGHUP on."""
+        (self.policies / "50-test.conf").write_text(text)
+        return self
 
     def sql(self, statement, *values):
         """Runs one statement on the store of a stopped daemon, and returns its rows."""
