@@ -1,0 +1,145 @@
+import Glibc
+import POSIX
+
+/// One interface of one object of one process.
+struct BusObject: Equatable {
+    /// The process's unique name. The bus never gives it to another, so a conversation cannot change hands midway.
+    let owner: String
+    let path: String
+    let interface: String
+
+    func sibling(at path: String, interface: String) -> BusObject {
+        BusObject(owner: owner, path: path, interface: interface)
+    }
+}
+
+struct BusSignal {
+    let source: BusObject
+    let name: String
+    let arguments: BusValue
+
+    /// Whether the bus says here that `service` has started, stopped or been replaced.
+    func changesOwner(of service: String) -> Bool {
+        source.owner == Bus.driver.owner && name == "NameOwnerChanged" && arguments[0]?.string == service
+    }
+}
+
+/// Calls and signals on the system bus, for one thread.
+///
+/// Any process can address a signal to this connection, whatever the match rules say. So a message is dropped unread
+/// unless it comes from the process that was called, from the present owner of a followed name, or from the bus itself.
+final class Bus {
+    static let driver: BusObject = BusObject(
+        owner: "org.freedesktop.DBus", path: "/org/freedesktop/DBus", interface: "org.freedesktop.DBus")
+    static let propertiesInterface: String = "org.freedesktop.DBus.Properties"
+
+    private static let patience: Duration = .seconds(10)
+    private static let maxWaitingSignals: Int = 16_384
+
+    private let socket: BusSocket
+    /// The unique name of each followed service, which is empty while it is not running.
+    private var owners: [String: String] = [:]
+    /// Signals that arrived during a call, oldest first.
+    private var signals: ArraySlice<BusSignal> = []
+
+    init(awaitingBus: Bool = false) throws(BusError) { socket = try BusSocket(awaitingBus: awaitingBus) }
+
+    /// Returns the reply's arguments. It gives up as soon as `cancel` can be read.
+    @discardableResult
+    func call(
+        _ method: String, on object: BusObject, _ arguments: [BusValue] = [], within timeout: Duration = patience,
+        cancel: Descriptor? = nil
+    ) throws(BusError) -> BusValue {
+        let deadline: Duration = Clocks.monotonic + timeout
+        let serial: UInt64 = try socket.send(method, to: object, arguments)
+        while cancel?.canBeRead != true {
+            guard Clocks.monotonic < deadline else { throw .timedOut(method: method) }
+            guard let message = try socket.receive() else {
+                try socket.wait(until: deadline, or: cancel.map { [$0] } ?? [])
+                continue
+            }
+            switch message.kind {
+            case .reply where message.answers(serial) && message.sender == object.owner:
+                return try message.arguments()
+            case .error where message.answers(serial) && [object.owner, Self.driver.owner].contains(message.sender):
+                throw message.error ?? .malformed(method: method)
+            default:
+                try keepIfTrustedSignal(message)
+            }
+        }
+        throw .cancelled
+    }
+
+    func properties(of object: BusObject, cancel: Descriptor? = nil) throws(BusError) -> BusValue {
+        let properties: BusObject = object.sibling(at: object.path, interface: Self.propertiesInterface)
+        guard let all = try call("GetAll", on: properties, [.string(object.interface)], cancel: cancel)[0] else {
+            throw .malformed(method: "GetAll")
+        }
+        return all
+    }
+
+    /// The unique name of the process that is `service` now.
+    func owner(of service: String, cancel: Descriptor? = nil) throws(BusError) -> String {
+        let reply: BusValue
+        do {
+            reply = try call("GetNameOwner", on: Self.driver, [.string(service)], cancel: cancel)
+        } catch {
+            throw error.isNamed("org.freedesktop.DBus.Error.NameHasNoOwner") ? .absent(service: service) : error
+        }
+        guard let owner = reply[0]?.string else { throw .malformed(method: "GetNameOwner") }
+        if owners[service] != nil { owners[service] = owner }
+        return owner
+    }
+
+    /// The same, for a service that the bus starts on demand.
+    func owner(starting service: String, cancel: Descriptor) throws(BusError) -> String {
+        do {
+            return try owner(of: service, cancel: cancel)
+        } catch {
+            guard case .absent = error else { throw error }
+        }
+        try call("StartServiceByName", on: Self.driver, [.string(service), .uint32(0)], cancel: cancel)
+        return try owner(of: service, cancel: cancel)
+    }
+
+    /// Asks for the signals of `service`, and for news of its coming and going. Look up its owner afterwards.
+    func follow(_ service: String, cancel: Descriptor? = nil) throws(BusError) {
+        owners[service] = ""
+        let changes: String = "sender='\(Self.driver.owner)',member='NameOwnerChanged',arg0='\(service)'"
+        for rule: String in [changes, "sender='\(service)'"] {
+            try call("AddMatch", on: Self.driver, [.string("type='signal',\(rule)")], cancel: cancel)
+        }
+    }
+
+    /// The oldest signal that has arrived, if any has.
+    func nextSignal() throws(BusError) -> BusSignal? {
+        while signals.isEmpty, let message = try socket.receive() { try keepIfTrustedSignal(message) }
+        return signals.popFirst()
+    }
+
+    /// Sleeps until there may be a signal, `deadline` passes, or one of `others` can be read.
+    func wait(until deadline: Duration?, or others: [Descriptor]) throws(BusError) {
+        if signals.isEmpty { try socket.wait(until: deadline, or: others) }
+    }
+
+    private func keepIfTrustedSignal(_ message: BusMessage) throws(BusError) {
+        let sender: String = message.sender
+        guard message.kind == .signal, !sender.isEmpty, sender == Self.driver.owner || owners.values.contains(sender)
+        else { return }
+        guard signals.count < Self.maxWaitingSignals else {
+            throw .broken(SystemError("keep up with the system bus", code: ENOBUFS))
+        }
+        let signal: BusSignal = BusSignal(
+            source: BusObject(owner: sender, path: message.path, interface: message.interface), name: message.member,
+            arguments: try message.arguments())
+        for service: String in owners.keys.filter(signal.changesOwner) {
+            owners[service] = signal.arguments[2]?.string ?? ""
+        }
+        signals.append(signal)
+    }
+}
+
+extension Descriptor {
+    /// A failure to tell counts as yes, which ends whatever waits on it.
+    var canBeRead: Bool { (try? Poll.wait(for: [(self, .input)], until: .zero)[0]) ?? true }
+}

@@ -1,0 +1,72 @@
+internal import CSystemd
+import Glibc
+import POSIX
+
+/// A connection to the system bus that moves messages and judges none. sd-bus has no locks, so it is not `Sendable`.
+final class BusSocket {
+    private static let systemAddress: String = "unix:path=/run/dbus/system_bus_socket"
+
+    private let handle: OpaquePointer
+
+    /// With `awaitingBus`, a bus that is not there is waited for through inotify, for as long as it takes.
+    init(awaitingBus: Bool) throws(BusError) {
+        let action: String = "connect to the system bus"
+        var made: OpaquePointer?
+        try busCall(action, sd_bus_new(&made))
+        guard let made else { throw .broken(SystemError(action, code: ENOMEM)) }
+        handle = made
+        let address: String = Environment.value(of: "DBUS_SYSTEM_BUS_ADDRESS") ?? Self.systemAddress
+        try busCall(action, sd_bus_set_address(handle, address))
+        try busCall(action, sd_bus_set_bus_client(handle, 1))
+        try busCall(action, sd_bus_set_watch_bind(handle, awaitingBus ? 1 : 0))
+        try busCall(action, sd_bus_start(handle))
+        while awaitingBus, try busCall(action, sd_bus_is_ready(handle)) == 0 {
+            if try busCall(action, sd_bus_process(handle, nil)) == 0 { try wait(until: nil, or: []) }
+        }
+    }
+
+    /// Closing does not flush, so it cannot block.
+    deinit { sd_bus_close_unref(handle) }
+
+    /// Queues a method call, and returns the serial number that its reply will name.
+    func send(_ method: String, to object: BusObject, _ arguments: [BusValue]) throws(BusError) -> UInt64 {
+        let action: String = "call \(method)"
+        var made: OpaquePointer?
+        try busCall(
+            action, sd_bus_message_new_method_call(handle, &made, object.owner, object.path, object.interface, method))
+        guard let made else { throw .broken(SystemError(action, code: ENOMEM)) }
+        let message: BusMessage = BusMessage(owning: made)
+        defer { withExtendedLifetime(message) {} }
+        for argument: BusValue in arguments { try message.append(argument) }
+        var serial: UInt64 = 0
+        try busCall(action, sd_bus_send(handle, made, &serial))
+        return serial
+    }
+
+    /// The next message, from anyone at all, or nil if none has arrived.
+    func receive() throws(BusError) -> BusMessage? {
+        var message: OpaquePointer?
+        while try busCall("read from the system bus", sd_bus_process(handle, &message)) > 0 {
+            if let message { return BusMessage(owning: message) }
+        }
+        return nil
+    }
+
+    /// Sleeps until `receive` has work, `deadline` passes, or one of `others` can be read.
+    func wait(until deadline: Duration?, or others: [Descriptor]) throws(BusError) {
+        let action: String = "wait for the system bus"
+        let socket: Descriptor = Descriptor(borrowing: try busCall(action, sd_bus_get_fd(handle)), name: "the bus")
+        let events: Int32 = try busCall(action, sd_bus_get_events(handle))
+        var microseconds: UInt64 = .max
+        try busCall(action, sd_bus_get_timeout(handle, &microseconds))
+        let own: Duration? = microseconds == .max ? nil : .microseconds(microseconds)
+        var entries: [(Descriptor, Poll.Interest)] = others.map { ($0, .input) }
+        if events & POLLIN != 0 { entries.append((socket, .input)) }
+        if events & POLLOUT != 0 { entries.append((socket, .output)) }
+        do {
+            _ = try Poll.wait(for: entries, until: [deadline, own].compactMap { $0 }.min())
+        } catch {
+            throw .broken(error)
+        }
+    }
+}

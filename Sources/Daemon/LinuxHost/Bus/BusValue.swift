@@ -1,0 +1,43 @@
+import POSIX
+
+/// A D-Bus value, as far as logind, polkit and fprintd need them. Each accessor gives nil for any other type.
+enum BusValue {
+    case bool(Bool)
+    case int32(Int32)
+    case uint32(UInt32)
+    case uint64(UInt64)
+    /// An object path is read as one too.
+    case string(String)
+    case descriptor(Descriptor)
+    /// A structure, or a message's arguments. An array is read as one too.
+    case list([BusValue])
+    /// `a{sv}`. Any dictionary with string keys is read as one, with its variants unwrapped.
+    case dictionary([String: BusValue])
+    /// `a{ss}`, for sending.
+    case strings([String: String])
+
+    var bool: Bool? { if case .bool(let value) = self { value } else { nil } }
+    var uint32: UInt32? { if case .uint32(let value) = self { value } else { nil } }
+    var string: String? { if case .string(let value) = self { value } else { nil } }
+    var descriptor: Descriptor? { if case .descriptor(let value) = self { value } else { nil } }
+    var list: [BusValue]? { if case .list(let values) = self { values } else { nil } }
+
+    subscript(index: Int) -> BusValue? { list.flatMap { $0.indices.contains(index) ? $0[index] : nil } }
+
+    subscript(key: String) -> BusValue? { if case .dictionary(let entries) = self { entries[key] } else { nil } }
+
+    /// The type that it is sent as.
+    var signature: String {
+        switch self {
+        case .bool: "b"
+        case .int32: "i"
+        case .uint32: "u"
+        case .uint64: "t"
+        case .string: "s"
+        case .descriptor: "h"
+        case .list(let values): "(\(values.map(\.signature).joined()))"
+        case .dictionary: "a{sv}"
+        case .strings: "a{ss}"
+        }
+    }
+}
