@@ -21,12 +21,14 @@ final class Connection: @unchecked Sendable {
 
     deinit {
         // A child may have closed what it inherited and given the number to another file, so it must not close it.
-        if pid != getpid() { _ = Unmanaged.passRetained(stream.socket) }
+        if !belongsToProcess { _ = Unmanaged.passRetained(stream.socket) }
     }
 
     /// False in a child, where replies would go to either process, and after a change of uid, since the daemon takes
     /// the caller to be whoever connected.
-    var belongsToCaller: Bool { pid == getpid() && uid == geteuid() }
+    var belongsToCaller: Bool { belongsToProcess && uid == geteuid() }
+
+    var belongsToProcess: Bool { pid == getpid() }
 
     /// Returns false if the daemon had closed the connection, so that the call cannot have taken effect.
     func send(_ call: VarlinkCall) throws(KeystoreError) -> Bool {

@@ -1,0 +1,134 @@
+import KeystoreAPI
+import SecretMemory
+
+/// What entitles a caller to replace a passcode. Both are UTF-8.
+public enum PasscodeProof: Sendable {
+    /// The passcode that is being replaced.
+    case passcode(SecretBytes)
+    /// The last code that `setPasscode` returned. Letter case, dashes and blanks do not matter.
+    case recoveryCode(SecretBytes)
+}
+
+/// The user's lock, passcode, prompts and audit log.
+///
+/// Passcodes are UTF-8. Only root may name another `uid`, and root needs that user's passcode like anyone else. An app
+/// may only call `userState` and `watchLockState`, and a system service has no user.
+extension Keystore {
+    /// Says whether the user is locked, and how their passcode stands.
+    public func userState(uid: UInt32? = nil) throws(KeystoreError) -> UserState {
+        try run(.state(uid))
+    }
+
+    /// Says whether the user is locked, and how their passcode stands.
+    public func userState(uid: UInt32? = nil) async throws(KeystoreError) -> UserState {
+        try await run(.state(uid))
+    }
+
+    /// Locks the user. Once this returns, no use of a `whenUnlocked` key can still finish.
+    public func lock(uid: UInt32? = nil) throws(KeystoreError) {
+        try run(.lock(uid))
+    }
+
+    /// Locks the user. Once this returns, no use of a `whenUnlocked` key can still finish.
+    public func lock(uid: UInt32? = nil) async throws(KeystoreError) {
+        try await run(.lock(uid))
+    }
+
+    /// Unlocks the user. `passcode` is needed exactly when they have one, and a wrong one spends an attempt.
+    public func unlock(passcode: SecretBytes? = nil, uid: UInt32? = nil) throws(KeystoreError) {
+        try run(.unlock(passcode, uid))
+    }
+
+    /// Unlocks the user. `passcode` is needed exactly when they have one, and a wrong one spends an attempt.
+    public func unlock(passcode: SecretBytes? = nil, uid: UInt32? = nil) async throws(KeystoreError) {
+        try await run(.unlock(passcode, uid))
+    }
+
+    /// Sets or replaces the passcode, and leaves the user unlocked. Show the user any recovery code that it returns.
+    ///
+    /// - Parameters:
+    ///   - passcode: 6 to 1,024 bytes.
+    ///   - proof: Needed once there is a passcode.
+    ///   - newRecoveryCode: Replace the recovery code too.
+    ///   - requireTPMGuard: Fail unless the TPM itself counts wrong passcodes.
+    ///   - uid: The user, if not the caller.
+    /// - Returns: A new recovery code, as UTF-8: for a first passcode, after a recovery, and on request. It cannot be
+    ///   asked for again.
+    /// - Throws: `KeystoreError.wrongPasscode` or `KeystoreError.wrongRecoveryCode` if the proof is wrong.
+    public func setPasscode(
+        _ passcode: SecretBytes, proof: PasscodeProof? = nil, newRecoveryCode: Bool = false,
+        requireTPMGuard: Bool = false, uid: UInt32? = nil
+    ) throws(KeystoreError) -> SecretBytes? {
+        try run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, uid))
+    }
+
+    /// Sets or replaces the passcode, and leaves the user unlocked. Show the user any recovery code that it returns.
+    public func setPasscode(
+        _ passcode: SecretBytes, proof: PasscodeProof? = nil, newRecoveryCode: Bool = false,
+        requireTPMGuard: Bool = false, uid: UInt32? = nil
+    ) async throws(KeystoreError) -> SecretBytes? {
+        try await run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, uid))
+    }
+
+    /// Approves a prompt. After `KeystoreError.wrongPasscode` it stays open.
+    public func answerPrompt(_ id: String, passcode: SecretBytes) throws(KeystoreError) {
+        try run(.answer(id, passcode))
+    }
+
+    /// Approves a prompt. After `KeystoreError.wrongPasscode` it stays open.
+    public func answerPrompt(_ id: String, passcode: SecretBytes) async throws(KeystoreError) {
+        try await run(.answer(id, passcode))
+    }
+
+    /// Refuses a prompt, which fails the call that waits for it.
+    public func refusePrompt(_ id: String) throws(KeystoreError) {
+        try run(.answer(id, nil))
+    }
+
+    /// Refuses a prompt, which fails the call that waits for it.
+    public func refusePrompt(_ id: String) async throws(KeystoreError) {
+        try await run(.answer(id, nil))
+    }
+
+    /// Lists up to `limit` entries (at most 1,000) of the audit log, newest first.
+    public func events(limit: Int? = nil, uid: UInt32? = nil) throws(KeystoreError) -> [Event] {
+        try run(.events(limit, uid))
+    }
+
+    /// Lists up to `limit` entries (at most 1,000) of the audit log, newest first.
+    public func events(limit: Int? = nil, uid: UInt32? = nil) async throws(KeystoreError) -> [Event] {
+        try await run(.events(limit, uid))
+    }
+
+    /// Reports whether the user is locked: at once, and then at every change.
+    public func watchLockState() throws(KeystoreError) -> Watch<Bool> {
+        try watch(.watchState)
+    }
+
+    /// Reports whether the user is locked: at once, and then at every change.
+    public func watchLockState() async throws(KeystoreError) -> Watch<Bool> {
+        try await watch(.watchState)
+    }
+
+    /// Makes the caller a prompter: it is told of the prompts that wait, of each new one, and of their ends.
+    ///
+    /// While the watch lasts, calls that need the user wait for an answer instead of failing at once. With
+    /// `ownCallsOnly`, all this holds only for the calls of this process.
+    public func watchPrompts(ownCallsOnly: Bool = false) throws(KeystoreError) -> Watch<PromptEvent> {
+        try watch(.watchPrompts(ownCallsOnly))
+    }
+
+    /// Makes the caller a prompter: it is told of the prompts that wait, of each new one, and of their ends.
+    public func watchPrompts(ownCallsOnly: Bool = false) async throws(KeystoreError) -> Watch<PromptEvent> {
+        try await watch(.watchPrompts(ownCallsOnly))
+    }
+
+    private func watch<Element>(_ call: Call<Element?>) throws(KeystoreError) -> Watch<Element> {
+        try Watch(call, at: socket, Cancellation())
+    }
+
+    private func watch<Element>(_ call: Call<Element?>) async throws(KeystoreError) -> Watch<Element> {
+        try await workers.run { [socket] cancellation throws(KeystoreError) in try Watch(call, at: socket, cancellation)
+        }
+    }
+}
