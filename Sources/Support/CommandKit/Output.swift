@@ -29,6 +29,15 @@ package struct Output {
         (descriptor, pending) = (file.descriptor, file)
     }
 
+    /// Fails if writing is bound to: the descriptor is read-only, its device takes nothing, or its reader has left.
+    package func checkWritable() throws(SystemError) {
+        let action: String = "write to \(descriptor.name)"
+        guard try !Poll.wait(for: [(descriptor, .hangUp)], until: Clocks.monotonic)[0] else {
+            throw SystemError(action, code: EPIPE)
+        }
+        try systemCall(action) { write(descriptor.number, "", 0) }
+    }
+
     /// Until this is called, a file's path is as it was.
     package func finish() throws(SystemError) {
         try pending?.commit()
