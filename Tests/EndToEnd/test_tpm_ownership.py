@@ -37,7 +37,10 @@ def assert_works_across_a_reboot(daemon):
     daemon.tpm.reboot()
     with daemon.relay.recording() as exchanges:
         assert_signs(daemon.start().client, key)
-    assert [exchange.code for exchange in exchanges].count(Command.CREATE_PRIMARY) <= 1
+    # Proving an owner password takes a throwaway key in the null hierarchy, to salt the session.
+    hierarchies = [exchange.command[10:14].hex() for exchange in exchanges if exchange.code == Command.CREATE_PRIMARY]
+    salt = ["40000007"] if daemon.credentials.exists() else []
+    assert hierarchies in ([], [*salt, "40000001"])
 
 
 @either_loss

@@ -22,7 +22,7 @@ struct StorageKeyFinder {
     func choose() throws -> (Found, Anchor) {
         let template: PublicArea = try context.curves().contains(PublicArea.curveP256) ? .eccStorageKey : .rsaStorageKey
         let endorsementKey: PublicArea? = try endorsementKey(template)
-        if try hasOwnerPassword(), let shared = try sharedKey(where: \.isFitStorageKey) {
+        if try hasOwnerPassword(), let shared = try sharedKey(where: \.isFitStorageKey), try takesChildren(shared) {
             return (shared, Anchor(storageKey: shared.area, isForeign: true, endorsementKey: endorsementKey))
         }
         let own: Found = try createPrimary(template)
@@ -34,11 +34,15 @@ struct StorageKeyFinder {
         if let saved, let key = try unlessRefused({ try context.restore(saved) }) {
             return Found(key: key, area: anchor.storageKey, isTransient: true)
         }
-        if let shared = try sharedKey(where: { $0 == anchor.storageKey }) { return shared }
+        // Someone else's copy of our own primary may have a password, so it is only the last resort.
+        if anchor.isForeign, let shared = try sharedKey(where: { $0 == anchor.storageKey }) { return shared }
         let made: Found
         do {
             made = try createPrimary(anchor.storageKey.template)
         } catch let fault as Fault {
+            if let shared = try sharedKey(where: { $0 == anchor.storageKey }), try takesChildren(shared) {
+                return shared
+            }
             throw try isSameChip(anchor) == false ? Fault.replaced : fault
         }
         if made.area == anchor.storageKey { return made }
@@ -70,6 +74,14 @@ struct StorageKeyFinder {
         }
         context.forget(key)
         return nil
+    }
+
+    /// False if the key has a password. It has noDA, so finding that out costs nothing.
+    private func takesChildren(_ parent: Found) throws -> Bool {
+        try unlessRefused {
+            try context.create(
+                .sealedData, authorization: nil, data: SecretBytes(copying: [0]), under: parent.key, session: .password)
+        } != nil
     }
 
     private func createPrimary(_ template: PublicArea) throws -> Found {

@@ -64,6 +64,7 @@ struct StoreFile {
             let binding = rows[0].blob(1), let tag = rows[0].blob(2),
             try HashFunction.sha256.hash(binding) == rows[0].blob(3)
         else { throw Problem.damaged("its header is unreadable") }
+        try database.execute("SELECT owner, alias, facts, secret, tag FROM keys LIMIT 1")
         (self.backend, self.binding, self.tag) = (backend, binding, tag)
     }
 
