@@ -14,6 +14,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+// Headers older than Linux 6.5 lack it. PA-RISC and SPARC number it otherwise.
+#if !defined(SO_PEERPIDFD) && !defined(__hppa__) && !defined(__sparc__)
+#define SO_PEERPIDFD 77
+#endif
+
 int shim_accept(int listener) { return accept4(listener, NULL, NULL, SOCK_CLOEXEC); }
 
 int shim_event_descriptor(void) { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }
@@ -30,6 +35,20 @@ int shim_peer_credentials(int socket, int32_t *pid, uint32_t *uid, uint32_t *gid
     *uid = peer.uid;
     *gid = peer.gid;
     return 0;
+}
+
+int shim_peer_pidfd(int socket) {
+    int pidfd = -1;
+    socklen_t size = sizeof pidfd;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) != 0 ? -1 : pidfd;
+}
+
+int shim_peer_groups(int socket, void *buffer, uint32_t *size) {
+    return getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, buffer, size);
+}
+
+int shim_peer_label(int socket, void *buffer, uint32_t *size) {
+    return getsockopt(socket, SOL_SOCKET, SO_PEERSEC, buffer, size);
 }
 
 int shim_peer_has_hung_up(int socket) {

@@ -14,6 +14,13 @@ int shim_forbid_dumps(void);
 int shim_raise_descriptor_limit(void);
 const char *shim_secure_getenv(const char *name);
 
+/// Returns a pidfd of the process that connected. Before Linux 6.5 it fails with ENOPROTOOPT.
+int shim_peer_pidfd(int socket);
+
+/// Each fills `buffer` and sets `size` to the bytes used, or with ERANGE to those needed.
+int shim_peer_groups(int socket, void *buffer, uint32_t *size);
+int shim_peer_label(int socket, void *buffer, uint32_t *size);
+
 /// Blocks the signals in the calling thread and in those that it starts, and returns a descriptor that delivers them.
 int shim_signal_descriptor(const int *signals, size_t count);
 

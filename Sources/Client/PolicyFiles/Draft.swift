@@ -1,0 +1,138 @@
+import CommandKit
+
+/// A configuration that is being read. It goes on after a fault, so that one run shows them all.
+struct Draft {
+    /// Sections of one name add up, across files too.
+    private struct App {
+        let name: String
+        let place: Place
+        var matches: [MatchKey: AppRule.Match] = [:]
+        var requirements: Requirements = Requirements()
+        /// A setting in it was refused. That fault is enough: what seems to be missing may be on that line.
+        var isFaulty: Bool = false
+    }
+
+    private enum Section {
+        case none, keystore
+        case app(index: Int)
+        /// Its heading was refused, so nothing can be said of its settings.
+        case faulty
+    }
+
+    var faults: [PolicyFault] = []
+    private var configuration: Configuration = Configuration()
+    private var apps: [App] = []
+
+    mutating func read(_ lines: [String], from file: String) {
+        var section: Section = .none
+        for (offset, text): (Int, String) in lines.enumerated() {
+            let place: Place = Place(file: file, line: offset + 1)
+            if INILine.opensSection(text) { section = .faulty }
+            do {
+                switch try INILine(text) {
+                case .blank: break
+                case .section(let heading): section = try open(heading, at: place)
+                case .setting(let key, let value): try set(key, to: value, in: section)
+                }
+            } catch {
+                faults.append(error.at(place))
+                if case .app(let index) = section { apps[index].isFaulty = true }
+            }
+        }
+    }
+
+    mutating func finish() throws(PolicyError) -> Configuration {
+        for app: App in apps where !app.isFaulty {
+            do {
+                configuration.apps.append(try rule(from: app))
+            } catch {
+                faults.append(error.at(app.place))
+            }
+        }
+        guard faults.isEmpty else { throw PolicyError(faults: faults) }
+        return configuration
+    }
+
+    private mutating func open(_ heading: String, at place: Place) throws(Complaint) -> Section {
+        let words: [String] = heading.split(whereSeparator: \.isWhitespace).map(String.init)
+        if words.map({ $0.lowercased() }) == ["keystore"] { return .keystore }
+        guard words.first?.lowercased() == "app" else {
+            let guess: String? = suggestion(for: words.first ?? "", among: ["Keystore", "App"])
+            throw Complaint(
+                "[\(heading)] is not a section", (guess.map { $0 + " " } ?? "") + "Write [Keystore] or [App NAME].")
+        }
+        guard words.count == 2, let name: String = words.last, name.consists(ofAlphanumericsAnd: "._-") else {
+            throw Complaint(
+                "[\(heading)] needs one name, of letters, digits, dots, dashes and underscores",
+                "Write it like [App web].")
+        }
+        if let index: Int = apps.firstIndex(where: { $0.name.lowercased() == name.lowercased() }) {
+            return .app(index: index)
+        }
+        apps.append(App(name: name, place: place))
+        return .app(index: apps.count - 1)
+    }
+
+    private mutating func set(_ key: String, to text: String, in section: Section) throws(Complaint) {
+        switch section {
+        case .faulty:
+            return
+        case .none:
+            throw Complaint("\(key)= is outside a section", "Put [Keystore] or [App NAME] on a line above it.")
+        case .keystore:
+            if let known: DaemonKey = DaemonKey(typed: key) { return try known.set(text, in: &configuration) }
+            if let known: RequirementKey = RequirementKey(typed: key) {
+                return try known.set(text, in: &configuration.requirements)
+            }
+            throw unknown(key, among: DaemonKey.names, home: MatchKey(typed: key).map { _ in "[App NAME]" })
+        case .app(let index):
+            if let known: MatchKey = MatchKey(typed: key) {
+                apps[index].matches[known] = try known.match(text)
+                return
+            }
+            if let known: RequirementKey = RequirementKey(typed: key) {
+                return try known.set(text, in: &apps[index].requirements)
+            }
+            throw unknown(key, among: MatchKey.names, home: DaemonKey(typed: key).map { _ in "[Keystore]" })
+        }
+    }
+
+    private func unknown(_ key: String, among own: [String], home: String?) -> Complaint {
+        if let home { return Complaint("\(key)= does not belong in this section", "Move it to \(home).") }
+        let names: [String] = own + RequirementKey.names
+        return Complaint(
+            "\(key)= is not a setting",
+            suggestion(for: key, among: names) ?? "This section takes \(names.joined(separator: ", ")).")
+    }
+
+    private func rule(from app: App) throws(Complaint) -> AppRule {
+        guard let match: AppRule.Match = app.matches.values.first else {
+            throw Complaint("[App \(app.name)] matches no caller", "Add Unit=, AppId= or SecurityLabel=, or remove it.")
+        }
+        guard app.matches.count == 1 else {
+            throw Complaint(
+                "[App \(app.name)] has more than one of Unit=, AppId= and SecurityLabel=",
+                "Keep one. An empty value undoes an earlier file's.")
+        }
+        let rule: AppRule = AppRule(name: app.name, match: match, requirements: app.requirements)
+        if let twin: AppRule = configuration.apps.first(where: rule.overlaps) {
+            throw Complaint("[App \(app.name)] names the same callers or owner as [App \(twin.name)]", "Keep one.")
+        }
+        return rule
+    }
+}
+
+extension AppRule {
+    /// What follows `app:` in the owner of its callers. Nil for a unit.
+    private var appName: String? {
+        switch match {
+        case .unit: nil
+        case .appID(let id): id
+        case .securityLabel: name
+        }
+    }
+
+    fileprivate func overlaps(_ other: AppRule) -> Bool {
+        match == other.match || (appName != nil && appName == other.appName)
+    }
+}

@@ -1,0 +1,99 @@
+internal import CInih
+import CommandKit
+
+/// One line of a policy file.
+///
+/// libinih is given one line at a time. Given a file, it reports only the first error, passes over a section without
+/// settings, joins an indented line to the one before, and cuts what is too long without a word.
+enum INILine: Equatable {
+    /// Empty, or a comment.
+    case blank
+    case section(String)
+    case setting(key: String, value: String)
+
+    /// libinih's buffer also holds a line ending and a NUL.
+    private static let maxLength: Int = Int(INI_MAX_LINE) - 3
+    /// Its `MAX_SECTION`, less the NUL.
+    private static let maxSectionLength: Int = 49
+
+    /// A file's lines, whichever system's line endings it has.
+    static func split(_ bytes: [UInt8]) throws(Complaint) -> [String] {
+        let start: [UInt8] = Array(bytes.prefix(4))
+        let looksWide: Bool = start.count == 4 && [[0, 2], [1, 3]].contains(start.indices.filter { start[$0] == 0 })
+        if looksWide || start.starts(with: [0xFF, 0xFE]) || start.starts(with: [0xFE, 0xFF]) {
+            throw Complaint("the file is in UTF-16", "Save it as UTF-8.")
+        }
+        return String(decoding: bytes, as: UTF8.self)
+            .split(omittingEmptySubsequences: false) { $0 == "\n" || $0 == "\r\n" || $0 == "\r" }
+            .map { String(String($0.unicodeScalars.drop { $0 == "\u{FEFF}" })).withoutSurroundingBlanks }
+    }
+
+    /// Takes a line as `split` gives it.
+    init(_ text: String) throws(Complaint) {
+        guard !text.utf8.contains(0) else {
+            throw Complaint("the line holds a NUL byte", "Remove it, and save the file as UTF-8 text.")
+        }
+        guard !text.isEmpty, !Self.isComment(text) else {
+            self = .blank
+            return
+        }
+        guard !text.unicodeScalars.contains("\u{FFFD}") else {
+            throw Complaint("the line is not UTF-8", "Save the file as UTF-8.")
+        }
+        guard text.utf8.count <= Self.maxLength else {
+            throw Complaint("the line is longer than \(Self.maxLength) bytes", "Shorten it.")
+        }
+        if Self.opensSection(text) {
+            self = .section(try Self.sectionName(in: text))
+        } else if let entry: Entry = Self.parse(text), !entry.key.isEmpty {
+            self = .setting(key: entry.key, value: entry.value)
+        } else {
+            throw Complaint("'\(text)' is not a setting", "Write Key=value, or start a comment with #.")
+        }
+    }
+
+    static func opensSection(_ text: String) -> Bool { text.utf8.first == UInt8(ascii: "[") }
+
+    private static func isComment(_ text: String) -> Bool { text.utf8.first.map("#;".utf8.contains) ?? false }
+
+    private static func sectionName(in text: String) throws(Complaint) -> String {
+        // libinih names a section only along with a setting in it.
+        guard let entry: Entry = parse(text + "\nkey="), let end = text.utf8.firstIndex(of: UInt8(ascii: "]")) else {
+            throw Complaint("the section's name is not closed", "End it with ].")
+        }
+        guard text.utf8[..<end].count - 1 <= maxSectionLength else {
+            throw Complaint("the section's name is longer than \(maxSectionLength) bytes", "Shorten it.")
+        }
+        let rest: String = String(decoding: text.utf8[end...].dropFirst(), as: UTF8.self).withoutSurroundingBlanks
+        guard rest.isEmpty || isComment(rest) else {
+            throw Complaint("'\(rest)' follows the section's name", "Put it on a line of its own.")
+        }
+        return entry.section
+    }
+
+    private struct Entry {
+        let section: String
+        let key: String
+        let value: String
+
+        init(_ section: UnsafePointer<CChar>?, _ key: UnsafePointer<CChar>?, _ value: UnsafePointer<CChar>?) {
+            func text(_ pointer: UnsafePointer<CChar>?) -> String {
+                pointer.map { String(cString: $0).withoutSurroundingBlanks } ?? ""
+            }
+            (self.section, self.key, self.value) = (text(section), text(key), text(value))
+        }
+    }
+
+    private static func parse(_ text: String) -> Entry? {
+        var entry: Entry?
+        let faultyLine: Int32 = withUnsafeMutablePointer(to: &entry) { result in
+            ini_parse_string(
+                text,
+                { result, section, key, value in
+                    result?.assumingMemoryBound(to: Entry?.self).pointee = Entry(section, key, value)
+                    return 1
+                }, result)
+        }
+        return faultyLine == 0 ? entry : nil
+    }
+}

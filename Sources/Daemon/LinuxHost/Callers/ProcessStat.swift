@@ -1,0 +1,25 @@
+/// The parts of `/proc/PID/stat` that identification needs.
+struct ProcessStat: Equatable {
+    /// The kernel's PF_EXITING, which a zombie keeps.
+    private static let exitingFlag: UInt64 = 0x4
+
+    /// Whatever the process chose to be called.
+    let name: String
+    let isExiting: Bool
+    let startTime: UInt64
+
+    init?(_ bytes: [UInt8]) {
+        // The name may hold blanks and brackets of its own.
+        guard let open: Int = bytes.firstIndex(of: UInt8(ascii: "(")),
+            let close: Int = bytes.lastIndex(of: UInt8(ascii: ")")), open < close
+        else { return nil }
+        let fields: [Substring] = String(decoding: bytes[(close + 1)...], as: UTF8.self).split(separator: " ")
+        // proc(5) counts from 1, and these start at its third.
+        guard fields.count > 19, let flags: UInt64 = UInt64(fields[6]), let start: UInt64 = UInt64(fields[19]) else {
+            return nil
+        }
+        name = String(decoding: bytes[(open + 1)..<close], as: UTF8.self)
+        isExiting = flags & Self.exitingFlag != 0
+        startTime = start
+    }
+}
