@@ -77,7 +77,7 @@ let package: Package = Package(
         module("PolicyFiles", in: "Client", ["KeystoreAPI", "CommandKit", "POSIX", "CInih"]),
         module("KeystoreAPI", in: "Client", ["JSON", "SecretMemory", "POSIX"]),
 
-        module("TPMStructures", in: "Formats", ["POSIX"]),
+        module("TPMStructures", in: "Formats", ["Cryptography", "POSIX"]),
         module("Varlink", in: "Formats", ["JSON", "SecretMemory", "POSIX"]),
 
         module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL", "CArgon2", "CUTF8Proc"]),

@@ -9,6 +9,23 @@ package enum Limits {
     package static let reason: Int = 256
     package static let alias: Int = 128
     package static let keysInPage: Int = 1000
+    package static let eventsInPage: Int = 1000
+
+    /// A passcode or a PIN.
+    package static let secret: Int = 1024
+    package static let shortestPasscode: Int = 6
+    package static let shortestPin: Int = 4
+    /// The wrong passcodes in a row that block it, and the most that a PIN can allow.
+    package static let attempts: Int = 10
+    /// The NV indices for PINs, per uid or unit.
+    package static let pinGuards: Int = 4
+    /// Waiting at once, per user.
+    package static let prompts: Int = 8
+    package static let promptTime: Duration = .seconds(60)
+    /// The audit events of one owner and kind that are recorded at once. After that it is one a second.
+    package static let eventBurst: Int = 200
+    /// The audit events of one owner and kind that the store keeps.
+    package static let eventsKept: Int = 250
 
     /// Per uid or unit.
     package static let defaultKeys: Int = 100_000

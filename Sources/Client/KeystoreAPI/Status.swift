@@ -25,11 +25,14 @@ public struct Status: Hashable, Sendable {
     public let tpm: TPM?
     /// What is wrong and what to do about it. Nil when all is well.
     public let problem: String?
+    /// False on a kernel without `SO_PEERPIDFD` (before 6.5), where a reused pid could make one app pass for another.
+    public let appIsolationIsExact: Bool
 
     package init(
         version: String, backend: BackendKind, owner: String, algorithms: [Algorithm: [SecurityLevel]], tpm: TPM?,
-        problem: String?
+        problem: String?, appIsolationIsExact: Bool
     ) {
+        self.appIsolationIsExact = appIsolationIsExact
         (self.version, self.backend, self.owner) = (version, backend, owner)
         (self.algorithms, self.tpm, self.problem) = (algorithms, tpm, problem)
     }
@@ -45,13 +48,14 @@ extension Status: JSONObject, JSONEncodable {
         }
         tpm = try fields.optional("tpm")
         problem = try fields.optional("problem")
+        appIsolationIsExact = try fields.optional("appIsolation") == "exact"
     }
 
     package var json: JSON {
         let levels: [String: [SecurityLevel]] = algorithms.reduce(into: [:]) { $0[$1.key.rawValue] = $1.value }
         return JSON([
             "version": version, "backend": backend, "owner": owner, "algorithms": levels, "tpm": tpm,
-            "problem": problem,
+            "problem": problem, "appIsolation": appIsolationIsExact ? "exact" : "bestEffort",
         ])
     }
 }

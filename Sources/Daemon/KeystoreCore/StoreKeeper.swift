@@ -1,3 +1,4 @@
+import Cryptography
 import JSON
 import KeystoreAPI
 import POSIX
@@ -24,6 +25,21 @@ package final class StoreKeeper: Sendable {
         subscript(kind: BackendKind) -> any Backend { kind == .tpm ? tpm : file }
     }
 
+    package struct Surroundings: Sendable {
+        let settings: Settings
+        let host: Host
+        /// For guards that are made without a TPM. Each guard remembers its own.
+        let guardCosts: Argon2id
+
+        package init(settings: Settings, host: Host) {
+            self.init(settings: settings, host: host, guardCosts: .standard)
+        }
+
+        init(settings: Settings, host: Host, guardCosts: Argon2id) {
+            (self.settings, self.host, self.guardCosts) = (settings, host, guardCosts)
+        }
+    }
+
     private struct State {
         var custodian: Custodian?
         /// Why there is no custodian.
@@ -38,13 +54,13 @@ package final class StoreKeeper: Sendable {
 
     private let folder: StateFolder
     private let backends: Backends
-    private let maxKeys: Int
-    private let log: @Sendable (String) -> Void
+    private let surroundings: Surroundings
+    private let seats: Seats = Seats()
     private let state: Monitor<State>
 
     /// Starts to open the store, or to make it.
-    package init(folder: StateFolder, backends: Backends, maxKeys: Int, log: @escaping @Sendable (String) -> Void) {
-        (self.folder, self.backends, self.maxKeys, self.log) = (folder, backends, maxKeys, log)
+    package init(folder: StateFolder, backends: Backends, surroundings: Surroundings) {
+        (self.folder, self.backends, self.surroundings) = (folder, backends, surroundings)
         state = Monitor(State(backend: backends.required ?? backends.automatic()))
         startReviving()
     }
@@ -75,7 +91,8 @@ package final class StoreKeeper: Sendable {
             }
         return Status(
             version: Release.version, backend: state.read { $0.backend }, owner: caller.owner.description,
-            algorithms: custodian?.algorithms ?? [:], tpm: custodian?.chip?.identity, problem: problem)
+            algorithms: custodian?.algorithms ?? [:], tpm: custodian?.chip?.identity, problem: problem,
+            appIsolationIsExact: surroundings.host.isolatesAppsExactly)
     }
 
     /// Moves the store aside and starts an empty one. If no new store can be made, the old one stays.
@@ -83,11 +100,17 @@ package final class StoreKeeper: Sendable {
         try Gate.checkRoot(caller, to: "reset the store")
         while !beginChange(until: Clocks.monotonic + Self.patience) {}
         defer { endChange() }
+        // The new store takes these over, so that they are freed exactly if it comes to be.
+        let orphans: [[UInt8]] =
+            (try? state.read { $0.custodian }?.store.read(for: caller.owner) { try $0.guardSlots(onlyReleased: false) })
+            ?? []
         retire(because: "The store is being reset. Try again.")
         // A TPM that is only switched off must not turn the next store into a weaker one.
         let kind: BackendKind = backends.required ?? (state.read { $0.backend } == .tpm ? .tpm : backends.automatic())
         do {
-            publish(try open(bound: create(on: kind)))
+            let custodian: Custodian = try open(bound: create(on: kind, orphans: orphans))
+            custodian.audit.record(.key, "reset", nil, "ok", of: caller.owner, by: nil)
+            publish(custodian)
         } catch {
             attempt()
             guard kind == .tpm else { throw error }
@@ -96,6 +119,9 @@ package final class StoreKeeper: Sendable {
                     + " To do without the TPM, set the backend to file and reset again.")
         }
     }
+
+    /// Ends all prompts and watches, as the daemon stops.
+    package func dismissWaiters() { state.read { $0.custodian }?.dismissWaiters() }
 
     /// Closes the store for good.
     package func close() {
@@ -144,11 +170,11 @@ package final class StoreKeeper: Sendable {
         }
     }
 
-    private func create(on kind: BackendKind) throws -> Binding? {
+    private func create(on kind: BackendKind, orphans: [[UInt8]] = []) throws -> Binding? {
         var made: Binding?
         let aside: String? = try folder.install { staging, store in
             let binding: Binding = try backends[kind].bind(in: staging)
-            try StoreFile.create(at: store, on: kind, binding)
+            try StoreFile.create(at: store, on: kind, binding, orphans: orphans)
             made = binding
         }
         if let aside { log("Moved the previous store to \(aside).") }
@@ -169,8 +195,10 @@ package final class StoreKeeper: Sendable {
             let binding: Binding = try bound ?? backends[file.backend].open(file.binding, in: folder.path)
             let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
             try file.unlock(with: deviceKey)
-            return Custodian(
-                store: Store(file, deviceKey: deviceKey), backend: file.backend, chip: binding.chip, maxKeys: maxKeys)
+            let custodian: Custodian = Custodian(
+                store: Store(file, deviceKey: deviceKey), chip: binding.chip, seats: seats, surroundings: surroundings)
+            custodian.recover()
+            return custodian
         } catch is JSONError {
             throw Problem.damaged("its header is unreadable")
         }
@@ -196,5 +224,21 @@ package final class StoreKeeper: Sendable {
         } ?? false
     }
 
+    private func log(_ message: String) { surroundings.host.journal.log(message) }
+
     private func endChange() { state.change { $0.isChanging = false } }
+}
+
+extension StoreKeeper: SeatObserver {
+    package func note(_ event: SeatEvent, of uid: UInt32) {
+        seats.note(event, of: uid)
+        if let users = state.read({ $0.custodian })?.users, let user = try? users.user(uid) {
+            users.follow(event, of: user)
+        }
+    }
+
+    package func machineWillSleep() {
+        seats.noteSleep()
+        state.read { $0.custodian }?.users.lockAll()
+    }
 }

@@ -12,15 +12,17 @@ final class Conversation {
     private static let allowance: Int = 16 * 1024
 
     private let stream: MessageStream
-    private let caller: Caller
+    private let peer: any Peer
+    /// Whose share the connection counts against: its owner when it was admitted.
+    private let owner: Owner
     private let router: Router
     private let admission: Admission
     /// The message memory held for the present call.
     private var reserved: Int = 0
 
-    init(_ socket: Descriptor, with caller: Caller, router: Router, admission: Admission) {
+    init(_ socket: Descriptor, with peer: any Peer, chargedTo owner: Owner, router: Router, admission: Admission) {
         self.stream = MessageStream(socket, maxSize: Limits.message, patience: Limits.stall)
-        (self.caller, self.router, self.admission) = (caller, router, admission)
+        (self.peer, self.owner, self.router, self.admission) = (peer, owner, router, admission)
     }
 
     /// Returns when the peer hangs up or stalls.
@@ -54,17 +56,18 @@ final class Conversation {
         return true
     }
 
-    private func answer(_ message: SecretBytes) throws(SystemError) {
+    private func answer(_ message: SecretBytes) throws {
         var wantsReply: Bool = true
         let reply: VarlinkReply
         do {
             let call: VarlinkCall = try VarlinkCall(
                 json: JSON(parsing: message, maxValues: Limits.valuesInCall), .refuseUnknown)
             wantsReply = !call.oneway
-            let request: Request = Request(from: caller) { [socket = stream.socket] in
-                !call.oneway && UnixSocket.hasHungUp(socket)
-            }
-            reply = VarlinkReply(try router.perform(call, request))
+            let request: Request = Request(from: try peer.caller(), waitingOn: wantsReply ? stream.socket : nil)
+            let replies: ReplyStream? = call.more && wantsReply ? ReplyStream(stream: stream) : nil
+            reply = VarlinkReply(try router.perform(call, request, replies: replies))
+        } catch let error as ReplyStream.Broken {
+            throw error
         } catch {
             reply = VarlinkReply(error)
         }
@@ -83,7 +86,7 @@ final class Conversation {
     private func reserve(_ size: Int) -> KeystoreError? {
         guard size > max(reserved, Self.allowance) else { return nil }
         do {
-            try admission.reserve(size - reserved, for: caller.owner)
+            try admission.reserve(size - reserved, for: owner)
             reserved = size
             return nil
         } catch {
@@ -92,7 +95,7 @@ final class Conversation {
     }
 
     private func releaseMemory() {
-        if reserved > 0 { admission.release(reserved, for: caller.owner) }
+        if reserved > 0 { admission.release(reserved, for: owner) }
         reserved = 0
     }
 }

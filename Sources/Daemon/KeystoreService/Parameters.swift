@@ -9,19 +9,28 @@ struct Parameters {
     /// The caller's request about its own keys, with nothing brought.
     let plain: Request
 
-    init(_ json: JSON, _ request: Request) throws(JSONError) {
+    private let replies: ReplyStream?
+
+    init(_ json: JSON, _ request: Request, replies: ReplyStream?) throws(JSONError) {
+        self.replies = replies
         fields = try Fields(json, .refuseUnknown)
         plain = request
     }
 
     /// The fields that say on whose behalf, and with what, a call is made.
-    enum Extra { case owner, pin, reason }
+    enum Extra { case owner, uid, pin, reason }
 
     mutating func request(with extras: Extra...) throws -> Request {
         var request: Request = plain
         for extra in extras {
             switch extra {
             case .owner: request.owner = try fields.optional("owner") ?? request.owner
+            case .uid:
+                guard let number = try fields.optional("uid", as: Int.self) else { continue }
+                guard let uid = UInt32(exactly: number) else {
+                    throw JSONError.field(path: "uid", problem: "must be a uid")
+                }
+                request.owner = .user(uid)
             case .pin: request.pin = try fields.optional("pin")
             case .reason:
                 request.reason = try fields.optional("reason")
@@ -29,6 +38,11 @@ struct Parameters {
             }
         }
         return request
+    }
+
+    func stream() throws(KeystoreError) -> ReplyStream {
+        guard let replies else { throw .expectedMore }
+        return replies
     }
 
     mutating func alias() throws -> Alias { try fields.required("alias") }

@@ -23,19 +23,19 @@ package struct Router: Sendable {
     private let methods: [String: Interface.Method]
 
     package init(keeper: StoreKeeper) {
-        let offered: [Interface] = [.keys(keeper)]
+        let offered: [Interface] = [.keys(keeper), .user(keeper)]
         interfaces = [.introspection(of: offered)] + offered
         methods = interfaces.reduce(into: [:]) { all, interface in
             for (name, method) in interface.methods { all["\(interface.name).\(name)"] = method }
         }
     }
 
-    func perform(_ call: VarlinkCall, _ request: Request) throws -> JSON {
+    func perform(_ call: VarlinkCall, _ request: Request, replies: ReplyStream?) throws -> JSON {
         // Swift would take some other letters for ASCII ones, such as the kelvin sign for K.
         guard call.method.utf8.allSatisfy({ $0 < 0x80 }), let method = methods[call.method] else {
             throw missing(call.method)
         }
-        var parameters: Parameters = try Parameters(call.parameters, request)
+        var parameters: Parameters = try Parameters(call.parameters, request, replies: replies)
         let work: () throws -> JSON = try method(&parameters)
         try parameters.fields.finish()
         return try work()

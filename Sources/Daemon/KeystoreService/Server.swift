@@ -2,12 +2,13 @@ import Glibc
 import KeystoreAPI
 import KeystoreCore
 import POSIX
+import PolicyFiles
 import Varlink
 
 /// Accepts connections, and gives each one that is admitted a thread.
 package final class Server: Sendable {
     /// Says who is at the other end of a socket, or refuses them.
-    package typealias Identify = @Sendable (Descriptor) throws -> Caller
+    package typealias Identify = @Sendable (Descriptor) throws -> any Peer
 
     /// A refused connection stays open for a moment. Closing it at once would fail the client's first write, and most
     /// clients would then never read why.
@@ -17,12 +18,13 @@ package final class Server: Sendable {
     private let listener: Descriptor
     private let router: Router
     private let identify: Identify
+    private let settings: Settings
     private let admission: Admission = Admission()
     private let open: Monitor<[Int32: Descriptor]> = Monitor([:])
     private let refused: Monitor<[(socket: Descriptor, until: Duration)]> = Monitor([])
 
-    package init(listener: Descriptor, router: Router, identify: @escaping Identify) {
-        (self.listener, self.router, self.identify) = (listener, router, identify)
+    package init(listener: Descriptor, router: Router, settings: Settings, identify: @escaping Identify) {
+        (self.listener, self.router, self.settings, self.identify) = (listener, router, settings, identify)
     }
 
     /// Serves until `interruption` can be read.
@@ -62,8 +64,9 @@ package final class Server: Sendable {
         }
     }
 
-    private func converse(on socket: Descriptor, with caller: Caller) throws {
-        try admission.admit(caller, maxConnections: Limits.defaultConnections)
+    private func converse(on socket: Descriptor, with peer: any Peer) throws {
+        let caller: Caller = try peer.caller()
+        try admission.admit(caller, maxConnections: settings.current.maxConnections)
         open.change { $0[socket.number] = socket }
         let end: @Sendable () -> Void = {
             self.admission.dismiss(caller)
@@ -71,7 +74,9 @@ package final class Server: Sendable {
         }
         do {
             try Threads.spawn {
-                Conversation(socket, with: caller, router: self.router, admission: self.admission).run()
+                Conversation(
+                    socket, with: peer, chargedTo: caller.owner, router: self.router, admission: self.admission
+                ).run()
                 end()
             }
         } catch {

@@ -22,7 +22,7 @@ final class Driver {
         close()
         let finder: StorageKeyFinder = try connect()
         let (storageKey, anchor): (StorageKeyFinder.Found, Anchor) = try finder.choose()
-        _ = try adopt(storageKey, as: anchor, in: finder.context)
+        _ = try adopt(storageKey, as: anchor, through: finder)
         return anchor
     }
 
@@ -69,12 +69,14 @@ final class Driver {
         let finder: StorageKeyFinder = try connect()
         let storageKey: StorageKeyFinder.Found = try finder.find(
             anchor, saved: saved?.anchor == anchor ? saved?.storageKey : nil)
-        return try adopt(storageKey, as: anchor, in: finder.context)
+        return try adopt(storageKey, as: anchor, through: finder)
     }
 
-    private func adopt(_ storageKey: StorageKeyFinder.Found, as anchor: Anchor, in context: Context) throws -> Link {
-        if storageKey.isTransient { saved = (anchor, try context.save(storageKey.key)) }
-        let link: Link = try Link(context, anchor: anchor, storageKey: storageKey)
+    private func adopt(_ storageKey: StorageKeyFinder.Found, as anchor: Anchor, through finder: StorageKeyFinder) throws
+        -> Link
+    {
+        if storageKey.isTransient { saved = (anchor, try finder.context.save(storageKey.key)) }
+        let link: Link = try Link(finder, anchor: anchor, storageKey: storageKey)
         self.link = link
         return link
     }

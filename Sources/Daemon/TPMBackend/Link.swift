@@ -8,6 +8,7 @@ import TPMStructures
 final class Link {
     private static let slotsForKeys: Int = 2
 
+    private let finder: StorageKeyFinder
     let context: Context
     let anchor: Anchor
     let storageKey: StorageKeyFinder.Found
@@ -15,8 +16,12 @@ final class Link {
     /// By key id, the one used longest ago first.
     private var loaded: [(id: UInt64, object: Resource)] = []
 
-    init(_ context: Context, anchor: Anchor, storageKey: StorageKeyFinder.Found) throws {
-        self.context = context
+    /// Kept for keys that are bound to PCRs. A use that succeeds leaves it clean for the next.
+    private var pcrSession: (session: Resource, isClean: Bool)?
+
+    init(_ finder: StorageKeyFinder, anchor: Anchor, storageKey: StorageKeyFinder.Found) throws {
+        self.finder = finder
+        self.context = finder.context
         self.anchor = anchor
         self.storageKey = storageKey
         self.session = try context.startSession(.hmac, saltedTo: storageKey.key)
@@ -35,28 +40,55 @@ final class Link {
             return loaded[loaded.count - 1].object
         }
         try freeOneSlot()
-        let object: Resource = try context.load(blob, under: storageKey.key, session: session)
+        let object: Resource = try load(blob)
         loaded.append((id, object))
         try context.setAuthorization(authorization, of: object)
         return object
     }
 
+    func load(_ blob: Blob) throws -> Resource { try context.load(blob, under: storageKey.key, session: session) }
+
     /// Lends a slot to an object that `make` loads and that is flushed after `body`, whatever happens.
     func withTemporary<Result>(_ make: () throws -> Resource, _ body: (Resource) throws -> Result) throws -> Result {
         try freeOneSlot()
-        let object: Resource = try make()
-        let outcome: Swift.Result<Result, any Error> = Swift.Result { try body(object) }
-        // After a failure the handle may be stale, and that first error is the one to report.
-        if case .success = outcome { try context.flush(object) } else { try? context.flush(object) }
-        return try outcome.get()
+        return try flushing(make(), after: body)
     }
 
-    func unseal(_ blob: Blob, session authorizing: Resource? = nil) throws -> SecretBytes {
-        try withTemporary {
-            try context.load(blob, under: storageKey.key, session: session)
-        } _: {
-            try context.unseal($0, session: authorizing ?? session)
+    func withPolicySession<Result>(_ body: (Resource) throws -> Result) throws -> Result {
+        try flushing(context.startSession(.policy, saltedTo: storageKey.key), after: body)
+    }
+
+    /// Gives `body` a session that authorises one command with a key bound to these PCRs, if they are unchanged.
+    func withPCRSession<Result>(_ selection: PCRSelection, _ body: (Resource) throws -> Result) throws -> Result {
+        let policy: Resource = try pcrSession?.session ?? context.startSession(.policy, saltedTo: storageKey.key)
+        if pcrSession?.isClean == false { try context.policyRestart(policy) }
+        pcrSession = (policy, false)
+        try context.policyPCR(selection, on: policy)
+        try context.policyAuthValue(on: policy)
+        let result: Result = try body(policy)
+        pcrSession = (policy, true)
+        return result
+    }
+
+    /// Readies `session` to speak for the owner. False if that needs a password which the daemon was not given.
+    func authorizeOwner() throws -> Bool {
+        do {
+            try context.setAuthorization(finder.ownerPassword() ?? SecretBytes(copying: []), of: .owner)
+            return true
+        } catch Fault.ownerPasswordNeeded {
+            return false
         }
+    }
+
+    func unseal(_ blob: Blob) throws -> SecretBytes {
+        try withTemporary({ try load(blob) }) { try context.unseal($0, session: session) }
+    }
+
+    private func flushing<Result>(_ resource: Resource, after body: (Resource) throws -> Result) throws -> Result {
+        let outcome: Swift.Result<Result, any Error> = Swift.Result { try body(resource) }
+        // After a failure the handle may be stale, and that first error is the one to report.
+        if case .success = outcome { try context.flush(resource) } else { try? context.flush(resource) }
+        return try outcome.get()
     }
 
     func unload(_ id: UInt64) throws {
@@ -72,6 +104,7 @@ final class Link {
     /// Leaves the TPM as it was found.
     func close() throws {
         while let entry = loaded.popLast() { try context.flush(entry.object) }
+        if let pcrSession { try context.flush(pcrSession.session) }
         try context.flush(session)
         if storageKey.isTransient { try context.flush(storageKey.key) }
     }

@@ -55,13 +55,30 @@ final class TPMChip: Chip {
 
     func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
         let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
-        let blob: Blob = try run(turn) { try $0.create(.key(kind), authorization: authorization) }
+        let blob: Blob = try run(turn) { link in
+            var template: PublicArea = .key(kind)
+            if !kind.pcrs.isEmpty {
+                let selection: PCRSelection = PCRSelection(kind.pcrs)
+                let values: [[UInt8]] = try selection.numbers.map { number in
+                    guard let value = try link.context.readPCR(number) else {
+                        throw KeystoreError.unsupported(what: "PCR \(number), which this TPM does not keep in SHA-256")
+                    }
+                    return value
+                }
+                template = template.usableOnly(under: try PolicyDigest().pcrs(selection, values: values).authValue())
+            }
+            return try link.create(template, authorization: authorization)
+        }
         let publicKey: PublicKey? =
             try kind.isSymmetric ? nil : PublicKey(curve: .p256, point: blob.area.p256Point ?? [])
         return KeyMaterial(secret: SecretBytes(joining: authorization, blob.encoded), publicKey: publicKey?.der)
     }
 
-    func open(_ material: KeyMaterial, as _: KeyKind) throws -> any OpenKey { try TPMKey(material.secret, on: self) }
+    func open(_ material: KeyMaterial, as kind: KeyKind) throws -> any OpenKey {
+        try TPMKey(material.secret, pcrs: kind.pcrs, on: self)
+    }
+
+    func finishUnloading() { worker.finishUnloading() }
 
     func probe() -> String? {
         // A busy worker is already finding out, and callers of GetStatus must not get ahead of those who wait.
@@ -91,7 +108,7 @@ final class TPMChip: Chip {
     }
 
     private func withLink<Value>(_ driver: Driver, _ body: (Link) throws -> Value) throws -> Value {
-        if let problem = state.withLock({ $0.loss ?? ($0.isClosed ? "The store was closed. Try again." : nil) }) {
+        if let problem = state.withLock({ $0.loss ?? ($0.isClosed ? Problem.closed.problem : nil) }) {
             throw KeystoreError.backendUnavailable(reason: problem)
         }
         do {

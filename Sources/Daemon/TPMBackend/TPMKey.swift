@@ -4,6 +4,7 @@ import KeystoreCore
 import POSIX
 import SecretMemory
 import Synchronization
+import TPMStructures
 
 /// A key that works only inside the TPM. Its secret is a random authValue and then its blob.
 ///
@@ -21,7 +22,10 @@ final class TPMKey: OpenKey {
     private let authorization: SecretBytes
     private let blob: Blob
 
-    init(_ secret: SecretBytes, on chip: TPMChip) throws {
+    private let pcrs: PCRSelection?
+
+    init(_ secret: SecretBytes, pcrs: [Int], on chip: TPMChip) throws {
+        self.pcrs = pcrs.isEmpty ? nil : PCRSelection(pcrs)
         self.chip = chip
         self.authorization = secret.slice(0..<Self.authorizationSize)
         self.blob = try Blob(decoding: secret.withBytes { Array($0.dropFirst(Self.authorizationSize)) })
@@ -90,7 +94,14 @@ final class TPMKey: OpenKey {
         _ turn: Turn, _ body: @escaping @Sendable (Link, _ key: Resource, _ session: Resource) throws -> Value
     ) throws -> Value {
         try chip.run(turn) { link in
-            try body(link, link.object(self.id, self.blob, authorization: self.authorization), link.session)
+            let key: Resource = try link.object(self.id, self.blob, authorization: self.authorization)
+            guard let pcrs = self.pcrs else { return try body(link, key, link.session) }
+            do {
+                return try link.withPCRSession(pcrs) { try body(link, key, $0) }
+            } catch let error as TPMError where error.code == .policyFail {
+                // The core knows the alias, and puts it in.
+                throw KeystoreError.platformStateChanged(alias: "")
+            }
         }
     }
 }

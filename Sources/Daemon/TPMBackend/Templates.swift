@@ -16,6 +16,17 @@ extension PublicArea {
 
     static let sealedData: PublicArea = PublicArea(.keyedHash(scheme: .null, digest: []), bound)
 
+    static func sealedData(under policy: PolicyDigest) -> PublicArea {
+        var area: PublicArea = sealedData.usableOnly(under: policy)
+        area.attributes.insert(.adminWithPolicy)
+        return area
+    }
+
+    /// The same object, for which its authValue alone is no longer enough.
+    func usableOnly(under policy: PolicyDigest) -> PublicArea {
+        PublicArea(body, attributes.subtracting(.userWithAuth), authPolicy: policy.bytes)
+    }
+
     static func key(_ kind: KeyKind) -> PublicArea {
         let use: Attributes = kind.isSymmetric || kind.purpose == .sign ? .sign : .decrypt
         let body: Body = kind.isSymmetric ? .keyedHash(scheme: .hmacSHA256, digest: []) : .p256()

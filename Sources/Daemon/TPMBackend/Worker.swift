@@ -15,6 +15,8 @@ final class Worker: Sendable {
         /// When the job that is running began.
         var busySince: Duration?
         var hasThread: Bool = false
+        /// How many keys were told to leave the TPM, and how many have.
+        var unloads: (asked: Int, done: Int) = (0, 0)
     }
 
     private struct Ticket<Value: Sendable> {
@@ -65,8 +67,20 @@ final class Worker: Sendable {
 
     /// Has a key leave the TPM before any request is served, without waiting for that.
     func unload(_ id: UInt64) {
-        // Without a thread, nothing was ever loaded.
-        try? submit(for: nil) { $0.unload(id) }
+        state.change { state in
+            state.unloads.asked += 1
+            state.chores.append { driver in
+                driver.unload(id)
+                Threads.wipeStack()
+                self.state.change { $0.unloads.done += 1 }
+            }
+        }
+    }
+
+    /// Waits for the unloads asked for so far. A TPM that hangs cannot use the keys either, so the wait has an end.
+    func finishUnloading() {
+        let asked: Int = state.read { $0.unloads.asked }
+        _ = state.wait(until: Clocks.monotonic + Self.patience) { $0.unloads.done >= asked ? () : nil }
     }
 
     static func stalled(for time: Duration) -> String {

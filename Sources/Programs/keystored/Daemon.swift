@@ -7,18 +7,29 @@ import KeystoreCore
 import KeystoreService
 import LinuxHost
 import POSIX
+import PolicyFiles
 import SecretMemory
 import TPMBackend
 
 /// Wires the modules together, and runs them until a signal says stop.
 @main
-enum Daemon {
-    private static let program: Program = Declaration.program
+struct Daemon {
+    /// Past this the daemon listens even though its store is not open yet, so that `keystorectl status` can say so.
+    private static let startPatience: Duration = .seconds(45)
+
+    private let invocation: Invocation
+    private let journal: SystemJournal = SystemJournal()
+    private let signals: Signals
+    private let policyFolders: [String]
+    private let settings: Settings
 
     static func main() {
-        let invocation: Invocation = program.readCommandLineOrExit()
+        let program: Program = Declaration.program
         do {
-            try run(invocation)
+            try Daemon(program.readCommandLineOrExit()).run()
+        } catch let error as PolicyError {
+            for fault in error.faults { program.tell(fault.description) }
+            program.exit(.failed, "the policy is faulty.", nextStep: "Mend it; `keystorectl policy check` tests it.")
         } catch let error as SystemError where error.code == EADDRINUSE || error.code == EWOULDBLOCK {
             program.exit(
                 .failed, "cannot \(error.action): another daemon is using it.",
@@ -31,54 +42,85 @@ enum Daemon {
         _exit(0)
     }
 
-    private static func run(_ invocation: Invocation) throws {
+    private init(_ invocation: Invocation) throws {
         try ProcessHardening.apply()
-        let signals: Signals = try Signals()
+        self.invocation = invocation
+        signals = try Signals()
+        policyFolders = invocation[Declaration.policyFolder].map { [$0] } ?? Configuration.systemFolders
+        settings = Settings(try Configuration.load(from: policyFolders))
+    }
+
+    private func run() throws {
         let path: String = try invocation.required(Declaration.socket)
         let folder: StateFolder = try StateFolder(invocation.required(Declaration.stateFolder))
         try Files.makeFolder(Files.parent(of: path), mode: 0o755)
         try UnixSocket.checkVacant(path)
+        let callers: Callers = try Callers(settings: settings)
 
         let keeper: StoreKeeper = StoreKeeper(
-            folder: folder, backends: backends(invocation), maxKeys: Limits.defaultKeys, log: program.tell)
+            folder: folder, backends: backends,
+            surroundings: StoreKeeper.Surroundings(settings: settings, host: try host()))
         defer { keeper.close() }
-        warnOfWeakMemory()
-        // Past this, the daemon listens anyway, so that `keystorectl status` can say what hangs.
-        let deadline: Duration = Clocks.monotonic + .seconds(45)
+        try Logind.watch(reportingTo: keeper, journal: journal)
+        let deadline: Duration = Clocks.monotonic + Self.startPatience
         while !keeper.settle(within: .milliseconds(100)), Clocks.monotonic < deadline {
-            if try Poll.wait(for: [(signals.descriptor, .input)], until: .zero)[0], try signals.next() == .stop {
-                return
-            }
+            if try Poll.wait(for: [(signals.descriptor, .input)], until: .zero)[0], try !obeySignal() { return }
         }
+        warnOfWeakMemory()
 
         let server: Server = Server(
-            listener: try UnixSocket.listen(at: path, mode: 0o666), router: Router(keeper: keeper),
-            identify: Callers.identify)
-        program.tell("Listening at \(path).")
+            listener: try UnixSocket.listen(at: path, mode: 0o666), router: Router(keeper: keeper), settings: settings,
+            identify: callers.identify)
+        journal.log("Listening at \(path).")
         repeat {
             try server.serve(until: signals.descriptor)
-        } while try signals.next() != .stop
+        } while try obeySignal()
         try Files.remove(path)
+        keeper.dismissWaiters()
         server.drain(within: .seconds(2))
     }
 
-    private static func backends(_ invocation: Invocation) -> StoreKeeper.Backends {
+    /// Returns whether to go on.
+    private func obeySignal() throws -> Bool {
+        guard try signals.next() == .reload else { return false }
+        do {
+            let new: Configuration = try Configuration.load(from: policyFolders)
+            if new.backend != settings.current.backend {
+                journal.log("A change of Backend= takes effect at the next start.")
+            }
+            settings.replace(with: new)
+            journal.log("Reloaded the policy.")
+        } catch {
+            for fault in error.faults { journal.log(fault.description) }
+            journal.log("The new policy is faulty, so the old one stays in force.")
+        }
+        return true
+    }
+
+    private func host() throws -> Host {
+        Host(
+            time: try SystemTime(),
+            fingerprints: Fprintd(printsSocket: try invocation.required(Declaration.printsSocket), journal: journal),
+            polkit: Polkit(journal: journal), journal: journal, isolatesAppsExactly: Callers.hasPeerPidfd)
+    }
+
+    private var backends: StoreKeeper.Backends {
         let credentials: SystemCredentials = SystemCredentials()
         let device: TPMDevice = TPMDevice()
         let tcti: String? = invocation[Declaration.tcti]
+        let chosen: String? = invocation[Declaration.backend] ?? settings.current.backend?.rawValue
         return StoreKeeper.Backends(
             tpm: TPMBackend(tcti: tcti ?? TPMDevice.tcti, credentials: credentials) {
                 if tcti == nil { device.wait() }
             },
-            file: FileBackend(credentials: credentials),
-            required: BackendKind.allCases.first { $0.rawValue == invocation[Declaration.backend] },
+            file: FileBackend(credentials: credentials), required: BackendKind.allCases.first { $0.rawValue == chosen },
             automatic: { tcti != nil || device.isDeclared ? .tpm : .file })
     }
 
-    private static func warnOfWeakMemory() {
+    private func warnOfWeakMemory() {
         if LockedBlock.hasFailedToLock {
-            program.tell("Cannot lock memory, so secrets may reach swap. Raise the limit (ulimit -l, LimitMEMLOCK=).")
+            journal.log("Cannot lock memory, so secrets may reach swap. Raise the limit (ulimit -l, LimitMEMLOCK=).")
         }
-        if !allocator_wipes() { program.tell("This build has a sanitizer and does not wipe freed memory.") }
+        if !allocator_wipes() { journal.log("This build has a sanitizer and does not wipe freed memory.") }
     }
 }

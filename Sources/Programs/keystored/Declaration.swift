@@ -7,9 +7,17 @@ enum Declaration {
         "socket", value: "PATH", kind: .file, default: Release.systemSocket, summary: "Where to listen")
     static let stateFolder: Option = Option(
         "state-dir", value: "DIR", kind: .folder, default: "/var/lib/keystored", summary: "The folder of the store")
+    static let policyFolder: Option = Option(
+        "policy-dir", value: "DIR", kind: .folder,
+        summary: "Read policy from here alone (default: /usr/share/keystored/policies, then /etc/keystored/policies)")
+    static let printsSocket: Option = Option(
+        "prints-socket", value: "PATH", kind: .file, default: "/run/keystored/prints",
+        summary: "Where keystored-prints listens")
     static let backend: Option = Option(
-        "backend", value: "KIND", kind: .choice(["auto", "tpm", "file"]), default: "auto",
-        summary: "What protects the store; auto takes the TPM for a new store if the machine has one")
+        "backend", value: "KIND", kind: .choice(["auto", "tpm", "file"]),
+        summary:
+            "What protects the store; auto takes the TPM for a new store if the machine has one (default: Backend= in the policy)"
+    )
     static let tcti: Option = Option(
         "tcti", value: "STRING",
         summary: "How to reach the TPM, such as swtpm:path=SOCKET (default: device:/dev/tpmrm0)")
@@ -21,9 +29,9 @@ enum Declaration {
             discussion: [
                 "Runs in the foreground and makes its store on the first start. A store stays on its backend for life. "
                     + "If the store cannot be opened, the daemon keeps running and `keystorectl status` says why.",
-                "SIGTERM stops it cleanly.",
+                "SIGHUP reloads the policy, and keeps the old one if the new one is faulty. SIGTERM stops it cleanly.",
             ],
-            options: [socket, stateFolder, backend, tcti],
+            options: [socket, stateFolder, policyFolder, backend, tcti, printsSocket],
             examples: [
                 Example("Serve the whole machine", "keystored"),
                 Example(

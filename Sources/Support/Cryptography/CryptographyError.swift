@@ -5,14 +5,14 @@ package enum CryptographyError: Error, Equatable, CustomStringConvertible {
     case notAuthentic
     /// The bytes are not a valid key of the expected kind.
     case invalidKey
-    /// OpenSSL failed for a reason that input does not explain.
+    /// The library failed for a reason that input does not explain.
     case library(String)
 
     package var description: String {
         switch self {
         case .notAuthentic: "the data is not authentic"
         case .invalidKey: "the key is not valid"
-        case .library(let reason): "OpenSSL failed: \(reason)"
+        case .library(let reason): "a cryptographic library failed: \(reason)"
         }
     }
 

@@ -46,6 +46,8 @@ package final class SQLite {
         defer {
             sqlite3_reset(statement)
             sqlite3_clear_bindings(statement)
+            // Some pragmas take effect as they are prepared, and so cannot be kept.
+            if sql.text.utf8.starts(with: "PRAGMA".utf8) { sqlite3_finalize(prepared.removeValue(forKey: sql.text)) }
         }
         for (index, value) in zip((1 as Int32)..., sql.parameters) { try check(bind(value, at: index, of: statement)) }
         var rows: [Row] = []

@@ -1,15 +1,25 @@
 import KeystoreAPI
 
 /// Holds an open store's keys for their owners. Every request takes one path through it: find the caller's key, let
-/// `Gate` decide, open the key's record, and have its engine operate.
+/// `Gate` decide, open the key's record, have its engine operate, and audit.
+///
+/// Locks are taken in this order: `guessing`, the store's, and then any one of a user's, the cache's or the audit's.
 package final class Custodian: Sendable {
     let store: Store
-    let backend: BackendKind
     let chip: (any Chip)?
-    let maxKeys: Int
+    let settings: Settings
+    let host: Host
+    let audit: Audit
+    let guards: Guards
+    let users: Users
+    /// One guess at a time for each passcode and PIN, so that parallel guesses gain nothing.
+    let guessing: Turnstile<GuardHolder> = Turnstile()
 
-    init(store: Store, backend: BackendKind, chip: (any Chip)?, maxKeys: Int) {
-        (self.store, self.backend, self.chip, self.maxKeys) = (store, backend, chip, maxKeys)
+    init(store: Store, chip: (any Chip)?, seats: Seats, surroundings: StoreKeeper.Surroundings) {
+        (self.store, self.chip, self.settings, self.host) = (store, chip, surroundings.settings, surroundings.host)
+        audit = Audit(store: store, host: host)
+        guards = Guards(store: store, chip: chip, settings: settings, host: host, costs: surroundings.guardCosts)
+        users = Users(store: store, chip: chip, audit: audit, seats: seats, time: host.time)
     }
 
     /// The best first.
@@ -35,7 +45,20 @@ package final class Custodian: Sendable {
         throw KeystoreError.unsupported(what: "\(what) on this store; `keystorectl status` lists what it has")
     }
 
+    /// Frees the NV indices that a crash, or the store before this one, left behind.
+    func recover() {
+        try? store.write(for: .user(0)) { try $0.releaseUnfinishedGuards() }
+        guards.collect()
+    }
+
+    /// Ends all prompts and watches.
+    func dismissWaiters() {
+        for user in users.all { user.dismiss() }
+    }
+
     func close() {
+        dismissWaiters()
+        audit.flush(finally: true)
         store.close()
         chip?.close()
     }

@@ -25,7 +25,7 @@ package struct Binding: Sendable {
 }
 
 /// The TPM that a store is bound to.
-package protocol Chip: Engine {
+package protocol Chip: Engine, GuardChip {
     var identity: Status.TPM { get }
 
     /// Set once the chip turns out to be cleared or replaced, with the words for `Status.problem`. Reading it is cheap.
@@ -33,6 +33,9 @@ package protocol Chip: Engine {
 
     /// Looks at the chip, but never waits long for it, and says what is wrong.
     func probe() -> String?
+
+    /// Returns once every key that has been released has left the chip.
+    func finishUnloading()
 
     /// Takes everything of ours out of the chip's memory.
     func close()

@@ -30,6 +30,8 @@ package protocol OpenKey: Sendable {
 package struct KeyKind: Sendable {
     package let algorithm: Algorithm
     package let purpose: Purpose
+    /// The PCRs that the key is bound to. When one has changed, a use fails with `KeystoreError.platformStateChanged`.
+    package let pcrs: [Int]
 
     /// To an engine, both symmetric algorithms are HMAC keys: `aes256` derives a key for each message.
     package var isSymmetric: Bool { algorithm == .aes256 || algorithm == .hmacSha256 }

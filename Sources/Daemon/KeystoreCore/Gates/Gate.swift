@@ -16,15 +16,23 @@ package enum Operation: String, Sendable, CaseIterable {
 /// The only place that decides who may do what. Every decision is a pure function of its arguments, and what it does
 /// not understand it refuses.
 enum Gate {
-    /// Making, listing and deleting keys.
-    static func checkManagement(by caller: Caller, of owner: Owner) throws(KeystoreError) {
-        guard caller.owner == owner || caller.owner == owner.account || caller.isRoot else {
-            throw .permissionDenied(reason: "only root can manage another owner's keys")
-        }
+    /// All that a use depends on besides the key.
+    struct Situation {
+        /// Seconds since 1970.
+        var time: Int
+        /// Nil for an owner without a user.
+        var lock: LockState?
+        var hasProvedPin: Bool = false
+        /// The user approved this call, or an approval for this caller and key still lasts.
+        var isApproved: Bool = false
     }
 
-    static func checkRoot(_ caller: Caller, to action: String) throws(KeystoreError) {
-        guard caller.isRoot else { throw .permissionDenied(reason: "only root can \(action)") }
+    /// What stands between a call and its key.
+    enum Step: Equatable {
+        case unlock
+        case provePin
+        case approve(by: [AuthenticationMethod])
+        case proceed
     }
 
     /// The first gate. It comes before the key is looked up, so that a refusal tells nothing of other owners' aliases.
@@ -34,8 +42,39 @@ enum Gate {
         }
     }
 
-    static func check(_ operation: Operation, with key: KeyRecord) throws(KeystoreError) {
+    /// Whether the key is for this, and works at all. Sealing to a public key needs no more.
+    static func checkFitness(of key: KeyRecord, for operation: Operation) throws(KeystoreError) {
         guard key.facts.purpose == operation.purpose else { throw .wrongPurpose(alias: key.alias) }
-        if let field = key.facts.policy.restrictions.first { throw .unsupported(what: "the policy field \(field)") }
+        if let reason = key.facts.invalidation { throw .keyInvalidated(alias: key.alias, reason: reason) }
+        if key.facts.pin?.attemptsLeft == 0 { throw .keyInvalidated(alias: key.alias, reason: .pinAttemptsSpent) }
     }
+
+    /// The gates in order. Those that nobody can open come first, so that nobody is prompted for a call that must fail.
+    static func nextStep(to operation: Operation, with key: KeyRecord, in situation: Situation) throws(KeystoreError)
+        -> Step
+    {
+        let policy: Policy = key.facts.policy
+        try checkFitness(of: key, for: operation)
+        guard policy.notBefore ?? .min <= situation.time, situation.time <= policy.notAfter ?? .max else {
+            throw .keyNotValidNow(alias: key.alias)
+        }
+        guard key.facts.usesLeft != 0 else { throw .keyUsedUp(alias: key.alias) }
+        guard policy.lease == nil else { throw .unsupported(what: "leases") }
+        guard situation.lock != nil || !policy.needsUser else {
+            throw .unsupported(what: "this gate for an owner without a user")
+        }
+        switch (policy.accessibility, situation.lock) {
+        case (.always, _), (.afterFirstUnlock, .locked), (.afterFirstUnlock, .unlocked), (.whenUnlocked, .unlocked):
+            break
+        case (.afterFirstUnlock, _), (.whenUnlocked, _): return .unlock
+        default: throw .unsupported(what: "the accessibility \(policy.accessibility)")
+        }
+        if policy.pinAttempts != nil, !situation.hasProvedPin { return .provePin }
+        if policy.authentication != nil, !situation.isApproved { return .approve(by: key.facts.methods) }
+        return .proceed
+    }
+}
+
+extension Policy {
+    var needsUser: Bool { accessibility != .always || authentication != nil }
 }

@@ -7,11 +7,15 @@ package struct Host: Sendable {
     let fingerprints: any FingerprintReader
     let polkit: any Authenticator
     let journal: any Journal
+    /// Whether the kernel ties a connection to its process, and not merely to a pid.
+    let isolatesAppsExactly: Bool
 
     package init(
-        time: any TimeSource, fingerprints: any FingerprintReader, polkit: any Authenticator, journal: any Journal
+        time: any TimeSource, fingerprints: any FingerprintReader, polkit: any Authenticator, journal: any Journal,
+        isolatesAppsExactly: Bool
     ) {
         (self.time, self.fingerprints, self.polkit, self.journal) = (time, fingerprints, polkit, journal)
+        self.isolatesAppsExactly = isolatesAppsExactly
     }
 }
 

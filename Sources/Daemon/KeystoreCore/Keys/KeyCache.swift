@@ -38,6 +38,22 @@ final class KeyCache: Sendable {
         }
     }
 
+    /// Replaces a cached record with what `load` gives, and keeps its key open.
+    func refresh(_ name: KeyName, load: () -> KeyRecord?) {
+        guard record(name) != nil else { return }
+        guard let record = load() else { return remove(name) }
+        state.withLock { $0.entries[name]?.record = record }
+    }
+
+    /// Releases opened keys before it returns, and keeps their records.
+    func closeKeys(where isClosed: (KeyRecord) -> Bool) {
+        state.withLock { state in
+            for name in state.entries.filter({ isClosed($0.value.record) }).map(\.key) {
+                state.entries[name]?.opened = nil
+            }
+        }
+    }
+
     func remove(_ name: KeyName) { state.withLock { $0.entries[name] = nil } }
 
     func removeAll() { state.withLock { $0.entries = [:] } }

@@ -5,18 +5,32 @@ import KeystoreAPI
 struct KeyRecord: Sendable {
     let name: KeyName
     var facts: KeyFacts
-    /// The engine's secret, inside its wrappings.
+    /// The engine's secret, inside its wrappings. Empty once the key is invalidated.
     var secret: [UInt8]
 
     var alias: String { name.alias.description }
 
     /// The key as callers see it.
-    var description: Key {
-        Key(
+    func description(userHasPasscode: Bool) -> Key {
+        var key: Key = Key(
             alias: alias, owner: name.owner.description, id: facts.id, algorithm: facts.algorithm,
-            purpose: facts.purpose, securityLevel: facts.securityLevel, publicKey: facts.publicKey,
-            policy: facts.policy,
-            origin: facts.origin, created: facts.created)
+            purpose: facts.purpose,
+            securityLevel: facts.securityLevel, publicKey: facts.publicKey, policy: facts.policy, origin: facts.origin,
+            created: facts.created)
+        key.invalidated = facts.invalidation != nil || facts.pin?.attemptsLeft == 0
+        key.usesLeft = facts.usesLeft
+        key.pinAttemptsLeft = facts.pin?.attemptsLeft
+        for field in facts.policy.restrictions {
+            key.enforcedBy[field] =
+                switch field {
+                case "accessibility" where userHasPasscode, "authentication" where facts.policy.isInPasscodeClass:
+                    .cryptography
+                case "pinAttempts": facts.pin?.enforcer
+                case "pcrs": .tpm
+                default: .daemon
+                }
+        }
+        return key
     }
 }
 
@@ -30,6 +44,22 @@ struct KeyFacts: Sendable {
     let policy: Policy
     let origin: Origin
     let created: Int
+    /// The guard of the key's PIN.
+    var pin: GuardRecord?
+    /// The digest of the user's fingerprints when the key was made. Nil once they have changed, and for good.
+    var prints: [UInt8]?
+    /// Counted only if the policy has `maxUses`.
+    var uses: Int = 0
+    var invalidation: InvalidationReason?
+
+    var kind: KeyKind { KeyKind(algorithm: algorithm, purpose: purpose, pcrs: policy.pcrs ?? []) }
+
+    var usesLeft: Int? { policy.maxUses.map { max($0 - uses, 0) } }
+
+    /// The ways to approve a use that the key still has.
+    var methods: [AuthenticationMethod] {
+        policy.authentication?.methods.filter { $0 != .fingerprint || prints != nil } ?? []
+    }
 }
 
 extension KeyFacts: JSONObject, JSONEncodable {
@@ -42,12 +72,18 @@ extension KeyFacts: JSONObject, JSONEncodable {
         policy = try fields.required("policy")
         origin = try fields.required("origin")
         created = try fields.required("created")
+        pin = try fields.optional("guard")
+        prints = try fields.optional("prints", as: Bytes.self)?.array
+        uses = try fields.optional("uses") ?? 0
+        invalidation = try fields.optional("invalidated")
     }
 
     var json: JSON {
         JSON([
             "id": id, "algorithm": algorithm, "purpose": purpose, "securityLevel": securityLevel,
             "publicKey": publicKey.map(Bytes.init), "policy": policy, "origin": origin, "created": created,
+            "guard": pin,
+            "prints": prints.map(Bytes.init), "uses": uses == 0 ? nil : uses, "invalidated": invalidation,
         ])
     }
 }

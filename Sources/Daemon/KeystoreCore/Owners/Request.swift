@@ -1,20 +1,22 @@
-import SecretMemory
+import POSIX
 
 /// Who asks, about whose keys, and what they bring.
 package struct Request: Sendable {
     package let caller: Caller
     /// The caller's own, unless the call named another. `Gate` decides whether it may.
     package var owner: Owner
-    package var pin: SecretBytes?
+    package var pin: WeakSecret?
     package var reason: String?
-    /// Whether the caller has hung up.
-    package let isAbandoned: @Sendable () -> Bool
+    /// The work is dropped if the peer of this socket hangs up. Nil for a caller who waits for no reply.
+    let connection: Descriptor?
 
-    package init(from caller: Caller, isAbandoned: @escaping @Sendable () -> Bool) {
+    package init(from caller: Caller, waitingOn connection: Descriptor?) {
         self.caller = caller
         self.owner = caller.owner
-        self.isAbandoned = isAbandoned
+        self.connection = connection
     }
 
-    var turn: Turn { Turn(owner: caller.owner) { !isAbandoned() } }
+    var isAbandoned: Bool { connection.map(UnixSocket.hasHungUp) ?? false }
+
+    var turn: Turn { Turn(owner: caller.owner) { [connection] in connection.map(UnixSocket.hasHungUp) != true } }
 }

@@ -6,16 +6,23 @@ import SecretMemory
 struct DeviceKey: Sendable {
     private let authentication: SecretBytes
     private let encryption: SecretBytes
+    private let binding: SecretBytes
 
     init(_ root: SecretBytes) throws(CryptographyError) {
         authentication = try HKDF.derive(from: root, label: "keystored/store/v1/authentication")
         encryption = try HKDF.derive(from: root, label: "keystored/store/v1/encryption")
+        binding = try HKDF.derive(from: root, label: "keystored/store/v1/binding")
     }
 
     /// A MAC over `fields`. Each is preceded by its length, and `kind` keeps tags of different things apart.
     func tag(_ kind: String, _ fields: [UInt8]...) throws(CryptographyError) -> [UInt8] {
         let message: [UInt8] = ([Array(kind.utf8)] + fields).flatMap { UInt64($0.count).bigEndianBytes + $0 }
         return try HMAC.authenticate(message, key: authentication).withBytes { Array($0) }
+    }
+
+    /// A key that needs both `secret` and the device key.
+    func bind(_ secret: SecretBytes, as purpose: String) throws(CryptographyError) -> SecretBytes {
+        try HMAC.authenticate(SecretBytes(joining: Array(purpose.utf8) + [0], secret), key: binding)
     }
 
     /// `context` says what the secret is, and is needed again to unwrap it.

@@ -7,6 +7,8 @@ package enum Problem {
     package static let startAgain: String =
         "run `keystorectl reset` as root, which moves the store aside and starts an empty one."
 
+    package static let closed: KeystoreError = .backendUnavailable(reason: "The store was closed. Try again.")
+
     package static func damaged(_ detail: String) -> KeystoreError {
         .backendUnavailable(reason: "The store is damaged (\(detail)). Restore it from a backup, or \(startAgain)")
     }

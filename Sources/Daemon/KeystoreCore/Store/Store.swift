@@ -24,16 +24,27 @@ final class Store: Sendable {
         try accounts.pass(as: owner.account) {
             try tables.read { tables in
                 guard let tables else {
-                    throw KeystoreError.backendUnavailable(reason: "The store was closed. Try again.")
+                    throw Problem.closed
                 }
                 return try body(tables)
             }
         }
     }
 
-    /// Makes all of `body`'s changes durable, or none.
-    func write<Result>(for owner: Owner, _ body: (Tables) throws -> Result) throws -> Result {
-        try read(for: owner) { tables in try tables.transaction { try body(tables) } }
+    /// Makes all of `body`'s changes, or none. Unless `durably`, a power cut may undo them.
+    func write<Result>(for owner: Owner, durably: Bool = true, _ body: (Tables) throws -> Result) throws -> Result {
+        try read(for: owner) { tables in try tables.transaction(durably: durably) { try body(tables) } }
+    }
+
+    /// The same key as it is now. Another that has taken its alias is not it.
+    func latest(_ key: KeyRecord) throws -> KeyRecord { try record(key.name).beingStill(key) }
+
+    func change(_ key: KeyRecord, _ body: (inout KeyRecord) throws -> Void) throws {
+        try write(for: key.name.owner) { tables in
+            var latest: KeyRecord = try tables.latest(key)
+            try body(&latest)
+            try tables.update(latest)
+        }
     }
 
     func record(_ name: KeyName) throws -> KeyRecord {
@@ -61,6 +72,7 @@ final class Tables {
     let cache: KeyCache
     /// How many keys an owner has, with its apps'. Counted on first need, so that start-up does not grow with the store.
     var keyCounts: [Owner: Int] = [:]
+    private var isSyncing: Bool = true
     private var onCommit: [() -> Void] = []
 
     init(database: SQLite, deviceKey: DeviceKey, cache: KeyCache) {
@@ -73,8 +85,15 @@ final class Tables {
     /// Empties the log, which still holds what was deleted. If this fails, the next start does it.
     func dropOldPages() { _ = try? database.execute("PRAGMA wal_checkpoint(TRUNCATE)") }
 
-    fileprivate func transaction<Result>(_ body: () throws -> Result) throws -> Result {
+    /// Writes the whole file anew, which leaves nothing of old rows in any page.
+    func rebuild() { _ = try? database.execute("VACUUM") }
+
+    fileprivate func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
         defer { onCommit = [] }
+        if durably != isSyncing {
+            try database.execute(durably ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL")
+        }
+        isSyncing = durably
         let result: Result = try database.transaction(body)
         for change in onCommit { change() }
         return result

@@ -22,6 +22,19 @@ struct StoreFile {
             PRIMARY KEY (owner, alias)
         ) STRICT, WITHOUT ROWID
         """,
+        "CREATE TABLE users (uid INTEGER PRIMARY KEY, facts TEXT NOT NULL, tag BLOB NOT NULL) STRICT",
+        """
+        CREATE TABLE guards (
+            slot BLOB NOT NULL, owner TEXT NOT NULL, alias TEXT NOT NULL, state TEXT NOT NULL, tag BLOB NOT NULL
+        ) STRICT
+        """,
+        """
+        CREATE TABLE events (
+            id INTEGER PRIMARY KEY, account TEXT NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL, owner TEXT NOT NULL,
+            operation TEXT NOT NULL, alias TEXT, outcome TEXT NOT NULL, caller TEXT
+        ) STRICT
+        """,
+        "CREATE INDEX events_by_ring ON events (account, kind, id, owner)",
     ]
 
     let database: SQLite
@@ -30,16 +43,18 @@ struct StoreFile {
     let binding: [UInt8]
     private let tag: [UInt8]
 
-    /// Writes a new, empty store, and closes it.
-    static func create(at path: String, on backend: BackendKind, _ binding: Binding) throws {
+    /// Writes a new, empty store, and closes it. It is left to delete the NV indices in `orphans`.
+    static func create(at path: String, on backend: BackendKind, _ binding: Binding, orphans: [[UInt8]]) throws {
         _ = try Descriptor(opening: path, flags: O_WRONLY | O_CREAT | O_EXCL, mode: 0o600)
-        let tag: [UInt8] = try DeviceKey(binding.deviceKey).tag("store", Array(backend.rawValue.utf8), binding.record)
+        let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
+        let tag: [UInt8] = try deviceKey.tag("store", Array(backend.rawValue.utf8), binding.record)
         let checksum: [UInt8] = try HashFunction.sha256.hash(binding.record)
         let database: SQLite = try connect(to: path)
         try database.transaction {
             try database.execute("PRAGMA application_id = \(constant: applicationID)")
             try database.execute("PRAGMA user_version = \(constant: version)")
             for statement in schema { try database.execute(statement) }
+            try Tables(database: database, deviceKey: deviceKey, cache: KeyCache()).inheritGuards(orphans)
             try database.execute(
                 "INSERT INTO store VALUES (\(backend.rawValue), \(binding.record), \(checksum), \(tag))")
         }
@@ -64,7 +79,7 @@ struct StoreFile {
             let binding = rows[0].blob(1), let tag = rows[0].blob(2),
             try HashFunction.sha256.hash(binding) == rows[0].blob(3)
         else { throw Problem.damaged("its header is unreadable") }
-        try database.execute("SELECT owner, alias, facts, secret, tag FROM keys LIMIT 1")
+        try database.execute("SELECT * FROM keys, users, guards, events LIMIT 1")
         (self.backend, self.binding, self.tag) = (backend, binding, tag)
     }
 

@@ -15,6 +15,22 @@ extension Tables {
         return record
     }
 
+    func latest(_ record: KeyRecord) throws -> KeyRecord { try key(record.name).beingStill(record) }
+
+    /// Visits the sound keys of an owner and of its apps. `body` may update the one that it is given.
+    func forEachKey(of account: Owner, _ body: (KeyRecord) throws -> Void) throws {
+        let owners: [Row] = try database.rows("SELECT DISTINCT owner FROM keys WHERE \(within(account))")
+        for owner in owners.compactMap({ $0.text(0).flatMap(Owner.init) }) {
+            var after: String = ""
+            while case let rows = try keyRows(of: owner, after: after, limit: Limits.keysInPage), let last = rows.last {
+                for row in rows { try row.verified(by: deviceKey).map(body) }
+                // A damaged alias may not read back as it is stored.
+                guard rows.count == Limits.keysInPage, !last.alias.isIdentical(to: after) else { break }
+                after = last.alias
+            }
+        }
+    }
+
     /// Up to `limit` of an owner's rows in byte order of alias. Checking them is slow and needs no lock.
     func keyRows(of owner: Owner, after: String, limit: Int) throws -> [KeyRow] {
         try database.rows(
@@ -36,12 +52,14 @@ extension Tables {
     }
 
     func insert(_ record: KeyRecord) throws {
-        let facts: String = record.facts.json.text
-        let tag: [UInt8] = try deviceKey.tag(of: record.name, facts: facts, secret: record.secret)
-        try database.execute(
-            "INSERT INTO keys VALUES (\(record.name.owner.description), \(record.alias), \(facts), \(record.secret), \(tag))"
-        )
+        try database.execute("INSERT INTO keys VALUES \(try values(of: record))")
         afterCommit { self.count(1, for: record.name.owner) }
+    }
+
+    func update(_ record: KeyRecord) throws {
+        try database.execute("REPLACE INTO keys VALUES \(try values(of: record))")
+        // The record itself is not held here: a transaction may update a great many.
+        afterCommit { [name = record.name] in self.cache.refresh(name) { try? self.key(name) } }
     }
 
     /// Works on a damaged row too.
@@ -78,6 +96,12 @@ extension Tables {
         for counted in Set([owner, owner.account]) { keyCounts[counted]? += change }
     }
 
+    private func values(of record: KeyRecord) throws -> SQL {
+        let facts: String = record.facts.json.text
+        let tag: [UInt8] = try deviceKey.tag(of: record.name, facts: facts, secret: record.secret)
+        return "(\(record.name.owner.description), \(record.alias), \(facts), \(record.secret), \(tag))"
+    }
+
     private func matching(_ name: KeyName) -> SQL {
         "owner = \(name.owner.description) AND alias = \(name.alias.description)"
     }
@@ -86,5 +110,12 @@ extension Tables {
     func within(_ owner: Owner) -> SQL {
         let name: String = owner.description
         return "(owner = \(name) OR (owner > \(name + "/") AND owner < \(name + "0")))"
+    }
+}
+
+extension KeyRecord {
+    func beingStill(_ earlier: KeyRecord) throws(KeystoreError) -> KeyRecord {
+        guard facts.id == earlier.facts.id else { throw .keyNotFound(alias: alias) }
+        return self
     }
 }

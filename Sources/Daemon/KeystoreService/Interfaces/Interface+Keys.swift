@@ -35,7 +35,7 @@ private struct KeysMethods: Sendable {
         let request: Request = try parameters.request(with: .owner, .pin)
         return {
             let order: KeyOrder = try KeyOrder(
-                alias, algorithm, purpose: purpose, securityLevel: level, policy: policy,
+                alias, algorithm, purpose: purpose, securityLevel: level, policy: policy, pin: request.pin,
                 requireTPMGuard: requireTPMGuard)
             return JSON(["key": try keeper.custodian().create(order, for: request)])
         }

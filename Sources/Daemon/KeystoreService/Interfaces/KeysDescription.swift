@@ -65,7 +65,8 @@ extension Interface {
           owner: string,
           algorithms: [string][]SecurityLevel,
           tpm: ?(manufacturer: string, firmware: string),
-          problem: ?string
+          problem: ?string,
+          appIsolation: (exact, bestEffort)
         )
 
         # Replies once the key is on disk. The default level is the best that the store has.

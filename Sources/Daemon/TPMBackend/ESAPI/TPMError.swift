@@ -4,6 +4,11 @@ internal import CTSS2
 struct TPMError: Error, CustomStringConvertible {
     /// TPM_RC, without the number of the handle, session or parameter that it blames.
     struct Code: Equatable {
+        static let authUnavailable: Code = Code(value: 0x12F)
+        static let nvSpace: Code = Code(value: 0x14B)
+        static let nvDefined: Code = Code(value: 0x14C)
+        static let attributes: Code = Code(value: 0x082)
+        static let policyFail: Code = Code(value: 0x09D)
         static let authFail: Code = Code(value: 0x08E)
         static let handle: Code = Code(value: 0x08B)
         static let badAuth: Code = Code(value: 0x0A2)

@@ -1,0 +1,28 @@
+import SecretMemory
+
+/// Guards in a TPM's NV memory. A slot names one index as we defined it, and never whatever else may come to lie there.
+package protocol GuardChip: Sendable {
+    /// Seals `secret` so that only `authorization` releases it, with `limit` wrong tries in a row.
+    ///
+    /// `announce` gets the slot before the index is defined, and must record it. Nil means that the chip has no room or
+    /// no such index, and that nothing was defined.
+    func makeGuard(
+        of secret: SecretBytes, authorization: SecretBytes, limit: Int, _ turn: Turn, announce: ([UInt8]) throws -> Void
+    ) throws -> (slot: [UInt8], sealed: [UInt8])?
+
+    /// Makes exactly one guess, or none if it fails before that.
+    func openGuard(slot: [UInt8], sealed: [UInt8], authorization: SecretBytes, _ turn: Turn) throws -> GuardAnswer
+
+    /// Succeeds if the index is gone afterwards, whether or not it was there.
+    func destroyGuard(slot: [UInt8]) throws
+}
+
+package enum GuardAnswer: Sendable {
+    case opened(SecretBytes)
+    /// `failures` is the chip's own count, if it can be read.
+    case wrong(failures: Int?)
+    /// The limit had been reached, and the guess was not tested.
+    case spent
+    /// The index is gone, and the secret with it.
+    case lost
+}

@@ -1,0 +1,165 @@
+import Cryptography
+import KeystoreAPI
+import POSIX
+import PolicyFiles
+import SecretMemory
+
+/// Makes, tests and frees guards, for passcodes and PINs alike.
+///
+/// An NV index has a row in the table `guards` from before it is defined until after it is deleted, so a crash leaks
+/// none, and nothing is ever found by scanning a chip that others share.
+final class Guards: Sendable {
+    enum Outcome: Sendable {
+        case opened(SecretBytes)
+        case wrong(attemptsLeft: Int)
+        case spent
+        case lost
+    }
+
+    private let store: Store
+    private let chip: (any GuardChip)?
+    private let settings: Settings
+    private let host: Host
+    private let costs: Argon2id
+    /// Bounds the memory that Argon2 takes, and shares it out by account.
+    private let hashing: Turnstile<Owner> = Turnstile(capacity: 2)
+
+    init(store: Store, chip: (any GuardChip)?, settings: Settings, host: Host, costs: Argon2id) {
+        (self.store, self.chip, self.settings, self.host, self.costs) = (store, chip, settings, host, costs)
+    }
+
+    /// Makes a guard, and lets `commit` store it with what its strong secret protects. `commit` runs in a transaction
+    /// that also frees whatever guard the holder had before. If anything fails, the new guard is freed instead.
+    func make<Result>(
+        for holder: GuardHolder, secret: WeakSecret, limit: Int, requireTPM: Bool, _ turn: Turn,
+        commit: (Tables, GuardRecord, _ strong: SecretBytes) throws -> Result
+    ) throws -> Result {
+        var announced: [UInt8]?
+        defer {
+            if let announced { try? store.write(for: holder.owner) { try $0.releaseGuard(unlessKept: announced) } }
+            collect()
+        }
+        let salt: [UInt8] = try Random.bytes(16)
+        var made: (GuardRecord.Mechanism, SecretBytes)?
+        do {
+            made = try makeInTPM(for: holder, secret, salt: salt, limit: limit, turn) { announced = $0 }
+        } catch let error as KeystoreError where !requireTPM && error.isLackOfGuard {
+            if chip != nil { host.journal.log("The daemon counts the attempts for \(holder.owner). \(error)") }
+        }
+        let (mechanism, strong): (GuardRecord.Mechanism, SecretBytes) =
+            try made ?? makeInDaemon(for: holder.owner, secret, salt: salt)
+        let record: GuardRecord = GuardRecord(salt: salt, mechanism: mechanism, limit: limit)
+        let result: Result = try store.write(for: holder.owner) { tables in
+            try tables.releaseGuard(of: holder)
+            if let slot = record.slot { try tables.keepGuard(slot) }
+            return try commit(tables, record, strong)
+        }
+        if record.slot != nil { announced = nil }
+        return result
+    }
+
+    /// Tests one guess. The caller lets one thread at a time in for each guard, with its latest record, and `save`
+    /// stores a changed one durably.
+    func test(
+        _ guess: WeakSecret, against record: GuardRecord, of owner: Owner, _ turn: Turn,
+        save: (GuardRecord) throws -> Void
+    ) throws -> Outcome {
+        guard record.attemptsLeft > 0 else { return .spent }
+        if let seconds = retrySeconds(of: record) { throw KeystoreError.throttled(retrySeconds: seconds) }
+        var failed: GuardRecord = record.with(failures: record.failures + 1, at: host.time)
+        switch record.mechanism {
+        case .daemon(let costs, let check):
+            let strong: SecretBytes = try derive(guess, salt: record.salt, costs, for: owner)
+            guard turn.isWanted() else { throw KeystoreError.cancelled }
+            // The guess is counted before it is tested, so that a full disk or a kill at the right moment gains nothing.
+            try save(failed)
+            guard try checkValue(of: strong).equalsInConstantTime(check) else {
+                return .wrong(attemptsLeft: failed.attemptsLeft)
+            }
+            try save(record.with(failures: 0, at: host.time))
+            return .opened(strong)
+        case .tpm(let slot, let sealed):
+            let authorization: SecretBytes = try authorization(guess, salt: record.salt)
+            switch try chip?.openGuard(slot: slot, sealed: sealed, authorization: authorization, turn) ?? .lost {
+            case .opened(let strong):
+                if record.failures > 0 { try save(record.with(failures: 0, at: host.time)) }
+                return .opened(strong)
+            case .wrong(let failures):
+                failed = record.with(failures: failures ?? failed.failures, at: host.time)
+                try save(failed)
+                return .wrong(attemptsLeft: failed.attemptsLeft)
+            case .spent: return .spent
+            case .lost: return .lost
+            }
+        }
+    }
+
+    func retrySeconds(of record: GuardRecord) -> Int? {
+        record.retrySeconds(delays: settings.current.retryDelays, at: host.time)
+    }
+
+    /// Deletes the indices that have been released. What fails now stays on record for the next time.
+    func collect() {
+        guard let chip else { return }
+        do {
+            for slot in try store.read(for: .user(0), { try $0.guardSlots(onlyReleased: true) }) {
+                try chip.destroyGuard(slot: slot)
+                try store.write(for: .user(0)) { try $0.forgetGuard(slot) }
+            }
+        } catch {
+            host.journal.log("An NV index could not be freed yet. \(KeystoreError(error).problem)")
+        }
+    }
+
+    private func makeInTPM(
+        for holder: GuardHolder, _ secret: WeakSecret, salt: [UInt8], limit: Int, _ turn: Turn,
+        announced: ([UInt8]) -> Void
+    ) throws -> (GuardRecord.Mechanism, SecretBytes) {
+        guard let chip else { throw KeystoreError.unsupported(what: "a TPM guard on a store without a TPM") }
+        let strong: SecretBytes = try Random.secret(32)
+        let made: (slot: [UInt8], sealed: [UInt8])? = try chip.makeGuard(
+            of: strong, authorization: authorization(secret, salt: salt), limit: limit, turn
+        ) { slot in
+            try store.write(for: holder.owner) {
+                try $0.reserveGuard(slot, for: holder, budget: settings.current.maxTPMGuards)
+            }
+            announced(slot)
+        }
+        guard let made else {
+            throw KeystoreError.unsupported(
+                what: "a guard in this TPM, whose NV memory is full, closed by an owner password, or cannot count PINs")
+        }
+        return (.tpm(slot: made.slot, sealed: made.sealed), strong)
+    }
+
+    private func makeInDaemon(for owner: Owner, _ secret: WeakSecret, salt: [UInt8]) throws -> (
+        GuardRecord.Mechanism, SecretBytes
+    ) {
+        let strong: SecretBytes = try derive(secret, salt: salt, costs, for: owner)
+        return (.daemon(costs, check: try checkValue(of: strong)), strong)
+    }
+
+    /// Both mechanisms start from this, so neither takes a guess from someone without the device key.
+    private func authorization(_ secret: WeakSecret, salt: [UInt8]) throws -> SecretBytes {
+        try store.deviceKey.bind(SecretBytes(joining: salt, secret.bytes), as: "guard")
+    }
+
+    private func derive(_ secret: WeakSecret, salt: [UInt8], _ costs: Argon2id, for owner: Owner) throws -> SecretBytes
+    {
+        try hashing.pass(as: owner.account) { try costs.derive(from: authorization(secret, salt: salt), salt: salt) }
+    }
+
+    private func checkValue(of strong: SecretBytes) throws -> [UInt8] {
+        try store.deviceKey.bind(strong, as: "guard-check").withBytes { Array($0) }
+    }
+}
+
+extension KeystoreError {
+    /// No TPM guard is to be had, as opposed to a TPM that fails.
+    fileprivate var isLackOfGuard: Bool {
+        switch self {
+        case .unsupported, .limitExceeded: true
+        default: false
+        }
+    }
+}

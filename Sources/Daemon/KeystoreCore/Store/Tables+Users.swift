@@ -1,0 +1,54 @@
+import Database
+import JSON
+import KeystoreAPI
+import POSIX
+
+/// The table `users`. A user has a row from their first gated key or passcode on.
+extension Tables {
+    func user(_ uid: UInt32) throws -> UserRecord? {
+        guard let row = try database.rows("SELECT facts, tag FROM users WHERE uid = \(Int(uid))").first else {
+            return nil
+        }
+        guard let facts = row.text(0), try tag(of: uid, facts: facts).equalsInConstantTime(row.blob(1) ?? []) else {
+            throw KeystoreError.backendUnavailable(
+                reason:
+                    "The record of uid \(uid) is damaged. Restore the store from a backup, or give up that user's keys "
+                    + "with `keystorectl purge uid:\(uid)` as root.")
+        }
+        return try UserRecord(stored: Array(facts.utf8))
+    }
+
+    func userOrNew(_ uid: UInt32) throws -> UserRecord {
+        if let record = try user(uid) { return record }
+        let record: UserRecord = try UserRecord(uid: uid, .random(), deviceKey: deviceKey)
+        try save(record)
+        return record
+    }
+
+    func save(_ record: UserRecord) throws {
+        let facts: String = record.json.text
+        try database.execute(
+            "INSERT OR REPLACE INTO users VALUES (\(Int(record.uid)), \(facts), \(try tag(of: record.uid, facts: facts)))"
+        )
+    }
+
+    func deleteUser(_ uid: UInt32) throws {
+        try database.execute("DELETE FROM users WHERE uid = \(Int(uid))")
+        try eraseOldUserRecords()
+    }
+
+    /// Writes the table anew. `secure_delete` zeroes a row where it lies, but not the copies that rebalancing left in
+    /// the unused parts of other pages; emptying the table zeroes them all.
+    func eraseOldUserRecords() throws {
+        let rows: [Row] = try database.rows("SELECT uid, facts, tag FROM users")
+        try database.execute("DELETE FROM users")
+        for row in rows {
+            try database.execute("INSERT INTO users VALUES (\(row.integer(0)), \(row.text(1)), \(row.blob(2)))")
+        }
+        afterCommit { self.dropOldPages() }
+    }
+
+    private func tag(of uid: UInt32, facts: String) throws -> [UInt8] {
+        try deviceKey.tag("user", uid.bigEndianBytes, Array(facts.utf8))
+    }
+}

@@ -1,0 +1,164 @@
+import Cryptography
+import KeystoreAPI
+import POSIX
+import SecretMemory
+
+/// What is in memory of one user: their lock, the class keys that it holds, and approvals that still last.
+///
+/// Every lock begins a new epoch. Whatever was begun in an earlier one, be it a use, an approval or an unlock, is void.
+/// This lock may be taken under the store's, and never the other way round.
+final class User: Sendable {
+    /// An approval that lasts. It is for one caller and one key.
+    struct Grant: Sendable {
+        struct Name: Hashable {
+            let caller: Owner
+            let key: KeyName
+            let keyID: String
+        }
+
+        /// On `TimeSource.sinceBoot`.
+        let expiry: Duration
+        /// The key's secret without its classes' wrappings.
+        let secret: SecretBytes
+    }
+
+    struct Snapshot: Sendable {
+        let lock: LockState
+        let hasPasscode: Bool
+        let epoch: UInt64
+    }
+
+    private struct State {
+        var lock: LockState
+        var hasPasscode: Bool
+        var epoch: UInt64 = 0
+        /// Only for a user with a passcode. Another's are derived when they are needed.
+        var classKeys: [KeyClass: PrivateKey] = [:]
+        /// The uses that are under way, by the epoch in which they began.
+        var uses: [UInt64: Int] = [:]
+        var grants: [Grant.Name: Grant] = [:]
+        var hasReaper: Bool = false
+        var watchers: [Subscription<Bool>] = []
+
+        mutating func move(to new: LockState) {
+            if (lock == .unlocked) != (new == .unlocked) { for watcher in watchers { watcher.send(new != .unlocked) } }
+            lock = new
+        }
+    }
+
+    let uid: UInt32
+    let prompts: PromptBoard = PromptBoard()
+    private let time: any TimeSource
+    private let state: Monitor<State>
+
+    init(uid: UInt32, lock: LockState, hasPasscode: Bool, time: any TimeSource) {
+        self.uid = uid
+        self.time = time
+        self.state = Monitor(State(lock: lock, hasPasscode: hasPasscode))
+    }
+
+    var snapshot: Snapshot { state.read { Snapshot(lock: $0.lock, hasPasscode: $0.hasPasscode, epoch: $0.epoch) } }
+
+    func classKey(_ keyClass: KeyClass) -> PrivateKey? { state.read { $0.classKeys[keyClass] } }
+
+    /// Runs a use that a lock must wait for. It fails if there has been a lock since `epoch`.
+    func during<Result>(_ epoch: UInt64, _ use: () throws -> Result) throws -> Result {
+        try state.change { state in
+            guard state.epoch == epoch else { throw KeystoreError.deviceLocked }
+            state.uses[epoch, default: 0] += 1
+        }
+        defer { state.change { $0.uses[epoch] = $0.uses[epoch].flatMap { $0 > 1 ? $0 - 1 : nil } } }
+        return try use()
+    }
+
+    /// Wipes the class key and the grants, and ends the prompts. Returns whether the user was unlocked.
+    func lock() -> Bool {
+        let (epoch, wasUnlocked): (UInt64, Bool) = state.change { state in
+            let wasUnlocked: Bool = state.lock == .unlocked
+            if wasUnlocked { state.move(to: .locked) }
+            state.classKeys[.whenUnlocked] = nil
+            state.grants = [:]
+            state.epoch += 1
+            return (state.epoch, wasUnlocked)
+        }
+        prompts.endAll(with: .deviceLocked) { $0.epoch < epoch }
+        return wasUnlocked
+    }
+
+    /// Returns once no use from before the last lock can still finish.
+    func awaitEarlierUses() {
+        state.wait { state in state.uses.keys.contains { $0 < state.epoch } ? nil : () }
+    }
+
+    /// Unlocks, unless there has been a lock since `epoch`. `secret` is nil exactly for a user without a passcode.
+    func unlock(with secret: UserSecret?, asOf epoch: UInt64) throws {
+        let keys: [KeyClass: PrivateKey] = try [.afterFirstUnlock, .whenUnlocked].reduce(into: [:]) {
+            $0[$1] = try secret?.key(of: $1)
+        }
+        try state.change { state in
+            guard state.epoch == epoch, state.hasPasscode == (secret != nil) else { throw KeystoreError.deviceLocked }
+            state.classKeys = keys
+            state.move(to: .unlocked)
+        }
+        prompts.endUnlockPrompts()
+    }
+
+    /// Follows the stored record as it gains its first passcode or is purged. The old class keys are worthless.
+    func restart(hasPasscode: Bool, as lock: LockState?) {
+        state.change { state in
+            state.hasPasscode = hasPasscode
+            state.classKeys = [:]
+            if let lock { state.move(to: lock) }
+        }
+    }
+
+    func grant(_ name: Grant.Name) -> Grant? {
+        state.read { $0.grants[name] }.flatMap { time.sinceBoot < $0.expiry ? $0 : nil }
+    }
+
+    func add(_ grant: Grant, as name: Grant.Name, in epoch: UInt64) throws {
+        try state.change { state in
+            guard state.epoch == epoch else { return }
+            if !state.hasReaper { try Threads.spawn { self.reapGrants() } }
+            state.hasReaper = true
+            state.grants[name] = grant
+        }
+    }
+
+    func dropGrants(where isDropped: (Grant.Name) -> Bool) {
+        state.change { $0.grants = $0.grants.filter { !isDropped($0.key) } }
+    }
+
+    /// `body` gets the present state at once, and then every change.
+    func watch(_ body: (Subscription<Bool>) throws -> Void) throws {
+        let watcher: Subscription<Bool> = try Subscription()
+        state.change { state in
+            watcher.send(state.lock != .unlocked)
+            state.watchers.append(watcher)
+        }
+        defer { state.change { $0.watchers.removeAll { $0 === watcher } } }
+        try body(watcher)
+    }
+
+    /// Sends away everyone who waits, as the store closes.
+    func dismiss() {
+        prompts.close()
+        state.change { state in
+            state.grants = [:]
+            for watcher in state.watchers { watcher.close() }
+        }
+    }
+
+    /// Wipes each grant's secret as it expires, and ends with the last one.
+    private func reapGrants() {
+        while let next = state.change({ state -> Duration? in
+            state.grants = state.grants.filter { time.sinceBoot < $0.value.expiry }
+            state.hasReaper = !state.grants.isEmpty
+            return state.grants.values.map(\.expiry).min()
+        }) {
+            // The wait's own clock stands still in sleep, so it is never long.
+            let deadline: Duration = Clocks.monotonic + min(next - time.sinceBoot, .seconds(60))
+            _ = state.wait(until: deadline) { $0.grants.values.map(\.expiry).min() == next ? nil : () }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+import KeystoreAPI
+import Synchronization
+
+/// The users of an open store, each brought into memory when first needed, and what locks and unlocks them.
+final class Users: Sendable {
+    private let store: Store
+    private let chip: (any Chip)?
+    private let audit: Audit
+    private let time: any TimeSource
+    let seats: Seats
+    private let users: Mutex<[UInt32: User]> = Mutex([:])
+
+    init(store: Store, chip: (any Chip)?, audit: Audit, seats: Seats, time: any TimeSource) {
+        (self.store, self.chip, self.audit, self.seats, self.time) = (store, chip, audit, seats, time)
+    }
+
+    var all: [User] { users.withLock { Array($0.values) } }
+
+    func ifInMemory(_ uid: UInt32) -> User? { users.withLock { $0[uid] } }
+
+    func user(_ uid: UInt32) throws -> User {
+        if let user = ifInMemory(uid) { return user }
+        // Under the store's lock no passcode can be set meanwhile, and under ours no seat event can be missed.
+        return try store.read(for: .user(uid)) { tables in
+            let hasPasscode: Bool = try tables.user(uid)?.passcode != nil
+            return users.withLock { users in
+                let lock: LockState = hasPasscode ? .neverUnlocked : seats.firstState(of: uid)
+                let user: User = users[uid] ?? User(uid: uid, lock: lock, hasPasscode: hasPasscode, time: time)
+                users[uid] = user
+                return user
+            }
+        }
+    }
+
+    /// Returns once nothing that the lock closes is left in memory or in the TPM, and whether the user was unlocked.
+    @discardableResult
+    func lock(_ user: User) -> Bool {
+        !lock([user]).isEmpty
+    }
+
+    func lockAll() {
+        for user in lock(all) { audit.record(.passcode, "lock", nil, "ok", of: .user(user.uid), by: nil) }
+    }
+
+    /// Returns those who were unlocked. All are locked before any is waited for.
+    private func lock(_ locked: [User]) -> [User] {
+        let changed: [User] = locked.filter { $0.lock() }
+        for user in locked {
+            user.awaitEarlierUses()
+            store.cache.closeKeys { $0.name.owner.uid == user.uid && $0.facts.policy.lockClass == .whenUnlocked }
+        }
+        chip?.finishUnloading()
+        return changed
+    }
+
+    /// The login manager's word locks anyone, and unlocks only a user without a passcode: any of the user's processes
+    /// can make it say "unlocked".
+    func follow(_ event: SeatEvent, of user: User) {
+        let before: User.Snapshot = user.snapshot
+        if event != .screenUnlocked {
+            if lock(user) { audit.record(.passcode, "lock", nil, "ok", of: .user(user.uid), by: nil) }
+        } else if before.lock != .unlocked, (try? user.unlock(with: nil, asOf: before.epoch)) != nil {
+            audit.record(.passcode, "unlock", nil, "ok", of: .user(user.uid), by: nil)
+        }
+    }
+}

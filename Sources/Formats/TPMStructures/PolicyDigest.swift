@@ -1,0 +1,55 @@
+import Cryptography
+import POSIX
+
+/// Computes an authPolicy as a SHA-256 policy session would.
+package struct PolicyDigest: Sendable {
+    package private(set) var bytes: [UInt8] = Array(repeating: 0, count: 32)
+
+    package init() {}
+
+    /// TPM2_PolicySigned by `key`, with no policyRef.
+    package func signed(by key: PublicArea) throws(CryptographyError) -> PolicyDigest {
+        try extended(0x160, Self.name(of: key.encoded)).extended(by: [])
+    }
+
+    /// TPM2_PolicySecret with an index's authValue, with no policyRef.
+    package func secret(of index: NVPublicArea) throws(CryptographyError) -> PolicyDigest {
+        try extended(0x151, Self.name(of: index.encoded)).extended(by: [])
+    }
+
+    /// TPM2_PolicyPCR. `values` are those of the selected PCRs in rising order.
+    package func pcrs(_ selection: PCRSelection, values: [[UInt8]]) throws(CryptographyError) -> PolicyDigest {
+        try extended(0x17F, selection.encoded + HashFunction.sha256.hash(Array(values.joined())))
+    }
+
+    /// TPM2_PolicyAuthValue.
+    package func authValue() throws(CryptographyError) -> PolicyDigest { try extended(0x16B, []) }
+
+    private func extended(_ command: UInt32, _ arguments: [UInt8]) throws(CryptographyError) -> PolicyDigest {
+        try extended(by: command.bigEndianBytes + arguments)
+    }
+
+    private func extended(by data: [UInt8]) throws(CryptographyError) -> PolicyDigest {
+        var digest: PolicyDigest = self
+        digest.bytes = try HashFunction.sha256.hash(bytes + data)
+        return digest
+    }
+
+    private static func name(of area: [UInt8]) throws(CryptographyError) -> [UInt8] {
+        try TPMAlgorithm.sha256.encoded + HashFunction.sha256.hash(area)
+    }
+}
+
+/// TPML_PCR_SELECTION, of the SHA-256 bank's PCRs 0 to 23.
+package struct PCRSelection: Sendable {
+    /// In rising order.
+    package let numbers: [Int]
+
+    package init(_ numbers: [Int]) { self.numbers = (0..<24).filter(numbers.contains) }
+
+    package var encoded: [UInt8] {
+        var bitmap: [UInt8] = [0, 0, 0]
+        for number in numbers { bitmap[number / 8] |= 1 << (number % 8) }
+        return UInt32(1).bigEndianBytes + TPMAlgorithm.sha256.encoded + [3] + bitmap
+    }
+}

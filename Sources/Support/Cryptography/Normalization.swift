@@ -1,0 +1,23 @@
+internal import CUTF8Proc
+import POSIX
+import SecretMemory
+
+extension SecretBytes {
+    /// The text in Unicode's form NFKC, so that it is the same from any keyboard. Nil unless it is UTF-8.
+    package var normalized: SecretBytes? {
+        let options: utf8proc_option_t = utf8proc_option_t(
+            UTF8PROC_STABLE.rawValue | UTF8PROC_COMPOSE.rawValue | UTF8PROC_COMPAT.rawValue)
+        // These two steps work in our buffer, where utf8proc_NFKC would allocate its own.
+        let scalars: Int = withBytes { utf8proc_decompose($0.start, $0.count, nil, 0, options) }
+        guard scalars >= 0 else { return nil }
+        var length: Int = -1
+        let text: SecretBytes = SecretBytes(count: 4 * (scalars + 1)) { memory in
+            let buffer: UnsafeMutablePointer<Int32>? = memory.bindMemory(to: Int32.self).baseAddress
+            guard withBytes({ utf8proc_decompose($0.start, $0.count, buffer, scalars, options) }) == scalars else {
+                return
+            }
+            length = utf8proc_reencode(buffer, scalars, options)
+        }
+        return length < 0 ? nil : text.slice(0..<length)
+    }
+}
