@@ -39,6 +39,7 @@ enum Checkup {
             let keystore: Keystore = try Keystore.connect(socket: path)
             let status: Status = try keystore.status()
             checks += [daemon(status), tpm(reportedIn: status), store(status), keys(in: keystore, status)]
+            checks.append(appIsolation(status))
         } catch {
             checks += [Check("daemon", .fault, error.description, nextStep: readLog), tpm(reportedIn: nil)]
         }
@@ -97,6 +98,15 @@ enum Checkup {
         return Check(
             "daemon", .note, "\(detail); keystorectl is \(Release.version)",
             nextStep: "Restart keystored if it was upgraded.")
+    }
+
+    private static func appIsolation(_ status: Status) -> Check {
+        guard !status.appIsolationIsExact else {
+            return Check("apps", .ok, "the kernel names the very process behind each connection")
+        }
+        return Check(
+            "apps", .note, "app isolation is best effort: the daemon finds a caller by its pid, which can be reused",
+            nextStep: "Linux 6.5 and later make it exact. Users are kept apart either way.")
     }
 
     private static func tpm(reportedIn status: Status?) -> Check {

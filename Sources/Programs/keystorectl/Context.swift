@@ -14,6 +14,10 @@ struct Context {
         get throws(UsageError) { try invocation.required(.alias) }
     }
 
+    var uid: UInt32? {
+        get throws(UsageError) { try invocation.value(.uid, expected: "a user's number, such as 1000") { UInt32($0) } }
+    }
+
     /// A client that acts for `--owner`, if the command has that option and it was given.
     func connect() throws(KeystoreError) -> Keystore {
         let keystore: Keystore = try Keystore.connect()
@@ -30,8 +34,10 @@ struct Context {
         try report(JSON([:]), rows: [[sentence]])
     }
 
-    func openInput() throws(SystemError) -> Descriptor {
-        try .input(path: invocation[Argument.input])
+    func openInput() throws -> Descriptor {
+        let path: String = invocation[Argument.input] ?? "-"
+        try invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile], data: [path])
+        return try .input(path: path)
     }
 
     /// Commands call this before they use a key, so that no use is spent on a result that has nowhere to go.
@@ -55,4 +61,9 @@ extension JSONEncodable {
         }
         return line + "\n"
     }
+}
+
+/// Rows in which several lines share one label.
+func labelled(_ label: String, _ lines: [String]) -> [[String]] {
+    lines.enumerated().map { [$0.offset == 0 ? label : "", $0.element] }
 }

@@ -27,6 +27,7 @@ struct Failure: Error {
             case let failure as Failure: failure
             case let error as KeystoreError: Failure(keystore: error)
             case let error as UsageError: Failure("Usage", cause: error.cause, nextStep: error.nextStep, status: .usage)
+            case let error as SecretSource.Unusable: Failure("NoSecret", cause: error.cause, nextStep: error.nextStep)
             case let error as SystemError: Failure(system: error)
             case let error as SealedStreamError: Failure(stream: error)
             default: Failure(cause: "\(error)", nextStep: Self.seeDoctor)
@@ -45,11 +46,21 @@ struct Failure: Error {
         status.exit()
     }
 
+    /// Reports it as text, for a command that goes on.
+    func tell() {
+        Keystorectl.program.tell(nextStep.map { "\(cause). \($0)" } ?? cause)
+    }
+
     private static let seeDoctor: String = "Run 'keystorectl doctor' to look for the cause."
 
     private init(keystore error: KeystoreError) {
         (name, parameters) = error.wire
-        (cause, nextStep) = (error.description, nil)
+        cause = error.description
+        if case .authenticationRequired(let methods) = error, methods.contains(.passcode) {
+            nextStep = "A script can add --passcode-file FILE."
+        } else {
+            nextStep = nil
+        }
         status =
             switch error {
             case .keyNotFound, .promptNotFound: .notFound

@@ -13,7 +13,8 @@ protocol Subcommand: Sendable {
 enum Keystorectl {
     private static let subcommands: [any Subcommand] = [
         StatusCommand(), DoctorCommand(), CreateCommand(), ListCommand(), ShowCommand(), DeleteCommand(),
-        PublicCommand(), SignCommand(), VerifyCommand(), SealCommand(), UnsealCommand(), PurgeCommand(), ResetCommand(),
+        PublicCommand(), SignCommand(), VerifyCommand(), SealCommand(), UnsealCommand(), LockCommand(), UnlockCommand(),
+        PasscodeCommand(), PrompterCommand(), AuditCommand(), PolicyCommand(), PurgeCommand(), ResetCommand(),
     ]
 
     static let program: Program = Program(

@@ -8,6 +8,15 @@ extension Option {
     static let owner: Option = Option("owner", value: "OWNER", summary: "Act on another owner's keys, such as uid:1000")
     static let output: Option = Option(
         "output", short: "o", value: "FILE", kind: .file, summary: "Write to this file instead of standard output")
+    static let uid: Option = Option("uid", value: "UID", summary: "Act for this user (root only)")
+    static let passcodeFile: Option = Option(
+        "passcode-file", value: "FILE", kind: .file, summary: "Read the passcode from this file; - is standard input")
+    static let pinFile: Option = Option(
+        "pin-file", value: "FILE", kind: .file, summary: "Read the key's PIN from this file; - is standard input")
+    static let reason: Option = Option(
+        "reason", value: "TEXT", summary: "Words to show if the user is asked to approve")
+    static let requireTPMGuard: Option = Option(
+        "require-tpm-guard", summary: "Fail unless the TPM itself counts wrong guesses")
 }
 
 extension Argument {
@@ -17,6 +26,10 @@ extension Argument {
 }
 
 extension Invocation {
+    func count(_ option: Option) throws(UsageError) -> Int? {
+        try value(option, expected: "a whole number from 1 up") { Int($0).flatMap { $0 > 0 ? $0 : nil } }
+    }
+
     /// The protocol's value for a choice.
     func term<Value: Term>(_ option: Option) -> Value? {
         let values: [Value] = terms(option)

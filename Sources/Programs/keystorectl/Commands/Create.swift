@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreClient
+import SecretMemory
 
 struct CreateCommand: Subcommand {
     let declaration: Command = Command(
@@ -11,12 +12,13 @@ struct CreateCommand: Subcommand {
         ],
         arguments: [.alias],
         options: [
-            .algorithm, .purpose, .level, .accessibility, .authenticate, .validFor, .notBefore, .notAfter, .maxUses,
-            .pcrs, .ifAbsent, .owner,
+            .algorithm, .purpose, .level, .accessibility, .authenticate, .validFor, .pinAttempts, .pinFile,
+            .requireTPMGuard, .notBefore, .notAfter, .maxUses, .pcrs, .ifAbsent, .owner,
         ],
         examples: [
             Example("Make a signing key", "keystorectl create release"),
             Example("Have a key for sealing files", "keystorectl create backups --algorithm aes256 --if-absent"),
+            Example("Have every use ask for your passcode", "keystorectl create login --authenticate passcode"),
         ])
 
     func run(_ context: Context) throws {
@@ -25,17 +27,30 @@ struct CreateCommand: Subcommand {
         let purpose: Purpose? = invocation.term(.purpose)
         let level: SecurityLevel? = invocation.term(.level)
         let policy: Policy = try policy(from: invocation)
+        let source: SecretSource? = try pinSource(for: policy, invocation)
+        let needsTPM: Bool = invocation.has(.requireTPMGuard)
         let keystore: Keystore = try context.connect()
+        let pin: SecretBytes? = try source?.readNew("New PIN")
         let key: Key =
             try invocation.has(.ifAbsent)
             ? keystore.createKeyIfAbsent(
-                context.alias, algorithm, purpose: purpose, securityLevel: level, policy: policy)
-            : keystore.createKey(context.alias, algorithm, purpose: purpose, securityLevel: level, policy: policy)
+                context.alias, algorithm, purpose: purpose, securityLevel: level, policy: policy, pin: pin,
+                requireTPMGuard: needsTPM)
+            : keystore.createKey(
+                context.alias, algorithm, purpose: purpose, securityLevel: level, policy: policy, pin: pin,
+                requireTPMGuard: needsTPM)
         if policy.pcrs != nil {
             Keystorectl.program.tell("warning: a firmware update can change these PCRs and strand the key for good")
         }
+        if key.enforcedBy["pinAttempts"] == .daemon { Keystorectl.program.warnOfDaemonGuard(for: "PINs") }
         let facts: String = "\(key.algorithm), purpose \(key.purpose), level \(key.securityLevel)"
         try context.report(key, rows: [["The key '\(key.alias)' is ready: \(facts)."]])
+    }
+
+    private func pinSource(for policy: Policy, _ invocation: Invocation) throws -> SecretSource? {
+        if policy.pinAttempts != nil { return try SecretSource(.pinFile, in: invocation, for: "the key's new PIN") }
+        guard let stray: Option = [.pinFile, .requireTPMGuard].first(where: invocation.has) else { return nil }
+        throw UsageError("\(stray.spelling) is for a key with a PIN", nextStep: "Add --pin-attempts N.")
     }
 
     private func policy(from invocation: Invocation) throws(UsageError) -> Policy {
@@ -43,11 +58,10 @@ struct CreateCommand: Subcommand {
         return Policy(
             accessibility: invocation.term(.accessibility) ?? .always,
             authentication: try authentication(from: invocation),
+            pinAttempts: try invocation.count(.pinAttempts),
             notBefore: try invocation.value(.notBefore, expected: time, Timestamp.parse),
             notAfter: try invocation.value(.notAfter, expected: time, Timestamp.parse),
-            maxUses: try invocation.value(.maxUses, expected: "a whole number from 1 up") { text in
-                Int(text).flatMap { $0 > 0 ? $0 : nil }
-            },
+            maxUses: try invocation.count(.maxUses),
             pcrs: try invocation.value(.pcrs, expected: "PCR numbers, such as 0,7") { text in
                 let items: [String] = text.commaSeparatedItems
                 let numbers: [Int] = items.compactMap { UInt8($0).map(Int.init) }
@@ -85,6 +99,8 @@ extension Option {
         summary: "Ask the user before each use")
     fileprivate static let validFor: Option = Option(
         "valid-for", value: "DURATION", summary: "How long an authentication lasts, such as 90s or 5m")
+    fileprivate static let pinAttempts: Option = Option(
+        "pin-attempts", value: "N", summary: "Give the key a PIN; this many wrong ones in a row, up to 10, destroy it")
     fileprivate static let notBefore: Option = Option(
         "not-before", value: "TIME", summary: "When the key starts to work, such as 2030-01-31T12:00:00Z")
     fileprivate static let notAfter: Option = Option("not-after", value: "TIME", summary: "When the key stops working")

@@ -7,17 +7,18 @@ import KeystoreClient
 
 struct StatusCommand: Subcommand {
     let declaration: Command = Command(
-        "status", summary: "Show the daemon's backend and what it protects against",
+        "status", summary: "Show the backend, what it protects against, and whether you are locked",
         discussion: ["Exits 1 when the daemon reports a problem."],
         examples: [Example("See whether keys can be kept in a TPM", "keystorectl status")])
 
     func run(_ context: Context) throws {
-        let status: Status = try context.connect().status()
-        try context.report(status, rows: rows(of: status))
+        let keystore: Keystore = try context.connect()
+        let status: Status = try keystore.status()
+        try context.report(status, rows: rows(of: status, in: keystore))
         if status.problem != nil { ExitStatus.failed.exit() }
     }
 
-    private func rows(of status: Status) -> [[String]] {
+    private func rows(of status: Status, in keystore: Keystore) -> [[String]] {
         var rows: [[String]] = [
             ["Version", status.version], ["Owner", status.owner], ["Backend", "\(status.backend)"],
         ]
@@ -29,11 +30,32 @@ struct StatusCommand: Subcommand {
         }
         rows += labelled("Algorithms", algorithms.sorted())
         rows += labelled("Protection", protection(of: status.backend))
+        // A system service has no user, and a store with a problem may not know of its users.
+        if status.problem == nil, !status.owner.hasPrefix("unit:") {
+            do {
+                rows += self.rows(of: try keystore.userState())
+            } catch {
+                rows.append(["State", "unknown: \(error)"])
+            }
+        }
         return rows + [["Problem", status.problem ?? "none"]]
     }
 
-    private func labelled(_ label: String, _ lines: [String]) -> [[String]] {
-        lines.enumerated().map { [$0.offset == 0 ? label : "", $0.element] }
+    private func rows(of user: UserState) -> [[String]] {
+        let lock: String =
+            !user.locked ? "unlocked" : user.unlockedSinceStart ? "locked" : "locked since the daemon started"
+        return [["State", lock], ["Passcode", passcode(of: user)]]
+    }
+
+    private func passcode(of user: UserState) -> String {
+        guard user.hasPasscode else { return "none; 'keystorectl passcode set' chooses one" }
+        guard user.attemptsLeft != 0 else { return "blocked; 'keystorectl passcode recover' replaces it" }
+        let parts: [String?] = [
+            "set", user.attemptsLeft.map { "attempts left: \($0)" },
+            user.attemptsEnforcedBy.map { $0 == .tpm ? "counted by the TPM" : "counted by the \($0) only" },
+            user.retrySeconds.map { "the next in \(TimeSpan.format($0))" },
+        ]
+        return parts.compactMap(\.self).joined(separator: ", ")
     }
 
     private func protection(of backend: BackendKind) -> [String] {
@@ -46,7 +68,8 @@ struct StatusCommand: Subcommand {
         case .tpm:
             [
                 "A copy of the store is useless without this TPM.",
-                "Root here can use every key, and can read software keys.",
+                "Root here can use ungated keys, and can read those that are software keys.",
+                "'keystorectl show ALIAS' says what a key's gates add.",
             ]
         default: []
         }

@@ -33,7 +33,8 @@ struct ShowCommand: Subcommand {
 
     func run(_ context: Context) throws {
         let key: Key = try context.connect().key(context.alias)
-        try context.report(key, rows: facts(of: key) + restrictions(of: key))
+        try context.report(
+            key, rows: facts(of: key) + restrictions(of: key) + labelled("Protection", Protection(key: key).sentences))
     }
 
     private func facts(of key: Key) -> [[String]] {

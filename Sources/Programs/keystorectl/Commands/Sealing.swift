@@ -1,5 +1,6 @@
 import CommandKit
 import Glibc
+import KeystoreAPI
 import KeystoreClient
 import POSIX
 import SealedStream
@@ -9,15 +10,22 @@ struct SealCommand: Subcommand {
     let declaration: Command = Command(
         "seal", summary: "Encrypt a file of any size",
         discussion: ["Needs an aes256 key, or a p256 key that was made with --purpose seal."],
-        arguments: [.alias, .input], options: [.context, .output],
+        arguments: [.alias, .input], options: [.context, .output] + KeyUse.options,
         examples: [Example("Seal an archive", "tar c notes | keystorectl seal backups -o notes.sealed")])
 
     func run(_ context: Context) throws {
         let input: Descriptor = try context.openInput()
         let output: Output = try context.openOutput(isBinary: true)
+        let keystore: Keystore = try context.connect()
+        let sealer: Key = try keystore.key(context.alias, for: .seal)
+        // Sealing to a public key is open to anyone.
+        let use: KeyUse = try KeyUse(of: sealer, in: keystore, context.invocation, passesGates: sealer.publicKey == nil)
+        // A command that feeds this one has asked its own questions by the time it writes.
+        if !input.isTerminal, use.mayAsk { _ = try Poll.wait(for: [(input, .input)], until: nil) }
         let key: FileKey = try FileKey()
-        let wrapped: [UInt8] = try context.connect().seal(
-            key.bytes, with: context.alias, context: context.sealingContext)
+        let wrapped: [UInt8] = try use.perform { [bytes = key.bytes, words = context.sealingContext] pin, reason in
+            try keystore.seal(bytes, with: sealer.alias, context: words, pin: pin, reason: reason)
+        }
         try SealedStream.writeEnvelope(wrappedKey: wrapped, to: output.descriptor)
         try ProgressLine.during("Sealing", reading: input) { progress in
             try SealedStream.seal(from: input, to: output.descriptor, key: key, progress: progress)
@@ -36,16 +44,20 @@ struct UnsealCommand: Subcommand {
             "An output file has mode 0600, and appears only if all of the input is authentic. A pipe gets each part "
                 + "as it is checked: discard what came through if the command fails."
         ],
-        arguments: [.alias, .input], options: [.context, .output],
+        arguments: [.alias, .input], options: [.context, .output] + KeyUse.options,
         examples: [Example("Open an archive", "keystorectl unseal backups notes.sealed -o notes.tar")])
 
     func run(_ context: Context) throws {
         let input: Descriptor = try context.openInput()
         let output: Output = try context.openOutput(isBinary: false, isSecret: true)
         let keystore: Keystore = try context.connect()
+        let sealer: Key = try keystore.key(context.alias, for: .seal)
+        let use: KeyUse = try KeyUse(of: sealer, in: keystore, context.invocation)
         let wrapped: [UInt8] = try SealedStream.readEnvelope(from: input)
         let key: FileKey = try FileKey(
-            bytes: keystore.unseal(wrapped, with: context.alias, context: context.sealingContext))
+            bytes: use.perform { [words = context.sealingContext] pin, reason in
+                try keystore.unseal(wrapped, with: sealer.alias, context: words, pin: pin, reason: reason)
+            })
         guard !output.descriptor.isTerminal else { return try output.descriptor.write(plainText(of: input, key: key)) }
         try ProgressLine.during("Unsealing", reading: input) { progress in
             try SealedStream.unseal(from: input, key: key, progress: progress) { chunk throws(SystemError) in

@@ -13,7 +13,7 @@ struct SignCommand: Subcommand {
             "A p256 key gives a DER ECDSA signature over the SHA-256 of a file of any size. An hmacSha256 key gives "
                 + "the tag of up to 1 MiB."
         ],
-        arguments: [.alias, .input], options: [.output, .owner],
+        arguments: [.alias, .input], options: [.output, .owner] + KeyUse.options,
         examples: [
             Example("Sign a file", "keystorectl sign release app.tar -o app.sig"),
             Example("Check it elsewhere", "openssl dgst -sha256 -verify release.pem -signature app.sig app.tar"),
@@ -23,7 +23,8 @@ struct SignCommand: Subcommand {
         let input: Descriptor = try context.openInput()
         let output: Output = try context.openOutput(isBinary: !context.wantsJSON)
         let keystore: Keystore = try context.connect()
-        let signature: [UInt8] = try keystore.sign(input, with: keystore.signingKey(context.alias))
+        let signature: [UInt8] = try keystore.sign(
+            input, with: keystore.key(context.alias, for: .sign), context.invocation)
         try output.descriptor.write(
             context.wantsJSON ? Array(JSON(["signature": Bytes(signature)]).line.utf8) : signature)
         try output.finish()
@@ -41,7 +42,7 @@ struct VerifyCommand: Subcommand {
     let declaration: Command = Command(
         "verify", summary: "Check a signature",
         discussion: ["Exits 0 if the signature is good and 1 if it is not. Checking an HMAC is a use of the key."],
-        arguments: [.alias, message], options: [signature, .owner],
+        arguments: [.alias, message], options: [signature, .owner] + KeyUse.options,
         examples: [Example("Check a file", "keystorectl verify release app.tar --signature app.sig")])
 
     func run(_ context: Context) throws {
@@ -50,15 +51,17 @@ struct VerifyCommand: Subcommand {
         guard messagePath != "-" || signaturePath != "-" else {
             throw UsageError("the file and the signature cannot both be standard input", nextStep: "Put one in a file.")
         }
+        try context.invocation.checkStandardInput(
+            secrets: [.pinFile, .passcodeFile], data: [messagePath, signaturePath])
         let input: Descriptor = try .input(path: messagePath)
         let signature: [UInt8] = try Array(unsafeUninitializedCapacity: Self.signatureLimit) { buffer, count in
             count = try Descriptor.input(path: signaturePath).fill(UnsafeMutableRawBufferPointer(buffer))
         }
         let keystore: Keystore = try context.connect()
-        let key: Key = try keystore.signingKey(context.alias)
+        let key: Key = try keystore.key(context.alias, for: .sign)
         let isValid: Bool =
             try key.algorithm == .hmacSha256
-            ? keystore.sign(input, with: key).equalsInConstantTime(signature)
+            ? keystore.sign(input, with: key, context.invocation).equalsInConstantTime(signature)
             : PublicKey(of: key).isValid(signature: signature, forDigest: input.sha256())
         guard isValid else {
             throw Failure(
@@ -70,25 +73,22 @@ struct VerifyCommand: Subcommand {
 }
 
 extension Keystore {
-    /// Refuses a key of another purpose before any input is read. An invalidated key's purpose may be unknown, and
-    /// using it gives the better error.
-    fileprivate func signingKey(_ alias: String) throws(KeystoreError) -> Key {
-        let key: Key = try key(alias)
-        guard key.purpose == .sign || key.invalidated else { throw .wrongPurpose(alias: alias) }
-        return key
-    }
-
-    fileprivate func sign(_ input: Descriptor, with key: Key) throws -> [UInt8] {
+    fileprivate func sign(_ input: Descriptor, with key: Key, _ invocation: Invocation) throws -> [UInt8] {
+        let use: KeyUse = try KeyUse(of: key, in: self, invocation)
         guard key.algorithm == .hmacSha256 else {
-            return try sign(digest: input.sha256(), with: key.alias, hash: .sha256)
+            let digest: [UInt8] = try input.sha256()
+            return try use.perform { try sign(digest: digest, with: key.alias, hash: .sha256, pin: $0, reason: $1) }
         }
+        let message: [UInt8]
         do {
-            return try sign(input.readToEnd(limit: Limits.data), with: key.alias)
-        } catch let error as SystemError where error.code == EFBIG {
+            message = try input.readToEnd(limit: Limits.data)
+        } catch {
+            guard error.code == EFBIG else { throw error }
             throw Failure(
                 cause: "\(input.name) is longer than the \(Limits.data >> 20) MiB that an HMAC key takes",
                 nextStep: "Sign a digest of it, or use a p256 key.")
         }
+        return try use.perform { try sign(message, with: key.alias, pin: $0, reason: $1) }
     }
 }
 

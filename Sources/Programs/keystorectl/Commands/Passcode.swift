@@ -1,0 +1,129 @@
+import CommandKit
+import Glibc
+import JSON
+import KeystoreAPI
+import KeystoreClient
+import POSIX
+import SecretMemory
+
+struct PasscodeCommand: Subcommand {
+    let declaration: Command = Command(
+        "passcode", summary: "Set, change or recover your passcode",
+        discussion: [
+            "With a passcode, keys that need you unlocked are encrypted under it. It has at least 6 bytes.",
+            "A new recovery code is shown once. It is the only way on after a forgotten or blocked passcode.",
+        ],
+        options: [.newPasscodeFile, .requireTPMGuard, .codeOutput, .uid],
+        examples: [Example("Choose a first passcode", "keystorectl passcode set")],
+        subcommands: [
+            Command(
+                "set", summary: "Choose a first passcode, and get a recovery code", options: [.passcodeFile],
+                examples: [Example("Keep the code in a file", "keystorectl passcode set -o /media/usb/recovery-code")]),
+            Command(
+                "change", summary: "Replace the passcode that you know", options: [.passcodeFile, .newRecoveryCode],
+                examples: [Example("Replace the recovery code too", "keystorectl passcode change --new-recovery-code")]),
+            Command(
+                "recover", summary: "Replace a forgotten or blocked passcode, and get a new recovery code",
+                options: [.recoveryCodeFile],
+                examples: [Example("Type the recovery code", "keystorectl passcode recover")]),
+        ])
+
+    func run(_ context: Context) throws {
+        let invocation: Invocation = context.invocation
+        let action: String? = invocation.path.last
+        let uid: UInt32? = try context.uid
+        try invocation.checkStandardInput(secrets: [.passcodeFile, .newPasscodeFile, .recoveryCodeFile])
+        let output: Output? = try openOutput(
+            context, expectsCode: action != "change" || invocation.has(.newRecoveryCode))
+        let keystore: Keystore = try context.connect()
+        let state: UserState = try keystore.userState(uid: uid)
+        let (passcode, proof): (SecretBytes, PasscodeProof?) =
+            try action == "set"
+            ? (firstPasscode(invocation, state), nil) : replacement(invocation, state, isRecovery: action == "recover")
+        // Typing takes long enough for the reader of a pipe to leave.
+        try output?.checkWritable()
+        let code: SecretBytes? = try keystore.setPasscode(
+            passcode, proof: proof, newRecoveryCode: invocation.has(.newRecoveryCode),
+            requireTPMGuard: invocation.has(.requireTPMGuard), uid: uid)
+        if let code: SecretBytes {
+            try deliver(code, to: output ?? Output(path: nil), asJSON: context.wantsJSON)
+        } else {
+            try context.reportDone("The passcode is changed. The recovery code stays the same.")
+        }
+        if (try? keystore.userState(uid: uid))?.attemptsEnforcedBy == .daemon {
+            Keystorectl.program.warnOfDaemonGuard(for: "passcodes")
+        }
+    }
+
+    private func openOutput(_ context: Context, expectsCode: Bool) throws -> Output? {
+        guard expectsCode else {
+            guard context.invocation.has(.codeOutput) else { return nil }
+            throw UsageError(
+                "there will be no recovery code to write", nextStep: "Add --new-recovery-code, or drop -o.")
+        }
+        let output: Output = try Output(path: context.invocation[.codeOutput], isSecret: true)
+        try output.checkWritable()
+        return output
+    }
+
+    /// There is only one passcode in play, so either option may name its file.
+    private func firstPasscode(_ invocation: Invocation, _ state: UserState) throws -> SecretBytes {
+        guard !invocation.has(.passcodeFile) || !invocation.has(.newPasscodeFile) else {
+            throw UsageError("a first passcode takes one file", nextStep: "To replace one, use 'passcode change'.")
+        }
+        guard !state.hasPasscode else {
+            throw Failure(
+                cause: "there is a passcode already",
+                nextStep: "Use 'keystorectl passcode change', or 'keystorectl passcode recover' if it is forgotten.")
+        }
+        let option: Option = invocation.has(.passcodeFile) ? .passcodeFile : .newPasscodeFile
+        return try SecretSource(option, in: invocation, for: "the new passcode").readNew("New passcode")
+    }
+
+    private func replacement(
+        _ invocation: Invocation, _ state: UserState, isRecovery: Bool
+    ) throws -> (SecretBytes, PasscodeProof?) {
+        guard state.hasPasscode else { throw KeystoreError.passcodeNotSet }
+        let old: SecretSource =
+            try isRecovery
+            ? SecretSource(.recoveryCodeFile, in: invocation, for: "the recovery code")
+            : SecretSource(.passcodeFile, in: invocation, for: "the current passcode")
+        let new: SecretSource = try SecretSource(.newPasscodeFile, in: invocation, for: "the new passcode")
+        let proof: PasscodeProof =
+            try isRecovery
+            ? .recoveryCode(old.read("Recovery code")) : .passcode(old.readPasscode("Current passcode", given: state))
+        return (try new.readNew("New passcode"), proof)
+    }
+
+    /// The daemon gives the code once, so if it cannot be written it goes to the terminal, where there is one.
+    private func deliver(_ code: SecretBytes, to output: Output, asJSON: Bool) throws {
+        signal(SIGPIPE, SIG_IGN)
+        let text: SecretBytes = asJSON ? JSON(["recoveryCode": SecretText(utf8: code)]).serialized() : code
+        let line: SecretBytes = SecretBytes(joining: text, [UInt8(ascii: "\n")])
+        do {
+            try output.descriptor.write(line)
+            try output.finish()
+        } catch {
+            let isShown: Bool = (try? Descriptor(opening: "/dev/tty", flags: O_WRONLY).write(line)) != nil
+            throw Failure(
+                "FileError", cause: "the new passcode is in force, but its recovery code was not saved: \(error)",
+                nextStep: isShown
+                    ? "Write down the code that the terminal shows."
+                    : "Get another with 'keystorectl passcode change --new-recovery-code'.")
+        }
+        guard !asJSON else { return }
+        Keystorectl.program.tell("the passcode is set, and the recovery code went to \(output.descriptor.name)")
+        Keystorectl.program.tell("keep that code away from this machine: it is shown only once, and replaces any other")
+    }
+}
+
+extension Option {
+    fileprivate static let newPasscodeFile: Option = Option(
+        "new-passcode-file", value: "FILE", kind: .file, summary: "Read the new passcode from this file")
+    fileprivate static let recoveryCodeFile: Option = Option(
+        "recovery-code-file", value: "FILE", kind: .file, summary: "Read the recovery code from this file")
+    fileprivate static let newRecoveryCode: Option = Option(
+        "new-recovery-code", summary: "Replace the recovery code too")
+    fileprivate static let codeOutput: Option = Option(
+        "output", short: "o", value: "FILE", kind: .file, summary: "Write the new recovery code to this file")
+}
