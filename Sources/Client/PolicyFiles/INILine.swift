@@ -46,7 +46,7 @@ enum INILine: Equatable {
         if Self.opensSection(text) {
             self = .section(try Self.sectionName(in: text))
         } else if let entry: Entry = Self.parse(text), !entry.key.isEmpty {
-            self = .setting(key: entry.key, value: entry.value)
+            self = .setting(key: entry.key, value: Self.bare(entry.value))
         } else {
             throw Complaint("'\(text)' is not a setting", "Write Key=value, or start a comment with #.")
         }
@@ -55,6 +55,14 @@ enum INILine: Equatable {
     static func opensSection(_ text: String) -> Bool { text.utf8.first == UInt8(ascii: "[") }
 
     private static func isComment(_ text: String) -> Bool { text.utf8.first.map("#;".utf8.contains) ?? false }
+
+    /// A value without a comment after it or quotes around it. libinih knows only the comments that start with `;`.
+    private static func bare(_ value: String) -> String {
+        let end: String.Index? = value.indices.first { value[$0].isWhitespace && value[$0...].dropFirst().first == "#" }
+        let text: String = String(value[..<(end ?? value.endIndex)]).withoutSurroundingBlanks
+        let isQuoted: Bool = text.count >= 2 && text.first == text.last && (text.first == "\"" || text.first == "'")
+        return isQuoted ? String(text.dropFirst().dropLast()).withoutSurroundingBlanks : text
+    }
 
     private static func sectionName(in text: String) throws(Complaint) -> String {
         // libinih names a section only along with a setting in it.

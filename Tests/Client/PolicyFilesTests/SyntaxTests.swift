@@ -37,6 +37,7 @@ private let clean = """
     ("\n", "\r\n"), ("\n", "\r"), ("\n", " \t\n\n\t  "), ("=", " =\t"), ("=", "=\u{A0}"), ("[Key", "\u{FEFF}[Key"),
     ("[App web]", "[ APP  web ] # the server"), ("MaxKeys", "maxkeys"), ("=tpm", "=TPM"), ("=no", "=False"),
     ("whenUnlocked", "when-unlocked"), ("passcode polkit", "Polkit, passcode"), ("=7", "=7 ; seven"),
+    ("=9", "=9  # nine"), ("=tpm", "='tpm'"), ("root 4242", #""root 4242" # both"#),
     ("\n", "\n# \(String(repeating: "MaxKeys=1 ", count: 99))\n"),
 ])
 func anotherWayOfSavingReadsTheSame(old: String, new: String) throws {
@@ -67,7 +68,7 @@ func authenticationIsAFlagOrAList(text: String, methods: [AuthenticationMethod]?
     ("[App a]\nUnit=a.service b.service", 2, "one system service"),
     ("[App a]\nAppId=firefox", 2, "snap.firefox"),
     ("[App a]\nSecurityLabel=snap.firefox.firefox", 2, "AppId=snap.firefox"),
-    ("[App a]\nSecurityLabel=web # mine", 2, "without blanks"),
+    ("[App a]\nSecurityLabel=web mail", 2, "without blanks"),
     ("[App a]\nMaxKeys=1", 2, "Move it to [Keystore]"),
     ("[Keystore]\nUnit=a.service", 2, "Move it to [App NAME]"),
     ("[Keystore]\nMaxKey=1", 2, "Did you mean 'MaxKeys'?"),
@@ -80,6 +81,7 @@ func authenticationIsAFlagOrAList(text: String, methods: [AuthenticationMethod]?
     ("[Keystore]\nBackend=tmp", 2, "Did you mean 'tpm'?"),
     ("[Keystore]\nRetryDelays=30s 5", 2, "'5' is not"),
     ("[Keystore]\nRetryDelays=,", 2, "at least one"),
+    ("[Keystore]\nAllowGroups= #root", 2, "no group"),
     ("[Keystore]\nAllowGroups=,", 2, "at least one"),
     ("[Keystore]\nAllowGroups=no-such-group", 2, "no group 'no-such-group'"),
     ("[Keystore]\nRequireAuthentication=passcode yes", 2, "'yes' is not"),

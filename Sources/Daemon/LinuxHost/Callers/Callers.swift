@@ -109,9 +109,3 @@ private struct Connected: Peer {
         }
     }
 }
-
-extension Callers {
-    package static func identify(_ socket: Descriptor) throws -> Caller {
-        try Callers(settings: Settings(Configuration())).identify(socket).caller()
-    }
-}
