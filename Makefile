@@ -28,7 +28,7 @@ test:
 	@rm -rf $(REPORTS) && mkdir -p $(REPORTS)
 	swift build --build-tests $(SWIFT_FLAGS)
 	swift test --skip-build --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
-	$(VENV)/pytest --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)
+	$(VENV)/pytest --numprocesses 2 --dist loadfile --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)
 
 lint:
 	@scripts/setup lint

@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.daemon import Daemon  # noqa: E402
+from support.gates import NO_DELAYS  # noqa: E402
 
 
 @pytest.fixture
@@ -37,6 +38,12 @@ def backend(request):
 def daemon(new_daemon, backend):
     """A running daemon with an empty store, once for each backend."""
     return new_daemon(backend).start()
+
+
+@pytest.fixture
+def impatient(new_daemon, backend):
+    """Like `daemon`, with no delays after wrong guesses."""
+    return new_daemon(backend).set_policy(NO_DELAYS).start()
 
 
 @pytest.fixture

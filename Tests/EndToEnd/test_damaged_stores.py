@@ -22,14 +22,6 @@ def stopped(daemon):
     return daemon
 
 
-def restore(daemon, files):
-    for path in daemon.state.iterdir():
-        path.unlink()
-    for name, content in files.items():
-        (daemon.state / name).touch(mode=0o600)
-        (daemon.state / name).write_bytes(content)
-
-
 def assert_refused_untouched(daemon, cause=""):
     before = daemon.stored_files()
     assert_unavailable(daemon.start().client, cause)
@@ -67,7 +59,7 @@ def test_an_edit_to_any_column_invalidates_that_key_alone(stopped):
             assert_signs(stopped.client, stopped.keys["other"])
             assert stopped.stop() == 0
             assert stopped.sql("SELECT * FROM keys") == rows
-            restore(stopped, original)
+            stopped.restore(original)
 
 
 def test_a_record_under_another_alias_is_invalidated_and_can_be_deleted(stopped):
@@ -92,7 +84,7 @@ def test_a_flipped_bit_gives_a_named_error_or_changes_nothing(stopped):
     content = original["keystore.db"]
     for at in random.Random(1).sample([at for at, byte in enumerate(content) if byte], 60):
         damaged = original | {"keystore.db": content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :]}
-        restore(stopped, damaged)
+        stopped.restore(damaged)
         client = stopped.start().client
         try:
             for key in stopped.keys.values():

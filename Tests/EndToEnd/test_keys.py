@@ -72,19 +72,8 @@ def test_an_algorithm_is_refused_a_purpose_that_it_lacks(client):
 
 def test_a_restriction_that_is_not_enforced_is_refused(client):
     issuer = client.create("issuer")["publicKey"]
-    for options in [
-        {"policy": {"accessibility": "whenUnlocked"}},
-        {"policy": {"accessibility": "afterFirstUnlock"}},
-        {"policy": {"authentication": {"methods": ["passcode"]}}},
-        {"policy": {"pinAttempts": 3}, "pin": b"123456"},
-        {"policy": {"notBefore": 1}},
-        {"policy": {"notAfter": 4_000_000_000}},
-        {"policy": {"maxUses": 1}},
-        {"policy": {"pcrs": [7]}},
-        {"policy": {"lease": {"issuer": issuer, "subject": "someone"}}},
-    ]:
-        with refused("Unsupported"):
-            client.create("key", **options)
+    with refused("Unsupported"):
+        client.create("key", policy={"lease": {"issuer": issuer, "subject": "someone"}})
     for options in [{"pin": b"123456"}, {"requireTPMGuard": True}]:
         with refused("Unsupported", "InvalidParameter"):
             client.create("key", **options)

@@ -8,14 +8,14 @@ import sys
 import pytest
 import varlink
 
-from support.client import KEYS, SERVICE, decode, encode, frame, refused
+from support.client import KEYS, SERVICE, USER, decode, encode, frame, refused
 from support.judges import verify
 from support.programs import CHECKOUT, run
 
 
 def test_pypi_varlink_introspects_and_calls(daemon):
     with varlink.Client.new_with_address(f"unix:{daemon.socket}") as outsider:
-        assert {KEYS, SERVICE} <= set(outsider.get_interfaces())
+        assert {KEYS, SERVICE, USER} <= set(outsider.get_interfaces())
         assert "GetInfo" in outsider.get_interface(SERVICE).members
         with outsider.open(KEYS) as keys:
             key = keys.CreateKey(alias="key", algorithm="p256")["key"]
@@ -26,15 +26,26 @@ def test_pypi_varlink_introspects_and_calls(daemon):
             assert caught.value.error() == f"{KEYS}.KeyNotFound"
 
 
-def test_every_method_in_the_description_is_known_to_the_daemon(file_daemon):
+def test_pypi_varlink_follows_a_stream(file_daemon):
+    with varlink.Client.new_with_address(f"unix:{file_daemon.socket}") as outsider, outsider.open(USER) as user:
+        states = user.WatchState(_more=True)
+        assert next(states) == {"locked": False}
+        file_daemon.client.lock()
+        assert next(states) == {"locked": True}
+
+
+@pytest.mark.parametrize(
+    ("interface", "known"), [(KEYS, {"GetStatus", "Sign", "Reset"}), (USER, {"Lock", "ListEvents"})]
+)
+def test_every_method_in_the_description_is_known_to_the_daemon(file_daemon, interface, known):
     client = file_daemon.client
-    description = client.call(f"{SERVICE}.GetInterfaceDescription", interface=KEYS)["description"]
+    description = client.call(f"{SERVICE}.GetInterfaceDescription", interface=interface)["description"]
     methods = set(re.findall(r"^method (\w+)", description, re.MULTILINE))
     unbuilt = {"ImportKey", "SetCertificates", "BeginLease", "RenewLease"}
-    assert {"GetStatus", "CreateKey", "Sign", "Purge", "Reset"} <= methods
+    assert known <= methods
     for method in sorted(methods):
         with refused("MethodNotImplemented" if method in unbuilt else "InvalidParameter"):
-            client.call(method, noSuchField=True)
+            client.call(f"{interface}.{method}", more=method.startswith("Watch"), noSuchField=True)
 
 
 def test_unknown_names_get_the_standard_errors(file_daemon):

@@ -162,6 +162,16 @@ class Daemon:
         files = [path for path in self.state.rglob("*") if path.is_file() and path.stat().st_size]
         return {str(path.relative_to(self.state)): path.read_bytes() for path in files}
 
+    def restore(self, files):
+        """Makes what `stored_files` gave the whole state folder of a stopped daemon."""
+        assert self.process is None, "the daemon is running"
+        for path in self.state.iterdir():
+            path.unlink()
+        for name, content in files.items():
+            (self.state / name).touch(mode=0o600)
+            (self.state / name).write_bytes(content)
+        return self
+
     def _is_listening(self):
         assert self.process.poll() is None, f"keystored exited {self.process.returncode}:\n{self.log}"
         return accepts_connections(self.socket)

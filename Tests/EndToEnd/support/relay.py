@@ -28,8 +28,10 @@ class Command(enum.IntEnum):
     HIERARCHY_CHANGE_AUTH = 0x129
     NV_DEFINE_SPACE = 0x12A
     CREATE_PRIMARY = 0x131
+    NV_WRITE = 0x137
     DICTIONARY_ATTACK_LOCK_RESET = 0x139
     DICTIONARY_ATTACK_PARAMETERS = 0x13A
+    POLICY_SECRET = 0x151
     CREATE = 0x153
     ECDH_ZGEN = 0x154
     HMAC = 0x155
@@ -53,6 +55,7 @@ class Response(enum.IntEnum):
     """TPM_RC values."""
 
     SUCCESS = 0
+    ATTRIBUTES = 0x082
     KEY_SIZE = 0x087
     CURVE = 0x0A6
     FAILURE = 0x101

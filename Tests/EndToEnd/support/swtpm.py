@@ -1,5 +1,6 @@
 """A private software TPM, and the things that happen to real ones."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -89,9 +90,46 @@ class SoftwareTPM:
         self.tool("evictcontrol", "-C", "o", "-c", "primary.ctx", hex(handle))
         self.flush()
 
+    def make_storage_key(self):
+        """Leaves the primary that keystored uses in `storage.ctx`. The template alone decides which key that is."""
+        attributes = "fixedtpm|fixedparent|sensitivedataorigin|userwithauth|noda|restricted|decrypt"
+        self.flush()
+        self.tool("createprimary", "-C", "o", "-G", "ecc256:null:aes128cfb", "-a", attributes, "-c", "storage.ctx")
+        self.flush()
+
+    def load(self, blob):
+        """Loads a TPM2B_PUBLIC and a TPM2B_PRIVATE under that key, and leaves the object in `object.ctx`."""
+        middle = 2 + int.from_bytes(blob[:2])
+        (self.folder / "object.pub").write_bytes(blob[:middle])
+        (self.folder / "object.priv").write_bytes(blob[middle:])
+        self.make_storage_key()
+        self.tool("load", "-C", "storage.ctx", "-u", "object.pub", "-r", "object.priv", "-c", "object.ctx")
+        self.flush()
+
+    def unseal(self, authorization=""):
+        """What the object last loaded holds, or None if the chip refuses."""
+        result = self.tool("unseal", "-c", "object.ctx", "-p", authorization, "-o", "unsealed", check=False)
+        self.flush()
+        return None if result.returncode else (self.folder / "unsealed").read_bytes()
+
+    @contextlib.contextmanager
+    def policy(self, *steps):
+        """Yields a policy session that has tried these steps, each a tool's name and its arguments.
+
+        The digest after the last step that the chip took is in the file `digest`.
+        """
+        self.tool("startauthsession", "--policy-session", "-S", "session.ctx")
+        for name, *arguments in steps:
+            self.tool(name, "-S", "session.ctx", "-L", "digest", *arguments, check=False)
+        yield "session:session.ctx"
+        self.flush()
+
     def handles(self, kind):
         """The handles of a kind: transient, persistent, loaded-session, saved-session or nv-index."""
         return [int(word, 16) for word in re.findall(r"0x\w+", self.tool("getcap", f"handles-{kind}").stdout)]
+
+    def indices(self):
+        return set(self.handles("nv-index"))
 
     def variable(self, name):
         """One of the chip's variable properties or flags, such as TPM2_PT_LOCKOUT_COUNTER or inLockout."""

@@ -1,0 +1,40 @@
+"""Searching the memory of a test's own daemon, and other bytes, for secrets."""
+
+import base64
+from pathlib import Path
+
+
+def spellings(secret):
+    """The secret as bytes, as a little-endian number, as code points, and inside base64 at each alignment."""
+    found = [secret, secret[::-1], secret.decode("latin-1").encode("utf-32-le")]
+    for offset in range(3):
+        # The first and last groups also depend on the bytes around the secret.
+        found.append(base64.b64encode(bytes(offset) + secret)[4:-4])
+    return found
+
+
+def pieces(secret):
+    """An allocator overwrites the start of a block that it takes back, so either half of a secret counts as a copy."""
+    assert len(secret) >= 32, "a shorter secret could be found by chance"
+    return [secret[:16], secret[-16:]]
+
+
+def found_in(contents, secrets):
+    """The names of those secrets, given by name, of which there is a trace in any of the contents."""
+    needles = [(name, text) for name, secret in secrets.items() for half in pieces(secret) for text in spellings(half)]
+    return {name for content in contents for name, needle in needles if needle in content}
+
+
+def writable_memory(daemon):
+    """Every page that the daemon can have written and has touched, a mapping at a time. Reading it takes root."""
+    daemon.wait_until_blocked()
+    process = Path(f"/proc/{daemon.process.pid}")
+    with open(process / "mem", "rb", buffering=0) as memory:
+        for line in (process / "maps").read_text().splitlines():
+            addresses, permissions = line.split()[:2]
+            if permissions.startswith("rw"):
+                start, end = (int(address, 16) for address in addresses.split("-"))
+                memory.seek(start)
+                content = memory.read(end - start)
+                assert len(content) == end - start, line
+                yield content.strip(b"\0")
