@@ -98,7 +98,7 @@ let package: Package = Package(
         systemLibrary("CUTF8Proc"),
 
         .target(name: "TestSupport", dependencies: ["SecretMemory", "POSIX"], path: "Tests/TestSupport"),
-        tests(of: "KeystoreCore", in: "Daemon", ["FileBackend"]),
+        tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),
