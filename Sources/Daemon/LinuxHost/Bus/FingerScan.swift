@@ -5,6 +5,8 @@ import POSIX
 struct FingerScan {
     private static let service: String = "net.reactivated.Fprint"
     private static let maxMismatches: Int = 3
+    /// The signals after which the user may no longer hold the seat.
+    private static let seatChanges: Set<String> = ["PropertiesChanged", "SessionRemoved", "NameOwnerChanged"]
 
     private let uid: UInt32
     private let cancel: Descriptor
@@ -63,7 +65,9 @@ struct FingerScan {
             if signal.source == device, signal.name == "VerifyStatus" {
                 // Until it is done, the reader only asks for a better touch.
                 if signal.arguments[1]?.bool == true { return try verdict(on: signal.arguments[0]?.string ?? "") }
-            } else if signal.source.owner != device.owner, try userAtSeat() == nil {
+            } else if signal.source.owner != device.owner, Self.seatChanges.contains(signal.name),
+                try userAtSeat() == nil
+            {
                 return .unavailable
             }
         }
