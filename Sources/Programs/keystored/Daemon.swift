@@ -34,6 +34,8 @@ struct Daemon {
             program.exit(
                 .failed, "cannot \(error.action): another daemon is using it.",
                 nextStep: "Stop that one, or give this one its own --socket and --state-dir.")
+        } catch let error as SystemError where error.code == EXDEV {
+            program.exit(.failed, "cannot \(error.action).", nextStep: "Mount a fresh /proc in the daemon's namespace.")
         } catch {
             program.exit(
                 .failed, "\(error).", nextStep: "Give --socket and --state-dir paths that this user can write.")

@@ -2,7 +2,6 @@
 package struct Caller: Sendable, Equatable {
     package let owner: Owner
     package let uid: UInt32
-    /// 0 if the process is outside the daemon's PID namespace.
     package let pid: Int32
     /// In clock ticks since boot. With the pid it names one process for good. Nil if it could not be read.
     package let startTime: UInt64?
