@@ -26,7 +26,7 @@ enum TerminalModes {
         return saved
     }()
 
-    /// What each signal did before, by its number. The Swift runtime has handlers of its own.
+    /// What each signal did before, by its number.
     nonisolated(unsafe) private static let previous: UnsafeMutablePointer<sigaction> = {
         let previous: UnsafeMutablePointer<sigaction> = .allocate(capacity: 32)
         previous.initialize(repeating: sigaction(), count: 32)
