@@ -1,11 +1,8 @@
 """What every keystorectl command has in common: help, errors, terminals, confirmation; and status and doctor."""
 
-import contextlib
 import json
 import os
-import pty
 import re
-import select
 import signal
 import socket
 import subprocess
@@ -13,8 +10,9 @@ import subprocess
 import pytest
 
 from support.client import KEYS
-from support.programs import DEADLINE, end_process, program, run
+from support.programs import DEADLINE, program, run
 from support.users import ALICE, needs_root
+from test_cli_terminal import Terminal
 
 
 @pytest.fixture
@@ -22,47 +20,6 @@ def offline(workspace):
     """Runs keystorectl with a socket path at which no daemon listens."""
     environment = {"KEYSTORED_SOCKET": str(workspace / "socket")}
     return lambda *words, **options: run(program("keystorectl"), *words, env=environment, check=False, **options)
-
-
-class Terminal:
-    """keystorectl with a pseudo-terminal as its controlling terminal and its standard streams."""
-
-    def __init__(self, daemon, *arguments):
-        self.screen = b""
-        self.master, slave = pty.openpty()
-        self.process = subprocess.Popen(
-            ["setsid", "--ctty", program("keystorectl"), *arguments],
-            env=daemon.environment,
-            stdin=slave,
-            stdout=slave,
-            stderr=slave,
-        )
-        os.close(slave)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        end_process(self.process)
-        os.close(self.master)
-
-    def read(self):
-        """Adds to the screen. False once the program has closed the terminal, or if nothing came."""
-        with contextlib.suppress(OSError):
-            if select.select([self.master], [], [], DEADLINE)[0]:
-                self.screen += os.read(self.master, 65536)
-                return True
-        return False
-
-    def answer(self, question, text):
-        while question not in self.screen:
-            assert self.read(), self.screen
-        os.write(self.master, text)
-
-    def finish(self):
-        while self.read():
-            pass
-        return self.process.wait(DEADLINE)
 
 
 def test_every_command_has_help_with_an_example(offline):
@@ -87,6 +44,18 @@ def test_every_command_has_help_with_an_example(offline):
         (["create", "k", "--not-after", "tomorrow"], "RFC 3339"),
         (["create", "k", "--max-uses", "9" * 30], "--max-uses"),
         (["create", "k", "--pcrs", "7,"], "--pcrs"),
+        (["create", "k", "--pin-attempts", "3"], "--pin-file"),
+        (["create", "k", "--pin-file", "pin"], "--pin-attempts"),
+        (["create", "k", "--require-tpm-guard"], "--pin-attempts"),
+        (["sign", "k", "--pin-file", "-"], "standard input"),
+        (["unseal", "k", "/dev/stdin", "--passcode-file", "-"], "standard input"),
+        (["verify", "k", "/dev/null", "--signature", "-", "--pin-file", "-"], "standard input"),
+        (["passcode", "change", "--passcode-file", "-", "--new-passcode-file", "-"], "standard input"),
+        (["passcode", "change", "-o", "code"], "--new-recovery-code"),
+        (["lock", "--uid", "-1"], "--uid"),
+        (["audit", "--limit", "0"], "--limit"),
+        (["prompter", "--terminal"], "--pinentry"),
+        (["prompter", "--pinentry", "/absent"], "/absent"),
         (["seal", "k", "--context", b"\xff"], "UTF-8"),
         (["verify", "k", "-", "--signature", "-"], "standard input"),
     ],

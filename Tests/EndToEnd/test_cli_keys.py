@@ -106,20 +106,28 @@ def test_if_absent_accepts_the_same_key_only(file_daemon):
     ("flags", "policy"),
     [
         ("--accessibility when-unlocked", {"accessibility": "whenUnlocked"}),
-        ("--authenticate polkit --valid-for 5m", {"authentication": {"methods": ["polkit"], "validSeconds": 300}}),
+        ("--authenticate passcode --valid-for 5m", {"authentication": {"methods": ["passcode"], "validSeconds": 300}}),
         ("--not-before 2030-01-01T01:00:00+01:00", {"notBefore": 1893456000}),
         ("--not-after 2030-01-01T00:00:00Z", {"notAfter": 1893456000}),
         ("--max-uses 3", {"maxUses": 3}),
         ("--pcrs 0,7", {"pcrs": [0, 7]}),
     ],
 )
-def test_a_restriction_is_kept_or_refused_but_never_dropped(tpm_daemon, flags, policy):
-    result = tpm_daemon.ctl("create", "k", "--json", *flags.split(), check=False)
-    if result.returncode == 0:
-        assert policy.items() <= tpm_daemon.client.get("k")["policy"].items()
-    else:
-        assert json.loads(result.stderr)["error"] == f"{KEYS}.Unsupported"
-        assert tpm_daemon.client.aliases() == []
+def test_a_restriction_is_kept_and_explained(tpm_daemon, flags, policy):
+    tpm_daemon.client.call("io.keystored.User.SetPasscode", passcode=b"correct horse")
+    result = tpm_daemon.ctl("create", "k", *flags.split())
+    assert policy.items() <= tpm_daemon.client.get("k")["policy"].items()
+    assert (b"firmware update" in result.stderr) == ("pcrs" in policy)
+    shown = tpm_daemon.ctl("show", "k").stdout.decode().split("Protection")[1]
+    (enforcer,) = tpm_daemon.client.get("k")["enforcedBy"].values()
+    claims = {"daemon": "Only the daemon", "cryptography": "it is encrypted", "tpm": "The TPM checks"}
+    assert [name for name, words in claims.items() if words in shown] == [enforcer]
+
+
+def test_a_restriction_that_cannot_be_enforced_makes_no_key(file_daemon):
+    result = file_daemon.ctl("create", "k", "--json", "--pcrs", "7", check=False)
+    assert json.loads(result.stderr)["error"] == f"{KEYS}.Unsupported"
+    assert file_daemon.client.aliases() == []
 
 
 def test_list_goes_past_the_first_page(file_daemon):

@@ -8,6 +8,7 @@ import Varlink
 final class ScriptedServer: Sendable {
     enum Step {
         case reply(String)
+        case replies([String])
         /// Sends the text without a terminator, and closes the connection.
         case hangUp(after: String)
         case staySilent
@@ -88,6 +89,7 @@ final class ScriptedServer: Sendable {
             }
             switch script(number, call) {
             case .reply(let text): try stream.send(frame: SecretBytes(copying: Array(text.utf8) + [0]))
+            case .replies(let texts): try stream.send(frame: SecretBytes(copying: texts.flatMap { $0.utf8 + [0] }))
             case .hangUp(let text): return try stream.send(frame: SecretBytes(copying: Array(text.utf8)))
             case .staySilent: continue
             }
