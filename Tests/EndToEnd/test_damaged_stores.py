@@ -82,6 +82,15 @@ def test_a_record_given_to_another_owner_is_invalidated(stopped):
 def test_a_flipped_bit_gives_a_named_error_or_changes_nothing(stopped):
     original, noticed = stopped.stored_files(), 0
     content = original["keystore.db"]
+    log_pages = [page for (page,) in stopped.sql("SELECT rootpage FROM sqlite_schema WHERE tbl_name = 'events'")]
+    [(page_size,)] = stopped.sql("PRAGMA page_size")
+
+    def apart_from_the_log(files):
+        """Refusing a damaged key is an event, and recording it is the one write that may happen."""
+        database = files["keystore.db"]
+        pages = [database[at : at + page_size] for at in range(0, len(database), page_size)]
+        return files | {"keystore.db": [page for number, page in enumerate(pages, 1) if number not in log_pages]}
+
     for at in random.Random(1).sample([at for at, byte in enumerate(content) if byte], 60):
         damaged = original | {"keystore.db": content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :]}
         stopped.restore(damaged)
@@ -94,7 +103,7 @@ def test_a_flipped_bit_gives_a_named_error_or_changes_nothing(stopped):
             assert error.name.rpartition(".")[2] in {"BackendUnavailable", "KeyInvalidated", "KeyNotFound"}, at
             noticed += 1
         assert stopped.stop() == 0
-        assert stopped.stored_files() == damaged, at
+        assert apart_from_the_log(stopped.stored_files()) == apart_from_the_log(damaged), at
     assert noticed >= 20
 
 

@@ -3,6 +3,8 @@
 import base64
 from pathlib import Path
 
+_BLANK_PAGE = bytes(4096)
+
 
 def spellings(secret):
     """The secret as bytes, as a little-endian number, as code points, and inside base64 at each alignment."""
@@ -26,7 +28,7 @@ def found_in(contents, secrets):
 
 
 def writable_memory(daemon):
-    """Every page that the daemon can have written and has touched, a mapping at a time. Reading it takes root."""
+    """Every page that the daemon can write and that is not blank, a mapping at a time. Reading it takes root."""
     daemon.wait_until_blocked()
     process = Path(f"/proc/{daemon.process.pid}")
     with open(process / "mem", "rb", buffering=0) as memory:
@@ -37,4 +39,5 @@ def writable_memory(daemon):
                 memory.seek(start)
                 content = memory.read(end - start)
                 assert len(content) == end - start, line
-                yield content.strip(b"\0")
+                pages = (content[at : at + len(_BLANK_PAGE)] for at in range(0, len(content), len(_BLANK_PAGE)))
+                yield b"".join(page for page in pages if page != _BLANK_PAGE)
