@@ -83,7 +83,7 @@ let package: Package = Package(
         module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL", "CArgon2", "CUTF8Proc"]),
         module("JSON", in: "Support", ["SecretMemory", "POSIX"]),
         module("Database", in: "Support", ["CSQLite"]),
-        module("CommandKit", in: "Support", ["SecretMemory", "POSIX"]),
+        module("CommandKit", in: "Support", ["SecretMemory", "POSIX", "CShim"]),
         module("SecretMemory", in: "Support", ["POSIX"]),
         module("POSIX", in: "Support", ["CShim"]),
 

@@ -85,17 +85,13 @@ def test_reader_that_another_program_holds_cannot_ask(desk):
     desk.assert_signs("index")
 
 
-def test_questions_take_turns_and_one_touch_answers_one(desk):
-    leaver, last = desk.daemon.connect(UID), desk.daemon.connect(UID)
-    prompts = [desk.ask(client) for client in (desk.client, leaver, last)]
-    leaver.close()
-    assert desk.prompter.next_ended() == prompts[1]["id"]
+def test_only_one_prompt_at_a_time_can_be_answered_by_a_touch(desk):
+    desk.ask()
+    with refused("AuthenticationRequired", methods=["fingerprint"]):
+        desk.daemon.connect(UID).sign("key", b"another")
     desk.reader.touch("index")
     assert desk.client.receive()["signature"]
-    for _ in range(3):
-        desk.reader.touch("stranger")
-    with refused("AuthenticationFailed", reason="refused"):
-        last.receive()
+    desk.assert_signs("index")
 
 
 def test_caller_that_hangs_up_frees_the_reader(desk):

@@ -101,10 +101,7 @@ package final class StoreKeeper: Sendable {
         while !beginChange(until: Clocks.monotonic + Self.patience) {}
         defer { endChange() }
         // The new store takes these over, so that they are freed exactly if it comes to be.
-        let orphans: [[UInt8]] =
-            (try? state.read { $0.custodian }?.store.read(for: caller.owner) { try $0.guardSlots(onlyReleased: false) })
-            ?? []
-        retire(because: "The store is being reset. Try again.")
+        let orphans: [[UInt8]] = retire(because: "The store is being reset. Try again.")
         // A TPM that is only switched off must not turn the next store into a weaker one.
         let kind: BackendKind = backends.required ?? (state.read { $0.backend } == .tpm ? .tpm : backends.automatic())
         do {
@@ -208,12 +205,14 @@ package final class StoreKeeper: Sendable {
         state.change { $0.custodian = custodian }
     }
 
-    private func retire(because problem: String) {
+    /// Returns the NV indices of the store that was open.
+    @discardableResult
+    private func retire(because problem: String) -> [[UInt8]] {
         let custodian: Custodian? = state.change { state in
             state.problem = problem
             return state.custodian.take()
         }
-        custodian?.close()
+        return custodian?.close() ?? []
     }
 
     private func beginChange(until deadline: Duration) -> Bool {
@@ -232,7 +231,7 @@ package final class StoreKeeper: Sendable {
 extension StoreKeeper: SeatObserver {
     package func note(_ event: SeatEvent, of uid: UInt32) {
         seats.note(event, of: uid)
-        if let users = state.read({ $0.custodian })?.users, let user = try? users.user(uid) {
+        if let users = state.read({ $0.custodian })?.users, let user = users.ifInMemory(uid) {
             users.follow(event, of: user)
         }
     }

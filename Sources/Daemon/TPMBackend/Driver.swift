@@ -29,6 +29,7 @@ final class Driver {
     /// `body` may run twice. It throws a `KeystoreError` for an answer that is final.
     func withLink<Result>(to anchor: Anchor, _ body: (Link) throws -> Result) throws -> Result {
         if link?.anchor != anchor { close() }
+        defer { tidy { _ in } }
         do {
             return try attempt(anchor, body)
         } catch let error as TPMError where !error.isBusy {
@@ -36,11 +37,10 @@ final class Driver {
         }
     }
 
-    func unload(_ id: UInt64) {
-        do {
-            try link?.unload(id)
-        } catch {
-            abandon()
+    func unload(_ id: UInt64, scrubbing: Bool) {
+        tidy { link in
+            link.needsScrubbing = scrubbing
+            try link.unload(id)
         }
     }
 
@@ -55,6 +55,16 @@ final class Driver {
         } catch let error where error is TPMError || error is MalformedStructure {
             abandon()
             throw error
+        }
+    }
+
+    /// Runs `chore` and scrubs. Neither can fail: dropping the link does as well.
+    private func tidy(_ chore: (Link) throws -> Void) {
+        do {
+            try link.map(chore)
+            try link?.scrubIfNeeded()
+        } catch {
+            abandon()
         }
     }
 

@@ -11,8 +11,10 @@ final class Link {
     private let finder: StorageKeyFinder
     let context: Context
     let anchor: Anchor
-    let storageKey: StorageKeyFinder.Found
-    let session: Resource
+    private(set) var storageKey: StorageKeyFinder.Found
+    /// Set by work that hands ESAPI a secret which must not stay in memory.
+    var needsScrubbing: Bool = false
+    private var hmacSession: Resource?
     /// By key id, the one used longest ago first.
     private var loaded: [(id: UInt64, object: Resource)] = []
 
@@ -24,7 +26,25 @@ final class Link {
         self.context = finder.context
         self.anchor = anchor
         self.storageKey = storageKey
-        self.session = try context.startSession(.hmac, saltedTo: storageKey.key)
+        _ = try session
+    }
+
+    var session: Resource {
+        get throws {
+            let session: Resource = try hmacSession ?? context.startSession(.hmac, saltedTo: storageKey.key)
+            hmacSession = session
+            return session
+        }
+    }
+
+    /// Has ESAPI forget every secret, at the price of a new session. Loaded keys stay loaded.
+    func scrubIfNeeded() throws {
+        guard needsScrubbing else { return }
+        needsScrubbing = false
+        try flushSessions()
+        let objects: [Resource] = try context.renew(keeping: loaded.map(\.object) + [storageKey.key])
+        loaded = zip(loaded, objects).map { ($0.id, $1) }
+        storageKey.key = objects[loaded.count]
     }
 
     func create(_ template: PublicArea, authorization: SecretBytes? = nil, data: SecretBytes? = nil) throws -> Blob {
@@ -37,11 +57,11 @@ final class Link {
     func object(_ id: UInt64, _ blob: Blob, authorization: SecretBytes) throws -> Resource {
         if let index = loaded.firstIndex(where: { $0.id == id }) {
             loaded.append(loaded.remove(at: index))
-            return loaded[loaded.count - 1].object
+        } else {
+            try freeOneSlot()
+            loaded.append((id, try load(blob)))
         }
-        try freeOneSlot()
-        let object: Resource = try load(blob)
-        loaded.append((id, object))
+        let object: Resource = loaded[loaded.count - 1].object
         try context.setAuthorization(authorization, of: object)
         return object
     }
@@ -84,6 +104,10 @@ final class Link {
         try withTemporary({ try load(blob) }) { try context.unseal($0, session: session) }
     }
 
+    private func flushSessions() throws {
+        for session in [hmacSession.take(), pcrSession.take()?.session] { try session.map(context.flush) }
+    }
+
     private func flushing<Result>(_ resource: Resource, after body: (Resource) throws -> Result) throws -> Result {
         let outcome: Swift.Result<Result, any Error> = Swift.Result { try body(resource) }
         // After a failure the handle may be stale, and that first error is the one to report.
@@ -104,8 +128,7 @@ final class Link {
     /// Leaves the TPM as it was found.
     func close() throws {
         while let entry = loaded.popLast() { try context.flush(entry.object) }
-        if let pcrSession { try context.flush(pcrSession.session) }
-        try context.flush(session)
+        try flushSessions()
         if storageKey.isTransient { try context.flush(storageKey.key) }
     }
 }

@@ -9,7 +9,7 @@ struct StorageKeyFinder {
     private static let sharedHandle: UInt32 = 0x8100_0001
 
     struct Found {
-        let key: Resource
+        var key: Resource
         let area: PublicArea
         /// It takes an object slot, and a reboot or a suspend drops it.
         let isTransient: Bool

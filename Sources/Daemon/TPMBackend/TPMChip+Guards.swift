@@ -24,6 +24,7 @@ extension TPMChip {
         try announce(slot.encoded)
         let sealed: Blob? = try run(turn) { link in
             guard try link.authorizeOwner() else { return nil }
+            link.needsScrubbing = true
             // An earlier try of this same work may have got part of the way.
             try link.undefine(slot)
             let index: Resource
@@ -60,6 +61,7 @@ extension TPMChip {
             }
             guard let index = try link.index(slot) else { return .lost }
             defer { link.context.forget(index) }
+            link.needsScrubbing = true
             // Loading comes first. It shows that the session is sound, so that a wrong HMAC can only mean a wrong guess.
             return try link.withTemporary({ try link.load(sealed) }) { object in
                 try link.withPolicySession { policy in

@@ -75,7 +75,7 @@ final class TPMChip: Chip {
     }
 
     func open(_ material: KeyMaterial, as kind: KeyKind) throws -> any OpenKey {
-        try TPMKey(material.secret, pcrs: kind.pcrs, on: self)
+        try TPMKey(material.secret, as: kind, on: self)
     }
 
     func finishUnloading() { worker.finishUnloading() }

@@ -23,15 +23,17 @@ final class TPMKey: OpenKey {
     private let blob: Blob
 
     private let pcrs: PCRSelection?
+    private let isGated: Bool
 
-    init(_ secret: SecretBytes, pcrs: [Int], on chip: TPMChip) throws {
-        self.pcrs = pcrs.isEmpty ? nil : PCRSelection(pcrs)
+    init(_ secret: SecretBytes, as kind: KeyKind, on chip: TPMChip) throws {
+        self.pcrs = kind.pcrs.isEmpty ? nil : PCRSelection(kind.pcrs)
+        self.isGated = kind.isGated
         self.chip = chip
         self.authorization = secret.slice(0..<Self.authorizationSize)
         self.blob = try Blob(decoding: secret.withBytes { Array($0.dropFirst(Self.authorizationSize)) })
     }
 
-    deinit { chip.worker.unload(id) }
+    deinit { chip.worker.unload(id, scrubbing: isGated) }
 
     func sign(digest: [UInt8], _ turn: Turn) throws -> [UInt8] {
         try use(turn) { link, key, session in try link.context.sign(digest: digest, with: key, session: session) }

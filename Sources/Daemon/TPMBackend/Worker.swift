@@ -66,11 +66,11 @@ final class Worker: Sendable {
     }
 
     /// Has a key leave the TPM before any request is served, without waiting for that.
-    func unload(_ id: UInt64) {
+    func unload(_ id: UInt64, scrubbing: Bool) {
         state.change { state in
             state.unloads.asked += 1
             state.chores.append { driver in
-                driver.unload(id)
+                driver.unload(id, scrubbing: scrubbing)
                 Threads.wipeStack()
                 self.state.change { $0.unloads.done += 1 }
             }

@@ -100,6 +100,4 @@ extension Invocation {
 /// Keeps this process's memory from core files and from its user's other processes.
 package func forbidDumps() throws(SystemError) {
     try systemCall("forbid dumps of its memory") { shim_forbid_dumps() }
-    // The Swift runtime answers these by opening the process to its backtracer, which prints registers.
-    for number: Int32 in [SIGQUIT, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP] { signal(number, SIG_DFL) }
 }

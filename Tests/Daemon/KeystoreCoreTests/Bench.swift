@@ -21,6 +21,8 @@ final class Bench: Sendable {
     private let folder: TemporaryFolder
     private let kind: BackendKind
     private let swtpm: Process?
+    /// Stands in for the socket of a caller who never hangs up.
+    private let connection: Wakeup
     private let current = Mutex<StoreKeeper?>(nil)
 
     init(_ kind: BackendKind, configure: (inout Configuration) -> Void = { _ in }) throws {
@@ -29,6 +31,7 @@ final class Bench: Sendable {
         self.settings = Settings(configuration)
         self.folder = try TemporaryFolder()
         self.kind = kind
+        self.connection = try Wakeup()
         self.swtpm = kind == .tpm ? try Self.startSoftwareTPM(in: folder.path) : nil
         try restart()
     }
@@ -63,7 +66,7 @@ final class Bench: Sendable {
 
     func request(_ owner: Owner = .user(uid), pin: String? = nil) throws -> Request {
         let caller = Caller(owner: owner, uid: owner.uid ?? 61184, pid: 1, startTime: 1, description: "the test")
-        var request = Request(from: caller, waitingOn: nil)
+        var request = Request(from: caller, waitingOn: connection.descriptor)
         request.pin = try pin.map(secret)
         return request
     }

@@ -159,7 +159,7 @@ extension KeystoreError {
         switch self {
         case .permissionDenied, .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged,
             .leaseExpired, .deviceLocked, .pinRequired, .wrongPin, .throttled, .authenticationRequired,
-            .authenticationFailed, .wrongPasscode, .passcodeBlocked, .wrongRecoveryCode:
+            .authenticationFailed, .wrongPasscode, .passcodeBlocked, .wrongRecoveryCode, .unsealFailed:
             true
         default: false
         }

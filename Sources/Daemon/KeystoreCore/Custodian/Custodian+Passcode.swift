@@ -35,6 +35,9 @@ extension Custodian {
         try audit.watch(change.operation, nil, for: request, kind: .passcode) {
             let user: User = try user(of: request)
             let epoch: UInt64 = user.snapshot.epoch
+            guard request.connection != nil || !change.renewsRecoveryCode else {
+                throw KeystoreError.invalidParameter(parameter: "oneway", reason: "would lose the new recovery code")
+            }
             return try withPasscode(of: user) {
                 let secret: UserSecret = try userSecret(by: change.proof, of: user, request.turn)
                 let code: RecoveryCode? = change.renewsRecoveryCode ? try .random() : nil
@@ -62,7 +65,12 @@ extension Custodian {
                     try tables.eraseOldUserRecords()
                     tables.afterCommit {
                         if change.proof == nil { user.restart(hasPasscode: true, as: nil) }
-                        try? self.unlock(user, with: secret, asOf: epoch)
+                        guard (try? self.unlock(user, with: secret, asOf: epoch)) == nil, change.proof == nil else {
+                            return
+                        }
+                        // A lock came first, so the new classes have never been open.
+                        user.restart(hasPasscode: true, as: .neverUnlocked)
+                        self.store.cache.closeKeys { $0.name.owner.uid == user.uid }
                     }
                 }
                 return code
@@ -87,7 +95,7 @@ extension Custodian {
             record.passcode?.guardRecord = changed
             try store.write(for: owner) { try $0.save(record) }
         }
-        switch try guards.test(passcode, against: guardRecord, of: owner, turn, save: save) {
+        switch try guards.test(passcode, against: guardRecord, turn, save: save) {
         case .opened(let strong): return try record.secret(strong: strong, store.deviceKey)
         case .wrong(let attemptsLeft): throw KeystoreError.wrongPasscode(attemptsLeft: attemptsLeft)
         case .spent, .lost:

@@ -56,10 +56,11 @@ package final class Custodian: Sendable {
         for user in users.all { user.dismiss() }
     }
 
-    func close() {
+    /// Returns the NV indices that the store has.
+    func close() -> [[UInt8]] {
         dismissWaiters()
         audit.flush(finally: true)
-        store.close()
-        chip?.close()
+        defer { chip?.close() }
+        return store.close()
     }
 }

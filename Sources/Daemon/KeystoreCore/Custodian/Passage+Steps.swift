@@ -25,7 +25,7 @@ extension Passage {
                 throw KeystoreError.keyInvalidated(alias: key.alias, reason: .damaged)
             }
             let outcome: Guards.Outcome = try custodian.guards.test(
-                pin, against: record, of: key.name.owner, request.turn
+                pin, against: record, request.turn
             ) {
                 changed in try custodian.store.change(key) { $0.facts.pin = changed }
             }

@@ -60,7 +60,10 @@ struct Passage {
                     user.snapshot.epoch == epoch && wanted()
                 }
                 do {
-                    return try user.during(epoch) { try operate(work, situation, grant, turn, epoch) }
+                    return try user.during(epoch) { [users = custodian.users] in
+                        defer { if user.snapshot.epoch != epoch { users.closeKeys(of: user) } }
+                        return try operate(work, situation, grant, turn, epoch)
+                    }
                 } catch KeystoreError.cancelled where user.snapshot.epoch != epoch {
                     throw KeystoreError.deviceLocked
                 }
@@ -101,6 +104,8 @@ struct Passage {
             if wasApproved, let seconds = facts.policy.authentication?.validSeconds, seconds > 0 {
                 let expiry: Duration = custodian.host.time.sinceBoot + .seconds(seconds)
                 try user?.add(User.Grant(expiry: expiry, secret: inner), as: grantName, in: epoch)
+                // A deletion just before would have missed it.
+                if (try? store.latest(key)) == nil { user?.dropGrants { [grantName] in $0 == grantName } }
             }
             let material: KeyMaterial = KeyMaterial(
                 secret: try facts.removingPinLayer(from: inner, strong: pinSecret), publicKey: facts.publicKey)

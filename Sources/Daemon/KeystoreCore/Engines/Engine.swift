@@ -32,6 +32,13 @@ package struct KeyKind: Sendable {
     package let purpose: Purpose
     /// The PCRs that the key is bound to. When one has changed, a use fails with `KeystoreError.platformStateChanged`.
     package let pcrs: [Int]
+    /// The key is not always open, so once it is released nothing of it may stay in memory.
+    package let isGated: Bool
+
+    init(_ algorithm: Algorithm, _ purpose: Purpose, _ policy: Policy) {
+        (self.algorithm, self.purpose, self.pcrs) = (algorithm, purpose, policy.pcrs ?? [])
+        isGated = policy.needsUser || policy.pinAttempts != nil
+    }
 
     /// To an engine, both symmetric algorithms are HMAC keys: `aes256` derives a key for each message.
     package var isSymmetric: Bool { algorithm == .aes256 || algorithm == .hmacSha256 }

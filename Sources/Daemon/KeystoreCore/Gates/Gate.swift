@@ -46,7 +46,6 @@ enum Gate {
     static func checkFitness(of key: KeyRecord, for operation: Operation) throws(KeystoreError) {
         guard key.facts.purpose == operation.purpose else { throw .wrongPurpose(alias: key.alias) }
         if let reason = key.facts.invalidation { throw .keyInvalidated(alias: key.alias, reason: reason) }
-        if key.facts.pin?.attemptsLeft == 0 { throw .keyInvalidated(alias: key.alias, reason: .pinAttemptsSpent) }
     }
 
     /// The gates in order. Those that nobody can open come first, so that nobody is prompted for a call that must fail.

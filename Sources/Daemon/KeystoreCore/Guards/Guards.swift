@@ -23,6 +23,10 @@ final class Guards: Sendable {
     private let costs: Argon2id
     /// Bounds the memory that Argon2 takes, and shares it out by account.
     private let hashing: Turnstile<Owner> = Turnstile(capacity: 2)
+    /// Comes before `hashing`, so that an app has one place in its account however many connections it has.
+    private let hashingOwners: Turnstile<Owner> = Turnstile()
+    /// Changes of passcode take turns with the one spare index, so that none is pushed to a weaker guard by another.
+    private let spareIndex: Turnstile<Owner> = Turnstile(capacity: 1)
 
     init(store: Store, chip: (any GuardChip)?, settings: Settings, host: Host, costs: Argon2id) {
         (self.store, self.chip, self.settings, self.host, self.costs) = (store, chip, settings, host, costs)
@@ -31,6 +35,16 @@ final class Guards: Sendable {
     /// Makes a guard, and lets `commit` store it with what its strong secret protects. `commit` runs in a transaction
     /// that also frees whatever guard the holder had before. If anything fails, the new guard is freed instead.
     func make<Result>(
+        for holder: GuardHolder, secret: WeakSecret, limit: Int, requireTPM: Bool, _ turn: Turn,
+        commit: (Tables, GuardRecord, _ strong: SecretBytes) throws -> Result
+    ) throws -> Result {
+        func make() throws -> Result {
+            try makeAndCommit(for: holder, secret: secret, limit: limit, requireTPM: requireTPM, turn, commit: commit)
+        }
+        return try holder.alias == nil && chip != nil ? spareIndex.pass(as: holder.owner, make) : make()
+    }
+
+    private func makeAndCommit<Result>(
         for holder: GuardHolder, secret: WeakSecret, limit: Int, requireTPM: Bool, _ turn: Turn,
         commit: (Tables, GuardRecord, _ strong: SecretBytes) throws -> Result
     ) throws -> Result {
@@ -47,7 +61,7 @@ final class Guards: Sendable {
             if chip != nil { host.journal.log("The daemon counts the attempts for \(holder.owner). \(error)") }
         }
         let (mechanism, strong): (GuardRecord.Mechanism, SecretBytes) =
-            try made ?? makeInDaemon(for: holder.owner, secret, salt: salt)
+            try made ?? makeInDaemon(secret, salt: salt, turn)
         let record: GuardRecord = GuardRecord(salt: salt, mechanism: mechanism, limit: limit)
         let result: Result = try store.write(for: holder.owner) { tables in
             try tables.releaseGuard(of: holder)
@@ -61,7 +75,7 @@ final class Guards: Sendable {
     /// Tests one guess. The caller lets one thread at a time in for each guard, with its latest record, and `save`
     /// stores a changed one durably.
     func test(
-        _ guess: WeakSecret, against record: GuardRecord, of owner: Owner, _ turn: Turn,
+        _ guess: WeakSecret, against record: GuardRecord, _ turn: Turn,
         save: (GuardRecord) throws -> Void
     ) throws -> Outcome {
         guard record.attemptsLeft > 0 else { return .spent }
@@ -69,8 +83,7 @@ final class Guards: Sendable {
         var failed: GuardRecord = record.with(failures: record.failures + 1, at: host.time)
         switch record.mechanism {
         case .daemon(let costs, let check):
-            let strong: SecretBytes = try derive(guess, salt: record.salt, costs, for: owner)
-            guard turn.isWanted() else { throw KeystoreError.cancelled }
+            let strong: SecretBytes = try derive(guess, salt: record.salt, costs, turn)
             // The guess is counted before it is tested, so that a full disk or a kill at the right moment gains nothing.
             try save(failed)
             guard try checkValue(of: strong).equalsInConstantTime(check) else {
@@ -101,13 +114,13 @@ final class Guards: Sendable {
     /// Deletes the indices that have been released. What fails now stays on record for the next time.
     func collect() {
         guard let chip else { return }
-        do {
-            for slot in try store.read(for: .user(0), { try $0.guardSlots(onlyReleased: true) }) {
+        for slot in (try? store.read(for: .user(0)) { try $0.guardSlots(onlyReleased: true) }) ?? [] {
+            do {
                 try chip.destroyGuard(slot: slot)
                 try store.write(for: .user(0)) { try $0.forgetGuard(slot) }
+            } catch {
+                host.journal.log("An NV index could not be freed yet. \(KeystoreError(error).problem)")
             }
-        } catch {
-            host.journal.log("An NV index could not be freed yet. \(KeystoreError(error).problem)")
         }
     }
 
@@ -132,10 +145,10 @@ final class Guards: Sendable {
         return (.tpm(slot: made.slot, sealed: made.sealed), strong)
     }
 
-    private func makeInDaemon(for owner: Owner, _ secret: WeakSecret, salt: [UInt8]) throws -> (
+    private func makeInDaemon(_ secret: WeakSecret, salt: [UInt8], _ turn: Turn) throws -> (
         GuardRecord.Mechanism, SecretBytes
     ) {
-        let strong: SecretBytes = try derive(secret, salt: salt, costs, for: owner)
+        let strong: SecretBytes = try derive(secret, salt: salt, costs, turn)
         return (.daemon(costs, check: try checkValue(of: strong)), strong)
     }
 
@@ -144,9 +157,13 @@ final class Guards: Sendable {
         try store.deviceKey.bind(SecretBytes(joining: salt, secret.bytes), as: "guard")
     }
 
-    private func derive(_ secret: WeakSecret, salt: [UInt8], _ costs: Argon2id, for owner: Owner) throws -> SecretBytes
-    {
-        try hashing.pass(as: owner.account) { try costs.derive(from: authorization(secret, salt: salt), salt: salt) }
+    private func derive(_ secret: WeakSecret, salt: [UInt8], _ costs: Argon2id, _ turn: Turn) throws -> SecretBytes {
+        try hashingOwners.pass(as: turn.owner) {
+            try hashing.pass(as: turn.owner.account) {
+                guard turn.isWanted() else { throw KeystoreError.cancelled }
+                return try costs.derive(from: authorization(secret, salt: salt), salt: salt)
+            }
+        }
     }
 
     private func checkValue(of strong: SecretBytes) throws -> [UInt8] {

@@ -75,9 +75,10 @@ package enum SeatEvent: Sendable {
     case loggedOut
 }
 
-/// Whoever watches the login manager reports here. Each call returns once the keys that it locks are wiped.
+/// Whoever watches the login manager reports here. A lock is in force when its call returns.
 package protocol SeatObserver: Sendable {
     func note(_ event: SeatEvent, of uid: UInt32)
 
+    /// Returns once the keys that it locks have left memory and the TPM.
     func machineWillSleep()
 }

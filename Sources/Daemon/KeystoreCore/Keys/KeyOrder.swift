@@ -45,7 +45,7 @@ package struct KeyOrder: Sendable {
         policy.authentication = policy.authentication.map {
             Authentication($0.methods.withoutRepeats, validSeconds: $0.validSeconds)
         }
-        self.kind = KeyKind(algorithm: algorithm, purpose: purpose, pcrs: policy.pcrs ?? [])
+        self.kind = KeyKind(algorithm, purpose, policy)
         (self.alias, self.securityLevel, self.policy) = (alias, securityLevel, policy)
         (self.pin, self.requireTPMGuard) = (pin, requireTPMGuard)
     }

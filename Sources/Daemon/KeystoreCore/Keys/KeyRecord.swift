@@ -17,7 +17,7 @@ struct KeyRecord: Sendable {
             purpose: facts.purpose,
             securityLevel: facts.securityLevel, publicKey: facts.publicKey, policy: facts.policy, origin: facts.origin,
             created: facts.created)
-        key.invalidated = facts.invalidation != nil || facts.pin?.attemptsLeft == 0
+        key.invalidated = facts.invalidation != nil
         key.usesLeft = facts.usesLeft
         key.pinAttemptsLeft = facts.pin?.attemptsLeft
         for field in facts.policy.restrictions {
@@ -52,7 +52,7 @@ struct KeyFacts: Sendable {
     var uses: Int = 0
     var invalidation: InvalidationReason?
 
-    var kind: KeyKind { KeyKind(algorithm: algorithm, purpose: purpose, pcrs: policy.pcrs ?? []) }
+    var kind: KeyKind { KeyKind(algorithm, purpose, policy) }
 
     var usesLeft: Int? { policy.maxUses.map { max($0 - uses, 0) } }
 

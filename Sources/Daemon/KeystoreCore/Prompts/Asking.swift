@@ -22,10 +22,10 @@ final class Asking: Sendable {
         by methods: [AuthenticationMethod], through authenticators: [AuthenticationMethod: any Authenticator],
         isStillValid: () throws -> Void
     ) throws -> Approval {
-        var open: [AuthenticationMethod] = stillOpen(methods)
-        guard !open.isEmpty else { throw KeystoreError.authenticationRequired(methods: wanted) }
-        let prompt: Prompt = entry.prompt(offering: open)
-        try user.prompts.post(entry, as: prompt)
+        guard let prompt = try user.prompts.post(entry, offering: stillOpen(methods)) else {
+            throw KeystoreError.authenticationRequired(methods: wanted)
+        }
+        var open: [AuthenticationMethod] = prompt.methods
 
         let deadline: Duration = Clocks.monotonic + Limits.promptTime
         var cancels: [AuthenticationMethod: Wakeup] = [:]

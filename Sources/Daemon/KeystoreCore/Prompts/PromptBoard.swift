@@ -27,7 +27,7 @@ final class PromptBoard: Sendable {
             self.wakeup = try Wakeup()
         }
 
-        func prompt(offering methods: [AuthenticationMethod]) -> Prompt {
+        fileprivate func prompt(offering methods: [AuthenticationMethod]) -> Prompt {
             let reason: String? = request.reason.map {
                 String(String.UnicodeScalarView($0.unicodeScalars.map { $0.altersDisplay ? " " : $0 }))
             }
@@ -86,11 +86,17 @@ final class PromptBoard: Sendable {
         try body(prompter.news)
     }
 
-    func post(_ entry: Entry, as prompt: Prompt) throws(KeystoreError) {
+    /// Announces a prompt, and returns it. Nil if it would offer no method.
+    ///
+    /// A touch cannot say which prompt it is meant for, so only one at a time offers the fingerprint.
+    func post(_ entry: Entry, offering methods: [AuthenticationMethod]) throws(KeystoreError) -> Prompt? {
         try state.withLock { state throws(KeystoreError) in
             guard !state.isClosed else { throw Problem.closed }
             let owner: Owner = entry.request.owner
             let waiting: [Posted] = state.posted.filter { $0.outcome == nil }
+            let isReaderTaken: Bool = waiting.contains { $0.prompt.methods.contains(.fingerprint) }
+            let prompt: Prompt = entry.prompt(offering: methods.filter { $0 != .fingerprint || !isReaderTaken })
+            guard !prompt.methods.isEmpty else { return nil }
             for (count, limit) in [
                 (waiting.count { $0.entry.request.owner == owner }, owner.share(of: Limits.prompts)),
                 (waiting.count, Limits.prompts),
@@ -99,6 +105,7 @@ final class PromptBoard: Sendable {
             }
             state.posted.append(Posted(entry: entry, prompt: prompt))
             state.tell(.opened(prompt), about: entry)
+            return prompt
         }
     }
 

@@ -56,11 +56,11 @@ final class Store: Sendable {
         }
     }
 
-    /// Waits for a write that is under way. Every later use fails.
-    func close() {
+    /// Waits for a write that is under way. Every later use fails. Returns the NV indices that the store has.
+    func close() -> [[UInt8]] {
         tables.change { tables in
-            tables = nil
             cache.removeAll()
+            return (try? tables.take()?.guardSlots(onlyReleased: false)) ?? []
         }
     }
 }

@@ -15,7 +15,7 @@ extension GuardHolder {
 }
 
 /// The table `guards`: one row for each NV index, `reserved` before it is defined, then `kept`, and `released` until it
-/// is deleted.
+/// is deleted. A reservation is `doomed` once its owner is purged: only its maker knows when the index is there to delete.
 extension Tables {
     /// Fails if the budget has no room. Its last index is only for changing a passcode, which holds two for a moment.
     func reserveGuard(_ slot: [UInt8], for holder: GuardHolder, budget: Int) throws {
@@ -36,7 +36,7 @@ extension Tables {
     }
 
     func keepGuard(_ slot: [UInt8]) throws {
-        // A purge may have released it meanwhile.
+        // A purge may have doomed it meanwhile.
         guard try database.execute("UPDATE guards SET state = 'kept' WHERE slot = \(slot) AND state = 'reserved'") == 1
         else {
             throw KeystoreError.backendUnavailable(reason: "The owner was purged meanwhile. Try again.")
@@ -45,13 +45,18 @@ extension Tables {
 
     func releaseGuard(of holder: GuardHolder) throws { try release(where: "state = 'kept' AND \(holder.matching)") }
 
-    func releaseGuard(unlessKept slot: [UInt8]) throws { try release(where: "state = 'reserved' AND slot = \(slot)") }
+    func releaseGuard(unlessKept slot: [UInt8]) throws {
+        try release(where: "state IN ('reserved', 'doomed') AND slot = \(slot)")
+    }
 
     /// An owner's, and those of its apps.
-    func releaseGuards(of owner: Owner) throws { try release(where: within(owner)) }
+    func releaseGuards(of owner: Owner) throws {
+        try release(where: "state = 'kept' AND \(within(owner))")
+        try database.execute("UPDATE guards SET state = 'doomed' WHERE state = 'reserved' AND \(within(owner))")
+    }
 
     /// For start-up, when no guard is being made.
-    func releaseUnfinishedGuards() throws { try release(where: "state = 'reserved'") }
+    func releaseUnfinishedGuards() throws { try release(where: "state IN ('reserved', 'doomed')") }
 
     /// Takes over the indices of the store that this one replaces, to delete them.
     func inheritGuards(_ slots: [[UInt8]]) throws {

@@ -39,6 +39,7 @@ final class User: Sendable {
         var grants: [Grant.Name: Grant] = [:]
         var hasReaper: Bool = false
         var watchers: [Subscription<Bool>] = []
+        var isDismissed: Bool = false
 
         mutating func move(to new: LockState) {
             if (lock == .unlocked) != (new == .unlocked) { for watcher in watchers { watcher.send(new != .unlocked) } }
@@ -134,6 +135,7 @@ final class User: Sendable {
         let watcher: Subscription<Bool> = try Subscription()
         state.change { state in
             watcher.send(state.lock != .unlocked)
+            if state.isDismissed { watcher.close() }
             state.watchers.append(watcher)
         }
         defer { state.change { $0.watchers.removeAll { $0 === watcher } } }
@@ -145,6 +147,7 @@ final class User: Sendable {
         prompts.close()
         state.change { state in
             state.grants = [:]
+            state.isDismissed = true
             for watcher in state.watchers { watcher.close() }
         }
     }

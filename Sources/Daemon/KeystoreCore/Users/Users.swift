@@ -35,32 +35,44 @@ final class Users: Sendable {
     /// Returns once nothing that the lock closes is left in memory or in the TPM, and whether the user was unlocked.
     @discardableResult
     func lock(_ user: User) -> Bool {
-        !lock([user]).isEmpty
+        defer { finishLocking([user]) }
+        return beginLocking(user)
     }
 
     func lockAll() {
-        for user in lock(all) { audit.record(.passcode, "lock", nil, "ok", of: .user(user.uid), by: nil) }
-    }
-
-    /// Returns those who were unlocked. All are locked before any is waited for.
-    private func lock(_ locked: [User]) -> [User] {
-        let changed: [User] = locked.filter { $0.lock() }
-        for user in locked {
-            user.awaitEarlierUses()
-            store.cache.closeKeys { $0.name.owner.uid == user.uid && $0.facts.policy.lockClass == .whenUnlocked }
-        }
-        chip?.finishUnloading()
-        return changed
+        let users: [User] = all
+        let changed: [User] = users.filter(beginLocking)
+        finishLocking(users)
+        for user in changed { record("lock", of: user) }
     }
 
     /// The login manager's word locks anyone, and unlocks only a user without a passcode: any of the user's processes
-    /// can make it say "unlocked".
+    /// can make it say "unlocked". This does not wait for the TPM, since other users' events wait for this.
     func follow(_ event: SeatEvent, of user: User) {
         let before: User.Snapshot = user.snapshot
         if event != .screenUnlocked {
-            if lock(user) { audit.record(.passcode, "lock", nil, "ok", of: .user(user.uid), by: nil) }
+            if beginLocking(user) { record("lock", of: user) }
         } else if before.lock != .unlocked, (try? user.unlock(with: nil, asOf: before.epoch)) != nil {
-            audit.record(.passcode, "unlock", nil, "ok", of: .user(user.uid), by: nil)
+            record("unlock", of: user)
         }
+    }
+
+    /// Releases the keys that a lock closes. A use that a lock overtakes calls this too, as it may have opened one since.
+    func closeKeys(of user: User) {
+        store.cache.closeKeys { $0.name.owner.uid == user.uid && $0.facts.policy.lockClass == .whenUnlocked }
+    }
+
+    private func beginLocking(_ user: User) -> Bool {
+        defer { closeKeys(of: user) }
+        return user.lock()
+    }
+
+    private func finishLocking(_ users: [User]) {
+        for user in users { user.awaitEarlierUses() }
+        chip?.finishUnloading()
+    }
+
+    private func record(_ operation: String, of user: User) {
+        audit.record(.passcode, operation, nil, "ok", of: .user(user.uid), by: nil)
     }
 }

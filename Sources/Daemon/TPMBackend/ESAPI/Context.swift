@@ -21,7 +21,7 @@ final class Context {
     /// The waits before a busy TPM is asked again. ESAPI itself asks several times, without waiting, for each.
     private static let backoff: [Duration] = [5, 20, 50, 100, 200, 400, 800, 1600].map { .milliseconds($0) }
 
-    let esys: OpaquePointer
+    private(set) var esys: OpaquePointer
     private var tcti: OpaquePointer?
 
     /// Keeps the library's own log off standard error. Call it before any thread starts.
@@ -44,6 +44,28 @@ final class Context {
         var esys: OpaquePointer? = self.esys
         Esys_Finalize(&esys)
         Tss2_TctiLdr_Finalize(&tcti)
+    }
+
+    /// Starts ESAPI afresh on the same connection, and returns the new names of `objects`. The TPM is not involved.
+    ///
+    /// ESAPI keeps the last authValues and the last decrypted response, and has no call to clear them. Freeing it does.
+    func renew(keeping objects: [Resource]) throws -> [Resource] {
+        let records: [[UInt8]] = try objects.map { object in
+            var (record, count): (UnsafeMutablePointer<UInt8>?, Int) = (nil, 0)
+            defer { Esys_Free(record) }
+            try Self.check("Serialize", Esys_TR_Serialize(esys, object.id, &record, &count))
+            return Array(UnsafeBufferPointer(start: record, count: count))
+        }
+        var (old, new): (OpaquePointer?, OpaquePointer?) = (esys, nil)
+        try Self.check("Initialize", Esys_Initialize(&new, tcti, nil))
+        guard let new else { throw MalformedStructure() }
+        esys = new
+        Esys_Finalize(&old)
+        return try records.map { record in
+            var object: Resource = .absent
+            try Self.check("Deserialize", Esys_TR_Deserialize(esys, record, record.count, &object.id))
+            return object
+        }
     }
 
     /// Runs a command, and repeats it for a few seconds while the TPM says that it is busy.
