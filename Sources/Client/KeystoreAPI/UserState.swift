@@ -14,6 +14,9 @@ public struct UserState: Hashable, Sendable {
     /// Set while the next attempt has to wait.
     public package(set) var retrySeconds: Int?
 
+    /// Set if the user has said that the passcode is their login password, so that logging in unlocks.
+    public package(set) var followsLogin: LoginFollowing?
+
     package init(locked: Bool, unlockedSinceStart: Bool) {
         self.locked = locked
         self.unlockedSinceStart = unlockedSinceStart
@@ -28,12 +31,26 @@ extension UserState: JSONObject, JSONEncodable {
         attemptsLeft = try fields.optional("attemptsLeft")
         attemptsEnforcedBy = try fields.optional("attemptsEnforcedBy")
         retrySeconds = try fields.optional("retrySeconds")
+        followsLogin = try fields.optional("followsLogin")
     }
 
     package var json: JSON {
         JSON([
             "locked": locked, "unlockedSinceStart": unlockedSinceStart, "hasPasscode": hasPasscode,
             "attemptsLeft": attemptsLeft, "attemptsEnforcedBy": attemptsEnforcedBy, "retrySeconds": retrySeconds,
+            "followsLogin": followsLogin,
         ])
     }
+}
+
+/// Whether login passwords are tried as a user's passcode.
+public struct LoginFollowing: Term, JSONCodable {
+    public static let active: LoginFollowing = LoginFollowing(rawValue: "active")
+    /// One did not match. None is tried until the user has given the right passcode.
+    public static let paused: LoginFollowing = LoginFollowing(rawValue: "paused")
+    public static let allCases: [LoginFollowing] = [.active, .paused]
+
+    public let rawValue: String
+
+    public init(rawValue: String) { self.rawValue = rawValue }
 }

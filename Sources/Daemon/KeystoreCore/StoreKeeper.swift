@@ -1,4 +1,5 @@
 import Cryptography
+import Glibc
 import JSON
 import KeystoreAPI
 import POSIX
@@ -115,6 +116,17 @@ package final class StoreKeeper: Sendable {
                 reason: KeystoreError(error).problem
                     + " To do without the TPM, set the backend to file and reset again.")
         }
+    }
+
+    /// Gives `body` the paths of a snapshot that lasts while it runs. The caller reads them with its own rights, so being
+    /// root to the socket alone yields no key.
+    package func withSnapshot(for request: Request, _ body: ([String]) throws -> Void) throws {
+        let custodian: Custodian = try custodian()
+        try custodian.audit.watch("backup", nil, for: request, kind: .key) {
+            try Gate.checkBackup(by: request.caller, daemonUID: geteuid())
+        }
+        try folder.withSnapshot(
+            { path in try custodian.store.read(for: request.owner) { try $0.copy(to: path) } }, body)
     }
 
     /// Ends all prompts and watches, as the daemon stops.

@@ -18,6 +18,11 @@ struct ReplyStream {
         }
     }
 
+    func awaitHangUp() throws {
+        _ = try Poll.wait(for: [(stream.socket, .hangUp)], until: nil)
+        throw Broken()
+    }
+
     /// Passes news on until the peer hangs up or the store closes.
     func relay<Element>(_ news: Subscription<Element>, as parameters: (Element) -> JSON) throws {
         while try !Poll.wait(for: [(stream.socket, .hangUp), (news.ready, .input)], until: nil)[0] {

@@ -27,17 +27,18 @@ package final class Server: Sendable {
         (self.listener, self.router, self.settings, self.identify) = (listener, router, settings, identify)
     }
 
-    /// Serves until `interruption` can be read.
-    package func serve(until interruption: Descriptor) throws(SystemError) {
-        while true {
+    /// Serves until `interruption` can be read, which gives true, or until `end` on `Clocks.monotonic`.
+    package func serve(until interruption: Descriptor, or end: Duration?) throws(SystemError) -> Bool {
+        while end.map({ Clocks.monotonic < $0 }) ?? true {
             let deadline: Duration? = refused.change { refused in
                 refused.removeAll { $0.until <= Clocks.monotonic }
-                return refused.first?.until
+                return [refused.first?.until, end].compactMap(\.self).min()
             }
             let ready: [Bool] = try Poll.wait(for: [(interruption, .input), (listener, .input)], until: deadline)
-            if ready[0] { return }
+            if ready[0] { return true }
             if ready[1] { accept() }
         }
+        return false
     }
 
     /// Takes no further calls, and waits up to `limit` for those under way to be answered.

@@ -53,10 +53,13 @@ struct Daemon {
     }
 
     private func run() throws {
-        let path: String = try invocation.required(Declaration.socket)
+        let manager: ServiceManager = try ServiceManager()
         let folder: StateFolder = try StateFolder(invocation.required(Declaration.stateFolder))
-        try Files.makeFolder(Files.parent(of: path), mode: 0o755)
-        try UnixSocket.checkVacant(path)
+        let path: String = try invocation.required(Declaration.socket)
+        if manager.listener == nil {
+            try Files.makeFolder(Files.parent(of: path), mode: 0o755)
+            try UnixSocket.checkVacant(path)
+        }
         let callers: Callers = try Callers(settings: settings)
 
         let keeper: StoreKeeper = StoreKeeper(
@@ -70,14 +73,19 @@ struct Daemon {
         }
         warnOfWeakMemory()
 
+        let listener: Descriptor = try manager.listener ?? UnixSocket.listen(at: path, mode: 0o666)
         let server: Server = Server(
-            listener: try UnixSocket.listen(at: path, mode: 0o666), router: Router(keeper: keeper), settings: settings,
-            identify: callers.identify)
-        journal.log("Listening at \(path).")
-        repeat {
-            try server.serve(until: signals.descriptor)
-        } while try obeySignal()
-        try Files.remove(path)
+            listener: listener, router: Router(keeper: keeper), settings: settings, identify: callers.identify)
+        journal.log("Listening at \(listener.name).")
+        manager.announceReady()
+        var goesOn: Bool = true
+        while goesOn {
+            manager.feedWatchdog()
+            let next: Duration? = manager.watchdogInterval.map { Clocks.monotonic + $0 }
+            if try server.serve(until: signals.descriptor, or: next) { goesOn = try obeySignal() }
+        }
+        manager.announceStopping()
+        if manager.listener == nil { try Files.remove(path) }
         keeper.dismissWaiters()
         server.drain(within: .seconds(2))
     }

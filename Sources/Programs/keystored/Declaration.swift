@@ -4,7 +4,8 @@ import KeystoreAPI
 /// The command line of keystored.
 enum Declaration {
     static let socket: Option = Option(
-        "socket", value: "PATH", kind: .file, default: Release.systemSocket, summary: "Where to listen")
+        "socket", value: "PATH", kind: .file, default: Release.systemSocket,
+        summary: "Where to listen, unless systemd passes a socket")
     static let stateFolder: Option = Option(
         "state-dir", value: "DIR", kind: .folder, default: "/var/lib/keystored", summary: "The folder of the store")
     static let policyFolder: Option = Option(

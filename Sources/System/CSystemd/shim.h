@@ -4,5 +4,6 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 
 #include <systemd/sd-bus.h>
+#include <systemd/sd-daemon.h>
 #include <systemd/sd-journal.h>
 #include <systemd/sd-login.h>

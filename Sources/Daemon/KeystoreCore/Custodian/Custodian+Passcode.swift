@@ -14,12 +14,17 @@ package struct PasscodeChange: Sendable {
     let proof: Proof?
     let renewsRecoveryCode: Bool
     let requireTPMGuard: Bool
+    let isLoginPassword: Bool
 
-    package init(to passcode: WeakSecret, proof: Proof?, newRecoveryCode: Bool = false, requireTPMGuard: Bool = false)
+    package init(
+        to passcode: WeakSecret, proof: Proof?, newRecoveryCode: Bool = false, requireTPMGuard: Bool = false,
+        isLoginPassword: Bool = false
+    )
         throws(KeystoreError)
     {
         try passcode.checkLength(atLeast: Limits.shortestPasscode, as: "passcode")
         (self.passcode, self.proof, self.requireTPMGuard) = (passcode, proof, requireTPMGuard)
+        self.isLoginPassword = isLoginPassword
         if case .passcode = proof { renewsRecoveryCode = newRecoveryCode } else { renewsRecoveryCode = true }
     }
 
@@ -40,42 +45,51 @@ extension Custodian {
             }
             return try withPasscode(of: user) {
                 let secret: UserSecret = try userSecret(by: change.proof, of: user, request.turn)
-                let code: RecoveryCode? = change.renewsRecoveryCode ? try .random() : nil
-                try guards.make(
-                    for: GuardHolder(owner: .user(user.uid), alias: nil), secret: change.passcode,
-                    limit: Limits.attempts,
-                    requireTPM: change.requireTPMGuard, request.turn
-                ) { tables, guardRecord, strong in
-                    // A recovery code that nobody receives would replace one that somebody has.
-                    guard !request.isAbandoned else { throw KeystoreError.cancelled }
-                    let old: UserRecord? = try tables.user(user.uid)
-                    let recovery: [UInt8] =
-                        try code.map {
-                            try UserRecord.wrap(secret, of: user.uid, under: $0.symbols, deviceKey: store.deviceKey)
-                        }
-                        ?? old?.passcode?.recovery ?? []
-                    let new: UserRecord = try UserRecord(
-                        uid: user.uid, secret,
-                        passcode: UserRecord.Passcode(guardRecord: guardRecord, recovery: recovery), strong: strong,
-                        deviceKey: store.deviceKey)
-                    if let unprotected = try old?.unprotectedSecret(store.deviceKey) {
-                        try rewrapKeys(from: unprotected, to: new, in: tables)
-                    }
-                    try tables.save(new)
-                    try tables.eraseOldUserRecords()
-                    tables.afterCommit {
-                        if change.proof == nil { user.restart(hasPasscode: true, as: nil) }
-                        guard (try? self.unlock(user, with: secret, asOf: epoch)) == nil, change.proof == nil else {
-                            return
-                        }
-                        // A lock came first, so the new classes have never been open.
-                        user.restart(hasPasscode: true, as: .neverUnlocked)
-                        self.store.cache.closeKeys { $0.name.owner.uid == user.uid }
-                    }
-                }
-                return code
+                return try replacePasscode(of: user, holding: secret, change, asOf: epoch, for: request)
             }
         }
+    }
+
+    /// Call it inside `withPasscode`.
+    func replacePasscode(
+        of user: User, holding secret: UserSecret, _ change: PasscodeChange, asOf epoch: UInt64, for request: Request
+    ) throws -> RecoveryCode? {
+        let code: RecoveryCode? = change.renewsRecoveryCode ? try .random() : nil
+        try guards.make(
+            for: GuardHolder(owner: .user(user.uid), alias: nil), secret: change.passcode,
+            limit: Limits.attempts,
+            requireTPM: change.requireTPMGuard, request.turn
+        ) { tables, guardRecord, strong in
+            // A recovery code that nobody receives would replace one that somebody has.
+            guard !request.isAbandoned else { throw KeystoreError.cancelled }
+            let old: UserRecord? = try tables.user(user.uid)
+            let recovery: [UInt8] =
+                try code.map {
+                    try UserRecord.wrap(secret, of: user.uid, under: $0.symbols, deviceKey: store.deviceKey)
+                }
+                ?? old?.passcode?.recovery ?? []
+            let new: UserRecord = try UserRecord(
+                uid: user.uid, secret,
+                passcode: UserRecord.Passcode(
+                    guardRecord: guardRecord, recovery: recovery, login: change.isLoginPassword ? .active : nil),
+                strong: strong,
+                deviceKey: store.deviceKey)
+            if let unprotected = try old?.unprotectedSecret(store.deviceKey) {
+                try rewrapKeys(from: unprotected, to: new, in: tables)
+            }
+            try tables.save(new)
+            try tables.eraseOldUserRecords()
+            tables.afterCommit {
+                if change.proof == nil { user.restart(hasPasscode: true, as: nil) }
+                guard (try? self.unlock(user, with: secret, asOf: epoch)) == nil, change.proof == nil else {
+                    return
+                }
+                // A lock came first, so the new classes have never been open.
+                user.restart(hasPasscode: true, as: .neverUnlocked)
+                self.store.cache.closeKeys { $0.name.owner.uid == user.uid }
+            }
+        }
+        return code
     }
 
     /// Lets one thread at a time guess at the user's passcode or change it.
@@ -84,7 +98,7 @@ extension Custodian {
     }
 
     /// Spends an attempt unless the passcode is right. Call it inside `withPasscode`.
-    func prove(_ passcode: WeakSecret, of user: User, _ turn: Turn) throws -> UserSecret {
+    func prove(_ passcode: WeakSecret, of user: User, _ turn: Turn, isLogin: Bool = false) throws -> UserSecret {
         let owner: Owner = .user(user.uid)
         guard var record = try store.read(for: owner, { try $0.user(user.uid) }),
             let guardRecord = record.passcode?.guardRecord
@@ -93,6 +107,10 @@ extension Custodian {
         }
         func save(_ changed: GuardRecord) throws {
             record.passcode?.guardRecord = changed
+            // In the same write as the count, so that no crash lets a login spend a second attempt.
+            if changed.failures == 0 || isLogin, record.passcode?.login != nil {
+                record.passcode?.login = changed.failures == 0 ? .active : .paused
+            }
             try store.write(for: owner) { try $0.save(record) }
         }
         switch try guards.test(passcode, against: guardRecord, turn, save: save) {

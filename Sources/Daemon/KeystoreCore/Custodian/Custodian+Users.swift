@@ -6,7 +6,9 @@ extension Custodian {
         let user: User = try users.user(Gate.user(request.owner, for: request.caller, onlyLooking: true))
         let lock: LockState = user.snapshot.lock
         var state: UserState = UserState(locked: lock != .unlocked, unlockedSinceStart: lock != .neverUnlocked)
-        if let record = try passcodeGuard(of: user) {
+        if let passcode = try passcode(of: user) {
+            let record: GuardRecord = passcode.guardRecord
+            state.followsLogin = passcode.login
             state.hasPasscode = true
             state.attemptsLeft = record.attemptsLeft
             state.attemptsEnforcedBy = record.enforcer
@@ -91,9 +93,9 @@ extension Custodian {
     }
 
     /// Whether asking for the passcode could lead anywhere.
-    func takesPasscode(_ user: User) -> Bool { (try? passcodeGuard(of: user))?.attemptsLeft ?? 0 > 0 }
+    func takesPasscode(_ user: User) -> Bool { (try? passcode(of: user))?.guardRecord.attemptsLeft ?? 0 > 0 }
 
-    private func passcodeGuard(of user: User) throws -> GuardRecord? {
-        try store.read(for: .user(user.uid)) { try $0.user(user.uid) }?.passcode?.guardRecord
+    func passcode(of user: User) throws -> UserRecord.Passcode? {
+        try store.read(for: .user(user.uid)) { try $0.user(user.uid) }?.passcode
     }
 }

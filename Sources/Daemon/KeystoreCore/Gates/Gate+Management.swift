@@ -14,6 +14,10 @@ extension Gate {
         guard caller.isRoot else { throw .permissionDenied(reason: "only root can \(action)") }
     }
 
+    static func checkBackup(by caller: Caller, daemonUID: UInt32) throws(KeystoreError) {
+        if caller.owner != .user(daemonUID) { try checkRoot(caller, to: "back up the store") }
+    }
+
     /// The uid whose lock, passcode, prompts and events a call is about. An app may only look at its own user's lock.
     static func user(_ owner: Owner, for caller: Caller, onlyLooking: Bool = false) throws(KeystoreError) -> UInt32 {
         guard let own = caller.owner.uid, let uid = owner.uid else {

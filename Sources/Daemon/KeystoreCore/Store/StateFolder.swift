@@ -5,6 +5,7 @@ import POSIX
 package struct StateFolder: Sendable {
     /// Where the file backend keeps the device key.
     package static let deviceKeyFile: String = "device.key"
+    private static let snapshotPrefix: String = "snapshot-"
     private static let storeFile: String = "keystore.db"
     /// What belongs to a store beside its database, and is useless or harmful to the next one.
     private static let companions: [String] = [
@@ -19,8 +20,11 @@ package struct StateFolder: Sendable {
         try Files.makeFolder(path, mode: 0o700)
         let lock: Descriptor = try Descriptor(opening: path, flags: O_RDONLY | O_DIRECTORY)
         try systemCall("lock \(path)") { flock(lock.number, LOCK_EX | LOCK_NB) }
-        self.path = path
+        self.path = Self.absolute(path)
         self.lock = lock
+        for name in try Files.list(path) where name.after(Self.snapshotPrefix) != nil {
+            removeSnapshot("\(path)/\(name)")
+        }
     }
 
     var store: String { "\(path)/\(Self.storeFile)" }
@@ -51,6 +55,19 @@ package struct StateFolder: Sendable {
             try Files.synchronize(path)
         }
         return aside
+    }
+
+    /// Has `copy` write the database to the path that it is given, and gives `body` the paths of all that a backup needs.
+    func withSnapshot(_ copy: (String) throws -> Void, _ body: ([String]) throws -> Void) throws {
+        let folder: String = "\(path)/\(Self.snapshotPrefix)\(UInt64.random(in: 0 ... .max))"
+        try Files.makeFolder(folder, mode: 0o700)
+        defer { removeSnapshot(folder) }
+        // The key comes first. A reset that replaces it closes the store before that, and then `copy` fails.
+        for name in try present([Self.deviceKeyFile], in: path) {
+            try Files.link("\(path)/\(name)", as: "\(folder)/\(name)")
+        }
+        try copy("\(folder)/\(Self.storeFile)")
+        try body(present([Self.storeFile, Self.deviceKeyFile], in: folder).map { "\(folder)/\($0)" })
     }
 
     /// What is wrong with who can reach the folder and the store, and what to do.
@@ -86,6 +103,18 @@ package struct StateFolder: Sendable {
             try Files.remove("\(staging)/\(name)")
         }
         try Files.remove(staging)
+    }
+
+    /// What cannot be removed now is tried again at the next start.
+    private func removeSnapshot(_ folder: String) {
+        for name in Self.companions + [Self.storeFile] { try? Files.remove("\(folder)/\(name)") }
+        try? Files.remove(folder)
+    }
+
+    private static func absolute(_ path: String) -> String {
+        guard let resolved = realpath(path, nil) else { return path }
+        defer { free(resolved) }
+        return String(cString: resolved)
     }
 
     private func present(_ names: [String], in folder: String) throws -> [String] {

@@ -85,6 +85,9 @@ final class Tables {
     /// Empties the log, which still holds what was deleted. If this fails, the next start does it.
     func dropOldPages() { _ = try? database.execute("PRAGMA wal_checkpoint(TRUNCATE)") }
 
+    /// Writes a consistent copy, with no old rows in it, to a new file.
+    func copy(to path: String) throws { try database.execute("VACUUM INTO \(path)") }
+
     /// Writes the whole file anew, which leaves nothing of old rows in any page.
     func rebuild() { _ = try? database.execute("VACUUM") }
 

@@ -9,6 +9,8 @@ struct UserRecord: Sendable {
         var guardRecord: GuardRecord
         /// The user secret under the recovery code.
         let recovery: [UInt8]
+        /// Nil unless the passcode is the login password.
+        var login: LoginFollowing?
     }
 
     let uid: UInt32
@@ -77,14 +79,15 @@ extension UserRecord: JSONObject, JSONEncodable {
         secret = try fields.required("secret", as: Bytes.self).array
         if let guardRecord = try fields.optional("guard", as: GuardRecord.self) {
             passcode = Passcode(
-                guardRecord: guardRecord, recovery: try fields.required("recovery", as: Bytes.self).array)
+                guardRecord: guardRecord, recovery: try fields.required("recovery", as: Bytes.self).array,
+                login: try fields.optional("login"))
         }
     }
 
     var json: JSON {
         JSON([
             "uid": Int(uid), "classes": publicKeys, "secret": Bytes(secret), "guard": passcode?.guardRecord,
-            "recovery": passcode.map { Bytes($0.recovery) },
+            "recovery": passcode.map { Bytes($0.recovery) }, "login": passcode?.login,
         ])
     }
 }

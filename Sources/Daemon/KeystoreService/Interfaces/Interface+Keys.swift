@@ -13,6 +13,7 @@ extension Interface {
                 "ListKeys": methods.listKeys, "DeleteKey": methods.deleteKey, "Sign": methods.sign,
                 "Seal": methods.seal,
                 "Unseal": methods.unseal, "Agree": methods.agree, "Purge": methods.purge, "Reset": methods.reset,
+                "Backup": methods.backup,
             ])
     }
 }
@@ -109,6 +110,17 @@ private struct KeysMethods: Sendable {
         let (owner, request): (Owner, Request) = (try parameters.fields.required("owner"), parameters.plain)
         return {
             try keeper.custodian().purge(owner, for: request)
+            return JSON([:])
+        }
+    }
+
+    func backup(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (request, stream): (Request, ReplyStream) = (parameters.plain, try parameters.stream())
+        return {
+            try keeper.withSnapshot(for: request) { files in
+                try stream.send(JSON(["files": files]))
+                try stream.awaitHangUp()
+            }
             return JSON([:])
         }
     }

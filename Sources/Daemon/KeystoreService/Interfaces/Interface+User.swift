@@ -12,7 +12,7 @@ extension Interface {
                 "Unlock": methods.unlock,
                 "SetPasscode": methods.setPasscode, "WatchPrompts": methods.watchPrompts,
                 "AnswerPrompt": methods.answerPrompt,
-                "ListEvents": methods.listEvents,
+                "ListEvents": methods.listEvents, "OfferLoginPassword": methods.offerLoginPassword,
             ])
     }
 }
@@ -66,9 +66,21 @@ private struct UserMethods: Sendable {
         let change: PasscodeChange = try PasscodeChange(
             to: parameters.fields.required("passcode"), proof: proof,
             newRecoveryCode: parameters.fields.optional("newRecoveryCode") ?? false,
-            requireTPMGuard: parameters.fields.optional("requireTPMGuard") ?? false)
+            requireTPMGuard: parameters.fields.optional("requireTPMGuard") ?? false,
+            isLoginPassword: parameters.fields.optional("isLoginPassword") ?? false)
         let request: Request = try parameters.request(with: .uid)
         return { JSON(["recoveryCode": try keeper.custodian().setPasscode(change, for: request)]) }
+    }
+
+    func offerLoginPassword(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let password: WeakSecret = try parameters.fields.required("password")
+        let (new, request): (WeakSecret?, Request) = try (
+            parameters.fields.optional("newPassword"), parameters.request(with: .uid)
+        )
+        return {
+            try keeper.custodian().offerLoginPassword(password, changingTo: new, for: request)
+            return JSON([:])
+        }
     }
 
     func watchPrompts(_ parameters: inout Parameters) throws -> () throws -> JSON {

@@ -147,6 +147,9 @@ extension Interface {
         # For root: sets the store aside and begins a new one.
         method Reset() -> ()
 
+        # Needs more. For root or the daemon's own user: the paths of a snapshot, which lasts until the caller hangs up.
+        method Backup() -> (files: []string)
+
         error KeyNotFound(alias: string)
         error KeyExists(alias: string)
         error WrongPurpose(alias: string)

@@ -24,7 +24,8 @@ extension Interface {
           hasPasscode: bool,
           attemptsLeft: ?int,
           attemptsEnforcedBy: ?(tpm, daemon),
-          retrySeconds: ?int
+          retrySeconds: ?int,
+          followsLogin: ?(active, paused)
         )
 
         # Needs more. The present state comes first.
@@ -44,8 +45,12 @@ extension Interface {
           recoveryCode: ?string,
           newRecoveryCode: ?bool,
           requireTPMGuard: ?bool,
+          isLoginPassword: ?bool,
           uid: ?int
         ) -> (recoveryCode: ?string)
+
+        # For PAM, while followsLogin is active: unlocks, or with newPassword changes the passcode. A mismatch pauses it.
+        method OfferLoginPassword(password: string, newPassword: ?string, uid: ?int) -> ()
 
         # Needs more. An empty reply confirms the registration. With ownCallsOnly, it serves only this process's calls.
         method WatchPrompts(ownCallsOnly: ?bool) -> (prompt: ?Prompt, ended: ?string)
