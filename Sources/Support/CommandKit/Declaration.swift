@@ -1,16 +1,19 @@
-// A program's command line as plain data. Parsing and help both read it, so they cannot disagree.
+// A program's command line as plain data. Parsing, help, the manual and completions all read it, so they cannot disagree.
 
 /// A whole program: its name, its version and the tree of its commands.
 package struct Program: Sendable {
     package let version: String
     /// Has the program's name. Its options are the global ones.
     package let root: Command
+    let manualSection: Int
 
     package var name: String { root.name }
 
-    package init(version: String, root: Command) {
+    /// Unless told otherwise, a program with commands is a tool (section 1) and one without is a daemon (section 8).
+    package init(version: String, manualSection: Int? = nil, root: Command) {
         self.version = version
         self.root = root
+        self.manualSection = manualSection ?? (root.subcommands.isEmpty ? 8 : 1)
     }
 }
 
@@ -96,9 +99,12 @@ package struct Option: Sendable {
         self.summary = summary
     }
 
-    /// Every program has these two without declaring them.
+    /// Every program has these without declaring them.
     static let help: Option = Option("help", short: "h", summary: "Show this help")
     static let version: Option = Option("version", summary: "Show the version")
+    static let generate: Option = Option(
+        "generate", value: "WHAT", kind: .choice(Generator.allCases.map(\.rawValue)),
+        summary: "Print the manual page, or a shell's completions")
 }
 
 /// A line to type at a shell, and what it does.

@@ -1,10 +1,15 @@
 /// The help page of one command.
 struct Help {
     private static let width: Int = 80
-    private typealias Entry = (term: String, meaning: String)
+    typealias Entry = (term: String, meaning: String)
 
     /// From the program down to the command.
     let chain: [Command]
+
+    /// All that the command accepts, its own first. `--generate` concerns the whole program, so no subcommand has it.
+    var options: [Option] {
+        chain.reversed().flatMap(\.options) + [.help, .version] + (chain.count == 1 ? [.generate] : [])
+    }
 
     var usage: String {
         guard let command: Command = chain.last else { return "" }
@@ -17,11 +22,10 @@ struct Help {
 
     var text: String {
         guard let command: Command = chain.last else { return "" }
-        let options: [Option] = chain.reversed().flatMap(\.options) + [.help, .version]
         var blocks: [[String]] = [Self.wrap(command.summary + ".", to: Self.width), ["Usage: \(usage)"]]
         blocks += command.discussion.map { Self.wrap($0, to: Self.width) }
         blocks.append(Self.section("Commands", command.subcommands.map { ($0.name, $0.summary) }))
-        blocks.append(Self.section("Arguments", command.arguments.map { ($0.name, $0.summary + Self.list($0.kind)) }))
+        blocks.append(Self.section("Arguments", command.arguments.map(Self.entry)))
         blocks.append(Self.section("Options", options.map(Self.entry)))
         blocks.append(
             [command.examples.count == 1 ? "Example:" : "Examples:"]
@@ -36,7 +40,11 @@ struct Help {
         option.spelling + (option.valueName.map { " \($0)" } ?? "")
     }
 
-    private static func entry(_ option: Option) -> Entry {
+    static func entry(_ argument: Argument) -> Entry {
+        (argument.name, argument.summary + list(argument.kind))
+    }
+
+    static func entry(_ option: Option) -> Entry {
         (
             (option.short.map { "-\($0), " } ?? "    ") + withValue(option),
             option.summary + list(option.kind) + (option.defaultValue.map { " (default: \($0))" } ?? "")

@@ -1,7 +1,7 @@
 /// What a command line asks for.
 package enum Parsed: Sendable {
     case run(Invocation)
-    /// Help or the version, to be printed on standard output.
+    /// Help, the version or a generated file, to be printed on standard output.
     case show(String)
 }
 
@@ -23,7 +23,7 @@ private struct Parser {
 
     var command: Command { subcommands.last ?? program.root }
     var chain: [Command] { [program.root] + subcommands }
-    var knownOptions: [Option] { chain.flatMap(\.options) + [.help, .version] }
+    var knownOptions: [Option] { Help(chain: chain).options }
     var title: String { chain.map(\.name).joined(separator: " ") }
     var seeHelp: String { "See '\(title) --help'." }
 
@@ -43,6 +43,9 @@ private struct Parser {
                 try descend(to: word)
             }
             if options[Option.version.name] != nil { return .show("\(program.name) \(program.version)\n") }
+            if let generator: Generator = options[Option.generate.name].flatMap(Generator.init) {
+                return .show(generator.text(for: program))
+            }
             if options[Option.help.name] != nil {
                 wantsHelp = true
                 if command.subcommands.isEmpty { break }
