@@ -2,20 +2,35 @@
 SWIFT_FLAGS ?=
 PYTEST_FLAGS ?=
 BACKEND ?= file
+PREFIX ?= /usr/local
+DESTDIR ?=
+export PREFIX DESTDIR
 
 VENV := .build/venv/bin
 REPORTS := .build/reports
 RELEASE := swift build --configuration release --static-swift-stdlib $(SWIFT_FLAGS)
+SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build demo test lint format clean
+.PHONY: build install uninstall deb demo test test-system lint format clean
 .NOTPARALLEL:
 
-# Programs that need no Swift runtime, in .build/release.
+# The programs and the PAM module, which need no Swift runtime, in .build/release.
 build:
 	@scripts/setup build
 	$(RELEASE) --product keystored
 	$(RELEASE) --product keystored-prints
 	$(RELEASE) --product keystorectl
+	$(RELEASE) --target PAM
+	scripts/link-module release
+
+# It builds nothing, so that root needs no Swift and leaves no file in .build.
+install uninstall:
+	@scripts/install $@
+
+deb:
+	@scripts/setup build deb
+	@$(MAKE) --no-print-directory build
+	@scripts/make-deb
 
 demo:
 	$(if $(filter file tpm,$(BACKEND)),,$(error BACKEND is "$(BACKEND)"; use file or tpm))
@@ -27,8 +42,16 @@ test:
 	@scripts/setup build test
 	@rm -rf $(REPORTS) && mkdir -p $(REPORTS)
 	swift build --build-tests $(SWIFT_FLAGS)
+	scripts/link-module debug
 	swift test --skip-build --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
 	$(VENV)/pytest --numprocesses 2 --dist loadfile --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)
+
+# The package, installed in a container and in a virtual machine. It needs root.
+test-system:
+	@scripts/setup build deb system
+	@$(MAKE) --no-print-directory deb
+	@mkdir -p $(REPORTS) && rm -f $(REPORTS)/system.xml
+	$(VENV)/pytest Tests/System --junit-xml $(REPORTS)/system.xml $(PYTEST_FLAGS)
 
 lint:
 	@scripts/setup lint
@@ -36,7 +59,7 @@ lint:
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check scripts Tests
 	$(VENV)/mypy
-	shellcheck .ci/run scripts/setup scripts/demo Tests/EndToEnd/consumer/without-libraries
+	shellcheck $(SHELL_SCRIPTS)
 
 format:
 	@scripts/setup lint

@@ -1,0 +1,139 @@
+"""`make install` and `make uninstall`, always into a DESTDIR."""
+
+import re
+import shutil
+import stat
+
+import pytest
+
+from support.programs import CHECKOUT, PROGRAMS, run
+
+
+def make(target, root, prefix="/usr/local", programs=PROGRAMS, check=True):
+    """As under sudo: no Swift on the path, and here a strict umask too."""
+    assert root.is_absolute()
+    environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "KEYSTORED_PROGRAMS": str(programs)}
+    words = ["make", "-C", CHECKOUT, target, f"DESTDIR={root}", f"PREFIX={prefix}"]
+    return run(*words, env=environment, umask=0o077, check=check)
+
+
+def contents(root):
+    return {str(path.relative_to(root)) for path in root.rglob("*")}
+
+
+def write(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+@pytest.fixture
+def root(tmp_path):
+    path = tmp_path / "a root"
+    path.mkdir()
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "systemd"), [("/usr", "usr/lib"), ("/usr/local", "usr/local/lib"), ("/opt/keys/", "usr/local/lib")]
+)
+def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
+    assert b"systemctl enable --now keystored.socket" in make("install", root, prefix).stdout
+    own = prefix.strip("/")
+    assert contents(root) >= {
+        f"{own}/share/man/man1/keystorectl.1",
+        f"{own}/share/man/man8/keystored.8",
+        f"{own}/share/man/man8/keystored-prints.8",
+        f"{own}/share/bash-completion/completions/keystorectl",
+        f"{own}/share/fish/vendor_completions.d/keystorectl.fish",
+        f"{own}/share/doc/keystored/examples/server.conf",
+        f"{systemd}/systemd/system/keystored.socket",
+        f"{systemd}/systemd/user/keystored-prompter.service",
+        f"{systemd}/sysusers.d/keystored.conf",
+        "usr/share/polkit-1/actions/io.keystored.policy",
+        "usr/share/polkit-1/rules.d/50-keystored.rules",
+        "usr/share/pam-configs/keystored",
+        "usr/share/keystored/policies/00-defaults.conf",
+        "etc/keystored/policies",
+    }
+    [module] = root.rglob("pam_keystored.so")
+    assert (root.anchor / module.relative_to(root)).with_name("pam_permit.so").exists()
+    assert not (root / "var").exists()
+
+    units = "".join(path.read_text() for path in root.rglob("*.service"))
+    commands = set(re.findall(r"^Exec\w+=/(\S*keystore\S*)", units, re.M))
+    assert commands == {f"{own}/bin/keystored", f"{own}/bin/keystorectl", f"{own}/libexec/keystored-prints"}
+    for command in commands:
+        run(root / command, "--version")
+    for path in root.rglob("*"):
+        is_executable = path.is_dir() or str(path.relative_to(root)) in commands
+        assert stat.S_IMODE(path.stat().st_mode) == (0o755 if is_executable else 0o644), path
+
+
+def test_uninstall_removes_what_was_installed_and_nothing_else(root):
+    write(root / "usr/local/bin/other")
+    (root / "usr/share/polkit-1/rules.d").mkdir(parents=True, mode=0o700)
+    before = contents(root)
+    make("install", root)
+    make("install", root)
+    assert stat.S_IMODE((root / "usr/share/polkit-1/rules.d").stat().st_mode) == 0o700
+    make("uninstall", root, programs=root / "no-programs")
+    assert contents(root) == before
+
+
+def test_keys_and_local_policy_outlive_reinstalling_and_uninstalling(root):
+    make("install", root)
+    kept = [root / "var/lib/keystored/keystore.db", root / "etc/keystored/policies/50-site.conf"]
+    for path in kept:
+        write(path, "mine")
+    make("install", root)
+    make("uninstall", root)
+    assert {path: path.read_text() for path in root.rglob("*") if path.is_file()} == dict.fromkeys(kept, "mine")
+
+
+def test_an_upgrade_removes_a_file_that_only_the_old_version_had(root):
+    make("install", root)
+    receipt = root / "usr/local/share/keystored/installed-files"
+    write(root / "usr/local/bin/retired")
+    write(receipt, "/usr/local/bin/retired\n" + receipt.read_text())
+    make("install", root)
+    assert not (root / "usr/local/bin/retired").exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "hint"),
+    [
+        ("etc/pam.d/common-auth", b"pam-auth-update --remove keystored"),
+        ("etc/systemd/system/sockets.target.wants/keystored.socket", b"systemctl disable --now keystored.socket"),
+        ("var/lib/dpkg/info/keystored.md5sums", b"apt remove keystored"),
+    ],
+)
+def test_uninstall_leaves_files_that_are_in_use(root, path, hint):
+    make("install", root)
+    write(root / path, "auth optional pam_keystored.so\n")
+    before = contents(root)
+    result = make("uninstall", root, check=False)
+    assert result.returncode != 0 and hint in result.stderr
+    assert contents(root) == before
+
+
+@pytest.mark.parametrize(
+    ("target", "prefix", "hint"),
+    [
+        ("install", "relative", b"absolute path"),
+        ("install", "/opt/two words", b"absolute path"),
+        ("install", "/", b"Use /usr"),
+        ("uninstall", "/usr", b"is not installed"),
+    ],
+)
+def test_a_wrong_prefix_is_refused(root, target, prefix, hint):
+    result = make(target, root, prefix, check=False)
+    assert result.returncode != 0 and hint in result.stderr
+    assert not contents(root)
+
+
+def test_an_unfinished_build_installs_nothing(root, tmp_path):
+    (tmp_path / "keystored").symlink_to(PROGRAMS / "keystored")
+    result = make("install", root, programs=tmp_path, check=False)
+    assert result.returncode != 0 and b"make build" in result.stderr
+    assert not contents(root)
