@@ -71,6 +71,9 @@ let package: Package = Package(
             "KeystoreCore", in: "Daemon",
             ["PolicyFiles", "KeystoreAPI", "Cryptography", "JSON", "Database", "SecretMemory", "POSIX"]),
 
+        // scripts/link-module makes pam_keystored.so of it.
+        module("PAM", in: "Adapters", ["KeystoreClient", "KeystoreAPI", "SecretMemory", "POSIX", "CPAM"]),
+
         module(
             "SealedStream", in: "Client", ["Cryptography", "SecretMemory", "POSIX"]),
         module("KeystoreClient", in: "Client", ["KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
@@ -87,6 +90,7 @@ let package: Package = Package(
         module("SecretMemory", in: "Support", ["POSIX"]),
         module("POSIX", in: "Support", ["CShim"]),
 
+        .target(name: "CPAM", path: "Sources/System/CPAM"),
         .target(name: "CShim", path: "Sources/System/CShim"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
         systemLibrary("CArgon2"),

@@ -96,3 +96,9 @@ extension Call<SecretBytes> {
         ) { try $0.decoded("secret") }
     }
 }
+
+extension Call<[String]?> {
+    static var backup: Call {
+        Call("Keys.Backup", [:], more: true) { try $0.decoded("files", as: [String].self) }
+    }
+}

@@ -17,6 +17,10 @@ extension Call<Void> {
         Call("User.Unlock", ["passcode": passcode, "uid": uid.map(Int.init)]) { _ in }
     }
 
+    static func offer(_ password: SecretBytes, _ newPassword: SecretBytes?, _ uid: UInt32) -> Call {
+        Call("User.OfferLoginPassword", ["password": password, "newPassword": newPassword, "uid": Int(uid)]) { _ in }
+    }
+
     static func answer(_ id: String, _ passcode: SecretBytes?) -> Call {
         Call("User.AnswerPrompt", ["id": id, "passcode": passcode]) { _ in }
     }
@@ -25,7 +29,7 @@ extension Call<Void> {
 extension Call<SecretBytes?> {
     static func setPasscode(
         _ passcode: SecretBytes, _ proof: PasscodeProof?, _ newRecoveryCode: Bool, _ requireTPMGuard: Bool,
-        _ uid: UInt32?
+        _ isLoginPassword: Bool, _ uid: UInt32?
     ) throws(KeystoreError) -> Call {
         var current: SecretBytes?
         var code: SecretText?
@@ -41,7 +45,7 @@ extension Call<SecretBytes?> {
             [
                 "passcode": passcode, "current": current, "recoveryCode": code,
                 "newRecoveryCode": newRecoveryCode ? true : nil, "requireTPMGuard": requireTPMGuard ? true : nil,
-                "uid": uid.map(Int.init),
+                "isLoginPassword": isLoginPassword ? true : nil, "uid": uid.map(Int.init),
             ]
         ) { reply in try reply["recoveryCode"].map { try SecretText(json: $0, .ignoreUnknown).utf8 } }
     }

@@ -7,13 +7,17 @@ import Varlink
 
 /// One connection to the daemon, used by one thread at a time.
 final class Connection: @unchecked Sendable {
-    let stream: MessageStream
+    private(set) var stream: MessageStream
+    /// When every wait on this connection ends, on `Clocks.monotonic`.
+    private let deadline: Duration?
     private let pid: pid_t = getpid()
     private let uid: uid_t = geteuid()
 
-    init(to socket: String) throws(KeystoreError) {
+    init(to socket: String, by deadline: Duration? = nil) throws(KeystoreError) {
+        self.deadline = deadline
         do {
-            stream = MessageStream(try UnixSocket.connect(to: socket), maxSize: Limits.message, patience: Limits.stall)
+            stream = MessageStream(
+                try UnixSocket.connect(to: socket, by: deadline), maxSize: Limits.message, patience: Limits.stall)
         } catch {
             throw .unreachable(socket: socket, reason: error.reason)
         }
@@ -37,7 +41,7 @@ final class Connection: @unchecked Sendable {
             throw .limitExceeded(what: "bytes in a message", limit: Limits.message)
         }
         do {
-            try stream.send(frame: frame)
+            try UnixSocket.send(frame, on: stream.socket, by: deadline ?? Clocks.monotonic + Limits.stall)
             return true
         } catch {
             guard error.code == EPIPE || error.code == ECONNRESET else { throw .connectionLost(reason: error.reason) }
@@ -46,9 +50,17 @@ final class Connection: @unchecked Sendable {
     }
 
     func receive(within patience: Duration?) throws(KeystoreError) -> VarlinkReply {
-        if let patience, (try? Poll.wait(for: [(stream.socket, .input)], until: Clocks.monotonic + patience)) == [false]
+        if deadline == nil, let patience,
+            (try? Poll.wait(for: [(stream.socket, .input)], until: Clocks.monotonic + patience)) == [false]
         {
             throw .connectionLost(reason: "nothing came in \(patience.wholeSeconds) s")
+        }
+        if let deadline, !stream.hasUnreadInput {
+            guard (try? Poll.wait(for: [(stream.socket, .input)], until: deadline)) == [true] else {
+                throw .connectionLost(reason: "nothing came in time")
+            }
+            // The rest of a reply that has begun gets only the time that is left.
+            stream = MessageStream(stream.socket, maxSize: Limits.message, patience: deadline - Clocks.monotonic)
         }
         let message: SecretBytes?
         do {

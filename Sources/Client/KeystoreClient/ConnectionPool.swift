@@ -7,10 +7,11 @@ final class ConnectionPool: @unchecked Sendable {
     private static let maxIdle: Int = 8
 
     let socket: String
+    private let deadline: Duration?
     /// Guarded by `ForkSafeLock`.
     private var idle: [Connection] = []
 
-    init(socket: String) { self.socket = socket }
+    init(socket: String, deadline: Duration?) { (self.socket, self.deadline) = (socket, deadline) }
 
     func perform<Value>(_ call: Call<Value>, _ cancellation: Cancellation) throws(KeystoreError) -> Value {
         if let connection = takeIdle() {
@@ -20,7 +21,7 @@ final class ConnectionPool: @unchecked Sendable {
                 guard case .connectionLost = error, call.isRepeatable else { throw error }
             }
         }
-        let connection: Connection = try Connection(to: socket)
+        let connection: Connection = try Connection(to: socket, by: deadline)
         guard cancellation.isLive else { throw .cancelled }
         // A daemon that refuses a new connection says why and closes it, so there may be a reply even if sending fails.
         _ = try connection.send(call.message)

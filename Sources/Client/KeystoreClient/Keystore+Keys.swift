@@ -13,6 +13,11 @@ extension Keystore {
         try await run(.status)
     }
 
+    /// Has the daemon copy its store. The one event names the files, which last as long as the watch.
+    package func snapshot() throws(KeystoreError) -> Watch<[String]> {
+        try Watch(.backup, at: socket, Cancellation())
+    }
+
     /// Makes a key, and returns once it is safely on disk.
     ///
     /// - Parameters:

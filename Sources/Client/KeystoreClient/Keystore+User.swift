@@ -51,23 +51,31 @@ extension Keystore {
     ///   - proof: Needed once there is a passcode.
     ///   - newRecoveryCode: Replace the recovery code too.
     ///   - requireTPMGuard: Fail unless the TPM itself counts wrong passcodes.
+    ///   - isLoginPassword: Let the PAM module unlock with it and carry it along. A change without this ends that.
     ///   - uid: The user, if not the caller.
     /// - Returns: A new recovery code, as UTF-8: for a first passcode, after a recovery, and on request. It cannot be
     ///   asked for again.
     /// - Throws: `KeystoreError.wrongPasscode` or `KeystoreError.wrongRecoveryCode` if the proof is wrong.
     public func setPasscode(
         _ passcode: SecretBytes, proof: PasscodeProof? = nil, newRecoveryCode: Bool = false,
-        requireTPMGuard: Bool = false, uid: UInt32? = nil
+        requireTPMGuard: Bool = false, isLoginPassword: Bool = false, uid: UInt32? = nil
     ) throws(KeystoreError) -> SecretBytes? {
-        try run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, uid))
+        try run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, isLoginPassword, uid))
     }
 
     /// Sets or replaces the passcode, and leaves the user unlocked. Show the user any recovery code that it returns.
     public func setPasscode(
         _ passcode: SecretBytes, proof: PasscodeProof? = nil, newRecoveryCode: Bool = false,
-        requireTPMGuard: Bool = false, uid: UInt32? = nil
+        requireTPMGuard: Bool = false, isLoginPassword: Bool = false, uid: UInt32? = nil
     ) async throws(KeystoreError) -> SecretBytes? {
-        try await run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, uid))
+        try await run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, isLoginPassword, uid))
+    }
+
+    /// Unlocks with a password that PAM has accepted or, given `newPassword`, makes that the passcode.
+    package func offerLoginPassword(
+        _ password: SecretBytes, newPassword: SecretBytes? = nil, uid: UInt32
+    ) throws(KeystoreError) {
+        try run(.offer(password, newPassword, uid))
     }
 
     /// Approves a prompt. After `KeystoreError.wrongPasscode` it stays open.

@@ -33,8 +33,13 @@ public struct Keystore: Sendable {
 
     /// Connects to the daemon, or fails with `KeystoreError.unreachable`.
     public static func connect(socket: String = defaultSocket) throws(KeystoreError) -> Keystore {
-        let pool: ConnectionPool = ConnectionPool(socket: socket)
-        pool.keep(try Connection(to: socket))
+        try connect(socket: socket, by: nil)
+    }
+
+    /// A client whose connecting and calls, watches apart, all end by one `deadline`, on `Clocks.monotonic`.
+    package static func connect(socket: String, by deadline: Duration?) throws(KeystoreError) -> Keystore {
+        let pool: ConnectionPool = ConnectionPool(socket: socket, deadline: deadline)
+        pool.keep(try Connection(to: socket, by: deadline))
         return Keystore(pool: pool, workers: Workers())
     }
 

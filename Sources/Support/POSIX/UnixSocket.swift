@@ -11,14 +11,19 @@ package enum UnixSocket {
         package let gid: gid_t
     }
 
-    package static func connect(to path: String) throws(SystemError) -> Descriptor {
+    /// Waits for a place in a full backlog until `deadline`, on `Clocks.monotonic`, and by default for 10 s.
+    package static func connect(to path: String, by deadline: Duration? = nil) throws(SystemError) -> Descriptor {
+        let deadline: Duration = deadline ?? Clocks.monotonic + .seconds(10)
         let socket: Descriptor = try make(name: path, flags: 0)
-        // Bounds the wait for a place in a full backlog. Sends do not block, so it affects nothing else.
-        var patience: timeval = timeval(tv_sec: 10, tv_usec: 0)
-        try systemCall("connect to \(path)") {
-            setsockopt(socket.number, SOL_SOCKET, SO_SNDTIMEO, &patience, socklen_t(MemoryLayout<timeval>.size))
+        try call("connect to \(path)", at: path) { address, length in
+            // Set at each try, so that signals do not prolong the wait, and never to zero, which means no limit.
+            // Sends do not block, so it affects nothing else.
+            let left: timespec = max(deadline - Clocks.monotonic, .milliseconds(1)).asTimespec
+            var patience: timeval = timeval(tv_sec: left.tv_sec, tv_usec: left.tv_nsec / 1000)
+            let size: socklen_t = socklen_t(MemoryLayout<timeval>.size)
+            guard setsockopt(socket.number, SOL_SOCKET, SO_SNDTIMEO, &patience, size) == 0 else { return -1 }
+            return Glibc.connect(socket.number, address, length)
         }
-        try call("connect to \(path)", at: path) { Glibc.connect(socket.number, $0, $1) }
         return socket
     }
 

@@ -1,0 +1,69 @@
+internal import CPAM
+import Glibc
+import KeystoreAPI
+import KeystoreClient
+import POSIX
+import SecretMemory
+
+/// A typed password, held until the application shows that PAM accepted it.
+///
+/// A module cannot see the verdict of its stack. An application that goes on to set credentials, to open a session, or
+/// to end with `PAM_SUCCESS` has seen it. The PAM handle owns the stash, and releasing it wipes the password.
+final class Stash {
+    private static let name: String = "pam_keystored.stash"
+    /// The most that a login waits, connecting included. The daemon finishes an offer without its caller.
+    private static let patience: Duration = .seconds(1)
+
+    private let password: SecretBytes
+    private let userName: [UInt8]
+    private let uid: uid_t
+    private let options: Options
+
+    private init(password: SecretBytes, userName: [UInt8], uid: uid_t, options: Options) {
+        (self.password, self.userName, self.uid, self.options) = (password, userName, uid, options)
+    }
+
+    static func keepPassword(of transaction: Transaction, options: Options) {
+        guard let password: SecretBytes = transaction.password, let userName: [UInt8] = transaction.userName,
+            let uid: uid_t = transaction.uid
+        else { return }
+        let stash: Unmanaged<Stash> = .passRetained(
+            Stash(password: password, userName: userName, uid: uid, options: options))
+        let status: Int32 = pam_set_data(transaction.handle, name, stash.toOpaque()) { handle, data, status in
+            guard let data: UnsafeMutableRawPointer else { return }
+            let stash: Stash = Unmanaged<Stash>.fromOpaque(data).takeRetainedValue()
+            // PAM_DATA_REPLACE and PAM_DATA_SILENT are bits of the status, so with either it is not PAM_SUCCESS.
+            if status == PAM_SUCCESS, let handle: OpaquePointer { stash.offer(in: Transaction(handle: handle)) }
+        }
+        if status != PAM_SUCCESS { stash.release() }
+    }
+
+    static func find(in transaction: Transaction) -> Stash? {
+        var data: UnsafeRawPointer?
+        guard pam_get_data(transaction.handle, name, &data) == PAM_SUCCESS else { return nil }
+        return data.map { Unmanaged<Stash>.fromOpaque($0).takeUnretainedValue() }
+    }
+
+    static func clear(in transaction: Transaction) {
+        pam_set_data(transaction.handle, name, nil, nil)
+    }
+
+    /// The password leaves this process only if its user has opted in and is locked.
+    func offer(in transaction: Transaction) {
+        guard transaction.userName == userName else { return }
+        do {
+            let keystore: Keystore = try Keystore.connect(socket: options.socket, by: Clocks.monotonic + Self.patience)
+            let state: UserState = try keystore.userState(uid: uid)
+            guard state.locked, let following: LoginFollowing = state.followsLogin else { return }
+            guard following == .active else {
+                return transaction.log(LOG_NOTICE, "uid \(uid) stays locked: unlocking at login is \(following)")
+            }
+            try keystore.offerLoginPassword(password, uid: uid)
+            transaction.log(LOG_INFO, "unlocked the keystore of uid \(uid)")
+        } catch {
+            // On a machine that does not run the daemon, this is every login.
+            let priority: Int32 = if case .unreachable = error { LOG_DEBUG } else { LOG_NOTICE }
+            transaction.log(priority, "uid \(uid) may still be locked: \(error)")
+        }
+    }
+}

@@ -1,0 +1,39 @@
+internal import CPAM
+import Glibc
+import POSIX
+import SecretMemory
+
+/// A PAM handle, for the length of one call from libpam. It only reads what other modules have asked for.
+struct Transaction {
+    let handle: OpaquePointer
+
+    /// The name as bytes, since two names that are equal as `String`s can be two accounts.
+    var userName: [UInt8]? { text(of: PAM_USER).map(Array.init) }
+
+    /// Not available inside `pam_end`.
+    var uid: uid_t? {
+        guard let name: UnsafeRawPointer = text(of: PAM_USER)?.baseAddress else { return nil }
+        return pam_modutil_getpwnam(handle, name.assumingMemoryBound(to: CChar.self))?.pointee.pw_uid
+    }
+
+    /// The password that was typed to log in or, during a change, the new one.
+    var password: SecretBytes? { secret(PAM_AUTHTOK) }
+
+    var oldPassword: SecretBytes? { secret(PAM_OLDAUTHTOK) }
+
+    func log(_ priority: Int32, _ message: String) { shim_pam_syslog(handle, priority, message.printable) }
+
+    func tell(_ message: String) { shim_pam_info(handle, message.printable) }
+
+    private func secret(_ item: Int32) -> SecretBytes? {
+        guard let bytes: UnsafeRawBufferPointer = text(of: item), !bytes.isEmpty else { return nil }
+        return SecretBytes(joining: bytes)
+    }
+
+    /// libpam's own copy. A NUL follows it.
+    private func text(of item: Int32) -> UnsafeRawBufferPointer? {
+        var value: UnsafeRawPointer?
+        guard pam_get_item(handle, item, &value) == PAM_SUCCESS, let value: UnsafeRawPointer else { return nil }
+        return UnsafeRawBufferPointer(start: value, count: strlen(value.assumingMemoryBound(to: CChar.self)))
+    }
+}
