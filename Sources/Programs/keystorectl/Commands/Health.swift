@@ -44,7 +44,17 @@ struct StatusCommand: Subcommand {
     private func rows(of user: UserState) -> [[String]] {
         let lock: String =
             !user.locked ? "unlocked" : user.unlockedSinceStart ? "locked" : "locked since the daemon started"
-        return [["State", lock], ["Passcode", passcode(of: user)]]
+        return [["State", lock], ["Passcode", passcode(of: user)]] + labelled("Login", login(of: user))
+    }
+
+    private func login(of user: UserState) -> [String] {
+        guard let following: LoginFollowing = user.followsLogin else { return [] }
+        guard following != .active else { return ["the passcode follows your login password, through PAM"] }
+        return [
+            "\(following): a login password did not match the passcode",
+            "'keystorectl passcode change --login-password' makes them the same again;",
+            "if they are the same, 'keystorectl unlock' resumes",
+        ]
     }
 
     private func passcode(of user: UserState) -> String {

@@ -13,8 +13,11 @@ struct PasscodeCommand: Subcommand {
             "With a passcode, keys that need you unlocked are encrypted under it. It has at least 6 bytes.",
             "A new recovery code is shown once. It is the only way on after a forgotten or blocked passcode.",
         ],
-        options: [.newPasscodeFile, .requireTPMGuard, .codeOutput, .uid],
-        examples: [Example("Choose a first passcode", "keystorectl passcode set")],
+        options: [.newPasscodeFile, .loginPassword, .requireTPMGuard, .codeOutput, .uid],
+        examples: [
+            Example("Choose a first passcode", "keystorectl passcode set"),
+            Example("Use your login password, so that logging in unlocks", "keystorectl passcode set --login-password"),
+        ],
         subcommands: [
             Command(
                 "set", summary: "Choose a first passcode, and get a recovery code", options: [.passcodeFile],
@@ -44,11 +47,17 @@ struct PasscodeCommand: Subcommand {
         try output?.checkWritable()
         let code: SecretBytes? = try keystore.setPasscode(
             passcode, proof: proof, newRecoveryCode: invocation.has(.newRecoveryCode),
-            requireTPMGuard: invocation.has(.requireTPMGuard), uid: uid)
+            requireTPMGuard: invocation.has(.requireTPMGuard), isLoginPassword: invocation.has(.loginPassword), uid: uid
+        )
         if let code: SecretBytes {
             try deliver(code, to: output ?? Output(path: nil), asJSON: context.wantsJSON)
         } else {
             try context.reportDone("The passcode is changed. The recovery code stays the same.")
+        }
+        if state.followsLogin != nil, !invocation.has(.loginPassword) {
+            Keystorectl.program.tell(
+                "logging in no longer unlocks the keystore; 'keystorectl passcode change --login-password' restores that"
+            )
         }
         if (try? keystore.userState(uid: uid))?.attemptsEnforcedBy == .daemon {
             Keystorectl.program.warnOfDaemonGuard(for: "passcodes")
@@ -120,6 +129,8 @@ struct PasscodeCommand: Subcommand {
 extension Option {
     fileprivate static let newPasscodeFile: Option = Option(
         "new-passcode-file", value: "FILE", kind: .file, summary: "Read the new passcode from this file")
+    fileprivate static let loginPassword: Option = Option(
+        "login-password", summary: "The new passcode is your login password: let PAM unlock with it")
     fileprivate static let recoveryCodeFile: Option = Option(
         "recovery-code-file", value: "FILE", kind: .file, summary: "Read the recovery code from this file")
     fileprivate static let newRecoveryCode: Option = Option(
