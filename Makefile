@@ -8,7 +8,8 @@ export PREFIX DESTDIR
 
 VENV := .build/venv/bin
 REPORTS := .build/reports
-RELEASE := swift build --configuration release --static-swift-stdlib $(SWIFT_FLAGS)
+# -z now makes the table of imported functions read-only before the program runs.
+RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
 .PHONY: build install uninstall deb demo test test-system lint format clean
