@@ -1,0 +1,120 @@
+"""Clean Debian trees of the host's release, from the mirror that the host's apt uses, cached under .build."""
+
+import fcntl
+import hashlib
+import platform
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from beds.host import PROJECT, BedError, require, run
+
+CACHE = PROJECT / ".build/beds"
+
+# The system that the package meets, and the tools that judge it. Whatever else it needs, it has to declare.
+BASE = ("systemd", "systemd-sysv", "dbus", "dbus-user-session", "libpam-systemd", "polkitd", "openssl", "pamtester")
+KERNEL = ("linux-image-amd64", "udev")
+
+# Mounts and processes end with these namespaces, however the command inside them does.
+UNSHARE = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+
+PACKAGE = "/root/keystored.deb"
+APT_GET = "DEBIAN_FRONTEND=noninteractive apt-get --yes --no-install-recommends"
+INSTALL = (
+    "find /root/dependencies -name '*.deb' -exec dpkg --install --skip-same-version --refuse-downgrade {} + && "
+    f"{APT_GET} install {PACKAGE}"
+)
+
+
+def release() -> str:
+    return platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+
+
+def mirror() -> str:
+    found = run(
+        "apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", f"Codename: {release()}"
+    ).split()
+    if not found:
+        raise BedError(f"apt knows no Debian mirror for the release '{release()}'. On Debian, run: apt-get update")
+    return found[0]
+
+
+def cached(kind: str, contents: Sequence[str], make: Callable[[Path], None]) -> Path:
+    """A folder gets its final name only once it is complete, so an interrupted run never leaves half a tree in use."""
+    require("unshare")
+    digest = hashlib.sha256("\n".join([release(), *contents]).encode()).hexdigest()[:16]
+    folder, partial = CACHE / f"{kind}-{digest}", CACHE / f"{kind}-partial"
+    CACHE.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (CACHE / f"{kind}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            for stale in CACHE.glob(f"{kind}-*"):
+                shutil.rmtree(stale)
+            make(partial)
+            partial.rename(folder)
+    return folder
+
+
+def copy(tree: Path, destination: Path) -> Path:
+    run("cp", "--archive", "--reflink=auto", tree, destination)
+    return destination
+
+
+def run_inside(tree: Path, *command: str) -> None:
+    """Runs a command in a tree that is not booted, with the host's network."""
+    run(*UNSHARE, f"--root={tree}", "env", "DEBIAN_FRONTEND=noninteractive", "LC_ALL=C.UTF-8", *command)
+
+
+def apt_get(tree: Path, *arguments: str) -> None:
+    run_inside(tree, "apt-get", "-qq", "--no-install-recommends", *arguments)
+
+
+def base_tree() -> Path:
+    def make(tree: Path) -> None:
+        require("debootstrap")
+        run(*UNSHARE, "debootstrap", "--variant=minbase", f"--include={','.join(BASE)}", release(), tree, mirror())
+        apt_get(tree, "clean")
+
+    return cached("base", BASE, make)
+
+
+def kernel_tree() -> Path:
+    def make(tree: Path) -> None:
+        copy(base_tree(), tree)
+        apt_get(tree, "update")
+        apt_get(tree, "install", *KERNEL)
+        apt_get(tree, "clean")
+
+    return cached("kernel", BASE + KERNEL, make)
+
+
+def built_package() -> Path:
+    packages = list((PROJECT / ".build").glob("keystored_*.deb"))
+    if not packages:
+        raise BedError("There is no .build/keystored_*.deb. Run: make deb")
+    return max(packages, key=lambda path: path.stat().st_mtime)
+
+
+def dependencies(package: Path) -> Path:
+    """A folder of what apt would add to the base tree for the package's declared dependencies, and nothing more."""
+    declared = [run("dpkg-deb", "--field", package, field).strip() for field in ("Pre-Depends", "Depends")]
+
+    def make(folder: Path) -> None:
+        folder.mkdir()
+        tree = copy(base_tree(), folder / "tree")
+        apt_get(tree, "update")
+        apt_get(tree, "--download-only", "satisfy", *filter(None, declared))
+        for download in tree.glob("var/cache/apt/archives/*.deb"):
+            download.rename(folder / download.name)
+        shutil.rmtree(tree)
+
+    return cached("dependencies", [*BASE, *declared], make)
+
+
+def copy_with_package(tree: Path, destination: Path) -> Path:
+    """A fresh copy of the tree in which the package and its dependencies wait to be installed: beds have no network."""
+    package = built_package()
+    copy(tree, destination)
+    copy(package, destination / PACKAGE.lstrip("/"))
+    copy(dependencies(package), destination / "root/dependencies")
+    return destination

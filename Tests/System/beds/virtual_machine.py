@@ -1,0 +1,88 @@
+"""One boot of Debian's kernel in QEMU, with swtpm as its chip. It needs no KVM, and has no network."""
+
+import contextlib
+import socket
+import subprocess
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from beds.host import BedError, require, run
+
+BOOT_DEADLINE = 600
+
+# Power-off after a suspend can panic the kernel, so the results are on their disk first, and they alone are judged.
+UNIT = """\
+[Unit]
+After=multi-user.target
+SuccessAction=poweroff-force
+FailureAction=poweroff-force
+
+[Service]
+WorkingDirectory=/root/results
+ExecStart=/bin/bash /root/scenario
+ExecStopPost=/bin/sh -c 'journalctl --boot --lines=150 >journal; tar -cf /dev/vdb . && sync /dev/vdb'
+StandardOutput=journal+console
+"""
+
+
+@contextlib.contextmanager
+def chip(folder: Path) -> Iterator[int]:
+    """Yields the descriptor of swtpm's control channel, which is connected before either end starts."""
+    folder.mkdir()
+    ours, theirs = socket.socketpair()
+    control = f"type=unixio,clientfd={theirs.fileno()}"
+    command = ["swtpm", "socket", "--tpm2", "--tpmstate", f"dir={folder}", "--ctrl", control, "--terminate"]
+    with ours, subprocess.Popen(command, pass_fds=[theirs.fileno()]) as swtpm:
+        theirs.close()
+        try:
+            yield ours.fileno()
+        finally:
+            swtpm.kill()
+
+
+def play(scenario: Path, root: Path) -> dict[str, str]:
+    """Boots the tree, runs the script in it as root, and returns the files that it left in its working folder."""
+    require("qemu-system-x86_64", "swtpm", "mkfs.ext4")
+    image, results, console = (root.with_suffix(suffix) for suffix in (".ext4", ".tar", ".console"))
+    (root / "root/results").mkdir()
+    (root / "root/scenario").write_text(scenario.read_text())
+    (root / "etc/systemd/system/scenario.service").write_text(UNIT)
+    run("mkfs.ext4", "-q", "-d", root, image, "2G")
+    run("truncate", "--size=16M", results)
+
+    with chip(root.with_suffix(".tpm")) as control:
+        options = {
+            "-accel": "tcg",
+            "-machine": "q35",
+            "-m": "1G",
+            "-nic": "none",
+            "-display": "none",
+            "-vga": "none",
+            "-serial": f"file:{console}",
+            "-kernel": root / "vmlinuz",
+            "-initrd": root / "initrd.img",
+            "-append": "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.wants=scenario.service",
+            "-chardev": f"socket,id=control,fd={control}",
+            "-tpmdev": "emulator,id=chip,chardev=control",
+            "-device": "tpm-crb,tpmdev=chip",
+        }
+        command = ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-no-reboot"]
+        command += [word for option in options.items() for word in option]
+        for disk in (image, results):
+            command += ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"]
+        try:
+            ending = subprocess.run(
+                command, pass_fds=[control], capture_output=True, text=True, timeout=BOOT_DEADLINE, check=False
+            ).stderr
+        except subprocess.TimeoutExpired:
+            ending = f"QEMU still ran after {BOOT_DEADLINE} s."
+
+    with tarfile.open(results) as archive:
+        files = {Path(file.name).name: archive.extractfile(file).read().decode() for file in archive if file.isfile()}
+    if "finished" not in files:
+        shown = console.read_text(errors="replace")[-4000:] if console.exists() else ""
+        raise BedError(
+            f"The virtual machine did not finish its scenario. {ending}\n{shown}\n{files.get('journal', '')}"
+        )
+    return files

@@ -1,0 +1,68 @@
+"""Fixtures. Every machine is a fresh copy of a clean Debian tree, and ends with its test or its module."""
+
+import contextlib
+import itertools
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("beds")
+
+from beds import trees  # noqa: E402
+from beds.accounts import Account  # noqa: E402
+from beds.container import booted  # noqa: E402
+
+NUMBERS = itertools.count()
+
+
+def pytest_sessionstart():
+    # A run that is told to stop takes its beds down, as it does after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@contextlib.contextmanager
+def fresh_copy(tree: Path):
+    with tempfile.TemporaryDirectory(prefix="keystored-bed-") as folder:
+        yield trees.copy_with_package(tree, Path(folder) / "root")
+
+
+@contextlib.contextmanager
+def with_package_installed():
+    with fresh_copy(trees.base_tree()) as root, booted(root) as machine:
+        machine.run(trees.INSTALL)
+        yield machine
+
+
+@pytest.fixture
+def installed():
+    """A machine of the test's own, on which the package is installed and nothing more has been done."""
+    with with_package_installed() as machine:
+        yield machine
+
+
+@pytest.fixture(scope="module")
+def machine():
+    """A machine with the socket enabled, which a module's tests share. Each has users of its own."""
+    with with_package_installed() as machine:
+        machine.run("systemctl enable --now keystored.socket")
+        yield machine
+
+
+@pytest.fixture
+def alice(machine):
+    return Account(machine, f"alice{next(NUMBERS)}")
+
+
+@pytest.fixture
+def bob(machine):
+    return Account(machine, f"bob{next(NUMBERS)}")
+
+
+@pytest.fixture(scope="module")
+def kernel_root():
+    """A tree with Debian's kernel and the package, not yet booted."""
+    with fresh_copy(trees.kernel_tree()) as root:
+        trees.run_inside(root, "sh", "-c", trees.INSTALL)
+        yield root
