@@ -20,6 +20,10 @@ enum PasswordChange {
             keystore = try Keystore.connect(socket: options.socket, by: Clocks.monotonic + patience)
             state = try keystore.userState(uid: uid)
         } catch {
+            // Where keystored is installed and was never started, nobody has a passcode.
+            if options.socket == Release.systemSocket, access(Release.systemState, F_OK) != 0, errno == ENOENT {
+                return nil
+            }
             transaction.log(LOG_NOTICE, "cannot tell whether the passcode of uid \(uid) follows its password: \(error)")
             return "keystored could not be asked, so no keystore passcode has changed. "
                 + "If this account's passcode is its login password, run \(remedy) as that user once keystored answers."

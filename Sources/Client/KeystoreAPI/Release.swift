@@ -2,6 +2,7 @@
 package enum Release {
     package static let version: String = "0.1.0"
     package static let systemSocket: String = "/run/keystored/socket"
+    package static let systemState: String = "/var/lib/keystored"
     /// Relative to `$XDG_RUNTIME_DIR`.
     package static let userSocket: String = "keystored/socket"
 }

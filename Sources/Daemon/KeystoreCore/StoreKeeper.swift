@@ -122,11 +122,14 @@ package final class StoreKeeper: Sendable {
     /// root to the socket alone yields no key.
     package func withSnapshot(for request: Request, _ body: ([String]) throws -> Void) throws {
         let custodian: Custodian = try custodian()
-        try custodian.audit.watch("backup", nil, for: request, kind: .key) {
+        try custodian.audit.watch("backup", nil, for: request, kind: nil) {
             try Gate.checkBackup(by: request.caller, daemonUID: geteuid())
         }
-        try folder.withSnapshot(
-            { path in try custodian.store.read(for: request.owner) { try $0.copy(to: path) } }, body)
+        try folder.withSnapshot({ path in try custodian.store.read(for: request.owner) { try $0.copy(to: path) } }) {
+            files in
+            custodian.audit.record(.key, "backup", nil, "ok", for: request)
+            try body(files)
+        }
     }
 
     /// Ends all prompts and watches, as the daemon stops.

@@ -7,7 +7,7 @@ enum Declaration {
         "socket", value: "PATH", kind: .file, default: Release.systemSocket,
         summary: "Where to listen, unless systemd passes a socket")
     static let stateFolder: Option = Option(
-        "state-dir", value: "DIR", kind: .folder, default: "/var/lib/keystored", summary: "The folder of the store")
+        "state-dir", value: "DIR", kind: .folder, default: Release.systemState, summary: "The folder of the store")
     static let policyFolder: Option = Option(
         "policy-dir", value: "DIR", kind: .folder,
         summary: "Read policy from here alone (default: /usr/share/keystored/policies, then /etc/keystored/policies)")

@@ -10,12 +10,9 @@ extension Custodian {
         // A login does not wait for the answer, and a new password is set whether or not anyone does.
         var detached: Request = Request(from: request.caller, waitingOn: nil)
         detached.owner = request.owner
-        let change: PasscodeChange? = try new.map {
-            try PasscodeChange(to: $0, proof: .passcode(password), isLoginPassword: true)
-        }
         var hasGuessed: Bool = false
         try audit.watch(
-            change == nil ? "unlock" : "setPasscode", nil, for: detached, kind: hasGuessed ? .passcode : nil
+            new == nil ? "unlock" : "setPasscode", nil, for: detached, kind: hasGuessed ? .passcode : nil
         ) {
             let user: User = try user(of: detached)
             let before: User.Snapshot = user.snapshot
@@ -24,6 +21,12 @@ extension Custodian {
                     passcode.login == .active, passcode.guardRecord.attemptsLeft > 1
                 else {
                     throw KeystoreError.permissionDenied(reason: "this user's passcode does not follow their login now")
+                }
+                // Nobody is there to accept a weaker guard.
+                let change: PasscodeChange? = try new.map {
+                    try PasscodeChange(
+                        to: $0, proof: .passcode(password), requireTPMGuard: passcode.guardRecord.slot != nil,
+                        isLoginPassword: true)
                 }
                 guard change != nil || user.snapshot.lock != .unlocked else { return }
                 hasGuessed = true
