@@ -125,8 +125,8 @@ package final class StoreKeeper: Sendable {
         try custodian.audit.watch("backup", nil, for: request, kind: nil) {
             try Gate.checkBackup(by: request.caller, daemonUID: geteuid())
         }
-        try folder.withSnapshot({ path in try custodian.store.read(for: request.owner) { try $0.copy(to: path) } }) {
-            files in
+        func copy(to path: String) throws { try custodian.store.read(for: request.owner) { try $0.copy(to: path) } }
+        try folder.withSnapshot(copy) { files in
             custodian.audit.record(.key, "backup", nil, "ok", for: request)
             try body(files)
         }

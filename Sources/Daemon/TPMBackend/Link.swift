@@ -101,7 +101,7 @@ final class Link {
     }
 
     func unseal(_ blob: Blob) throws -> SecretBytes {
-        try withTemporary({ try load(blob) }) { try context.unseal($0, session: session) }
+        try withTemporary({ try load(blob) }, { try context.unseal($0, session: session) })
     }
 
     private func flushSessions() throws {
