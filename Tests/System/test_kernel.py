@@ -23,6 +23,13 @@ def test_the_unit_picks_the_tpm_by_itself_and_signs_in_it(steps):
     assert steps["sign"] == VERIFIED
 
 
+def test_the_sandbox_lets_the_daemon_lock_its_memory(steps):
+    """The container cannot show this, because systemd-nspawn itself forbids mlock."""
+    assert "Listening" in steps["first-log"]
+    assert "Cannot lock memory" not in steps["first-log"]
+    assert int(steps["locked-kilobytes"]) > 0
+
+
 def test_doctor_calls_app_isolation_best_effort_without_pidfds(steps):
     report = json.loads(steps["doctor"])
     [apps] = [check for check in report["checks"] if check["name"] == "apps"]
