@@ -1,3 +1,5 @@
+import POSIX
+
 /// A command line that fits the program's declaration.
 package struct Invocation: Sendable {
     /// The command words after the program's name: `["passcode", "set"]`. Empty if the program has no subcommands.
@@ -57,5 +59,15 @@ extension String {
     /// The items between commas, without their surrounding blanks. Empty ones are kept, for the caller to refuse.
     package var commaSeparatedItems: [String] {
         split(separator: ",", omittingEmptySubsequences: false).map { String($0).withoutSurroundingBlanks }
+    }
+}
+
+extension Invocation {
+    /// An option's value in hexadecimal, which may have "0x" before it and colons or blanks in it.
+    package func bytes(_ option: Option) throws(UsageError) -> [UInt8]? {
+        try value(option, expected: "bytes in hexadecimal, such as 6e6f6e6365") { text in
+            let digits: String = text.lowercased().filter { $0 != ":" && !$0.isWhitespace }
+            return [UInt8](hex: digits.dropFirst(digits.hasPrefix("0x") ? 2 : 0)).flatMap { $0.isEmpty ? nil : $0 }
+        }
     }
 }

@@ -1,16 +1,20 @@
 internal import COpenSSL
 import POSIX
 
-package enum HashFunction: Sendable {
+package enum HashFunction: String, CaseIterable, Sendable {
     case sha256, sha384, sha512
+    /// Broken. Only for reading what others have made.
+    case sha1
 
     /// Fetching an algorithm takes locks and a search, so each is fetched once.
-    private static let fetched: [HashFunction: Handle] = [.sha256: "SHA256", .sha384: "SHA384", .sha512: "SHA512"]
-        .compactMapValues { (name: String) in try? Handle(EVP_MD_fetch(nil, name, nil), free: EVP_MD_free) }
+    private static let fetched: [HashFunction: Handle] = allCases.reduce(into: [:]) {
+        $0[$1] = try? Handle(EVP_MD_fetch(nil, $1.rawValue, nil), free: EVP_MD_free)
+    }
 
     /// The length of a digest, in bytes.
     package var size: Int {
         switch self {
+        case .sha1: 20
         case .sha256: 32
         case .sha384: 48
         case .sha512: 64
@@ -23,7 +27,7 @@ package enum HashFunction: Sendable {
         return try digester.finish()
     }
 
-    fileprivate func algorithm() throws(CryptographyError) -> OpaquePointer {
+    func algorithm() throws(CryptographyError) -> OpaquePointer {
         guard let handle = Self.fetched[self] else { throw .library("\(self) is not available") }
         return handle.pointer
     }

@@ -2,16 +2,16 @@ internal import COpenSSL
 import POSIX
 import SecretMemory
 
-/// HMAC-SHA256.
 package enum HMAC {
     package static func authenticate(
-        _ message: some ByteSource, key: SecretBytes
+        _ message: some ByteSource, key: SecretBytes, hash: HashFunction = .sha256
     ) throws(CryptographyError) -> SecretBytes {
-        try SecretBytes(count: 32) { tag throws(CryptographyError) in
+        try SecretBytes(count: hash.size) { tag throws(CryptographyError) in
             let result: UnsafeMutablePointer<UInt8>? = key.withBytes { key in
                 message.withBytes { message in
                     EVP_Q_mac(
-                        nil, "HMAC", nil, "SHA256", nil, key.start, key.count, message.start, message.count, tag.start,
+                        nil, "HMAC", nil, hash.rawValue, nil, key.start, key.count, message.start, message.count,
+                        tag.start,
                         tag.count, nil)
                 }
             }

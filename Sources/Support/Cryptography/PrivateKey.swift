@@ -51,10 +51,16 @@ package struct PrivateKey: Sendable {
 
     /// Diffie-Hellman: the x coordinate of the shared point.
     package func agree(with peer: PublicKey) throws(CryptographyError) -> SecretBytes {
-        try publicKey.key.makeOperation().use { context throws(CryptographyError) in
+        try publicKey.key.agree(with: peer.key, size: publicKey.curve.size)
+    }
+}
+
+extension Handle {
+    func agree(with peer: Handle, size: Int) throws(CryptographyError) -> SecretBytes {
+        try makeOperation().use { context throws(CryptographyError) in
             try check(EVP_PKEY_derive_init(context))
-            try check(peer.key.use { EVP_PKEY_derive_set_peer(context, $0) }, else: .invalidKey)
-            return try SecretBytes(count: publicKey.curve.size) { secret throws(CryptographyError) in
+            try check(peer.use { EVP_PKEY_derive_set_peer(context, $0) }, else: .invalidKey)
+            return try SecretBytes(count: size) { secret throws(CryptographyError) in
                 var length: Int = secret.count
                 try check(EVP_PKEY_derive(context, secret.start, &length), else: .invalidKey)
             }

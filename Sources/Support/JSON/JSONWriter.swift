@@ -39,6 +39,21 @@ extension JSON {
     }
 }
 
+extension JSONEncodable {
+    /// One line of JSON. What could alter a terminal's display is escaped, which leaves the value as it is.
+    package var line: String {
+        var line: String = ""
+        for scalar: Unicode.Scalar in json.text.unicodeScalars {
+            if scalar.altersDisplay {
+                line += scalar.utf16.map { "\\u" + $0.bigEndianBytes.hex }.joined()
+            } else {
+                line.unicodeScalars.append(scalar)
+            }
+        }
+        return line + "\n"
+    }
+}
+
 extension SecretBuffer {
     fileprivate mutating func append(ascii text: String) {
         for byte in text.utf8 { append(byte) }

@@ -45,6 +45,15 @@ private func difference(_ left: UnsafeRawBufferPointer, _ right: UnsafeRawBuffer
     zip(left, right).reduce(0) { $0 | ($1.0 ^ $1.1) }
 }
 
+extension [UInt8] {
+    /// Reads pairs of hexadecimal digits, in either case. Not for secrets.
+    package init?(hex: some StringProtocol) {
+        let digits: [Int] = hex.utf8.compactMap { Character(Unicode.Scalar($0)).hexDigitValue }
+        guard digits.count == hex.utf8.count, digits.count % 2 == 0 else { return nil }
+        self = stride(from: 0, to: digits.count, by: 2).map { UInt8(digits[$0] << 4 | digits[$0 + 1]) }
+    }
+}
+
 extension FixedWidthInteger {
     package var bigEndianBytes: [UInt8] { withUnsafeBytes(of: bigEndian) { Array($0) } }
 }
