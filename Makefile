@@ -21,6 +21,7 @@ build:
 	$(RELEASE) --product keystored
 	$(RELEASE) --product keystored-prints
 	$(RELEASE) --product keystorectl
+	$(RELEASE) --product devicebind-server
 	$(RELEASE) --target PAM
 	scripts/link-module release
 

@@ -34,6 +34,7 @@ let package: Package = Package(
         .executable(name: "keystored", targets: ["keystored"]),
         .executable(name: "keystorectl", targets: ["keystorectl"]),
         .executable(name: "keystored-prints", targets: ["keystored-prints"]),
+        .executable(name: "devicebind-server", targets: ["devicebind-server"]),
         .library(name: "KeystoreClient", targets: ["KeystoreClient"]),
         .library(name: "KeystoreAPI", targets: ["KeystoreAPI"]),
         .library(name: "SealedStream", targets: ["SealedStream"]),
@@ -46,11 +47,18 @@ let package: Package = Package(
                 "KeystoreService", "TPMBackend", "FileBackend", "LinuxHost", "KeystoreCore", "KeystoreAPI",
                 "PolicyFiles", "CommandKit", "SecretMemory", "POSIX", "CWipingAllocator",
             ]),
+        program(
+            "devicebind-server",
+            [
+                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "Cryptography", "JSON", "CommandKit",
+                "SecretMemory", "POSIX",
+            ]),
         program("keystored-prints", ["KeystoreAPI", "Cryptography", "CommandKit", "POSIX"]),
         program(
             "keystorectl",
             [
-                "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Cryptography", "JSON", "CommandKit",
+                "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation", "Cryptography", "JSON",
+                "CommandKit",
                 "SecretMemory",
                 "POSIX",
             ]),
@@ -60,7 +68,10 @@ let package: Package = Package(
             ["KeystoreCore", "PolicyFiles", "KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
         module(
             "TPMBackend", in: "Daemon",
-            ["KeystoreCore", "KeystoreAPI", "TPMStructures", "Cryptography", "JSON", "SecretMemory", "POSIX", "CTSS2"]),
+            [
+                "KeystoreCore", "KeystoreAPI", "Attestation", "TPMStructures", "Cryptography", "JSON", "SecretMemory",
+                "POSIX", "CTSS2",
+            ]),
         module(
             "FileBackend", in: "Daemon",
             ["KeystoreCore", "KeystoreAPI", "Cryptography", "JSON", "SecretMemory", "POSIX"]),
@@ -69,18 +80,26 @@ let package: Package = Package(
             ["KeystoreCore", "PolicyFiles", "KeystoreAPI", "SecretMemory", "POSIX", "CShim", "CSystemd"]),
         module(
             "KeystoreCore", in: "Daemon",
-            ["PolicyFiles", "KeystoreAPI", "Cryptography", "JSON", "Database", "SecretMemory", "POSIX"]),
+            [
+                "PolicyFiles", "KeystoreAPI", "Attestation", "TPMStructures", "Cryptography", "JSON", "Database",
+                "SecretMemory", "POSIX",
+            ]),
 
         // scripts/link-module makes pam_keystored.so of it.
         module("PAM", in: "Adapters", ["KeystoreClient", "KeystoreAPI", "SecretMemory", "POSIX", "CPAM"]),
 
         module(
-            "SealedStream", in: "Client", ["Cryptography", "SecretMemory", "POSIX"]),
+            "RelyingParty", in: "Apps",
+            ["Attestation", "JSON", "CommandKit", "SecretMemory", "POSIX", "CCurl", "CYAML"]),
+
+        module("SealedStream", in: "Client", ["Cryptography", "SecretMemory", "POSIX"]),
         module("KeystoreClient", in: "Client", ["KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
         module("PolicyFiles", in: "Client", ["KeystoreAPI", "CommandKit", "POSIX", "CInih"]),
         module("KeystoreAPI", in: "Client", ["JSON", "SecretMemory", "POSIX"]),
 
-        module("TPMStructures", in: "Formats", ["Cryptography", "POSIX"]),
+        module(
+            "Attestation", in: "Formats", ["TPMStructures", "Cryptography", "JSON", "SecretMemory", "POSIX", "CCBOR"]),
+        module("TPMStructures", in: "Formats", ["Cryptography", "SecretMemory", "POSIX"]),
         module("Varlink", in: "Formats", ["JSON", "SecretMemory", "POSIX"]),
 
         module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL", "CArgon2", "CUTF8Proc"]),
@@ -94,12 +113,15 @@ let package: Package = Package(
         .target(name: "CShim", path: "Sources/System/CShim"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
         systemLibrary("CArgon2"),
+        systemLibrary("CCBOR"),
+        systemLibrary("CCurl"),
         systemLibrary("CInih"),
         systemLibrary("COpenSSL"),
         systemLibrary("CSQLite"),
         systemLibrary("CSystemd"),
         systemLibrary("CTSS2"),
         systemLibrary("CUTF8Proc"),
+        systemLibrary("CYAML"),
 
         .target(name: "TestSupport", dependencies: ["SecretMemory", "POSIX"], path: "Tests/TestSupport"),
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
@@ -109,6 +131,7 @@ let package: Package = Package(
         tests(of: "KeystoreAPI", in: "Client"),
         tests(of: "LinuxHost", in: "Daemon"),
         tests(of: "PolicyFiles", in: "Client"),
+        tests(of: "Attestation", in: "Formats", ["JSON"]),
         tests(of: "TPMStructures", in: "Formats"),
         tests(of: "Varlink", in: "Formats"),
         tests(of: "Cryptography", in: "Support", ["JSON"]),

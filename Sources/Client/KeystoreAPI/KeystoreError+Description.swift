@@ -40,6 +40,9 @@ extension KeystoreError: CustomStringConvertible {
         case .wrongPasscode(let left): "Wrong passcode. Attempts left: \(left)."
         case .wrongRecoveryCode: "Wrong recovery code. Only the one that was shown last works."
         case .promptNotFound: "The prompt has ended."
+        case .attestationKeyNotCertified(let scope):
+            "\(scope) has not certified your attestation key. Send it `keystorectl endorsement`, and give its answer to `keystorectl certify`."
+        case .credentialRejected: "The server's answer is not for this TPM, owner and scope. Send it a new endorsement."
         case .invalidParameter(let parameter, let reason): "Invalid request: \(parameter) \(reason ?? "is not valid")."
         case .permissionDenied(let reason): "Permission denied: \(reason ?? "this caller may not do that")."
         case .interfaceNotFound(let name), .methodNotFound(let name), .methodNotImplemented(let name):

@@ -4,6 +4,7 @@ import JSON
 extension KeystoreError {
     private static let keys: String = "io.keystored.Keys."
     private static let user: String = "io.keystored.User."
+    private static let attestation: String = "io.keystored.Attestation."
     private static let varlink: String = "org.varlink.service."
     /// The daemon sends none of these. They name the client's own errors in `--json` output.
     private static let client: String = "io.keystored.Client."
@@ -36,6 +37,9 @@ extension KeystoreError {
         case .passcodeBlocked: (Self.user + "PasscodeBlocked", JSON([:]))
         case .wrongRecoveryCode: (Self.user + "WrongRecoveryCode", JSON([:]))
         case .promptNotFound(let id): (Self.user + "PromptNotFound", JSON(["id": id]))
+        case .attestationKeyNotCertified(let scope):
+            (Self.attestation + "AttestationKeyNotCertified", JSON(["scope": scope]))
+        case .credentialRejected: (Self.attestation + "CredentialRejected", JSON([:]))
         case .invalidParameter(let parameter, let reason):
             (Self.varlink + "InvalidParameter", JSON(["parameter": parameter, "reason": reason]))
         case .permissionDenied(let reason): (Self.varlink + "PermissionDenied", JSON(["reason": reason]))
@@ -82,6 +86,9 @@ extension KeystoreError {
             case Self.user + "PasscodeBlocked": .passcodeBlocked
             case Self.user + "WrongRecoveryCode": .wrongRecoveryCode
             case Self.user + "PromptNotFound": try .promptNotFound(id: fields.required("id"))
+            case Self.attestation + "AttestationKeyNotCertified":
+                try .attestationKeyNotCertified(scope: fields.required("scope"))
+            case Self.attestation + "CredentialRejected": .credentialRejected
             case Self.varlink + "InvalidParameter":
                 try .invalidParameter(parameter: fields.required("parameter"), reason: fields.optional("reason"))
             case Self.varlink + "PermissionDenied": try .permissionDenied(reason: fields.optional("reason"))

@@ -51,6 +51,10 @@ public enum KeystoreError: Error, Hashable, Sendable {
     case wrongRecoveryCode
     /// The prompt has ended, or never was.
     case promptNotFound(id: String)
+    /// No server has certified the caller's attestation key for this scope.
+    case attestationKeyNotCertified(scope: String)
+    /// The credential is not for this TPM and this attestation key.
+    case credentialRejected
     /// A field of the call is missing, unknown or malformed.
     case invalidParameter(parameter: String, reason: String?)
     /// The caller may not do this.

@@ -8,6 +8,10 @@ package enum Limits {
     package static let context: Int = 4096
     package static let reason: Int = 256
     package static let alias: Int = 128
+    package static let challenge: Int = 128
+    package static let scope: Int = 255
+    /// Per owner. A uid and its apps together get `shareDivisor` times as many.
+    package static let scopes: Int = 64
     package static let keysInPage: Int = 1000
     package static let eventsInPage: Int = 1000
 

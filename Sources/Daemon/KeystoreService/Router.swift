@@ -23,7 +23,7 @@ package struct Router: Sendable {
     private let methods: [String: Interface.Method]
 
     package init(keeper: StoreKeeper) {
-        let offered: [Interface] = [.keys(keeper), .user(keeper)]
+        let offered: [Interface] = [.keys(keeper), .user(keeper), .attestation(keeper)]
         interfaces = [.introspection(of: offered)] + offered
         methods = interfaces.reduce(into: [:]) { all, interface in
             for (name, method) in interface.methods { all["\(interface.name).\(name)"] = method }

@@ -1,3 +1,4 @@
+import KeystoreAPI
 import SecretMemory
 import TPMStructures
 
@@ -74,8 +75,8 @@ final class Link {
         return try flushing(make(), after: body)
     }
 
-    func withPolicySession<Result>(_ body: (Resource) throws -> Result) throws -> Result {
-        try flushing(context.startSession(.policy, saltedTo: storageKey.key), after: body)
+    func withSession<Result>(_ kind: Context.SessionKind, _ body: (Resource) throws -> Result) throws -> Result {
+        try flushing(context.startSession(kind, saltedTo: storageKey.key), after: body)
     }
 
     /// Gives `body` a session that authorises one command with a key bound to these PCRs, if they are unchanged.
@@ -88,6 +89,17 @@ final class Link {
         let result: Result = try body(policy)
         pcrSession = (policy, true)
         return result
+    }
+
+    /// The policy that binds a key to the values that these PCRs have now.
+    func presentPolicy(for selection: PCRSelection) throws -> PolicyDigest {
+        let values: [[UInt8]] = try selection.numbers.map { number in
+            guard let value = try context.readPCR(number) else {
+                throw KeystoreError.unsupported(what: "PCR \(number), which this TPM does not keep in SHA-256")
+            }
+            return value
+        }
+        return try PolicyDigest().pcrs(selection, values: values).authValue()
     }
 
     /// Readies `session` to speak for the owner. False if that needs a password which the daemon was not given.

@@ -35,7 +35,7 @@ extension TPMChip {
                 return nil
             }
             defer { link.context.forget(index) }
-            try link.withPolicySession { policy in
+            try link.withSession(.policy) { policy in
                 try link.withTemporary({ try link.context.loadExternal(signerArea) }) {
                     try link.context.policySigned(by: signer, loadedAs: $0, on: policy)
                 }
@@ -64,7 +64,7 @@ extension TPMChip {
             link.needsScrubbing = true
             // Loading comes first. It shows that the session is sound, so that a wrong HMAC can only mean a wrong guess.
             return try link.withTemporary({ try link.load(sealed) }) { object in
-                try link.withPolicySession { policy in
+                try link.withSession(.policy) { policy in
                     try link.context.setAuthorization(authorization, of: index)
                     do {
                         try link.context.policySecret(of: index, on: policy, session: link.session)
@@ -137,7 +137,7 @@ extension Link {
     /// The TPM's own count. Nil if the owner's password is not to be had.
     fileprivate func failures(of index: Resource) throws -> Int? {
         guard try authorizeOwner() else { return nil }
-        var reader: TPMReader = TPMReader(try context.read(8, from: index, session: session))
+        var reader: TPMReader = TPMReader(try context.read(8, from: index, as: .owner, session: session))
         return Int(try reader.number(UInt32.self))
     }
 }

@@ -39,6 +39,8 @@ final class TPMChip: Chip {
     private static let stall: Duration = .seconds(10)
 
     let worker: Worker
+    /// Found when it is first needed.
+    let endorsed: Mutex<EndorsementKey?> = Mutex(nil)
     private let anchor: Anchor
     private let profile: Profile
     private let state: Mutex<State> = Mutex(State())
@@ -58,14 +60,7 @@ final class TPMChip: Chip {
         let blob: Blob = try run(turn) { link in
             var template: PublicArea = .key(kind)
             if !kind.pcrs.isEmpty {
-                let selection: PCRSelection = PCRSelection(kind.pcrs)
-                let values: [[UInt8]] = try selection.numbers.map { number in
-                    guard let value = try link.context.readPCR(number) else {
-                        throw KeystoreError.unsupported(what: "PCR \(number), which this TPM does not keep in SHA-256")
-                    }
-                    return value
-                }
-                template = template.usableOnly(under: try PolicyDigest().pcrs(selection, values: values).authValue())
+                template = template.usableOnly(under: try link.presentPolicy(for: PCRSelection(kind.pcrs)))
             }
             return try link.create(template, authorization: authorization)
         }

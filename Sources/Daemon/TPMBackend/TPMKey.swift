@@ -15,6 +15,8 @@ final class TPMKey: OpenKey {
     private static let bytesPerTurn: Int = 8 * Context.bufferSize
     /// A reboot of the TPM voids what it saved.
     private static let sequenceLost: KeystoreError = .backendUnavailable(reason: "The TPM restarted. Try again.")
+    /// The core knows the alias, and puts it in.
+    private static let platformChanged: KeystoreError = .platformStateChanged(alias: "")
     private static let lastID: Atomic<UInt64> = Atomic(0)
 
     private let id: UInt64 = lastID.add(1, ordering: .relaxed).newValue
@@ -25,15 +27,25 @@ final class TPMKey: OpenKey {
     private let pcrs: PCRSelection?
     private let isGated: Bool
 
-    init(_ secret: SecretBytes, as kind: KeyKind, on chip: TPMChip) throws {
-        self.pcrs = kind.pcrs.isEmpty ? nil : PCRSelection(kind.pcrs)
-        self.isGated = kind.isGated
+    /// An attestation key has no kind.
+    init(_ secret: SecretBytes, as kind: KeyKind? = nil, on chip: TPMChip) throws {
+        self.pcrs = kind.flatMap { $0.pcrs.isEmpty ? nil : PCRSelection($0.pcrs) }
+        self.isGated = kind?.isGated ?? false
         self.chip = chip
         self.authorization = secret.slice(0..<Self.authorizationSize)
         self.blob = try Blob(decoding: secret.withBytes { Array($0.dropFirst(Self.authorizationSize)) })
     }
 
     deinit { chip.worker.unload(id, scrubbing: isGated) }
+
+    var area: PublicArea { blob.area }
+
+    func load(on link: Link) throws -> Resource { try link.object(id, blob, authorization: authorization) }
+
+    /// For a command that the TPM allows whatever the PCRs are.
+    func checkPlatform(on link: Link) throws {
+        if let pcrs, try link.presentPolicy(for: pcrs).bytes != area.authPolicy { throw Self.platformChanged }
+    }
 
     func sign(digest: [UInt8], _ turn: Turn) throws -> [UInt8] {
         try use(turn) { link, key, session in try link.context.sign(digest: digest, with: key, session: session) }
@@ -96,13 +108,12 @@ final class TPMKey: OpenKey {
         _ turn: Turn, _ body: @escaping @Sendable (Link, _ key: Resource, _ session: Resource) throws -> Value
     ) throws -> Value {
         try chip.run(turn) { link in
-            let key: Resource = try link.object(self.id, self.blob, authorization: self.authorization)
+            let key: Resource = try self.load(on: link)
             guard let pcrs = self.pcrs else { return try body(link, key, link.session) }
             do {
                 return try link.withPCRSession(pcrs) { try body(link, key, $0) }
             } catch let error as TPMError where error.code == .policyFail {
-                // The core knows the alias, and puts it in.
-                throw KeystoreError.platformStateChanged(alias: "")
+                throw Self.platformChanged
             }
         }
     }

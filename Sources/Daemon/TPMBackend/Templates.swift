@@ -14,6 +14,10 @@ extension PublicArea {
     static let rsaStorageKey: PublicArea = PublicArea(
         .rsa(cipher: .aes128CFB, scheme: .null, bits: 2048, exponent: 0, modulus: []), storage)
 
+    /// Restricted, so that it signs only what the TPM itself states.
+    static let attestationKey: PublicArea = PublicArea(
+        .p256(scheme: .ecdsaSHA256), bound.union([.sensitiveDataOrigin, .restricted, .sign]))
+
     static let sealedData: PublicArea = PublicArea(.keyedHash(scheme: .null, digest: []), bound)
 
     static func sealedData(under policy: PolicyDigest) -> PublicArea {

@@ -8,6 +8,7 @@ package struct NVPublicArea: Equatable, Sendable {
         /// The type TPM_NT_PIN_FAIL: a count of wrong authValues, and the limit at which none is accepted any more.
         package static let pinFail: Attributes = Attributes(rawValue: 8 << 4)
         package static let ownerRead: Attributes = Attributes(rawValue: 1 << 17)
+        package static let authRead: Attributes = Attributes(rawValue: 1 << 18)
         package static let noDA: Attributes = Attributes(rawValue: 1 << 25)
         package static let written: Attributes = Attributes(rawValue: 1 << 29)
 
@@ -23,6 +24,14 @@ package struct NVPublicArea: Equatable, Sendable {
 
     package init(index: UInt32, attributes: Attributes, authPolicy: [UInt8], size: UInt16) {
         (self.index, self.attributes, self.authPolicy, self.size) = (index, attributes, authPolicy, size)
+    }
+
+    /// Reads an index with any hash, which it does not keep.
+    package init(decoding bytes: [UInt8]) throws(MalformedStructure) {
+        var reader: TPMReader = TPMReader(bytes)
+        index = try reader.number()
+        _ = try reader.number(UInt16.self)
+        (attributes, authPolicy, size) = try (Attributes(rawValue: reader.number()), reader.sized(), reader.number())
     }
 
     package var encoded: [UInt8] {

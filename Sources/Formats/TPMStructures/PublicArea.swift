@@ -1,3 +1,4 @@
+import Cryptography
 import POSIX
 
 /// TPMT_PUBLIC: what a TPM object is, and its public part. With an empty public part it is a template.
@@ -24,14 +25,16 @@ package struct PublicArea: Equatable, Sendable {
         case ecc(cipher: Scheme, scheme: Scheme, curve: UInt16, kdf: Scheme, x: [UInt8], y: [UInt8])
         case keyedHash(scheme: Scheme, digest: [UInt8])
 
-        package static func p256(cipher: Scheme = .null, x: [UInt8] = [], y: [UInt8] = []) -> Body {
-            .ecc(cipher: cipher, scheme: .null, curve: PublicArea.curveP256, kdf: .null, x: x, y: y)
+        package static func p256(cipher: Scheme = .null, scheme: Scheme = .null, x: [UInt8] = [], y: [UInt8] = [])
+            -> Body
+        {
+            .ecc(cipher: cipher, scheme: scheme, curve: PublicArea.curveP256, kdf: .null, x: x, y: y)
         }
     }
 
     package static let curveP256: UInt16 = 3
 
-    package let nameAlgorithm: TPMAlgorithm
+    package var nameAlgorithm: TPMAlgorithm
     package var attributes: Attributes
     package var authPolicy: [UInt8]
     package var body: Body
@@ -92,8 +95,6 @@ package struct PublicArea: Equatable, Sendable {
 
     /// The uncompressed point of a P-256 key.
     package var p256Point: [UInt8]? {
-        guard case .ecc(_, _, Self.curveP256, _, let x, let y) = body, x.count <= 32, y.count <= 32 else { return nil }
-        // A chip may leave out a coordinate's leading zeros.
-        return [4] + [x, y].flatMap { Array(repeating: 0, count: 32 - $0.count) + $0 }
+        if case .ec(256, let point) = key { point } else { nil }
     }
 }

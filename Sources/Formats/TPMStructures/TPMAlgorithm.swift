@@ -9,6 +9,7 @@ package struct TPMAlgorithm: RawRepresentable, Hashable, Sendable {
     package static let xor: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0A)
     package static let sha256: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0B)
     package static let sha384: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0C)
+    package static let sha512: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0D)
     package static let null: TPMAlgorithm = TPMAlgorithm(rawValue: 0x10)
     package static let rsaes: TPMAlgorithm = TPMAlgorithm(rawValue: 0x15)
     package static let ecdsa: TPMAlgorithm = TPMAlgorithm(rawValue: 0x18)
@@ -27,6 +28,8 @@ package struct TPMAlgorithm: RawRepresentable, Hashable, Sendable {
 package struct Scheme: Equatable, Sendable {
     package static let null: Scheme = Scheme(.null, details: [])
     package static let aes128CFB: Scheme = Scheme(.aes, details: [128, TPMAlgorithm.cfb.rawValue])
+    package static let aes256CFB: Scheme = Scheme(.aes, details: [256, TPMAlgorithm.cfb.rawValue])
+    package static let ecdsaSHA256: Scheme = Scheme(.ecdsa, details: [TPMAlgorithm.sha256.rawValue])
     package static let hmacSHA256: Scheme = Scheme(.hmac, details: [TPMAlgorithm.sha256.rawValue])
 
     package let algorithm: TPMAlgorithm

@@ -48,21 +48,6 @@ struct Context {
     }
 }
 
-extension JSONEncodable {
-    /// One line of JSON. What could alter a terminal's display is escaped, which leaves the value as it is.
-    var line: String {
-        var line: String = ""
-        for scalar: Unicode.Scalar in json.text.unicodeScalars {
-            if scalar.altersDisplay {
-                line += scalar.utf16.map { "\\u" + $0.bigEndianBytes.hex }.joined()
-            } else {
-                line.unicodeScalars.append(scalar)
-            }
-        }
-        return line + "\n"
-    }
-}
-
 /// Rows in which several lines share one label.
 func labelled(_ label: String, _ lines: [String]) -> [[String]] {
     lines.enumerated().map { [$0.offset == 0 ? label : "", $0.element] }

@@ -68,7 +68,8 @@ struct Failure: Error {
             case .invalidParameter: .usage
             case .permissionDenied, .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged,
                 .leaseExpired, .leaseRejected, .deviceLocked, .pinRequired, .wrongPin, .throttled,
-                .authenticationRequired, .authenticationFailed, .wrongPasscode, .passcodeBlocked, .wrongRecoveryCode:
+                .authenticationRequired, .authenticationFailed, .wrongPasscode, .passcodeBlocked, .wrongRecoveryCode,
+                .attestationKeyNotCertified, .credentialRejected:
                 .refused
             default: .failed
             }

@@ -14,7 +14,8 @@ enum Keystorectl {
     private static let subcommands: [any Subcommand] = [
         StatusCommand(), DoctorCommand(), CreateCommand(), ListCommand(), ShowCommand(), DeleteCommand(),
         PublicCommand(), SignCommand(), VerifyCommand(), SealCommand(), UnsealCommand(), LockCommand(), UnlockCommand(),
-        PasscodeCommand(), PrompterCommand(), AuditCommand(), PolicyCommand(), BackupCommand(), PurgeCommand(),
+        PasscodeCommand(), PrompterCommand(), AuditCommand(), AttestCommand(), EndorsementCommand(), CertifyCommand(),
+        PolicyCommand(), BackupCommand(), PurgeCommand(),
         ResetCommand(),
     ]
 

@@ -159,7 +159,8 @@ extension KeystoreError {
         switch self {
         case .permissionDenied, .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged,
             .leaseExpired, .deviceLocked, .pinRequired, .wrongPin, .throttled, .authenticationRequired,
-            .authenticationFailed, .wrongPasscode, .passcodeBlocked, .wrongRecoveryCode, .unsealFailed:
+            .authenticationFailed, .wrongPasscode, .passcodeBlocked, .wrongRecoveryCode, .credentialRejected,
+            .unsealFailed:
             true
         default: false
         }

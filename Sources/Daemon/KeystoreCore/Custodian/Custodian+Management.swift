@@ -86,6 +86,7 @@ extension Custodian {
                     try tables.deleteKeys(of: owner)
                     try tables.releaseGuards(of: owner)
                     try tables.deleteEvents(of: owner)
+                    try tables.deleteAttestors(of: owner)
                     tables.afterCommit { self.forgetApprovals(of: owner, error: .deviceLocked) { $0.owner == owner } }
                     guard case .user(let uid) = owner else { return }
                     try tables.deleteUser(uid)

@@ -76,7 +76,7 @@ struct Passage {
         _ work: KeyWork<Result>, _ situation: Gate.Situation, _ grant: User.Grant?, _ turn: Turn, _ epoch: UInt64
     ) throws -> Result {
         let opened: any OpenKey = try open(grant, epoch)
-        let isCounted: Bool = key.facts.policy.maxUses != nil
+        let isCounted: Bool = key.facts.policy.maxUses != nil && operation != .attest
         if isCounted {
             try store.change(key) { key in
                 // Under the store's lock, so that parallel calls cannot share the last use.

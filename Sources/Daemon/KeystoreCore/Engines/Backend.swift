@@ -25,7 +25,7 @@ package struct Binding: Sendable {
 }
 
 /// The TPM that a store is bound to.
-package protocol Chip: Engine, GuardChip {
+package protocol Chip: Engine, GuardChip, AttestingChip {
     var identity: Status.TPM { get }
 
     /// Set once the chip turns out to be cleared or replaced, with the words for `Status.problem`. Reading it is cheap.

@@ -18,6 +18,16 @@ extension Gate {
         if caller.owner != .user(daemonUID) { try checkRoot(caller, to: "back up the store") }
     }
 
+    /// The endorsement key identifies the machine for good, so only an ordinary process gets it unless policy says so.
+    static func checkAttestation(by caller: Caller, of owner: Owner, under requirements: Requirements)
+        throws(KeystoreError)
+    {
+        try checkUse(.attest, by: caller, of: owner)
+        guard requirements.allowsAttestation ?? (owner == owner.uid.map(Owner.user)) else {
+            throw .permissionDenied(reason: "\(owner) may attest keys only with AllowAttestation=yes in the policy")
+        }
+    }
+
     /// The uid whose lock, passcode, prompts and events a call is about. An app may only look at its own user's lock.
     static func user(_ owner: Owner, for caller: Caller, onlyLooking: Bool = false) throws(KeystoreError) -> UInt32 {
         guard let own = caller.owner.uid, let uid = owner.uid else {

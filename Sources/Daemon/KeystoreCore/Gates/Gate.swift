@@ -2,13 +2,15 @@ import KeystoreAPI
 
 /// What a caller wants to do with a key.
 package enum Operation: String, Sendable, CaseIterable {
-    case sign, seal, unseal, agree
+    case sign, seal, unseal, agree, attest
 
-    var purpose: Purpose {
+    /// Nil if a key of any purpose will do.
+    var purpose: Purpose? {
         switch self {
         case .sign: .sign
         case .seal, .unseal: .seal
         case .agree: .agree
+        case .attest: nil
         }
     }
 }
@@ -44,7 +46,10 @@ enum Gate {
 
     /// Whether the key is for this, and works at all. Sealing to a public key needs no more.
     static func checkFitness(of key: KeyRecord, for operation: Operation) throws(KeystoreError) {
-        guard key.facts.purpose == operation.purpose else { throw .wrongPurpose(alias: key.alias) }
+        guard key.facts.purpose == operation.purpose ?? key.facts.purpose else { throw .wrongPurpose(alias: key.alias) }
+        guard operation != .attest || key.facts.origin == .generated else {
+            throw .unsupported(what: "evidence for an imported key")
+        }
         if let reason = key.facts.invalidation { throw .keyInvalidated(alias: key.alias, reason: reason) }
     }
 

@@ -20,6 +20,7 @@ extension Configuration {
         own.securityLevel = own.securityLevel ?? requirements.securityLevel
         own.accessibility = own.accessibility ?? requirements.accessibility
         own.authentication = own.authentication ?? requirements.authentication
+        own.allowsAttestation = own.allowsAttestation ?? requirements.allowsAttestation
         return own
     }
 }

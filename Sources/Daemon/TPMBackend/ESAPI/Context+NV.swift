@@ -44,11 +44,13 @@ extension Context {
         }
     }
 
-    /// Reads as the owner.
-    func read(_ count: UInt16, from index: Resource, session: Resource) throws -> [UInt8] {
+    /// `reader` is the owner, or the index itself.
+    func read(_ count: UInt16, at offset: UInt16 = 0, from index: Resource, as reader: Resource, session: Resource)
+        throws -> [UInt8]
+    {
         try prepare(session, encrypting: [])
         return try run("NV_Read") {
-            Esys_NV_Read(esys, Resource.owner.id, index.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, count, 0, &$0)
+            Esys_NV_Read(esys, reader.id, index.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, count, offset, &$0)
         } read: {
             Marshal.bytes(&$0)
         }

@@ -22,8 +22,7 @@ extension Context {
         return try run("Sign") {
             Esys_Sign(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input, &scheme, &noTicket, &$0)
         } read: {
-            try ECDSASignature.der(
-                r: Marshal.bytes(&$0.signature.ecdsa.signatureR), s: Marshal.bytes(&$0.signature.ecdsa.signatureS))
+            try Self.der(&$0)
         }
     }
 
@@ -84,6 +83,11 @@ extension Context {
         } read: {
             Marshal.secret(&$0)
         }
+    }
+
+    static func der(_ made: inout TPMT_SIGNATURE) throws -> [UInt8] {
+        try ECDSASignature.der(
+            r: Marshal.bytes(&made.signature.ecdsa.signatureR), s: Marshal.bytes(&made.signature.ecdsa.signatureS))
     }
 
     private static func buffer(_ bytes: SecretBytes) throws(MalformedStructure) -> TPM2B_MAX_BUFFER {

@@ -9,6 +9,7 @@ struct TPMError: Error, CustomStringConvertible {
         static let nvDefined: Code = Code(value: 0x14C)
         static let attributes: Code = Code(value: 0x082)
         static let policyFail: Code = Code(value: 0x09D)
+        static let failure: Code = Code(value: 0x101)
         static let authFail: Code = Code(value: 0x08E)
         static let handle: Code = Code(value: 0x08B)
         static let badAuth: Code = Code(value: 0x0A2)

@@ -1,0 +1,109 @@
+import Attestation
+import CommandKit
+import POSIX
+
+/// Which evidence this server accepts: the part of its configuration that concerns attestation.
+package struct Trust {
+    /// Settings of the sign-in itself, which may stand in the same block.
+    private static let otherKeys: [String] = [
+        "first_factor", "pin_max_attempts", "ios_biometric_first_factor", "linux_platform_first_factor", "max_keys",
+        "offline", "hooks",
+    ]
+
+    private enum Key: String, CaseIterable {
+        case androidApps = "android_app_ids"
+        case expiredFactory = "android_allow_expired_factory_certificates"
+        case androidRevocations = "android_revocation_list"
+        case iosApps = "ios_app_ids"
+        case tpmRoots = "tpm_roots"
+        case tpmCRLs = "tpm_crls"
+        case relaxed = "insecure_allow_relaxed_attestation"
+    }
+
+    package var android: AndroidPolicy = AndroidPolicy()
+    package var apple: ApplePolicy = ApplePolicy()
+    package var tpm: TPMPolicy = TPMPolicy()
+    /// The server's own origin, which is the scope of TPM evidence.
+    package var scope: String = "http://127.0.0.1:4433"
+    /// A URL or a path.
+    private var revocationList: (source: String, isURL: Bool)?
+
+    /// With no file, the defaults; and then `isDevelopment` also relaxes attestation.
+    package init(file: String?, isDevelopment: Bool) throws {
+        var isRelaxed: Bool = file == nil && isDevelopment
+        let root: YAMLNode? = try file.flatMap(YAMLNode.init(file:))
+        if let url = try root?.node(at: "serve", "public", "base_url") {
+            guard let origin = Origin(try url.text()) else {
+                throw url.fault("base_url is not an http or https URL", "Write it like https://login.example.org/.")
+            }
+            scope = origin.description
+        }
+        let method: YAMLNode? = try root?.node(at: "selfservice", "methods", "deviceauthn")
+        if let file, method == nil {
+            throw SetupError(
+                "\(file) has no block selfservice.methods.deviceauthn",
+                nextStep: "Check its spelling and its indentation.")
+        }
+        for entry in try method?.entries() ?? [] where !["enabled", "config"].contains(entry.key) {
+            throw entry.at.fault("\(entry.key) is not a setting of deviceauthn", "Indent it below config.")
+        }
+        for entry in try method?.node(at: "config")?.entries() ?? [] where !Self.otherKeys.contains(entry.key) {
+            guard let key = Key(rawValue: entry.key) else {
+                let hint: String? = suggestion(for: entry.key, among: Key.allCases.map(\.rawValue) + Self.otherKeys)
+                throw entry.at.fault("\(entry.key) is not a setting", hint ?? "Remove it.")
+            }
+            guard let value = entry.value else { continue }
+            if key == .relaxed {
+                isRelaxed = try value.boolean()
+                guard isDevelopment || !isRelaxed else {
+                    throw value.fault("\(entry.key) works only with --dev", "Remove it, or add --dev.")
+                }
+            }
+            try read(key, value)
+        }
+        (android.isRelaxed, apple.isRelaxed, tpm.isRelaxed) = (isRelaxed, isRelaxed, isRelaxed)
+    }
+
+    /// Loads Google's list, if one is configured. If that fails, no Android evidence is accepted.
+    package mutating func loadAndroidRevocations() {
+        guard let (source, isURL) = revocationList else { return }
+        do {
+            android.revocations = try AndroidRevocations(
+                list: isURL ? Download.get(source) : Files.read(source, limit: 16 << 20))
+        } catch {
+            android.revocations = .unavailable(reason: (error as? SetupError)?.cause ?? "\(error)")
+        }
+    }
+
+    private mutating func read(_ key: Key, _ value: YAMLNode) throws {
+        switch key {
+        case .androidApps:
+            android.apps = try value.items.map { item in
+                guard let app = AndroidApp(try item.text()) else {
+                    throw item.fault("this is no Android app id", "Write \(AndroidApp.forms).")
+                }
+                return app
+            }
+        case .expiredFactory: android.allowsExpiredFactoryCertificates = try value.boolean()
+        case .androidRevocations:
+            let isURL: Bool = try value.text().split(separator: "/").first?.last == ":"
+            revocationList = try value.text().isEmpty ? nil : (isURL ? value.text() : value.path(), isURL)
+        case .iosApps: apple.appIDs = try value.items.map { try $0.text() }
+        case .tpmRoots: try forEachBlock("CERTIFICATE", in: value) { tpm.roots += try Certificate.chain([$0]) }
+        case .tpmCRLs: try forEachBlock("X509 CRL", in: value) { try tpm.revoked.add(crl: $0) }
+        case .relaxed: break
+        }
+    }
+}
+
+private func forEachBlock(_ label: String, in files: YAMLNode, _ body: ([UInt8]) throws -> Void) throws {
+    for item in files.items {
+        let path: String = try item.path()
+        do {
+            for der in try PEM.blocks(label, in: Files.read(path, limit: 16 << 20)) { try body(der) }
+        } catch {
+            throw item.fault(
+                error is SystemError ? "\(error)" : "\(path): \(error)", "Name a readable PEM or DER file.")
+        }
+    }
+}

@@ -1,0 +1,118 @@
+internal import CYAML
+import CommandKit
+import POSIX
+
+/// A place in a YAML file. Nodes are visited only on request, so aliases cannot blow a small file up.
+struct YAMLNode {
+    private final class Document {
+        let path: String
+        let tree: UnsafeMutablePointer<yaml_document_t> = .allocate(capacity: 1)
+
+        init(path: String) {
+            self.path = path
+            tree.initialize(to: yaml_document_t())
+        }
+
+        deinit {
+            yaml_document_delete(tree)
+            tree.deallocate()
+        }
+    }
+
+    private let document: Document
+    private let node: yaml_node_t
+
+    /// Nil for a file without content.
+    init?(file path: String) throws {
+        let text: [UInt8] = try Files.read(path, limit: 1 << 20)
+        let document: Document = Document(path: path)
+        var parser: yaml_parser_t = yaml_parser_t()
+        try withUnsafeMutablePointer(to: &parser) { parser in
+            guard !text.isEmpty, yaml_parser_initialize(parser) == 1 else { return }
+            defer { yaml_parser_delete(parser) }
+            let isLoaded: Bool = text.withUnsafeBufferPointer { bytes in
+                yaml_parser_set_input_string(parser, bytes.baseAddress, bytes.count)
+                return yaml_parser_load(parser, document.tree) == 1
+            }
+            guard isLoaded else {
+                let problem: String = parser.pointee.problem.map { String(cString: $0) } ?? "not YAML"
+                throw SetupError(
+                    "\(path):\(parser.pointee.problem_mark.line + 1): \(problem)", nextStep: "Mend the YAML there.")
+            }
+        }
+        self.init(document, index: 1)
+    }
+
+    /// Nil for a null.
+    private init?(_ document: Document, index: Int32) {
+        guard let node = yaml_document_get_node(document.tree, index)?.pointee else { return nil }
+        (self.document, self.node) = (document, node)
+        if node.type == YAML_SCALAR_NODE, node.data.scalar.style == YAML_PLAIN_SCALAR_STYLE,
+            ["", "~", "null"].contains(try? text().lowercased())
+        {
+            return nil
+        }
+    }
+
+    /// A mapping's entries, with their keys in lowercase. A null value is nil.
+    func entries() throws(SetupError) -> [(key: String, at: YAMLNode, value: YAMLNode?)] {
+        guard node.type == YAML_MAPPING_NODE, let start = node.data.mapping.pairs.start,
+            let top = node.data.mapping.pairs.top
+        else {
+            throw fault("settings are expected here", "Write them as NAME: VALUE, indented below their heading.")
+        }
+        var entries: [(key: String, at: YAMLNode, value: YAMLNode?)] = []
+        for pair in UnsafeBufferPointer(start: start, count: top - start) {
+            guard let at = YAMLNode(document, index: pair.key) else { continue }
+            let key: String = try at.text().lowercased()
+            // Either would quietly leave settings out.
+            guard key != "<<" else { throw at.fault("merge keys are not supported", "Write the settings out.") }
+            guard !entries.contains(where: { $0.key == key }) else {
+                throw at.fault("\(key) is given twice", "Keep one of them.")
+            }
+            entries.append((key, at, YAMLNode(document, index: pair.value)))
+        }
+        return entries
+    }
+
+    func node(at keys: String...) throws(SetupError) -> YAMLNode? {
+        var node: YAMLNode? = self
+        for key in keys { node = try node?.entries().first { $0.key == key }?.value }
+        return node
+    }
+
+    /// A sequence's items. A single value counts as a list of one.
+    var items: [YAMLNode] {
+        guard node.type == YAML_SEQUENCE_NODE, let start = node.data.sequence.items.start,
+            let top = node.data.sequence.items.top
+        else { return [self] }
+        return UnsafeBufferPointer(start: start, count: top - start).compactMap { YAMLNode(document, index: $0) }
+    }
+
+    func text() throws(SetupError) -> String {
+        guard node.type == YAML_SCALAR_NODE else {
+            throw fault("a single value is expected here", "Remove the list or the braces.")
+        }
+        let bytes: UnsafeBufferPointer<UInt8> = UnsafeBufferPointer(
+            start: node.data.scalar.value, count: node.data.scalar.length)
+        return withExtendedLifetime(document) { String(decoding: bytes, as: UTF8.self).withoutSurroundingBlanks }
+    }
+
+    func boolean() throws(SetupError) -> Bool {
+        switch try text().lowercased() {
+        case "true", "yes", "on": return true
+        case "false", "no", "off": return false
+        case let other: throw fault("'\(other)' is neither true nor false", "Write one of those.")
+        }
+    }
+
+    /// A relative path starts from the folder of the YAML file.
+    func path() throws(SetupError) -> String {
+        let path: String = try text()
+        return path.first == "/" ? path : "\(Files.parent(of: document.path))/\(path)"
+    }
+
+    func fault(_ cause: String, _ nextStep: String) -> SetupError {
+        SetupError("\(document.path):\(node.start_mark.line + 1): \(cause)", nextStep: nextStep)
+    }
+}

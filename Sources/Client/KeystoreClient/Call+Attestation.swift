@@ -1,0 +1,50 @@
+import JSON
+import KeystoreAPI
+import SecretMemory
+
+// The calls of io.keystored.Attestation, by what they return.
+
+extension Call<Endorsement> {
+    static func endorsement(_ scope: String) -> Call {
+        Call("Attestation.GetEndorsement", ["scope": scope], isRepeatable: true) { try $0.decoded() }
+    }
+}
+
+extension Call<Void> {
+    static func certify(_ credential: AttestationKeyCredential) -> Call {
+        Call(
+            "Attestation.CertifyAttestationKey",
+            [
+                "scope": credential.scope, "credentialBlob": Bytes(credential.credentialBlob),
+                "encryptedSecret": Bytes(credential.encryptedSecret),
+                "sealedCertificates": Bytes(credential.sealedCertificates),
+            ], isRepeatable: true
+        ) { _ in }
+    }
+}
+
+extension Call<[UInt8]> {
+    static func attestTPM(
+        _ alias: String, _ challenge: some Collection<UInt8>, _ scope: String, _ pin: SecretBytes?, _ reason: String?,
+        _ owner: String?
+    ) -> Call {
+        Call(
+            "Attestation.AttestTPM",
+            [
+                "alias": alias, "challenge": Bytes(Array(challenge)), "scope": scope, "pin": pin, "reason": reason,
+                "owner": owner,
+            ]
+        ) { try $0.decoded("attestationObject", as: Bytes.self).array }
+    }
+}
+
+extension Call<[[UInt8]]> {
+    static func attestX509(_ alias: String, _ challenge: some Collection<UInt8>, _ owner: String?) -> Call {
+        Call(
+            "Attestation.AttestX509", ["alias": alias, "challenge": Bytes(Array(challenge)), "owner": owner],
+            isRepeatable: true
+        ) {
+            try $0.decoded("certificates", as: [Bytes].self).map(\.array)
+        }
+    }
+}

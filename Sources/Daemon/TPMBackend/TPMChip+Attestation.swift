@@ -1,0 +1,73 @@
+import Attestation
+import Cryptography
+import KeystoreAPI
+import KeystoreCore
+import SecretMemory
+import Synchronization
+import TPMStructures
+
+extension TPMChip {
+    func endorsement(_ turn: Turn) throws -> (key: PublicArea, certificates: [[UInt8]]) {
+        let found: EndorsementKey = try endorsementKey(turn)
+        return (found.area, found.certificates)
+    }
+
+    func makeAttestationKey(_ turn: Turn) throws -> (secret: SecretBytes, area: PublicArea) {
+        let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
+        let blob: Blob = try run(turn) { try $0.create(.attestationKey, authorization: authorization) }
+        return (SecretBytes(joining: authorization, blob.encoded), blob.area)
+    }
+
+    func activate(_ credential: Credential, attestationKey: SecretBytes, _ turn: Turn) throws -> SecretBytes? {
+        let attesting: TPMKey = try TPMKey(attestationKey, on: self)
+        let found: EndorsementKey = try endorsementKey(turn)
+        return try run(turn) { link in
+            let key: Resource = try attesting.load(on: link)
+            var endorsing: EndorsementKey = found
+            defer { self.endorsed.withLock { [endorsing] in $0 = endorsing } }
+            return try link.withTemporary({ try endorsing.load(on: link) }) { endorsementKey in
+                func activate(_ session: Resource) throws -> SecretBytes? {
+                    do {
+                        return try link.context.activate(
+                            credential, for: key, session: link.session, with: endorsementKey, session: session)
+                    } catch let error as TPMError where error.blamesParameter || error.code == .failure {
+                        // libtpms answers a seed that does not decrypt with TPM_RC_FAILURE.
+                        return nil
+                    }
+                }
+                guard !found.area.attributes.contains(.userWithAuth) else { return try activate(.password) }
+                return try link.withSession(.policy) { policy in
+                    try link.context.policySecret(of: .endorsement, on: policy, session: .password)
+                    return try activate(policy)
+                }
+            }
+        }
+    }
+
+    func certify(_ key: any OpenKey, attestationKey: SecretBytes, extraData: [UInt8], _ turn: Turn) throws
+        -> Certification
+    {
+        guard let certified = key as? TPMKey else {
+            throw KeystoreError.unsupported(what: "TPM evidence for a key outside the TPM")
+        }
+        let attesting: TPMKey = try TPMKey(attestationKey, on: self)
+        return try run(turn) { link in
+            try certified.checkPlatform(on: link)
+            // The key that was used last is never pushed out, so both stay loaded.
+            let (key, signer): (Resource, Resource) = try (certified.load(on: link), attesting.load(on: link))
+            let made: (info: [UInt8], signature: [UInt8]) = try link.withSession(.hmac) { second in
+                try link.context.certify(key, session: link.session, by: signer, session: second, extraData: extraData)
+            }
+            return Certification(area: certified.area, info: made.info, signature: made.signature)
+        }
+    }
+
+    private func endorsementKey(_ turn: Turn) throws -> EndorsementKey {
+        if let known = endorsed.withLock({ $0 }) { return known }
+        return try run(turn) { link in
+            let found: EndorsementKey = try self.endorsed.withLock { $0 } ?? EndorsementKey(on: link)
+            self.endorsed.withLock { $0 = found }
+            return found
+        }
+    }
+}

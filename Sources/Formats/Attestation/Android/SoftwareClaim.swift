@@ -1,0 +1,60 @@
+import Cryptography
+
+/// The daemon's own word about a P-256 key, in Android's format. It proves nothing about hardware, and says so: both
+/// security levels are Software, and the hardware's list is empty.
+package struct SoftwareClaim: Sendable {
+    package var signs: Bool = true
+    /// Seconds since 1970.
+    package var notBefore: Int?
+    package var notAfter: Int?
+    package var maxUses: Int?
+    /// Bits: 1 is a password, 2 a biometric. 0 means that uses need no approval.
+    package var authenticators: Int = 0
+    package var authenticationTimeout: Int = 0
+    package var needsUnlockedDevice: Bool = false
+    /// The whole policy as JSON, if the fields above leave some of it out.
+    package var policy: String?
+    private let publicKey: [UInt8]
+    private let owner: String
+    private let created: Int
+
+    package init(publicKey: [UInt8], owner: String, created: Int) {
+        (self.publicKey, self.owner, self.created) = (publicKey, owner, created)
+    }
+
+    /// The chain, leaf first.
+    package func certificates(challenge: [UInt8], from authority: Authority) throws -> [[UInt8]] {
+        let software: [UInt8] = DER.enumerated(KeyDescription.Level.software.rawValue)
+        let version: [UInt8] = DER.integer(300)
+        let description: [UInt8] = DER.sequence([
+            version, software, version, software, DER.octets(challenge), DER.octets([]), try list(), DER.sequence([]),
+        ])
+        let leaf: [UInt8] = try authority.issue(
+            for: publicKey, commonName: "keystored key",
+            [Authority.Extension(id: KeyDescription.id, value: description)])
+        return [leaf, authority.certificate.der]
+    }
+
+    private func list() throws -> [UInt8] {
+        func milliseconds(_ seconds: Int) -> [UInt8] { DER.integer(min(max(seconds, 0), .max / 1000) * 1000) }
+        let name: [UInt8] = Array(owner.utf8)
+        // The owner stands for the package, and its hash for the package's signer.
+        let application: [UInt8] = DER.sequence([
+            DER.set([DER.sequence([DER.octets(name), DER.integer(0)])]), DER.set([DER.octets(try sha256(name))]),
+        ])
+        let entries: [(Authorizations.Tag, [UInt8]?)] = [
+            (.purposes, DER.set([DER.integer(signs ? 2 : 6)])), (.algorithm, DER.integer(3)),
+            (.keySize, DER.integer(256)),
+            (.digests, signs ? DER.set([4, 5, 6].map { DER.integer($0) }) : nil), (.curve, DER.integer(1)),
+            (.notBefore, notBefore.map(milliseconds)), (.notAfter, notAfter.map(milliseconds)),
+            (.maxUses, maxUses.map { DER.integer($0) }),
+            (.noAuthentication, authenticators == 0 ? DER.null : nil),
+            (.authenticators, authenticators == 0 ? nil : DER.integer(authenticators)),
+            (.authenticationTimeout, authenticationTimeout == 0 ? nil : DER.integer(authenticationTimeout)),
+            (.unlockedDevice, needsUnlockedDevice ? DER.null : nil), (.created, milliseconds(created)),
+            (.origin, DER.integer(0)),
+            (.application, DER.octets(application)), (.keystoredPolicy, policy.map(DER.text)),
+        ]
+        return DER.sequence(entries.compactMap { tag, value in value.map { DER.explicit(tag.rawValue, $0) } })
+    }
+}

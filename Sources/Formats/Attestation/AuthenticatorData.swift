@@ -1,0 +1,88 @@
+import Cryptography
+import TPMStructures
+
+/// WebAuthn's authenticator data, which App Attest uses too.
+struct AuthenticatorData: Sendable {
+    struct Credential: Sendable {
+        let aaguid: [UInt8]
+        let id: [UInt8]
+        let key: SubjectKey?
+    }
+
+    static let userPresent: UInt8 = 0x01
+    static let hasCredential: UInt8 = 0x40
+    static let hasExtensions: UInt8 = 0x80
+
+    let encoded: [UInt8]
+    let relyingPartyHash: [UInt8]
+    let counter: UInt32
+    private(set) var credential: Credential?
+    private(set) var extensions: CBOR?
+
+    /// The flags do not say what follows: Apple's assertions claim a credential and have none.
+    init(decoding bytes: [UInt8], withCredential: Bool) throws {
+        var reader: TPMReader = TPMReader(bytes)
+        encoded = bytes
+        relyingPartyHash = try reader.bytes(32)
+        _ = try reader.number(UInt8.self)
+        counter = try reader.number()
+        var rest: ArraySlice<UInt8> = bytes[37...]
+        if withCredential {
+            let (aaguid, id): ([UInt8], [UInt8]) = try (reader.bytes(16), reader.sized())
+            rest = rest.dropFirst(18 + id.count)
+            credential = Credential(aaguid: aaguid, id: id, key: Self.key(try CBOR(takingFrom: &rest)))
+        }
+        guard !rest.isEmpty else { return }
+        extensions = try CBOR(decoding: Array(rest))
+        guard case .map = extensions else { throw CBOR.Malformed() }
+    }
+
+    /// For a P-256 credential that comes from no registered model of authenticator.
+    static func encode(relyingParty: String, isUserPresent: Bool, key: PublicKey, extensions: CBOR) throws -> [UInt8] {
+        let cose: [(Int, CBOR)] = [
+            (1, .integer(2)), (3, .integer(-7)), (-1, .integer(1)), (-2, .bytes(key.coordinates.x)),
+            (-3, .bytes(key.coordinates.y)),
+        ]
+        let flags: UInt8 = hasCredential | hasExtensions | (isUserPresent ? userPresent : 0)
+        let counterAndModel: [UInt8] = Array(repeating: 0, count: 4 + 16)
+        let head: [UInt8] = try sha256(relyingParty.utf8) + [flags] + counterAndModel + sha256(key.der).sized
+        return head + CBOR.map(cose.map { CBOR.Pair(key: .integer($0), value: $1) }).encoded + extensions.encoded
+    }
+
+    /// Reads a COSE key.
+    private static func key(_ cose: CBOR) -> SubjectKey? {
+        func bytes(_ label: Int) -> [UInt8]? { cose[.integer(label)]?.bytes }
+        if cose[.integer(1)] == .integer(3), let modulus = bytes(-1), let exponent = bytes(-2) {
+            return .rsa(modulus: Array(modulus.drop { $0 == 0 }), exponent: Array(exponent.drop { $0 == 0 }))
+        }
+        guard cose[.integer(1)] == .integer(2), case .integer(let curve) = cose[.integer(-1)],
+            let bits = [1: 256, 2: 384, 3: 521][curve],
+            let x = bytes(-2), let y = bytes(-3)
+        else { return nil }
+        return .ec(bits: bits, point: [4] + x + y)
+    }
+}
+
+/// WebAuthn's attestation object.
+struct AttestationObject: Sendable {
+    let statement: CBOR
+    let chain: [Certificate]
+    let data: AuthenticatorData
+    let credential: AuthenticatorData.Credential
+
+    init(decoding bytes: [UInt8], format: String) throws(Refusal) {
+        try EvidenceLimits.check(size: bytes.count)
+        let object: CBOR = try reading("the CBOR attestation object") { try CBOR(decoding: bytes) }
+        try require(object["fmt"] == CBOR(format), .malformed, "the attestation's format is not \"\(format)\"")
+        statement = try reading("attStmt") { object["attStmt"] }
+        guard case .array(let certificates) = statement["x5c"] else {
+            throw Refusal(.malformed, "x5c is missing or malformed")
+        }
+        chain = try Certificate.chain(certificates.map { $0.bytes ?? [] })
+        let data: AuthenticatorData = try reading("authData") {
+            try object["authData"]?.bytes.map { try AuthenticatorData(decoding: $0, withCredential: true) }
+        }
+        self.data = data
+        credential = try reading("the credential") { data.credential }
+    }
+}

@@ -1,0 +1,127 @@
+import Cryptography
+import POSIX
+import SecretMemory
+import TPMStructures
+
+/// A certificate that only the TPM which holds both the endorsement key and the attestation key can open.
+package struct SealedCertificates: Sendable {
+    /// Releases the key of `sealed`.
+    package let credential: Credential
+    /// A nonce, and AES-256-GCM of the DER certificates one after the other, leaf first.
+    package let sealed: [UInt8]
+
+    package init(credential: Credential, sealed: [UInt8]) {
+        self.credential = credential
+        self.sealed = sealed
+    }
+
+    /// `key` is what the TPM released. The leaf must be for `attestationKey`.
+    package func open(with key: SecretBytes, for attestationKey: PublicArea) throws -> [[UInt8]] {
+        let ders: [[UInt8]] = Certificate.split(
+            try AESGCM.unwrap(sealed, key: key, associatedData: []).withBytes { Array($0) })
+        try require(
+            Certificate.chain(ders)[0].key == attestationKey.key, .unsuitableKey, "the certificate is for another key")
+        return ders
+    }
+}
+
+/// What a server notes in an attestation key's certificate, as URIs beside the TPM's name, so that it need not keep it.
+struct AttestationKeyTerms {
+    private static let prefix: String = "urn:keystored:"
+
+    /// SHA-256 of the identity to which it was issued, in hexadecimal.
+    let identity: String?
+    /// The endorsement key's chain, for revocation lists that come later.
+    let endorsement: [String]
+    /// The endorsement key was not checked against a maker's root.
+    let isRelaxed: Bool
+
+    var generalNames: [[UInt8]] {
+        let terms: [String] =
+            ["identity:\(identity ?? "")"] + endorsement.map { "endorsement:\($0)" }
+            + (isRelaxed ? ["relaxed:yes"] : [])
+        return terms.map { DER.implicit(6, primitive: Array((Self.prefix + $0).utf8)) }
+    }
+}
+
+extension AttestationKeyTerms {
+    init(_ certificate: Certificate) {
+        let uris: [String] = ((try? certificate.value(of: .subjectAltName)?.children()) ?? []).filter {
+            $0.tag == .context(6)
+        }.map(\.text)
+        func values(_ kind: String) -> [String] {
+            let start: String = "\(Self.prefix)\(kind):"
+            return uris.filter { $0.utf8.starts(with: start.utf8) }.map { String($0.dropFirst(start.count)) }
+        }
+        self.init(
+            identity: values("identity").first, endorsement: values("endorsement"),
+            isRelaxed: !values("relaxed").isEmpty)
+    }
+}
+
+extension Authority {
+    private static let attestationKeyUsage: ObjectID = [2, 23, 133, 8, 3]
+
+    /// Certifies an attestation key for `identity`, from what GetEndorsement gave.
+    ///
+    /// Nothing here shows that the two keys are in one TPM. Only a TPM where they are can open the result.
+    package func certify(
+        attestationKey: [UInt8], endorsementKey: [UInt8], endorsementCertificates: [[UInt8]], for identity: String,
+        under policy: TPMPolicy, at time: Int
+    ) throws(Refusal) -> SealedCertificates {
+        try EvidenceLimits.check(size: attestationKey.count + endorsementKey.count)
+        let attesting: PublicArea = try reading("the attestation key") { try PublicArea(decoding: attestationKey) }
+        let endorsing: PublicArea = try reading("the endorsement key") { try PublicArea(decoding: endorsementKey) }
+        let path: [Certificate] = try policy.verifyEndorsement(
+            endorsementCertificates.isEmpty ? [] : Certificate.chain(endorsementCertificates), at: time)
+        guard let tpm = TPMIdentity(path[0]), let endorsed = endorsing.key, path[0].key == endorsed else {
+            throw Refusal(.unsuitableKey, "the endorsement certificate is for another key")
+        }
+        try require(
+            attesting.attributes.isSuperset(of: [.restricted, .sign]) && !attesting.attributes.contains(.decrypt),
+            .unsuitableKey,
+            "the attestation key is not a restricted signing key, so it could sign forged statements")
+        try attesting.checkBoundToTPM(as: "the attestation key")
+        guard let key = attesting.key, key.isFitToAttest else {
+            throw Refusal(.unsuitableKey, "the attestation key is neither P-256 nor RSA of 2,048 bits or more")
+        }
+        let terms: AttestationKeyTerms = try AttestationKeyTerms(
+            identity: sha256(identity.utf8).hex, endorsement: TPMPolicy.references(to: path),
+            isRelaxed: policy.isRelaxed)
+        return try reading("one of the two keys") {
+            let leaf: [UInt8] = try issue(
+                for: key.der, commonName: nil,
+                [
+                    Extension(id: .keyUsage, isCritical: true, value: DER.bits([0x80], unused: 7)),
+                    Extension(id: .extendedKeyUsage, value: DER.sequence([DER.identifier(Self.attestationKeyUsage)])),
+                    Extension(
+                        id: .subjectAltName, isCritical: true,
+                        value: DER.sequence([tpm.generalName] + terms.generalNames)),
+                ])
+            let secret: SecretBytes = try Random.secret(32)
+            return SealedCertificates(
+                credential: try Credential(of: secret, for: attesting, to: endorsing),
+                sealed: try AESGCM.wrap(SecretBytes(copying: leaf + certificate.der), key: secret, associatedData: []))
+        }
+    }
+}
+
+extension PublicArea {
+    func checkBoundToTPM(as role: String) throws(Refusal) {
+        try require(
+            attributes.isSuperset(of: [.fixedTPM, .fixedParent]), .notHardware,
+            "\(role) can leave the TPM: it lacks fixedTPM or fixedParent")
+        try require(
+            attributes.contains(.sensitiveDataOrigin), .notHardware,
+            "\(role) was not made in the TPM: it lacks sensitiveDataOrigin")
+    }
+}
+
+extension SubjectKey {
+    fileprivate var isFitToAttest: Bool {
+        switch self {
+        case .rsa(let modulus, _): (256...512).contains(modulus.count)
+        case .ec(let bits, _): bits == 256
+        }
+    }
+}

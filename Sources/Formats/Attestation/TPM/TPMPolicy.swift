@@ -1,0 +1,63 @@
+import Cryptography
+
+/// What a server asks of TPMs.
+package struct TPMPolicy: Sendable {
+    /// The makers' certificates. Each is trusted, whether it is a root or an intermediate.
+    package var roots: [Certificate] = []
+    package var revoked: RevokedCertificates = RevokedCertificates()
+    /// For development: waives the maker's root and the dates.
+    package var isRelaxed: Bool = false
+
+    package init() {}
+
+    /// Checks an endorsement key's certificate, given first, with any issuers that the TPM holds. Returns the path from
+    /// it through the trusted certificates, as far up as they go.
+    package func verifyEndorsement(_ given: [Certificate], at time: Int) throws(Refusal) -> [Certificate] {
+        guard let leaf = given.first else {
+            throw Refusal(.untrustedRoot, "the TPM's endorsement key has no certificate")
+        }
+        try require(
+            !leaf.isAuthority && TPMIdentity(leaf) != nil, .unsuitableKey,
+            "the endorsement certificate does not describe a TPM")
+        var (path, trustedFrom): ([Certificate], Int?) = ([leaf], nil)
+        while path.count <= EvidenceLimits.certificates, let last = path.last {
+            func issuer(among candidates: some Collection<Certificate>) -> Certificate? {
+                let named: [Certificate] = candidates.filter { candidate in
+                    candidate.isAuthority && candidate.subject.encoded == last.issuer.encoded
+                        && !path.contains { $0.der == candidate.der }
+                        && last.isSigned(by: candidate.key)
+                }
+                // A maker may renew a certificate for the same key.
+                return named.first { $0.validity?.contains(time) == true } ?? named.first
+            }
+            if let trusted = issuer(among: roots) {
+                trustedFrom = trustedFrom ?? path.count
+                path.append(trusted)
+            } else if trustedFrom == nil, let supplied = issuer(among: given.dropFirst()) {
+                path.append(supplied)
+            } else {
+                break
+            }
+        }
+        try revoked.check(Self.references(to: path))
+        guard !isRelaxed else { return path }
+        guard let trustedFrom else {
+            let name: String = (try? path[path.count - 1].issuer.attributes())?[.commonName] ?? "a nameless issuer"
+            throw Refusal(
+                .untrustedRoot,
+                "no certificate in tpm_roots has signed the endorsement key's chain, which ends at \"\(name.prefix(100))\""
+            )
+        }
+        for (index, certificate) in path[..<trustedFrom].enumerated() {
+            try certificate.checkDates(
+                at: time, as: index == 0 ? "the endorsement certificate" : "its issuer's certificate")
+        }
+        return path
+    }
+
+    static func references(to path: [Certificate]) throws(Refusal) -> [String] {
+        try path.map { certificate throws(Refusal) in
+            try RevokedCertificates.reference(issuer: certificate.issuer, serial: certificate.serial)
+        }
+    }
+}

@@ -1,0 +1,115 @@
+import Cryptography
+import POSIX
+
+/// An X.509 certificate, read tolerantly. An extension is parsed only when it is asked for, since real devices ship
+/// malformed ones, and the signature is checked over the bytes as they came.
+package struct Certificate: Sendable {
+    package let der: [UInt8]
+    /// Without leading zeros.
+    package let serial: [UInt8]
+    package let issuer: ASN1
+    package let subject: ASN1
+    /// Seconds since 1970. Nil if the dates cannot be read.
+    package let validity: ClosedRange<Int>?
+    /// Nil for a kind of key that is neither RSA nor on a NIST curve.
+    package let key: SubjectKey?
+    /// SHA-256 of the SubjectPublicKeyInfo, in lowercase hexadecimal.
+    package let keyID: String
+    private let extensions: [(id: ObjectID, value: ASN1)]
+    private let signed: [UInt8]
+    private let algorithm: ObjectID
+    private let signature: [UInt8]
+
+    package init(der: [UInt8]) throws {
+        let outer: [ASN1] = try ASN1(der).children(atLeast: 3)
+        var fields: [ASN1] = try outer[0].children(atLeast: 1)
+        if fields[0].tag == .context(0) { fields.removeFirst() }
+        guard outer.count == 3, fields.count >= 6 else { throw MalformedASN1() }
+        algorithm = try fields[1].children(atLeast: 1)[0].identifier()
+        guard try outer[1].children(atLeast: 1)[0].identifier() == algorithm else { throw MalformedASN1() }
+        let dates: [Int] = try fields[3].children().compactMap { try? $0.time() }
+        self.der = der
+        serial = try fields[0].magnitude()
+        (issuer, subject) = (fields[2], fields[4])
+        validity = dates.count == 2 && dates[0] <= dates[1] ? dates[0]...dates[1] : nil
+        key = try SubjectKey(fields[5])
+        keyID = try sha256(fields[5].encoded).hex
+        extensions = try fields[6...].filter { $0.tag == .context(3) }.flatMap { try $0.inner().children() }.map {
+            entry in
+            let parts: [ASN1] = try entry.children(atLeast: 2)
+            return (try parts[0].identifier(), parts[parts.count - 1])
+        }
+        signed = Array(outer[0].encoded)
+        signature = try outer[2].bits()
+    }
+
+    /// Reads a chain from a stranger, within the limits on evidence.
+    package static func chain(_ ders: [[UInt8]]) throws(Refusal) -> [Certificate] {
+        try EvidenceLimits.check(size: ders.reduce(0) { $0 + $1.count }, certificates: ders.count)
+        try require(!ders.isEmpty, .malformed, "there is no certificate")
+        return try ders.enumerated().map { index, der throws(Refusal) in
+            try reading("certificate \(index + 1)") { try Certificate(der: der) }
+        }
+    }
+
+    /// Splits certificates that lie one after the other, as in a TPM's NV memory. A TPM 1.2 header before them and any
+    /// padding after them are dropped.
+    package static func split(_ bytes: [UInt8]) -> [[UInt8]] {
+        var rest: ArraySlice<UInt8> = bytes.dropFirst(bytes.starts(with: [0x10, 0x01, 0x00]) ? 7 : 0)
+        var ders: [[UInt8]] = []
+        while rest.first == 0x30, let value = try? ASN1(takingFrom: &rest) { ders.append(Array(value.encoded)) }
+        return ders
+    }
+
+    package func has(_ id: ObjectID) -> Bool { extensions.contains { $0.id == id } }
+
+    /// An extension's value. One that is there twice is malformed.
+    package func value(of id: ObjectID) throws(MalformedASN1) -> ASN1? {
+        let found: [ASN1] = extensions.filter { $0.id == id }.map(\.value)
+        guard found.count <= 1 else { throw MalformedASN1() }
+        return try found.first?.inner()
+    }
+
+    package var isAuthority: Bool { (try? value(of: .basicConstraints)?.children().first?.boolean()) == true }
+
+    /// Names play no part. SHA-1 is not accepted.
+    package func isSigned(by key: SubjectKey?) -> Bool {
+        guard let key, let scheme = ObjectID.signatureSchemes[algorithm], scheme.isRSA == key.isRSA else {
+            return false
+        }
+        return key.isValid(signature: signature, for: signed, hash: scheme.hash)
+    }
+
+    func checkDates(at time: Int, as role: String, allowingExpiry: Bool = false) throws(Refusal) {
+        guard let validity else { throw Refusal(.malformed, "the dates of \(role) cannot be read") }
+        try require(time >= validity.lowerBound, .expired, "\(role) is not valid yet")
+        try require(time <= validity.upperBound || allowingExpiry, .expired, "\(role) has expired")
+    }
+}
+
+extension ASN1 {
+    /// The attributes of a distinguished name.
+    func attributes() throws -> [ObjectID: String] {
+        try children().flatMap { try $0.children(of: .set) }.reduce(into: [:]) { attributes, entry in
+            let parts: [ASN1] = try entry.children(atLeast: 2)
+            attributes[try parts[0].identifier()] = parts[1].text
+        }
+    }
+}
+
+extension ObjectID {
+    static let commonName: ObjectID = [2, 5, 4, 3]
+    static let serialNumber: ObjectID = [2, 5, 4, 5]
+    static let keyUsage: ObjectID = [2, 5, 29, 15]
+    static let subjectAltName: ObjectID = [2, 5, 29, 17]
+    static let basicConstraints: ObjectID = [2, 5, 29, 19]
+    static let extendedKeyUsage: ObjectID = [2, 5, 29, 37]
+    static let ecdsaWithSHA256: ObjectID = [1, 2, 840, 10_045, 4, 3, 2]
+
+    fileprivate static let signatureSchemes: [ObjectID: (isRSA: Bool, hash: HashFunction)] = [
+        ecdsaWithSHA256: (false, .sha256), [1, 2, 840, 10_045, 4, 3, 3]: (false, .sha384),
+        [1, 2, 840, 10_045, 4, 3, 4]: (false, .sha512),
+        [1, 2, 840, 113_549, 1, 1, 11]: (true, .sha256), [1, 2, 840, 113_549, 1, 1, 12]: (true, .sha384),
+        [1, 2, 840, 113_549, 1, 1, 13]: (true, .sha512),
+    ]
+}
