@@ -64,9 +64,8 @@ def test_a_start_succeeds_only_once_the_daemon_says_that_it_is_ready(machine):
     try:
         assert machine.attempt(f"systemctl restart {SERVICE}").returncode != 0
     finally:
-        machine.run("rm /etc/keystored/policies/50-test.conf; systemctl reset-failed")
-    machine.run(f"systemctl restart keystored.socket {SERVICE}")
-    assert machine.show(SERVICE, "SubState") == "running"
+        machine.run("rm /etc/keystored/policies/50-test.conf")
+    wait_until(lambda: machine.show(SERVICE, "SubState") == "running", "the mended policy has brought it back")
 
 
 def test_the_watchdog_is_fed_and_replaces_a_daemon_that_hangs(machine, alice, drop_in):
