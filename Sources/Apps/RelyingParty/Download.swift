@@ -15,7 +15,10 @@ enum Download {
         var body: [UInt8] = []
         let code: CURLcode = withUnsafeMutablePointer(to: &body) { body in
             let setup: [CURLcode] = [
-                shim_curl_set_text(curl, CURLOPT_URL, url), shim_curl_set_number(curl, CURLOPT_TIMEOUT, seconds),
+                shim_curl_set_text(curl, CURLOPT_URL, url),
+                // A proxy would take plain HTTP off the machine.
+                origin.isEncrypted ? CURLE_OK : shim_curl_set_text(curl, CURLOPT_NOPROXY, "*"),
+                shim_curl_set_number(curl, CURLOPT_TIMEOUT, seconds),
                 shim_curl_set_number(curl, CURLOPT_NOSIGNAL, 1), shim_curl_set_number(curl, CURLOPT_FAILONERROR, 1),
                 shim_curl_set_writer(
                     curl,

@@ -14,9 +14,11 @@ package struct Origin: Sendable, CustomStringConvertible {
         authority = parts[2].dropLast(parts[2].hasSuffix(usualPort) ? usualPort.count : 0)
     }
 
+    var isEncrypted: Bool { scheme == "https" }
+
     /// Nobody on the network can read or change what it serves.
     var isSecure: Bool {
-        scheme == "https"
+        isEncrypted
             || ["localhost", "127.0.0.1", "[::1]"].contains { authority == $0 || authority.hasPrefix($0 + ":") }
     }
 

@@ -14,9 +14,9 @@ package struct ServerSecrets {
     package init(file path: String) throws {
         let file: Descriptor = try Descriptor(opening: path)
         let mode: mode_t = try file.status().mode
-        guard mode & 0o007 == 0 else {
+        guard mode & 0o027 == 0 else {
             throw SetupError(
-                "everyone has access to \(path) (mode \(String(mode, radix: 8)))", nextStep: "Run chmod 600 on it.")
+                "other users have access to \(path) (mode \(String(mode, radix: 8)))", nextStep: "Run chmod 600 on it.")
         }
         let text: SecretBytes = try SecretBytes(readingToEndOf: file, limit: 64 * 1024).withoutTextFraming
         do {

@@ -78,7 +78,7 @@ package struct Trust {
     private mutating func read(_ key: Key, _ value: YAMLNode) throws {
         switch key {
         case .androidApps:
-            android.apps = try value.items.map { item in
+            android.apps = try value.items().map { item in
                 guard let app = AndroidApp(try item.text()) else {
                     throw item.fault("this is no Android app id", "Write \(AndroidApp.forms).")
                 }
@@ -88,7 +88,7 @@ package struct Trust {
         case .androidRevocations:
             let isURL: Bool = try value.text().split(separator: "/").first?.last == ":"
             revocationList = try value.text().isEmpty ? nil : (isURL ? value.text() : value.path(), isURL)
-        case .iosApps: apple.appIDs = try value.items.map { try $0.text() }
+        case .iosApps: apple.appIDs = try value.items().map { try $0.text() }
         case .tpmRoots: try forEachBlock("CERTIFICATE", in: value) { tpm.roots += try Certificate.chain([$0]) }
         case .tpmCRLs: try forEachBlock("X509 CRL", in: value) { try tpm.revoked.add(crl: $0) }
         case .relaxed: break
@@ -97,7 +97,7 @@ package struct Trust {
 }
 
 private func forEachBlock(_ label: String, in files: YAMLNode, _ body: ([UInt8]) throws -> Void) throws {
-    for item in files.items {
+    for item in try files.items() {
         let path: String = try item.path()
         do {
             for der in try PEM.blocks(label, in: Files.read(path, limit: 16 << 20)) { try body(der) }

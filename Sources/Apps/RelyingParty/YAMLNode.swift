@@ -26,19 +26,23 @@ struct YAMLNode {
     init?(file path: String) throws {
         let text: [UInt8] = try Files.read(path, limit: 1 << 20)
         let document: Document = Document(path: path)
+        let second: Document = Document(path: path)
         var parser: yaml_parser_t = yaml_parser_t()
         try withUnsafeMutablePointer(to: &parser) { parser in
             guard !text.isEmpty, yaml_parser_initialize(parser) == 1 else { return }
             defer { yaml_parser_delete(parser) }
             let isLoaded: Bool = text.withUnsafeBufferPointer { bytes in
                 yaml_parser_set_input_string(parser, bytes.baseAddress, bytes.count)
-                return yaml_parser_load(parser, document.tree) == 1
+                return yaml_parser_load(parser, document.tree) == 1 && yaml_parser_load(parser, second.tree) == 1
             }
             guard isLoaded else {
                 let problem: String = parser.pointee.problem.map { String(cString: $0) } ?? "not YAML"
                 throw SetupError(
                     "\(path):\(parser.pointee.problem_mark.line + 1): \(problem)", nextStep: "Mend the YAML there.")
             }
+        }
+        if let extra = YAMLNode(second, index: 1) {
+            throw extra.fault("a second document begins", "Remove the line ---.")
         }
         self.init(document, index: 1)
     }
@@ -82,11 +86,17 @@ struct YAMLNode {
     }
 
     /// A sequence's items. A single value counts as a list of one.
-    var items: [YAMLNode] {
+    func items() throws(SetupError) -> [YAMLNode] {
         guard node.type == YAML_SEQUENCE_NODE, let start = node.data.sequence.items.start,
             let top = node.data.sequence.items.top
         else { return [self] }
-        return UnsafeBufferPointer(start: start, count: top - start).compactMap { YAMLNode(document, index: $0) }
+        let items: [YAMLNode] = UnsafeBufferPointer(start: start, count: top - start).compactMap {
+            YAMLNode(document, index: $0)
+        }
+        guard items.count == top - start else {
+            throw fault("this list has an empty item", "Fill it in, or remove it.")
+        }
+        return items
     }
 
     func text() throws(SetupError) -> String {

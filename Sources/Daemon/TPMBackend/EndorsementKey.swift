@@ -70,7 +70,8 @@ struct EndorsementKey: Sendable {
         } catch let error as TPMError where error.isRefusal {
             var area: PublicArea = template
             let key: Resource = try Self.derive(template, on: link, as: &area)
-            saved = try link.context.save(key)
+            // Without a new copy it is only derived once more.
+            saved = (try? link.context.save(key)) ?? saved
             return key
         }
     }

@@ -30,6 +30,9 @@ enum Certify {
 
     static func run(_ invocation: Invocation) throws -> ExitStatus {
         let trust: Trust = try invocation.trust()
+        guard try !invocation.required(identity).withoutSurroundingBlanks.isEmpty else {
+            throw UsageError("--identity is empty", nextStep: "Give the id of the account that the device belongs to.")
+        }
         let path: String = try invocation.required(.secretsFile)
         let text: SecretBytes = SecretBytes(
             copying: try readEvidence(invocation[input], limit: 2 * EvidenceLimits.size)

@@ -40,6 +40,8 @@ struct Report {
                 "factory_provisioned": evidence.isFromFactory, "device_locked": boot?.isLocked,
                 "boot_state": boot.map { bootStates[$0.bootState] ?? "unknown" }, "packages": application?.packages,
                 "signers": application?.signers.map(\.hex), "user_verification": evidence.needsUser(under: policy),
+                "verification_lasts_seconds": description.hardware.authenticationTimeout
+                    ?? description.software.authenticationTimeout,
                 "unlocked_device_required": description.hardware.needsUnlockedDevice
                     || description.software.needsUnlockedDevice,
                 "created": (description.hardware.created ?? description.software.created).map(Timestamp.format),

@@ -120,6 +120,8 @@ struct Verify {
             try ServerSecrets(file: $0).attestationIssuer.certificate
         }
         report.warn(issuer == nil, "without --secrets-file, no attestation key is known as this server's")
+        report.warn(
+            !invocation.has(Self.identity), "without --identity, an attestation key of any identity is accepted")
         report.warn(trust.tpm.revoked.nextUpdate.map { $0 < time } ?? false, "a list in tpm_crls is out of date")
         let evidence: TPMEvidence = try TPMEvidence(decoding: readEvidence(invocation[Self.file]))
         report.describe(evidence, challenge: challenge, under: trust.tpm)

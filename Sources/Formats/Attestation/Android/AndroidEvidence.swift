@@ -39,7 +39,7 @@ package struct AndroidEvidence: Sendable {
         chain.count > 2 && (try? chain[chain.count - 2].subject.attributes())?[.serialNumber] != nil
     }
 
-    /// Whether each use of the key needs the user, as a `platform` key must.
+    /// Whether the key needs the user, as a `platform` key must. One authentication may serve for a set time.
     package func needsUser(under policy: AndroidPolicy) -> Bool {
         lists(policy).contains { $0.authenticators ?? 0 != 0 }
             && !lists(policy).contains(where: \.needsNoAuthentication)
@@ -84,6 +84,10 @@ package struct AndroidEvidence: Sendable {
             !chain.dropFirst().contains { $0.has(KeyDescription.id) }, .malformed,
             "the chain goes on below an attested key, whose holder could have written the rest")
         let root: Certificate = chain[chain.count - 1]
+        // A root signs itself, so it could be repeated to pass for the certificate under the root.
+        try require(
+            !chain.dropLast().contains { $0.keyID == root.keyID }, .malformed,
+            "the chain has its root's key more than once")
         try require(
             policy.isRelaxed || (chain.count > 1 && policy.rootKeyIDs.contains(root.keyID)), .untrustedRoot,
             "the chain does not end in one of Google's attestation root keys")

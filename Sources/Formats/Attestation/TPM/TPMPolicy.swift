@@ -17,8 +17,8 @@ package struct TPMPolicy: Sendable {
             throw Refusal(.untrustedRoot, "the TPM's endorsement key has no certificate")
         }
         try require(
-            !leaf.isAuthority && TPMIdentity(leaf) != nil, .unsuitableKey,
-            "the endorsement certificate does not describe a TPM")
+            leaf.isForEndorsementKey, .unsuitableKey,
+            "the certificate is not one for a TPM's endorsement key")
         var (path, trustedFrom): ([Certificate], Int?) = ([leaf], nil)
         while path.count <= EvidenceLimits.certificates, let last = path.last {
             func issuer(among candidates: some Collection<Certificate>) -> Certificate? {
@@ -59,5 +59,21 @@ package struct TPMPolicy: Sendable {
         try path.map { certificate throws(Refusal) in
             try RevokedCertificates.reference(issuer: certificate.issuer, serial: certificate.serial)
         }
+    }
+}
+
+extension Certificate {
+    private static let endorsementUsage: ObjectID = [2, 23, 133, 8, 1]
+    /// keyEncipherment and keyAgreement.
+    private static let decryptionUsages: UInt8 = 0x28
+
+    /// A credential proves something only if its key is one that the TPM will not lend for other decryption, and only the
+    /// certificate vouches for that. Makers leave out either extension, but neither may say otherwise.
+    fileprivate var isForEndorsementKey: Bool {
+        guard !isAuthority, TPMIdentity(self) != nil else { return false }
+        let purposes: [ObjectID]? = try? value(of: .extendedKeyUsage)?.children().map { try $0.identifier() }
+        let usages: UInt8? = try? value(of: .keyUsage)?.content.dropFirst().first
+        return (!has(.extendedKeyUsage) || purposes?.contains(Self.endorsementUsage) == true)
+            && (!has(.keyUsage) || (usages ?? 0) & Self.decryptionUsages != 0)
     }
 }

@@ -32,6 +32,11 @@ package struct RevokedCertificates: Sendable {
 
     /// How a certificate is remembered, so that it can be checked against later lists.
     static func reference(issuer: ASN1, serial: [UInt8]) throws(Refusal) -> String {
-        "\(try sha256(issuer.encoded).hex):\(serial.hex)"
+        // A list may spell its issuer in another type of string, order or letter case than the certificate does.
+        let name: [UInt8] = try reading("an issuer's name") {
+            DER.set(
+                try issuer.attributes().map { DER.sequence([DER.identifier($0.key), DER.text($0.value.lowercased())]) })
+        }
+        return "\(try sha256(name).hex):\(serial.hex)"
     }
 }
