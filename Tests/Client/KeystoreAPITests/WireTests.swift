@@ -15,7 +15,7 @@ struct WireTests {
         .invalidParameter(parameter: "p", reason: "r"), .invalidParameter(parameter: "p", reason: nil),
         .permissionDenied(reason: "r"), .permissionDenied(reason: nil), .interfaceNotFound(interface: "i"),
         .methodNotFound(method: "m"), .methodNotImplemented(method: "m"), .expectedMore,
-        .unknown(name: "io.keystored.Keys.Newer"),
+        .attestationKeyNotCertified(scope: "s"), .credentialRejected, .unknown(name: "io.keystored.Keys.Newer"),
     ]
 
     func parse(_ text: String) throws -> JSON { try JSON(parsing: SecretBytes(copying: text.utf8), maxValues: 100) }

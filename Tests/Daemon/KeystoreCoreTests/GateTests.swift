@@ -19,6 +19,7 @@ struct GateTests {
         var purpose = Purpose.sign
         var operation = KeystoreCore.Operation.sign
         var policy = Policy()
+        var origin = Origin.generated
         var uses = 0
         var invalidation: InvalidationReason?
         var situation = Gate.Situation(time: 100, lock: .unlocked)
@@ -26,7 +27,7 @@ struct GateTests {
         func decide() throws -> Decision {
             var facts = KeyFacts(
                 id: "", algorithm: .p256, purpose: purpose, securityLevel: .software, publicKey: nil, policy: policy,
-                origin: .generated, created: 0)
+                origin: origin, created: 0)
             (facts.uses, facts.invalidation, facts.prints) = (uses, invalidation, [1])
             let key = KeyRecord(
                 name: KeyName(owner: .user(1), alias: try #require(Alias("k"))), facts: facts, secret: [])
@@ -36,7 +37,9 @@ struct GateTests {
 
     /// The gates in the order in which they must be checked, each with every state that it can be in.
     static func table() -> [[Part]] {
-        let allowed: [Purpose: [KeystoreCore.Operation]] = [.sign: [.sign], .seal: [.seal, .unseal], .agree: [.agree]]
+        let allowed: [Purpose: [KeystoreCore.Operation]] = [
+            .sign: [.sign, .attest], .seal: [.seal, .unseal, .attest], .agree: [.agree, .attest],
+        ]
         let purposes = Purpose.allCases.flatMap { purpose in
             KeystoreCore.Operation.allCases.map { operation in
                 Part(allowed[purpose]?.contains(operation) == true ? nil : .failure(.wrongPurpose(alias: "k"))) {
@@ -110,7 +113,7 @@ struct GateTests {
             }
         }
         try visit(Self.table()[...], Case(), expecting: nil)
-        #expect(count == 155_520)
+        #expect(count == 194_400)
         #expect(wrong.first == nil)
     }
 
@@ -118,6 +121,13 @@ struct GateTests {
     func anOwnerWithoutAUserPassesNoGateThatNeedsOne(policy: Policy) throws {
         let decision = try Case(policy: policy, situation: .init(time: 0, lock: nil, isApproved: true)).decide()
         #expect(decision == .failure(.unsupported(what: "this gate for an owner without a user")))
+    }
+
+    @Test(arguments: Purpose.allCases) func anImportedKeyIsNeverAttested(purpose: Purpose) throws {
+        #expect(try Case(purpose: purpose, operation: .attest).decide() == .success(.proceed))
+        let decision = try Case(purpose: purpose, operation: .attest, origin: .imported).decide()
+        #expect(decision == .failure(.unsupported(what: "evidence for an imported key")))
+        #expect(try Case(origin: .imported).decide() == .success(.proceed))
     }
 
     @Test func whoMayManageUseAndUnlock() throws {
