@@ -1,0 +1,64 @@
+import Cryptography
+import Foundation
+import TestSupport
+import Testing
+
+@testable import Attestation
+
+/// A place in the manifest of real devices' evidence, whose facts other tools worked out.
+@dynamicMemberLookup
+struct Sample {
+    let value: Any?
+
+    init(_ value: Any?) { self.value = value }
+
+    init(file: String) throws { value = try JSONSerialization.jsonObject(with: Data(PublicData.read(file))) }
+
+    static func all(_ kind: String) throws -> [Sample] { try Sample(file: "MANIFEST.json")[dynamicMember: kind].items }
+
+    subscript(dynamicMember name: String) -> Sample { Sample((value as? [String: Any])?[name]) }
+
+    var items: [Sample] { (value as? [Any] ?? []).map { Sample($0) } }
+    var text: String { value as? String ?? "" }
+    var number: Int? { value as? Int }
+    var flag: Bool? { value as? Bool }
+    var name: Comment { Comment(rawValue: self.file.text) }
+    /// The kind of key, as `SubjectKey` describes it.
+    var keyKind: String { text == "EC secp256r1" ? "P-256" : text }
+
+    func unhexed() throws -> [UInt8] { try [UInt8](hex: text) }
+    func decoded() throws -> [UInt8] { Array(try #require(Data(base64Encoded: text))) }
+    func time() throws -> Int { Int(try #require(ISO8601DateFormatter().date(from: text)).timeIntervalSince1970) }
+    func certificates() throws -> [[UInt8]] { try PEM.blocks("CERTIFICATE", in: PublicData.read(text)) }
+
+    /// Of an endorsement certificate: its issuers are among the samples, and it is not signed with SHA-1.
+    var leadsToMaker: Bool {
+        !self.expected.chain_by_signature.items.isEmpty && self.expected.signature.text != "sha1_rsa"
+    }
+
+    var tpmIdentity: [String] { [self.manufacturer.text, self.model.text, self.version.text] }
+}
+
+extension Trait where Self == ConditionTrait {
+    static var needsSamples: Self { .enabled(if: PublicData.isPresent, "the public samples are absent") }
+}
+
+extension TPMIdentity {
+    var fields: [String] { [manufacturer, model, version] }
+}
+
+/// Nil if `body` accepts. Any error but a refusal is passed on.
+func verdict(_ body: () throws -> Void) throws -> Refusal.Code? {
+    do {
+        try body()
+        return nil
+    } catch let refusal as Refusal {
+        return refusal.code
+    }
+}
+
+func trusting(_ files: [Sample]) throws -> TPMPolicy {
+    var policy = TPMPolicy()
+    policy.roots = try files.flatMap { try $0.certificates() }.map(Certificate.init)
+    return policy
+}
