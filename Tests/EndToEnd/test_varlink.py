@@ -35,7 +35,12 @@ def test_pypi_varlink_follows_a_stream(file_daemon):
 
 
 @pytest.mark.parametrize(
-    ("interface", "known"), [(KEYS, {"GetStatus", "Sign", "Reset"}), (USER, {"Lock", "ListEvents"})]
+    ("interface", "known"),
+    [
+        (KEYS, {"GetStatus", "Sign", "Reset"}),
+        (USER, {"Lock", "ListEvents"}),
+        ("io.keystored.Attestation", {"AttestTPM"}),
+    ],
 )
 def test_every_method_in_the_description_is_known_to_the_daemon(file_daemon, interface, known):
     client = file_daemon.client
@@ -45,7 +50,7 @@ def test_every_method_in_the_description_is_known_to_the_daemon(file_daemon, int
     assert known <= methods
     for method in sorted(methods):
         with refused("MethodNotImplemented" if method in unbuilt else "InvalidParameter"):
-            client.call(f"{interface}.{method}", more=method.startswith("Watch"), noSuchField=True)
+            client.call(f"{interface}.{method}", more=True, noSuchField=True)
 
 
 def test_unknown_names_get_the_standard_errors(file_daemon):
