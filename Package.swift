@@ -131,7 +131,7 @@ let package: Package = Package(
         tests(of: "KeystoreAPI", in: "Client"),
         tests(of: "LinuxHost", in: "Daemon"),
         tests(of: "PolicyFiles", in: "Client"),
-        tests(of: "Attestation", in: "Formats", ["JSON"]),
+        tests(of: "Attestation", in: "Formats", ["Cryptography", "TPMStructures"]),
         tests(of: "TPMStructures", in: "Formats"),
         tests(of: "Varlink", in: "Formats"),
         tests(of: "Cryptography", in: "Support", ["JSON"]),

@@ -118,6 +118,21 @@ def test_a_ruined_database_is_refused_untouched(stopped, damage):
     assert_refused_untouched(stopped)
 
 
+@pytest.mark.parametrize("loss", [lambda path: path.write_bytes(b""), os.remove], ids=["emptied", "removed"])
+def test_a_lost_database_costs_neither_its_log_nor_its_device_key(daemon, loss):
+    daemon.client.create("key")
+    daemon.kill()
+    loss(daemon.database)
+    assert "keystore.db-wal" in daemon.stored_files()
+    assert_refused_untouched(daemon, "damaged")
+
+
+def test_a_damaged_header_is_not_blamed_on_the_backend(stopped):
+    [(binding,)] = stopped.sql("SELECT binding FROM store")
+    stopped.sql("UPDATE store SET binding = ?", binding[:70] + bytes([binding[70] ^ 1]) + binding[71:])
+    assert_refused_untouched(stopped, "store is damaged")
+
+
 def test_a_newer_store_is_refused_untouched(stopped):
     [(version,)] = stopped.sql("PRAGMA user_version")
     stopped.sql(f"PRAGMA user_version = {version + 1}")

@@ -173,3 +173,22 @@ def test_wrong_guesses_and_power_cuts_never_move_the_chips_own_lockout(tpm_daemo
         tpm_daemon.tpm.power_cut()
         assert tpm_daemon.tpm.variable("TPM2_PT_LOCKOUT_COUNTER") == 0
     client.unlock(PASSCODE)
+
+
+@needs_root
+def test_a_purge_while_a_guard_is_being_made_leaks_no_index(tpm_daemon):
+    maker, other = tpm_daemon.connect(ALICE), tpm_daemon.connect(BOB)
+    other.create("key")
+    # The chip is kept busy, so that the index is reserved and not yet defined when the purge comes.
+    held = tpm_daemon.relay.hold(Command.SIGN)
+    other.send("Sign", alias="key", message=b"m")
+    held.wait()
+    maker.send("CreateKey", alias="key", algorithm="p256", securityLevel="software", policy={"pinAttempts": 3}, pin=PIN)
+    tpm_daemon.wait_until_blocked(maker)
+    tpm_daemon.client.send("Purge", owner=f"uid:{ALICE}")
+    tpm_daemon.wait_until_blocked(tpm_daemon.client)
+    held.release()
+    tpm_daemon.client.receive()
+    with refused("BackendUnavailable"):
+        maker.receive()
+    assert tpm_daemon.tpm.indices() == set()

@@ -1,6 +1,8 @@
 """Setting, changing, guessing and recovering a passcode."""
 
-from support.client import refused
+import json
+
+from support.client import USER, frame, refused
 from support.gates import NEW_PASSCODE, PASSCODE, WHEN_UNLOCKED, WRONG, guard_of, outcome
 from support.judges import assert_signs
 from support.programs import wait_until
@@ -137,3 +139,11 @@ def test_a_delay_ends_and_the_next_is_longer(new_daemon):
     wait_until(lambda: not client.state().get("retrySeconds"), "the delay ends")
     guess_wrong(client, 1)
     assert client.state()["retrySeconds"] > 3000
+
+
+def test_a_call_that_takes_no_reply_cannot_replace_the_recovery_code(client):
+    code = client.set_passcode(PASSCODE)
+    call = json.loads(frame(f"{USER}.SetPasscode", passcode=NEW_PASSCODE, recoveryCode=code)[:-1])
+    client.socket.sendall(json.dumps(call | {"oneway": True}).encode() + b"\0")
+    client.unlock(PASSCODE)
+    assert client.set_passcode(NEW_PASSCODE, recoveryCode=code) != code

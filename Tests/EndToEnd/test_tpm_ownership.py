@@ -194,3 +194,16 @@ def test_a_storage_key_that_appears_later_does_not_strand_the_store(unstarted):
     assert unstarted.stop() == 0
     unstarted.tpm.persist_primary(STORAGE_HANDLE, "-G", "rsa2048:aes128cfb", "-a", f"{FIXED}|restricted|decrypt")
     assert_signs(unstarted.start().client, key)
+
+
+@needs_root
+def test_a_reset_does_not_drop_to_the_file_because_the_tpm_is_off(tpm_daemon):
+    key = tpm_daemon.client.create("key")
+    assert tpm_daemon.stop() == 0
+    tpm_daemon.tpm.power_off()
+    tpm_daemon.backend = "auto"
+    with refused("BackendUnavailable") as caught:
+        tpm_daemon.start().client.call("Reset")
+    assert "set the backend to file" in caught.value.parameters["reason"]
+    tpm_daemon.tpm.power_on()
+    assert_signs(tpm_daemon.restart().client, key)

@@ -1,25 +1,27 @@
 """`devicebind-server verify`, on real phones' evidence and on evidence forged with Python's cryptography."""
 
 import base64
-import hashlib
 import http.server
 import json
 import os
 import threading
-from datetime import UTC, datetime
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from support.forged import (
+    APP,
+    CHALLENGE,
+    SERIAL,
+    assertion,
+    forged_android,
+    forged_ios,
+    new_key,
+    pem,
+)
 from support.programs import CHECKOUT, DEADLINE, program, run
 
 SAMPLES = CHECKOUT.parent / "shared/data/public"
-CHALLENGE = b"nonce"
-APP = "ABCDE12345.org.example.App"
-SERIAL = 0x0ABC_DEF0_1234_5678_9ABC_DEF0_1234_5678
 RELAXED = {"insecure_allow_relaxed_attestation": True}
 HEADING = "selfservice:\n  methods:\n    deviceauthn:\n      config:\n"
 
@@ -31,89 +33,6 @@ def sample(name):
     manifest = json.loads((SAMPLES / "MANIFEST.json").read_text())
     (entry,) = [entry for entry in manifest["android"] + manifest["appattest"] if name in entry["file"]]
     return entry
-
-
-def sha256(data):
-    return hashlib.sha256(data).digest()
-
-
-def der(tag, *parts):
-    content = b"".join(parts)
-    assert len(content) < 0x80
-    return bytes.fromhex(tag) + bytes([len(content)]) + content
-
-
-def cbor(value):
-    def head(kind, number):
-        return bytes([kind << 5 | number]) if number < 24 else bytes([kind << 5 | 25]) + number.to_bytes(2)
-
-    match value:
-        case int():
-            return head(0, value) if value >= 0 else head(1, -1 - value)
-        case bytes():
-            return head(2, len(value)) + value
-        case str():
-            return head(3, len(value)) + value.encode()
-        case list():
-            return head(4, len(value)) + b"".join(map(cbor, value))
-    return head(5, len(value)) + b"".join(cbor(key) + cbor(item) for key, item in value.items())
-
-
-def new_key():
-    return ec.generate_private_key(ec.SECP256R1())
-
-
-def named(name):
-    return x509.Name.from_rfc4514_string(f"CN={name}")
-
-
-def certificate(key, signer, subject, issuer, extension=None, serial=1):
-    dates = datetime(2020, 1, 1, tzinfo=UTC), datetime(2099, 1, 1, tzinfo=UTC)
-    builder = x509.CertificateBuilder(issuer, subject, key.public_key(), serial, *dates)
-    extension = extension or x509.BasicConstraints(ca=True, path_length=None)
-    return builder.add_extension(extension, critical=False).sign(signer, hashes.SHA256())
-
-
-def pem(chain):
-    return b"".join(item.public_bytes(Encoding.PEM) for item in chain)
-
-
-def forged_android(root_name=None, leaf_signer=None):
-    """Says all that a locked phone says, under a root that is not Google's."""
-    root_name = root_name or named("root")
-    root, middle, version, tee = new_key(), new_key(), der("02", b"\x03"), der("0a", b"\x01")
-    origin = der("bf853e", der("02", b"\0"))
-    boot = der("bf8540", der("30", der("04"), der("01", b"\xff"), der("0a", b"\0")))
-    value = der("30", version, tee, version, tee, der("04", CHALLENGE), der("04"), der("30"), der("30", origin, boot))
-    description = x509.UnrecognizedExtension(x509.ObjectIdentifier("1.3.6.1.4.1.11129.2.1.17"), value)
-    return [
-        certificate(new_key(), leaf_signer or middle, named("key"), named("middle"), description),
-        certificate(middle, root, named("middle"), root_name, serial=SERIAL),
-        certificate(root, root, root_name, root_name),
-    ]
-
-
-def forged_ios(key, leaf_signer=None, counter=0):
-    """Says all that an iPhone says, under a root that only has the name of Apple's."""
-    point = key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
-    credential = b"appattest".ljust(16, b"\0") + b"\0\x20" + sha256(point)
-    cose = cbor({1: 2, 3: -7, -1: 1, -2: point[1:33], -3: point[33:]})
-    data = sha256(APP.encode()) + b"\x40" + counter.to_bytes(4) + credential + cose
-    value = der("30", der("a1", der("04", sha256(data + CHALLENGE))))
-    nonce = x509.UnrecognizedExtension(x509.ObjectIdentifier("1.2.840.113635.100.8.2"), value)
-    middle, name = new_key(), named("Apple App Attestation CA 1")
-    chain = [
-        certificate(key, leaf_signer or middle, named("key"), name, nonce),
-        certificate(middle, new_key(), name, named("Apple App Attestation Root CA")),
-    ]
-    statement = {"x5c": [item.public_bytes(Encoding.DER) for item in chain]}
-    return cbor({"fmt": "apple-appattest", "attStmt": statement, "authData": data})
-
-
-def assertion(key, counter, app=APP):
-    data = sha256(app.encode()) + b"\x40" + counter.to_bytes(4)
-    signature = key.sign(sha256(data + CHALLENGE), ec.ECDSA(hashes.SHA256()))
-    return cbor({"signature": signature, "authenticatorData": data})
 
 
 class Verifier:
@@ -263,6 +182,20 @@ def test_only_factory_certificates_may_be_allowed_to_expire(verify):
     assert verify.real("pixel9pro", at=later, **{setting: True})["code"] == "expired"
 
 
+def test_repeating_the_root_does_not_make_a_chain_a_factory_one(verify):
+    entry = sample("pixel9pro")
+    chain = x509.load_pem_x509_certificates((SAMPLES / entry["file"]).read_bytes())
+    result = verify.code(
+        "android",
+        pem([*chain, chain[-1]]),
+        "--at",
+        "2040-01-01T00:00:00Z",
+        challenge=bytes.fromhex(entry["expected"]["challenge_hex"]),
+        android_allow_expired_factory_certificates=True,
+    )
+    assert result == "malformed"
+
+
 def test_an_unlocked_bootloader_is_refused(verify):
     report = verify.real("pixel8a-tee-ec-rkp")
     assert (report["code"], report["facts"]["device_locked"]) == ("insecure_boot", False)
@@ -332,6 +265,7 @@ def test_relaxed_attestation_waives_no_signature_and_no_challenge(verify):
         ("ios_app_ids: []", "given twice"),
         ("tpm_roots: [absent.pem]", "absent.pem"),
         ("tpm_crls: [faulty.yml]", "BEGIN X509 CRL"),
+        ("android_app_ids: [~]", "an empty item"),
         ("<<: {}", "merge keys"),
         ("tpm_roots: a: b", "YAML"),
     ],
@@ -348,3 +282,9 @@ def test_a_configuration_without_the_block_is_not_taken_for_the_defaults(verify,
     result = verify.run("android", pem(forged_android()), "--json", "--config", verify.file("c.yml", text.encode()))
     assert (result.returncode, result.stdout) == (1, "")
     assert json.loads(result.stderr)["error"] == "io.keystored.Command.InvalidSetup"
+
+
+def test_settings_in_a_second_document_are_not_dropped_in_silence(verify):
+    config = verify.file("two.yml", f"{HEADING}---\n{HEADING}        ios_app_ids: [{APP}]\n".encode())
+    result = verify.run("android", pem(forged_android()), "--config", config)
+    assert (result.returncode, "a second document" in result.stderr) == (1, True)

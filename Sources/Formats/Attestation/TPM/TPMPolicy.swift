@@ -42,6 +42,9 @@ package struct TPMPolicy: Sendable {
         try revoked.check(Self.references(to: path))
         guard !isRelaxed else { return path }
         guard let trustedFrom else {
+            try require(
+                path[path.count - 1].hasAcceptableAlgorithm, .untrustedRoot,
+                "the endorsement key's chain is signed with SHA-1, or an unknown algorithm")
             let name: String = (try? path[path.count - 1].issuer.attributes())?[.commonName] ?? "a nameless issuer"
             throw Refusal(
                 .untrustedRoot,

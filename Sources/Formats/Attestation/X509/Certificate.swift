@@ -72,6 +72,8 @@ package struct Certificate: Sendable {
 
     package var isAuthority: Bool { (try? value(of: .basicConstraints)?.children().first?.boolean()) == true }
 
+    var hasAcceptableAlgorithm: Bool { ObjectID.signatureSchemes[algorithm] != nil }
+
     /// Names play no part. SHA-1 is not accepted.
     package func isSigned(by key: SubjectKey?) -> Bool {
         guard let key, let scheme = ObjectID.signatureSchemes[algorithm], scheme.isRSA == key.isRSA else {
