@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.daemon import Daemon  # noqa: E402
+from support.endorsed import Server, maker  # noqa: E402
 from support.gates import NO_DELAYS  # noqa: E402
 
 
@@ -59,3 +60,22 @@ def file_daemon(new_daemon):
 @pytest.fixture
 def tpm_daemon(new_daemon):
     return new_daemon("tpm").start()
+
+
+@pytest.fixture
+def new_endorsed(new_daemon):
+    """Makes daemons that are not started yet, on chips with endorsement certificates: `new_endorsed("p384")`."""
+    return lambda kind="rsa", serial=1: maker().fit(new_daemon("tpm"), kind, serial)
+
+
+@pytest.fixture
+def server(workspace):
+    return Server(workspace / "server")
+
+
+@pytest.fixture
+def enrolled(new_endorsed, server):
+    """A running daemon whose attestation key `server` has certified."""
+    daemon = new_endorsed().start()
+    server.enrol(daemon.client)
+    return daemon

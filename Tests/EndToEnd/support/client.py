@@ -14,8 +14,10 @@ from .programs import DEADLINE, wait_until
 
 KEYS = "io.keystored.Keys"
 USER = "io.keystored.User"
+ATTESTATION = "io.keystored.Attestation"
 SERVICE = "org.varlink.service"
 _USER_ERRORS = {"PasscodeBlocked", "PromptNotFound", "WrongPasscode", "WrongRecoveryCode"}
+_ATTESTATION_ERRORS = {"AttestationKeyNotCertified", "CredentialRejected"}
 _SERVICE_ERRORS = {
     "InterfaceNotFound",
     "InvalidParameter",
@@ -51,6 +53,8 @@ class VarlinkError(Exception):
 def _qualified(error):
     if "." in error:
         return error
+    if error in _ATTESTATION_ERRORS:
+        return f"{ATTESTATION}.{error}"
     return f"{SERVICE if error in _SERVICE_ERRORS else USER if error in _USER_ERRORS else KEYS}.{error}"
 
 
@@ -166,6 +170,20 @@ class Client:
 
     def agree(self, alias, peer, **options):
         return decode(self.call("Agree", alias=alias, peerPublicKey=peer, **options)["secret"])
+
+    def endorsement(self, scope):
+        return self.call(f"{ATTESTATION}.GetEndorsement", scope=scope)
+
+    def certify(self, answer):
+        return self.call(f"{ATTESTATION}.CertifyAttestationKey", **answer)
+
+    def attest_tpm(self, alias, challenge, scope, **options):
+        reply = self.call(f"{ATTESTATION}.AttestTPM", alias=alias, challenge=challenge, scope=scope, **options)
+        return decode(reply["attestationObject"])
+
+    def attest_x509(self, alias, challenge):
+        reply = self.call(f"{ATTESTATION}.AttestX509", alias=alias, challenge=challenge)
+        return [decode(certificate) for certificate in reply["certificates"]]
 
     def state(self, **options):
         return self.call(f"{USER}.GetState", **options)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 
 from .client import accepts_connections
@@ -67,11 +68,13 @@ class SoftwareTPM:
         """What the firmware's "clear TPM" does: a new storage seed, and the same endorsement seed."""
         self.tool("clear", "-c", "platform")
 
-    def replace(self):
-        """Puts a chip fresh from the factory at the same address."""
+    def replace(self, made=None):
+        """Puts a chip fresh from the factory at the same address: a blank one, or a copy of the state in a folder."""
         self.power_off()
         for state in self.folder.glob("tpm2-*"):
             state.unlink()
+        if made:
+            shutil.copytree(made, self.folder, dirs_exist_ok=True)
         self.power_on()
 
     def tool(self, name, *arguments, check=True):
