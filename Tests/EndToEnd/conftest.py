@@ -9,6 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.cgroups import new_machine  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
 from support.endorsed import Server, maker  # noqa: E402
 from support.gates import NO_DELAYS  # noqa: E402
@@ -79,3 +80,9 @@ def enrolled(new_endorsed, server):
     daemon = new_endorsed().start()
     server.enrol(daemon.client)
     return daemon
+
+
+@pytest.fixture
+def machine(new_daemon):
+    with new_machine(new_daemon) as made:
+        yield made

@@ -5,13 +5,11 @@ import random
 import pytest
 from cryptography import x509
 
-import test_app_owners as apps
+from support import cgroups
 from support.client import decode, refused
 from support.endorsed import CHALLENGE, ENDORSEMENT_KEYS, OTHER_SCOPE, SCOPE, Authority, Server, maker
 from support.judges import assert_signs
 from support.users import ALICE, BOB, needs_root
-
-machine = apps.machine
 
 
 def evidence_of(client, scope=SCOPE):
@@ -167,9 +165,9 @@ def test_policy_can_forbid_attestation(enrolled):
 
 @needs_root
 def test_apps_and_units_attest_only_where_policy_allows(machine):
-    machine.start(apps.WEB_POLICY + "[App chat]\nAppId=org.example.Chat\nAllowAttestation=yes\n")
-    mail, chat = (machine.connect(cgroup, sandboxed=True) for cgroup in (apps.MAIL, apps.CHAT))
-    for client in [mail, machine.connect(apps.WEB, uid=0)]:
+    machine.start(cgroups.WEB_POLICY + "[App chat]\nAppId=org.example.Chat\nAllowAttestation=yes\n")
+    mail, chat = (machine.connect(cgroup, sandboxed=True) for cgroup in (cgroups.MAIL, cgroups.CHAT))
+    for client in [mail, machine.connect(cgroups.WEB, uid=0)]:
         client.create("key")
         assert_may_not_attest(client)
     chat.create("key")

@@ -11,8 +11,8 @@ import pytest
 
 from support.client import KEYS
 from support.programs import DEADLINE, program, run
+from support.terminal import Terminal
 from support.users import ALICE, needs_root
-from test_cli_terminal import Terminal
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import pytest
 from support.client import connect
 from support.judges import verify
 from support.programs import DEADLINE, program
+from support.terminal import Terminal
 from support.users import ALICE, needs_root
-from test_cli_terminal import Terminal
 
 USER = "io.keystored.User"
 PASSCODE = b"correct horse"

@@ -14,8 +14,8 @@ import pytest
 from support.client import Client, decode, refused
 from support.judges import verify
 from support.programs import DEADLINE, program, wait_until
+from support.terminal import Terminal
 from support.users import ALICE, needs_root
-from test_cli_terminal import Terminal
 
 USER = "io.keystored.User"
 PASSCODE = "100% %41 é".encode()
