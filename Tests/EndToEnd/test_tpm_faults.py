@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.client import frame, refused
-from support.judges import assert_signs, wait_for_recovery
+from support.client import decode, frame, refused
+from support.judges import assert_signs, verify, wait_for_recovery
 from support.relay import Command, Response, failure
 
 AES_128_CFB, AES_256_CFB = bytes.fromhex("000600800043"), bytes.fromhex("000601000043")
@@ -206,3 +206,19 @@ def test_a_chip_without_ciphers_p384_or_free_nv_does_everything(new_daemon):
     assert "tpm" not in daemon.client.status()["algorithms"].get("p384", [])
     started = [exchange.command for exchange in relay.exchanges if exchange.code == Command.START_AUTH_SESSION]
     assert {command[-8:-2] for command in started} == {AES_128_CFB}
+
+
+def test_status_reports_a_failing_tpm_while_the_worker_is_busy(tpm_daemon):
+    client, other = tpm_daemon.client, tpm_daemon.connect()
+    key = client.create("key")
+    tpm_daemon.relay.fail(Command.SIGN, Response.FAILURE)
+    with refused("BackendUnavailable"):
+        client.sign("key", b"m")
+    tpm_daemon.relay.restore()
+    held = tpm_daemon.relay.hold(Command.SIGN)
+    other.send("Sign", alias="key", message=b"m")
+    held.wait()
+    assert "The TPM failed" in client.status()["problem"]
+    held.release()
+    verify(key, b"m", decode(other.receive()["signature"]))
+    assert "problem" not in client.status()

@@ -32,6 +32,8 @@ final class TPMChip: Chip {
     private struct State {
         var loss: String?
         var isClosed: Bool = false
+        /// Why the latest work failed, if the chip or the way to it was the cause.
+        var fault: String?
     }
 
     private static let briefly: Duration = .seconds(2)
@@ -77,7 +79,9 @@ final class TPMChip: Chip {
 
     func probe() -> String? {
         // A busy worker is already finding out, and callers of GetStatus must not get ahead of those who wait.
-        if let time = worker.busyFor { return time > Self.stall ? Worker.stalled(for: time) : loss }
+        if let time = worker.busyFor {
+            return time > Self.stall ? Worker.stalled(for: time) : state.withLock { $0.loss ?? $0.fault }
+        }
         do {
             let answer: Void? = try worker.attempt(nil, within: Self.briefly) { driver in
                 try self.withLink(driver) { link in
@@ -107,10 +111,15 @@ final class TPMChip: Chip {
             throw KeystoreError.backendUnavailable(reason: problem)
         }
         do {
-            return try driver.withLink(to: anchor, body)
-        } catch let fault as Fault where fault.isLoss {
-            state.withLock { $0.loss = fault.problem }
-            throw fault
+            let value: Value = try driver.withLink(to: anchor, body)
+            state.withLock { $0.fault = nil }
+            return value
+        } catch {
+            state.withLock { state in
+                state.fault = error is KeystoreError ? nil : KeystoreError(error, at: worker.tcti).problem
+                if let fault = error as? Fault, fault.isLoss { state.loss = fault.problem }
+            }
+            throw error
         }
     }
 }

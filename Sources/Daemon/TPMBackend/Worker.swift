@@ -25,7 +25,7 @@ final class Worker: Sendable {
         var outcome: Result<Value, KeystoreError>?
     }
 
-    private let tcti: String
+    let tcti: String
     private let credentials: any Credentials
     private let state: Monitor<State> = Monitor(State())
 
@@ -50,6 +50,8 @@ final class Worker: Sendable {
                 return try body(driver)
             }
             Threads.wipeStack()
+            // Before the caller hears, so that its next call does not find the worker busy with its last.
+            self.state.change { $0.busySince = nil }
             ticket.change { $0.outcome = outcome.mapError { KeystoreError($0, at: tcti) } }
         }
         defer { _ = ticket.change { $0.body.take() } }
