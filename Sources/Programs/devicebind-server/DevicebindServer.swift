@@ -20,8 +20,6 @@ enum DevicebindServer {
             subcommands: [Verify.declaration, Certify.declaration]))
 
     static func main() {
-        // A command line that cannot be parsed may still have asked for its error in JSON.
-        let wantsJSON: Bool = CommandLine.arguments.prefix { $0 != "--" }.contains(Option.json.spelling)
         do {
             let invocation: Invocation = try program.readCommandLine()
             try forbidDumps()
@@ -39,7 +37,7 @@ enum DevicebindServer {
                     )
                 default: ("Failed", .failed, "\(error)", "Check the file and its permissions.")
                 }
-            guard wantsJSON else { program.exit(status, cause, nextStep: nextStep) }
+            guard Option.json.isOnCommandLine else { program.exit(status, cause, nextStep: nextStep) }
             let parameters: JSON = JSON([
                 "reason": cause, "nextStep": nextStep, "code": (error as? Refusal)?.code.rawValue,
             ])

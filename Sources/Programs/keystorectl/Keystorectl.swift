@@ -39,8 +39,7 @@ enum Keystorectl {
         // A closed pipe ends the command silently, whatever the parent had set. A file size limit is an error to report.
         signal(SIGPIPE, SIG_DFL)
         signal(SIGXFSZ, SIG_IGN)
-        // A command line that cannot be parsed may still have asked for its error in JSON.
-        var wantsJSON: Bool = CommandLine.arguments.prefix { $0 != "--" }.contains(Option.json.spelling)
+        var wantsJSON: Bool = Option.json.isOnCommandLine
         do {
             let context: Context = Context(invocation: try program.readCommandLine())
             wantsJSON = context.wantsJSON

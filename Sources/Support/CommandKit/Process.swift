@@ -63,3 +63,8 @@ extension Program {
         }
     }
 }
+
+extension Option {
+    /// Whether this flag was typed, for a command line that cannot be parsed and may still say how it wants its error.
+    package var isOnCommandLine: Bool { CommandLine.arguments.prefix { $0 != "--" }.contains(spelling) }
+}

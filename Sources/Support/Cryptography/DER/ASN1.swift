@@ -20,7 +20,6 @@ package struct ASN1: Sendable {
         package static let null: Tag = .universal(5)
         package static let objectIdentifier: Tag = .universal(6)
         package static let enumerated: Tag = .universal(10)
-        package static let utf8String: Tag = .universal(12)
         package static let sequence: Tag = .universal(16)
         package static let set: Tag = .universal(17)
         package static let utcTime: Tag = .universal(23)
