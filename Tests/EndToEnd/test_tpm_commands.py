@@ -179,3 +179,22 @@ def test_keys_are_born_in_the_chip_and_cannot_leave_it(tpm_daemon):
         described = tpm_daemon.tpm.tool("print", "--type", "TPM2B_PUBLIC", "key.pub").stdout
         for attribute in ["fixedtpm", "fixedparent", "sensitivedataorigin", "noda"]:
             assert attribute in described
+
+
+def test_a_key_that_is_bound_to_pcrs_costs_two_commands_more(tpm_daemon):
+    key = tpm_daemon.client.create("key", policy={"pcrs": [7]})
+    assert_signs(tpm_daemon.client, key)
+    with tpm_daemon.relay.recording() as exchanges:
+        assert_signs(tpm_daemon.client, key)
+    assert (len(exchanges), exchanges[-1].code) == (3, Command.SIGN)
+
+
+def test_closing_a_gated_key_costs_a_new_session_and_leaves_other_keys_loaded(tpm_daemon):
+    client = tpm_daemon.client
+    keys = [client.create("plain"), client.create("gated", policy={"accessibility": "whenUnlocked"})]
+    for key in keys:
+        assert_signs(client, key)
+    with tpm_daemon.relay.recording() as exchanges:
+        client.lock()
+        assert_signs(client, keys[0])
+    assert codes(exchanges) == [Command.FLUSH_CONTEXT] * 2 + [Command.START_AUTH_SESSION, Command.SIGN]
