@@ -9,10 +9,12 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import relying_party  # noqa: E402
 from support.cgroups import new_machine  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
 from support.endorsed import Server, maker  # noqa: E402
 from support.gates import NO_DELAYS  # noqa: E402
+from support.postgres import PostgreSQL  # noqa: E402
 
 
 @pytest.fixture
@@ -86,3 +88,24 @@ def enrolled(new_endorsed, server):
 def machine(new_daemon):
     with new_machine(new_daemon) as made:
         yield made
+
+
+@pytest.fixture
+def new_server(workspace):
+    """Makes devicebind-servers that are not started yet: `new_server(configuration(max_keys=2), dev=False)`."""
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+
+        def make(config=None, **options):
+            config = config or relying_party.configuration()
+            made = relying_party.Server(workspace / f"server-{next(numbers)}", config, **options)
+            return stack.enter_context(contextlib.closing(made))
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One running PostgreSQL for the whole run. Each test takes a database of its own."""
+    with contextlib.closing(PostgreSQL()) as cluster:
+        yield cluster.start()

@@ -1,0 +1,83 @@
+"""A private PostgreSQL, from Debian's package, that listens only on a socket in its own folder."""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from .programs import DEADLINE, run, wait_until
+
+
+def tool(name):
+    """Debian keeps the server's programs off the PATH."""
+    versions = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda path: float(path.parts[-3]))
+    if not versions:
+        raise FileNotFoundError("PostgreSQL is not installed. Run `scripts/setup test`.")
+    return versions[-1].with_name(name)
+
+
+class PostgreSQL:
+    """Made stopped, with an empty cluster."""
+
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="keystored-postgres-", dir="/tmp"))
+        self.process = None
+        self._numbers = itertools.count()
+        self._options = {"cwd": self.folder, "env": {"PATH": os.environ["PATH"]}}
+        if os.geteuid() == 0:
+            # PostgreSQL refuses to run as root.
+            account = pwd.getpwnam("nobody")
+            os.chown(self.folder, account.pw_uid, account.pw_gid)
+            self._options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+        settings = ["--username=tests", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        run(tool("initdb"), "--pgdata=data", *settings, **self._options)
+
+    def url(self, name):
+        return f"postgres://tests@/{name}?host={self.folder}&port=5432"
+
+    def new_database(self):
+        """The URL of an empty database."""
+        name = f"test{next(self._numbers)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def start(self):
+        assert self.process is None, "PostgreSQL is running already"
+        # Tests end processes, never the machine, so what the kernel has been given is safe without fsync.
+        settings = ["--listen_addresses=", f"--unix_socket_directories={self.folder}", "--port=5432", "--fsync=off"]
+        with open(self.folder / "log", "ab") as log:
+            self.process = subprocess.Popen(
+                [tool("postgres"), "-D", "data", *settings],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                **self._options,
+            )
+        wait_until(self._answers, "PostgreSQL answers")
+        return self
+
+    def crash(self):
+        """Stops without a checkpoint, so that the next start has to recover from the log."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait(DEADLINE)
+        self.process = None
+
+    def close(self):
+        if self.process:
+            self.crash()
+        shutil.rmtree(self.folder)
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        try:
+            psycopg.connect(self.url("postgres")).close()
+        except psycopg.OperationalError:
+            return False
+        return True
