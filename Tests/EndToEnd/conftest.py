@@ -109,3 +109,20 @@ def postgres():
     """One running PostgreSQL for the whole run. Each test takes a database of its own."""
     with contextlib.closing(PostgreSQL()) as cluster:
         yield cluster.start()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    """What `new_server` takes as its `database`, once for each kind."""
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+
+
+@pytest.fixture
+def each_server(new_server, database):
+    """A running devicebind-server, once on each kind of database."""
+    return new_server(database=database).start()
+
+
+@pytest.fixture
+def sqlite_server(new_server):
+    return new_server().start()

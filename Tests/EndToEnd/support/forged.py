@@ -19,8 +19,8 @@ def sha256(data):
 
 def der(tag, *parts):
     content = b"".join(parts)
-    assert len(content) < 0x80
-    return bytes.fromhex(tag) + bytes([len(content)]) + content
+    assert len(content) < 0x100
+    return bytes.fromhex(tag) + b"\x81" * (len(content) >= 0x80) + bytes([len(content)]) + content
 
 
 def cbor(value):
@@ -58,28 +58,29 @@ def pem(chain):
     return b"".join(item.public_bytes(Encoding.PEM) for item in chain)
 
 
-def forged_android(root_name=None, leaf_signer=None):
-    """Says all that a locked phone says, under a root that is not Google's."""
+def forged_android(root_name=None, leaf_signer=None, key=None, challenge=CHALLENGE, claims=b""):
+    """Says all that a locked phone says, and any further `claims`, under a root that is not Google's."""
     root_name = root_name or named("root")
     root, middle, version, tee = new_key(), new_key(), der("02", b"\x03"), der("0a", b"\x01")
     origin = der("bf853e", der("02", b"\0"))
     boot = der("bf8540", der("30", der("04"), der("01", b"\xff"), der("0a", b"\0")))
-    value = der("30", version, tee, version, tee, der("04", CHALLENGE), der("04"), der("30"), der("30", origin, boot))
+    lists = der("30"), der("30", claims, origin, boot)
+    value = der("30", version, tee, version, tee, der("04", challenge), der("04"), *lists)
     description = x509.UnrecognizedExtension(x509.ObjectIdentifier("1.3.6.1.4.1.11129.2.1.17"), value)
     return [
-        certificate(new_key(), leaf_signer or middle, named("key"), named("middle"), description),
+        certificate(key or new_key(), leaf_signer or middle, named("key"), named("middle"), description),
         certificate(middle, root, named("middle"), root_name, serial=SERIAL),
         certificate(root, root, root_name, root_name),
     ]
 
 
-def forged_ios(key, leaf_signer=None, counter=0):
+def forged_ios(key, leaf_signer=None, counter=0, challenge=CHALLENGE):
     """Says all that an iPhone says, under a root that only has the name of Apple's."""
     point = key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
     credential = b"appattest".ljust(16, b"\0") + b"\0\x20" + sha256(point)
     cose = cbor({1: 2, 3: -7, -1: 1, -2: point[1:33], -3: point[33:]})
     data = sha256(APP.encode()) + b"\x40" + counter.to_bytes(4) + credential + cose
-    value = der("30", der("a1", der("04", sha256(data + CHALLENGE))))
+    value = der("30", der("a1", der("04", sha256(data + challenge))))
     nonce = x509.UnrecognizedExtension(x509.ObjectIdentifier("1.2.840.113635.100.8.2"), value)
     middle, name = new_key(), named("Apple App Attestation CA 1")
     chain = [
@@ -90,7 +91,7 @@ def forged_ios(key, leaf_signer=None, counter=0):
     return cbor({"fmt": "apple-appattest", "attStmt": statement, "authData": data})
 
 
-def assertion(key, counter, app=APP):
+def assertion(key, counter, app=APP, challenge=CHALLENGE):
     data = sha256(app.encode()) + b"\x40" + counter.to_bytes(4)
-    signature = key.sign(sha256(data + CHALLENGE), ec.ECDSA(hashes.SHA256()))
+    signature = key.sign(sha256(data + challenge), ec.ECDSA(hashes.SHA256()))
     return cbor({"signature": signature, "authenticatorData": data})

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import datetime
+import functools
 import http.client
 import json
 import os
@@ -21,6 +23,14 @@ from .programs import DEADLINE, end_process, program, run, wait_until
 
 EMAIL, PASSWORD = "alice@example.org", "correct horse battery staple"
 
+_TIMES = {
+    "flows": ["issued", "expires"],
+    "invitations": ["expires"],
+    "keys": ["created", "relaxed_until"],
+    "sessions": ["issued", "first_factor", "expires"],
+    "throttles": ["until"],
+}
+
 
 def merged(base, changes):
     result = dict(base)
@@ -38,9 +48,7 @@ def configuration(others=None, **method):
     method = {"first_factor": True, "insecure_allow_relaxed_attestation": True} | method
     result = {"selfservice": {"methods": {"deviceauthn": {"enabled": True, "config": method}}}}
     for path, value in ({"serve.public.limits.requests_per_minute": 0} | (others or {})).items():
-        for name in reversed(path.split(".")):
-            value = {name: value}
-        result = merged(result, value)
+        result = merged(result, functools.reduce(lambda inner, name: {name: inner}, reversed(path.split(".")), value))
     return result
 
 
@@ -232,6 +240,11 @@ class Server:
                 return cursor.fetchall() if cursor.description else []
         with contextlib.closing(sqlite3.connect(self.database, timeout=DEADLINE)) as database, database:
             return database.execute(statement, values).fetchall()
+
+    def age(self, table, **duration):
+        """Makes a table's rows as they would be after this much time, as in `age("flows", minutes=11)`."""
+        seconds = int(datetime.timedelta(**duration).total_seconds())
+        self.sql(f"UPDATE {table} SET " + ", ".join(f"{name} = {name} - {seconds}" for name in _TIMES[table]))
 
     def dump(self):
         """What a thief of the database gets: pg_dump's text, or SQLite's files with their free pages and log."""

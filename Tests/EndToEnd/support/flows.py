@@ -1,0 +1,143 @@
+"""A devicebind-server's login and settings flows, driven over plain HTTP."""
+
+import base64
+import json
+import threading
+import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
+
+from .programs import DEADLINE
+from .relying_party import EMAIL, PASSWORD
+
+INVALID, WRONG_PASSWORD, WRONG_INVITATION, DEVICE_REFUSED = 4000001, 4000006, 4000016, 4000044
+
+
+def nodes(flow, name):
+    return [node for node in flow["ui"]["nodes"] if node["attributes"]["name"] == name]
+
+
+def nonce_of(flow):
+    [node] = nodes(flow, "deviceauthn_nonce")
+    return base64.b64decode(json.loads(base64.b64decode(node["attributes"]["value"]))["nonce"])
+
+
+def message_of(reply):
+    """The one message of a refused submission."""
+    [message] = reply.expect(400)["ui"]["messages"]
+    return message
+
+
+def code_of(reply):
+    """Why a settings submission was refused."""
+    return message_of(reply)["context"]["code"]
+
+
+def is_refused(reply):
+    """Whether this is the one answer to every failed login with a device key."""
+    return reply.status == 400 and message_of(reply)["id"] == DEVICE_REFUSED
+
+
+def by_password(email=EMAIL, password=PASSWORD):
+    return {"method": "password", "identifier": email, "password": password}
+
+
+def by_invitation(code):
+    return {"method": "lookup_secret", "lookup_secret": code}
+
+
+class Flow:
+    """A `login` or `settings` flow. It follows the new nonce of each reply."""
+
+    def __init__(self, server, kind, token=None, **query):
+        self.server, self.kind, self.token = server, kind, token
+        path = f"/self-service/{kind}/api" + "?" * bool(query) + urllib.parse.urlencode(query)
+        self.json = server.call("GET", path, token=token).expect(200)
+        self.id = self.json["id"]
+        self.path = f"/self-service/{kind}?flow={self.id}"
+
+    @property
+    def nonce(self):
+        return nonce_of(self.json)
+
+    def fetch(self):
+        return self.server.call("GET", f"/self-service/{self.kind}/flows?id={self.id}", token=self.token)
+
+    def submit(self, body, via=None, **changes):
+        """`body` may be a function of the nonce and `changes`, and `via` another instance."""
+        body = body(self.nonce, **changes) if callable(body) else body
+        reply = (via or self.server).call("POST", self.path, body, self.token)
+        if "ui" in reply.json:
+            self.json = reply.json
+        return reply
+
+
+def log_in(server, body, **changes):
+    return Flow(server, "login").submit(body, **changes)
+
+
+def step_up(server, token, body, **changes):
+    return Flow(server, "login", token, aal="aal2").submit(body, **changes)
+
+
+def change(server, token, body, **changes):
+    return Flow(server, "settings", token).submit(body, **changes)
+
+
+def token_of(reply):
+    return reply.expect(200)["session_token"]
+
+
+def whoami(server, token):
+    return server.call("GET", "/sessions/whoami", token=token)
+
+
+def level_of(server, token):
+    """`aal1`, `aal2`, or None for a session that has ended."""
+    reply = whoami(server, token)
+    return None if reply.error == (401, "session_inactive") else reply.expect(200)["authenticator_assurance_level"]
+
+
+def lock_out(server, phone, attempts=5):
+    for _ in range(attempts):
+        assert is_refused(log_in(server, phone.wrong_login))
+
+
+def at_once(calls):
+    """The results of calls that all start at the same moment."""
+    barrier = threading.Barrier(len(calls))
+
+    def start(call):
+        barrier.wait(DEADLINE)
+        return call()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(start, calls))
+
+
+class Account:
+    """A new identity, and `token`, the session that its password opened."""
+
+    def __init__(self, server, email=EMAIL):
+        self.server, self.email = server, email
+        self.id = server.add_identity(email)
+        self.token = self.sign_in()
+
+    def sign_in(self):
+        return token_of(log_in(self.server, by_password(self.email)))
+
+    def elevate(self):
+        """Raises `token` to aal2 by an invitation, so that it depends on no key."""
+        if level_of(self.server, self.token) == "aal1":
+            step_up(self.server, self.token, by_invitation(self.server.invite(self.id))).expect(200)
+        return self.token
+
+    def enrol(self, phone):
+        """A further key needs aal2, so from the second one on `token` has it."""
+        token = self.elevate() if self.keys() else self.token
+        return phone.receive(change(self.server, token, phone.registration).expect(200))
+
+    def rotate(self, phone):
+        return phone.receive(change(self.server, self.token, phone.rotation).expect(200))
+
+    def keys(self):
+        return self.server.keys(self.id)
