@@ -144,6 +144,7 @@ private struct Parser {
         for (argument, word): (Argument, String) in zip(command.arguments, positionals) {
             arguments[argument.name] = try checked(word, as: argument.kind, for: argument.name)
         }
-        return Invocation(path: subcommands.map(\.name), options: options, arguments: arguments)
+        return Invocation(
+            programName: program.name, path: subcommands.map(\.name), options: options, arguments: arguments)
     }
 }

@@ -55,12 +55,16 @@ package enum SecretSource {
     }
 
     /// Reads a secret that is being chosen. On a terminal it is typed twice.
-    package func readNew(_ label: String) throws -> SecretBytes {
+    package func readNew(_ label: String) throws -> SecretBytes { try readNew(label) { $0 } }
+
+    /// The same, where `accept` may refuse the secret before it is typed again.
+    package func readNew<Value>(_ label: String, _ accept: (SecretBytes) throws -> Value) throws -> Value {
         let secret: SecretBytes = try read(label)
+        let value: Value = try accept(secret)
         guard try read("\(label), again") == secret else {
             throw Unusable(cause: "the two entries differ, so nothing was changed", nextStep: "Run the command again.")
         }
-        return secret
+        return value
     }
 
     /// What nobody could type is refused: as a guess it would waste an attempt, and as a new secret lock its user out.
@@ -82,6 +86,11 @@ package enum SecretSource {
         }
         return secret
     }
+}
+
+extension Option {
+    package static let passwordFile: Option = Option(
+        "password-file", value: "FILE", kind: .file, summary: "Read the password from this file; - is standard input")
 }
 
 extension Invocation {

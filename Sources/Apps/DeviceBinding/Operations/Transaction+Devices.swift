@@ -1,0 +1,52 @@
+import DeviceAuthn
+import JSON
+import SecretMemory
+
+// Listing and removing keys.
+
+extension Transaction {
+    func devices() throws -> [Device] {
+        try connection.open(.settings(token: token())).devices.map { listed in
+            var device: Device = listed
+            device.isThisDevice = state.records.contains { $0.id.text == listed.id }
+            return device
+        }
+    }
+
+    func remove(_ text: String, usesLegacyFields: Bool) throws {
+        let id: String = KeyID(text)?.text ?? text
+        let isOwn: Bool = state.records.contains { $0.id.text == id }
+        let kind: Flow.Kind = try .settings(token: token())
+        let flow: Flow = try connection.open(kind)
+        if flow.devices.contains(where: { $0.id == id }) {
+            let body: JSON =
+                usesLegacyFields || state.key?.usesLegacyFields == true
+                ? JSON(["method": "deviceauthn", "delete": JSON(["client_key_id": id])])
+                : JSON(["method": "deviceauthn", "deviceauthn_remove": id])
+            _ = try connection.submit(kind, in: flow) { _ in body }
+        } else if !isOwn {
+            throw DeviceBindingError.unknownDevice(id: text)
+        }
+        guard isOwn else { return }
+        let hasSession: Bool = !sessionHasEnded
+        try update { state in
+            if state.key?.id.text == id { state.key = nil }
+            if state.pending?.id.text == id { state.pending = nil }
+            if !hasSession { state.session = nil }
+        }
+        try deleteRetiredKeys()
+    }
+
+    func forget() throws {
+        // The server stays until the keys are gone, so that a call after an interruption gets as far as its sweep.
+        try update { ($0.key, $0.pending, $0.session) = (nil, nil, nil) }
+        try deleteRetiredKeys()
+        try update { $0.server = nil }
+    }
+
+    /// A removed key takes the sessions that it opened with it.
+    private var sessionHasEnded: Bool {
+        guard case .failure(let error) = Result(catching: currentSession) else { return false }
+        return error as? DeviceBindingError == .notSignedIn
+    }
+}

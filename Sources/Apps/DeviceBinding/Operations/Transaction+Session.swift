@@ -1,0 +1,88 @@
+import CommandKit
+import JSON
+import KeystoreClient
+
+// Getting, keeping and ending a session.
+
+extension Transaction {
+    func signIn(_ identifier: String, password: SecretBytes) throws -> Session {
+        guard let password: SecretText = SecretText(utf8: password) else {
+            throw DeviceBindingError.invalidArgument(reason: "the password is not UTF-8")
+        }
+        let sealingKey: KeyAlias = try readySessionKey()
+        let reply: Reply = try connection.submit(.login) { _ in
+            JSON(["method": "password", "identifier": identifier.withoutSurroundingBlanks, "password": password])
+        }
+        return try keepSession(in: reply, under: sealingKey, after: .login)
+    }
+
+    func redeem(invitation code: SecretBytes) throws -> Session {
+        guard let code: SecretText = SecretText(utf8: code.withoutSurroundingBlanks) else {
+            throw DeviceBindingError.wrongInvitation
+        }
+        let (kind, sealingKey): (Flow.Kind, KeyAlias) = try (.stepUp(token: token()), readySessionKey())
+        let reply: Reply = try connection.submit(kind) { _ in JSON(["method": "lookup_secret", "lookup_secret": code]) }
+        return try keepSession(in: reply, under: sealingKey, after: kind)
+    }
+
+    func currentSession() throws -> Session {
+        try connection.send("GET", "/sessions/whoami", token: token()).decoded()
+    }
+
+    func logOut() throws {
+        guard isAtRememberedServer else { return }
+        if let token: SecretBytes = try storedToken() { try revoke(token) }
+        try update { $0.session = nil }
+    }
+
+    func token() throws -> SecretBytes {
+        guard let token: SecretBytes = try storedToken() else { throw DeviceBindingError.notSignedIn }
+        return token
+    }
+
+    func storedToken() throws -> SecretBytes? {
+        guard isAtRememberedServer, let sealed: [UInt8] = state.session, let alias: KeyAlias = state.sessionKey else {
+            return nil
+        }
+        return try unlessLost { try keystore.unseal(sealed, with: alias.text, context: tokenContext) }
+    }
+
+    /// The key that will seal a token. It is tried first, so that a locked device opens no session that it cannot keep.
+    func readySessionKey() throws -> KeyAlias {
+        let alias: KeyAlias =
+            try state.sessionKey.flatMap { try workingKey($0) == nil ? nil : $0 } ?? makeKey(.session).alias
+        _ = try keystore.seal(SecretBytes(copying: [0]), with: alias.text)
+        return alias
+    }
+
+    /// Stores the token of a successful login, and ends the session that it replaces.
+    func keepSession(in reply: Reply, under sealingKey: KeyAlias, after kind: Flow.Kind) throws -> Session {
+        let session: Session = try reply.decoded("session")
+        if kind.token != nil, reply.body["session_token"] == nil { return session }
+        let (new, old): (Credential, SecretBytes?) = try (reply.decoded("session_token"), storedToken())
+        guard new.bytes != old else { return session }
+        do {
+            guard state.records.allSatisfy({ $0.identity == session.identityID }) else {
+                throw DeviceBindingError.otherIdentity
+            }
+            let sealed: [UInt8] = try keystore.seal(new.bytes, with: sealingKey.text, context: tokenContext)
+            try update { ($0.server, $0.sessionKey, $0.session) = (connection.server, sealingKey, sealed) }
+        } catch {
+            try? revoke(new.bytes)
+            throw error
+        }
+        // The login has succeeded either way, and a session that cannot be ended expires.
+        if let old: SecretBytes, kind.token == nil { try? revoke(old) }
+        return session
+    }
+
+    /// Names the server, so that editing the file cannot send the token elsewhere.
+    private var tokenContext: [UInt8] { Array("devicebind/session/v1 \(connection.server.url)".utf8) }
+
+    private func revoke(_ token: SecretBytes) throws(DeviceBindingError) {
+        let body: JSON = JSON(["session_token": SecretText(utf8: token)])
+        let reply: Reply = try connection.send("DELETE", "/self-service/logout/api", body)
+        // These say that the server knows no such session.
+        if ![401, 403].contains(reply.status) { try reply.accepted() }
+    }
+}

@@ -1,0 +1,113 @@
+import Cryptography
+import DeviceAuthn
+import KeystoreClient
+import WebClient
+
+/// One call on an account, from taking its lock to releasing it.
+///
+/// The file, the keystore and the server cannot change together, so the file leads. It lists a key before the keystore
+/// makes it, and marks an enrolment or a rotation before the server hears of it. One write then switches to the new
+/// keys. Whatever is listed and not needed is deleted before and after every call, however the last one ended.
+final class Transaction {
+    let account: Account
+    let connection: Connection
+    private(set) var state: AccountState
+    private let file: StateFile
+
+    var keystore: Keystore { account.keystore }
+
+    init(_ account: Account) throws {
+        self.account = account
+        file = try StateFile(for: account.name, in: account.folder)
+        state = try file.read()
+        var server: Server? = state.server
+        if let url: String = account.serverURL, url != server?.url {
+            if let server: Server, !state.records.isEmpty { throw DeviceBindingError.otherServer(url: server.url) }
+            server = try Server(url: url)
+        }
+        guard var server: Server else { throw DeviceBindingError.noServer }
+        try server.pin(caFile: account.caFile, key: account.pinnedKey)
+        connection = Connection(to: server)
+    }
+
+    func perform<Value>(_ work: (Transaction) throws -> Value) throws -> Value {
+        // What cannot be deleted now stays listed for the next call.
+        try? sweep()
+        defer { try? sweep() }
+        let value: Value = try work(self)
+        if connection.hasAnswered, isAtRememberedServer, state.server != connection.server {
+            try update { $0.server = connection.server }
+        }
+        return value
+    }
+
+    var isAtRememberedServer: Bool { state.server?.url == connection.server.url }
+
+    /// `state` changes only if the file does.
+    func update(_ change: (inout AccountState) -> Void) throws {
+        var changed: AccountState = state
+        change(&changed)
+        try file.write(changed)
+        state = changed
+    }
+
+    /// Makes a key that the next sweep deletes, unless the state has come to need it.
+    func makeKey(
+        _ role: KeyAlias.Role, level: SecurityLevel? = nil, policy: Policy = Policy(accessibility: .whenUnlocked)
+    ) throws -> (alias: KeyAlias, key: Key) {
+        let alias: KeyAlias = try KeyAlias(account: account.name, role: role)
+        try update { $0.aliases.append(alias) }
+        let algorithm: Algorithm = role == .sign ? .p256 : .aes256
+        return (alias, try keystore.createKey(alias.text, algorithm, securityLevel: level, policy: policy))
+    }
+
+    /// Nil if the key is gone, or will never work again.
+    func workingKey(_ alias: KeyAlias) throws -> Key? {
+        try unlessLost { try keystore.key(alias.text) }.flatMap { $0.invalidated ? nil : $0 }
+    }
+
+    /// Nil if `use` fails for good: its key is gone or invalidated, or did not seal what it is given.
+    func unlessLost<Value>(_ use: () throws -> Value) throws -> Value? {
+        do {
+            return try use()
+        } catch let error as KeystoreError {
+            switch error {
+            case .keyNotFound, .keyInvalidated, .unsealFailed: return nil
+            default: throw error
+            }
+        }
+    }
+
+    /// For a change whose point is that the old keys are gone.
+    func deleteRetiredKeys() throws(DeviceBindingError) {
+        guard (try? sweep()) != nil else { throw .cleanupFailed }
+    }
+
+    private func sweep() throws {
+        let strays: [KeyAlias] = state.strayAliases
+        guard !strays.isEmpty else { return }
+        for alias: KeyAlias in strays { try unlessLost { try keystore.deleteKey(alias.text) } }
+        try update { state in
+            state.aliases.removeAll(where: strays.contains)
+            if state.sessionKey.map(strays.contains) == true { state.sessionKey = nil }
+        }
+    }
+
+    func enrolledKey() throws -> KeyRecord {
+        if let pending: KeyRecord = state.pending {
+            throw DeviceBindingError.enrollmentUnfinished(pending.verification, cause: nil)
+        }
+        guard let record: KeyRecord = state.key else { throw DeviceBindingError.notEnrolled }
+        guard try workingKey(record.alias)?.id == record.id.text else { throw DeviceBindingError.keyLost }
+        return record
+    }
+
+    func sign(_ message: [UInt8], with record: KeyRecord, reason: String) throws -> [UInt8] {
+        let signature: [UInt8]? = try unlessLost { try keystore.sign(message, with: record.alias.text, reason: reason) }
+        guard let signature: [UInt8] else { throw DeviceBindingError.keyLost }
+        return signature
+    }
+
+    /// Words for a prompt: `deed` and the server.
+    func reason(_ deed: String) -> String { "\(deed) \(connection.server.origin.description.prefix(200))" }
+}

@@ -1,0 +1,84 @@
+import JSON
+import POSIX
+import SecretMemory
+import WebClient
+
+/// JSON requests to one server. The one place where HTTP's failures become `DeviceBindingError`.
+final class Connection {
+    /// A 429 is waited out this often, and for this long in all, before the caller hears of it.
+    private static let pauses: Int = 2
+    private static let pauseSeconds: Int = 10
+    private static let valuesInReply: Int = 50_000
+
+    let server: Server
+    /// The server was reached under its pins, and spoke JSON.
+    private(set) var hasAnswered: Bool = false
+
+    init(to server: Server) { self.server = server }
+
+    /// `path` starts with a slash.
+    func send(
+        _ method: String, _ path: String, _ body: JSON? = nil, token: SecretBytes? = nil
+    ) throws(DeviceBindingError) -> Reply {
+        try send(method, url: server.url + path, body, token: token)
+    }
+
+    func send(_ method: String, url: String, _ body: JSON?, token: SecretBytes?) throws(DeviceBindingError) -> Reply {
+        try checkOrigin(of: url)
+        let json: SecretBytes = SecretBytes(copying: "application/json".utf8)
+        var request: WebRequest = WebRequest(method, url)
+        (request.caFile, request.pinnedKey, request.body) = (server.caFile, server.pinnedKey, body?.serialized())
+        request.headers = [("Accept", json)]
+        if body != nil { request.headers.append(("Content-Type", json)) }
+        if let token: SecretBytes { request.headers.append(("X-Session-Token", token)) }
+        return try reply(from: patientResponse(to: request))
+    }
+
+    func checkOrigin(of url: String) throws(DeviceBindingError) {
+        guard WebClient.Origin(url) == server.origin else {
+            throw badReply("it points to \(WebClient.Origin(url)?.description ?? "no origin"), which is not followed")
+        }
+    }
+
+    func badReply(_ reason: String) -> DeviceBindingError { .badReply(server: server.url, reason: reason) }
+
+    private func patientResponse(to request: WebRequest) throws(DeviceBindingError) -> WebResponse {
+        var (pauses, seconds): (Int, Int) = (Self.pauses, Self.pauseSeconds)
+        while true {
+            let response: WebResponse = try response(to: request)
+            guard response.status == 429 else { return response }
+            let wait: Int = response.retryAfter ?? 1
+            guard pauses > 0, wait <= seconds else { throw .throttled(retrySeconds: wait) }
+            (pauses, seconds) = (pauses - 1, seconds - wait)
+            Clocks.sleep(for: .seconds(wait))
+        }
+    }
+
+    private func response(to request: WebRequest) throws(DeviceBindingError) -> WebResponse {
+        do {
+            return try request.send()
+        } catch {
+            switch error {
+            case .notAllowed(let reason): throw .invalidArgument(reason: reason)
+            case .unreachable(let reason): throw .unreachable(server: server.url, reason: reason)
+            case .untrusted(let reason): throw .untrusted(server: server.url, reason: reason)
+            case .noReply(let reason): throw .noReply(server: server.url, reason: reason)
+            case .badReply(let reason): throw badReply(reason)
+            }
+        }
+    }
+
+    private func reply(from response: WebResponse) throws(DeviceBindingError) -> Reply {
+        let status: Int = response.status
+        guard status < 500 else { throw .serverUnavailable(server: server.url, status: status) }
+        guard !(300..<400).contains(status) else {
+            throw badReply("a redirect (HTTP \(status)), which is not followed")
+        }
+        guard status != 204 else { return Reply(server: server.url, status: status, body: JSON([:])) }
+        guard let body: JSON = try? JSON(parsing: response.body, maxValues: Self.valuesInReply) else {
+            throw badReply("it is not JSON (HTTP \(status))")
+        }
+        hasAnswered = true
+        return Reply(server: server.url, status: status, body: body)
+    }
+}

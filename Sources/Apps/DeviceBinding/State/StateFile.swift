@@ -1,0 +1,62 @@
+import Glibc
+import JSON
+import POSIX
+import SecretMemory
+
+/// An account's file, which this value alone may use while it lives. A change is whole and durable, or not made.
+struct StateFile {
+    private static let sizeLimit: Int = 1 << 18
+
+    private let path: String
+    private let lock: FileLock
+
+    static func exists(for account: String, in folder: String) throws(SystemError) -> Bool {
+        try Files.status(of: path(for: account, in: folder)) != nil
+    }
+
+    private static func path(for account: String, in folder: String) -> String { "\(folder)/\(account).json" }
+
+    init(for account: String, in folder: String) throws {
+        do {
+            try Files.makeFolder(folder, mode: 0o700)
+        } catch {
+            // Another command is making the same folders.
+            guard error.code == EEXIST else { throw error }
+            try Files.makeFolder(folder, mode: 0o700)
+        }
+        path = Self.path(for: account, in: folder)
+        lock = try FileLock("\(folder)/\(account).lock", waiting: .seconds(5))
+    }
+
+    func read() throws -> AccountState {
+        guard try Files.status(of: path) != nil else { return AccountState() }
+        let text: SecretBytes = try SecretBytes(readingToEndOf: Descriptor(opening: path), limit: Self.sizeLimit)
+        do {
+            return try AccountState(json: JSON(parsing: text.withoutTextFraming, maxValues: 4096), .refuseUnknown)
+        } catch {
+            throw DeviceBindingError.damagedState(path: path, reason: error.description)
+        }
+    }
+
+    func write(_ state: AccountState) throws(SystemError) {
+        guard state.server != nil || !state.aliases.isEmpty else { return try Files.remove(path) }
+        let file: PendingFile = try PendingFile(at: path, mode: 0o600)
+        try file.descriptor.write(state.line)
+        try file.commit()
+    }
+}
+
+/// An exclusive lock, held until the value goes or its process ends.
+struct FileLock {
+    private let file: Descriptor
+
+    init(_ path: String, waiting patience: Duration) throws {
+        file = try Descriptor(opening: path, flags: O_RDWR | O_CREAT | O_NOFOLLOW)
+        let deadline: Duration = Clocks.monotonic + patience
+        while flock(file.number, LOCK_EX | LOCK_NB) != 0 {
+            guard errno == EWOULDBLOCK || errno == EINTR else { throw SystemError("lock \(path)") }
+            guard Clocks.monotonic < deadline else { throw DeviceBindingError.busy }
+            Clocks.sleep(for: .milliseconds(20))
+        }
+    }
+}

@@ -1,0 +1,84 @@
+import Attestation
+import CommandKit
+import DeviceBinding
+import KeystoreCommands
+import POSIX
+
+struct EnrollCommand: Subcommand {
+    let declaration: Command = Command(
+        "enroll", summary: "Make a key on this device, and enrol it",
+        discussion: [
+            "Sign in first. A PIN has at least 6 digits, and is no repeat, run, well-known value or date.",
+            "TPM evidence shows the server this machine's endorsement key, which identifies it for good.",
+            "If this is interrupted, run it again.",
+        ],
+        options: [
+            .name, .verification, .attestation, .authenticate, .endorsementCertificate, .allowSoftware, .legacyFields,
+            .pinFile, .newPINFile, .passcodeFile,
+        ],
+        examples: [
+            Example("Enrol with a PIN", "devicebind enroll --name 'Work laptop'"),
+            Example("Enrol with a fingerprint", "devicebind enroll --verification platform"),
+        ])
+
+    func run(_ context: Context) throws {
+        let enrollment: Enrollment = try enrollment(from: context.invocation)
+        let account: Account = try context.account()
+        let key: DeviceKey = try context.approving(enrollment.verification) {
+            try account.enroll(enrollment) { try context.onlyNewPIN(usually: .pinFile) }
+        }
+        context.warnIfInSoftware(key)
+        try context.report(
+            key, rows: [["Enrolled '\(key.name)' with verification \(key.verification.rawValue), as key \(key.id)."]])
+    }
+
+    private func enrollment(from invocation: Invocation) throws -> Enrollment {
+        let level: UserVerification = invocation[.verification].flatMap(UserVerification.init(rawValue:)) ?? .pin
+        let evidence: Enrollment.Evidence = invocation[.attestation].flatMap(Enrollment.Evidence.init) ?? .tpm
+        let conditions: [(options: [Option], holds: Bool, words: String)] = [
+            ([.authenticate], level == .platform, "--verification platform"),
+            ([.pinFile, .newPINFile], level == .pin, "--verification pin"),
+            ([.endorsementCertificate], evidence == .tpm, "--attestation tpm"),
+        ]
+        for (options, holds, words): ([Option], Bool, String) in conditions where !holds {
+            guard let stray: Option = options.first(where: invocation.has) else { continue }
+            throw UsageError("\(stray.spelling) goes only with \(words)", nextStep: "Use that, or leave it out.")
+        }
+        var enrollment: Enrollment = Enrollment(verification: level, deviceName: invocation[.name])
+        enrollment.evidence = evidence
+        enrollment.methods = try invocation.required(.authenticate).commaSeparatedItems.map(AuthenticationMethod.init)
+        enrollment.endorsementCertificates = try invocation[.endorsementCertificate].map(certificates)
+        enrollment.insecureAllowSoftware = invocation.has(.allowSoftware)
+        enrollment.usesLegacyFields = invocation.has(.legacyFields)
+        return enrollment
+    }
+
+    private func certificates(at path: String) throws -> [[UInt8]] {
+        do {
+            return try Certificate.chain(PEM.blocks("CERTIFICATE", in: Files.read(path, limit: 1 << 20))).map(\.der)
+        } catch let refusal as Refusal {
+            throw Failure(
+                "DamagedInput", cause: "\(path): \(refusal)",
+                nextStep: "Give the certificates in PEM or DER, leaf first.")
+        }
+    }
+}
+
+extension Option {
+    fileprivate static let name: Option = Option(
+        "name", value: "TEXT", summary: "What lists call this device (default: the host's name)")
+    fileprivate static let verification: Option = Option(
+        "verification", value: "LEVEL", kind: .choice(UserVerification.allCases.map(\.rawValue)), default: "pin",
+        summary: "What each use asks of you")
+    fileprivate static let attestation: Option = Option(
+        "attestation", value: "FORMAT", kind: .choice(Enrollment.Evidence.allCases.map(\.rawValue)), default: "tpm",
+        summary: "The evidence; x509 is for development servers")
+    fileprivate static let authenticate: Option = Option(
+        "authenticate", value: "METHODS", kind: .choices(AuthenticationMethod.allCases.map(\.rawValue)),
+        default: "fingerprint", summary: "What approves a platform key")
+    fileprivate static let endorsementCertificate: Option = Option(
+        "ek-certificate", value: "FILE", kind: .file,
+        summary: "The endorsement key's certificate and its issuers (PEM or DER), for a TPM that holds none")
+    fileprivate static let allowSoftware: Option = Option(
+        "insecure-allow-software", summary: "Allow a PIN without a TPM, for development only")
+}

@@ -1,0 +1,67 @@
+import CommandKit
+import DeviceBinding
+import JSON
+import KeystoreCommands
+import POSIX
+
+/// What a command works with: its command line, its account, its secrets and its output.
+struct Context: Sendable {
+    let invocation: Invocation
+
+    var wantsJSON: Bool { invocation.has(.json) }
+
+    func account() throws -> Account {
+        try Account(
+            invocation.required(.account), server: invocation[.server], caFile: invocation[.caFile],
+            pinnedKey: invocation[.pinnedKey], folder: invocation[.stateFolder])
+    }
+
+    func pin(_ label: String = "PIN") throws -> SecretBytes {
+        try SecretSource(.pinFile, in: invocation, for: "the PIN").read(label)
+    }
+
+    /// For a command that takes no other PIN, so that either flag may name it.
+    func onlyNewPIN(usually usual: Option) throws -> NewPIN {
+        let given: [Option] = [Option.pinFile, .newPINFile].filter(invocation.has)
+        guard given.count < 2 else {
+            throw UsageError("this takes one PIN, the new one", nextStep: "Give only \(usual.spelling).")
+        }
+        return try newPIN(from: SecretSource(given.first ?? usual, in: invocation, for: "a new PIN"))
+    }
+
+    /// A weak PIN is refused before it is typed again.
+    func newPIN(from source: SecretSource) throws -> NewPIN {
+        try source.readNew("New PIN") { try NewPIN($0) }
+    }
+
+    /// Runs `work`, and answers the keystore's prompts if the key is one that prompts.
+    func approving<Value: Sendable>(
+        _ verification: UserVerification?, _ work: @escaping @Sendable () throws -> Value
+    ) throws -> Value {
+        guard verification == .platform || invocation.has(.passcodeFile) else { return try work() }
+        return try OwnPrompts(Keystore.connect(), invocation).answering(work)
+    }
+
+    func warnIfInSoftware(_ key: DeviceKey) {
+        guard key.allowsSoftware, key.verification == .pin else { return }
+        invocation.tell(
+            "WARNING: --insecure-allow-software is for development. Without a TPM, a copy of the disk is this device.")
+    }
+
+    /// Prints a command's result in the form that was asked for.
+    func report(_ value: some JSONEncodable = JSON([:]), rows: [[String]]) throws(SystemError) {
+        try Descriptor.standardOutput.write(wantsJSON ? value.line : Table.text(rows))
+    }
+
+    func report(_ session: Session) throws(SystemError) {
+        let who: String = session.identifier ?? session.identityID
+        let end: String = session.expiresAt.map { ", until \(Timestamp.format($0))" } ?? ""
+        try report(session, rows: [["Signed in as \(who) at \(session.assuranceLevel)\(end)."]])
+    }
+
+    /// Prints a secret alone on a line, or `object`, which holds it. Neither becomes a `String`.
+    func reveal(_ secret: SecretBytes, in object: JSON) throws(SystemError) {
+        let line: SecretBytes = SecretBytes(joining: wantsJSON ? object.serialized() : secret, Array("\n".utf8))
+        try Descriptor.standardOutput.write(line)
+    }
+}
