@@ -2,6 +2,7 @@ import CommandKit
 import JSON
 import KeystoreAPI
 import KeystoreClient
+import KeystoreCommands
 import POSIX
 
 /// What a command works with: its command line, the daemon, and its input and output.

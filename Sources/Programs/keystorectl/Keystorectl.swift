@@ -1,17 +1,10 @@
 import CommandKit
-import Glibc
 import KeystoreAPI
-
-/// A word after `keystorectl`: its declaration and its work.
-protocol Subcommand: Sendable {
-    var declaration: Command { get }
-
-    func run(_ context: Context) throws
-}
+import KeystoreCommands
 
 @main
 enum Keystorectl {
-    private static let subcommands: [any Subcommand] = [
+    private static let subcommands: [any Subcommand<Context>] = [
         StatusCommand(), DoctorCommand(), CreateCommand(), ListCommand(), ShowCommand(), DeleteCommand(),
         PublicCommand(), SignCommand(), VerifyCommand(), SealCommand(), UnsealCommand(), LockCommand(), UnlockCommand(),
         PasscodeCommand(), PrompterCommand(), AuditCommand(), AttestCommand(), EndorsementCommand(), CertifyCommand(),
@@ -36,19 +29,6 @@ enum Keystorectl {
             subcommands: subcommands.map(\.declaration)))
 
     static func main() {
-        // A closed pipe ends the command silently, whatever the parent had set. A file size limit is an error to report.
-        signal(SIGPIPE, SIG_DFL)
-        signal(SIGXFSZ, SIG_IGN)
-        var wantsJSON: Bool = Option.json.isOnCommandLine
-        do {
-            let context: Context = Context(invocation: try program.readCommandLine())
-            wantsJSON = context.wantsJSON
-            for subcommand: any Subcommand in subcommands
-            where subcommand.declaration.name == context.invocation.path.first {
-                try subcommand.run(context)
-            }
-        } catch {
-            Failure(error).exit(asJSON: wantsJSON)
-        }
+        program.run(otherwise: Failure.seeDoctor) { try $0.dispatch(to: subcommands, with: Context(invocation: $0)) }
     }
 }

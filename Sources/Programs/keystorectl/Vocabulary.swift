@@ -4,17 +4,10 @@ import KeystoreAPI
 // The words that several commands share.
 
 extension Option {
-    static let json: Option = Option("json", summary: "Print results and errors as JSON")
     static let owner: Option = Option("owner", value: "OWNER", summary: "Act on another owner's keys, such as uid:1000")
     static let output: Option = Option(
         "output", short: "o", value: "FILE", kind: .file, summary: "Write to this file instead of standard output")
     static let uid: Option = Option("uid", value: "UID", summary: "Act for this user (root only)")
-    static let passcodeFile: Option = Option(
-        "passcode-file", value: "FILE", kind: .file, summary: "Read the passcode from this file; - is standard input")
-    static let pinFile: Option = Option(
-        "pin-file", value: "FILE", kind: .file, summary: "Read the key's PIN from this file; - is standard input")
-    static let reason: Option = Option(
-        "reason", value: "TEXT", summary: "Words to show if the user is asked to approve")
     static let requireTPMGuard: Option = Option(
         "require-tpm-guard", summary: "Fail unless the TPM itself counts wrong guesses")
 }

@@ -2,11 +2,17 @@ import POSIX
 
 /// A command line that fits the program's declaration.
 package struct Invocation: Sendable {
+    let programName: String
     /// The command words after the program's name: `["passcode", "set"]`. Empty if the program has no subcommands.
     package let path: [String]
     /// By option name. A flag's value is empty.
     let options: [String: String]
     let arguments: [String: String]
+
+    /// Prints one line on standard error, under the program's name.
+    package func tell(_ message: String) {
+        Program.tell(message, as: programName)
+    }
 
     /// Whether the option was typed.
     package func has(_ option: Option) -> Bool {

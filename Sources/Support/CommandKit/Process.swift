@@ -34,8 +34,13 @@ extension Program {
         status.exit()
     }
 
-    /// Prints one line on standard error. If that fails there is nowhere left to say so.
+    /// Prints one line on standard error.
     package func tell(_ message: String) {
+        Self.tell(message, as: name)
+    }
+
+    /// If this fails there is nowhere left to say so.
+    static func tell(_ message: String, as name: String) {
         try? Descriptor.standardError.write("\(name): \(message.printable)\n")
     }
 

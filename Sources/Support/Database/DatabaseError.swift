@@ -15,6 +15,8 @@ package struct DatabaseError: Error, CustomStringConvertible {
     package let kind: Kind
     package let description: String
 
+    package init(_ kind: Kind, _ description: String) { (self.kind, self.description) = (kind, description) }
+
     init(code: Int32, message: String) {
         description = message
         kind =

@@ -36,8 +36,9 @@ package struct SQL: ExpressibleByStringInterpolation, Sendable {
         }
     }
 
-    let text: String
-    let parameters: [Value]
+    /// With a question mark for each parameter, and none elsewhere.
+    package let text: String
+    package let parameters: [Value]
 
     package init(stringLiteral: StaticString) {
         text = stringLiteral.description
@@ -53,6 +54,8 @@ package struct SQL: ExpressibleByStringInterpolation, Sendable {
 /// One row of a result. A column that is missing or has another type reads as nil.
 package struct Row: Sendable {
     let values: [SQL.Value]
+
+    package init(values: [SQL.Value]) { self.values = values }
 
     package func integer(_ column: Int) -> Int? {
         if case .integer(let value) = value(column) { value } else { nil }

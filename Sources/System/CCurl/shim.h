@@ -1,8 +1,32 @@
 #pragma once
 
 #include <curl/curl.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
 
-// curl_easy_setopt is variadic, which Swift cannot import.
+static inline void shim_curl_free(void *block) {
+    if (block != NULL) explicit_bzero(block, malloc_usable_size(block));
+    free(block);
+}
+
+static inline void *shim_curl_realloc(void *block, size_t size) {
+    if (block == NULL) return malloc(size);
+    size_t usable = malloc_usable_size(block);
+    if (size <= usable) return block;
+    void *larger = malloc(size);
+    if (larger == NULL) return NULL;
+    memcpy(larger, block, usable);
+    shim_curl_free(block);
+    return larger;
+}
+
+// Starts libcurl so that it wipes what it frees. If the program has started it already, its allocator stays.
+static inline CURLcode shim_curl_start(void) {
+    return curl_global_init_mem(CURL_GLOBAL_DEFAULT, malloc, shim_curl_free, shim_curl_realloc, strdup, calloc);
+}
+
+// curl_easy_setopt and curl_easy_getinfo are variadic, which Swift cannot import.
 static inline CURLcode shim_curl_set_number(CURL *curl, CURLoption option, long value) {
     return curl_easy_setopt(curl, option, value);
 }
@@ -11,7 +35,22 @@ static inline CURLcode shim_curl_set_text(CURL *curl, CURLoption option, const c
     return curl_easy_setopt(curl, option, value);
 }
 
+static inline CURLcode shim_curl_set_pointer(CURL *curl, CURLoption option, const void *value) {
+    return curl_easy_setopt(curl, option, value);
+}
+
 static inline CURLcode shim_curl_set_writer(CURL *curl, curl_write_callback writer, void *context) {
     CURLcode code = curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, writer);
     return code != CURLE_OK ? code : curl_easy_setopt(curl, CURLOPT_WRITEDATA, context);
+}
+
+static inline long shim_curl_status(CURL *curl) {
+    long status = 0;
+    return curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status) == CURLE_OK ? status : 0;
+}
+
+// In seconds, and 0 if the reply names none.
+static inline curl_off_t shim_curl_retry_after(CURL *curl) {
+    curl_off_t seconds = 0;
+    return curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds) == CURLE_OK ? seconds : 0;
 }

@@ -3,6 +3,7 @@ import CommandKit
 import JSON
 import KeystoreAPI
 import KeystoreClient
+import KeystoreCommands
 import POSIX
 import SecretMemory
 

@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreClient
+import KeystoreCommands
 import SecretMemory
 
 struct CreateCommand: Subcommand {

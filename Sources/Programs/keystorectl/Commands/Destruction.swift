@@ -12,7 +12,7 @@ struct PurgeCommand: Subcommand {
 
     func run(_ context: Context) throws {
         let owner: String = try context.invocation.required(Self.owner).withoutSurroundingBlanks
-        try context.confirm("This destroys every key of \(owner). What they sealed is lost.", byTyping: owner)
+        try context.invocation.confirm("This destroys every key of \(owner). What they sealed is lost.", byTyping: owner)
         try context.connect().purge(owner: owner)
         try context.reportDone("Purged \(owner).")
     }
@@ -25,27 +25,8 @@ struct ResetCommand: Subcommand {
         options: [.yes], examples: [Example("Start again", "sudo keystorectl reset")])
 
     func run(_ context: Context) throws {
-        try context.confirm("This moves the store aside. Every key of every user stops working.", byTyping: "reset")
+        try context.invocation.confirm("This moves the store aside. Every key of every user stops working.", byTyping: "reset")
         try context.connect().reset()
         try context.reportDone("The old store was moved aside, and the new one is empty.")
-    }
-}
-
-extension Option {
-    fileprivate static let yes: Option = Option("yes", summary: "Do not ask for confirmation")
-}
-
-extension Context {
-    /// Returns only after `--yes`, or after the user has typed `word` on the terminal.
-    fileprivate func confirm(_ warning: String, byTyping word: String) throws {
-        guard !invocation.has(.yes) else { return }
-        guard let terminal: Terminal = Terminal() else {
-            throw UsageError("this needs a confirmation, and there is no terminal to ask on", nextStep: "Add --yes.")
-        }
-        guard try terminal.confirm(warning, byTyping: word) else {
-            throw Failure(
-                "NotConfirmed", cause: "not confirmed, so nothing was changed",
-                nextStep: "To go on, run it again and type '\(word)'.")
-        }
     }
 }

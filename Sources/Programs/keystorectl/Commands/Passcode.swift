@@ -3,6 +3,7 @@ import Glibc
 import JSON
 import KeystoreAPI
 import KeystoreClient
+import KeystoreCommands
 import POSIX
 import SecretMemory
 

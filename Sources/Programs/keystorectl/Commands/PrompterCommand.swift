@@ -1,5 +1,6 @@
 import CommandKit
 import KeystoreClient
+import KeystoreCommands
 import POSIX
 
 struct PrompterCommand: Subcommand {
@@ -18,7 +19,7 @@ struct PrompterCommand: Subcommand {
 
     func run(_ context: Context) throws {
         try forbidDumps()
-        var prompter: Prompter = Prompter(asking: try dialog(for: context.invocation), for: try context.connect())
+        var prompter: Prompter = Prompter(asking: try dialog(for: context.invocation), for: try context.connect(), context.invocation)
         try prompter.run()
     }
 

@@ -2,6 +2,7 @@ import CommandKit
 import Glibc
 import KeystoreAPI
 import KeystoreClient
+import KeystoreCommands
 import POSIX
 import SealedStream
 import SecretMemory

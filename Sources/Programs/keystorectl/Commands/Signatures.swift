@@ -4,6 +4,7 @@ import Glibc
 import JSON
 import KeystoreAPI
 import KeystoreClient
+import KeystoreCommands
 import POSIX
 
 struct SignCommand: Subcommand {

@@ -4,7 +4,7 @@ import KeystoreClient
 import POSIX
 
 /// What the user is shown for a prompt. Lines may hold anyone's words, so a dialog escapes each.
-struct Question {
+package struct Question {
     let prompt: Prompt
     /// False for a notice that asks for a finger, and that the user can only dismiss.
     var asksForPasscode: Bool
@@ -28,13 +28,13 @@ struct Question {
 }
 
 /// A way to put a question to the user.
-protocol Dialog {
+package protocol Dialog {
     /// Closes as soon as `ended` is readable.
     func ask(_ question: Question, until ended: Descriptor) throws -> SecretReply
 }
 
 extension Terminal: Dialog {
-    func ask(_ question: Question, until ended: Descriptor) throws -> SecretReply {
+    package func ask(_ question: Question, until ended: Descriptor) throws -> SecretReply {
         try show(question.problem.map { [$0] } ?? question.lines)
         let label: String = question.asksForPasscode ? "Passcode: " : "Waiting for a finger. Enter refuses. "
         let reply: SecretReply = try readSecret(label, until: ended)
@@ -45,7 +45,7 @@ extension Terminal: Dialog {
 
 extension Dialog {
     /// Asks until the prompt is approved, refused or ended. One that only polkit can approve is left to its agent.
-    func serve(_ entry: PromptQueue.Entry, through keystore: Keystore) throws {
+    func serve(_ entry: PromptQueue.Entry, through keystore: Keystore, in invocation: Invocation) throws {
         let methods: [AuthenticationMethod] = entry.prompt.methods
         var question: Question = Question(prompt: entry.prompt, asksForPasscode: methods.contains(.passcode))
         guard question.asksForPasscode || question.offersFingerprint else { return }
@@ -63,7 +63,7 @@ extension Dialog {
                 case .promptNotFound: return
                 case .wrongPasscode(0), .passcodeBlocked:
                     guard methods != [.passcode] else { throw error }
-                    Keystorectl.program.tell(error.description)
+                    invocation.tell(error.description)
                     guard question.offersFingerprint else { return }
                     question.asksForPasscode = false
                 case .wrongPasscode, .throttled, .invalidParameter: continue

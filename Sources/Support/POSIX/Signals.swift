@@ -1,8 +1,7 @@
 internal import CShim
 import Glibc
-import POSIX
 
-/// The signals that steer the daemon, delivered through a descriptor.
+/// The signals that steer a service, delivered through a descriptor.
 package struct Signals: Sendable {
     package enum Order: Sendable { case stop, reload }
 

@@ -5,7 +5,7 @@ import KeystoreClient
 import POSIX
 
 /// Serves the user's prompts, one at a time, until a signal ends it. It outlasts the daemon.
-struct Prompter {
+package struct Prompter {
     private struct Control {
         var isStopping: Bool = false
         var watch: Watch<PromptEvent>?
@@ -19,19 +19,20 @@ struct Prompter {
 
     private let dialog: any Dialog
     private let keystore: Keystore
+    private let invocation: Invocation
     private let control: Monitor<Control> = Monitor(Control())
     /// The prompts that could not be shown. They are left to other prompters.
     private var failed: [String] = []
 
-    init(asking dialog: any Dialog, for keystore: Keystore) {
-        (self.dialog, self.keystore) = (dialog, keystore)
+    package init(asking dialog: any Dialog, for keystore: Keystore, _ invocation: Invocation) {
+        (self.dialog, self.keystore, self.invocation) = (dialog, keystore, invocation)
     }
 
-    mutating func run() throws {
+    package mutating func run() throws {
         try stopOnSignal()
         var watch: Watch<PromptEvent>? = try keystore.watchPrompts()
         while let live: Watch<PromptEvent> = watch {
-            Keystorectl.program.tell("waiting for prompts")
+            invocation.tell("waiting for prompts")
             try serve(live)
             watch = try watchAgain()
         }
@@ -49,13 +50,13 @@ struct Prompter {
         while let entry: PromptQueue.Entry = try queue.next() {
             if failed.contains(entry.prompt.id) { continue }
             do {
-                try dialog.serve(entry, through: keystore)
+                try dialog.serve(entry, through: keystore, in: invocation)
             } catch let error as KeystoreError {
-                Keystorectl.program.tell(error.description)
+                invocation.tell(error.description)
                 try? keystore.refusePrompt(entry.prompt.id)
             } catch {
                 failed = failed.suffix(Self.rememberedFailures) + [entry.prompt.id]
-                return Failure(error).tell()
+                return invocation.tell(Failure(error, otherwise: Failure.seeDoctor).line)
             }
         }
     }
@@ -68,7 +69,7 @@ struct Prompter {
                 return try keystore.watchPrompts()
             } catch {
                 if case .permissionDenied = error { throw error }
-                if error != reported { Keystorectl.program.tell(error.description) }
+                if error != reported { invocation.tell(error.description) }
                 reported = error
             }
         }

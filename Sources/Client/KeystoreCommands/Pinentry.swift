@@ -4,7 +4,7 @@ import POSIX
 import SecretMemory
 
 /// Asks through one of GnuPG's pinentry programs, started anew for each question.
-struct Pinentry: Dialog {
+package struct Pinentry: Dialog {
     /// libgpg-error's CANCELED, NOT_CONFIRMED and FULLY_CANCELED.
     private static let refusals: [UInt32] = [99, 114, 198]
 
@@ -12,7 +12,7 @@ struct Pinentry: Dialog {
     private let terminal: Terminal? = Terminal()
 
     /// Looks for the program as a shell does. Nil if there is none.
-    init?(named name: String) {
+    package init?(named name: String) {
         let folders: [Substring] = (Environment.value(of: "PATH") ?? "/usr/bin:/bin").split(separator: ":")
         let candidates: [String] = name.contains("/") ? [name] : folders.map { "\($0)/\(name)" }
         guard
@@ -23,7 +23,7 @@ struct Pinentry: Dialog {
         self.path = path
     }
 
-    func ask(_ question: Question, until ended: Descriptor) throws -> SecretReply {
+    package func ask(_ question: Question, until ended: Descriptor) throws -> SecretReply {
         guard let terminal: Terminal else { return try converse(question, until: ended) }
         return try terminal.lend { try converse(question, until: ended) }
     }

@@ -1,0 +1,24 @@
+import CommandKit
+import KeystoreCommands
+import POSIX
+import SealedStream
+
+extension SealedStreamError: Explained {
+    package var failure: Failure {
+        let cause: String = description
+        return switch self {
+        case .inputOutput(let action, let code):
+            SystemError(action, code: code).failure
+        case .notSealed:
+            Failure("DamagedInput", cause: cause, nextStep: "Give a file that 'keystorectl seal' wrote.")
+        case .unknownVersion:
+            Failure("DamagedInput", cause: cause, nextStep: "Use a keystorectl as new as the one that sealed it.")
+        case .damaged, .invalidKey:
+            Failure("DamagedInput", cause: cause, nextStep: "Discard any output, and use another copy of the file.")
+        case .tooLong:
+            Failure(cause: cause, nextStep: "Split it.")
+        case .outOfRange, .cryptography:
+            Failure(cause: cause, nextStep: Failure.seeDoctor)
+        }
+    }
+}
