@@ -35,6 +35,8 @@ let package: Package = Package(
         .executable(name: "keystorectl", targets: ["keystorectl"]),
         .executable(name: "keystored-prints", targets: ["keystored-prints"]),
         .executable(name: "devicebind-server", targets: ["devicebind-server"]),
+        .executable(name: "devicebind", targets: ["devicebind"]),
+        .library(name: "DeviceBinding", targets: ["DeviceBinding"]),
         .library(name: "KeystoreClient", targets: ["KeystoreClient"]),
         .library(name: "KeystoreAPI", targets: ["KeystoreAPI"]),
         .library(name: "SealedStream", targets: ["SealedStream"]),
@@ -50,17 +52,22 @@ let package: Package = Package(
         program(
             "devicebind-server",
             [
-                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "Cryptography", "JSON", "CommandKit",
-                "SecretMemory", "POSIX",
+                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "Cryptography", "JSON", "Database",
+                "CommandKit", "SecretMemory", "POSIX", "CSystemd", "CWipingAllocator",
+            ]),
+        program(
+            "devicebind",
+            [
+                "DeviceBinding", "DeviceAuthn", "KeystoreCommands", "KeystoreClient", "KeystoreAPI", "Attestation",
+                "JSON", "CommandKit",
+                "SecretMemory", "POSIX", "CWipingAllocator",
             ]),
         program("keystored-prints", ["KeystoreAPI", "Cryptography", "CommandKit", "POSIX"]),
         program(
             "keystorectl",
             [
-                "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation", "Cryptography", "JSON",
-                "CommandKit",
-                "SecretMemory",
-                "POSIX",
+                "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
+                "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX",
             ]),
 
         module(
@@ -90,8 +97,22 @@ let package: Package = Package(
 
         module(
             "RelyingParty", in: "Apps",
-            ["Attestation", "JSON", "CommandKit", "SecretMemory", "POSIX", "CCurl", "CYAML"]),
+            [
+                "DeviceAuthn", "KeystoreAPI", "Attestation", "TPMStructures", "WebClient", "Cryptography", "JSON",
+                "Database",
+                "CommandKit", "SecretMemory", "POSIX", "CMicroHTTPD", "CPostgreSQL", "CYAML",
+            ]),
+        module(
+            "DeviceBinding", in: "Apps",
+            [
+                "DeviceAuthn", "KeystoreClient", "KeystoreAPI", "WebClient", "Cryptography", "JSON", "CommandKit",
+                "SecretMemory", "POSIX",
+            ]),
+        module("DeviceAuthn", in: "Apps", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
 
+        module(
+            "KeystoreCommands", in: "Client",
+            ["KeystoreClient", "KeystoreAPI", "JSON", "CommandKit", "SecretMemory", "POSIX"]),
         module("SealedStream", in: "Client", ["Cryptography", "SecretMemory", "POSIX"]),
         module("KeystoreClient", in: "Client", ["KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
         module("PolicyFiles", in: "Client", ["KeystoreAPI", "CommandKit", "POSIX", "CInih"]),
@@ -105,7 +126,8 @@ let package: Package = Package(
         module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL", "CArgon2", "CUTF8Proc"]),
         module("JSON", in: "Support", ["SecretMemory", "POSIX"]),
         module("Database", in: "Support", ["CSQLite"]),
-        module("CommandKit", in: "Support", ["SecretMemory", "POSIX", "CShim"]),
+        module("WebClient", in: "Support", ["SecretMemory", "POSIX", "CCurl"]),
+        module("CommandKit", in: "Support", ["JSON", "SecretMemory", "POSIX", "CShim"]),
         module("SecretMemory", in: "Support", ["POSIX"]),
         module("POSIX", in: "Support", ["CShim"]),
 
@@ -116,7 +138,9 @@ let package: Package = Package(
         systemLibrary("CCBOR"),
         systemLibrary("CCurl"),
         systemLibrary("CInih"),
+        systemLibrary("CMicroHTTPD"),
         systemLibrary("COpenSSL"),
+        systemLibrary("CPostgreSQL"),
         systemLibrary("CSQLite"),
         systemLibrary("CSystemd"),
         systemLibrary("CTSS2"),
@@ -126,6 +150,7 @@ let package: Package = Package(
         .target(name: "TestSupport", dependencies: ["SecretMemory", "POSIX"], path: "Tests/TestSupport"),
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
+        tests(of: "DeviceBinding", in: "Apps", ["DeviceAuthn", "Cryptography", "JSON"]),
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),
         tests(of: "KeystoreAPI", in: "Client"),

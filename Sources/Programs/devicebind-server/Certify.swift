@@ -5,7 +5,6 @@ import KeystoreAPI
 import POSIX
 import RelyingParty
 import SecretMemory
-import TPMStructures
 
 enum Certify {
     private static let input: Argument = Argument(
@@ -20,7 +19,7 @@ enum Certify {
             "Checks the endorsement key's certificate against tpm_roots, and prints the answer for 'keystorectl certify', which only "
                 + "that TPM can open. It makes the secrets file if there is none."
         ],
-        arguments: [input], options: [identity, .scope],
+        arguments: [input], options: [identity, .scope, .time],
         examples: [
             Example(
                 "Answer a device",
@@ -28,7 +27,7 @@ enum Certify {
             )
         ])
 
-    static func run(_ invocation: Invocation) throws -> ExitStatus {
+    static func run(_ invocation: Invocation) throws {
         let trust: Trust = try invocation.trust()
         guard try !invocation.required(identity).withoutSurroundingBlanks.isEmpty else {
             throw UsageError("--identity is empty", nextStep: "Give the id of the account that the device belongs to.")
@@ -41,17 +40,10 @@ enum Certify {
             throw Refusal(.malformed, "the input is not the JSON that 'keystorectl endorsement' prints")
         }
         if try ServerSecrets.createIfAbsent(at: path), !invocation.has(.json) {
-            DevicebindServer.program.tell("Made \(path). Keep it secret, and back it up.")
+            invocation.tell("Made \(path). Keep it secret, and back it up.")
         }
-        let made: SealedCertificates = try ServerSecrets(file: path).attestationIssuer.certify(
-            attestationKey: endorsement.attestationKey, endorsementKey: endorsement.endorsementKey,
-            endorsementCertificates: endorsement.endorsementCertificates, for: invocation.required(identity),
-            under: trust.tpm,
-            at: invocation.time())
-        let answer: AttestationKeyCredential = AttestationKeyCredential(
-            scope: trust.scope, credentialBlob: made.credential.blob, encryptedSecret: made.credential.encryptedSeed,
-            sealedCertificates: made.sealed)
+        let answer: AttestationKeyCredential = try trust.certify(
+            endorsement, for: invocation.required(identity), by: ServerSecrets(file: path), at: invocation.time())
         try Descriptor.standardOutput.write(answer.line)
-        return .done
     }
 }

@@ -8,59 +8,66 @@ import RelyingParty
 
 @main
 enum DevicebindServer {
+    private static let subcommands: [any Subcommand<Invocation>] = [Serve(), Identities()]
+
     static let program: Program = Program(
         version: Release.version, manualSection: 8,
         root: Command(
-            "devicebind-server", summary: "Judge evidence that a key is in a TPM or a phone's secure hardware",
-            discussion: ["Exit status: 0 done or accepted, 1 failed, 2 usage, 3 refused."],
-            options: [.json, .config, .secretsFile, .dev, .time],
+            "devicebind-server", summary: "Sign users in with keys that are in a TPM or a phone's secure hardware",
+            discussion: ["Exit status: 0 done or accepted, 1 failed, 2 usage, 3 refused, 4 not found."],
+            options: [.json, .config, .secretsFile, .dev],
             examples: [
-                Example("Check a phone's chain", "devicebind-server verify android chain.pem --challenge 6e6f6e6365")
+                Example("Serve on loopback, with SQLite", "devicebind-server serve"),
+                Example("Check a phone's chain", "devicebind-server verify android chain.pem --challenge 6e6f6e6365"),
             ],
-            subcommands: [Verify.declaration, Certify.declaration]))
+            subcommands: subcommands.map(\.declaration) + [Verify.declaration, Certify.declaration]))
 
     static func main() {
-        do {
-            let invocation: Invocation = try program.readCommandLine()
+        program.run(otherwise: "Check the files, the database and their permissions.") { invocation in
             try forbidDumps()
-            try (invocation.path.first == Verify.declaration.name ? Verify(invocation).run() : Certify.run(invocation))
-                .exit()
-        } catch {
-            let (name, status, cause, nextStep): (String, ExitStatus, String, String) =
-                switch error {
-                case let error as UsageError: ("Usage", .usage, error.cause, error.nextStep)
-                case let error as SetupError: ("InvalidSetup", .failed, error.cause, error.nextStep)
-                case let refusal as Refusal:
-                    (
-                        "Refused", .refused, "refused (\(refusal.code.rawValue)): \(refusal)",
-                        "Check the device and tpm_roots."
-                    )
-                default: ("Failed", .failed, "\(error)", "Check the file and its permissions.")
-                }
-            guard Option.json.isOnCommandLine else { program.exit(status, cause, nextStep: nextStep) }
-            let parameters: JSON = JSON([
-                "reason": cause, "nextStep": nextStep, "code": (error as? Refusal)?.code.rawValue,
-            ])
-            try? Descriptor.standardError.write(
-                JSON(["error": "io.keystored.Command.\(name)", "parameters": parameters]).line)
-            status.exit()
+            switch invocation.path.first {
+            case Verify.declaration.name: try Verify(invocation).run().exit()
+            case Certify.declaration.name: try Certify.run(invocation)
+            default: try invocation.dispatch(to: subcommands, with: invocation)
+            }
         }
     }
 }
 
+extension Refusal: Explained {
+    package var failure: Failure {
+        let (cause, nextStep): (String, String) = (
+            "refused (\(code.rawValue)): \(self)", "Check the device and tpm_roots."
+        )
+        return Failure(
+            qualifiedName: "io.keystored.Command.Refused",
+            parameters: JSON(["reason": cause, "nextStep": nextStep, "code": code.rawValue]), cause: cause,
+            nextStep: nextStep, status: .refused)
+    }
+}
+
 extension Option {
-    static let json: Option = Option("json", summary: "Print results and errors as JSON")
+    static let database: Option = Option(
+        "database", value: "PATH|URL", kind: .file,
+        summary:
+            "An SQLite file or postgres://… (default: dsn in the configuration, or devicebind.db in the state folder)")
     static let config: Option = Option("config", value: "FILE", kind: .file, summary: "The YAML configuration")
     static let secretsFile: Option = Option(
-        "secrets-file", value: "FILE", kind: .file, summary: "The server's keys, for TPM evidence")
+        "secrets-file", value: "FILE", kind: .file,
+        summary: "The server's keys (for serve on SQLite, default: secrets.json beside it)")
     static let dev: Option = Option(
-        "dev", summary: "For development: allow relaxed attestation, which without --config is then on")
+        "dev",
+        summary:
+            "For development: allow plain HTTP and relaxed attestation; without --config, turn that and first_factor on"
+    )
     static let time: Option = Option("at", value: "TIME", summary: "Judge as at this RFC 3339 time instead of now")
     static let scope: Option = Option(
         "scope", value: "ORIGIN", summary: "The server's origin (default: that of serve.public.base_url)")
 }
 
 extension Invocation {
+    func configuration() throws -> Configuration { try Configuration(file: self[.config], isDevelopment: has(.dev)) }
+
     /// The configuration, with what the command line overrides.
     func trust() throws -> Trust {
         var trust: Trust = try Trust(file: self[Option.config], isDevelopment: has(.dev))

@@ -21,7 +21,7 @@ struct Verify {
         "counter", value: "N", default: "0", summary: "The counter of the key's last assertion")
 
     static let declaration: Command = Command(
-        "verify", summary: "Show what a piece of evidence proves, or why it is refused", options: [challenge],
+        "verify", summary: "Show what a piece of evidence proves, or why it is refused", options: [challenge, .time],
         examples: [
             Example("Check a phone's chain", "devicebind-server verify android chain.pem --challenge 6e6f6e6365")
         ],

@@ -50,6 +50,9 @@ package struct TPMEvidence: Sendable {
 
     package var tpm: TPMIdentity? { TPMIdentity(object.chain[0]) }
 
+    /// What `RevokedCertificates.check` takes, so that later lists can be applied to the key.
+    package var endorsementChain: [String] { AttestationKeyTerms(object.chain[0]).endorsement }
+
     package var claims: Claims? {
         guard let claims = object.data.extensions?[Self.extensionName], let owner = claims["owner"]?.string,
             let policy = claims["policy"]?.string, let enforcedBy = claims["enforcedBy"]?.string

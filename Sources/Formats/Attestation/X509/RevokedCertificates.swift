@@ -24,7 +24,7 @@ package struct RevokedCertificates: Sendable {
         }
     }
 
-    func check(_ chain: [String]) throws(Refusal) {
+    package func check(_ chain: [String]) throws(Refusal) {
         try require(
             references.isDisjoint(with: chain), .revoked,
             "the TPM's maker has revoked a certificate in its endorsement key's chain")

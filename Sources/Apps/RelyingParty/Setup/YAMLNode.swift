@@ -116,6 +116,41 @@ struct YAMLNode {
         }
     }
 
+    func number(in range: ClosedRange<Int>) throws(SetupError) -> Int {
+        guard let number: Int = Int(try text()), range.contains(number) else {
+            throw fault(
+                "'\(try text())' is out of range, or no number",
+                "Write a whole number from \(range.lowerBound)\(range.upperBound == .max ? " up" : " to \(range.upperBound)")."
+            )
+        }
+        return number
+    }
+
+    func seconds() throws(SetupError) -> Int {
+        guard let seconds: Int = TimeSpan.parse(try text()), (1...3650 * 86_400).contains(seconds) else {
+            throw fault("'\(try text())' is no duration from 1s to 3650d", "Write it like 90s, 10m or 24h.")
+        }
+        return seconds
+    }
+
+    /// One of `choices`, in any letter case.
+    func word(among choices: [String]) throws(SetupError) -> String {
+        let word: String = try text().lowercased()
+        guard choices.contains(word) else {
+            throw fault("'\(word)' is not allowed here", "Choose from: \(choices.joined(separator: ", ")).")
+        }
+        return word
+    }
+
+    /// For a block that is all ours, where an unknown key is a mistake.
+    func allowing(_ keys: [String]) throws(SetupError) -> YAMLNode {
+        for entry in try entries() where !keys.contains(entry.key) {
+            throw entry.at.fault(
+                "\(entry.key) is not a setting", suggestion(for: entry.key, among: keys) ?? "Remove it.")
+        }
+        return self
+    }
+
     /// A relative path starts from the folder of the YAML file.
     func path() throws(SetupError) -> String {
         let path: String = try text()

@@ -1,9 +1,11 @@
 import Attestation
 import CommandKit
 import POSIX
+import SecretMemory
+import WebClient
 
 /// Which evidence this server accepts: the part of its configuration that concerns attestation.
-package struct Trust {
+package struct Trust: Sendable {
     /// Settings of the sign-in itself, which may stand in the same block.
     private static let otherKeys: [String] = [
         "first_factor", "pin_max_attempts", "ios_biometric_first_factor", "linux_platform_first_factor", "max_keys",
@@ -26,12 +28,15 @@ package struct Trust {
     /// The server's own origin, which is the scope of TPM evidence.
     package var scope: String = "http://127.0.0.1:4433"
     /// A URL or a path.
-    private var revocationList: (source: String, isURL: Bool)?
+    private(set) var revocationList: (source: String, isURL: Bool)?
 
     /// With no file, the defaults; and then `isDevelopment` also relaxes attestation.
     package init(file: String?, isDevelopment: Bool) throws {
+        try self.init(file.flatMap(YAMLNode.init(file:)), from: file, isDevelopment: isDevelopment)
+    }
+
+    init(_ root: YAMLNode?, from file: String?, isDevelopment: Bool) throws {
         var isRelaxed: Bool = file == nil && isDevelopment
-        let root: YAMLNode? = try file.flatMap(YAMLNode.init(file:))
         if let url = try root?.node(at: "serve", "public", "base_url") {
             guard let origin = Origin(try url.text()) else {
                 throw url.fault("base_url is not an http or https URL", "Write it like https://login.example.org/.")
@@ -69,10 +74,38 @@ package struct Trust {
         guard let (source, isURL) = revocationList else { return }
         do {
             android.revocations = try AndroidRevocations(
-                list: isURL ? Download.get(source) : Files.read(source, limit: 16 << 20))
+                list: isURL ? Self.download(source) : Files.read(source, limit: 16 << 20))
         } catch {
             android.revocations = .unavailable(reason: (error as? SetupError)?.cause ?? "\(error)")
         }
+    }
+
+    var isRelaxed: Bool { tpm.isRelaxed }
+
+    /// The same, with nothing waived.
+    var strict: Trust {
+        var trust: Trust = self
+        (trust.android.isRelaxed, trust.apple.isRelaxed, trust.tpm.isRelaxed) = (false, false, false)
+        return trust
+    }
+
+    /// Judges strictly first, so that only what needs the waiver is marked as relaxed.
+    func judging<Verdict>(_ judge: (Trust) throws -> Verdict) throws -> Verdict {
+        do {
+            return try judge(strict)
+        } catch is Refusal where isRelaxed {
+            return try judge(self)
+        }
+    }
+
+    private static func download(_ url: String) throws -> [UInt8] {
+        var request: WebRequest = WebRequest("GET", url)
+        request.responseLimit = 16 << 20
+        let response: WebResponse = try request.send()
+        guard response.status == 200 else {
+            throw SetupError("its server answered with the status \(response.status)", nextStep: "Check the URL.")
+        }
+        return response.body.withUnsafeBytes { Array($0) }
     }
 
     private mutating func read(_ key: Key, _ value: YAMLNode) throws {

@@ -1,0 +1,149 @@
+internal import CMicroHTTPD
+import Glibc
+import POSIX
+import SecretMemory
+
+/// libmicrohttpd on one socket, with a thread for each connection. It runs until `stop`.
+final class HTTPServer: @unchecked Sendable {
+    /// The body of a request that is still arriving. Nil once it has passed the limit.
+    private final class Upload {
+        var body: SecretBuffer? = SecretBuffer()
+        private var count: Int = 0
+
+        func add(_ part: UnsafeRawBufferPointer) {
+            count += part.count
+            if count > Limits.bodyBytes { body = nil } else { body?.append(part) }
+        }
+    }
+
+    private let answer: @Sendable (Request) -> Response
+    /// By socket, when a connection must have sent its request. libmicrohttpd's own timeout restarts at each byte.
+    private let deadlines: Monitor<[Int32: Duration]> = Monitor([:])
+    /// The certificate and the key as C strings, which libmicrohttpd points to for as long as it runs.
+    private let pem: (certificate: SecretBytes, key: SecretBytes)?
+    private var daemon: OpaquePointer?
+
+    init(
+        on listener: TCPListener, tls: Site.TLS?, connections: Int, perAddress: Int,
+        answer: @escaping @Sendable (Request) -> Response
+    ) throws {
+        func terminated(_ text: SecretBytes) -> SecretBytes { SecretBytes(joining: text, [0x0A, 0] as [UInt8]) }
+        func address(_ text: SecretBytes?) -> UnsafePointer<CChar>? {
+            text?.withBytes { $0.baseAddress?.assumingMemoryBound(to: CChar.self) }
+        }
+        self.answer = answer
+        pem = try tls.map { tls in
+            let certificate: SecretBytes = SecretBytes(copying: try Files.read(tls.certificateFile, limit: 1 << 20))
+            return (terminated(certificate.withoutTextFraming), terminated(try SecretFile.read(tls.keyFile)))
+        }
+        var settings: shim_mhd_settings = Self.callbacks
+        // libmicrohttpd closes the socket that it is given.
+        settings.listener = try systemCall("listen") { fcntl(listener.socket.number, F_DUPFD_CLOEXEC, 3) }
+        (settings.connections, settings.connections_per_address) = (UInt32(connections), UInt32(perAddress))
+        settings.idle_seconds = UInt32(Limits.idleSeconds)
+        (settings.certificate, settings.key) = (address(pem?.certificate), address(pem?.key))
+        settings.context = Unmanaged.passRetained(self).toOpaque()
+        daemon = shim_mhd_start(settings)
+        guard daemon == nil else { return }
+        guard let tls: Site.TLS else {
+            throw SetupError(
+                "cannot serve on \(listener.authority)", nextStep: "Check the limits on threads and files.")
+        }
+        throw SetupError(
+            "cannot serve TLS with \(tls.certificateFile) and \(tls.keyFile)",
+            nextStep: "Give a PEM certificate chain and its own key, not encrypted.")
+    }
+
+    /// Waits for the requests that are being answered.
+    func stop() { MHD_stop_daemon(daemon) }
+
+    func dropSlowConnections() {
+        let now: Duration = Clocks.monotonic
+        // A socket leaves the table before it is closed, so its number is not yet another's.
+        deadlines.read { for (socket, deadline) in $0 where deadline < now { shutdown(socket, Int32(SHUT_RDWR)) } }
+    }
+
+    private static var callbacks: shim_mhd_settings {
+        var settings: shim_mhd_settings = shim_mhd_settings()
+        settings.on_connection = { context, connection, _, event in
+            HTTPServer.from(context)?.expectRequest(on: connection, event == .CONNECTION_NOTIFY_STARTED)
+        }
+        settings.on_completion = { context, connection, slot, _ in
+            slot?.pointee.map({ Unmanaged<Upload>.fromOpaque($0) })?.release()
+            slot?.pointee = nil
+            HTTPServer.from(context)?.expectRequest(on: connection, true)
+        }
+        settings.on_request = { context, connection, url, method, _, part, size, slot in
+            guard let server: HTTPServer = HTTPServer.from(context), let url, let method, let size, let slot else {
+                return .NO
+            }
+            // The first call has the headers, each further one a part of the body, and the last nothing.
+            guard let upload: Upload = slot.pointee.map({ Unmanaged<Upload>.fromOpaque($0) })?.takeUnretainedValue()
+            else {
+                slot.pointee = Unmanaged.passRetained(Upload()).toOpaque()
+                return HTTPServer.declaresTooMuch(connection) ? server.reply(on: connection, method, url, nil) : .YES
+            }
+            guard size.pointee > 0 else {
+                return server.reply(on: connection, method, url, upload.body.take()?.finish())
+            }
+            upload.add(UnsafeRawBufferPointer(start: part, count: size.pointee))
+            size.pointee = 0
+            return .YES
+        }
+        return settings
+    }
+
+    private static func from(_ context: UnsafeMutableRawPointer?) -> HTTPServer? {
+        context.map { Unmanaged<HTTPServer>.fromOpaque($0) }?.takeUnretainedValue()
+    }
+
+    /// A body that is only somewhat too long is read to its end, so that its sender gets to see the refusal.
+    private static func declaresTooMuch(_ connection: OpaquePointer?) -> Bool {
+        MHD_lookup_connection_value(connection, .HEADER_KIND, "Content-Length").map {
+            Int(String(cString: $0)) ?? .max > 64 * Limits.bodyBytes
+        } ?? false
+    }
+
+    private func expectRequest(on connection: OpaquePointer?, _ isExpected: Bool) {
+        let socket: Int32 = shim_mhd_socket(connection)
+        deadlines.change { $0[socket] = isExpected ? Clocks.monotonic + Limits.requestTime : nil }
+    }
+
+    private func reply(
+        on connection: OpaquePointer?, _ method: UnsafePointer<CChar>, _ url: UnsafePointer<CChar>, _ body: SecretBytes?
+    ) -> MHD_Result {
+        expectRequest(on: connection, false)
+        let response: Response = answer(
+            Request(
+                method: String(cString: method), path: String(cString: url).split(separator: "/").map(String.init),
+                query: Self.values(.GET_ARGUMENT_KIND, of: connection).map { name, value in
+                    (name, value.withBytes { String(decoding: $0, as: UTF8.self) })
+                },
+                headers: Self.values(.HEADER_KIND, of: connection).map { ($0.lowercased(), $1) }, body: body,
+                peer: shim_mhd_peer(connection).flatMap(IPAddress.init(socketAddress:))))
+        expectRequest(on: connection, true)
+        let made: OpaquePointer? = response.body.withBytes {
+            MHD_create_response_from_buffer($0.count, .init(mutating: $0.baseAddress), .RESPMEM_MUST_COPY)
+        }
+        guard let made: OpaquePointer else { return .NO }
+        defer { MHD_destroy_response(made) }
+        for (name, value) in response.headers where MHD_add_response_header(made, name, value) != .YES {
+            return .NO
+        }
+        return MHD_queue_response(connection, UInt32(response.status), made)
+    }
+
+    private static func values(_ kind: MHD_ValueKind, of connection: OpaquePointer?) -> [(String, SecretBytes)] {
+        var values: [(String, SecretBytes)] = []
+        let collect: MHD_KeyValueIteratorN = { list, _, name, nameSize, value, size in
+            list?.assumingMemoryBound(to: [(String, SecretBytes)].self).pointee.append(
+                (
+                    String(decoding: UnsafeRawBufferPointer(start: name, count: nameSize), as: UTF8.self),
+                    SecretBytes(copying: UnsafeRawBufferPointer(start: value, count: size))
+                ))
+            return .YES
+        }
+        withUnsafeMutablePointer(to: &values) { _ = MHD_get_connection_values_n(connection, kind, collect, $0) }
+        return values
+    }
+}

@@ -1,0 +1,63 @@
+import Glibc
+
+/// An IPv6 address, or an IPv4 one in its mapped form.
+struct IPAddress: Hashable, Sendable, CustomStringConvertible {
+    private static let mappedPrefix: [UInt8] = Array(repeating: 0, count: 10) + [0xFF, 0xFF]
+
+    let bytes: [UInt8]
+
+    private init(bytes: [UInt8]) { self.bytes = bytes.count == 4 ? Self.mappedPrefix + bytes : bytes }
+
+    init?(_ text: String) {
+        var bytes: [UInt8] = Array(repeating: 0, count: text.contains(":") ? 16 : 4)
+        guard inet_pton(bytes.count == 4 ? AF_INET : AF_INET6, text, &bytes) == 1 else { return nil }
+        self.init(bytes: bytes)
+    }
+
+    /// Reads a `sockaddr` of either family.
+    init?(socketAddress: UnsafeRawPointer) {
+        switch Int32(socketAddress.loadUnaligned(as: sa_family_t.self)) {
+        case AF_INET:
+            self.init(
+                bytes: withUnsafeBytes(of: socketAddress.loadUnaligned(as: sockaddr_in.self).sin_addr, Array.init))
+        case AF_INET6:
+            self.init(
+                bytes: withUnsafeBytes(of: socketAddress.loadUnaligned(as: sockaddr_in6.self).sin6_addr, Array.init))
+        default: return nil
+        }
+    }
+
+    var isVersion4: Bool { bytes.starts(with: Self.mappedPrefix) }
+    var isLoopback: Bool { isVersion4 ? bytes[12] == 127 : bytes == Array(repeating: 0, count: 15) + [1] }
+    var isWildcard: Bool { bytes.suffix(isVersion4 ? 4 : 16).allSatisfy { $0 == 0 } }
+
+    /// What one subscriber has: an IPv4 address, or an IPv6 /64.
+    var subscriber: [UInt8] { isVersion4 ? bytes : Array(bytes[..<8]) }
+
+    var description: String {
+        var text: [CChar] = Array(repeating: 0, count: Int(INET6_ADDRSTRLEN))
+        let raw: [UInt8] = Array(bytes.suffix(isVersion4 ? 4 : 16))
+        inet_ntop(isVersion4 ? AF_INET : AF_INET6, raw, &text, socklen_t(INET6_ADDRSTRLEN))
+        return String(decoding: text.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)), as: UTF8.self)
+    }
+}
+
+/// One address, or a range in CIDR notation.
+struct AddressRange: Sendable {
+    private let start: IPAddress
+    private let bits: Int
+
+    init?(_ text: String) {
+        let parts: [Substring] = text.split(separator: "/", maxSplits: 1, omittingEmptySubsequences: false)
+        let width: Int = text.contains(":") ? 128 : 32
+        guard let start: IPAddress = IPAddress(String(parts[0])),
+            let bits: Int = parts.count == 2 ? Int(parts[1]) : width,
+            (0...width).contains(bits)
+        else { return nil }
+        (self.start, self.bits) = (start, 128 - width + bits)
+    }
+
+    func contains(_ address: IPAddress) -> Bool {
+        (0..<bits).allSatisfy { (start.bytes[$0 / 8] ^ address.bytes[$0 / 8]) & (0x80 >> ($0 % 8)) == 0 }
+    }
+}

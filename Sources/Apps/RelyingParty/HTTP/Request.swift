@@ -1,0 +1,57 @@
+import CommandKit
+import JSON
+import POSIX
+import SecretMemory
+
+/// A whole HTTP request. Any header may hold a secret.
+struct Request {
+    let method: String
+    /// The segments between slashes.
+    let path: [String]
+    let query: [(name: String, value: String)]
+    /// Names are in lowercase.
+    let headers: [(name: String, value: SecretBytes)]
+    /// Nil if it was too long to keep.
+    let body: SecretBytes?
+    let peer: IPAddress?
+
+    /// An empty parameter counts as missing.
+    func parameter(_ name: String) -> String? { query.first { $0.name == name && !$0.value.isEmpty }?.value }
+
+    var bearerToken: SecretBytes? {
+        guard let value: SecretBytes = header("authorization"),
+            value.withBytes({ $0.prefix(7).map { $0 | 0x20 } }) == Array("bearer ".utf8)
+        else { return nil }
+        return value.slice(7..<value.count).withoutBlanks
+    }
+
+    var sessionToken: SecretBytes? { header("x-session-token")?.withoutBlanks ?? bearerToken }
+
+    func json() throws(APIError) -> JSON {
+        do {
+            let json: JSON = try JSON(parsing: body ?? SecretBytes(copying: []), maxValues: Limits.bodyValues)
+            _ = try Fields(json, .ignoreUnknown)
+            return json
+        } catch {
+            throw APIError(400, "The body is not a JSON object: \(error).")
+        }
+    }
+
+    /// The nearest sender that is not a trusted proxy. What lies further left in the header is that sender's own word.
+    func client(behind proxies: [AddressRange]) -> IPAddress? {
+        var hops: [String] = headers.filter { $0.name == "x-forwarded-for" }.flatMap { header in
+            header.value.withBytes { String(decoding: $0, as: UTF8.self) }.commaSeparatedItems
+        }
+        var client: IPAddress? = peer
+        while let sender: IPAddress = client, proxies.contains(where: { $0.contains(sender) }),
+            let earlier: IPAddress = hops.popLast().flatMap(IPAddress.init)
+        {
+            client = earlier
+        }
+        return client
+    }
+
+    private func header(_ name: String) -> SecretBytes? {
+        headers.first { $0.name == name && !$0.value.isEmpty }?.value
+    }
+}

@@ -1,0 +1,161 @@
+import Cryptography
+import POSIX
+import SecretMemory
+import WebClient
+
+/// A running server: its two listeners, and the threads that look after it.
+package final class Server {
+    /// What the command line gives.
+    package struct Options {
+        package var database: String?
+        package var secretsFile: String?
+        package var adminTokenFile: String?
+        fileprivate let listen: String
+        fileprivate let adminListen: String
+
+        package init(listen: String, adminListen: String) { (self.listen, self.adminListen) = (listen, adminListen) }
+    }
+
+    private let service: Service
+    private let scope: String
+    private let listeners: [HTTPServer]
+
+    package init(_ configuration: Configuration, _ options: Options, log: @escaping @Sendable (String) -> Void) throws {
+        let address: DatabaseAddress = try DatabaseAddress(options.database, configuration)
+        guard let secretsFile: String = options.secretsFile ?? address.folder.map({ $0 + "/secrets.json" }) else {
+            throw SetupError(
+                "with PostgreSQL the server's keys have no usual place",
+                nextStep: "Add --secrets-file FILE, the same for every instance.")
+        }
+        let (socket, url): (TCPListener, String) = try Self.listen(
+            options.listen, configuration.publicSite, configuration)
+        let (adminSocket, adminURL): (TCPListener, String) = try Self.listen(
+            options.adminListen, configuration.adminSite, configuration)
+        guard configuration.publicSite.baseURL != nil || !socket.address.isWildcard || configuration.isDevelopment
+        else {
+            throw SetupError(
+                "\(socket.authority) is no address that devices can use", nextStep: "Set serve.public.base_url.")
+        }
+        let store: Store = try Store(address)
+        let secrets: ServerSecrets = try Self.secrets(in: secretsFile, of: store, log: log)
+        let token: SecretBytes = try Self.adminToken(in: options.adminTokenFile, beside: secretsFile, log: log)
+
+        let baseURL: String = configuration.publicSite.baseURL ?? url
+        var scoped: Configuration = configuration
+        scope = Origin(baseURL)?.description ?? baseURL
+        scoped.trust.scope = scope
+        service = Service(store: store, secrets: secrets, baseURL: baseURL, configuration: scoped, log: log)
+        for warning: String in configuration.warnings { log("warning: \(warning)") }
+        let hasList: Bool = service.refreshRevocations()
+
+        let limits: Limits = configuration.limits
+        let routers: [Router] = [nil, token].map { [service] in Router(service: service, adminToken: $0) }
+        listeners = try [
+            // All of a proxy's clients come from one address.
+            HTTPServer(
+                on: socket, tls: configuration.publicSite.tls, connections: limits.connections,
+                perAddress: configuration.trustedProxies.isEmpty ? limits.connectionsPerAddress : 0
+            ) { routers[0].answer($0) },
+            HTTPServer(
+                on: adminSocket, tls: configuration.adminSite.tls, connections: Limits.adminConnections, perAddress: 0
+            ) {
+                routers[1].answer($0)
+            },
+        ]
+        try startUpkeep(hasList: hasList)
+        log("listening on \(url)")
+        log("admin listening on \(adminURL)")
+    }
+
+    /// Reads the configuration and its lists again, and keeps the old one if the new one is faulty.
+    package func reload() {
+        let old: Configuration = service.configuration.read { $0 }
+        do {
+            var new: Configuration = try Configuration(file: old.file, isDevelopment: old.isDevelopment)
+            new.trust.scope = scope
+            service.replaceConfiguration(with: new)
+            for warning: String in new.warnings { service.log("warning: \(warning)") }
+            service.log("configuration reloaded; addresses, TLS files, dsn and connection limits need a restart")
+        } catch {
+            service.log("the old configuration stays in force: \((error as? SetupError)?.cause ?? "\(error)")")
+        }
+    }
+
+    /// Lets the requests that are being answered finish their work.
+    package func stop() {
+        for listener: HTTPServer in listeners { listener.stop() }
+        service.store.close()
+    }
+
+    private func startUpkeep(hasList: Bool) throws(SystemError) {
+        let (service, listeners): (Service, [HTTPServer]) = (service, listeners)
+        try every(.seconds(1), "drop slow connections") { for listener in listeners { listener.dropSlowConnections() } }
+        try every(.seconds(1), "call the hooks") { try Courier(service: service).deliverWhatIsDue() }
+        try every(.seconds(60), "clean up") {
+            service.rates.forgetIdle()
+            while try service.store.use({ try $0.sweep() }) {}
+        }
+        try Threads.spawn {
+            service.keepRevocationsFresh(isCurrent: hasList)
+        }
+    }
+
+    /// Logs the first of a run of failures.
+    private func every(_ interval: Duration, _ task: String, _ work: @escaping @Sendable () throws -> Void)
+        throws(SystemError)
+    {
+        try Threads.spawn { [service] in
+            var isFailing: Bool = false
+            while true {
+                do {
+                    try work()
+                    isFailing = false
+                } catch {
+                    if !isFailing { service.log("cannot \(task): \(error)") }
+                    isFailing = true
+                }
+                Clocks.sleep(for: interval)
+            }
+        }
+    }
+
+    private static func listen(_ address: String, _ site: Site, _ configuration: Configuration) throws -> (
+        TCPListener, String
+    ) {
+        let listener: TCPListener = try TCPListener(address)
+        guard site.isEncrypted || listener.address.isLoopback || configuration.isDevelopment else {
+            throw SetupError(
+                "\(address) would carry passwords and tokens in plain HTTP",
+                nextStep: "Set tls for this listener under serve, or behind a proxy an https base_url.")
+        }
+        return (listener, "\(site.tls == nil ? "http" : "https")://\(listener.authority)")
+    }
+
+    /// A database keeps to the secrets that it was first served with: others would open none of its PIN secrets.
+    private static func secrets(in path: String, of store: Store, log: (String) -> Void) throws -> ServerSecrets {
+        if try store.use({ try $0.meta("secrets") }) == nil, try ServerSecrets.createIfAbsent(at: path) {
+            log("made \(path); keep it secret, and back it up")
+        }
+        let secrets: ServerSecrets? = try Files.status(of: path).map { _ in try ServerSecrets(file: path) }
+        guard let secrets: ServerSecrets, case let own = try secrets.fingerprint(),
+            try store.use({ try $0.settle("secrets", as: own) }) == own
+        else {
+            throw SetupError(
+                "\(path) is missing, or not the secrets file of this database",
+                nextStep: "Give the one that it was first served with, from another instance or a backup.")
+        }
+        return secrets
+    }
+
+    private static func adminToken(in given: String?, beside secrets: String, log: (String) -> Void) throws
+        -> SecretBytes
+    {
+        let path: String = given ?? Files.parent(of: secrets) + "/admin-token"
+        if given == nil,
+            try SecretFile.createIfAbsent(at: path, content: { try WrittenCode(randomSymbols: 48).symbols })
+        {
+            log("made the admin token in \(path)")
+        }
+        return try SecretFile.token(in: path)
+    }
+}

@@ -1,0 +1,89 @@
+import CommandKit
+import DeviceAuthn
+import JSON
+import POSIX
+import SecretMemory
+
+/// What an administrator does to identities, over HTTP or on the command line.
+package struct Directory {
+    static let unknownIdentity: APIError = APIError(404, "There is no such identity.")
+
+    private let store: Store
+
+    package init(_ store: Store) { self.store = store }
+
+    package func add(email: String, password: SecretBytes) throws -> Identity {
+        try add(traits: JSON(["email": email.withoutSurroundingBlanks]), password: PasswordHash(of: password))
+    }
+
+    func add(traits: JSON, password: PasswordHash?) throws -> Identity {
+        guard
+            let identifier = traits["email"].flatMap({ try? String(json: $0, .ignoreUnknown) }).flatMap(Identifier.init)
+        else { throw APIError(400, "traits.email must be one line of 1 to \(Limits.identifierBytes) bytes.") }
+        guard traits.serialized().count <= Limits.traitsBytes else {
+            throw APIError(400, "The traits are over \(Limits.traitsBytes) bytes.")
+        }
+        let identity: Identity = Identity(
+            id: try UUID(), identifier: identifier.text, traits: traits, password: password, created: Clocks.wall)
+        guard try store.use({ try $0.insert(identity) }) else {
+            throw APIError(409, "An identity with this e-mail address exists.")
+        }
+        return identity
+    }
+
+    package func page(after last: UUID?, size: Int) throws -> [Identity] {
+        try store.use { try $0.identities(after: last, limit: size) }
+    }
+
+    /// By its id or its identifier.
+    package func find(_ name: String) throws -> Identity {
+        let found: Identity? = try store.use { tables in
+            try UUID(name.withoutSurroundingBlanks).flatMap { try tables.identity($0) }
+                ?? Identifier(name).flatMap(tables.identity(named:))
+        }
+        guard let found: Identity else { throw Self.unknownIdentity }
+        return found
+    }
+
+    package func invite(_ id: UUID) throws -> Invitation { try locking(id) { try $0.invite(id, from: nil) } }
+
+    /// Returns how many keys went with it.
+    @discardableResult
+    package func delete(_ id: UUID) throws -> Int {
+        try locking(id) { tables in
+            let keys: [DeviceKey] = try tables.keys(of: id)
+            try keys.forEach(tables.remove)
+            try tables.deleteIdentity(id)
+            return keys.count
+        }
+    }
+
+    /// Removes one key, or with nil all of them, and returns how many.
+    func removeKeys(_ wanted: KeyID?, of id: UUID) throws -> Int {
+        try locking(id) { tables in
+            let keys: [DeviceKey] = try tables.keys(of: id).filter { $0.id == wanted ?? $0.id }
+            guard wanted == nil || !keys.isEmpty else { throw APIError(404, "This identity has no such key.") }
+            try keys.forEach(tables.remove)
+            return keys.count
+        }
+    }
+
+    private func locking<Result>(_ id: UUID, _ body: (Tables) throws -> Result) throws -> Result {
+        try store.transaction { tables in
+            guard try tables.identity(id, locking: true) != nil else { throw Self.unknownIdentity }
+            return try body(tables)
+        }
+    }
+}
+
+extension APIError: Explained {
+    var failure: Failure {
+        let reason: String = String(reason.dropLast())
+        return switch status {
+        case 404:
+            Failure("NotFound", cause: reason, nextStep: "See 'devicebind-server identity list'.", status: .notFound)
+        case 409: Failure("Exists", cause: reason, nextStep: "Choose another, or delete that one first.")
+        default: Failure("Invalid", cause: reason, nextStep: "Correct it, and try again.", status: .usage)
+        }
+    }
+}

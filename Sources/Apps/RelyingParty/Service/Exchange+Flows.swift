@@ -1,0 +1,46 @@
+import DeviceAuthn
+import JSON
+
+extension APIError {
+    static let unknownFlow: APIError = APIError(404, "There is no such flow. Start a new one.")
+    static let noFirstFactor: APIError = APIError(
+        401, .firstFactorRequired, "A second factor needs a session. Sign in.")
+    static let noSecondFactor: APIError = APIError(
+        403, .secondFactorRequired, "This needs a session at aal2. Step up with a device key or an invitation.")
+}
+
+/// What login and settings flows have in common.
+extension Exchange {
+    func openFlow(_ purpose: Flow.Purpose, for identity: UUID?) throws -> Flow {
+        let seconds: Int = purpose == .settings ? configuration.settingsFlowSeconds : configuration.loginFlowSeconds
+        return try store.use { try $0.openFlow(purpose, for: identity, lasting: seconds) }
+    }
+
+    /// The live flow that a parameter names and, if it belongs to an identity, the caller's session as that identity.
+    func flow(in parameter: String, ofSettings: Bool) throws -> (flow: Flow, session: Session?) {
+        guard let text: String = request.parameter(parameter) else {
+            throw APIError(400, "The parameter \(parameter) is missing. Give the flow's id.")
+        }
+        let (flow, session, isExpired): (Flow, Session?, Bool) = try store.use { tables in
+            guard let flow: Flow = try UUID(text).flatMap({ try tables.flow($0) }),
+                (flow.purpose == .settings) == ofSettings
+            else { throw APIError.unknownFlow }
+            let session: Session? = try flow.identity == nil ? nil : tables.session(token: request.sessionToken)
+            return (flow, session, flow.expires <= tables.now)
+        }
+        guard session?.identity.id == flow.identity else {
+            guard session == nil else { throw APIError(403, .identityMismatch, "The flow is another identity's.") }
+            throw flow.purpose == .stepUp ? APIError.noFirstFactor : .inactiveSession
+        }
+        guard isExpired else { return (flow, session) }
+        var expiry: APIError = APIError(410, .flowExpired, "The flow has expired. Go on with the one in use_flow_id.")
+        expiry.newFlow = try openFlow(flow.purpose, for: flow.identity).id
+        throw expiry
+    }
+
+    func showFlow(ofSettings: Bool) throws -> Response {
+        let (flow, session): (Flow, Session?) = try flow(in: "id", ofSettings: ofSettings)
+        guard ofSettings, let session: Session else { return Response(views.login(flow)) }
+        return try settingsResponse(flow, of: session.identity)
+    }
+}

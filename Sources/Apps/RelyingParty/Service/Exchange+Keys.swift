@@ -1,0 +1,101 @@
+import Attestation
+import Cryptography
+import DeviceAuthn
+import JSON
+import POSIX
+import SecretMemory
+
+/// What a device sends to log in.
+struct KeyClaim: JSONObject {
+    let key: KeyID
+    let signature: [UInt8]
+    let proof: SecretBytes?
+
+    init(from fields: inout Fields) throws(JSONError) {
+        key = try fields.required("client_key_id")
+        signature = try fields.required("signature", as: Bytes.self).array
+        proof = try fields.optional("pin_proof")
+    }
+}
+
+/// Judging what an enrolled key has signed. The lock of its identity is held throughout.
+extension Exchange {
+    /// Whose login this is. Nil for every kind of failure.
+    func judge(_ claim: KeyClaim, _ nonce: Nonce, _ flow: Flow, in tables: Tables) throws -> Identity? {
+        guard configuration.isEnabled, let (found, identity) = try tables.lockKey(claim.key) else { return nil }
+        var key: DeviceKey = found
+        guard identity.id == flow.identity ?? identity.id, key.state == .confirmed,
+            flow.purpose == .stepUp || mayBeFirstFactor(key), isStillTrusted(key, at: tables.now),
+            (claim.proof != nil) == (key.verification == .pin), accept(claim.signature, of: nonce.bytes, by: &key)
+        else { return nil }
+        var isProved: Bool = true
+        if let proof: SecretBytes = claim.proof {
+            isProved = try proof == pinSecret(of: key).proof(for: key.id, nonce: nonce)
+            service.metrics.count(.pinProofsTested)
+            key.failures = isProved ? 0 : key.failures + 1
+        }
+        if key.failures >= configuration.pinAttempts {
+            (key.state, key.secret) = (.locked, nil)
+            try tables.announce(.locked, of: key)
+            service.metrics.count(.locked)
+        }
+        try tables.update(key)
+        return isProved ? identity : nil
+    }
+
+    /// Checks a signature. The caller must store `key`, whose counter it may have raised.
+    func accept(_ signature: [UInt8], of message: [UInt8], by key: inout DeviceKey) -> Bool {
+        guard key.platform == .ios else {
+            return key.publicKey.isValid(signature: signature, for: message, hash: .sha256)
+        }
+        let counter: UInt32? = try? AppAttestAssertion(decoding: signature).verify(
+            challenge: message, key: key.publicKey, lastCounter: key.counter, under: configuration.trust.apple)
+        key.counter = counter ?? key.counter
+        return counter != nil
+    }
+
+    /// Whether what let the key in still holds.
+    func isStillTrusted(_ key: DeviceKey, at time: Int) -> Bool {
+        let trust: Trust = configuration.trust
+        if let end: Int = key.relaxedUntil, !trust.isRelaxed || end <= time { return false }
+        return switch key.platform {
+        case .android: (try? trust.android.revocations.check(key.chain.compactMap([UInt8].init(hex:)))) != nil
+        case .linux: (try? trust.tpm.revoked.check(key.chain)) != nil
+        case .ios: true
+        }
+    }
+
+    /// Gives the key a fresh PIN secret, and returns that sealed for the device.
+    func drawPINSecret(for key: inout DeviceKey, transport: PublicKey) throws -> SealedPINSecret {
+        let secret: PINSecret = try PINSecret()
+        key.secret = try AESGCM.wrap(
+            secret.bytes, key: service.secrets.pinSecretKey, associatedData: Self.place(of: key))
+        (key.state, key.failures) = (.confirmed, 0)
+        do {
+            return try secret.sealed(to: transport, for: key.id)
+        } catch {
+            throw FlowMessage(code: "malformed", "transport_public_key is not a usable X25519 key.")
+        }
+    }
+
+    private func pinSecret(of key: DeviceKey) throws -> PINSecret {
+        try PINSecret(
+            bytes: AESGCM.unwrap(
+                key.secret ?? [], key: service.secrets.pinSecretKey, associatedData: Self.place(of: key)))
+    }
+
+    /// Binds an encrypted secret to its row.
+    private static func place(of key: DeviceKey) -> [UInt8] {
+        Array("devicebind/pin-secret/v1 \(key.identity?.text ?? "") \(key.id)".utf8)
+    }
+
+    private func mayBeFirstFactor(_ key: DeviceKey) -> Bool {
+        guard configuration.allowsFirstFactor else { return false }
+        return switch (key.verification, key.platform) {
+        case (.none, _): false
+        case (.pin, _), (.platform, .android): true
+        case (.platform, .ios): configuration.allowsIOSPlatformFirstFactor
+        case (.platform, .linux): configuration.allowsLinuxPlatformFirstFactor
+        }
+    }
+}

@@ -1,0 +1,125 @@
+import Cryptography
+import DeviceAuthn
+import JSON
+import POSIX
+import SecretMemory
+
+/// Opening, raising and ending sessions.
+extension Exchange {
+    /// Every failed device login takes at least this long, which hides the different work behind each cause.
+    private static let refusalTime: Duration = .milliseconds(50)
+
+    func beginLogin() throws -> Response {
+        let session: Session? = try store.use { try $0.session(token: request.sessionToken) }
+        let refreshes: Bool = request.parameter("refresh")?.lowercased() == "true"
+        let level: String = request.parameter("aal")?.lowercased() ?? "aal1"
+        guard ["aal1", "aal2"].contains(level) else { throw APIError(400, "The parameter aal is aal1 or aal2.") }
+        guard let session: Session else {
+            guard level == "aal1" else { throw APIError.noFirstFactor }
+            return Response(views.login(try openFlow(.login, for: nil)))
+        }
+        guard refreshes || (level == "aal2" && session.level < 2) else {
+            throw APIError(
+                400, .sessionAlreadyAvailable, "There is a session already. Add refresh=true to prove it anew.")
+        }
+        return Response(views.login(try openFlow(level == "aal2" ? .stepUp : .refresh, for: session.identity.id)))
+    }
+
+    func submitLogin() throws -> Response {
+        var (flow, session): (Flow, Session?) = try flow(in: "flow", ofSettings: false)
+        let body: JSON = try request.json()
+        let method: Method? = body["method"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Method.init)
+        let outcome: Result<JSON, FlowMessage>
+        switch (method, flow.purpose == .stepUp) {
+        case (.password, false): outcome = try logIn(withPassword: body, flow, session)
+        case (.deviceKey, _): outcome = try logIn(withKey: body, &flow, session)
+        case (.invitation, true): outcome = try stepUp(withInvitation: body, flow, session)
+        default:
+            let refusal: FlowMessage = FlowMessage(
+                code: "unknown_method", "The method is not one that this flow offers.")
+            return Response(400, views.login(flow, refusal: refusal))
+        }
+        let result: String = (try? outcome.get()) == nil ? "refused" : "accepted"
+        service.metrics.count(.logins, ["method": method?.rawValue ?? "", "result": result])
+        return switch outcome {
+        case .success(let reply): Response(reply)
+        case .failure(let refusal): Response(400, views.login(flow, refusal: refusal))
+        }
+    }
+
+    func logOut() throws -> Response {
+        var fields: Fields = try Fields(request.json(), .ignoreUnknown)
+        let token: SecretBytes = try fields.required("session_token", as: SecretText.self).utf8
+        guard try store.use({ try $0.endSession(token: token) }) else { throw APIError.inactiveSession }
+        return .noContent
+    }
+
+    private func logIn(withPassword body: JSON, _ flow: Flow, _ session: Session?) throws -> Result<JSON, FlowMessage> {
+        guard let typed: String = body["identifier"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
+            let password: SecretText = body["password"].flatMap({ try? SecretText(json: $0, .ignoreUnknown) })
+        else { return .failure(FlowMessage(code: "malformed", "Give identifier and password, as strings.")) }
+        let wrong: FlowMessage = FlowMessage(MessageID.wrongPassword, "The identifier or the password is wrong.")
+        guard let identifier: Identifier = Identifier(typed) else { return .failure(wrong) }
+        // Keyed, because people type passwords into the wrong field.
+        let throttle: [UInt8] = try HKDF.derive(
+            from: service.secrets.pinSecretKey, salt: Array(identifier.text.utf8), label: "devicebind/throttle/v1"
+        ).withBytes { Array($0) }
+        let proved: Identity? = try service.hashing.take(among: configuration.limits.passwordHashes) {
+            let identity: Identity? = try store.transaction { tables in
+                try tables.countGuess(at: throttle)
+                return try tables.identity(named: identifier)
+            }
+            return try PasswordHash.matches(identity?.password, password.utf8) ? identity : nil
+        }
+        guard let id: UUID = proved?.id, id == flow.identity ?? id else { return .failure(wrong) }
+        return try store.transaction { tables in
+            guard let identity: Identity = try tables.identity(id, locking: true) else { return .failure(wrong) }
+            try tables.forgetGuesses(at: throttle)
+            return .success(try admit(identity, by: .password, flow, session, in: tables))
+        }
+    }
+
+    private func logIn(withKey body: JSON, _ flow: inout Flow, _ session: Session?) throws -> Result<JSON, FlowMessage>
+    {
+        let start: Duration = Clocks.monotonic
+        let claim: KeyClaim? = try? KeyClaim(json: body, .ignoreUnknown)
+        // A refusal commits too: it has spent the nonce, and may have counted a failure.
+        let reply: JSON? = try store.transaction { tables in
+            let nonce: Nonce = try tables.spendNonce(of: &flow)
+            guard let claim: KeyClaim, let identity: Identity = try judge(claim, nonce, flow, in: tables) else {
+                return nil
+            }
+            return try admit(identity, by: .deviceKey, key: claim.key, flow, session, in: tables)
+        }
+        if let reply: JSON { return .success(reply) }
+        Clocks.sleep(for: max(start + Self.refusalTime - Clocks.monotonic, .zero))
+        return .failure(FlowMessage(MessageID.deviceRefused, "The device could not be verified."))
+    }
+
+    private func stepUp(withInvitation body: JSON, _ flow: Flow, _ session: Session?) throws -> Result<
+        JSON, FlowMessage
+    > {
+        let code: SecretText? = body[Method.invitation.rawValue].flatMap { try? SecretText(json: $0, .ignoreUnknown) }
+        return try store.transaction { tables in
+            guard let code: SecretText, let owner: UUID = flow.identity,
+                let identity: Identity = try tables.identity(owner, locking: true),
+                try tables.redeemInvitation(code.utf8, for: owner)
+            else {
+                return .failure(FlowMessage(MessageID.wrongInvitation, "The invitation is wrong, used or expired."))
+            }
+            return .success(try admit(identity, by: .invitation, flow, session, in: tables))
+        }
+    }
+
+    /// Records what was proved, in the flow's session or in a new one. The identity's lock is held.
+    private func admit(
+        _ identity: Identity, by method: Method, key: KeyID? = nil, _ flow: Flow, _ session: Session?, in tables: Tables
+    ) throws -> JSON {
+        let (id, token): (UUID, SecretBytes?) =
+            try session.map { (try tables.lockSession($0.id, of: identity.id).id, request.sessionToken) }
+            ?? tables.openSession(for: identity, lasting: configuration.sessionSeconds)
+        try tables.addProof(method, key: key, isFirstFactor: flow.purpose != .stepUp, to: id)
+        guard let admitted: Session = try tables.session(token: token) else { throw APIError.inactiveSession }
+        return JSON(["session": views.session(admitted), "session_token": token.flatMap(SecretText.init)])
+    }
+}

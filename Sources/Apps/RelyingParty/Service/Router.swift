@@ -1,0 +1,106 @@
+import Database
+import JSON
+import POSIX
+import SecretMemory
+
+/// Takes a listener's requests to their routes. It is the one place where errors become replies.
+struct Router: Sendable {
+    private struct Route: Sendable {
+        let method: String
+        let pattern: String
+        let handle: @Sendable (Exchange) throws -> Response
+
+        init(_ method: String, _ pattern: String, _ handle: @escaping @Sendable (Exchange) throws -> Response) {
+            (self.method, self.pattern, self.handle) = (method, pattern, handle)
+        }
+
+        func matches(_ path: [String]) -> Bool {
+            pattern.split(separator: "/").elementsEqual(path) { $0 == ":id" || $0 == $1 }
+        }
+    }
+
+    private static let healthRoutes: [Route] = [
+        Route("GET", "/health/alive") { _ in Response(JSON(["status": "ok"])) },
+        Route("GET", "/health/ready") { exchange in
+            _ = try exchange.store.use { try $0.meta("version") }
+            return Response(JSON(["status": "ok"]))
+        },
+    ]
+
+    private static let publicRoutes: [Route] =
+        healthRoutes + [
+            Route("GET", "/self-service/login/api") { try $0.beginLogin() },
+            Route("GET", "/self-service/login/flows") { try $0.showFlow(ofSettings: false) },
+            Route("POST", "/self-service/login") { try $0.submitLogin() },
+            Route("GET", "/self-service/settings/api") { try $0.beginSettings() },
+            Route("GET", "/self-service/settings/flows") { try $0.showFlow(ofSettings: true) },
+            Route("POST", "/self-service/settings") { try $0.submitSettings() },
+            Route("GET", "/sessions/whoami") { try Response($0.views.session($0.signedInSession())) },
+            Route("DELETE", "/self-service/logout/api") { try $0.logOut() },
+            Route("POST", "/device/invitations") { try $0.inviteFromSession() },
+            Route("POST", "/device/attestation-key") { try $0.certifyAttestationKey() },
+        ]
+
+    private static let adminRoutes: [Route] =
+        healthRoutes + [
+            Route("POST", "/admin/identities") { try $0.createIdentity() },
+            Route("GET", "/admin/identities") { try $0.listIdentities() },
+            Route("GET", "/admin/identities/:id") { try $0.showIdentity() },
+            Route("DELETE", "/admin/identities/:id") { try $0.deleteIdentity() },
+            Route("DELETE", "/admin/identities/:id/credentials/deviceauthn") { try $0.removeKeys() },
+            Route("POST", "/device/invitations") { try $0.inviteAsAdmin() },
+            Route("GET", "/metrics") { $0.showMetrics() },
+        ]
+
+    let service: Service
+    /// Nil for the public listener.
+    let adminToken: SecretBytes?
+
+    func answer(_ request: Request) -> Response {
+        let exchange: Exchange = Exchange(
+            service: service, request: request, configuration: service.configuration.read { $0 })
+        let client: IPAddress? = request.client(behind: exchange.configuration.trustedProxies)
+        let routes: [Route] = (adminToken == nil ? Self.publicRoutes : Self.adminRoutes).filter {
+            $0.matches(request.path)
+        }
+        let route: Route? = routes.first { $0.method == request.method }
+        let isProbe: Bool = route != nil && request.path.first == "health"
+        var response: Response
+        do {
+            if let adminToken: SecretBytes {
+                guard request.bearerToken == adminToken else {
+                    throw APIError(401, "Send the admin token as a bearer token.")
+                }
+            } else if !isProbe {
+                try service.rates.admit(client, perMinute: exchange.configuration.limits.requestsPerMinute)
+            }
+            guard request.body != nil else { throw APIError(413, "The body is over \(Limits.bodyBytes) bytes.") }
+            guard !routes.isEmpty else { throw APIError(404, "There is no such route on this listener.") }
+            guard let route: Route else { throw APIError(405, "This route takes another method.") }
+            response = try route.handle(exchange)
+        } catch {
+            response = refusal(for: error).response
+        }
+        if response.status == 405 { response.headers.append(("Allow", routes.map(\.method).joined(separator: ", "))) }
+        // A path or a query may hold a secret that a client put there by mistake, so only the route is named.
+        let name: String = route.map { "\($0.method) \($0.pattern)" } ?? "unknown"
+        service.metrics.count(.requests, ["route": name, "status": String(response.status)])
+        if !isProbe || response.status != 200 {
+            service.log("\(client?.description ?? "-") \(name) \(response.status)")
+        }
+        return response
+    }
+
+    private func refusal(for error: any Error) -> APIError {
+        switch error {
+        case let error as APIError: return error
+        case let error as JSONError: return APIError(400, "In the body, \(error).")
+        case is DatabaseError:
+            service.log("the database failed: \(error)")
+            return APIError(503, "The server cannot use its database. Try again shortly.", retryAfter: 5)
+        default:
+            service.log("a request failed: \(error)")
+            return APIError(500, "The server failed. Its log says why.")
+        }
+    }
+}

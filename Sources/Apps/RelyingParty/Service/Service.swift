@@ -1,0 +1,39 @@
+import POSIX
+
+/// What all requests share. Only the store holds state that another instance needs.
+final class Service: Sendable {
+    let store: Store
+    let secrets: ServerSecrets
+    /// Without a final slash.
+    let baseURL: String
+    let configuration: Monitor<Configuration>
+    let log: @Sendable (String) -> Void
+    let metrics: Metrics = Metrics()
+    let hashing: HashingTurns = HashingTurns()
+    let rates: RateLimiter = RateLimiter()
+
+    init(
+        store: Store, secrets: ServerSecrets, baseURL: String, configuration: Configuration,
+        log: @escaping @Sendable (String) -> Void
+    ) {
+        (self.store, self.secrets, self.baseURL, self.log) = (store, secrets, baseURL, log)
+        self.configuration = Monitor(configuration)
+    }
+}
+
+/// One request being answered, under the configuration that stood when it came.
+struct Exchange {
+    let service: Service
+    let request: Request
+    let configuration: Configuration
+
+    var store: Store { service.store }
+    var views: Views { Views(baseURL: service.baseURL, configuration: configuration) }
+
+    func signedInSession() throws -> Session {
+        guard let session: Session = try store.use({ try $0.session(token: request.sessionToken) }) else {
+            throw APIError.inactiveSession
+        }
+        return session
+    }
+}

@@ -1,0 +1,36 @@
+/// What one client, or all together, may ask of the server.
+struct Limits: Sendable {
+    /// Room for the largest evidence in base64, with the rest of its request.
+    static let bodyBytes: Int = 192 * 1024
+    static let bodyValues: Int = 4096
+    static let idleSeconds: Int = 10
+    /// From a connection's start, or its last reply, to the end of its next request.
+    static let requestTime: Duration = .seconds(30)
+    /// How long a request waits for a database connection or a turn at hashing.
+    static let patience: Duration = .seconds(10)
+    static let adminConnections: Int = 64
+    static let deviceNameBytes: Int = 256
+    static let identifierBytes: Int = 254
+    static let traitsBytes: Int = 16 * 1024
+
+    /// For each client address. 0 is no limit.
+    private(set) var requestsPerMinute: Int = 600
+    private(set) var connections: Int = 512
+    /// 0 is no limit.
+    private(set) var connectionsPerAddress: Int = 64
+    /// At one time. Each takes 64 MiB.
+    private(set) var passwordHashes: Int = 2
+
+    init() {}
+
+    init(_ node: YAMLNode) throws(SetupError) {
+        let block: YAMLNode = try node.allowing([
+            "requests_per_minute", "connections", "connections_per_address", "password_hashes",
+        ])
+        requestsPerMinute = try block.node(at: "requests_per_minute")?.number(in: 0...10_000_000) ?? requestsPerMinute
+        connections = try block.node(at: "connections")?.number(in: 1...16_384) ?? connections
+        connectionsPerAddress =
+            try block.node(at: "connections_per_address")?.number(in: 0...16_384) ?? connectionsPerAddress
+        passwordHashes = try block.node(at: "password_hashes")?.number(in: 1...256) ?? passwordHashes
+    }
+}

@@ -1,0 +1,51 @@
+import Attestation
+import Cryptography
+import JSON
+import POSIX
+import SecretMemory
+
+/// The server's own keys, kept in a file and never in its database.
+package struct ServerSecrets: Sendable {
+    private static let version: Int = 1
+
+    /// Certifies attestation keys. Whoever has it can enrol keys that are in no TPM.
+    package let attestationIssuer: Authority
+    /// Encrypts the PIN secrets.
+    let pinSecretKey: SecretBytes
+
+    package init(file path: String) throws {
+        let text: SecretBytes = try SecretFile.read(path)
+        do {
+            var fields: Fields = try Fields(JSON(parsing: text, maxValues: 64), .refuseUnknown)
+            guard try fields.required("version") <= Self.version else {
+                throw SetupError("\(path) is from a newer devicebind-server", nextStep: "Install that one again.")
+            }
+            attestationIssuer = try Authority(
+                scalar: fields.required("attestationIssuerKey"),
+                certificate: fields.required("attestationIssuerCertificate", as: Bytes.self).array)
+            pinSecretKey = try fields.required("pinSecretKey")
+            guard pinSecretKey.count == 32 else { throw CryptographyError.invalidKey }
+            try fields.finish()
+        } catch {
+            throw error as? SetupError
+                ?? SetupError(
+                    "\(path) is damaged, or no secrets file (\(error))", nextStep: "Restore it from a backup.")
+        }
+    }
+
+    /// Makes the file unless it is there, and returns whether it did.
+    package static func createIfAbsent(at path: String) throws -> Bool {
+        try SecretFile.createIfAbsent(at: path) {
+            let issuer: Authority = try Authority(named: "devicebind-server attestation key issuer")
+            return try JSON([
+                "version": version, "attestationIssuerKey": issuer.scalar(),
+                "attestationIssuerCertificate": Bytes(issuer.certificate.der), "pinSecretKey": Random.secret(32),
+            ]).serialized()
+        }
+    }
+
+    /// Tells these secrets from others, and gives nothing of them away.
+    func fingerprint() throws -> String {
+        try HKDF.derive(from: pinSecretKey, salt: attestationIssuer.certificate.der, label: "devicebind/check/v1").hex
+    }
+}

@@ -1,0 +1,56 @@
+import Database
+import Glibc
+import POSIX
+
+/// A connection to either database, for one thread at a time.
+protocol Connection: AnyObject {
+    /// Ends a `SELECT` whose rows no other transaction may change until this one ends.
+    var rowLock: SQL { get }
+    /// False once it should be replaced.
+    var isUsable: Bool { get }
+
+    func rows(_ sql: SQL) throws(DatabaseError) -> [Row]
+    /// Returns the number of rows that it changed.
+    @discardableResult
+    func execute(_ sql: SQL) throws(DatabaseError) -> Int
+    /// Keeps all of `body`'s changes, durably, or none.
+    func transaction<Result>(_ body: () throws -> Result) throws -> Result
+    /// Keeps other instances from changing the schema until this transaction ends.
+    func lockSchema() throws(DatabaseError)
+}
+
+/// A transaction here locks the whole file.
+extension SQLite: Connection {
+    var rowLock: SQL { "" }
+    var isUsable: Bool { true }
+
+    func lockSchema() {}
+
+    /// Makes the file if it is not there.
+    static func openForServer(_ path: String) throws -> SQLite {
+        if try Files.status(of: path) == nil {
+            try Files.makeFolder(Files.parent(of: path), mode: 0o700)
+            let file: Descriptor = try Descriptor(opening: path, flags: O_RDWR | O_CREAT)
+            // Root may add the first identity before the service, which owns the folder, has ever run.
+            if geteuid() == 0, let folder: FileStatus = try Files.status(of: Files.parent(of: path)) {
+                try systemCall("hand \(path) to its folder's owner") { fchown(file.number, folder.owner, folder.group) }
+            }
+        }
+        let database: SQLite = try SQLite(path: path)
+        try database.execute("PRAGMA busy_timeout = 5000")
+        try database.execute("PRAGMA journal_mode = WAL")
+        try database.execute("PRAGMA synchronous = FULL")
+        try database.execute("PRAGMA foreign_keys = ON")
+        try database.execute("PRAGMA secure_delete = ON")
+        try database.allowCheckpointOnClose()
+        return database
+    }
+}
+
+extension Optional {
+    /// A column that this program always fills.
+    func orDamaged() throws(DatabaseError) -> Wrapped {
+        guard let self else { throw DatabaseError(.damaged, "a row is not as this program wrote it") }
+        return self
+    }
+}

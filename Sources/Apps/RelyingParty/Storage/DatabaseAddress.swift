@@ -1,0 +1,62 @@
+import Database
+import Glibc
+import POSIX
+
+/// Where the server's data lies.
+package enum DatabaseAddress: Sendable {
+    case sqlite(path: String)
+    case postgreSQL(url: String)
+
+    /// What was given on the command line, else the configuration's `dsn`, else a file in the usual place.
+    package init(_ given: String?, _ configuration: Configuration) throws {
+        let text: String = try given ?? configuration.dsn ?? Self.usualFolder() + "/devicebind.db"
+        guard Self.isURL(text) else {
+            self = .sqlite(path: text)
+            return
+        }
+        let scheme: String = text.prefix { $0 != ":" }.lowercased()
+        let url: String = scheme + text.drop { $0 != ":" }
+        guard ["postgres", "postgresql"].contains(scheme), let names: [String] = PostgreSQL.settingNames(in: url) else {
+            throw SetupError(
+                "the database's URL is not one that libpq reads",
+                nextStep: "Give postgres://USER@HOST/NAME, or the path of an SQLite file.")
+        }
+        guard !names.contains("password"), !names.contains("sslpassword") else {
+            throw SetupError(
+                "the database's URL holds a password",
+                nextStep: "Put it in a libpq password file, and add ?passfile=PATH to the URL.")
+        }
+        self = .postgreSQL(url: url)
+    }
+
+    static func isURL(_ text: String) -> Bool { text.contains("/") && text.prefix { $0 != "/" }.last == ":" }
+
+    /// The folder for the server's other files, which only SQLite has.
+    var folder: String? {
+        if case .sqlite(let path) = self { Files.parent(of: path) } else { nil }
+    }
+
+    var name: String {
+        if case .sqlite(let path) = self { path } else { "PostgreSQL" }
+    }
+
+    /// SQLite has one writer, and threads queue better for a connection than for its lock.
+    var connections: Int { folder == nil ? 8 : 1 }
+
+    func connect() throws -> any Connection {
+        switch self {
+        case .sqlite(let path): try SQLite.openForServer(path)
+        case .postgreSQL(let url): try PostgreSQL(url: url)
+        }
+    }
+
+    private static func usualFolder() throws(SetupError) -> String {
+        if let given: String = Environment.value(of: "STATE_DIRECTORY") { return String(given.prefix { $0 != ":" }) }
+        if geteuid() == 0 { return "/var/lib/devicebind-server" }
+        let home: String? = Environment.value(of: "HOME").map { $0 + "/.local/state" }
+        guard let state: String = Environment.value(of: "XDG_STATE_HOME") ?? home else {
+            throw SetupError("there is no home folder for the database", nextStep: "Add --database PATH.")
+        }
+        return state + "/devicebind-server"
+    }
+}

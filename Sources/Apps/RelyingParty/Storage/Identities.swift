@@ -1,0 +1,69 @@
+import CommandKit
+import Cryptography
+import Database
+import JSON
+import POSIX
+import SecretMemory
+
+/// What a user signs in as, in the one form in which it is stored and compared.
+package struct Identifier: Sendable {
+    package let text: String
+
+    init?(_ typed: String) {
+        guard let normal: SecretBytes = SecretBytes(copying: typed.utf8.prefix(4 * Limits.identifierBytes)).normalized
+        else { return nil }
+        text = normal.withBytes { String(decoding: $0, as: UTF8.self) }.withoutSurroundingBlanks.lowercased()
+        guard text.isName(ofAtMost: Limits.identifierBytes) else { return nil }
+    }
+}
+
+extension String {
+    /// Whether it is fit to store and to show: not empty, and nothing in it alters a display.
+    func isName(ofAtMost bytes: Int) -> Bool {
+        (1...bytes).contains(utf8.count) && !unicodeScalars.contains(where: \.altersDisplay)
+    }
+}
+
+package struct Identity: Sendable {
+    package let id: UUID
+    package let identifier: String
+    let traits: JSON
+    let password: PasswordHash?
+    package let created: Int
+}
+
+extension Tables {
+    /// Returns false if the identifier is taken.
+    func insert(_ identity: Identity) throws -> Bool {
+        try sql.execute(
+            """
+            INSERT INTO identities VALUES (\(identity.id.text), \(identity.identifier), \(identity.traits.text),
+                \(identity.password?.stored), \(identity.created)) ON CONFLICT DO NOTHING
+            """) == 1
+    }
+
+    func identity(_ id: UUID, locking: Bool = false) throws -> Identity? {
+        try identities("WHERE id = \(id.text)\(locking ? sql.rowLock : "" as SQL)").first
+    }
+
+    func identity(named identifier: Identifier) throws -> Identity? {
+        try identities("WHERE identifier = \(identifier.text)").first
+    }
+
+    func identities(after last: UUID?, limit: Int) throws -> [Identity] {
+        try identities("WHERE id > \(last?.text ?? "") ORDER BY id LIMIT \(limit)")
+    }
+
+    /// Its keys must be removed first. Its sessions and invitations go with it.
+    func deleteIdentity(_ id: UUID) throws { try sql.execute("DELETE FROM identities WHERE id = \(id.text)") }
+
+    private func identities(_ condition: SQL) throws -> [Identity] {
+        try sql.rows("SELECT id, identifier, traits, password, created FROM identities \(condition)").map { row in
+            try Identity(
+                id: row.text(0).flatMap(UUID.init).orDamaged(), identifier: row.text(1).orDamaged(),
+                traits: (try? JSON(stored: Array(row.text(2).orDamaged().utf8))).orDamaged(),
+                password: row.blob(3).map { try (try? PasswordHash(stored: $0)).orDamaged() },
+                created: row.integer(4).orDamaged())
+        }
+    }
+}

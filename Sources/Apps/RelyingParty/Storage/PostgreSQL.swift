@@ -1,0 +1,150 @@
+internal import CPostgreSQL
+import Database
+import Glibc
+import POSIX
+
+/// A connection through libpq. Parameters and results travel in binary form.
+final class PostgreSQL: Connection {
+    /// From the catalog `pg_type`.
+    private enum TypeID {
+        static let bytes: Oid = 17
+        static let integer: Oid = 20
+        static let text: Oid = 25
+    }
+
+    private let handle: OpaquePointer
+
+    init(url: String) throws(DatabaseError) {
+        // What the URL sets takes precedence over the settings before it.
+        let settings: [(String, String)] = [
+            ("connect_timeout", "5"), ("tcp_user_timeout", "15000"), ("keepalives_idle", "10"),
+            ("fallback_application_name", "devicebind-server"), ("dbname", url), ("client_encoding", "UTF8"),
+        ]
+        let made: OpaquePointer? = Self.lending(settings.map { Array($0.0.utf8) } + [nil]) { names in
+            Self.lending(settings.map { Array($0.1.utf8) } + [nil]) { PQconnectdbParams(names, $0, 1) }
+        }
+        guard let made: OpaquePointer else { throw DatabaseError(.other, "libpq is out of memory") }
+        handle = made
+        guard PQstatus(handle) == CONNECTION_OK else { throw failure(nil) }
+        PQsetNoticeProcessor(handle, { _, _ in }, nil)
+        // An instance that hangs must not hold its locks for ever, and a reply must not come before its commit is safe.
+        try execute(
+            """
+            SELECT set_config('lock_timeout', '10s', false),
+                set_config('idle_in_transaction_session_timeout', '10s', false),
+                set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)
+            """)
+    }
+
+    deinit { PQfinish(handle) }
+
+    /// Nil for a URL that libpq cannot read.
+    static func settingNames(in url: String) -> [String]? {
+        guard let options: UnsafeMutablePointer<PQconninfoOption> = PQconninfoParse(url, nil) else { return nil }
+        defer { PQconninfoFree(options) }
+        var (names, next): ([String], UnsafeMutablePointer<PQconninfoOption>) = ([], options)
+        while let keyword: UnsafeMutablePointer<CChar> = next.pointee.keyword {
+            if next.pointee.val != nil { names.append(String(cString: keyword)) }
+            next += 1
+        }
+        return names
+    }
+
+    var rowLock: SQL { " FOR UPDATE" }
+
+    /// The server writes to an idle connection only as it ends it.
+    var isUsable: Bool {
+        guard PQtransactionStatus(handle) == PQTRANS_IDLE else { return false }
+        let socket: Descriptor = Descriptor(borrowing: PQsocket(handle), name: "PostgreSQL")
+        return (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [false]
+    }
+
+    func rows(_ sql: SQL) throws(DatabaseError) -> [Row] {
+        let result: OpaquePointer = try run(sql)
+        defer { PQclear(result) }
+        return (0..<PQntuples(result)).map { row in
+            Row(values: (0..<PQnfields(result)).map { Self.value(in: result, row, $0) })
+        }
+    }
+
+    @discardableResult
+    func execute(_ sql: SQL) throws(DatabaseError) -> Int {
+        let result: OpaquePointer = try run(sql)
+        defer { PQclear(result) }
+        return Int(String(cString: PQcmdTuples(result))) ?? 0
+    }
+
+    func transaction<Result>(_ body: () throws -> Result) throws -> Result {
+        try execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        do {
+            let result: Result = try body()
+            // After a failed statement, COMMIT would roll back and report success.
+            guard PQtransactionStatus(handle) == PQTRANS_INTRANS else {
+                throw DatabaseError(.other, "the transaction was broken off")
+            }
+            try execute("COMMIT")
+            return result
+        } catch {
+            _ = try? execute("ROLLBACK")
+            throw error
+        }
+    }
+
+    /// The number is arbitrary: "devbind" in ASCII.
+    func lockSchema() throws(DatabaseError) { try execute("SELECT pg_advisory_xact_lock(\(0x64_6576_6269_6E64))") }
+
+    private func run(_ sql: SQL) throws(DatabaseError) -> OpaquePointer {
+        let text: String = sql.text.split(separator: "?", omittingEmptySubsequences: false).enumerated()
+            .map { $0 == 0 ? String($1) : "$\($0)\($1)" }.joined()
+        let parameters: [(type: Oid, bytes: [UInt8]?)] = sql.parameters.map { value in
+            switch value {
+            case .null: (0, nil)
+            case .integer(let number): (TypeID.integer, number.bigEndianBytes)
+            case .text(let text): (TypeID.text, Array(text.utf8))
+            case .blob(let bytes): (TypeID.bytes, bytes)
+            }
+        }
+        let result: OpaquePointer? = Self.lending(parameters.map(\.bytes)) { values in
+            PQexecParams(
+                handle, text, Int32(parameters.count), parameters.map(\.type), values,
+                parameters.map { Int32(clamping: $0.bytes?.count ?? 0) }, parameters.map { _ in 1 }, 1)
+        }
+        guard let result: OpaquePointer, [PGRES_COMMAND_OK, PGRES_TUPLES_OK].contains(PQresultStatus(result)) else {
+            defer { PQclear(result) }
+            throw failure(result)
+        }
+        return result
+    }
+
+    /// The primary message alone, since the details quote values.
+    private func failure(_ result: OpaquePointer?) -> DatabaseError {
+        let primary: UnsafeMutablePointer<CChar>? = PQresultErrorField(result, Int32(UInt8(ascii: "M")))
+        let message: String = String(cString: primary ?? PQerrorMessage(handle))
+        return DatabaseError(.other, String(message.prefix { !$0.isNewline }))
+    }
+
+    private static func value(in result: OpaquePointer, _ row: Int32, _ column: Int32) -> SQL.Value {
+        guard PQgetisnull(result, row, column) == 0 else { return .null }
+        let bytes: UnsafeRawBufferPointer = UnsafeRawBufferPointer(
+            start: PQgetvalue(result, row, column), count: Int(PQgetlength(result, row, column)))
+        return switch PQftype(result, column) {
+        case TypeID.integer: .integer(bytes.reduce(0) { $0 << 8 | Int($1) })
+        case TypeID.text: .text(String(decoding: bytes, as: UTF8.self))
+        case TypeID.bytes: .blob(Array(bytes))
+        default: .null
+        }
+    }
+
+    /// Lends each value as a C string.
+    private static func lending<Result>(_ values: [[UInt8]?], _ body: ([UnsafePointer<CChar>?]) -> Result) -> Result {
+        let joined: [CChar] = values.flatMap { ($0 ?? []).map(CChar.init(truncatingIfNeeded:)) + [0] }
+        return joined.withUnsafeBufferPointer { buffer in
+            var offset: Int = 0
+            return body(
+                values.map { value in
+                    defer { offset += (value?.count ?? 0) + 1 }
+                    return value == nil ? nil : buffer.baseAddress?.advanced(by: offset)
+                })
+        }
+    }
+}

@@ -1,0 +1,61 @@
+import Database
+import POSIX
+
+/// The database, through a pool of connections. A thread must not ask for a second while it has one.
+///
+/// Lock order: a flow, then an identity, then anything that belongs to that identity. Whatever changes an identity's
+/// keys or adds to its sessions holds the identity's lock, and so sees them as they are.
+package final class Store: Sendable {
+    private struct Pool {
+        var idle: [any Connection] = []
+        var lent: Int = 0
+    }
+
+    private let address: DatabaseAddress
+    private let pool: Monitor<Pool> = Monitor(Pool())
+
+    /// Brings the schema up to date.
+    package init(_ address: DatabaseAddress) throws {
+        self.address = address
+        do {
+            try transaction { try $0.migrate() }
+        } catch let error as DatabaseError {
+            throw SetupError(
+                "cannot use \(address.name): \(error)",
+                nextStep: "Check that it is this server's database, and that this user can reach and write it.")
+        }
+    }
+
+    /// Each statement stands alone.
+    func use<Result>(_ body: (Tables) throws -> Result) throws -> Result {
+        let taken: (any Connection)?? = pool.wait(until: Clocks.monotonic + Limits.patience) { pool in
+            guard pool.lent < address.connections else { return nil }
+            pool.lent += 1
+            return .some(pool.idle.popLast())
+        }
+        guard let idle: (any Connection)? = taken else { throw DatabaseError(.busy, "no connection came free in time") }
+        var kept: (any Connection)?
+        defer {
+            pool.change { pool in
+                pool.lent -= 1
+                if let kept: any Connection { pool.idle.append(kept) }
+            }
+        }
+        let connection: any Connection = try idle.flatMap { $0.isUsable ? $0 : nil } ?? address.connect()
+        kept = connection
+        return try body(Tables(sql: connection))
+    }
+
+    func transaction<Result>(_ body: (Tables) throws -> Result) throws -> Result {
+        try use { tables in try tables.sql.transaction { try body(tables) } }
+    }
+
+    /// Lets SQLite fold its log into the file.
+    package func close() { pool.change { $0.idle = [] } }
+}
+
+/// The statements, which are the same for both databases. Each table's are in a file of their own.
+struct Tables {
+    let sql: any Connection
+    let now: Int = Clocks.wall
+}

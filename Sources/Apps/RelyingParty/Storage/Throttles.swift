@@ -1,0 +1,31 @@
+import Database
+
+/// Password guesses, counted by identifier whether or not anyone has it, so that a refusal tells nothing.
+extension Tables {
+    static let throttleMemorySeconds: Int = 86_400
+    private static let freeGuesses: Int = 5
+    private static let longestDelaySeconds: Int = 900
+
+    /// Counts a guess as wrong before it is tested, so that parallel ones gain nothing.
+    func countGuess(at identifier: [UInt8]) throws {
+        let row: Row = try sql.rows(
+            """
+            INSERT INTO throttles VALUES (\(identifier), 0, \(now))
+                ON CONFLICT (identifier) DO UPDATE SET failures = throttles.failures RETURNING failures, until
+            """
+        ).first.orDamaged()
+        let (failures, until): (Int, Int) = try (row.integer(0).orDamaged(), row.integer(1).orDamaged())
+        guard failures < Self.freeGuesses || until <= now else {
+            throw APIError(429, "There were too many wrong passwords. Wait, and try again.", retryAfter: until - now)
+        }
+        let doublings: Int = min(failures + 1 - Self.freeGuesses, 10)
+        // The second more makes up for the part of this one that has passed.
+        let delay: Int = doublings < 0 ? 0 : min(1 << doublings, Self.longestDelaySeconds) + 1
+        try sql.execute(
+            "UPDATE throttles SET failures = \(failures + 1), until = \(now + delay) WHERE identifier = \(identifier)")
+    }
+
+    func forgetGuesses(at identifier: [UInt8]) throws {
+        try sql.execute("DELETE FROM throttles WHERE identifier = \(identifier)")
+    }
+}

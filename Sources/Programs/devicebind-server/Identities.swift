@@ -1,0 +1,71 @@
+import CommandKit
+import JSON
+import POSIX
+import RelyingParty
+import SecretMemory
+
+/// Works on the database itself, whether or not a server runs.
+struct Identities: Subcommand {
+    private static let pageSize: Int = 1000
+    private static let email: Argument = Argument("EMAIL", summary: "What the user signs in as")
+    private static let who: Argument = Argument("IDENTITY", summary: "Its e-mail address or its id")
+
+    let declaration: Command = Command(
+        "identity", summary: "Manage who can sign in", options: [.database],
+        examples: [Example("Add a user", "devicebind-server identity add user@example.org")],
+        subcommands: [
+            Command(
+                "add", summary: "Add an identity with a password, and print its id", arguments: [email],
+                options: [.passwordFile],
+                examples: [Example("Type the password", "devicebind-server identity add user@example.org")]),
+            Command(
+                "list", summary: "List the identities",
+                examples: [Example("For a script", "devicebind-server identity list --json")]),
+            Command(
+                "invite", summary: "Print a one-time code with which a further device enrols", arguments: [who],
+                examples: [Example("After a lost laptop", "devicebind-server identity invite user@example.org")]),
+            Command(
+                "delete", summary: "Delete an identity, with its keys and sessions", arguments: [who], options: [.yes],
+                examples: [Example("When someone leaves", "devicebind-server identity delete user@example.org")]),
+        ])
+
+    func run(_ invocation: Invocation) throws {
+        let store: Store = try Store(DatabaseAddress(invocation[.database], invocation.configuration()))
+        defer { store.close() }
+        let directory: Directory = Directory(store)
+        let output: Descriptor = .standardOutput
+        switch invocation.path.last {
+        case "add":
+            let password: SecretBytes = try SecretSource(.passwordFile, in: invocation, for: "a password").readNew(
+                "Password")
+            let identity: Identity = try directory.add(email: invocation.required(Self.email), password: password)
+            try output.write(invocation.has(.json) ? identity.summary.line : identity.id.text + "\n")
+        case "invite":
+            let invitation: Invitation = try directory.invite(directory.find(invocation.required(Self.who)).id)
+            let text: SecretBytes = invocation.has(.json) ? invitation.json.serialized() : invitation.code
+            try output.write(SecretBytes(joining: text, [0x0A] as [UInt8]))
+            if !invocation.has(.json) {
+                invocation.tell("It works once, until \(Timestamp.format(invitation.expires)).")
+            }
+        case "delete":
+            let identity: Identity = try directory.find(invocation.required(Self.who))
+            try invocation.confirm("This deletes \(identity.identifier), and revokes its devices.", byTyping: "delete")
+            try directory.delete(identity.id)
+        default:
+            var all: [Identity] = []
+            while case let page = try directory.page(after: all.last?.id, size: Self.pageSize), !page.isEmpty {
+                all += page
+            }
+            all.sort { $0.identifier < $1.identifier }
+            let rows: [[String]] = all.map { [$0.id.text, $0.identifier, Timestamp.format($0.created)] }
+            try output.write(
+                invocation.has(.json) ? all.map(\.summary).line : Table.text([["ID", "EMAIL", "CREATED"]] + rows))
+        }
+    }
+}
+
+extension Identity {
+    fileprivate var summary: JSON {
+        JSON(["id": id, "traits": JSON(["email": identifier]), "created_at": Timestamp.format(created)])
+    }
+}
