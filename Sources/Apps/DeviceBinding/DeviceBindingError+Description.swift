@@ -35,7 +35,7 @@ extension DeviceBindingError: Explained {
             )
         case .probablyLocked(let tries):
             (
-                "ProbablyLocked", .refused, "wrong PIN \(tries) times in a row, so the key is probably locked",
+                "ProbablyLocked", .refused, "\(tries) logins in a row were refused, so the key is probably locked",
                 "Sign in another way and rotate: run 'devicebind signin' and then 'devicebind rotate'."
             )
         case .unacceptablePIN(let reason): ("UnacceptablePin", .usage, "the PIN \(reason)", "Give another.")

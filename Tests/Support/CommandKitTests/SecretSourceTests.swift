@@ -27,7 +27,8 @@ struct SecretSourceTests {
     @Test func standardInputServesOnePurpose() throws {
         let options = ["a", "b"].map { Option($0, value: "FILE", summary: "") }
         func check(_ given: [String: String], data: [String]) throws {
-            try Invocation(path: [], options: given, arguments: [:]).checkStandardInput(secrets: options, data: data)
+            try Invocation(programName: "tool", path: [], options: given, arguments: [:]).checkStandardInput(
+                secrets: options, data: data)
         }
         try check(["a": "-", "b": "file"], data: ["file"])
         try check(["a": "file"], data: ["-"])

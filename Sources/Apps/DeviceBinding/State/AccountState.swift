@@ -63,10 +63,7 @@ struct KeyRecord {
 
 extension KeyRecord: JSONObject, JSONEncodable {
     init(from fields: inout Fields) throws(JSONError) {
-        guard let id: KeyID = KeyID(try fields.required("id", as: String.self)) else {
-            throw .field(path: "id", problem: "must be 64 hexadecimal digits")
-        }
-        self.id = id
+        id = try fields.required("id")
         alias = try fields.required("alias")
         identity = try fields.required("identity")
         name = try fields.required("name")
