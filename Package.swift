@@ -62,6 +62,9 @@ let package: Package = Package(
                 "JSON", "CommandKit",
                 "SecretMemory", "POSIX", "CWipingAllocator",
             ]),
+        // It sees only what an app in another package would.
+        .executableTarget(
+            name: "pin-login", dependencies: ["DeviceBinding"], path: "docs/examples/pin-login", packageAccess: false),
         program("keystored-prints", ["KeystoreAPI", "Cryptography", "CommandKit", "POSIX"]),
         program(
             "keystorectl",

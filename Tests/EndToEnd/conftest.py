@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("support")
 from support import relying_party  # noqa: E402
 from support.cgroups import new_machine  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
+from support.devicebind import Device, Site  # noqa: E402
 from support.endorsed import Server, maker  # noqa: E402
 from support.gates import NO_DELAYS  # noqa: E402
 from support.postgres import PostgreSQL  # noqa: E402
@@ -126,3 +127,40 @@ def each_server(new_server, database):
 @pytest.fixture
 def sqlite_server(new_server):
     return new_server().start()
+
+
+@pytest.fixture
+def new_site(new_server):
+    """Makes running servers, each behind a proxy and with one identity: `new_site(first_factor=False)`."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(contextlib.closing(Site(new_server, **settings)))
+
+
+@pytest.fixture
+def site(new_site):
+    return new_site()
+
+
+@pytest.fixture
+def new_device(new_endorsed, workspace):
+    """Makes devices, each with a chip of its own unless it is given a running daemon: `new_device(site)`."""
+    numbers = itertools.count(1)
+
+    def make(site, daemon=None):
+        number = next(numbers)
+        return Device(workspace / f"device-{number}", daemon or new_endorsed(serial=number).start(), site)
+
+    return make
+
+
+@pytest.fixture
+def device(new_device, site):
+    """A device that has signed in to `site` by password."""
+    return new_device(site).sign_in()
+
+
+@pytest.fixture
+def bound(device):
+    """That device, enrolled with `devicebind.PIN`. Its session is still the password's."""
+    device.enroll()
+    return device

@@ -1,4 +1,4 @@
-"""Searching the memory of a test's own daemon, and other bytes, for secrets."""
+"""Searching the memory of a test's own processes, and other bytes, for secrets."""
 
 import base64
 from pathlib import Path
@@ -28,9 +28,13 @@ def found_in(contents, secrets):
 
 
 def writable_memory(daemon):
-    """Every page that the daemon can write and that is not blank, a mapping at a time. Reading it takes root."""
     daemon.wait_until_blocked()
-    process = Path(f"/proc/{daemon.process.pid}")
+    return writable_pages(daemon.process.pid)
+
+
+def writable_pages(pid):
+    """Every page that a process can write and that is not blank, a mapping at a time. Reading it takes root."""
+    process = Path(f"/proc/{pid}")
     with open(process / "mem", "rb", buffering=0) as memory:
         for line in (process / "maps").read_text().splitlines():
             addresses, permissions = line.split()[:2]

@@ -33,9 +33,9 @@ signal.pause()
 
 
 class Terminal:
-    """keystorectl with a pseudo-terminal as its controlling terminal and its standard streams."""
+    """A program, in the environment of a daemon or a device, with a pseudo-terminal that controls it and is its I/O."""
 
-    def __init__(self, daemon, *arguments):
+    def __init__(self, daemon, *arguments, name="keystorectl"):
         self.screen = b""
         self._seen = 0
         self._status = None
@@ -43,7 +43,7 @@ class Terminal:
         termios.tcsetwinsize(self._master, (40, 120))
         self._report, theirs = os.pipe()
         self._shell = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _SHELL, str(theirs), program("keystorectl"), *arguments],
+            [sys.executable, "-I", "-S", "-c", _SHELL, str(theirs), program(name), *arguments],
             env={**daemon.environment, "TERM": "xterm", "LANG": "C.UTF-8"},
             stdin=self._slave,
             stdout=self._slave,
