@@ -106,7 +106,9 @@ final class Transfer {
         case CURLE_COULDNT_RESOLVE_HOST: .unreachable("its name is not known")
         case CURLE_COULDNT_RESOLVE_PROXY: .unreachable("the proxy's name is not known")
         case CURLE_COULDNT_CONNECT: .unreachable("nothing accepts the connection")
-        case CURLE_SSL_CONNECT_ERROR: .unreachable("the TLS handshake failed")
+        // libcurl gives this code too when a certificate names a trusted authority and has another's signature.
+        case CURLE_SSL_CONNECT_ERROR:
+            .untrusted("the TLS handshake failed: it broke off, or the certificate is not signed by a trusted CA")
         case CURLE_PEER_FAILED_VERIFICATION: .untrusted("its certificate is expired, for another name or not trusted")
         case CURLE_SSL_PINNEDPUBKEYNOTMATCH: .untrusted("its key is not the pinned one")
         case CURLE_SSL_CACERT_BADFILE: .untrusted("no certificate can be read from \(request.caFile ?? "the CA file")")
