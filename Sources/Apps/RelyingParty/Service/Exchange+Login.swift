@@ -89,7 +89,7 @@ extension Exchange {
             guard let claim: KeyClaim, let identity: Identity = try judge(claim, nonce, flow, in: tables) else {
                 return nil
             }
-            return try admit(identity, by: .deviceKey, key: claim.key, flow, session, in: tables)
+            return try admit(identity, by: .deviceKey, keys: [claim.key], flow, session, in: tables)
         }
         if let reply: JSON { return .success(reply) }
         Clocks.sleep(for: max(start + Self.refusalTime - Clocks.monotonic, .zero))
@@ -103,22 +103,23 @@ extension Exchange {
         return try store.transaction { tables in
             guard let code: SecretText, let owner: UUID = flow.identity,
                 let identity: Identity = try tables.identity(owner, locking: true),
-                try tables.redeemInvitation(code.utf8, for: owner)
+                let keys: [KeyID] = try tables.redeemInvitation(code.utf8, for: owner)
             else {
                 return .failure(FlowMessage(MessageID.wrongInvitation, "The invitation is wrong, used or expired."))
             }
-            return .success(try admit(identity, by: .invitation, flow, session, in: tables))
+            return .success(try admit(identity, by: .invitation, keys: keys, flow, session, in: tables))
         }
     }
 
     /// Records what was proved, in the flow's session or in a new one. The identity's lock is held.
     private func admit(
-        _ identity: Identity, by method: Method, key: KeyID? = nil, _ flow: Flow, _ session: Session?, in tables: Tables
+        _ identity: Identity, by method: Method, keys: [KeyID] = [], _ flow: Flow, _ session: Session?,
+        in tables: Tables
     ) throws -> JSON {
         let (id, token): (UUID, SecretBytes?) =
             try session.map { (try tables.lockSession($0.id, of: identity.id).id, request.sessionToken) }
             ?? tables.openSession(for: identity, lasting: configuration.sessionSeconds)
-        try tables.addProof(method, key: key, isFirstFactor: flow.purpose != .stepUp, to: id)
+        try tables.addProof(method, keys: keys, isFirstFactor: flow.purpose != .stepUp, to: id)
         guard let admitted: Session = try tables.session(token: token) else { throw APIError.inactiveSession }
         return JSON(["session": views.session(admitted), "session_token": token.flatMap(SecretText.init)])
     }

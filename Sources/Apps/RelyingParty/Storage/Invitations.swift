@@ -1,6 +1,7 @@
 import CommandKit
 import Cryptography
 import Database
+import DeviceAuthn
 import JSON
 import SecretMemory
 
@@ -27,10 +28,20 @@ extension Tables {
         return invitation
     }
 
-    /// Returns whether the code was good. It is no longer.
-    func redeemInvitation(_ typed: SecretBytes, for identity: UUID) throws -> Bool {
+    /// Uses a code up, and returns the keys on which the inviting session rests. Nil if the code is not good.
+    ///
+    /// The invited session rests on them too. Otherwise a stolen key's `aal2` would outlive the key's removal, passed
+    /// from session to session.
+    func redeemInvitation(_ typed: SecretBytes, for identity: UUID) throws -> [KeyID]? {
         let hash: [UInt8] = try HashFunction.sha256.hash(WrittenCode(reading: typed).symbols)
-        return try sql.execute(
-            "DELETE FROM invitations WHERE code = \(hash) AND identity = \(identity.text) AND expires > \(now)") == 1
+        let used: [Row] = try sql.rows(
+            """
+            DELETE FROM invitations WHERE code = \(hash) AND identity = \(identity.text) AND expires > \(now)
+                RETURNING session
+            """)
+        return try used.first.map { invitation in
+            try sql.rows("SELECT DISTINCT key FROM proofs WHERE session = \(invitation.text(0)) AND key <> ''")
+                .map { try $0.text(0).flatMap(KeyID.init).orDamaged() }
+        }
     }
 }

@@ -65,7 +65,7 @@ extension Tables {
         try keys("WHERE identity = \(identity.text) ORDER BY created, id")
     }
 
-    /// Leaves a tombstone, ends the sessions that the key opened or raised, and tells the hooks.
+    /// Leaves a tombstone, ends the sessions that the key opened, raised or invited, and tells the hooks.
     func remove(_ key: DeviceKey) throws {
         try sql.execute(
             """

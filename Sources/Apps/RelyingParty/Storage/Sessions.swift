@@ -37,12 +37,15 @@ extension Tables {
         return (id, token)
     }
 
-    func addProof(_ method: Method, key: KeyID?, isFirstFactor: Bool, to session: UUID) throws {
-        try sql.execute(
-            """
-            INSERT INTO proofs VALUES (\(session.text), \(method.rawValue), \(key?.text ?? ""), \(now))
-                ON CONFLICT (session, method, key) DO UPDATE SET completed = excluded.completed
-            """)
+    /// The session ends when one of `keys` is removed.
+    func addProof(_ method: Method, keys: [KeyID], isFirstFactor: Bool, to session: UUID) throws {
+        for key: String in keys.isEmpty ? [""] : keys.map(\.text) {
+            try sql.execute(
+                """
+                INSERT INTO proofs VALUES (\(session.text), \(method.rawValue), \(key), \(now))
+                    ON CONFLICT (session, method, key) DO UPDATE SET completed = excluded.completed
+                """)
+        }
         if isFirstFactor { try sql.execute("UPDATE sessions SET first_factor = \(now) WHERE id = \(session.text)") }
     }
 
@@ -70,7 +73,10 @@ extension Tables {
             let identity: Identity = try identity(row.text(1).flatMap(UUID.init).orDamaged())
         else { return nil }
         let proofs: [Row] = try sql.rows(
-            "SELECT method, completed FROM proofs WHERE session = \(row.text(0)) ORDER BY completed, method DESC")
+            """
+            SELECT DISTINCT method, completed FROM proofs WHERE session = \(row.text(0))
+                ORDER BY completed, method DESC
+            """)
         return try Session(
             id: row.text(0).flatMap(UUID.init).orDamaged(), identity: identity, issued: row.integer(2).orDamaged(),
             firstFactor: row.integer(3).orDamaged(), expires: row.integer(4).orDamaged(),
