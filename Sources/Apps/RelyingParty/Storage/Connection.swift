@@ -28,14 +28,7 @@ extension SQLite: Connection {
 
     /// Makes the file if it is not there.
     static func openForServer(_ path: String) throws -> SQLite {
-        if try Files.status(of: path) == nil {
-            try Files.makeFolder(Files.parent(of: path), mode: 0o700)
-            let file: Descriptor = try Descriptor(opening: path, flags: O_RDWR | O_CREAT)
-            // Root may add the first identity before the service, which owns the folder, has ever run.
-            if geteuid() == 0, let folder: FileStatus = try Files.status(of: Files.parent(of: path)) {
-                try systemCall("hand \(path) to its folder's owner") { fchown(file.number, folder.owner, folder.group) }
-            }
-        }
+        if try Files.status(of: path) == nil { try createFile(at: path) }
         let database: SQLite = try SQLite(path: path)
         try database.execute("PRAGMA busy_timeout = 5000")
         try database.execute("PRAGMA journal_mode = WAL")
@@ -44,6 +37,21 @@ extension SQLite: Connection {
         try database.execute("PRAGMA secure_delete = ON")
         try database.allowCheckpointOnClose()
         return database
+    }
+
+    /// Root may add the first identity before the service, which owns the folder, has ever run.
+    private static func createFile(at path: String) throws(SystemError) {
+        try Files.makeFolder(Files.parent(of: path), mode: 0o700)
+        let file: Descriptor
+        do {
+            // O_EXCL follows no link, by which the folder's owner could have root hand over a file anywhere.
+            file = try Descriptor(opening: path, flags: O_RDWR | O_CREAT | O_EXCL)
+        } catch {
+            guard error.code == EEXIST else { throw error }
+            return
+        }
+        guard geteuid() == 0, let folder: FileStatus = try Files.status(of: Files.parent(of: path)) else { return }
+        try systemCall("hand \(path) to its folder's owner") { fchown(file.number, folder.owner, folder.group) }
     }
 }
 
