@@ -52,6 +52,10 @@ package struct Configuration: Sendable {
             (trust.revocationList == nil, "android_revocation_list is not set, so revoked Android keys are accepted"),
             (trust.tpm.roots.isEmpty && !trust.isRelaxed, "tpm_roots is empty, so no Linux device can enrol"),
             (trust.tpm.revoked.nextUpdate ?? .max < Clocks.wall, "a list in tpm_crls is out of date"),
+            (
+                publicSite.isEncrypted && publicSite.tls == nil && trustedProxies.isEmpty,
+                "trusted_proxies is empty, so all clients behind the proxy share one address's limits"
+            ),
             (!settingsNeedSecondFactor, "required_aal is aal1, so a password alone can add and remove keys"),
         ]
         .filter(\.0).map(\.1)
