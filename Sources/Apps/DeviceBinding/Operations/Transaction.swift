@@ -34,11 +34,12 @@ final class Transaction {
         // What cannot be deleted now stays listed for the next call.
         try? sweep()
         defer { try? sweep() }
-        let value: Value = try work(self)
+        let outcome: Result<Value, any Error> = Result { try work(self) }
+        // Also after a refusal: the next call must not go without a pin that this one was given.
         if connection.hasAnswered, isAtRememberedServer, state.server != connection.server {
             try update { $0.server = connection.server }
         }
-        return value
+        return try outcome.get()
     }
 
     var isAtRememberedServer: Bool { state.server?.url == connection.server.url }
