@@ -30,7 +30,14 @@ struct Identities: Subcommand {
         ])
 
     func run(_ invocation: Invocation) throws {
-        let store: Store = try Store(DatabaseAddress(invocation[.database], invocation.configuration()))
+        let address: DatabaseAddress = try DatabaseAddress(invocation[.database], invocation.configuration())
+        // An empty database, made on the spot, would pass for the server's.
+        if invocation.path.last != "add", case .sqlite(let path) = address, try Files.status(of: path) == nil {
+            throw Failure(
+                "NotFound", cause: "there is no database at \(path)",
+                nextStep: "Give the server's own --database or --config.", status: .notFound)
+        }
+        let store: Store = try Store(address)
         defer { store.close() }
         let directory: Directory = Directory(store)
         let output: Descriptor = .standardOutput
