@@ -29,6 +29,11 @@ extension SQLite: Connection {
     /// Makes the file if it is not there.
     static func openForServer(_ path: String) throws -> SQLite {
         if try Files.status(of: path) == nil { try createFile(at: path) }
+        var link: stat = stat()
+        guard lstat(path, &link) != 0 || link.st_mode & S_IFMT != S_IFLNK || [0, geteuid()].contains(link.st_uid) else {
+            throw SetupError(
+                "\(path) is another user's link, which is not followed", nextStep: "Give the file's own path.")
+        }
         let database: SQLite = try SQLite(path: path)
         try database.execute("PRAGMA busy_timeout = 5000")
         try database.execute("PRAGMA journal_mode = WAL")

@@ -16,15 +16,25 @@ package enum DatabaseAddress: Sendable {
         }
         let scheme: String = text.prefix { $0 != ":" }.lowercased()
         let url: String = scheme + text.drop { $0 != ":" }
-        guard ["postgres", "postgresql"].contains(scheme), let names: [String] = PostgreSQL.settingNames(in: url) else {
+        guard ["postgres", "postgresql"].contains(scheme), let settings = PostgreSQL.settings(in: url) else {
             throw SetupError(
                 "the database's URL is not one that libpq reads",
                 nextStep: "Give postgres://USER@HOST/NAME, or the path of an SQLite file.")
         }
-        guard !names.contains("password"), !names.contains("sslpassword") else {
+        guard settings["password"] == nil, settings["sslpassword"] == nil else {
             throw SetupError(
                 "the database's URL holds a password",
                 nextStep: "Put it in a libpq password file, and add ?passfile=PATH to the URL.")
+        }
+        // libpq's default takes any certificate, or none, without a word.
+        let hosts: [Substring] = (settings["hostaddr"] ?? settings["host"] ?? "").split(separator: ",")
+        let isLocal: Bool = hosts.allSatisfy {
+            $0.first == "/" || $0 == "localhost" || IPAddress(String($0))?.isLoopback == true
+        }
+        guard isLocal || settings["sslmode"] != nil || Environment.value(of: "PGSSLMODE") != nil else {
+            throw SetupError(
+                "the database is on another host, and its URL does not say how to protect the way there",
+                nextStep: "Add ?sslmode=verify-full, or sslmode=disable on a network that you trust.")
         }
         self = .postgreSQL(url: url)
     }

@@ -39,15 +39,15 @@ final class PostgreSQL: Connection {
     deinit { PQfinish(handle) }
 
     /// Nil for a URL that libpq cannot read.
-    static func settingNames(in url: String) -> [String]? {
+    static func settings(in url: String) -> [String: String]? {
         guard let options: UnsafeMutablePointer<PQconninfoOption> = PQconninfoParse(url, nil) else { return nil }
         defer { PQconninfoFree(options) }
-        var (names, next): ([String], UnsafeMutablePointer<PQconninfoOption>) = ([], options)
+        var (settings, next): ([String: String], UnsafeMutablePointer<PQconninfoOption>) = ([:], options)
         while let keyword: UnsafeMutablePointer<CChar> = next.pointee.keyword {
-            if next.pointee.val != nil { names.append(String(cString: keyword)) }
+            settings[String(cString: keyword)] = next.pointee.val.map { String(cString: $0) }
             next += 1
         }
-        return names
+        return settings
     }
 
     var rowLock: SQL { " FOR UPDATE" }
