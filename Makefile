@@ -4,6 +4,8 @@ PYTEST_FLAGS ?=
 BACKEND ?= file
 PREFIX ?= /usr/local
 DESTDIR ?=
+# Folders of packaging/ that `make install` and `make uninstall` act on. Empty is all of them.
+PACKAGES ?=
 export PREFIX DESTDIR
 
 VENV := .build/venv/bin
@@ -12,22 +14,19 @@ REPORTS := .build/reports
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo test test-system lint format clean
+.PHONY: build install uninstall deb demo demo-login test test-system lint format clean
 .NOTPARALLEL:
 
-# The programs and the PAM module, which need no Swift runtime, in .build/release.
+# Every program of Package.swift and the PAM module, which need no Swift runtime, in .build/release.
+# packaging/PACKAGE/files says which of them are installed.
 build:
 	@scripts/setup build
-	$(RELEASE) --product keystored
-	$(RELEASE) --product keystored-prints
-	$(RELEASE) --product keystorectl
-	$(RELEASE) --product devicebind-server
-	$(RELEASE) --target PAM
+	$(RELEASE)
 	scripts/link-module release
 
 # It builds nothing, so that root needs no Swift and leaves no file in .build.
 install uninstall:
-	@scripts/install $@
+	@scripts/install $@ $(PACKAGES)
 
 deb:
 	@scripts/setup build deb
@@ -40,6 +39,11 @@ demo:
 	@$(MAKE) --no-print-directory build
 	@scripts/demo $(BACKEND)
 
+demo-login:
+	@scripts/setup build demo-login
+	@$(MAKE) --no-print-directory build
+	@scripts/demo-login
+
 test:
 	@scripts/setup build test
 	@rm -rf $(REPORTS) && mkdir -p $(REPORTS)
@@ -48,7 +52,7 @@ test:
 	swift test --skip-build --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
 	$(VENV)/pytest --numprocesses 2 --dist loadfile --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)
 
-# The package, installed in a container and in a virtual machine. It needs root.
+# The packages, installed in a container and in a virtual machine. It needs root.
 test-system:
 	@scripts/setup build deb system
 	@$(MAKE) --no-print-directory deb
@@ -57,7 +61,7 @@ test-system:
 
 lint:
 	@scripts/setup lint
-	swift format lint --strict --parallel --recursive Package.swift Sources Tests
+	swift format lint --strict --parallel --recursive Package.swift Sources Tests docs/examples
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check scripts Tests
 	$(VENV)/mypy
@@ -65,7 +69,7 @@ lint:
 
 format:
 	@scripts/setup lint
-	swift format --in-place --parallel --recursive Package.swift Sources Tests
+	swift format --in-place --parallel --recursive Package.swift Sources Tests docs/examples
 	$(VENV)/ruff format scripts Tests
 
 clean:

@@ -8,12 +8,14 @@ import pytest
 
 from support.programs import CHECKOUT, PROGRAMS, run
 
+SERVER_CONFIG = "etc/devicebind-server/config.yml"
 
-def make(target, root, prefix="/usr/local", programs=PROGRAMS, check=True):
+
+def make(target, root, prefix="/usr/local", programs=PROGRAMS, packages="", check=True):
     """As under sudo: no Swift on the path, and here a strict umask too."""
     assert root.is_absolute()
     environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "KEYSTORED_PROGRAMS": str(programs)}
-    words = ["make", "-C", CHECKOUT, target, f"DESTDIR={root}", f"PREFIX={prefix}"]
+    words = ["make", "-C", CHECKOUT, target, f"DESTDIR={root}", f"PREFIX={prefix}", f"PACKAGES={packages}"]
     return run(*words, env=environment, umask=0o077, check=check)
 
 
@@ -46,10 +48,16 @@ def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
         f"{own}/share/man/man8/keystored-prints.8",
         f"{own}/share/bash-completion/completions/keystorectl",
         f"{own}/share/fish/vendor_completions.d/keystorectl.fish",
+        f"{own}/share/man/man1/devicebind.1",
+        f"{own}/share/man/man8/devicebind-server.8",
+        f"{own}/share/bash-completion/completions/devicebind",
         f"{own}/share/doc/keystored/examples/server.conf",
         f"{systemd}/systemd/system/keystored.socket",
         f"{systemd}/systemd/user/keystored-prompter.service",
         f"{systemd}/sysusers.d/keystored.conf",
+        f"{systemd}/systemd/system/devicebind-server.service",
+        f"{systemd}/sysusers.d/devicebind-server.conf",
+        SERVER_CONFIG,
         "usr/share/polkit-1/actions/io.keystored.policy",
         "usr/share/polkit-1/rules.d/50-keystored.rules",
         "usr/share/pam-configs/keystored",
@@ -61,8 +69,11 @@ def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
     assert not (root / "var").exists()
 
     units = "".join(path.read_text() for path in root.rglob("*.service"))
-    commands = set(re.findall(r"^Exec\w+=/(\S*keystore\S*)", units, re.M))
-    assert commands == {f"{own}/bin/keystored", f"{own}/bin/keystorectl", f"{own}/libexec/keystored-prints"}
+    commands = set(re.findall(r"^Exec\w+=/(\S*(?:keystore|device)\S*)", units, re.M))
+    started = ["bin/keystored", "bin/keystorectl", "bin/devicebind-server", "libexec/keystored-prints"]
+    assert commands == {f"{own}/{name}" for name in started}
+    commands |= {str(path.relative_to(root)) for path in (root / own / "bin").iterdir()}
+    assert f"{own}/bin/devicebind" in commands
     for command in commands:
         run(root / command, "--version")
     for path in root.rglob("*"):
@@ -78,12 +89,23 @@ def test_uninstall_removes_what_was_installed_and_nothing_else(root):
     make("install", root)
     assert stat.S_IMODE((root / "usr/share/polkit-1/rules.d").stat().st_mode) == 0o700
     make("uninstall", root, programs=root / "no-programs")
-    assert contents(root) == before
+    assert contents(root) == before | {"etc", "etc/devicebind-server", SERVER_CONFIG}
 
 
-def test_keys_and_local_policy_outlive_reinstalling_and_uninstalling(root):
+def test_each_package_can_be_installed_and_uninstalled_alone(root):
+    make("install", root, packages="keystored")
+    assert not list(root.rglob("devicebind-server*"))
+    make("install", root, packages="devicebind-server")
+    make("uninstall", root, packages="keystored")
+    assert contents(root / "usr/local/bin") == {"devicebind-server"}
+    make("uninstall", root)
+    assert [path for path in root.rglob("*") if path.is_file()] == [root / SERVER_CONFIG]
+
+
+def test_state_and_local_settings_outlive_reinstalling_and_uninstalling(root):
     make("install", root)
-    kept = [root / "var/lib/keystored/keystore.db", root / "etc/keystored/policies/50-site.conf"]
+    kept = [root / "var/lib/keystored/keystore.db", root / "etc/keystored/policies/50-site.conf", root / SERVER_CONFIG]
+    kept += [root / "var/lib/devicebind-server" / name for name in ("devicebind.db", "secrets.json")]
     for path in kept:
         write(path, "mine")
     make("install", root)
@@ -105,6 +127,10 @@ def test_an_upgrade_removes_a_file_that_only_the_old_version_had(root):
     [
         ("etc/pam.d/common-auth", b"pam-auth-update --remove keystored"),
         ("etc/systemd/system/sockets.target.wants/keystored.socket", b"systemctl disable --now keystored.socket"),
+        (
+            "etc/systemd/system/multi-user.target.wants/devicebind-server.service",
+            b"systemctl disable --now devicebind-server.service",
+        ),
         ("var/lib/dpkg/info/keystored.md5sums", b"apt remove keystored"),
     ],
 )

@@ -8,15 +8,22 @@ import subprocess
 
 import pytest
 
-from support.programs import DEADLINE, end_process, program, run
+from support.programs import CHECKOUT, DEADLINE, end_process, program, run
 
-SECTIONS = {"keystorectl": 1, "keystored": 8, "keystored-prints": 8}
+PACKAGED = [
+    name
+    for files in sorted(CHECKOUT.glob("packaging/*/files"))
+    for names in re.findall(r"^program +\S+ +(.*)", files.read_text(), re.M)
+    for name in names.split()
+]
+SERVICES = {"keystored", "keystored-prints", "devicebind-server"}
+SECTIONS = {name: 8 if name in SERVICES else 1 for name in PACKAGED}
 
 # The shell prints its line when it reads ^T. Both load the file as they would from an installation.
 INTERACTIVE = {
     "bash": (
         ["bash", "--norc", "-i"],
-        "source ../bash/keystorectl; source ../bash/keystored; "
+        "for file in ../bash/*; do source $file; done; "
         """bind -x '"\\C-t": printf "<%s%s>" = "$READLINE_LINE"'""",
     ),
     "zsh": (
@@ -70,7 +77,7 @@ def folder(tmp_path_factory):
     home = tmp_path_factory.mktemp("completions")
     for shell, pattern in {"bash": "{}", "zsh": "_{}", "fish": "{}.fish"}.items():
         (home / shell).mkdir()
-        for name in ("keystorectl", "keystored"):
+        for name in PACKAGED:
             (home / shell / pattern.format(name)).write_bytes(generate(name, shell))
     (home / "work/notes").mkdir(parents=True)
     (home / "work/novel.txt").touch()
@@ -150,6 +157,8 @@ def ask_fish(line, folder):
         ("keystored --state-dir=no", "tes/"),
         ("keystored --tcti swtpm:path=x --backend t", "pm"),
         ("keystored --tcti nov", ""),
+        ("devicebind enroll --verification pl", "atform"),
+        ("devicebind-server serve --config nov", "el.txt"),
     ],
 )
 def test_tab_completes_what_belongs_at_the_cursor(shell, typed, added, folder):

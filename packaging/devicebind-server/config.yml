@@ -1,0 +1,46 @@
+# The settings of devicebind-server.service. /usr/share/doc/devicebind-server/server.md describes them all.
+# After a change: systemctl restart devicebind-server
+# Every user can read this file, so name secrets by their files. Relative paths start from this folder.
+
+# PostgreSQL in place of SQLite. Its password goes in /var/lib/devicebind-server/.pgpass.
+#dsn: postgres://devicebind@db.example.org/devicebind?sslmode=verify-full&sslrootcert=/etc/devicebind-server/db-ca.pem
+
+# It listens on 127.0.0.1:4433, and for administration on 127.0.0.1:4434. The unit's options change that.
+#serve:
+#  public:
+#    # The address that devices use. TPM evidence is bound to it.
+#    base_url: https://login.example.org/
+#    # Behind a proxy, the addresses whose X-Forwarded-For counts.
+#    trusted_proxies: [127.0.0.1]
+#    # Without a proxy. The group devicebind-server must be able to read both files, and others not the key.
+#    tls:
+#      cert: {path: tls/chain.pem}
+#      key: {path: tls/key.pem}
+
+#session:
+#  lifespan: 24h
+
+selfservice:
+  methods:
+    deviceauthn:
+      enabled: true
+      config:
+        # Whether a key with its PIN or fingerprint signs in without the password.
+        first_factor: false
+        # Wrong PINs in a row that lock a key. At most 10.
+        pin_max_attempts: 5
+
+        # The TPM makers that you trust. Until one is listed, no Linux machine can enrol.
+        #tpm_roots: [roots/makers.pem]
+        #tpm_crls: [roots/makers.crl]
+
+        # While a list is empty, any app on that platform may enrol.
+        #android_app_ids: ["org.example.app:SHA-256 of its signing certificate"]
+        #ios_app_ids: [ABCDE12345.org.example.App]
+        # Without it, Android keys that Google has revoked are accepted.
+        #android_revocation_list: https://android.googleapis.com/attestation/status
+
+        #hooks:
+        #  - url: https://app.example.org/device-events
+        #    events: [enrolled, rotated, locked, removed]
+        #    secret_file: hook-secret
