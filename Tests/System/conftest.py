@@ -25,13 +25,13 @@ def pytest_sessionstart():
 @contextlib.contextmanager
 def fresh_copy(tree: Path):
     with tempfile.TemporaryDirectory(prefix="keystored-bed-") as folder:
-        yield trees.copy_with_package(tree, Path(folder) / "root")
+        yield trees.copy_with_packages(tree, Path(folder) / "root")
 
 
 @contextlib.contextmanager
-def with_package_installed():
+def with_package_installed(name="keystored"):
     with fresh_copy(trees.base_tree()) as root, booted(root) as machine:
-        machine.run(trees.INSTALL)
+        machine.run(trees.install(name))
         yield machine
 
 
@@ -51,6 +51,13 @@ def machine():
 
 
 @pytest.fixture
+def server():
+    """A machine of the test's own that has the server's package and not the keystore's."""
+    with with_package_installed("devicebind-server") as machine:
+        yield machine
+
+
+@pytest.fixture
 def alice(machine):
     return Account(machine, f"alice{next(NUMBERS)}")
 
@@ -64,5 +71,5 @@ def bob(machine):
 def kernel_root():
     """A tree with Debian's kernel and the package, not yet booted."""
     with fresh_copy(trees.kernel_tree()) as root:
-        trees.run_inside(root, "sh", "-c", trees.INSTALL)
+        trees.run_inside(root, "sh", "-c", trees.install("keystored"))
         yield root

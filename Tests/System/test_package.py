@@ -1,21 +1,13 @@
 """The package's life on a clean machine, and that of the store beside it."""
 
 import json
-import re
 
 from beds.accounts import PASSWORD, Account
-from beds.host import PROJECT, wait_until
-from beds.trees import APT_GET, INSTALL, PACKAGE
+from beds.host import documented, wait_until
+from beds.trees import APT_GET, install
 
 ENABLE = "systemctl enable --now keystored.socket"
 STORE = "/var/lib/keystored"
-
-
-def documented(command):
-    """The one block of commands in the operations manual that holds this text."""
-    blocks = re.findall(r"^```sh\n(.*?)^```", (PROJECT / "docs/operations.md").read_text(), re.DOTALL | re.MULTILINE)
-    [block] = [block for block in blocks if command in block]
-    return block
 
 
 def test_installing_and_enabling_make_no_store_and_the_first_caller_does(installed):
@@ -37,7 +29,7 @@ def test_reinstalling_removing_and_purging_keep_the_keys(installed):
     alice.create("key")
 
     before = installed.show("keystored.service", "MainPID")
-    installed.run(f"{APT_GET} install --reinstall {PACKAGE}")
+    installed.run(f"{APT_GET} install --reinstall /root/keystored.deb")
     alice.assert_signs("key")
     assert installed.show("keystored.service", "MainPID") != before
 
@@ -47,7 +39,7 @@ def test_reinstalling_removing_and_purging_keep_the_keys(installed):
         assert installed.show("keystored.service", "MainPID") == "0"
         assert installed.attempt("grep -r pam_keystored /etc/pam.d").returncode == 1
         assert alice.authenticate(PASSWORD)
-        installed.run(f"{INSTALL}; {ENABLE}")
+        installed.run(f"{install('keystored')}; {ENABLE}")
         alice.assert_signs("key")
 
 
@@ -58,11 +50,11 @@ def test_the_documented_backup_and_restore_bring_back_the_keys_of_that_moment(in
     alice.create("kept", "--accessibility when-unlocked")
     daemon = installed.show("keystored.service", "MainPID")
 
-    installed.run(documented("keystorectl backup"))
+    installed.run(documented("operations", "keystorectl backup"))
     assert installed.show("keystored.service", "MainPID") == daemon
     alice.run("keystorectl delete kept; keystorectl create later")
 
-    installed.run(documented("tar -x"))
+    installed.run(documented("operations", "tar -x"))
     assert alice.aliases() == ["kept"]
     alice.unlock("a passcode")
     alice.assert_signs("kept")

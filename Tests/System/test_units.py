@@ -34,8 +34,7 @@ def wait_for_successor(machine, pid):
 
 @pytest.mark.parametrize("unit", [SERVICE, "keystored-prints.service"])
 def test_systemd_rates_the_sandbox_as_tight(machine, record_testsuite_property, unit):
-    report = machine.run(f"systemd-analyze security {unit}")
-    exposure = float(re.search(rf"Overall exposure level for {unit}: (\S+)", report)[1])
+    exposure, report = machine.exposure(unit)
     record_testsuite_property(f"exposure of {unit}", exposure)
     assert exposure <= 1.0, report
 

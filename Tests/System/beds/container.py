@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -78,6 +79,12 @@ class Container:
 
     def show(self, unit: str, name: str) -> str:
         return self.run(f"systemctl show --value --property={name} {unit}")
+
+    def exposure(self, unit: str) -> tuple[float, str]:
+        """How systemd rates a unit's sandbox, from 0 (closed) to 10, and its report."""
+        report = self.run(f"systemd-analyze security {unit}")
+        [level] = re.findall(rf"Overall exposure level for {unit}: (\S+)", report)
+        return float(level), report
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Commands that run on the host to make a bed."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -33,6 +34,15 @@ def run(*command: str | Path) -> str:
         words = " ".join(map(str, command))
         raise BedError(f"`{words}` exited with {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
     return done.stdout
+
+
+def documented(page: str, command: str) -> str:
+    """The one block of commands or settings on a page of the manual that holds this text."""
+    blocks = re.findall(
+        r"^```(?:sh|ini)\n(.*?)^```", (PROJECT / f"docs/{page}.md").read_text(), re.DOTALL | re.MULTILINE
+    )
+    [block] = [block for block in blocks if command in block]
+    return block
 
 
 def wait_until(condition: Callable[[], Found | None], what: str) -> Found:

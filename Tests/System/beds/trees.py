@@ -18,12 +18,14 @@ KERNEL = ("linux-image-amd64", "udev")
 # Mounts and processes end with these namespaces, however the command inside them does.
 UNSHARE = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
 
-PACKAGE = "/root/keystored.deb"
+PACKAGES = ("keystored", "devicebind-server")
 APT_GET = "DEBIAN_FRONTEND=noninteractive apt-get --yes --no-install-recommends"
-INSTALL = (
-    "find /root/dependencies -name '*.deb' -exec dpkg --install --skip-same-version --refuse-downgrade {} + && "
-    f"{APT_GET} install {PACKAGE}"
-)
+
+
+def install(name: str) -> str:
+    """The command that installs one of the packages in a bed, with its own dependencies only."""
+    dpkg = "dpkg --install --skip-same-version --refuse-downgrade"
+    return f"find /root/{name}-dependencies -name '*.deb' -exec {dpkg} {{}} + && {APT_GET} install /root/{name}.deb"
 
 
 def release() -> str:
@@ -88,14 +90,14 @@ def kernel_tree() -> Path:
     return cached("kernel", BASE + KERNEL, make)
 
 
-def built_package() -> Path:
-    packages = list((PROJECT / ".build").glob("keystored_*.deb"))
+def built_package(name: str) -> Path:
+    packages = list((PROJECT / ".build").glob(f"{name}_*.deb"))
     if not packages:
-        raise BedError("There is no .build/keystored_*.deb. Run: make deb")
+        raise BedError(f"There is no .build/{name}_*.deb. Run: make deb")
     return max(packages, key=lambda path: path.stat().st_mtime)
 
 
-def dependencies(package: Path) -> Path:
+def dependencies(name: str, package: Path) -> Path:
     """A folder of what apt would add to the base tree for the package's declared dependencies, and nothing more."""
     declared = [run("dpkg-deb", "--field", package, field).strip() for field in ("Pre-Depends", "Depends")]
 
@@ -108,13 +110,14 @@ def dependencies(package: Path) -> Path:
             download.rename(folder / download.name)
         shutil.rmtree(tree)
 
-    return cached("dependencies", [*BASE, *declared], make)
+    return cached(f"{name}-dependencies", [*BASE, *declared], make)
 
 
-def copy_with_package(tree: Path, destination: Path) -> Path:
-    """A fresh copy of the tree in which the package and its dependencies wait to be installed: beds have no network."""
-    package = built_package()
+def copy_with_packages(tree: Path, destination: Path) -> Path:
+    """A fresh copy of the tree in which the packages and their dependencies wait: beds have no network."""
     copy(tree, destination)
-    copy(package, destination / PACKAGE.lstrip("/"))
-    copy(dependencies(package), destination / "root/dependencies")
+    for name in PACKAGES:
+        package = built_package(name)
+        copy(package, destination / f"root/{name}.deb")
+        copy(dependencies(name, package), destination / f"root/{name}-dependencies")
     return destination
