@@ -30,7 +30,7 @@ class Site:
         self.proxy = Proxy()
         others = ({} if is_direct else {"serve.public.base_url": self.proxy.url}) | (others or {})
         method = {"tpm_roots": ["roots.pem"], "insecure_allow_relaxed_attestation": False} | method
-        self.server = new_server(configuration(others, **method), dev=False)
+        self.server = new_server(configuration(others, **method), dev=method["insecure_allow_relaxed_attestation"])
         roots = [authority.certificate.public_bytes(PEM) for authority in (maker().root, maker().issuer)]
         (self.server.folder / "roots.pem").write_bytes(b"".join(roots))
         self.proxy.upstream = self.server.start().url
