@@ -17,7 +17,9 @@ extension Exchange {
     }
 
     /// The live flow that a parameter names and, if it belongs to an identity, the caller's session as that identity.
-    func flow(in parameter: String, ofSettings: Bool) throws -> (flow: Flow, session: Session?) {
+    func flow(
+        in parameter: String, ofSettings: Bool, needsSession: Bool = true
+    ) throws -> (flow: Flow, session: Session?) {
         guard let text: String = request.parameter(parameter) else {
             throw APIError(400, "The parameter \(parameter) is missing. Give the flow's id.")
         }
@@ -28,7 +30,7 @@ extension Exchange {
             let session: Session? = try flow.identity == nil ? nil : tables.session(token: request.sessionToken)
             return (flow, session, flow.expires <= tables.now)
         }
-        guard session?.identity.id == flow.identity else {
+        guard !needsSession || session?.identity.id == flow.identity else {
             guard session == nil else { throw APIError(403, .identityMismatch, "The flow is another identity's.") }
             throw flow.purpose == .stepUp ? APIError.noFirstFactor : .inactiveSession
         }
@@ -38,8 +40,9 @@ extension Exchange {
         throw expiry
     }
 
+    /// Ory's SDKs fetch a login flow without a token. It names nobody, and only its own identity can submit it.
     func showFlow(ofSettings: Bool) throws -> Response {
-        let (flow, session): (Flow, Session?) = try flow(in: "id", ofSettings: ofSettings)
+        let (flow, session): (Flow, Session?) = try flow(in: "id", ofSettings: ofSettings, needsSession: ofSettings)
         guard ofSettings, let session: Session else { return Response(views.login(flow)) }
         return try settingsResponse(flow, of: session.identity)
     }
