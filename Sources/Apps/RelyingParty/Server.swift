@@ -122,11 +122,12 @@ package final class Server {
     private static func listen(_ address: String, _ site: Site, _ configuration: Configuration) throws -> (
         TCPListener, String
     ) {
-        let listener: TCPListener = try TCPListener(address)
-        guard site.isEncrypted || listener.address.isLoopback || configuration.isDevelopment else {
-            throw SetupError(
-                "\(address) would carry passwords and tokens in plain HTTP",
-                nextStep: "Set tls for this listener under serve, or behind a proxy an https base_url.")
+        let listener: TCPListener = try TCPListener(address) { host in
+            guard site.isEncrypted || host.isLoopback || configuration.isDevelopment else {
+                throw SetupError(
+                    "\(address) would carry passwords and tokens in plain HTTP",
+                    nextStep: "Set tls for this listener under serve, or behind a proxy an https base_url.")
+            }
         }
         return (listener, "\(site.tls == nil ? "http" : "https")://\(listener.authority)")
     }
