@@ -36,12 +36,26 @@ extension SQLite: Connection {
         }
         let database: SQLite = try SQLite(path: path)
         try database.execute("PRAGMA busy_timeout = 5000")
-        try database.execute("PRAGMA journal_mode = WAL")
+        try database.useWriteAheadLog()
         try database.execute("PRAGMA synchronous = FULL")
         try database.execute("PRAGMA foreign_keys = ON")
         try database.execute("PRAGMA secure_delete = ON")
         try database.allowCheckpointOnClose()
         return database
+    }
+
+    /// Of two that switch a new file at once, SQLite fails one without waiting, lest they wait for each other.
+    private func useWriteAheadLog() throws(DatabaseError) {
+        let deadline: Duration = Clocks.monotonic + Limits.patience
+        while true {
+            do {
+                try execute("PRAGMA journal_mode = WAL")
+                return
+            } catch {
+                guard error.kind == .busy, Clocks.monotonic < deadline else { throw error }
+                Clocks.sleep(for: .milliseconds(10))
+            }
+        }
     }
 
     /// Root may add the first identity before the service, which owns the folder, has ever run.
