@@ -115,7 +115,12 @@ def postgres():
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request):
     """What `new_server` takes as its `database`, once for each kind."""
-    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    if request.param == "sqlite":
+        return None
+    cluster = request.getfixturevalue("postgres")
+    url = cluster.new_database()
+    request.addfinalizer(lambda: cluster.drop_database(url))
+    return url
 
 
 @pytest.fixture

@@ -6,6 +6,9 @@ import threading
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+
+from .phones import b64
 from .programs import DEADLINE
 from .relying_party import EMAIL, PASSWORD
 
@@ -53,7 +56,10 @@ class Flow:
         path = f"/self-service/{kind}/api" + "?" * bool(query) + urllib.parse.urlencode(query)
         self.json = server.call("GET", path, token=token).expect(200)
         self.id = self.json["id"]
-        self.path = f"/self-service/{kind}?flow={self.id}"
+
+    @property
+    def path(self):
+        return f"/self-service/{self.kind}?flow={self.id}"
 
     @property
     def nonce(self):
@@ -114,12 +120,20 @@ def at_once(calls):
         return list(pool.map(start, calls))
 
 
+def cheap_hash():
+    """PASSWORD as the server stores it, but at the least cost, since real hashing would be most of a test's time."""
+    salt = bytes(16)
+    digest = Argon2id(salt=salt, length=32, iterations=1, lanes=1, memory_cost=8).derive(PASSWORD.encode())
+    return json.dumps({"memoryKiB": 8, "passes": 1, "lanes": 1, "salt": b64(salt), "argon2id": b64(digest)}).encode()
+
+
 class Account:
     """A new identity, and `token`, the session that its password opened."""
 
     def __init__(self, server, email=EMAIL):
         self.server, self.email = server, email
-        self.id = server.add_identity(email)
+        self.id = server.admin("POST", "/admin/identities", {"traits": {"email": email}}).expect(201)["id"]
+        server.sql("UPDATE identities SET password = ? WHERE id = ?", cheap_hash(), self.id)
         self.token = self.sign_in()
 
     def sign_in(self):

@@ -48,6 +48,10 @@ class PostgreSQL:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def drop_database(self, url):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {psycopg.conninfo.conninfo_to_dict(url)['dbname']} WITH (FORCE)")
+
     def start(self):
         assert self.process is None, "PostgreSQL is running already"
         # Tests end processes, never the machine, so what the kernel has been given is safe without fsync.

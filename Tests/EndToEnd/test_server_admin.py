@@ -1,0 +1,134 @@
+"""The admin listener and the `identity` commands."""
+
+import json
+import re
+import urllib.parse
+import uuid
+
+from support.flows import Account, by_invitation, by_password, is_refused, level_of, log_in, step_up, token_of
+from support.phones import Android
+from support.relying_party import EMAIL, PASSWORD
+
+
+def creation(email=EMAIL, password=PASSWORD):
+    return {"traits": {"email": email}, "credentials": {"password": {"config": {"password": password}}}}
+
+
+def test_every_admin_route_needs_the_token_and_is_not_public(sqlite_server):
+    server, alice = sqlite_server, Account(sqlite_server)
+    phone, token = alice.enrol(Android()), server.admin_token
+    routes = [
+        ("GET", "/metrics", None),
+        ("GET", "/admin/identities", None),
+        ("POST", "/admin/identities", creation("eve@example.org")),
+        ("GET", f"/admin/identities/{alice.id}", None),
+        ("DELETE", f"/admin/identities/{alice.id}", None),
+        ("DELETE", f"/admin/identities/{alice.id}/credentials/deviceauthn?identifier=*", None),
+        ("POST", "/device/invitations", {"identity_id": alice.id}),
+    ]
+    wrong = ["Bearer", f"Bearer {token[:-1]}", f"Bearer {token}0", f"Basic {token}", f"Bearer {alice.elevate()}"]
+    for route in routes:
+        for headers in [{}] + [{"Authorization": each} for each in wrong]:
+            assert server.call(*route, headers=headers, url=server.admin_url).status == 401, (route, headers)
+        assert server.call(*route, headers={"Authorization": f"Bearer {token}"}).status in (401, 404), route
+    assert len(server.admin("GET", "/admin/identities").json) == 1
+    assert list(alice.keys()) == [phone.id]
+
+
+def test_an_identity_needs_an_address_and_a_fit_password(each_server):
+    server = each_server
+    unfit = [creation(email) for email in ("", " ", None, 7, "a\nb@example.org", "a" * 2000 + "@example.org")]
+    unfit += [creation(password=password) for password in ("", "seven!!", "é" * 7, "x" * 1025, 12345678)]
+    for body in unfit:
+        assert server.admin("POST", "/admin/identities", body).expect(400)["error"]["reason"], body
+    assert server.admin("GET", "/admin/identities").json == []
+    for index, password in enumerate(["eight!!!", "x" * 1024]):
+        server.add_identity(f"{index}@example.org", password)
+        log_in(server, by_password(f"{index}@example.org", password)).expect(200)
+    assert server.admin("POST", "/admin/identities", creation(" 0@EXAMPLE.org")).status == 409
+
+
+def test_identities_come_in_pages(each_server):
+    made = [each_server.add_identity(f"user+{index}@example.org") for index in range(5)]
+    pages, path = [], "/admin/identities?page_size=2"
+    while path:
+        reply = each_server.admin("GET", path)
+        pages.append([each["id"] for each in reply.expect(200)])
+        link = re.search(r'<([^>]*)>; rel="next"', reply.headers.get("Link", ""))
+        path = link and urllib.parse.urlsplit(link[1])._replace(scheme="", netloc="").geturl()
+    assert ([len(page) for page in pages], sorted(sum(pages, []))) == ([2, 2, 1], sorted(made))
+    found = each_server.admin("GET", "/admin/identities?credentials_identifier=User%2B3%40example.org").json
+    assert [each["id"] for each in found] == [made[3]]
+
+
+def test_an_admin_sees_no_hash_and_no_secret(sqlite_server):
+    alice = Account(sqlite_server)
+    phone = alice.enrol(Android())
+    query = "include_credential=password&include_credential=deviceauthn"
+    body = sqlite_server.admin("GET", f"/admin/identities/{alice.id}?{query}").body
+    assert phone.id.encode() in body
+    assert not re.search(rb"argon2|hashed_password|pin_secret", body)
+
+
+def test_deleting_an_identity_ends_its_keys_and_sessions_and_frees_its_address(each_server):
+    server, alice, bob = each_server, Account(each_server), Account(each_server, "bob@example.org")
+    phone, code = alice.enrol(Android()), server.invite(alice.id)
+    token = token_of(log_in(server, phone.login))
+    server.admin("DELETE", f"/admin/identities/{alice.id}").expect(204)
+    assert [level_of(server, each) for each in (alice.token, token, bob.token)] == [None, None, "aal1"]
+    assert log_in(server, by_password()).status == 400
+    for unknown in alice.id, uuid.uuid4():
+        assert server.admin("DELETE", f"/admin/identities/{unknown}").status == 404
+    successor = Account(server)
+    assert is_refused(log_in(server, phone.login))
+    assert step_up(server, successor.token, by_invitation(code)).status == 400
+
+
+def test_removing_keys_needs_to_be_told_which(sqlite_server):
+    alice = Account(sqlite_server)
+    phone = alice.enrol(Android())
+    for query in "", "?identifier=", "?identifier=%25":
+        reply = sqlite_server.admin("DELETE", f"/admin/identities/{alice.id}/credentials/deviceauthn{query}")
+        assert reply.status in (400, 404)
+    assert list(alice.keys()) == [phone.id]
+
+
+def test_the_commands_add_list_invite_and_delete(new_server, database):
+    server = new_server(database=database)
+    saved_on_windows = b"\xef\xbb\xbf" + PASSWORD.encode() + b"\r\n"
+    added = server.identity_command(
+        "add", "Alice@Example.org", "--password-file", "-", "--json", input=saved_on_windows
+    )
+    identity = json.loads(added.stdout)["id"]
+    token = token_of(log_in(server.start(), by_password()))
+    server.add_identity("bob@example.org")
+    listing = server.identity_command("list").stdout.decode()
+    assert re.search(rf"{identity} +{EMAIL}|{EMAIL} +{identity}", listing) and "bob@example.org" in listing
+
+    code = server.identity_command("invite", EMAIL).stdout.decode().strip()
+    step_up(server, token, by_invitation(code)).expect(200)
+    unconfirmed = server.identity_command("delete", identity, check=False)
+    assert unconfirmed.returncode and b"--yes" in unconfirmed.stderr
+    assert level_of(server, token) == "aal2"
+    server.identity_command("delete", identity, "--yes")
+    assert level_of(server, token) is None
+    assert EMAIL.encode() not in server.identity_command("list", "--json").stdout
+
+
+def test_the_commands_say_what_is_wrong(sqlite_server):
+    def failure(*arguments, **options):
+        result = sqlite_server.identity_command(*arguments, check=False, **options)
+        assert result.stdout == b""
+        return result.returncode, result.stderr.decode()
+
+    sqlite_server.add_identity()
+    status, text = failure("add", "bob@example.org")
+    assert status and "--password-file" in text
+    status, text = failure("add", "bob@example.org", "--password-file", "-", input=b"short")
+    assert status and "8" in text
+    status, text = failure("add", EMAIL, "--password-file", "-", input=b"another password")
+    assert status == 1 and "exists" in text
+    assert failure("invite", "bob@example.org")[0] == 4
+    status, text = failure("delete", "bob@example.org", "--yes", "--json")
+    assert status == 4 and json.loads(text)["error"]
+    log_in(sqlite_server, by_password()).expect(200)

@@ -1,0 +1,116 @@
+"""Web hooks: which events are told, how they are signed, and that none is lost."""
+
+import contextlib
+import hmac
+import socket
+from datetime import datetime
+
+import pytest
+
+from support.flows import Account, change, lock_out, log_in
+from support.phones import Android
+from support.programs import wait_until
+from support.receiver import Receiver
+from support.relying_party import configuration
+
+SECRET = b"what-the-receiver-and-the-server-share"
+
+
+@pytest.fixture
+def receiver():
+    with contextlib.closing(Receiver()) as made:
+        yield made
+
+
+def drained(server, receiver):
+    wait_until(lambda: server.sql("SELECT count(*) FROM deliveries") == [(0,)], "the outbox is empty")
+    return receiver.rest()
+
+
+def test_each_event_is_posted_once_and_signed(new_server, database, receiver):
+    hooks = [
+        {"url": f"{receiver.url}/all", "secret_file": "hook"},
+        {"url": f"{receiver.url}/some", "events": ["locked"]},
+    ]
+    server = new_server(configuration(hooks=hooks), database=database)
+    (server.folder / "hook").touch(mode=0o600)
+    (server.folder / "hook").write_bytes(SECRET + b"\r\n")
+    alice = Account(server.start())
+    phone = alice.enrol(Android(name='Zoë\'s "phone"'))
+    assert change(server, alice.token, Android().registration).status == 403
+    lock_out(server, phone, 7)
+    alice.rotate(phone)
+    change(server, alice.elevate(), phone.removal).expect(200)
+
+    requests = [receiver.next() for _ in range(5)] + drained(server, receiver)
+    expected = [("/all", event) for event in ("enrolled", "locked", "removed", "rotated")] + [("/some", "locked")]
+    assert sorted((each.path, each.json["event"]) for each in requests) == expected
+    assert len({each.json["id"] for each in requests if each.path == "/all"}) == 4
+    for each in requests:
+        body = each.json
+        assert datetime.fromisoformat(body.pop("occurred_at")).tzinfo
+        del body["id"], body["event"]
+        assert body == {"identity_id": alice.id, "client_key_id": phone.id, "device_name": phone.name}
+        signature = "sha256=" + hmac.digest(SECRET, each.body, "sha256").hex()
+        assert each.headers["X-Devicebind-Signature"] == (signature if each.path == "/all" else None)
+        assert each.headers["Content-Type"] == "application/json"
+
+
+@pytest.mark.parametrize("how", ["the key", "the identity", "the command"])
+def test_removal_by_an_admin_is_told_too(new_server, receiver, how):
+    server = new_server(configuration(hooks=[{"url": receiver.url, "events": ["removed"]}])).start()
+    alice = Account(server)
+    phones = alice.enrol(Android()), alice.enrol(Android())
+    if how == "the command":
+        server.identity_command("delete", alice.id, "--yes")
+    else:
+        below = "/credentials/deviceauthn?identifier=*" * (how == "the key")
+        server.admin("DELETE", f"/admin/identities/{alice.id}{below}").expect(204)
+    assert {receiver.next().json["client_key_id"] for _ in phones} == {phone.id for phone in phones}
+
+
+def test_a_failed_delivery_is_repeated_and_a_redirect_is_not_followed(new_server, database, receiver):
+    receiver.statuses = [307]
+    server = new_server(configuration(hooks=[{"url": f"{receiver.url}/hook"}]), database=database).start()
+    Account(server).enrol(Android())
+    first, second = receiver.next(), receiver.next()
+    assert (first.path, first.body) == (second.path, second.body)
+    assert drained(server, receiver) == []
+    wait_until(lambda: server.metric("hook_deliveries_total") == 2, "both attempts are counted")
+
+
+def test_another_instance_delivers_what_a_killed_one_could_not(new_server, database, receiver):
+    receiver.status = 503
+    config = configuration(hooks=[{"url": receiver.url}])
+    first = new_server(config, database=database).start()
+    phone = Account(first).enrol(Android())
+    wait_until(lambda: first.metric("hook_deliveries_total"), "an attempt has failed")
+    first.kill()
+    receiver.status = 200
+    new_server(config, database=first.database, secrets_file=first.secrets_file).start()
+    while (request := receiver.next()).status != 200:
+        continue
+    assert request.json["client_key_id"] == phone.id
+
+
+def test_a_receiver_that_never_answers_holds_up_nobody(new_server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        server = new_server(configuration(hooks=[{"url": f"http://127.0.0.1:{silent.getsockname()[1]}"}])).start()
+        alice = Account(server)
+        log_in(server, alice.rotate(alice.enrol(Android())).login).expect(200)
+        assert server.sql("SELECT count(DISTINCT id) FROM deliveries") == [(2,)]
+        assert server.stop() == 0
+
+
+def test_androids_revocation_list_may_come_from_a_url(new_server, receiver):
+    receiver.content = b'{"entries": {"1": {"status": "REVOKED"}}}'
+    server = new_server(configuration(android_revocation_list=f"{receiver.url}/status")).start()
+    assert receiver.next().path == "/status"
+    alice = Account(server)
+    assert b'"revoked"' in change(server, alice.token, Android().registration).body
+    receiver.status = 500
+    server.reload()
+    assert change(server, alice.token, Android().registration).status == 400
+    receiver.status, receiver.content = 200, b'{"entries": {}}'
+    server.reload()
+    alice.enrol(Android())

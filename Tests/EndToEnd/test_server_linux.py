@@ -1,0 +1,111 @@
+"""Linux devices: a keystored on swtpm enrols by TPM evidence, with attestation strict."""
+
+import json
+
+import pytest
+from cryptography import x509
+
+from support.client import ATTESTATION, decode, encode
+from support.endorsed import PEM, Authority, maker
+from support.flows import Account, change, code_of, is_refused, level_of, log_in, step_up, token_of
+from support.gates import BY_PASSCODE, PASSCODE
+from support.phones import Phone
+from support.relying_party import configuration
+
+
+class Laptop(Phone):
+    """A `platform` key asks for the passcode at each use."""
+
+    def __init__(self, daemon, scope, level="pin", alias="key"):
+        super().__init__(level, "A laptop")
+        self.daemon, self.scope, self.alias = daemon, scope, alias
+        self.id = daemon.client.create(alias, policy=BY_PASSCODE if level == "platform" else {})["id"]
+        self.prompter = daemon.connect().watch_prompts() if level == "platform" else None
+
+    def use_key(self, method, **arguments):
+        caller = self.daemon.connect()
+        caller.send(method, alias=self.alias, **arguments)
+        if self.prompter:
+            self.daemon.client.answer(self.prompter.next_prompt(), PASSCODE)
+        return caller.receive()
+
+    def evidence(self, challenge):
+        reply = self.use_key(f"{ATTESTATION}.AttestTPM", challenge=challenge, scope=self.scope)
+        return {"attestation_tpm": reply["attestationObject"]}
+
+    def sign(self, message):
+        return decode(self.use_key("Sign", message=message)["signature"])
+
+
+def strict(**method):
+    return configuration(insecure_allow_relaxed_attestation=None, tpm_roots=["roots.pem"], **method)
+
+
+def trust(server, *authorities):
+    (server.folder / "roots.pem").write_bytes(b"".join(each.certificate.public_bytes(PEM) for each in authorities))
+    return server
+
+
+def ask_to_certify(server, daemon, token, scope=None):
+    body = json.dumps(daemon.client.endorsement(scope or server.url), default=encode).encode()
+    return server.call("POST", "/device/attestation-key", body, token)
+
+
+@pytest.fixture
+def new_setting(new_server, new_endorsed):
+    """A server, an account, and a keystore whose attestation key the server has certified for that account."""
+
+    def make(database=None):
+        server = trust(new_server(strict(), dev=False, database=database), maker().root, maker().issuer).start()
+        alice, daemon = Account(server), new_endorsed().start()
+        daemon.client.certify(ask_to_certify(server, daemon, alice.token).expect(200))
+        return server, alice, daemon
+
+    return make
+
+
+def test_a_tpm_key_works_until_its_chip_is_revoked(new_setting, database):
+    server, alice, daemon = new_setting(database)
+    laptop = alice.enrol(Laptop(daemon, server.url))
+    assert not {"device_type", "relaxed_attestation_expires_at"} & alice.keys()[laptop.id].keys()
+    assert level_of(server.restart(), token_of(log_in(server, laptop.login))) == "aal2"
+
+    certificate = x509.load_der_x509_certificate(
+        decode(daemon.client.endorsement(server.url)["endorsementCertificates"][0])
+    )
+    (server.folder / "crl.pem").write_bytes(maker().issuer.revocation_list(certificate.serial_number + 1))
+    log_in(server.reload(strict(tpm_crls=["crl.pem"])), laptop.login).expect(200)
+    (server.folder / "crl.pem").write_bytes(maker().issuer.revocation_list(certificate.serial_number))
+    assert is_refused(log_in(server.reload(), laptop.login))
+    assert code_of(change(server, alice.elevate(), Laptop(daemon, server.url, alias="2").registration)) == "revoked"
+    assert ask_to_certify(server, daemon, alice.token).error == (400, "attestation_refused")
+
+
+def test_certifying_needs_a_session_and_a_trusted_maker(new_setting):
+    server, alice, daemon = new_setting()
+    assert ask_to_certify(server, daemon, None).error == (401, "session_inactive")
+    trust(server, Authority()).reload()
+    assert ask_to_certify(server, daemon, alice.token).error == (400, "attestation_refused")
+
+
+def test_evidence_serves_one_identity_at_one_origin(new_setting):
+    server, alice, daemon = new_setting()
+    laptop, bob = Laptop(daemon, server.url), Account(server, "bob@example.org")
+    assert code_of(change(server, bob.token, laptop.registration)) == "wrong_identity"
+    laptop.scope = "https://other.example.org"
+    daemon.client.certify(
+        ask_to_certify(server, daemon, alice.token, laptop.scope).expect(200) | {"scope": laptop.scope}
+    )
+    assert code_of(change(server, alice.token, laptop.registration)) == "wrong_scope"
+    assert alice.keys() == bob.keys() == {}
+
+
+def test_a_platform_key_must_ask_for_its_user_and_is_a_first_factor_only_by_opt_in(new_setting):
+    server, alice, daemon = new_setting()
+    ungated = Laptop(daemon, server.url, "none", "ungated")
+    assert code_of(change(server, alice.token, ungated.registration, user_verification="platform")) == "unsuitable_key"
+    daemon.client.set_passcode(PASSCODE)
+    laptop = alice.enrol(Laptop(daemon, server.url, "platform"))
+    assert is_refused(log_in(server, laptop.login))
+    step_up(server, alice.token, laptop.login).expect(200)
+    log_in(server.reload(strict(linux_platform_first_factor=True)), laptop.login).expect(200)
