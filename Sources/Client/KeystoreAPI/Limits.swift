@@ -12,6 +12,9 @@ package enum Limits {
     package static let scope: Int = 255
     /// Per owner. A uid and its apps together get `shareDivisor` times as many.
     package static let scopes: Int = 64
+    package static let leaseSubject: Int = 255
+    /// Live ones, and nonces that wait, per owner. A uid and its apps together get `shareDivisor` times as many.
+    package static let leases: Int = 64
     package static let keysInPage: Int = 1000
     package static let eventsInPage: Int = 1000
 

@@ -158,7 +158,7 @@ extension KeystoreError {
     fileprivate var isRefusal: Bool {
         switch self {
         case .permissionDenied, .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged,
-            .leaseExpired, .deviceLocked, .pinRequired, .wrongPin, .throttled, .authenticationRequired,
+            .leaseExpired, .leaseRejected, .deviceLocked, .pinRequired, .wrongPin, .throttled, .authenticationRequired,
             .authenticationFailed, .wrongPasscode, .passcodeBlocked, .wrongRecoveryCode, .credentialRejected,
             .unsealFailed:
             true

@@ -45,7 +45,7 @@ extension Custodian {
     package func key(_ alias: Alias, for request: Request) throws -> Key {
         try Gate.checkManagement(by: request.caller, of: request.owner)
         let record: KeyRecord = try store.record(KeyName(owner: request.owner, alias: alias))
-        return record.description(userHasPasscode: record.facts.policy.needsUser && hasPasscode(request.owner))
+        return try describe(record, userHasPasscode: record.facts.policy.needsUser && hasPasscode(request.owner))
     }
 
     package func list(after: String, limit: Int, for request: Request) throws -> KeyPage {
@@ -55,7 +55,8 @@ extension Custodian {
         }
         let hasPasscode: Bool = hasPasscode(request.owner)
         let keys: [Key] = try rows.prefix(limit).map { row in
-            try row.verified(by: store.deviceKey)?.description(userHasPasscode: hasPasscode) ?? row.asDamaged
+            try row.verified(by: store.deviceKey).map { try describe($0, userHasPasscode: hasPasscode) }
+                ?? row.asDamaged
         }
         return KeyPage(keys: keys, next: rows.count > limit ? rows[limit - 1].alias : nil)
     }
@@ -65,7 +66,9 @@ extension Custodian {
             try Gate.checkManagement(by: request.caller, of: request.owner)
             let name: KeyName = KeyName(owner: request.owner, alias: alias)
             try store.write(for: name.owner) { tables in
+                let terms: LeaseTerms? = (try? tables.key(name))?.facts.policy.lease
                 try tables.delete(name)
+                if let terms: LeaseTerms { try tables.dropLease(terms, ifUnusedBy: name.owner) }
                 try tables.releaseGuard(of: GuardHolder(name))
                 tables.afterCommit {
                     self.forgetApprovals(of: name.owner, error: .keyNotFound(alias: alias.description)) { $0 == name }
@@ -87,6 +90,7 @@ extension Custodian {
                     try tables.releaseGuards(of: owner)
                     try tables.deleteEvents(of: owner)
                     try tables.deleteAttestors(of: owner)
+                    try tables.deleteLeases(of: owner)
                     tables.afterCommit { self.forgetApprovals(of: owner, error: .deviceLocked) { $0.owner == owner } }
                     guard case .user(let uid) = owner else { return }
                     try tables.deleteUser(uid)
@@ -141,6 +145,10 @@ extension Custodian {
             name: name, facts: facts,
             secret: try facts.addingOuterLayers(to: secret, deviceKey: store.deviceKey, user: user))
         try tables.insert(record)
-        return record.description(userHasPasscode: user?.passcode != nil)
+        var key: Key = record.description(userHasPasscode: user?.passcode != nil)
+        key.leaseSecondsLeft = try facts.policy.lease.map {
+            try tables.lease(LeaseName($0, of: name.owner))?.advanced(to: Moment(host.time))?.secondsLeft ?? 0
+        }
+        return key
     }
 }

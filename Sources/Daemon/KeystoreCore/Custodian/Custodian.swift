@@ -11,6 +11,7 @@ package final class Custodian: Sendable {
     let host: Host
     let audit: Audit
     let guards: Guards
+    let leases: Leases
     let users: Users
     /// One guess at a time for each passcode and PIN, so that parallel guesses gain nothing.
     let guessing: Turnstile<GuardHolder> = Turnstile()
@@ -19,7 +20,8 @@ package final class Custodian: Sendable {
         (self.store, self.chip, self.settings, self.host) = (store, chip, surroundings.settings, surroundings.host)
         audit = Audit(store: store, host: host)
         guards = Guards(store: store, chip: chip, settings: settings, host: host, costs: surroundings.guardCosts)
-        users = Users(store: store, chip: chip, audit: audit, seats: seats, time: host.time)
+        leases = Leases(store: store, time: host.time)
+        users = Users(store: store, chip: chip, audit: audit, leases: leases, seats: seats, time: host.time)
     }
 
     /// The best first.
@@ -45,10 +47,11 @@ package final class Custodian: Sendable {
         throw KeystoreError.unsupported(what: "\(what) on this store; `keystorectl status` lists what it has")
     }
 
-    /// Frees the NV indices that a crash, or the store before this one, left behind.
+    /// Frees the NV indices that a crash, or the store before this one, left behind, and goes on counting leases.
     func recover() {
         try? store.write(for: .user(0)) { try $0.releaseUnfinishedGuards() }
         guards.collect()
+        leases.resume()
     }
 
     /// Ends all prompts and watches.
@@ -59,6 +62,7 @@ package final class Custodian: Sendable {
     /// Returns the NV indices that the store has.
     func close() -> [[UInt8]] {
         dismissWaiters()
+        leases.close()
         audit.flush(finally: true)
         defer { chip?.close() }
         return store.close()

@@ -40,8 +40,12 @@ struct Passage {
         let epoch: UInt64 = user?.snapshot.epoch ?? 0
         while true {
             let grant: User.Grant? = key.facts.policy.authentication == nil ? nil : user?.grant(grantName)
+            let leaseLeft: Int? = try key.facts.policy.lease.map {
+                try custodian.leases.secondsLeft(of: $0, for: key.name.owner, isUse: true)
+            }
             let situation: Gate.Situation = Gate.Situation(
-                time: custodian.host.time.wall, lock: user?.snapshot.lock, hasProvedPin: pinSecret != nil,
+                time: custodian.host.time.wall, lock: user?.snapshot.lock, hasLiveLease: leaseLeft ?? 0 > 0,
+                hasProvedPin: pinSecret != nil,
                 isApproved: wasApproved || grant != nil)
             switch try Gate.nextStep(to: operation, with: key, in: situation) {
             case .unlock:

@@ -45,7 +45,6 @@ extension Gate {
         of policy: Policy, at level: SecurityLevel, for owner: Owner, under requirements: Requirements
     ) throws(KeystoreError) {
         let methods: [AuthenticationMethod] = policy.authentication?.methods ?? []
-        guard policy.lease == nil else { throw .unsupported(what: "the policy field lease") }
         guard policy.pcrs == nil || level == .tpm else {
             throw .unsupported(what: "pcrs for a key that is not in the TPM")
         }

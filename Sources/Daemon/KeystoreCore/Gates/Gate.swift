@@ -24,6 +24,7 @@ enum Gate {
         var time: Int
         /// Nil for an owner without a user.
         var lock: LockState?
+        var hasLiveLease: Bool = false
         var hasProvedPin: Bool = false
         /// The user approved this call, or an approval for this caller and key still lasts.
         var isApproved: Bool = false
@@ -63,7 +64,7 @@ enum Gate {
             throw .keyNotValidNow(alias: key.alias)
         }
         guard key.facts.usesLeft != 0 else { throw .keyUsedUp(alias: key.alias) }
-        guard policy.lease == nil else { throw .unsupported(what: "leases") }
+        guard policy.lease == nil || situation.hasLiveLease else { throw .leaseExpired(alias: key.alias) }
         guard situation.lock != nil || !policy.needsUser else {
             throw .unsupported(what: "this gate for an owner without a user")
         }

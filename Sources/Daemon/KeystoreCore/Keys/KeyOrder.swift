@@ -38,6 +38,7 @@ package struct KeyOrder: Sendable {
             "must list numbers from 0 to 23")
         try require((pin == nil) == (policy.pinAttempts == nil), "pin", "and policy.pinAttempts must be given together")
         try require(!requireTPMGuard || pin != nil, "requireTPMGuard", "needs policy.pinAttempts")
+        _ = try policy.lease?.checkedIssuer(as: "policy.lease")
         try pin?.checkLength(atLeast: Limits.shortestPin, as: "pin")
 
         var policy: Policy = policy

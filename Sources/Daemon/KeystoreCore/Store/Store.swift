@@ -85,8 +85,14 @@ final class Tables {
     /// Empties the log, which still holds what was deleted. If this fails, the next start does it.
     func dropOldPages() { _ = try? database.execute("PRAGMA wal_checkpoint(TRUNCATE)") }
 
-    /// Writes a consistent copy, with no old rows in it, to a new file.
-    func copy(to path: String) throws { try database.execute("VACUUM INTO \(path)") }
+    /// Writes a consistent copy, with no old rows in it, to a new file. Restoring it must not give time back, so its
+    /// leases have expired.
+    func copy(to path: String) throws {
+        try database.execute("VACUUM INTO \(path)")
+        let copy: SQLite = try SQLite(path: path)
+        try copy.execute("PRAGMA secure_delete = ON")
+        try copy.execute("DELETE FROM leases")
+    }
 
     /// Writes the whole file anew, which leaves nothing of old rows in any page.
     func rebuild() { _ = try? database.execute("VACUUM") }

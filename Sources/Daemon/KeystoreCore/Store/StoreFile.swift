@@ -39,6 +39,11 @@ struct StoreFile {
             owner TEXT NOT NULL, scope TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (owner, scope)
         ) STRICT
         """,
+        """
+        CREATE TABLE leases (
+            owner TEXT NOT NULL, terms BLOB NOT NULL, record TEXT NOT NULL, tag BLOB NOT NULL, PRIMARY KEY (owner, terms)
+        ) STRICT
+        """,
         "CREATE INDEX events_by_ring ON events (account, kind, id, owner)",
     ]
 
@@ -84,7 +89,7 @@ struct StoreFile {
             let binding = rows[0].blob(1), let tag = rows[0].blob(2),
             try HashFunction.sha256.hash(binding) == rows[0].blob(3)
         else { throw Problem.damaged("its header is unreadable") }
-        try database.execute("SELECT * FROM keys, users, guards, events, attestors LIMIT 1")
+        try database.execute("SELECT * FROM keys, users, guards, events, attestors, leases LIMIT 1")
         (self.backend, self.binding, self.tag) = (backend, binding, tag)
     }
 

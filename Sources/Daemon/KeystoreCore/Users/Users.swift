@@ -6,12 +6,14 @@ final class Users: Sendable {
     private let store: Store
     private let chip: (any Chip)?
     private let audit: Audit
+    private let leases: Leases
     private let time: any TimeSource
     let seats: Seats
     private let users: Mutex<[UInt32: User]> = Mutex([:])
 
-    init(store: Store, chip: (any Chip)?, audit: Audit, seats: Seats, time: any TimeSource) {
+    init(store: Store, chip: (any Chip)?, audit: Audit, leases: Leases, seats: Seats, time: any TimeSource) {
         (self.store, self.chip, self.audit, self.seats, self.time) = (store, chip, audit, seats, time)
+        self.leases = leases
     }
 
     var all: [User] { users.withLock { Array($0.values) } }
@@ -63,8 +65,10 @@ final class Users: Sendable {
     }
 
     private func beginLocking(_ user: User) -> Bool {
-        defer { closeKeys(of: user) }
-        return user.lock()
+        let wasUnlocked: Bool = user.lock()
+        closeKeys(of: user)
+        if wasUnlocked { leases.save(of: .user(user.uid)) }
+        return wasUnlocked
     }
 
     private func finishLocking(_ users: [User]) {

@@ -13,7 +13,7 @@ extension Interface {
                 "ListKeys": methods.listKeys, "DeleteKey": methods.deleteKey, "Sign": methods.sign,
                 "Seal": methods.seal,
                 "Unseal": methods.unseal, "Agree": methods.agree, "Purge": methods.purge, "Reset": methods.reset,
-                "Backup": methods.backup,
+                "Backup": methods.backup, "BeginLease": methods.beginLease, "RenewLease": methods.renewLease,
             ])
     }
 }
@@ -104,6 +104,17 @@ private struct KeysMethods: Sendable {
         let peer: Bytes = try parameters.fields.required("peerPublicKey")
         let request: Request = try parameters.request(with: .pin, .reason)
         return { JSON(["secret": try keeper.custodian().agree(peer.array, with: alias, for: request)]) }
+    }
+
+    func beginLease(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (terms, request): (LeaseTerms, Request) = (try parameters.fields.required("terms"), parameters.plain)
+        return { JSON(["nonce": try keeper.custodian().beginLease(terms, for: request)]) }
+    }
+
+    func renewLease(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (terms, request): (LeaseTerms, Request) = (try parameters.fields.required("terms"), parameters.plain)
+        let lease: String = try parameters.fields.required("lease")
+        return { JSON(["secondsLeft": try keeper.custodian().renewLease(terms, with: lease, for: request)]) }
     }
 
     func purge(_ parameters: inout Parameters) throws -> () throws -> JSON {

@@ -135,10 +135,10 @@ extension Interface {
         # ECDH with a DER SubjectPublicKeyInfo. The secret is the shared point's x coordinate.
         method Agree(alias: string, peerPublicKey: string, pin: ?string, reason: ?string) -> (secret: string)
 
-        # Answers MethodNotImplemented.
+        # The nonce is text, for the issuer to sign into one lease. That lease's time counts from this call.
         method BeginLease(terms: LeaseTerms) -> (nonce: string)
 
-        # Answers MethodNotImplemented.
+        # lease is a compact JWS: ES256, typ keystored-lease+jwt, with nonce, sub, iat and exp. All keys with these terms get it.
         method RenewLease(terms: LeaseTerms, lease: string) -> (secondsLeft: int)
 
         # For root: deletes all that the store holds of an owner, and of a user's apps.
