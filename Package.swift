@@ -36,6 +36,7 @@ let package: Package = Package(
         .executable(name: "keystored-prints", targets: ["keystored-prints"]),
         .executable(name: "devicebind-server", targets: ["devicebind-server"]),
         .executable(name: "devicebind", targets: ["devicebind"]),
+        .library(name: "OfflineVault", targets: ["OfflineVault"]),
         .library(name: "DeviceBinding", targets: ["DeviceBinding"]),
         .library(name: "KeystoreClient", targets: ["KeystoreClient"]),
         .library(name: "KeystoreAPI", targets: ["KeystoreAPI"]),
@@ -91,7 +92,8 @@ let package: Package = Package(
         module(
             "KeystoreCore", in: "Daemon",
             [
-                "PolicyFiles", "KeystoreAPI", "Attestation", "TPMStructures", "Cryptography", "JSON", "Database",
+                "PolicyFiles", "KeystoreAPI", "Lease", "Attestation", "TPMStructures", "Cryptography", "JSON",
+                "Database",
                 "SecretMemory", "POSIX",
             ]),
 
@@ -101,7 +103,8 @@ let package: Package = Package(
         module(
             "RelyingParty", in: "Apps",
             [
-                "DeviceAuthn", "KeystoreAPI", "Attestation", "TPMStructures", "WebClient", "Cryptography", "JSON",
+                "DeviceAuthn", "KeystoreAPI", "Lease", "Attestation", "TPMStructures", "WebClient", "Cryptography",
+                "JSON",
                 "Database",
                 "CommandKit", "SecretMemory", "POSIX", "CMicroHTTPD", "CPostgreSQL", "CYAML",
             ]),
@@ -110,6 +113,13 @@ let package: Package = Package(
             [
                 "DeviceAuthn", "KeystoreClient", "KeystoreAPI", "WebClient", "Cryptography", "JSON", "CommandKit",
                 "SecretMemory", "POSIX",
+            ]),
+        module(
+            "OfflineVault", in: "Apps",
+            [
+                "DeviceBinding", "DeviceAuthn", "SealedStream", "KeystoreClient", "KeystoreAPI", "Lease",
+                "Cryptography", "JSON", "Database",
+                "CommandKit", "SecretMemory", "POSIX",
             ]),
         module("DeviceAuthn", in: "Apps", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
 
@@ -123,6 +133,7 @@ let package: Package = Package(
 
         module(
             "Attestation", in: "Formats", ["TPMStructures", "Cryptography", "JSON", "SecretMemory", "POSIX", "CCBOR"]),
+        module("Lease", in: "Formats", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
         module("TPMStructures", in: "Formats", ["Cryptography", "SecretMemory", "POSIX"]),
         module("Varlink", in: "Formats", ["JSON", "SecretMemory", "POSIX"]),
 

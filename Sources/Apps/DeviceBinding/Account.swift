@@ -155,9 +155,12 @@ public struct Account: Sendable {
 
     // MARK: For modules that build on an account
 
-    /// Posts to a route of the account's server, such as `/device/check-in`.
-    package func post(_ path: String, _ body: JSON, withSession: Bool) throws -> Reply {
-        try transact { try $0.connection.send("POST", path, body, token: withSession ? $0.token() : nil) }
+    /// Calls a route of the account's server without a session. With `seconds`, it waits no longer than that.
+    package func send(_ method: String, _ path: String, _ body: JSON? = nil, seconds: Int? = nil) throws -> Reply {
+        try transact { transaction in
+            transaction.connection.seconds = seconds
+            return try transaction.connection.send(method, path, body)
+        }
     }
 
     /// Signs with the device's key. The message must start with a label of its own, so that it is no flow's nonce.

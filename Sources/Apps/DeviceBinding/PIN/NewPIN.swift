@@ -36,15 +36,3 @@ struct PIN: Sendable {
         self.digits = digits
     }
 }
-
-extension SecretBytes {
-    var withoutSurroundingBlanks: SecretBytes {
-        withBytes { bytes in
-            let isText: (UInt8) -> Bool = { $0 != 0x20 && !(0x09...0x0D).contains($0) }
-            guard let first = bytes.firstIndex(where: isText), let last = bytes.lastIndex(where: isText) else {
-                return slice(0..<0)
-            }
-            return slice(first..<last + 1)
-        }
-    }
-}

@@ -11,6 +11,8 @@ final class Connection {
     private static let valuesInReply: Int = 50_000
 
     let server: Server
+    /// Set by a caller who would rather do without an answer than wait. Then a 429 is not waited out.
+    var seconds: Int?
     /// The server was reached under its pins, and spoke JSON.
     private(set) var hasAnswered: Bool = false
 
@@ -28,6 +30,7 @@ final class Connection {
         let json: SecretBytes = SecretBytes(copying: "application/json".utf8)
         var request: WebRequest = WebRequest(method, url)
         (request.caFile, request.pinnedKey, request.body) = (server.caFile, server.pinnedKey, body?.serialized())
+        request.seconds = seconds ?? request.seconds
         request.headers = [("Accept", json)]
         if body != nil { request.headers.append(("Content-Type", json)) }
         if let token: SecretBytes { request.headers.append(("X-Session-Token", token)) }
@@ -43,7 +46,7 @@ final class Connection {
     func badReply(_ reason: String) -> DeviceBindingError { .badReply(server: server.url, reason: reason) }
 
     private func patientResponse(to request: WebRequest) throws(DeviceBindingError) -> WebResponse {
-        var (pauses, seconds): (Int, Int) = (Self.pauses, Self.pauseSeconds)
+        var (pauses, seconds): (Int, Int) = (self.seconds == nil ? Self.pauses : 0, Self.pauseSeconds)
         while true {
             let response: WebResponse = try response(to: request)
             guard response.status == 429 else { return response }

@@ -52,11 +52,6 @@ struct FileLock {
 
     init(_ path: String, waiting patience: Duration) throws {
         file = try Descriptor(opening: path, flags: O_RDWR | O_CREAT | O_NOFOLLOW)
-        let deadline: Duration = Clocks.monotonic + patience
-        while flock(file.number, LOCK_EX | LOCK_NB) != 0 {
-            guard errno == EWOULDBLOCK || errno == EINTR else { throw SystemError("lock \(path)") }
-            guard Clocks.monotonic < deadline else { throw DeviceBindingError.busy }
-            Clocks.sleep(for: .milliseconds(20))
-        }
+        guard try file.lock(waiting: patience) else { throw DeviceBindingError.busy }
     }
 }

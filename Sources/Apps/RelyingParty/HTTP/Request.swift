@@ -22,10 +22,10 @@ struct Request {
         guard let value: SecretBytes = header("authorization"),
             value.withBytes({ $0.prefix(7).map { $0 | 0x20 } }) == Array("bearer ".utf8)
         else { return nil }
-        return value.slice(7..<value.count).withoutBlanks
+        return value.slice(7..<value.count).withoutSurroundingBlanks
     }
 
-    var sessionToken: SecretBytes? { header("x-session-token")?.withoutBlanks ?? bearerToken }
+    var sessionToken: SecretBytes? { header("x-session-token")?.withoutSurroundingBlanks ?? bearerToken }
 
     func json() throws(APIError) -> JSON {
         do {

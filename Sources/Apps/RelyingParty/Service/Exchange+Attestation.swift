@@ -46,7 +46,7 @@ extension Exchange {
                 return DeviceKey(
                     id: id, identity: identity, name: registration.name, platform: attested.platform,
                     verification: registration.verification, publicKey: key, chain: attested.chain,
-                    relaxedUntil: trust.isRelaxed ? now + Self.relaxedSeconds : nil, created: now)
+                    relaxedUntil: trust.isRelaxed ? now + Self.relaxedSeconds : nil, created: now, lastLogin: now)
             }
         } catch let refusal as Refusal {
             throw FlowMessage(code: refusal.code.rawValue, "The attestation is refused: \(refusal).")

@@ -39,6 +39,7 @@ extension Exchange {
             try tables.announce(.locked, of: key)
             service.metrics.count(.locked)
         }
+        if isProved { key.lastLogin = tables.now }
         try tables.update(key)
         return isProved ? identity : nil
     }

@@ -1,4 +1,5 @@
 import Database
+import DeviceAuthn
 import JSON
 import POSIX
 import SecretMemory
@@ -38,6 +39,8 @@ struct Router: Sendable {
             Route("GET", "/sessions/whoami") { try Response($0.views.session($0.signedInSession())) },
             Route("DELETE", "/self-service/logout/api") { try $0.logOut() },
             Route("POST", "/device/invitations") { try $0.inviteFromSession() },
+            Route("POST", CheckIn.route) { try $0.checkIn() },
+            Route("GET", CheckIn.issuerRoute) { $0.showLeaseIssuer() },
             Route("POST", "/device/attestation-key") { try $0.certifyAttestationKey() },
         ]
 

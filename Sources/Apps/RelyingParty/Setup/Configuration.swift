@@ -22,6 +22,7 @@ package struct Configuration: Sendable {
     private(set) var allowsLinuxPlatformFirstFactor: Bool = false
     private(set) var pinAttempts: Int = 5
     private(set) var maxKeys: Int = 20
+    private(set) var offline: Offline = Offline()
     private(set) var hooks: [Hook] = []
 
     private(set) var loginFlowSeconds: Int = 600
@@ -81,6 +82,7 @@ package struct Configuration: Sendable {
         allowsLinuxPlatformFirstFactor = try setting("linux_platform_first_factor")?.boolean() ?? false
         pinAttempts = try min(setting("pin_max_attempts")?.number(in: 1...Int.max) ?? pinAttempts, Self.mostPINAttempts)
         maxKeys = try setting("max_keys")?.number(in: 1...1000) ?? maxKeys
+        offline = try setting("offline").map(Offline.init) ?? offline
         hooks = try (setting("hooks")?.items() ?? []).map(Hook.init)
     }
 

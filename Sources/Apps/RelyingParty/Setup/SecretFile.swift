@@ -17,7 +17,7 @@ enum SecretFile {
 
     /// One word of visible ASCII, long enough not to be guessed.
     static func token(in path: String) throws -> SecretBytes {
-        let token: SecretBytes = try read(path).withoutBlanks
+        let token: SecretBytes = try read(path).withoutSurroundingBlanks
         guard token.count >= 16, token.withBytes({ $0.allSatisfy { (0x21...0x7E).contains($0) } }) else {
             throw SetupError(
                 "\(path) does not hold one word of at least 16 ASCII characters",
@@ -37,15 +37,5 @@ enum SecretFile {
         try file.descriptor.write(content())
         try file.commit()
         return true
-    }
-}
-
-extension SecretBytes {
-    /// Without the blanks and line endings around it.
-    var withoutBlanks: SecretBytes {
-        withBytes { bytes in
-            let start: Int = bytes.firstIndex { $0 > 0x20 } ?? bytes.count
-            return slice(start..<(bytes.lastIndex { $0 > 0x20 }.map { $0 + 1 } ?? start))
-        }
     }
 }

@@ -12,6 +12,8 @@ package struct ServerSecrets: Sendable {
     package let attestationIssuer: Authority
     /// Encrypts the PIN secrets.
     let pinSecretKey: SecretBytes
+    /// Signs leases and revocations. Whoever has it can keep vaults open, or destroy them.
+    let leaseKey: PrivateKey
 
     package init(file path: String) throws {
         let text: SecretBytes = try SecretFile.read(path)
@@ -25,6 +27,9 @@ package struct ServerSecrets: Sendable {
                 certificate: fields.required("attestationIssuerCertificate", as: Bytes.self).array)
             pinSecretKey = try fields.required("pinSecretKey")
             guard pinSecretKey.count == 32 else { throw CryptographyError.invalidKey }
+            leaseKey = try PrivateKey(
+                scalar: fields.required("leaseKey"),
+                publicKey: PublicKey(der: fields.required("leaseIssuer", as: Bytes.self).array))
             try fields.finish()
         } catch {
             throw error as? SetupError
@@ -37,15 +42,20 @@ package struct ServerSecrets: Sendable {
     package static func createIfAbsent(at path: String) throws -> Bool {
         try SecretFile.createIfAbsent(at: path) {
             let issuer: Authority = try Authority(named: "devicebind-server attestation key issuer")
+            let leaseKey: PrivateKey = try PrivateKey(generatingOn: .p256)
             return try JSON([
                 "version": version, "attestationIssuerKey": issuer.scalar(),
                 "attestationIssuerCertificate": Bytes(issuer.certificate.der), "pinSecretKey": Random.secret(32),
+                "leaseKey": leaseKey.scalar(), "leaseIssuer": Bytes(leaseKey.publicKey.der),
             ]).serialized()
         }
     }
 
     /// Tells these secrets from others, and gives nothing of them away.
     func fingerprint() throws -> String {
-        try HKDF.derive(from: pinSecretKey, salt: attestationIssuer.certificate.der, label: "devicebind/check/v1").hex
+        try HKDF.derive(
+            from: SecretBytes(joining: pinSecretKey, leaseKey.scalar()),
+            salt: attestationIssuer.certificate.der + leaseKey.publicKey.der, label: "devicebind/check/v1"
+        ).hex
     }
 }

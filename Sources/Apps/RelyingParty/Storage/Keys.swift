@@ -29,6 +29,8 @@ struct DeviceKey: Sendable {
     /// Set for a key that only relaxed attestation let in.
     let relaxedUntil: Int?
     let created: Int
+    /// When it last opened or raised a session, or else was enrolled.
+    var lastLogin: Int
 }
 
 extension Tables {
@@ -39,7 +41,7 @@ extension Tables {
             INSERT INTO keys VALUES (\(key.id.text), \(key.identity?.text), \(key.name), \(key.platform.rawValue),
                 \(key.verification.rawValue), \(key.publicKey.der), \(key.state.rawValue), \(key.secret),
                 \(key.failures), \(Int(key.counter)), \(key.chain.joined(separator: " ")), \(key.relaxedUntil),
-                \(key.created)) ON CONFLICT DO NOTHING
+                \(key.created), \(key.lastLogin)) ON CONFLICT DO NOTHING
             """) == 1
     }
 
@@ -47,7 +49,7 @@ extension Tables {
         try sql.execute(
             """
             UPDATE keys SET state = \(key.state.rawValue), secret = \(key.secret), failures = \(key.failures),
-                counter = \(Int(key.counter)) WHERE id = \(key.id.text)
+                counter = \(Int(key.counter)), last_login = \(key.lastLogin) WHERE id = \(key.id.text)
             """)
     }
 
@@ -84,7 +86,7 @@ extension Tables {
         try sql.rows(
             """
             SELECT id, identity, name, platform, verification, public_key, state, secret, failures, counter, chain,
-                relaxed_until, created FROM keys \(condition)
+                relaxed_until, created, last_login FROM keys \(condition)
             """
         ).map { row in
             try DeviceKey(
@@ -96,7 +98,7 @@ extension Tables {
                 failures: Int(row.integer(8).flatMap(UInt8.init(exactly:)).orDamaged()),
                 counter: row.integer(9).flatMap(UInt32.init(exactly:)).orDamaged(),
                 chain: row.text(10).orDamaged().split(separator: " ").map(String.init), relaxedUntil: row.integer(11),
-                created: row.integer(12).orDamaged())
+                created: row.integer(12).orDamaged(), lastLogin: row.integer(13).orDamaged())
         }
     }
 }

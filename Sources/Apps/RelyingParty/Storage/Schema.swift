@@ -14,7 +14,7 @@ extension Tables {
                 id TEXT PRIMARY KEY, identity TEXT REFERENCES identities, name TEXT NOT NULL, platform TEXT NOT NULL,
                 verification TEXT NOT NULL, public_key BYTEA NOT NULL, state TEXT NOT NULL, secret BYTEA,
                 failures BIGINT NOT NULL, counter BIGINT NOT NULL, chain TEXT NOT NULL, relaxed_until BIGINT,
-                created BIGINT NOT NULL)
+                created BIGINT NOT NULL, last_login BIGINT NOT NULL)
             """,
             "CREATE INDEX keys_by_identity ON keys (identity)",
             """

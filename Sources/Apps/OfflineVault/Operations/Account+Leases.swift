@@ -1,0 +1,68 @@
+import Cryptography
+import DeviceAuthn
+import JSON
+import Lease
+import POSIX
+
+/// What the pinned issuer said to one check-in.
+enum CheckInAnswer {
+    case lease(String)
+    case revocation
+}
+
+// A vault's requests to its account's server.
+extension Account {
+    func sessionAtSecondLevel() throws -> Session {
+        let session: Session = try session()
+        guard session.assuranceLevel == "aal2" else { throw DeviceBindingError.secondFactorRequired }
+        return session
+    }
+
+    func leaseIssuer() throws -> PublicKey {
+        let der: Bytes = try send("GET", CheckIn.issuerRoute).decoded("issuer")
+        guard let issuer: PublicKey = try? PublicKey(der: der.array) else {
+            throw VaultError.untrustedAnswer(reason: "its issuer is no P-256 key")
+        }
+        return issuer
+    }
+
+    func checkIn(_ source: Header.Source, nonce: String) throws -> CheckInAnswer {
+        var request: CheckIn = CheckIn(key: source.key, nonce: nonce)
+        request.signature = try sign(request.message, reason: "Renew the vault's lease")
+        let reply: Reply = try send("POST", CheckIn.route, request.json)
+        if try Self.revokes(reply, source, nonce: nonce) { return .revocation }
+        let text: String = try reply.decoded("lease")
+        do {
+            let lease: Lease = try Lease(verifying: text, from: source.issuer, subject: source.key.text)
+            guard lease.nonce.isIdentical(to: nonce) else { throw Rejection("it answers another request") }
+            _ = try OfflinePolicy(json: lease.claims["policy"] ?? .null, .ignoreUnknown)
+        } catch {
+            throw VaultError.untrustedAnswer(reason: "\(error)")
+        }
+        return .lease(text)
+    }
+
+    func isRevoked(_ source: Header.Source, seconds: Int?) throws -> Bool {
+        let request: CheckIn = CheckIn(key: source.key, nonce: try Random.bytes(16).hex)
+        return try Self.revokes(
+            send("POST", CheckIn.route, request.json, seconds: seconds), source, nonce: request.nonce)
+    }
+
+    private static func revokes(_ reply: Reply, _ source: Header.Source, nonce: String) throws -> Bool {
+        guard reply.body["revocation"] != nil else { return false }
+        let text: String = try reply.decoded("revocation")
+        do {
+            try Revocation.verify(text, from: source.issuer, subject: source.key.text, nonce: nonce)
+        } catch {
+            throw VaultError.untrustedAnswer(reason: error.description)
+        }
+        return true
+    }
+}
+
+extension Session {
+    var usedPassword: Bool {
+        guard case .array(let methods) = json["authentication_methods"] else { return false }
+        return methods.contains { $0["method"].flatMap { try? String(json: $0, .ignoreUnknown) } == "password" }
+    }
+}

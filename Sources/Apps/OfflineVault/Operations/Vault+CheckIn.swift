@@ -1,0 +1,61 @@
+import Cryptography
+import DeviceAuthn
+import JSON
+import Lease
+import POSIX
+
+// Leases and revocations.
+extension Vault {
+    /// How long an unlock waits to hear of a revocation.
+    private static let askingSeconds: Int = 2
+
+    func account(of header: Header) throws -> Account {
+        guard let source: Header.Source = header.source else { throw VaultError.notLeased }
+        return try Account(source.account, folder: source.accountFolder, keystore: keeper().keystore)
+    }
+
+    func renew(_ file: VaultFile) throws {
+        guard let source: Header.Source = file.header.source else { throw VaultError.notLeased }
+        let (keeper, account): (Keeper, Account) = try (keeper(), account(of: file.header))
+        // This needs no signature, and so reaches a device that is locked or has lost its key.
+        try applyRevocation(if: account.isRevoked(source, seconds: nil), to: file)
+        guard try account.deviceKey()?.id == source.key.text else { throw VaultError.deviceKeyChanged }
+        guard case .lease(let lease) = try account.checkIn(source, nonce: keeper.keystore.beginLease(source.terms))
+        else {
+            return try applyRevocation(if: true, to: file)
+        }
+        // The policy comes first, so that no factor which it forbids gets the new time.
+        try file.writing {
+            try file.change { $0.source?.lease = lease }
+            let policy: OfflinePolicy = try file.header.policy()
+            for wrapper: Wrapper in try file.wrappers()
+            where try !policy.allows(wrapper.factor, keeper.key(of: wrapper)) {
+                try wrapper.alias.map(keeper.delete)
+                try file.removeWrapper(of: wrapper.factor)
+            }
+        }
+        try keeper.keystore.renewLease(source.terms, lease: lease)
+        try file.writing { try file.change { $0.checked = Clocks.wall } }
+    }
+
+    /// Asks briefly. Whatever is not a signed revocation counts as being offline.
+    func heedRevocation(of file: VaultFile) throws {
+        guard let source: Header.Source = file.header.source else { return }
+        let isRevoked: Bool? = try? account(of: file.header).isRevoked(source, seconds: Self.askingSeconds)
+        try applyRevocation(if: isRevoked == true, to: file)
+    }
+
+    private func applyRevocation(if isRevoked: Bool, to file: VaultFile) throws {
+        guard isRevoked else { return }
+        try destroy(file)
+        throw VaultError.revoked
+    }
+}
+
+extension OfflinePolicy {
+    /// A PIN's limit is fixed with its key, so one that allows more than the policy does must go.
+    func allows(_ factor: Factor, _ key: Key?) -> Bool {
+        guard factor == .pin || factor == .fingerprint else { return true }
+        return factors.contains(factor.rawValue) && key?.policy.pinAttempts ?? 0 <= pinAttempts
+    }
+}

@@ -1,0 +1,84 @@
+import Cryptography
+import DeviceAuthn
+import JSON
+import POSIX
+
+// Making a vault, and destroying one.
+extension Vault {
+    func makeLocal(_ allowsSoftware: Bool, _ password: Secret, _ keep: RecoveryKeyKeeper) throws -> FactorStatus {
+        guard try fileIfAny() == nil else { throw VaultError.alreadyEnrolled }
+        try keeper().checkLevel(allowsSoftware: allowsSoftware)
+        let password: Password = try Password(new: password(), as: .password)
+        let header: Header = try Header(
+            id: Header.newID(), keyID: Header.newID(), passwordKind: .password, allowsSoftware: allowsSoftware)
+        return try make(header, password) { try RecoveryKey.wrap($0, header, keep: keep) }
+    }
+
+    func makeLeased(
+        _ account: Account, _ allowsSoftware: Bool, replacing old: VaultFile?,
+        _ password: (PasswordKind) throws -> SecretBytes
+    ) throws -> FactorStatus {
+        guard try old != nil || fileIfAny() == nil else { throw VaultError.alreadyEnrolled }
+        let keeper: Keeper = try keeper()
+        try keeper.checkLevel(allowsSoftware: allowsSoftware)
+        guard let key: KeyID = try account.deviceKey().flatMap({ KeyID($0.id) }) else {
+            throw DeviceBindingError.notEnrolled
+        }
+        let session: Session = try account.sessionAtSecondLevel()
+        let kind: PasswordKind = session.usedPassword ? .password : .appPasscode
+        let password: Password = try Password(new: password(kind), as: kind)
+        var source: Header.Source = try Header.Source(
+            account: account.name, accountFolder: VaultFile.absolute(account.folder), identity: session.identityID,
+            key: key, issuer: account.leaseIssuer(), lease: "")
+        guard case .lease(let lease) = try account.checkIn(source, nonce: keeper.keystore.beginLease(source.terms))
+        else {
+            throw DeviceBindingError.keyRefused
+        }
+        source.lease = lease
+        if let old: VaultFile { try destroy(old) }
+        let header: Header = try Header(
+            id: Header.newID(), keyID: Header.newID(), passwordKind: kind, allowsSoftware: allowsSoftware,
+            source: source,
+            checked: Clocks.wall)
+        return try make(header, password) { _ in nil }
+    }
+
+    /// Keys go first: without them the files are of no use, wherever a copy lies. It can be run again at any point.
+    func destroy(_ file: VaultFile) throws {
+        // The mark lets a later call finish the work. A disk that cannot take it must not save the keys.
+        try? file.writing { try file.change { $0.stage = .doomed } }
+        let keeper: Keeper = try keeper()
+        for alias: String in try keeper.aliases(of: file) { try keeper.delete(alias) }
+        try file.deleteFiles()
+    }
+
+    private func make(_ header: Header, _ password: Password, recovery: (SecretBytes) throws -> Wrapper?) throws
+        -> FactorStatus
+    {
+        try Files.makeFolder(folder, mode: 0o700)
+        return try VaultFile.exclusively(in: folder) {
+            if let earlier: VaultFile = try VaultFile(in: folder) {
+                guard earlier.header.stage != .ready else { throw VaultError.alreadyEnrolled }
+                try destroy(earlier)
+            }
+            let (keeper, dataKey): (Keeper, SecretBytes) = try (keeper(), Random.secret(32))
+            let file: VaultFile = try VaultFile.create(header, in: folder)
+            do {
+                if let source: Header.Source = header.source {
+                    try keeper.keystore.renewLease(source.terms, lease: source.lease)
+                }
+                let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(
+                    dataKey, for: password, header, in: file)
+                let wrappers: [Wrapper] = [wrapper, try recovery(dataKey)].compactMap(\.self)
+                try file.writing {
+                    try wrappers.forEach(file.save)
+                    try file.change { $0.stage = .ready }
+                }
+                return status
+            } catch {
+                try? destroy(file)
+                throw error
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+import Cryptography
+import DeviceAuthn
+
+// Changing factors and the data key. Each holds the folder's lock, makes its new key, and switches in one transaction.
+extension Vault {
+    func add(_ factor: Factor, to file: VaultFile, _ password: Secret, _ pin: Secret) throws -> FactorStatus {
+        let keeper: Keeper = try keeper()
+        try heedRevocation(of: file)
+        guard try file.header.policy().allows(factor, nil) else { throw VaultError.factorNotAllowed(factor) }
+        // Without a passcode, nothing but the daemon would stand between root and this key.
+        guard try factor != .fingerprint || keeper.keystore.userState().hasPasscode else {
+            throw KeystoreError.passcodeNotSet
+        }
+        let proof: Proof = try prove(.password, of: file, password)
+        let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(
+            proof.dataKey, for: factor, pin: factor == .pin ? PIN.digits(in: pin()) : nil, proof.header, in: file)
+        try commit(to: file, keeper) {
+            try file.save(wrapper)
+            try file.change { $0.offersFingerprint = $0.offersFingerprint && factor != .fingerprint }
+        }
+        return status
+    }
+
+    func drop(_ factor: Factor, from file: VaultFile) throws {
+        guard factor == .pin || factor == .fingerprint else {
+            throw VaultError.invalidArgument(reason: "only the PIN and the fingerprint can be removed")
+        }
+        guard try file.wrapper(of: factor) != nil else { throw VaultError.noSuchFactor(factor) }
+        try commit(to: file, keeper()) { try file.removeWrapper(of: factor) }
+    }
+
+    func setPassword(of file: VaultFile, provedBy factor: Factor, _ secret: Secret, _ new: Secret) throws
+        -> FactorStatus
+    {
+        let keeper: Keeper = try keeper()
+        try heedRevocation(of: file)
+        try keeper.checkLevel(allowsSoftware: file.header.allowsSoftware)
+        let proof: Proof = try prove(factor, of: file, secret)
+        let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(
+            proof.dataKey, for: Password(new: new(), as: proof.header.passwordKind), proof.header, in: file)
+        try commit(to: file, keeper) {
+            if factor == .recoveryKey { try disownForeignKeys(of: file, keeper) }
+            try file.save(wrapper)
+        }
+        return status
+    }
+
+    func recover(_ file: VaultFile, by factor: Factor, _ secret: Secret, _ new: Secret) throws -> FactorStatus {
+        if file.header.source != nil {
+            try renew(file)
+            _ = try account(of: file.header).sessionAtSecondLevel()
+        } else if factor != .recoveryKey {
+            throw VaultError.invalidArgument(reason: "a local vault is recovered with its recovery key")
+        }
+        return try setPassword(of: file, provedBy: factor, secret, new)
+    }
+
+    func replaceDataKey(of file: VaultFile, _ password: Secret, _ keep: RecoveryKeyKeeper) throws -> FactorStatus {
+        let keeper: Keeper = try keeper()
+        try heedRevocation(of: file)
+        let proof: Proof = try prove(.password, of: file, password)
+        guard let password: Password = proof.password else { throw VaultError.noSuchFactor(.password) }
+        var header: Header = proof.header
+        header.keyID = try Header.newID()
+        let dataKey: SecretBytes = try Random.secret(32)
+        // The password gets a new keystore key too, so that an old copy of the folder opens no more.
+        let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(dataKey, for: password, header, in: file)
+        let old: Index = try Index(file: file, keyring: Keyring(dataKey: proof.dataKey, proof.header))
+        let new: Index = try Index(file: file, keyring: Keyring(dataKey: dataKey, header))
+        try commit(to: file, keeper) {
+            try old.forEachEntry { try new.save(old.object(named: $0.name, as: $0.kind), as: $0.name) }
+            try Factor.allCases.forEach(file.removeWrapper(of:))
+            try file.save(wrapper)
+            try file.change { $0.keyID = header.keyID }
+            if header.source == nil { try file.save(RecoveryKey.wrap(dataKey, header, keep: keep)) }
+        }
+        return status
+    }
+
+    /// The change is not done until the keys that it retires are gone.
+    private func commit(to file: VaultFile, _ keeper: Keeper, _ change: () throws -> Void) throws {
+        try file.writing {
+            guard file.header.stage == .ready else { throw VaultError.notEnrolled }
+            try change()
+        }
+        do {
+            try keeper.sweep(file)
+        } catch {
+            throw VaultError.system(
+                reason: "the change is made, but its old key is deleted only at the next unlock (\(error))")
+        }
+    }
+
+    /// A recovered copy gives up keys that it does not have, or that the original in another folder still uses.
+    private func disownForeignKeys(of file: VaultFile, _ keeper: Keeper) throws {
+        for wrapper: Wrapper in try file.wrappers() {
+            guard let alias: String = wrapper.alias, try !keeper.wasMadeHere(alias) || keeper.key(of: wrapper) == nil
+            else { continue }
+            try file.removeWrapper(of: wrapper.factor)
+            try file.unlist(alias)
+        }
+    }
+}

@@ -1,0 +1,94 @@
+import Cryptography
+import DeviceAuthn
+
+// From a factor to the data key.
+extension Vault {
+    struct Proof {
+        let dataKey: SecretBytes
+        /// As it was when the wrapper was read.
+        let header: Header
+        let wrapper: Wrapper
+        var password: Password?
+    }
+
+    func open(
+        _ shelves: [Shelf], _ factor: Factor, _ idleTimeout: Duration?, _ asksServer: Bool, _ secret: Secret
+    ) throws -> UnlockedVault {
+        let file: VaultFile = try existing()
+        if asksServer { try heedRevocation(of: file) }
+        // A recovery key works on a machine without a daemon too.
+        let keeper: Keeper? = factor == .recoveryKey ? try? keeper() : try keeper()
+        let proof: Proof = try prove(factor, of: file, secret)
+        // Neither may stand in the way of an unlock, and the next one tries again.
+        if let keeper: Keeper {
+            try? VaultFile.exclusively(in: folder, waiting: .zero) {
+                defer { try? keeper.sweep(file) }
+                try raiseCosts(after: proof, of: file, keeper)
+            }
+        }
+        let usual: Duration = .seconds(try proof.header.policy().idleSeconds)
+        return try UnlockedVault(
+            file, Keyring(dataKey: proof.dataKey, proof.header, for: shelves), keeper,
+            idleTimeout: proof.header.source == nil ? idleTimeout ?? usual : min(idleTimeout ?? usual, usual))
+    }
+
+    /// All that can refuse without the secret does so before that is asked for or stretched.
+    func prove(_ factor: Factor, of file: VaultFile, _ secret: Secret) throws -> Proof {
+        let (found, header): (Wrapper?, Header) = try file.reading { (try file.wrapper(of: factor), file.header) }
+        if factor == .recoveryKey {
+            guard let found: Wrapper else { throw VaultError.noSuchFactor(factor) }
+            return Proof(dataKey: try RecoveryKey.unwrap(found, header, with: secret()), header: header, wrapper: found)
+        }
+        let keeper: Keeper = try keeper()
+        let key: Key? = try keeper.key(of: found)
+        guard try key != nil || keeper.key(of: file.wrapper(of: .password)) != nil else { throw VaultError.otherDevice }
+        guard try keeper.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
+        guard let wrapper: Wrapper = found, let key: Key else {
+            throw factor == .password ? VaultError.factorLost(factor) : .noSuchFactor(factor)
+        }
+        guard !key.invalidated else { throw lose(wrapper, of: file, keeper) }
+        guard try header.policy().allows(factor, key) else { throw VaultError.factorNotAllowed(factor) }
+
+        let password: Password? = factor == .password ? try Password(secret()) : nil
+        let pin: SecretBytes? =
+            factor == .pin
+            ? try PIN.digits(in: secret()) : try password.flatMap { try wrapper.stretching?.pin(for: $0) }
+        do {
+            let dataKey: SecretBytes = try keeper.keystore.unseal(
+                wrapper.sealed, with: key.alias, context: Wrapper.context(of: factor, header), pin: pin,
+                reason: "Unlock the vault")
+            return Proof(dataKey: dataKey, header: header, wrapper: wrapper, password: password)
+        } catch {
+            switch error {
+            case .wrongPin(0), .keyInvalidated: throw lose(wrapper, of: file, keeper)
+            case .wrongPin(let left): throw VaultError.wrongSecret(factor, attemptsLeft: left)
+            case .unsealFailed:
+                throw VaultError.damaged(reason: "the wrapper of the \(factor.words) is not this vault's")
+            default: throw error
+            }
+        }
+    }
+
+    /// Removes a factor whose key will never work again. A password's key stays, since it still tells the lease.
+    private func lose(_ wrapper: Wrapper, of file: VaultFile, _ keeper: Keeper) -> VaultError {
+        guard wrapper.factor != .password else { return .factorLost(.password) }
+        // The keystore has erased the key, so nothing depends on this tidying.
+        try? file.writing {
+            guard try file.wrapper(of: wrapper.factor)?.alias == wrapper.alias else { return }
+            try file.removeWrapper(of: wrapper.factor)
+            try file.change { $0.offersFingerprint = $0.offersFingerprint || wrapper.factor == .fingerprint }
+        }
+        try? wrapper.alias.map(keeper.delete)
+        return .factorLost(wrapper.factor)
+    }
+
+    /// Nobody is there to accept a weaker counter, so one in the TPM stays there or nothing changes.
+    private func raiseCosts(after proof: Proof, of file: VaultFile, _ keeper: Keeper) throws {
+        guard let password: Password = proof.password, proof.wrapper.stretching?.isOutdated == true,
+            try file.wrapper(of: .password)?.alias == proof.wrapper.alias
+        else { return }
+        let isInTPM: Bool = try FactorStatus(.password, keeper.key(of: proof.wrapper)).enforcedBy == .tpm
+        try file.save(
+            keeper.wrap(proof.dataKey, for: password, requireTPMGuard: isInTPM, proof.header, in: file).wrapper)
+    }
+}

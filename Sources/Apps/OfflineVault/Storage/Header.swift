@@ -1,0 +1,110 @@
+import Cryptography
+import DeviceAuthn
+import JSON
+import Lease
+import POSIX
+
+/// What a vault says of itself, in the clear. Editing it opens nothing: the keystore keys carry their own gates, and
+/// every ciphertext is bound to `account` and `keyID`.
+struct Header {
+    enum Stage: String {
+        /// It may have keystore keys, and has no data.
+        case unfinished
+        case ready
+        /// Its destruction has begun.
+        case doomed
+    }
+
+    /// Where a leased vault's leases come from.
+    struct Source {
+        let account: String
+        let accountFolder: String
+        let identity: String
+        let key: KeyID
+        /// Pinned at enrolment.
+        let issuer: PublicKey
+        /// The last one, kept whole so that its policy stays signed.
+        var lease: String
+
+        var terms: LeaseTerms { LeaseTerms(issuer: issuer.der, subject: key.text) }
+    }
+
+    let id: String
+    var stage: Stage = .unfinished
+    /// The data key's.
+    var keyID: String
+    let passwordKind: PasswordKind
+    let allowsSoftware: Bool
+    var source: Source?
+    var checked: Int?
+    var synchronised: Int?
+    var offersFingerprint: Bool = false
+
+    /// Whose data this is, as associated data names it.
+    var account: String { "\(id) \(source.map { "\($0.identity) \($0.key)" } ?? "local")" }
+
+    /// A local vault has the defaults.
+    func policy() throws -> OfflinePolicy {
+        guard let source: Source else { return OfflinePolicy() }
+        guard let lease: Lease = try? Lease(verifying: source.lease, from: source.issuer, subject: source.key.text)
+        else {
+            throw VaultError.damaged(reason: "its lease is not the issuer's")
+        }
+        return try OfflinePolicy(json: lease.claims["policy"] ?? .null, .ignoreUnknown)
+    }
+
+    static func newID() throws -> String { try Random.bytes(12).hex }
+}
+
+extension Header: JSONObject, JSONEncodable {
+    init(from fields: inout Fields) throws(JSONError) {
+        id = try fields.required("id")
+        stage = try fields.word("stage")
+        keyID = try fields.required("keyId")
+        passwordKind = try fields.word("passwordKind")
+        allowsSoftware = try fields.required("allowsSoftware")
+        source = try fields.optional("source")
+        checked = try fields.optional("checked")
+        synchronised = try fields.optional("synchronised")
+        offersFingerprint = try fields.required("offersFingerprint")
+    }
+
+    var json: JSON {
+        JSON([
+            "id": id, "stage": stage.rawValue, "keyId": keyID, "passwordKind": passwordKind.rawValue,
+            "allowsSoftware": allowsSoftware, "source": source, "checked": checked, "synchronised": synchronised,
+            "offersFingerprint": offersFingerprint,
+        ])
+    }
+}
+
+extension Header.Source: JSONObject, JSONEncodable {
+    init(from fields: inout Fields) throws(JSONError) {
+        account = try fields.required("account")
+        accountFolder = try fields.required("accountFolder")
+        identity = try fields.required("identity")
+        key = try fields.required("key")
+        lease = try fields.required("lease")
+        let der: [UInt8] = try fields.required("issuer", as: Bytes.self).array
+        guard let issuer: PublicKey = try? PublicKey(der: der) else {
+            throw .field(path: "issuer", problem: "is no key")
+        }
+        self.issuer = issuer
+    }
+
+    var json: JSON {
+        JSON([
+            "account": account, "accountFolder": accountFolder, "identity": identity, "key": key,
+            "issuer": Bytes(issuer.der), "lease": lease,
+        ])
+    }
+}
+
+extension Fields {
+    mutating func word<Word: RawRepresentable<String>>(_ name: String) throws(JSONError) -> Word {
+        guard let word: Word = Word(rawValue: try required(name)) else {
+            throw .field(path: name, problem: "is unknown")
+        }
+        return word
+    }
+}

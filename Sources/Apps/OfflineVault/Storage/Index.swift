@@ -1,0 +1,139 @@
+import Cryptography
+import Database
+import POSIX
+
+/// A record or a document, with its own key unwrapped.
+struct Object {
+    let id: [UInt8]
+    let kind: Entry.Kind
+    let key: SecretBytes
+}
+
+/// The tables `objects` and `fields`, through the keys of an unlocked vault. Use it inside a transaction.
+struct Index {
+    private static let nameLimit: Int = 1024
+    private static let pageSize: Int = 1000
+
+    let file: VaultFile
+    let keyring: Keyring
+
+    private var database: SQLite { file.database }
+
+    static func check(name: String) throws(VaultError) {
+        guard (1...nameLimit).contains(name.utf8.count), !name.unicodeScalars.contains(where: \.altersDisplay) else {
+            throw .invalidArgument(reason: "a name is one line of 1 to \(nameLimit) bytes, without control characters")
+        }
+    }
+
+    func object(named name: String) throws -> Object? {
+        try Self.check(name: name)
+        let cipher: Cipher = try keyring.cipher(of: Shelf(of: name))
+        let lookup: [UInt8] = try cipher.lookup(name)
+        return try database.rows("SELECT id, kind, key FROM objects WHERE lookup = \(lookup)").first.map { row in
+            let (id, kind): ([UInt8], Entry.Kind) = try (row.blob(0) ?? [], Self.kind(row.text(1)))
+            return Object(id: id, kind: kind, key: try cipher.open(row.blob(2), id, lookup, "\(kind) key"))
+        }
+    }
+
+    func object(named name: String, as kind: Entry.Kind) throws -> Object {
+        guard let object: Object = try object(named: name) else { throw VaultError.notFound(name: name, field: nil) }
+        guard object.kind == kind else { throw VaultError.wrongKind(name: name) }
+        return object
+    }
+
+    /// Also wraps an object anew, under this keyring.
+    func save(_ object: Object, as name: String) throws {
+        let shelf: Shelf = Shelf(of: name)
+        let cipher: Cipher = try keyring.cipher(of: shelf)
+        let lookup: [UInt8] = try cipher.lookup(name)
+        try database.execute(
+            """
+            REPLACE INTO objects VALUES (\(object.id), \(lookup), \(shelf.rawValue), \(object.kind.rawValue),
+                \(cipher.seal(SecretBytes(copying: name.utf8), object.id, lookup, "\(object.kind) name")),
+                \(cipher.seal(object.key, object.id, lookup, "\(object.kind) key")))
+            """)
+    }
+
+    /// A document's file goes with the next `emptyTrash`.
+    func delete(_ object: Object) throws {
+        try database.execute("DELETE FROM fields WHERE object = \(object.id)")
+        try database.execute("DELETE FROM objects WHERE id = \(object.id)")
+        if object.kind == .document { try database.execute("REPLACE INTO trash VALUES (\(object.id))") }
+    }
+
+    /// `visit` may save the entry that it is given.
+    func forEachEntry(_ visit: (Entry) throws -> Void) throws {
+        for shelf: Shelf in keyring.shelves {
+            let cipher: Cipher = try keyring.cipher(of: shelf)
+            var last: [UInt8]? = []
+            while let after: [UInt8] = last {
+                let rows: [Row] = try database.rows(
+                    """
+                    SELECT id, kind, lookup, name FROM objects WHERE shelf = \(shelf.rawValue) AND id > \(after)
+                        ORDER BY id LIMIT \(Self.pageSize)
+                    """)
+                for row: Row in rows {
+                    let kind: Entry.Kind = try Self.kind(row.text(1))
+                    let name: SecretBytes = try cipher.open(
+                        row.blob(3), row.blob(0) ?? [], row.blob(2) ?? [], "\(kind) name")
+                    try visit(Entry(name: name.text, kind: kind))
+                }
+                last = rows.last?.blob(0)
+            }
+        }
+    }
+
+    func value(of field: String, in object: Object) throws -> SecretBytes? {
+        let cipher: Cipher = try keyring.cipher(of: object)
+        let lookup: [UInt8] = try cipher.lookup(field)
+        return try database.rows("SELECT value FROM fields WHERE object = \(object.id) AND lookup = \(lookup)").first
+            .map {
+                try cipher.open($0.blob(0), object.id, lookup, "field value")
+            }
+    }
+
+    func set(_ values: [String: SecretBytes], in object: Object) throws {
+        let cipher: Cipher = try keyring.cipher(of: object)
+        for (field, value): (String, SecretBytes) in values {
+            let lookup: [UInt8] = try cipher.lookup(field)
+            try database.execute(
+                """
+                REPLACE INTO fields VALUES (\(object.id), \(lookup),
+                    \(cipher.seal(SecretBytes(copying: field.utf8), object.id, lookup, "field name")),
+                    \(cipher.seal(value, object.id, lookup, "field value")))
+                """)
+        }
+    }
+
+    func fields(of object: Object) throws -> [String] {
+        let cipher: Cipher = try keyring.cipher(of: object)
+        return try database.rows("SELECT lookup, name FROM fields WHERE object = \(object.id)").map {
+            try cipher.open($0.blob(1), object.id, $0.blob(0) ?? [], "field name").text
+        }
+    }
+
+    /// Deletes the files of documents that were removed, replaced or never finished.
+    func emptyTrash() throws {
+        let ids: [[UInt8]] = try database.rows("SELECT id FROM trash").compactMap { $0.blob(0) }
+        guard !ids.isEmpty else { return }
+        for id: [UInt8] in ids { try Files.remove("\(file.documents)/\(id.hex)") }
+        try Files.synchronize(file.documents)
+        try database.execute("DELETE FROM trash")
+    }
+
+    private static func kind(_ text: String?) throws(VaultError) -> Entry.Kind {
+        guard let kind: Entry.Kind = text.flatMap(Entry.Kind.init) else {
+            throw .damaged(reason: "an entry has no kind")
+        }
+        return kind
+    }
+}
+
+extension Object {
+    init(new kind: Entry.Kind) throws { try self.init(id: Random.bytes(16), kind: kind, key: Random.secret(32)) }
+}
+
+extension SecretBytes {
+    /// For names, which callers hold as strings anyway.
+    fileprivate var text: String { withBytes { String(decoding: $0, as: UTF8.self) } }
+}

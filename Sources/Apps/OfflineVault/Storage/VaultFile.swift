@@ -1,0 +1,176 @@
+import Database
+import Glibc
+import JSON
+import POSIX
+
+/// A vault's SQLite file, for one thread at a time. `docs/formats.md` describes it.
+///
+/// The file and the keystore cannot change together, so the file leads: it lists a key before the keystore makes it,
+/// and until it is known to be gone. A listed key that no wrapper names is deleted at the next chance.
+final class VaultFile {
+    /// "ksvt".
+    private static let applicationID: Int = 0x6B73_7674
+    private static let version: Int = 1
+    private static let schema: [SQL] = [
+        "CREATE TABLE header (record TEXT NOT NULL) STRICT",
+        "CREATE TABLE wrappers (factor TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT",
+        "CREATE TABLE aliases (alias TEXT PRIMARY KEY) STRICT",
+        """
+        CREATE TABLE objects (
+            id BLOB PRIMARY KEY, lookup BLOB NOT NULL UNIQUE, shelf TEXT NOT NULL, kind TEXT NOT NULL,
+            name BLOB NOT NULL, key BLOB NOT NULL
+        ) STRICT, WITHOUT ROWID
+        """,
+        "CREATE INDEX objects_by_shelf ON objects (shelf)",
+        """
+        CREATE TABLE fields (
+            object BLOB NOT NULL, lookup BLOB NOT NULL, name BLOB NOT NULL, value BLOB NOT NULL,
+            PRIMARY KEY (object, lookup)
+        ) STRICT
+        """,
+        "CREATE TABLE trash (id BLOB PRIMARY KEY) STRICT",
+    ]
+
+    let folder: String
+    let database: SQLite
+    /// As of the last transaction.
+    private(set) var header: Header
+
+    private var path: String { Self.path(in: folder) }
+    var documents: String { "\(folder)/documents" }
+
+    /// Nil if there is none.
+    init?(in folder: String) throws {
+        guard try Files.status(of: Self.path(in: folder)) != nil else { return nil }
+        self.folder = folder
+        database = try Self.connect(to: Self.path(in: folder))
+        guard try database.integer("PRAGMA application_id") == Self.applicationID,
+            let version: Int = try database.integer("PRAGMA user_version")
+        else { throw VaultError.damaged(reason: "vault.db is not a vault") }
+        guard version <= Self.version else { throw VaultError.newerFormat(version: version) }
+        header = try Self.header(in: database)
+    }
+
+    /// The file appears whole. Call it inside `exclusively`.
+    static func create(_ header: Header, in folder: String) throws -> VaultFile {
+        let draft: String = path(in: folder) + ".new"
+        for leftover: String in [draft, draft + "-journal", path(in: folder) + "-journal"] {
+            try Files.remove(leftover)
+        }
+        _ = try Descriptor(opening: draft, flags: O_WRONLY | O_CREAT | O_EXCL)
+        let database: SQLite = try connect(to: draft)
+        try database.transaction {
+            try database.execute("PRAGMA application_id = \(constant: applicationID)")
+            try database.execute("PRAGMA user_version = \(constant: version)")
+            for statement: SQL in schema { try database.execute(statement) }
+            try database.execute("INSERT INTO header VALUES (\(header.json.text))")
+        }
+        try Files.move(draft, to: path(in: folder))
+        try Files.synchronize(folder)
+        guard let file: VaultFile = try VaultFile(in: folder) else { throw VaultError.notEnrolled }
+        return file
+    }
+
+    /// Holds the folder's lock, which whoever makes or retires keystore keys must.
+    static func exclusively<Value>(
+        in folder: String, waiting patience: Duration = .seconds(10), _ work: () throws -> Value
+    ) throws -> Value {
+        let handle: Descriptor = try Descriptor(opening: folder, flags: O_RDONLY | O_DIRECTORY)
+        defer { withExtendedLifetime(handle) {} }
+        guard try handle.lock(waiting: patience) else { throw VaultError.busy }
+        return try work()
+    }
+
+    static func absolute(_ path: String) throws -> String {
+        guard !path.isEmpty, !path.utf8.contains(0) else {
+            throw VaultError.invalidArgument(reason: "the folder's path is empty")
+        }
+        // The folder may not exist, and must get the same name then.
+        guard let resolved: UnsafeMutablePointer<CChar> = realpath(path, nil) else {
+            guard errno == ENOENT, let name: Substring = path.split(separator: "/").last, name != "." else {
+                throw SystemError("find \(path)")
+            }
+            let parent: String = try absolute(Files.parent(of: path))
+            return "\(parent == "/" ? "" : parent)/\(name)"
+        }
+        defer { free(resolved) }
+        return String(cString: resolved)
+    }
+
+    /// Sees one state throughout.
+    func reading<Value>(_ work: () throws -> Value) throws -> Value {
+        try database.execute("BEGIN")
+        defer { _ = try? database.execute("ROLLBACK") }
+        header = try Self.header(in: database)
+        return try work()
+    }
+
+    func writing<Value>(_ work: () throws -> Value) throws -> Value {
+        try database.transaction {
+            header = try Self.header(in: database)
+            return try work()
+        }
+    }
+
+    /// Call it inside `writing`.
+    func change(_ edit: (inout Header) -> Void) throws {
+        edit(&header)
+        try database.execute("UPDATE header SET record = \(header.json.text)")
+    }
+
+    /// In the order of `Factor`'s cases.
+    func wrappers() throws -> [Wrapper] { try Factor.allCases.compactMap(wrapper(of:)) }
+
+    func wrapper(of factor: Factor) throws -> Wrapper? {
+        guard let row: Row = try database.rows("SELECT record FROM wrappers WHERE factor = \(factor.rawValue)").first
+        else { return nil }
+        let wrapper: Wrapper = try Wrapper(stored: Array((row.text(0) ?? "").utf8))
+        guard wrapper.factor == factor else { throw VaultError.damaged(reason: "a wrapper is misplaced") }
+        return wrapper
+    }
+
+    func save(_ wrapper: Wrapper) throws {
+        try database.execute("REPLACE INTO wrappers VALUES (\(wrapper.factor.rawValue), \(wrapper.json.text))")
+    }
+
+    func removeWrapper(of factor: Factor) throws {
+        try database.execute("DELETE FROM wrappers WHERE factor = \(factor.rawValue)")
+    }
+
+    func list(_ alias: String) throws { try database.execute("INSERT INTO aliases VALUES (\(alias))") }
+    func unlist(_ alias: String) throws { try database.execute("DELETE FROM aliases WHERE alias = \(alias)") }
+
+    func strayAliases() throws -> [String] {
+        let needed: [String] = try wrappers().compactMap(\.alias)
+        return try aliases().filter { !needed.contains($0) }
+    }
+
+    func aliases() throws -> [String] { try database.rows("SELECT alias FROM aliases").compactMap { $0.text(0) } }
+
+    /// Deletes the vault's own files, the index last.
+    func deleteFiles() throws {
+        if try Files.status(of: documents) != nil {
+            for name: String in try Files.list(documents) { try Files.remove("\(documents)/\(name)") }
+            try Files.remove(documents)
+        }
+        for file: String in [path, path + "-journal"] { try Files.remove(file) }
+        try Files.synchronize(folder)
+    }
+
+    private static func path(in folder: String) -> String { "\(folder)/vault.db" }
+
+    private static func header(in database: SQLite) throws -> Header {
+        try Header(stored: Array((try database.rows("SELECT record FROM header").first?.text(0) ?? "").utf8))
+    }
+
+    private static func connect(to path: String) throws -> SQLite {
+        let database: SQLite = try SQLite(path: path)
+        try database.execute("PRAGMA busy_timeout = 10000")
+        // With a rollback journal, a vault at rest is one file, and no log keeps what was deleted.
+        try database.execute("PRAGMA synchronous = EXTRA")
+        try database.execute("PRAGMA secure_delete = ON")
+        try database.execute("PRAGMA temp_store = MEMORY")
+        try database.execute("PRAGMA cell_size_check = ON")
+        return database
+    }
+}

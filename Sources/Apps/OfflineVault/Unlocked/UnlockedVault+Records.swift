@@ -1,0 +1,74 @@
+/// A name in a vault. Names are compared as bytes.
+public struct Entry: Hashable, Sendable {
+    @nonexhaustive
+    public enum Kind: String, Sendable {
+        case record, document
+    }
+
+    /// Records whose names start with this are git's credentials, and have a subkey of their own.
+    package static let credentialPrefix: String = "git/"
+
+    public let name: String
+    public let kind: Kind
+}
+
+/// Records: named sets of fields, each of up to 1 MiB.
+extension UnlockedVault {
+    private static let valueLimit: Int = 1 << 20
+
+    public func get(_ field: String, in record: String) throws -> SecretBytes {
+        try reading { index in
+            guard let value: SecretBytes = try index.value(of: field, in: index.object(named: record, as: .record))
+            else {
+                throw VaultError.notFound(name: record, field: field)
+            }
+            return value
+        }
+    }
+
+    /// Sets a field, and makes the record if it is new.
+    public func put(_ value: SecretBytes, as field: String, in record: String) throws {
+        try put([record: [field: value]])
+    }
+
+    /// Sets fields of any number of records, by record and field, in one transaction.
+    public func put(_ records: [String: [String: SecretBytes]]) throws {
+        try writing { index in
+            for (name, fields): (String, [String: SecretBytes]) in records {
+                try fields.keys.forEach(Index.check(name:))
+                guard fields.values.allSatisfy({ $0.count <= Self.valueLimit }) else {
+                    throw VaultError.invalidArgument(reason: "a field holds at most 1 MiB; add more as a document")
+                }
+                let found: Object? = try index.object(named: name)
+                guard found?.kind != .document else { throw VaultError.wrongKind(name: name) }
+                let object: Object = try found ?? Object(new: .record)
+                if found == nil { try index.save(object, as: name) }
+                try index.set(fields, in: object)
+            }
+        }
+    }
+
+    /// The names of a record's fields, in byte order.
+    public func fields(in record: String) throws -> [String] {
+        try reading { try $0.fields(of: $0.object(named: record, as: .record)) }
+            .sorted { $0.utf8.lexicographicallyPrecedes($1.utf8) }
+    }
+
+    /// All records and documents, in byte order of name.
+    public func entries() throws -> [Entry] {
+        var entries: [Entry] = []
+        try reading { try $0.forEachEntry { entries.append($0) } }
+        return entries.sorted { $0.name.utf8.lexicographicallyPrecedes($1.name.utf8) }
+    }
+
+    /// Removes a record or a document.
+    public func remove(_ name: String) throws {
+        try writing { index in
+            guard let object: Object = try index.object(named: name) else {
+                throw VaultError.notFound(name: name, field: nil)
+            }
+            try index.delete(object)
+        }
+        try writing { try $0.emptyTrash() }
+    }
+}

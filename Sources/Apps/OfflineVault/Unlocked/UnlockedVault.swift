@@ -1,0 +1,109 @@
+import POSIX
+
+/// A vault's contents, until it locks: by `lock()`, when it is released, after the idle timeout, when the device locks,
+/// when the daemon stops, or when the lease ends. Locking wipes its keys, and it never unlocks again.
+///
+/// Threads may share it, and take turns. Values that it has returned are the caller's to drop.
+public final class UnlockedVault: Sendable {
+    private struct Keys {
+        /// Nil once locked.
+        var keyring: Keyring?
+        /// On `Clocks.sinceBoot`, which counts sleep.
+        var lastUse: Duration = Clocks.sinceBoot
+        var activeUses: Int = 0
+    }
+
+    private let keys: Monitor<Keys>
+    private let file: Monitor<VaultFile>
+    /// Nil for a recovery key on a machine without a daemon.
+    private let keeper: Keeper?
+    private let watch: Watch<Bool>?
+    private let idleTimeout: Duration
+
+    init(_ file: VaultFile, _ keyring: Keyring, _ keeper: Keeper?, idleTimeout: Duration) throws {
+        (self.file, self.keeper, self.idleTimeout) = (Monitor(file), keeper, idleTimeout)
+        keys = Monitor(Keys(keyring: keyring))
+        watch = try keeper?.keystore.watchLockState()
+        guard try watch?.next() != true else { throw KeystoreError.deviceLocked }
+        if let watch: Watch<Bool> {
+            try Threads.spawn { [keys] in
+                while (try? watch.next()) == false {}
+                keys.change { $0.keyring = nil }
+            }
+        }
+        // Every call checks for itself. This wipes the keys when no call comes.
+        try Threads.spawn { [keys, weak self] in
+            while keys.wait(until: Clocks.monotonic + .seconds(1), for: { $0.keyring == nil ? true : nil }) == nil {
+                _ = self?.state
+            }
+        }
+    }
+
+    deinit { lock() }
+
+    /// Looking does not count as use.
+    public var state: VaultState {
+        do {
+            try file.read { file in _ = try file.reading { try check(file) } }
+            return .unlocked
+        } catch VaultError.stale {
+            return .stale
+        } catch VaultError.notEnrolled {
+            return .unenrolled
+        } catch {
+            return keys.read { $0.keyring == nil ? .locked : .unlocked }
+        }
+    }
+
+    public func lock() {
+        keys.change { $0.keyring = nil }
+        watch?.cancel()
+    }
+
+    /// Notes that the app has brought the data up to date with its server. Nothing else does.
+    public func markSynchronised() throws {
+        try writing { try $0.file.change { $0.synchronised = Clocks.wall } }
+    }
+
+    func reading<Value>(_ work: (Index) throws -> Value) throws -> Value {
+        try use { file in try file.reading { try work(index(of: file)) } }
+    }
+
+    func writing<Value>(_ work: (Index) throws -> Value) throws -> Value {
+        try use { file in try file.writing { try work(index(of: file)) } }
+    }
+
+    /// Runs long work that needs no transaction. The vault is not idle meanwhile.
+    func streaming<Value>(_ work: () throws -> Value) throws -> Value {
+        keys.change { $0.activeUses += 1 }
+        defer { keys.change { ($0.activeUses, $0.lastUse) = ($0.activeUses - 1, Clocks.sinceBoot) } }
+        return try VaultError.translating(work)
+    }
+
+    private func use<Value>(_ work: (VaultFile) throws -> Value) throws -> Value {
+        try VaultError.translating { try file.read(work) }
+    }
+
+    private func index(of file: VaultFile) throws -> Index {
+        let keyring: Keyring = try check(file)
+        keys.change { $0.lastUse = Clocks.sinceBoot }
+        return Index(file: file, keyring: keyring)
+    }
+
+    /// Locks unless everything that the unlock rested on still holds.
+    private func check(_ file: VaultFile) throws -> Keyring {
+        do {
+            guard file.header.stage == .ready else { throw VaultError.notEnrolled }
+            guard try keeper?.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
+            let keys: Keys = keys.read { $0 }
+            guard let keyring: Keyring = keys.keyring, keyring.keyID == file.header.keyID,
+                keys.activeUses > 0 || Clocks.sinceBoot - keys.lastUse < idleTimeout,
+                try keeper?.keystore.userState().locked != true
+            else { throw VaultError.locked }
+            return keyring
+        } catch {
+            lock()
+            throw error
+        }
+    }
+}

@@ -1,0 +1,91 @@
+import CommandKit
+import JSON
+import POSIX
+
+extension VaultError: CustomStringConvertible, Explained {
+    public var description: String { failure.line.printable }
+
+    package var failure: Failure {
+        let (name, status, cause, nextStep): (String, ExitStatus, String, String) = explanation
+        var attemptsLeft: Int?
+        if case .wrongSecret(_, let left) = self { attemptsLeft = left }
+        return Failure(
+            qualifiedName: "io.keystored.Vault.\(name)",
+            parameters: JSON(["reason": cause, "nextStep": nextStep, "attemptsLeft": attemptsLeft]), cause: cause,
+            nextStep: nextStep, status: status)
+    }
+
+    private var explanation: (String, ExitStatus, String, String) {
+        let retry: String = "Correct it, and try again."
+        let recover: String = "Run 'devicevault recover'."
+        return switch self {
+        case .notEnrolled:
+            ("NotEnrolled", .notFound, "there is no vault here", "Check --dir, or run 'devicevault init'.")
+        case .alreadyEnrolled: ("AlreadyEnrolled", .failed, "there is a vault here already", "Give another --dir.")
+        case .stale:
+            ("Stale", .refused, "the vault's offline window has ended", "Reconnect, and run 'devicevault check-in'.")
+        case .locked: ("Locked", .refused, "the vault has locked", "Unlock it again.")
+        case .revoked:
+            (
+                "Revoked", .refused, "the server has revoked this device, so its vault is destroyed",
+                "Sign in, enrol the device again, and run 'devicevault init'."
+            )
+        case .otherDevice: ("OtherDevice", .refused, "this keystore does not hold the vault's keys", recover)
+        case .wrongSecret(let factor, let left):
+            (
+                "WrongSecret", .refused, "wrong \(factor.words)" + (left.map { " (attempts left: \($0))" } ?? ""),
+                "Try again."
+            )
+        case .factorLost(.password): ("FactorLost", .refused, "the password's attempts are spent", recover)
+        case .factorLost(let factor):
+            (
+                "FactorLost", .refused,
+                "\(factor == .pin ? "its attempts are spent" : "your prints have changed"), so the \(factor.words) is removed",
+                "Unlock with the password, and run 'devicevault factor add \(factor.rawValue)'."
+            )
+        case .noSuchFactor(let factor):
+            ("NoSuchFactor", .refused, "the vault has no \(factor.words)", "See 'devicevault status' for its factors.")
+        case .factorNotAllowed(let factor):
+            ("FactorNotAllowed", .refused, "the server's policy allows no \(factor.words)", "Use the password.")
+        case .unacceptableSecret(let reason): ("UnacceptableSecret", .usage, reason, "Give another.")
+        case .needsTPM:
+            (
+                "NeedsTPM", .failed, "a vault needs keys in a TPM, and this keystore has none",
+                "See 'keystorectl doctor'. For development only, add --insecure-allow-software."
+            )
+        case .notLeased:
+            ("NotLeased", .usage, "this is a local vault, which has no server", "See 'devicevault status'.")
+        case .deviceKeyChanged:
+            (
+                "DeviceKeyChanged", .refused, "the account no longer has the key that this vault is leased to",
+                "Run 'devicevault logout', and 'devicevault init' once the device is enrolled."
+            )
+        case .untrustedAnswer(let reason):
+            (
+                "UntrustedAnswer", .failed, "the server's answer is not believed, because \(reason)",
+                "Nothing was changed. Check the network, and tell the server's administrator."
+            )
+        case .notFound(let name, let field):
+            (
+                "NotFound", .notFound, field.map { "'\(name)' has no field '\($0)'" } ?? "the vault has no '\(name)'",
+                "See 'devicevault list'."
+            )
+        case .wrongKind(let name):
+            (
+                "WrongKind", .failed, "'\(name)' is not that kind of entry",
+                "Use get and put for records, cat for documents."
+            )
+        case .damaged(let reason):
+            ("Damaged", .failed, "the vault is damaged (\(reason))", "Restore its folder from a backup.")
+        case .newerFormat(let version):
+            ("NewerFormat", .failed, "the vault has format \(version), from a newer release", "Install that one again.")
+        case .busy: ("Busy", .failed, "another command is changing the vault", "Let it finish, and try again.")
+        case .invalidArgument(let reason): ("InvalidArgument", .usage, reason, retry)
+        case .system(let reason): ("System", .failed, reason, retry)
+        }
+    }
+}
+
+extension Factor {
+    package var words: String { self == .pin ? "PIN" : self == .recoveryKey ? "recovery key" : rawValue }
+}

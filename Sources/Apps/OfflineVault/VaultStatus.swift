@@ -1,0 +1,68 @@
+import CommandKit
+import DeviceAuthn
+import JSON
+
+@nonexhaustive
+public enum VaultState: String, Sendable {
+    case unenrolled
+    case locked
+    /// Only `UnlockedVault.state` says this.
+    case unlocked
+    /// The lease has ended. A check-in makes the vault locked again.
+    case stale
+}
+
+/// What can be known of a vault without unlocking it. Times are seconds since 1970.
+public struct VaultStatus: Sendable {
+    public internal(set) var state: VaultState = .unenrolled
+    /// The name of the account that it is leased through. Nil for a local vault.
+    public internal(set) var account: String?
+    public internal(set) var passwordKind: PasswordKind = .password
+    public internal(set) var leaseSecondsLeft: Int?
+    /// When the server last gave a lease. That says nothing of the data.
+    public internal(set) var lastChecked: Int?
+    /// When the app last called `markSynchronised`.
+    public internal(set) var lastSynchronised: Int?
+    public internal(set) var policyVersion: Int?
+    public internal(set) var factors: [FactorStatus] = []
+    /// Changed prints removed the fingerprint. Offer to add it again after an unlock by password.
+    public internal(set) var offersFingerprint: Bool = false
+    /// The aliases of keystore keys that were made for a vault which is no longer in this folder.
+    public internal(set) var leftoverKeys: [String] = []
+}
+
+extension VaultStatus: JSONEncodable {
+    package var json: JSON {
+        JSON([
+            "state": state.rawValue, "account": account,
+            "passwordKind": state == .unenrolled ? nil : passwordKind.rawValue, "leaseSecondsLeft": leaseSecondsLeft,
+            "lastChecked": lastChecked.map(Timestamp.format),
+            "lastSynchronised": lastSynchronised.map(Timestamp.format),
+            "policyVersion": policyVersion, "factors": factors, "offersFingerprint": offersFingerprint,
+            "leftoverKeys": leftoverKeys,
+        ])
+    }
+}
+
+extension Vault {
+    func readStatus() throws -> VaultStatus {
+        let (keeper, file): (Keeper, VaultFile?) = try (keeper(), fileIfAny())
+        var status: VaultStatus = VaultStatus()
+        status.leftoverKeys = try keeper.leftovers(besides: file?.header.id)
+        guard let file: VaultFile else { return status }
+        let header: Header = file.header
+        (status.account, status.passwordKind) = (header.source?.account, header.passwordKind)
+        (status.lastChecked, status.lastSynchronised) = (header.checked, header.synchronised)
+        status.policyVersion = try header.source.map { _ in try header.policy().version }
+        status.offersFingerprint = header.offersFingerprint
+        status.leaseSecondsLeft = try keeper.leaseSecondsLeft(of: file)
+        status.state = status.leaseSecondsLeft == 0 ? .stale : .locked
+        for wrapper: Wrapper in try file.wrappers() {
+            let key: Key? = try keeper.key(of: wrapper)
+            if key?.invalidated == false || wrapper.factor == .recoveryKey {
+                status.factors.append(FactorStatus(wrapper.factor, key))
+            }
+        }
+        return status
+    }
+}

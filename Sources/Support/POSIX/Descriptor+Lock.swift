@@ -1,0 +1,14 @@
+import Glibc
+
+extension Descriptor {
+    /// Takes an exclusive lock, which lasts until the file is closed. False if another holds it for all of `patience`.
+    package func lock(waiting patience: Duration) throws(SystemError) -> Bool {
+        let deadline: Duration = Clocks.monotonic + patience
+        while flock(number, LOCK_EX | LOCK_NB) != 0 {
+            guard errno == EWOULDBLOCK || errno == EINTR else { throw SystemError("lock \(name)") }
+            guard Clocks.monotonic < deadline else { return false }
+            Clocks.sleep(for: .milliseconds(20))
+        }
+        return true
+    }
+}
