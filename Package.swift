@@ -36,6 +36,7 @@ let package: Package = Package(
         .executable(name: "keystored-prints", targets: ["keystored-prints"]),
         .executable(name: "devicebind-server", targets: ["devicebind-server"]),
         .executable(name: "devicebind", targets: ["devicebind"]),
+        .executable(name: "devicevault", targets: ["devicevault"]),
         .library(name: "OfflineVault", targets: ["OfflineVault"]),
         .library(name: "DeviceBinding", targets: ["DeviceBinding"]),
         .library(name: "KeystoreClient", targets: ["KeystoreClient"]),
@@ -63,9 +64,18 @@ let package: Package = Package(
                 "JSON", "CommandKit",
                 "SecretMemory", "POSIX", "CWipingAllocator",
             ]),
+        program(
+            "devicevault",
+            [
+                "OfflineVault", "DeviceBinding", "KeystoreCommands", "KeystoreClient", "KeystoreAPI", "JSON",
+                "CommandKit", "SecretMemory", "POSIX", "CMemoryFile", "CWipingAllocator",
+            ]),
         // It sees only what an app in another package would.
         .executableTarget(
             name: "pin-login", dependencies: ["DeviceBinding"], path: "docs/examples/pin-login", packageAccess: false),
+        .executableTarget(
+            name: "record-cache", dependencies: ["OfflineVault", "DeviceBinding"], path: "docs/examples/record-cache",
+            packageAccess: false),
         program("keystored-prints", ["KeystoreAPI", "Cryptography", "CommandKit", "POSIX"]),
         program(
             "keystorectl",
@@ -119,7 +129,7 @@ let package: Package = Package(
             [
                 "DeviceBinding", "DeviceAuthn", "SealedStream", "KeystoreClient", "KeystoreAPI", "Lease",
                 "Cryptography", "JSON", "Database",
-                "CommandKit", "SecretMemory", "POSIX",
+                "CommandKit", "SecretMemory", "POSIX", "CPSL",
             ]),
         module("DeviceAuthn", in: "Apps", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
 
@@ -145,6 +155,7 @@ let package: Package = Package(
         module("SecretMemory", in: "Support", ["POSIX"]),
         module("POSIX", in: "Support", ["CShim"]),
 
+        .target(name: "CMemoryFile", path: "Sources/System/CMemoryFile"),
         .target(name: "CPAM", path: "Sources/System/CPAM"),
         .target(name: "CShim", path: "Sources/System/CShim"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
@@ -155,6 +166,7 @@ let package: Package = Package(
         systemLibrary("CMicroHTTPD"),
         systemLibrary("COpenSSL"),
         systemLibrary("CPostgreSQL"),
+        systemLibrary("CPSL"),
         systemLibrary("CSQLite"),
         systemLibrary("CSystemd"),
         systemLibrary("CTSS2"),
@@ -165,6 +177,7 @@ let package: Package = Package(
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
         tests(of: "DeviceBinding", in: "Apps", ["DeviceAuthn", "Cryptography", "JSON"]),
+        tests(of: "OfflineVault", in: "Apps"),
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),
         tests(of: "KeystoreAPI", in: "Client"),

@@ -16,6 +16,7 @@ from support.devicebind import Device, Site  # noqa: E402
 from support.endorsed import Server, maker  # noqa: E402
 from support.gates import NO_DELAYS  # noqa: E402
 from support.postgres import PostgreSQL  # noqa: E402
+from support.vault import Vault  # noqa: E402
 
 
 @pytest.fixture
@@ -169,3 +170,37 @@ def bound(device):
     """That device, enrolled with `devicebind.PIN`. Its session is still the password's."""
     device.enroll()
     return device
+
+
+@pytest.fixture
+def new_vault(workspace):
+    """Names vaults that are not made yet: `new_vault(daemon).init_local()`."""
+    numbers = itertools.count()
+    return lambda daemon: Vault(workspace / f"vault-{next(numbers)}", daemon)
+
+
+@pytest.fixture
+def local_vault(new_vault, tpm_daemon):
+    """A local vault with one record, on a chip of its own."""
+    return new_vault(tpm_daemon).init_local()
+
+
+@pytest.fixture
+def leased_vault(new_vault, device):
+    """A vault with one record, leased from `site` through `device`."""
+    return new_vault(device.daemon).init_leased(device)
+
+
+@pytest.fixture(scope="session")
+def _first_vault():
+    with (
+        tempfile.TemporaryDirectory(prefix="keystored-", dir="/tmp") as name,
+        contextlib.closing(Daemon(Path(name) / "daemon", "file")) as daemon,
+    ):
+        yield Vault(Path(name) / "vault", daemon.start()).init_local("--insecure-allow-software")
+
+
+@pytest.fixture
+def copied_vault(new_vault, _first_vault):
+    """A copy of a local vault that all tests share, for those that change only its contents. It costs no Argon2id."""
+    return new_vault(_first_vault.daemon).copy_from(_first_vault)

@@ -71,13 +71,10 @@ def test_an_algorithm_is_refused_a_purpose_that_it_lacks(client):
 
 
 def test_a_restriction_that_is_not_enforced_is_refused(client):
-    issuer = client.create("issuer")["publicKey"]
-    with refused("Unsupported"):
-        client.create("key", policy={"lease": {"issuer": issuer, "subject": "someone"}})
     for options in [{"pin": b"123456"}, {"requireTPMGuard": True}]:
         with refused("Unsupported", "InvalidParameter"):
             client.create("key", **options)
-    assert client.aliases() == ["issuer"]
+    assert client.aliases() == []
     assert_signs(client, client.create("key", policy={"accessibility": "always"}))
 
 

@@ -91,6 +91,7 @@ class Target:
             by_flow("settings", Android().removal, token),
             plain(server.call, "DELETE", "/self-service/logout/api", {"session_token": "unknown"}),
             plain(server.call, "POST", "/device/attestation-key", endorsement, token),
+            plain(server.call, "POST", "/device/check-in", phone.check_in("nonce")),
             plain(server.admin, "POST", "/device/invitations", {"identity_id": self.alice.id}),
             plain(server.admin, "POST", "/admin/identities", identity),
             plain(server.admin, "POST", "/admin/identities", credentials),

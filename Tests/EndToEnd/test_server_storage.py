@@ -56,7 +56,7 @@ def test_neither_a_dump_nor_the_log_holds_a_secret(each_server):
     secrets = {name: text.encode() for name, text in texts.items()} | {"first": first, "second": phone.secret}
     secrets["proof"] = base64.b64decode(body["pin_proof"])
     keys = json.loads(server.secrets_file.read_text())
-    secrets |= {name: base64.b64decode(keys[name]) for name in ("pinSecretKey", "attestationIssuerKey")}
+    secrets |= {name: base64.b64decode(keys[name]) for name in ("pinSecretKey", "attestationIssuerKey", "leaseKey")}
     [(public_key,)] = server.sql("SELECT public_key FROM keys")
     assert traces(server.dump(), secrets | {"public key": public_key}) == {"public key"}
     assert server.stop() == 0

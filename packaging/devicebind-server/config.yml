@@ -40,6 +40,16 @@ selfservice:
         # Without it, Android keys that Google has revoked are accepted.
         #android_revocation_list: https://android.googleapis.com/attestation/status
 
+        # Leases for vaults that are unlocked without a network. These are the defaults.
+        #offline:
+        #  enabled: true
+        #  window: 72h
+        #  max_sign_in_age: 30d
+        #  factors: [password, pin, fingerprint]
+        #  pin_attempts: 3
+        #  idle_timeout: 5m
+        #  version: 1
+
         #hooks:
         #  - url: https://app.example.org/device-events
         #    events: [enrolled, rotated, locked, removed]

@@ -24,11 +24,24 @@ package struct Pinentry: Dialog {
     }
 
     package func ask(_ question: Question, until ended: Descriptor) throws -> SecretReply {
-        guard let terminal: Terminal else { return try converse(question, until: ended) }
-        return try terminal.lend { try converse(question, until: ended) }
+        let label: String? = question.asksForPasscode ? "Passcode:" : nil
+        return try lendingTerminal { try converse(question.lines, label, problem: question.problem, until: ended) }
     }
 
-    private func converse(_ question: Question, until ended: Descriptor) throws -> SecretReply {
+    /// Asks for a secret of the program's own, for which the daemon has no prompt.
+    package func readSecret(_ label: String, explainedBy lines: [String]) throws -> SecretReply {
+        try lendingTerminal { try converse(lines, label, problem: nil, until: Wakeup().descriptor) }
+    }
+
+    private func lendingTerminal(_ body: () throws -> SecretReply) rethrows -> SecretReply {
+        guard let terminal: Terminal else { return try body() }
+        return try terminal.lend(body)
+    }
+
+    /// Without a label it shows a notice, which the user can only dismiss.
+    private func converse(_ lines: [String], _ label: String?, problem: String?, until ended: Descriptor) throws
+        -> SecretReply
+    {
         let child: Assuan = try Assuan(starting: path, until: ended)
         defer { child.stop() }
         do {
@@ -37,10 +50,10 @@ package struct Pinentry: Dialog {
             for option: String in options { _ = try child.send("OPTION", option) }
             _ = try child.send("SETTITLE", "Keystore")
             // Without this the user would approve what they have not seen.
-            _ = try data(of: child.send("SETDESC", question.lines.map(\.printable).joined(separator: "\n")))
-            if let problem: String = question.problem { _ = try child.send("SETERROR", problem.printable) }
-            _ = try question.asksForPasscode ? child.send("SETPROMPT", "Passcode:") : child.send("SETOK", "Refuse")
-            let response: Assuan.Response = try child.send(question.asksForPasscode ? "GETPIN" : "CONFIRM --one-button")
+            _ = try data(of: child.send("SETDESC", lines.map(\.printable).joined(separator: "\n")))
+            if let problem: String { _ = try child.send("SETERROR", problem.printable) }
+            _ = try child.send(label == nil ? "SETOK" : "SETPROMPT", label ?? "Refuse")
+            let response: Assuan.Response = try child.send(label == nil ? "CONFIRM --one-button" : "GETPIN")
             if case .error(let code, _) = response, Self.refusals.contains(code) { return .declined }
             let secret: SecretBytes = try data(of: response)
             return secret.isEmpty ? .declined : .given(secret)

@@ -79,8 +79,18 @@ struct Protection {
         add(
             "pcrs",
             policy.pcrs.map { _ in "It works only while its PCRs keep their values. A firmware update can end that." })
-        add("lease", policy.lease.map { _ in "It works only while its owner holds a lease." })
+        add(
+            "lease", policy.lease.map { _ in lease },
+            [.daemon: "Only the daemon counts the time, so root or a restored disk gets more."])
         return lines
+    }
+
+    private var lease: String {
+        let left: Int = key.leaseSecondsLeft ?? 0
+        return "It works only for the time that a server grants, called a lease. "
+            + (left > 0
+                ? "That ends in \(TimeSpan.format(left)), unless its app renews it."
+                : "It has none now: its app must reconnect.")
     }
 
     private static let daemonOnly: String = "Only the daemon checks this, so root can get round it."

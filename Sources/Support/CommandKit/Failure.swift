@@ -17,6 +17,7 @@ package struct Failure: Explained {
     let parameters: JSON
 
     package var failure: Failure { self }
+    package var json: JSON { JSON(["error": name, "parameters": parameters]) }
 
     /// An error of the program itself, as opposed to a daemon's.
     package init(_ name: String = "Failed", cause: String, nextStep: String, status: ExitStatus = .failed) {

@@ -15,17 +15,24 @@ package final class ProgressLine {
     package static func during<Result, Failure>(
         _ label: String, reading input: Descriptor, _ work: ((Int) -> Void) throws(Failure) -> Result
     ) throws(Failure) -> Result {
-        let line: ProgressLine = ProgressLine(label, input: input)
+        // The line would overwrite input that is being typed.
+        guard !input.isTerminal else { return try work { _ in } }
+        let status: FileStatus? = try? input.status()
+        return try during(label, total: status?.kind == .regular ? status?.size : nil, work)
+    }
+
+    /// The same, for bytes that come from no descriptor.
+    package static func during<Result, Failure>(
+        _ label: String, total: Int?, _ work: ((Int) -> Void) throws(Failure) -> Result
+    ) throws(Failure) -> Result {
+        let line: ProgressLine = ProgressLine(label, total: total)
         defer { line.erase() }
         return try work(line.update)
     }
 
-    private init(_ label: String, input: Descriptor) {
-        let status: FileStatus? = try? input.status()
-        self.label = label
-        total = status?.kind == .regular ? status?.size : nil
-        // The line would overwrite input that is being typed.
-        isEnabled = Descriptor.standardError.isTerminal && !input.isTerminal
+    private init(_ label: String, total: Int?) {
+        (self.label, self.total) = (label, total)
+        isEnabled = Descriptor.standardError.isTerminal
     }
 
     private func update(done: Int) {

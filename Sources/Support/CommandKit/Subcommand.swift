@@ -40,7 +40,7 @@ extension Program {
         } catch {
             let failure: Failure = Failure(error, otherwise: nextStep)
             guard wantsJSON else { exit(failure.status, failure.cause, nextStep: failure.nextStep) }
-            try? Descriptor.standardError.write(JSON(["error": failure.name, "parameters": failure.parameters]).line)
+            try? Descriptor.standardError.write(failure.json.line)
             failure.status.exit()
         }
     }

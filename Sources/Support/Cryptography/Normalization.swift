@@ -4,9 +4,14 @@ import SecretMemory
 
 extension SecretBytes {
     /// The text in Unicode's form NFKC, so that it is the same from any keyboard. Nil unless it is UTF-8.
-    package var normalized: SecretBytes? {
+    package var normalized: SecretBytes? { compatibilityForm(UTF8PROC_COMPOSE) }
+
+    /// The same in form NFKD, which other programs' formats use.
+    package var decomposed: SecretBytes? { compatibilityForm(UTF8PROC_DECOMPOSE) }
+
+    private func compatibilityForm(_ form: utf8proc_option_t) -> SecretBytes? {
         let options: utf8proc_option_t = utf8proc_option_t(
-            UTF8PROC_STABLE.rawValue | UTF8PROC_COMPOSE.rawValue | UTF8PROC_COMPAT.rawValue)
+            UTF8PROC_STABLE.rawValue | form.rawValue | UTF8PROC_COMPAT.rawValue)
         // These two steps work in our buffer, where utf8proc_NFKC would allocate its own.
         let scalars: Int = withBytes { utf8proc_decompose($0.start, $0.count, nil, 0, options) }
         guard scalars >= 0 else { return nil }

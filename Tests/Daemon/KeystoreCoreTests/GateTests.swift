@@ -63,7 +63,8 @@ struct GateTests {
         ]
         let leases = [
             Part(nil) { _ in },
-            Part(.failure(.unsupported(what: "leases"))) { $0.policy.lease = LeaseTerms(issuer: [], subject: "") },
+            Part(.failure(.leaseExpired(alias: "k"))) { $0.policy.lease = LeaseTerms(issuer: [], subject: "") },
+            Part(nil) { ($0.policy.lease, $0.situation.hasLiveLease) = (LeaseTerms(issuer: [], subject: ""), true) },
         ]
         let open: [Accessibility: [LockState]] = [
             .always: LockState.allCases, .afterFirstUnlock: [.locked, .unlocked], .whenUnlocked: [.unlocked],
@@ -113,7 +114,7 @@ struct GateTests {
             }
         }
         try visit(Self.table()[...], Case(), expecting: nil)
-        #expect(count == 194_400)
+        #expect(count == 291_600)
         #expect(wrong.first == nil)
     }
 

@@ -15,7 +15,7 @@ from .users import User
 
 
 class Daemon:
-    """Made stopped. `backend`, `tcti`, `bus_address` and `executable` may be changed between starts."""
+    """Made stopped. `backend`, `tcti`, `bus_address`, `executable` and `variables` may be changed between starts."""
 
     def __init__(self, folder, backend):
         folder.mkdir()
@@ -32,6 +32,7 @@ class Daemon:
         # Nothing listens on these until a test does, so the machine's own services are never reached.
         self.bus_address = f"unix:path={folder / 'no-bus'}"
         self.prints_socket = folder / "prints"
+        self.variables = {}
         self.process = None
         self.tpm = self.relay = None
         # Even a daemon that should use no TPM is given an address, so that no fault can lead it to a real one.
@@ -55,7 +56,7 @@ class Daemon:
     @property
     def environment(self):
         """For the daemon and its clients: nothing of the caller's own session leaks in."""
-        environment = {"PATH": os.environ["PATH"], "KEYSTORED_SOCKET": str(self.socket)}
+        environment = {"PATH": os.environ["PATH"], "KEYSTORED_SOCKET": str(self.socket)} | self.variables
         environment["DBUS_SYSTEM_BUS_ADDRESS"] = self.bus_address
         if self.credentials.exists():
             environment["CREDENTIALS_DIRECTORY"] = str(self.credentials)

@@ -60,19 +60,16 @@ class Failure:
         return f"{self.parameters.get('reason')}. {self.parameters.get('nextStep')}"
 
 
-class Device:
-    """A home folder and a running daemon. `account` may be changed between commands.
+class Home:
+    """A home folder and a running daemon, for the program that a subclass's `command_line` names.
 
     Commands take their secrets by the names of their options: `pin="…"` becomes `--pin-file FILE`.
     """
 
-    def __init__(self, folder, daemon, site):
+    def __init__(self, folder, daemon):
         folder.mkdir()
         self.folder = folder
         self.daemon = daemon
-        self.site = site
-        self.account = "default"
-        self.state_folder = folder / ".local/state/devicebind"
         self.environment = {**daemon.environment, "HOME": str(folder)}
         self._numbers = itertools.count()
 
@@ -84,13 +81,10 @@ class Device:
             options += [f"--{name.replace('_', '-')}-file", path]
         return options
 
-    def command_line(self, *arguments, **secrets):
-        return [program("devicebind"), "--account", self.account, *arguments, *self.secret_options(**secrets)]
-
-    def run(self, *arguments, under=(), check=True, **secrets):
+    def run(self, *arguments, under=(), check=True, input="", text=True, **secrets):
         """Runs a command with no terminal, and under another program if one is named."""
         words = self.command_line(*arguments, **secrets)
-        return run(*under, *words, env=self.environment, check=check, start_new_session=True, text=True)
+        return run(*under, *words, env=self.environment, check=check, start_new_session=True, input=input, text=text)
 
     def call(self, *arguments, **secrets):
         """The JSON of a command that must succeed."""
@@ -111,6 +105,19 @@ class Device:
         assert failure, f"{arguments} succeeded"
         assert (failure.status, failure.name) == (status, name), failure
         return failure
+
+
+class Device(Home):
+    """Runs `devicebind`. `account` may be changed between commands."""
+
+    def __init__(self, folder, daemon, site):
+        super().__init__(folder, daemon)
+        self.site = site
+        self.account = "default"
+        self.state_folder = folder / ".local/state/devicebind"
+
+    def command_line(self, *arguments, **secrets):
+        return [program("devicebind"), "--account", self.account, *arguments, *self.secret_options(**secrets)]
 
     def sign_in(self, *options, email=EMAIL, password=PASSWORD, **secrets):
         self.call("--server", self.site.url, *options, "signin", email, password=password, **secrets)

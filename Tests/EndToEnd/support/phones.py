@@ -67,6 +67,10 @@ class Phone:
             body["pin_proof"] = b64(pin_proof(self.secret, self.id, nonce))
         return body | changes
 
+    def check_in(self, nonce):
+        signature = self.sign(f"keystored/check-in/v1{self.id}{nonce}".encode())
+        return {"client_key_id": self.id, "nonce": nonce, "signature": b64(signature)}
+
     def wrong_login(self, nonce):
         """What a wrong PIN leads to: a good signature, and a proof made with other bytes."""
         return self.login(nonce, pin_proof=b64(pin_proof(os.urandom(32), self.id, nonce)))

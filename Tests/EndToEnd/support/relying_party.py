@@ -26,7 +26,7 @@ EMAIL, PASSWORD = "alice@example.org", "correct horse battery staple"
 _TIMES = {
     "flows": ["issued", "expires"],
     "invitations": ["expires"],
-    "keys": ["created", "relaxed_until"],
+    "keys": ["created", "relaxed_until", "last_login"],
     "sessions": ["issued", "first_factor", "expires"],
     "throttles": ["until"],
 }

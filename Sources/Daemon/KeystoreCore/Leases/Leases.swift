@@ -75,8 +75,11 @@ final class Leases: Sendable {
                 let record: LeaseRecord = LeaseRecord(lasting: lease.seconds, from: begun.start).advanced(
                     to: Moment(time))
             else { throw KeystoreError.leaseRejected(reason: "it ran out before it came") }
-            try advance(tables.leaseNames(of: owner.account), in: tables)
-            try tables.checkRoom(for: name)
+            if (try? tables.checkRoom(for: name)) == nil {
+                // Those that have expired since they were last saved make room.
+                try advance(tables.leaseNames(of: owner.account), in: tables)
+                try tables.checkRoom(for: name)
+            }
             try tables.save(record, as: name)
             try startSaving()
             tables.afterCommit { self.spend(begun) }

@@ -82,26 +82,8 @@ struct UnsealCommand: Subcommand {
             guard case .inputOutput(_, EFBIG) = error else { throw error }
             throw Failure.binaryOutput("the result is longer than \(Self.textLimit >> 10) KiB")
         }
-        guard text.withBytes(isPlainText) else { throw Failure.binaryOutput("the result is not plain text") }
+        guard text.isPlainText else { throw Failure.binaryOutput("the result is not plain text") }
         return text
-    }
-
-    /// Decodes in place, so that the secret never lies in a `String`.
-    private func isPlainText(_ bytes: UnsafeRawBufferPointer) -> Bool {
-        var decoder: UTF8 = UTF8()
-        var rest: UnsafeRawBufferPointer.Iterator = bytes.makeIterator()
-        var previous: Unicode.Scalar?
-        while true {
-            switch decoder.decode(&rest) {
-            case .emptyInput: return previous != "\r"
-            case .error: return false
-            case .scalarValue(let scalar):
-                // A carriage return that ends no line would let text overwrite text.
-                if previous == "\r", scalar != "\n" { return false }
-                if scalar.altersDisplay, !"\t\r\n".unicodeScalars.contains(scalar) { return false }
-                previous = scalar
-            }
-        }
     }
 }
 

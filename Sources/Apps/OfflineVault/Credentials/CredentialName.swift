@@ -1,0 +1,55 @@
+import POSIX
+
+/// The name of a credential's record: `git/SCHEME://USER@HOST:PORT/PATH`. The user and the path are optional, and
+/// percent-encoded.
+struct CredentialName: CustomStringConvertible {
+    let origin: Origin
+    let user: [UInt8]
+    /// Git names one only under `credential.useHttpPath`.
+    let path: [UInt8]
+
+    var description: String {
+        Entry.credentialPrefix + "\(origin.scheme)://" + (user.isEmpty ? "" : Self.encode(user, sparing: "-._~") + "@")
+            + origin.authority + (path.isEmpty ? "" : "/" + Self.encode(path, sparing: "-._~/"))
+    }
+
+    private static func encode(_ bytes: [UInt8], sparing others: String) -> String {
+        bytes.map {
+            $0.isLetterOrDigit || others.utf8.contains($0) ? String(Unicode.Scalar($0)) : "%" + [$0].hex.uppercased()
+        }
+        .joined()
+    }
+
+    private static func decode(_ text: ArraySlice<UInt8>) -> [UInt8]? {
+        var (bytes, rest): ([UInt8], ArraySlice<UInt8>) = ([], text)
+        while let byte: UInt8 = rest.popFirst() {
+            guard byte == UInt8(ascii: "%") else {
+                bytes.append(byte)
+                continue
+            }
+            guard let escaped: UInt8 = [UInt8](hex: String(decoding: rest.prefix(2), as: UTF8.self))?.first else {
+                return nil
+            }
+            bytes.append(escaped)
+            rest = rest.dropFirst(2)
+        }
+        return bytes
+    }
+}
+
+extension CredentialName {
+    /// Also reads a name that a person wrote, with capitals, a bare `@` in the user, or without the usual port.
+    init?(_ name: String) {
+        guard Shelf(of: name) == .credentials else { return nil }
+        let url: ArraySlice<UInt8> = Array(name.utf8).dropFirst(Entry.credentialPrefix.utf8.count)
+        let scheme: ArraySlice<UInt8> = url.prefix { $0 != UInt8(ascii: ":") }
+        guard url[scheme.endIndex...].starts(with: "://".utf8) else { return nil }
+        let place: ArraySlice<UInt8> = url[scheme.endIndex...].dropFirst(3).prefix { $0 != UInt8(ascii: "/") }
+        let hostStart: Int = place.lastIndex(of: UInt8(ascii: "@")).map { $0 + 1 } ?? place.startIndex
+        guard let origin: Origin = Origin(scheme: scheme, authority: place[hostStart...]),
+            let user: [UInt8] = Self.decode(place[..<hostStart].dropLast()),
+            let path: [UInt8] = Self.decode(url[place.endIndex...].dropFirst())
+        else { return nil }
+        self.init(origin: origin, user: user, path: path)
+    }
+}

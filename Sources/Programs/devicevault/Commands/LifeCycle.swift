@@ -1,0 +1,92 @@
+import CommandKit
+import JSON
+import OfflineVault
+
+struct InitCommand: Subcommand {
+    private static let local: Option = Option("local", summary: "A vault of your own, with no server and no window")
+    private static let account: Option = Option(
+        "account", value: "NAME", summary: "A cache that is leased through this devicebind account")
+    private static let stateFolder: Option = Option(
+        "state-dir", value: "DIR", kind: .folder,
+        summary: "Where devicebind keeps accounts (default: ~/.local/state/devicebind)")
+    private static let allowSoftware: Option = Option(
+        "insecure-allow-software", summary: "Go on without a TPM, for development only")
+
+    let declaration: Command = Command(
+        "init", summary: "Make a vault",
+        discussion: [
+            "A local vault's recovery key is printed on standard output, once.",
+            "For a leased vault, first sign in with this device's key: 'devicebind login' or 'devicebind step-up'.",
+        ],
+        options: [local, account, stateFolder, allowSoftware, .newPasswordFile, .passwordFile],
+        examples: [
+            Example("A vault of your own", "devicevault init --local"),
+            Example("One that a server can revoke", "devicevault init --account default"),
+        ])
+
+    func run(_ context: Context) throws {
+        let invocation: Invocation = context.invocation
+        guard invocation.has(Self.local) != invocation.has(Self.account) else {
+            throw UsageError("a vault is either local or leased", nextStep: "Give --local or --account NAME.")
+        }
+        guard !invocation.has(Self.local) || !invocation.has(Self.stateFolder) else {
+            throw UsageError("a local vault has no use for --state-dir", nextStep: "Name its folder with --dir.")
+        }
+        let (vault, allowsSoftware): (Vault, Bool) = (try context.vault(), invocation.has(Self.allowSoftware))
+        let name: String? = invocation[Self.account]
+        let status: FactorStatus = try context.approving(if: name != nil) {
+            guard let name: String else {
+                return try vault.createLocal(
+                    insecureAllowSoftware: allowsSoftware, password: { try context.onlyNewPassword(.password) },
+                    keepRecoveryKey: context.reveal(recoveryKey:))
+            }
+            return try vault.enroll(
+                with: Account(name, folder: invocation[Self.stateFolder]), insecureAllowSoftware: allowsSoftware,
+                password: context.onlyNewPassword)
+        }
+        context.warn(about: status)
+        if name != nil { try context.report() }
+        if !context.wantsJSON { invocation.tell("made a vault in \(vault.folder)") }
+    }
+}
+
+struct LogoutCommand: Subcommand {
+    private static let leftovers: Option = Option(
+        "leftovers", summary: "Remove only the keys of a vault that is no longer in this folder")
+
+    let declaration: Command = Command(
+        "logout", summary: "Destroy the vault: first its keystore keys, then its files",
+        discussion: [
+            "Where the vault is gone, it removes the keys that were left over. Other vaults and devicebind's session stay."
+        ],
+        options: [.yes, leftovers], examples: [Example("Before you hand the device on", "devicevault logout")])
+
+    func run(_ context: Context) throws {
+        let vault: Vault = try context.vault()
+        let status: VaultStatus = try vault.status()
+        guard status.state == .unenrolled || context.invocation.has(Self.leftovers) else {
+            try context.invocation.confirm(
+                "This destroys the vault in \(vault.folder)."
+                    + (status.account == nil ? " It is local, and may hold the only copy of your data." : ""),
+                byTyping: "destroy")
+            try vault.logOut()
+            return try context.report(rows: [["The vault is destroyed."]])
+        }
+        guard !status.leftoverKeys.isEmpty else {
+            guard context.invocation.has(Self.leftovers) else { throw VaultError.notEnrolled }
+            return try context.report(rows: [["No keys are left over."]])
+        }
+        try context.invocation.confirm(
+            "This destroys the keys of a vault that was in \(vault.folder). If it is only moved or not mounted, its "
+                + "password, PIN and fingerprint will never unlock it again.", byTyping: "destroy")
+        try vault.removeLeftoverKeys()
+        try context.report(rows: [["Leftover keys removed: \(status.leftoverKeys.count)."]])
+    }
+}
+
+extension Context {
+    /// For a command that takes no other password, so that either flag may name it.
+    func onlyNewPassword(_ kind: PasswordKind) throws -> SecretBytes {
+        try newSecret(kind.words, from: .newPasswordFile, or: .passwordFile)
+    }
+}

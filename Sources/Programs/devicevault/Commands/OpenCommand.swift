@@ -1,0 +1,96 @@
+import CMemoryFile
+import CommandKit
+import Glibc
+import OfflineVault
+import POSIX
+
+struct OpenCommand: Subcommand {
+    /// It hands a path to another program, and may end before that one has read the file.
+    private static let launcher: String = "xdg-open"
+    private static let launchTime: Duration = .seconds(5)
+    private static let interval: Duration = .milliseconds(100)
+
+    private static let viewer: Option = Option(
+        "with", value: "PROGRAM", default: launcher, summary: "The viewer, which gets a path as its one argument")
+    private static let named: Option = Option("named", summary: "Give the viewer a file with a name, as xdg-open gets")
+
+    let declaration: Command = Command(
+        "open", summary: "Show a document in a viewer",
+        discussion: [
+            "The viewer inherits a read-only file in memory, which has no name. With --named or xdg-open it gets a private file under $XDG_RUNTIME_DIR instead, which is removed when the viewer ends, the vault locks, or this command is killed.",
+            "The viewer can keep what it has read. Its changes do not reach the vault.",
+        ],
+        arguments: [.document], options: [viewer, named, .idleTimeout] + Option.unlocking,
+        examples: [
+            Example("In the desktop's viewer", "devicevault open passport"),
+            Example("In a pager", "devicevault open notes --with less"),
+        ])
+
+    func run(_ context: Context) throws {
+        let (name, program): (String, String) = try (
+            context.invocation.required(.document), context.invocation.required(Self.viewer)
+        )
+        let isLauncher: Bool = program.split(separator: "/").last ?? "" == Self.launcher
+        let status: Int32 =
+            isLauncher || context.invocation.has(Self.named)
+            ? try showNamed(name, in: program, isLauncher: isLauncher, context)
+            : try showUnnamed(name, in: program, context)
+        guard status == 0 else {
+            throw Failure(
+                "ViewerFailed", cause: "\(program) ended with status \(status)",
+                nextStep: "Choose another viewer with --with, or add --named if it needs a file name.")
+        }
+        try context.report()
+    }
+
+    private func showUnnamed(_ name: String, in program: String, _ context: Context) throws -> Int32 {
+        let contents: Contents = try Contents(context)
+        let file: Descriptor = Descriptor(
+            owning: try systemCall("make a file in memory") { memory_file_create() }, name: "the file in memory")
+        try contents.cat(name, to: file)
+        contents.vault.lock()
+        try systemCall("seal \(file.name)") { memory_file_seal(file.number) }
+        try systemCall("rewind \(file.name)") { lseek(file.number, 0, SEEK_SET) }
+        return try start(program, on: "/proc/self/fd/\(file.number)", passing: file).wait()
+    }
+
+    private func showNamed(_ name: String, in program: String, isLauncher: Bool, _ context: Context) throws -> Int32 {
+        let root: String = try PrivateFile.makeRoot()
+        let contents: Contents = try Contents(context)
+        let file: PrivateFile = try PrivateFile(contents.vault.info(ofDocument: name).fileName ?? name, under: root)
+        defer { file.remove() }
+        try contents.cat(name, to: file.create())
+        let viewer: Child = try start(program, on: file.path, passing: nil)
+        while contents.vault.state == .unlocked {
+            if let status: Int32 = try viewer.status() {
+                if isLauncher, status == 0 { try linger(while: contents.vault, context) }
+                return status
+            }
+            Clocks.sleep(for: Self.interval)
+        }
+        file.remove()
+        context.invocation.tell("the vault has locked, so the viewer's file is removed")
+        return try viewer.wait()
+    }
+
+    private func linger(while vault: UnlockedVault, _ context: Context) throws {
+        let input: Descriptor = .standardInput
+        let asks: Bool = input.isTerminal && Terminal()?.isInForeground == true
+        if asks { context.invocation.tell("press Enter to remove the viewer's file") }
+        let deadline: Duration = Clocks.monotonic + Self.launchTime
+        while vault.state == .unlocked, asks || Clocks.monotonic < deadline {
+            if try Poll.wait(for: asks ? [(input, .input)] : [], until: Clocks.monotonic + Self.interval).contains(true) {
+                tcflush(input.number, TCIFLUSH)
+                return
+            }
+        }
+    }
+
+    private func start(_ program: String, on path: String, passing file: Descriptor?) throws(Failure) -> Child {
+        do {
+            return try Child([program, path], passing: file.map { ($0, $0.number) })
+        } catch {
+            throw Failure("NoViewer", cause: error.description, nextStep: "Name a viewer with --with PROGRAM.")
+        }
+    }
+}

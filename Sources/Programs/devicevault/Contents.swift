@@ -1,0 +1,85 @@
+import CommandKit
+import JSON
+import OfflineVault
+import POSIX
+
+/// The work on an unlocked vault that single commands and the shell share.
+struct Contents {
+    static let valueLimit: Int = 1 << 20
+    /// The most that is read at a time, and that a terminal is shown.
+    private static let pieceSize: Int = 1 << 20
+
+    let vault: UnlockedVault
+    let context: Context
+
+    /// Unlocks.
+    init(_ context: Context) throws { (vault, self.context) = (try context.unlock(), context) }
+
+    func get(_ field: String, in record: String, to output: Descriptor, endingLine: Bool = false) throws {
+        let value: SecretBytes = try vault.get(field, in: record)
+        guard !context.wantsJSON else {
+            return try output.write(SecretBytes(joining: JSON(["value": value]).serialized(), Array("\n".utf8)))
+        }
+        try write(value, to: output, endingLine: endingLine)
+    }
+
+    /// All entries, or what is known of one.
+    func list(_ name: String?) throws {
+        guard let name: String else {
+            let entries: [Entry] = try vault.entries()
+            return try context.report(
+                JSON(["entries": entries.map { JSON(["name": $0.name, "kind": $0.kind.rawValue]) }]),
+                rows: entries.map { [$0.kind.rawValue, $0.name] })
+        }
+        do {
+            let fields: [String] = try vault.fields(in: name)
+            try context.report(JSON(["fields": fields]), rows: fields.map { [$0] })
+        } catch VaultError.wrongKind {
+            let info: DocumentInfo = try vault.info(ofDocument: name)
+            try context.report(
+                Self.json(info), rows: [["Size", "\(info.size) bytes"], ["File name", info.fileName ?? "none"]])
+        }
+    }
+
+    func add(_ input: Descriptor, at path: String, as name: String) throws {
+        let fileName: String? = path == "-" ? nil : path.split(separator: "/").last.map(String.init)
+        let info: DocumentInfo = try ProgressLine.during("Adding", reading: input) {
+            try vault.addDocument(name, from: input.number, fileName: fileName, progress: $0)
+        }
+        withExtendedLifetime(input) {}
+        try context.report(Self.json(info))
+    }
+
+    func cat(_ name: String, offset: Int? = nil, length: Int? = nil, to output: Descriptor) throws {
+        defer { withExtendedLifetime(output) {} }
+        let (size, start): (Int, Int) = (try vault.info(ofDocument: name).size, offset ?? 0)
+        guard start <= size, length ?? 0 <= size - start else {
+            throw VaultError.invalidArgument(reason: "that range reaches past the document's \(size) bytes")
+        }
+        let range: Range<Int> = start..<(length.map { start + $0 } ?? size)
+        if output.isTerminal {
+            guard range.count <= Self.pieceSize else { throw Failure.binaryOutput("that is more than 1 MiB") }
+            return try write(vault.readDocument(name, range: range), to: output, endingLine: false)
+        }
+        try ProgressLine.during("Reading", total: range.count) { progress in
+            guard range.count < size else { return try vault.readDocument(name, to: output.number, progress: progress) }
+            for piece: Int in stride(from: start, to: range.upperBound, by: Self.pieceSize) {
+                try output.write(vault.readDocument(name, range: (piece..<piece + Self.pieceSize).clamped(to: range)))
+                progress(piece - start)
+            }
+        }
+    }
+
+    /// A number of bytes, as it is typed.
+    static func count(_ text: String) -> Int? { Int(text).flatMap { $0 < 0 ? nil : $0 } }
+
+    private func write(_ bytes: SecretBytes, to output: Descriptor, endingLine: Bool) throws {
+        guard !output.isTerminal || bytes.isPlainText else { throw Failure.binaryOutput("that is not plain text") }
+        try output.write(bytes)
+        if endingLine || output.isTerminal, bytes.withBytes({ $0.last != UInt8(ascii: "\n") }) {
+            try output.write("\n")
+        }
+    }
+
+    private static func json(_ info: DocumentInfo) -> JSON { JSON(["size": info.size, "fileName": info.fileName]) }
+}

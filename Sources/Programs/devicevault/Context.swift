@@ -1,0 +1,98 @@
+import CommandKit
+import JSON
+import KeystoreCommands
+import OfflineVault
+import POSIX
+
+/// What a command works with: its command line, its vault and its output.
+struct Context: Sendable {
+    let invocation: Invocation
+
+    var wantsJSON: Bool { invocation.has(.json) }
+
+    func vault() throws -> Vault {
+        // Every unlock comes this way first.
+        do {
+            try PrivateFile.removeLeftovers()
+        } catch {
+            invocation.tell("WARNING: a document that was opened earlier may be left in the clear: \(error)")
+        }
+        if let folder: String = invocation[.folder] { return try Vault(folder: folder) }
+        if let data: String = Environment.value(of: "XDG_DATA_HOME"), data.hasPrefix("/") {
+            return try Vault(folder: "\(data)/devicevault")
+        }
+        guard let home: String = Environment.value(of: "HOME") else {
+            throw UsageError("neither XDG_DATA_HOME nor HOME is set", nextStep: "Add --dir DIR.")
+        }
+        return try Vault(folder: "\(home)/.local/share/devicevault")
+    }
+
+    /// The one that `--factor` or a secret's file names. Files of the factors in `ignored` serve another purpose.
+    func chosenFactor(ignoringFilesOf ignored: [Factor] = []) throws(UsageError) -> Factor? {
+        let named: [Factor] = Factor.allCases.filter {
+            invocation[.factor] == $0.rawValue || (!ignored.contains($0) && $0.file.map(invocation.has) == true)
+        }
+        guard named.count < 2 else {
+            throw UsageError(
+                "this names both the \(named[0].words) and the \(named[1].words)", nextStep: "Give one factor.")
+        }
+        return named.first
+    }
+
+    func unlock() throws -> UnlockedVault {
+        let (vault, factor): (Vault, Factor) = try (vault(), chosenFactor() ?? .password)
+        let idle: Duration? = try invocation.value(.idleTimeout, expected: "a time such as 90s or 5m") {
+            TimeSpan.parse($0).flatMap { $0 > 0 ? .seconds($0) : nil }
+        }
+        let unlocked: UnlockedVault = try approving(if: factor == .fingerprint) {
+            try vault.unlock(with: factor, idleTimeout: idle) { try secret(of: factor, for: vault) }
+        }
+        if factor == .password, (try? vault.status())?.offersFingerprint == true {
+            invocation.tell("your prints have changed. To unlock by finger again: devicevault factor add fingerprint")
+        }
+        return unlocked
+    }
+
+    /// Runs `work`, and answers the keystore's prompts if it may open any.
+    func approving<Value: Sendable>(if mayPrompt: Bool, _ work: @escaping @Sendable () throws -> Value) throws -> Value {
+        guard mayPrompt || invocation.has(.passcodeFile) else { return try work() }
+        return try OwnPrompts(Keystore.connect(), invocation).answering(work)
+    }
+
+    /// Refuses secrets on standard input, if the command's data comes that way.
+    func input(_ path: String = "-") throws -> Descriptor {
+        try invocation.checkStandardInput(secrets: Option.secretFiles, data: [path])
+        return try .input(path: path)
+    }
+
+    /// Prints a command's result in the form that was asked for.
+    func report(_ value: some JSONEncodable = JSON([:]), rows: [[String]] = []) throws(SystemError) {
+        try Descriptor.standardOutput.write(wantsJSON ? value.line : Table.text(rows))
+    }
+
+    /// Reports a new factor, and what is weak about it.
+    func report(new status: FactorStatus, _ news: String) throws(SystemError) {
+        warn(about: status)
+        try report(status, rows: [[news]])
+    }
+
+    func warn(about status: FactorStatus) {
+        if status.securityLevel == .software {
+            invocation.tell(
+                "WARNING: the key of the \(status.factor.words) is in software (--insecure-allow-software), which is "
+                    + "for development. With a copy of the disk, anyone can guess without limit.")
+        }
+        if status.attemptsLeft != nil, status.enforcedBy == .daemon {
+            invocation.tell(
+                "WARNING: only the daemon counts wrong guesses at the \(status.factor.words), not a TPM, so root can "
+                    + "undo the count.")
+        }
+    }
+
+    /// Prints it alone on a line. It never becomes a `String`.
+    func reveal(recoveryKey key: SecretBytes) throws(SystemError) {
+        invocation.tell("write down this recovery key. It is shown once, and opens a copy of the vault on any machine.")
+        let text: SecretBytes = wantsJSON ? JSON(["recoveryKey": SecretText(utf8: key)]).serialized() : key
+        try Descriptor.standardOutput.write(SecretBytes(joining: text, Array("\n".utf8)))
+    }
+}

@@ -1,0 +1,43 @@
+import CommandKit
+import JSON
+import POSIX
+import SecretMemory
+
+/// A line typed at `devicevault shell`. It may hold a secret, so it is split without becoming a `String`.
+enum ShellLine {
+    /// Blanks separate words, except between single or double quotes. Nothing else is special.
+    static func words(of line: SecretBytes) throws(UsageError) -> [SecretBytes] {
+        var words: [SecretBytes] = []
+        var word: SecretBuffer = SecretBuffer()
+        var isInWord: Bool = false
+        var quote: UInt8?
+        for index: Int in 0...line.count {
+            let byte: UInt8 = index < line.count ? line.withBytes { $0[index] } : UInt8(ascii: " ")
+            if quote == nil, " \t".utf8.contains(byte) {
+                guard isInWord else { continue }
+                words.append(word.finish())
+                word = SecretBuffer()
+                isInWord = false
+                continue
+            }
+            isInWord = true
+            if byte == quote {
+                quote = nil
+            } else if quote == nil, "'\"".utf8.contains(byte) {
+                quote = byte
+            } else {
+                word.append(byte)
+            }
+        }
+        guard quote == nil else { throw UsageError("a quote is not closed", nextStep: "Type the line again.") }
+        return words
+    }
+
+    /// For a word that is no secret.
+    static func text(_ word: SecretBytes) throws(UsageError) -> String {
+        guard word.isUTF8, !word.withBytes({ $0.contains(0) }) else {
+            throw UsageError("a name is not UTF-8 text", nextStep: "Type the line again.")
+        }
+        return word.withBytes { String(decoding: $0, as: UTF8.self) }
+    }
+}

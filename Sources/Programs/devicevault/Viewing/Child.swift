@@ -1,0 +1,51 @@
+import Glibc
+import POSIX
+
+/// A program that this one has started.
+struct Child {
+    private let pid: pid_t
+
+    /// Looks for the program as a shell does. It inherits the standard streams, and `passing` under the number given.
+    ///
+    /// A `detached` one is in a process group of its own, and has every signal blocked.
+    init(_ words: [String], passing: (Descriptor, Int32)?, detached: Bool = false) throws(SystemError) {
+        var actions: posix_spawn_file_actions_t = posix_spawn_file_actions_t()
+        var attributes: posix_spawnattr_t = posix_spawnattr_t()
+        posix_spawn_file_actions_init(&actions)
+        posix_spawnattr_init(&attributes)
+        let arguments: [UnsafeMutablePointer<CChar>?] = words.map { strdup($0) } + [nil]
+        defer {
+            posix_spawn_file_actions_destroy(&actions)
+            posix_spawnattr_destroy(&attributes)
+            for argument: UnsafeMutablePointer<CChar>? in arguments { free(argument) }
+            withExtendedLifetime(passing) {}
+        }
+        if let (descriptor, number): (Descriptor, Int32) = passing {
+            posix_spawn_file_actions_adddup2(&actions, descriptor.number, number)
+        }
+        var (none, all): (sigset_t, sigset_t) = (sigset_t(), sigset_t())
+        sigfillset(&all)
+        if detached { none = all }
+        posix_spawnattr_setsigmask(&attributes, &none)
+        posix_spawnattr_setsigdefault(&attributes, &all)
+        posix_spawnattr_setflags(
+            &attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | (detached ? POSIX_SPAWN_SETPGROUP : 0)))
+        // An ignored SIGCHLD is inherited, and would lose the child's status.
+        signal(SIGCHLD, SIG_DFL)
+        var pid: pid_t = 0
+        let code: Int32 = posix_spawnp(&pid, words.first ?? "", &actions, &attributes, arguments, environ)
+        guard code == 0 else { throw SystemError("run \(words.first ?? "")", code: code) }
+        self.pid = pid
+    }
+
+    /// As a shell gives it. Nil while the program runs.
+    func status() throws(SystemError) -> Int32? { try reap(WNOHANG) }
+
+    func wait() throws(SystemError) -> Int32 { try reap(0) ?? 0 }
+
+    private func reap(_ options: Int32) throws(SystemError) -> Int32? {
+        var status: Int32 = 0
+        guard try systemCall("wait for a program", { waitpid(pid, &status, options) }) == pid else { return nil }
+        return status & 0x7F == 0 ? status >> 8 & 0xFF : 128 + status & 0x7F
+    }
+}

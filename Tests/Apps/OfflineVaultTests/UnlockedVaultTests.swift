@@ -1,0 +1,122 @@
+import Foundation
+import OfflineVault
+import TestSupport
+import Testing
+
+private func bytes(_ text: String) -> SecretBytes { SecretBytes(copying: text.utf8) }
+
+/// What only the library offers. The command's tests cover the rest.
+@Suite(.serialized)
+struct UnlockedVaultTests {
+    let daemon: PrivateDaemon
+    let keystore: Keystore
+    let vault: Vault
+
+    init() throws {
+        daemon = try PrivateDaemon()
+        keystore = try Keystore.connect(socket: daemon.socket)
+        vault = try Vault(folder: daemon.folder.path + "/vault", keystore: keystore)
+        try vault.createLocal(
+            insecureAllowSoftware: true, password: { bytes("open sesame") }, keepRecoveryKey: { _ in })
+    }
+
+    func unlock(idle: Duration? = nil) throws -> UnlockedVault {
+        try vault.unlock(with: .password, idleTimeout: idle) { bytes("open sesame") }
+    }
+
+    @Test func lockEndsEveryKindOfAccessToThatUnlockAlone() throws {
+        let (open, other) = try (unlock(), unlock())
+        try open.put(bytes("value"), as: "field", in: "record")
+        open.lock()
+        #expect(open.state == .locked)
+        #expect(throws: VaultError.locked) { try open.get("field", in: "record") }
+        #expect(throws: VaultError.locked) { try open.put(bytes("new"), as: "field", in: "record") }
+        #expect(throws: VaultError.locked) { try open.remove("record") }
+        #expect(throws: VaultError.locked) { try open.entries() }
+        #expect(throws: VaultError.locked) { try open.readDocument("record", range: 0..<1) }
+        #expect(throws: VaultError.locked) { try open.markSynchronised() }
+        #expect(try other.get("field", in: "record") == bytes("value"))
+    }
+
+    @Test func anIdleVaultLocksHoweverOftenItsStateIsRead() throws {
+        let (patient, hasty) = try (unlock(), unlock(idle: .milliseconds(200)))
+        #expect(eventually { hasty.state == .locked })
+        #expect(throws: VaultError.locked) { try hasty.entries() }
+        #expect(patient.state == .unlocked)
+    }
+
+    @Test func aDeviceLockOutlastsTheNextDeviceUnlock() throws {
+        let open = try unlock()
+        try keystore.lock()
+        #expect(throws: VaultError.locked) { try open.entries() }
+        try keystore.unlock()
+        #expect(throws: VaultError.locked) { try open.entries() }
+        #expect(try unlock().entries().isEmpty)
+    }
+
+    @Test func theEndOfTheDaemonLocks() throws {
+        let open = try unlock()
+        daemon.stop()
+        #expect(eventually { open.state == .locked })
+    }
+
+    @Test func aBatchIsStoredWholeOrNotAtAll() throws {
+        let open = try unlock()
+        let batch = Dictionary(
+            uniqueKeysWithValues: (0..<1500).map { ("\($0)", ["a": bytes("a\($0)"), "b": bytes("")]) })
+        let faults = [
+            ["bad\nname": ["a": bytes("")]], ["big": ["a": bytes(String(repeating: "x", count: 1 << 20 + 1))]],
+        ]
+        for fault in faults {
+            #expect(throws: VaultError.self) { try open.put(batch.merging(fault) { $1 }) }
+            #expect(try open.entries().isEmpty)
+        }
+        try open.put(batch)
+        try open.put(["7": ["b": bytes("later")]])
+        #expect(try open.entries().map(\.name) == batch.keys.sorted())
+        #expect(try ["a", "b"].map { try open.get($0, in: "7") } == [bytes("a7"), bytes("later")])
+    }
+
+    @Test func onlyMarkSynchronisedMakesDataLookFresh() throws {
+        let open = try unlock()
+        try open.put(bytes("value"), as: "field", in: "record")
+        #expect(try vault.status().lastSynchronised == nil)
+        let before = time(nil)
+        try open.markSynchronised()
+        let status = try vault.status()
+        #expect(try #require(status.lastSynchronised) >= before)
+        #expect(status.lastChecked == nil)
+    }
+
+    @Test func aRangeReadsWithoutTheRestOfItsDocument() throws {
+        let (open, chunk) = (try unlock(), 65_536)
+        let content = (0..<3 * chunk + 100).map { UInt8($0 % 251) }
+        let source = URL(fileURLWithPath: daemon.folder.path + "/source")
+        try Data(content).write(to: source)
+        let input = try FileHandle(forReadingFrom: source)
+        try open.addDocument("document", from: input.fileDescriptor)
+        try input.close()
+        func check(_ ranges: Range<Int>...) throws {
+            for range in ranges {
+                #expect(try open.readDocument("document", range: range) == SecretBytes(copying: content[range]))
+            }
+        }
+        try check(0..<0, 0..<1, chunk - 1..<chunk + 1, 5..<3 * chunk + 5, content.indices)
+        for range in [-1..<1, 0..<content.count + 1, Int.max - 1..<Int.max] {
+            let error = #expect(throws: VaultError.self) { try open.readDocument("document", range: range) }
+            if case .invalidArgument = error { continue }
+            Issue.record("\(range) gave \(String(describing: error))")
+        }
+
+        let documents = URL(fileURLWithPath: vault.folder + "/documents")
+        let file = try #require(
+            FileManager.default.contentsOfDirectory(at: documents, includingPropertiesForKeys: nil).first)
+        var sealed = try Data(contentsOf: file)
+        sealed[chunk + chunk / 2] ^= 1
+        try sealed.write(to: file)
+        try check(0..<chunk, 2 * chunk..<content.count)
+        #expect(throws: VaultError.damaged(reason: "a document was changed or cut short")) {
+            try open.readDocument("document", range: chunk..<chunk + 1)
+        }
+    }
+}
