@@ -1,5 +1,6 @@
 import CommandKit
 import KeystoreAPI
+import KeystoreCommands
 
 @main
 enum Devicevault {
