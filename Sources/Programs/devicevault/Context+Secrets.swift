@@ -10,7 +10,8 @@ extension Context {
         guard let file: Option = factor.file else { return try Vault.noSecret() }
         let isTyped: Bool = factor == .password && !invocation.has(file)
         let name: String = isTyped ? try vault.status().passwordKind.words : factor.words
-        return try secret("the vault's \(name)", from: file, purpose: purpose ?? "Unlock the vault in \(vault.folder).",
+        return try secret(
+            "the vault's \(name)", from: file, purpose: purpose ?? "Unlock the vault in \(vault.folder).",
             showsPurpose: purpose != nil)
     }
 

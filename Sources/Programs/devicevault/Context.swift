@@ -54,7 +54,8 @@ struct Context: Sendable {
     }
 
     /// Runs `work`, and answers the keystore's prompts if it may open any.
-    func approving<Value: Sendable>(if mayPrompt: Bool, _ work: @escaping @Sendable () throws -> Value) throws -> Value {
+    func approving<Value: Sendable>(if mayPrompt: Bool, _ work: @escaping @Sendable () throws -> Value) throws -> Value
+    {
         guard mayPrompt || invocation.has(.passcodeFile) else { return try work() }
         return try OwnPrompts(Keystore.connect(), invocation).answering(work)
     }

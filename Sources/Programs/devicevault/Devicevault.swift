@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreCommands
+import KeystoreCommands
 
 @main
 enum Devicevault {

@@ -3,7 +3,8 @@ import OfflineVault
 import POSIX
 
 struct AddFileCommand: Subcommand {
-    private static let file: Argument = Argument("FILE", kind: .file, summary: "A file of any size; - is standard input")
+    private static let file: Argument = Argument(
+        "FILE", kind: .file, summary: "A file of any size; - is standard input")
 
     let declaration: Command = Command(
         "add-file", summary: "Keep a copy of a file as a document",

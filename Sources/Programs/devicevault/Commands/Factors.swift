@@ -81,7 +81,8 @@ struct RecoverCommand: Subcommand {
                 nextStep: "See 'devicevault recover --help'.")
         }
         guard before.account != nil || !startsAgain else { throw VaultError.notLeased }
-        let usual: Factor? = before.account == nil ? .recoveryKey : before.factors.map(\.factor).first { $0 != .password }
+        let usual: Factor? =
+            before.account == nil ? .recoveryKey : before.factors.map(\.factor).first { $0 != .password }
         guard !startsAgain, let factor: Factor = chosen ?? usual else {
             try context.invocation.confirm(
                 "This replaces the vault in \(vault.folder) with an empty one. What it holds now is lost.",

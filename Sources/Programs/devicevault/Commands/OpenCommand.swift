@@ -79,7 +79,8 @@ struct OpenCommand: Subcommand {
         if asks { context.invocation.tell("press Enter to remove the viewer's file") }
         let deadline: Duration = Clocks.monotonic + Self.launchTime
         while vault.state == .unlocked, asks || Clocks.monotonic < deadline {
-            if try Poll.wait(for: asks ? [(input, .input)] : [], until: Clocks.monotonic + Self.interval).contains(true) {
+            if try Poll.wait(for: asks ? [(input, .input)] : [], until: Clocks.monotonic + Self.interval).contains(true)
+            {
                 tcflush(input.number, TCIFLUSH)
                 return
             }

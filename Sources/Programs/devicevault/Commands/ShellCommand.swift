@@ -16,7 +16,8 @@ struct ShellCommand: Subcommand {
     let declaration: Command = Command(
         "shell", summary: "Unlock once, and run commands until the vault locks",
         discussion: [
-            "Each line of standard input is one of: " + forms.map { $0.verb + $0.arguments }.joined(separator: ", ") + ".",
+            "Each line of standard input is one of: " + forms.map { $0.verb + $0.arguments }.joined(separator: ", ")
+                + ".",
             "Single or double quotes keep blanks in a word. On a terminal, put without a value asks for it without echo. 'synchronised' notes that you have brought the data up to date.",
             "It goes on after an error, and ends with the last error's status. The idle timeout, a device lock and the end of the lease end it with status 3.",
         ],

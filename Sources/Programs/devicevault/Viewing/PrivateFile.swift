@@ -19,8 +19,10 @@ final class PrivateFile {
 
     init(_ name: String, under root: String) throws {
         let folder: String = "\(root)/\((0..<16).map { _ in UInt8.random(in: 0...255) }.hex)"
-        let last: String = String(decoding: name.utf8.split(separator: UInt8(ascii: "/")).last.map(Array.init) ?? [], as: UTF8.self)
-        let isUsable: Bool = !["", ".", ".."].contains(last) && last.utf8.count <= Self.nameLimit && last == last.printable
+        let last: String = String(
+            decoding: name.utf8.split(separator: UInt8(ascii: "/")).last.map(Array.init) ?? [], as: UTF8.self)
+        let isUsable: Bool =
+            !["", ".", ".."].contains(last) && last.utf8.count <= Self.nameLimit && last == last.printable
         path = "\(folder)/\(isUsable ? last : "document")"
         var pair: [Int32] = [-1, -1]
         try systemCall("make a socket pair") {
@@ -76,7 +78,8 @@ final class PrivateFile {
     }
 
     private static func isPrivate(_ folder: String) throws(SystemError) -> Bool {
-        try Files.status(of: folder).map { $0.kind == .folder && $0.owner == geteuid() && $0.mode & 0o077 == 0 } ?? false
+        try Files.status(of: folder).map { $0.kind == .folder && $0.owner == geteuid() && $0.mode & 0o077 == 0 }
+            ?? false
     }
 
     /// A viewer may have put files of its own beside ours. Links are not followed, and a janitor may be at work too.
