@@ -1,4 +1,4 @@
-"""Leased keys on both backends. PyJWT makes the leases; the Swift tests move the clocks."""
+"""Leased keys on both backends. PyJWT makes the leases; the Swift tests move the wall clock and reboot."""
 
 import base64
 import json
@@ -136,6 +136,25 @@ def test_a_lease_outlasts_a_crash_and_a_nonce_does_not(daemon, issuer):
     with refused("LeaseRejected"):
         issuer.offer(client, unused)
     assert client.get("key")["leaseSecondsLeft"] <= left
+
+
+@needs_root
+def test_sleep_counts_by_the_kernels_clock_and_time_zones_do_not(file_daemon, issuer):
+    daemon, command = file_daemon, file_daemon.command_line()
+
+    def wake(after, zone):
+        """In a time namespace CLOCK_BOOTTIME is ahead and CLOCK_MONOTONIC is not, as after sleep."""
+        daemon.command_line = lambda: ["unshare", "--time", f"--boottime={after}", *command]
+        daemon.variables["TZ"] = zone
+        return daemon.restart().client
+
+    key = daemon.client.create("key", policy=issuer.policy)
+    issuer.renew(daemon.client, 3 * DAY)
+    for days, zone in (1, "AAA-14"), (2, "BBB+12"):
+        client = wake(days * DAY, zone)
+        assert 0 <= (3 - days) * DAY - client.get("key")["leaseSecondsLeft"] < 600
+        assert_signs(client, key)
+    assert_expired(wake(3 * DAY, "UTC"))
 
 
 def test_a_backup_holds_every_lease_as_expired(daemon, issuer, workspace):

@@ -89,7 +89,7 @@ def test_a_tombstone_yields_a_revocation(each_server, way):
         rest = "/credentials/deviceauthn?identifier=*" if way == "admin" else ""
         server.admin("DELETE", f"/admin/identities/{alice.id}{rest}").expect(204)
     for phone in phones:
-        for body in phone.check_in(NONCE), unsigned(phone):
+        for body in phone.check_in(NONCE), unsigned(phone), phone.check_in("other") | {"nonce": NONCE}:
             assert statement(server, body, "revocation").keys() == {"sub", "nonce", "iat"}
     lease_of(server, kept)
 
@@ -99,6 +99,16 @@ def test_a_key_that_the_server_has_lost_is_not_revoked(each_server):
     server.sql("DELETE FROM keys")
     assert_refused(check_in(server, phone.check_in(NONCE)))
     assert check_in(server, unsigned(phone)).expect(200) == {}
+
+
+def test_a_database_that_fails_revokes_nothing(each_server):
+    server, phone = each_server, Account(each_server).enrol(Android())
+    server.sql("ALTER TABLE keys RENAME TO mislaid")
+    for body in phone.check_in(NONCE), unsigned(phone):
+        reply = check_in(server, body)
+        assert (reply.status, list(reply.json)) == (503, ["error"])
+    server.sql("ALTER TABLE mislaid RENAME TO keys")
+    lease_of(server, phone)
 
 
 def test_a_locked_key_gets_neither_statement_until_it_is_rotated(each_server):

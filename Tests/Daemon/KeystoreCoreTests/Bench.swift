@@ -145,6 +145,7 @@ final class Machine: TimeSource, FingerprintReader, Journal, Credentials {
         var boots = 0
         /// What the user does when polkit or the reader asks.
         var verdict = Verdict.unavailable
+        var secondsToAnswer = 0
         var prints: [UInt8]? = [1]
         var events: [KeystoreAPI.Event] = []
     }
@@ -155,7 +156,13 @@ final class Machine: TimeSource, FingerprintReader, Journal, Credentials {
     var sinceBoot: Duration { .seconds(state.withLock { $0.secondsSinceBoot }) }
     var bootID: String { "boot \(state.withLock { $0.boots })" }
 
-    func ask(_ question: Question, cancel: Descriptor) -> Verdict { state.withLock { $0.verdict } }
+    func ask(_ question: Question, cancel: Descriptor) -> Verdict {
+        state.withLock {
+            $0.secondsSinceBoot += $0.secondsToAnswer
+            return $0.verdict
+        }
+    }
+
     func digestOfPrints(of uid: UInt32) -> [UInt8]? { state.withLock { $0.prints } }
     func log(_ message: String) {}
     func record(_ event: KeystoreAPI.Event) { state.withLock { $0.events.append(event) } }

@@ -56,6 +56,11 @@ private struct Leased {
         try bench.restart()
     }
 
+    /// What a power cut would leave.
+    func savedSecondsLeft(of owner: Owner = .user(Bench.uid)) throws -> Int? {
+        try bench.custodian.store.read(for: owner) { try $0.lease(LeaseName(terms(), of: owner))?.secondsLeft }
+    }
+
     /// The seconds left, after checking that the key works exactly if there are some.
     func use(at location: SourceLocation = #_sourceLocation) throws -> Int {
         let refusal = failure { try bench.sign(with: key) }
@@ -165,6 +170,41 @@ struct LeaseTimeTests {
         leased.bench.machine.state.withLock { ($0.boots, $0.secondsSinceBoot) = (1, 10) }
         try leased.bench.restart()
         #expect(try leased.use() == 390)
+    }
+
+    @Test func sleepSavesTheLeaseOfAServiceToo() throws {
+        let (leased, service) = try (Leased(lasting: nil), #require(Owner("unit:a.service")))
+        try leased.renew(leased.lease(1000, as: service), as: service)
+        leased.pass(600, wall: 0)
+        #expect(try leased.savedSecondsLeft(of: service) == 1000)
+        try leased.bench.custodian.users.lockAll()
+        #expect(try leased.savedSecondsLeft(of: service) == 400)
+    }
+
+    @Test(.timeLimit(.minutes(1))) func anUnusedLeaseIsSavedPeriodicallyUntilItEnds() async throws {
+        let leased = try Leased()
+        let leases = try Leases(
+            store: leased.bench.custodian.store, time: leased.bench.machine, saveInterval: .milliseconds(5))
+        leases.resume()
+        defer { leases.close() }
+        for (seconds, left) in [(600, 400), (399, 1), (1, nil)] {
+            leased.pass(seconds, wall: 0)
+            while try leased.savedSecondsLeft() != left { try await Task.sleep(for: .milliseconds(5)) }
+        }
+        #expect(try leased.use() == 0)
+    }
+
+    @Test func aLeaseThatEndsDuringAPromptRefusesTheCallAndPromptsNoMore() throws {
+        let leased = try Leased()
+        let (bench, machine) = (leased.bench, leased.bench.machine)
+        let key = try bench.create(
+            "asks", Policy(authentication: Authentication([.polkit]), lease: leased.terms()))
+        machine.state.withLock { ($0.verdict, $0.secondsToAnswer) = (.approved, 600) }
+        try bench.sign(with: key)
+        #expect(failure { try bench.sign(with: key) } == .leaseExpired(alias: "asks"))
+        let afterPrompts = machine.sinceBoot
+        #expect(failure { try bench.sign(with: key) } == .leaseExpired(alias: "asks"))
+        #expect(machine.sinceBoot == afterPrompts)
     }
 
     @Test func aBootClockThatRunsBackwardsIsInconsistent() throws {

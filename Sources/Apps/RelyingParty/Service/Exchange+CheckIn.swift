@@ -2,7 +2,6 @@ import Cryptography
 import DeviceAuthn
 import JSON
 import Lease
-import POSIX
 
 /// Leases for offline vaults, and revocations.
 extension Exchange {
@@ -14,15 +13,16 @@ extension Exchange {
         let refused: APIError = APIError(
             403, "The device's key is not known here, may not check in, or did not sign this.")
         guard let signature: [UInt8] = claim.signature else {
-            let isRemoved: Bool = try store.use { try $0.key(claim.key) }?.state == .removed
-            return try isRemoved ? revocation(for: claim) : Response(JSON([:]))
+            return try store.use { try revocation(for: claim, in: $0) } ?? Response(JSON([:]))
         }
         return try store.transaction { tables in
-            guard var key: DeviceKey = try tables.lockKey(claim.key)?.key ?? tables.key(claim.key),
-                accept(signature, of: claim.message, by: &key)
+            guard var key: DeviceKey = try tables.lockKey(claim.key)?.key else {
+                guard let response: Response = try revocation(for: claim, in: tables) else { throw refused }
+                return response
+            }
+            guard accept(signature, of: claim.message, by: &key), key.state == .confirmed,
+                isStillTrusted(key, at: tables.now)
             else { throw refused }
-            guard key.state != .removed else { return try revocation(for: claim) }
-            guard key.state == .confirmed, isStillTrusted(key, at: tables.now) else { throw refused }
             let offline: Offline = configuration.offline
             guard configuration.isEnabled, offline.isEnabled else {
                 throw APIError(403, "This server gives no leases.")
@@ -40,9 +40,11 @@ extension Exchange {
         }
     }
 
-    private func revocation(for claim: CheckIn) throws -> Response {
+    /// Nil unless the key was removed. No signature is checked, so that no fault in one can spare a vault.
+    private func revocation(for claim: CheckIn, in tables: Tables) throws -> Response? {
+        guard try tables.key(claim.key)?.state == .removed else { return nil }
         let text: String = try Revocation.issue(
-            to: claim.key.text, nonce: claim.nonce, at: Clocks.wall, with: service.secrets.leaseKey)
+            to: claim.key.text, nonce: claim.nonce, at: tables.now, with: service.secrets.leaseKey)
         return Response(JSON(["revocation": text]))
     }
 }

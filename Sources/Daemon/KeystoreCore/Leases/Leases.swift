@@ -11,7 +11,6 @@ import POSIX
 final class Leases: Sendable {
     /// A use saves the record unless that was done this recently, which bounds what a power cut gives back.
     private static let useMilliseconds: Int = 1000
-    private static let saveInterval: Duration = .seconds(60)
     private static let nonceMilliseconds: Int = 86_400_000
 
     private struct Begun {
@@ -29,9 +28,12 @@ final class Leases: Sendable {
 
     private let store: Store
     private let time: any TimeSource
+    private let saveInterval: Duration
     private let state: Monitor<State> = Monitor(State())
 
-    init(store: Store, time: any TimeSource) { (self.store, self.time) = (store, time) }
+    init(store: Store, time: any TimeSource, saveInterval: Duration = .seconds(60)) {
+        (self.store, self.time, self.saveInterval) = (store, time, saveInterval)
+    }
 
     /// An owner's oldest nonce makes way for its newest.
     func begin(_ terms: LeaseTerms, for owner: Owner) throws -> String {
@@ -149,7 +151,7 @@ final class Leases: Sendable {
             guard !state.hasSaver else { return }
             try Threads.spawn {
                 while self.state.wait(
-                    until: Clocks.monotonic + Self.saveInterval, for: { $0.isClosed || !$0.hasSaver ? true : nil })
+                    until: Clocks.monotonic + self.saveInterval, for: { $0.isClosed || !$0.hasSaver ? true : nil })
                     == nil
                 {
                     self.save(of: nil)

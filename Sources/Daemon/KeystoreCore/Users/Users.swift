@@ -37,14 +37,18 @@ final class Users: Sendable {
     /// Returns once nothing that the lock closes is left in memory or in the TPM, and whether the user was unlocked.
     @discardableResult
     func lock(_ user: User) -> Bool {
-        defer { finishLocking([user]) }
-        return beginLocking(user)
+        let wasUnlocked: Bool = beginLocking(user)
+        finishLocking([user])
+        if wasUnlocked { leases.save(of: .user(user.uid)) }
+        return wasUnlocked
     }
 
+    /// No user's lock waits for the disk. Sleep may end in a power cut, so services' leases are saved too.
     func lockAll() {
         let users: [User] = all
         let changed: [User] = users.filter(beginLocking)
         finishLocking(users)
+        leases.save(of: nil)
         for user in changed { record("lock", of: user) }
     }
 
@@ -53,7 +57,9 @@ final class Users: Sendable {
     func follow(_ event: SeatEvent, of user: User) {
         let before: User.Snapshot = user.snapshot
         if event != .screenUnlocked {
-            if beginLocking(user) { record("lock", of: user) }
+            guard beginLocking(user) else { return }
+            leases.save(of: .user(user.uid))
+            record("lock", of: user)
         } else if before.lock != .unlocked, (try? user.unlock(with: nil, asOf: before.epoch)) != nil {
             record("unlock", of: user)
         }
@@ -65,10 +71,8 @@ final class Users: Sendable {
     }
 
     private func beginLocking(_ user: User) -> Bool {
-        let wasUnlocked: Bool = user.lock()
-        closeKeys(of: user)
-        if wasUnlocked { leases.save(of: .user(user.uid)) }
-        return wasUnlocked
+        defer { closeKeys(of: user) }
+        return user.lock()
     }
 
     private func finishLocking(_ users: [User]) {
