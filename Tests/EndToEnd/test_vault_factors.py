@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
 from support.client import encode
 from support.devicebind import FAILED, REFUSED, UNREACHABLE, USAGE
+from support.gates import NO_DELAYS
 from support.vault import NEW_PASSWORD, PASSWORD, PIN, WRONG_PASSWORD, WRONG_PIN
 from support.vault_reader import VaultReader
 
@@ -88,6 +89,7 @@ def test_the_limit_of_the_pin_removes_the_pin_alone(local_vault):
 
 def test_a_spent_password_comes_back_only_by_a_connected_sign_in(leased_vault, device, site):
     vault = leased_vault
+    vault.daemon.set_policy(NO_DELAYS).restart()
     # Cheaper costs spare nine runs of Argon2id. They make every guess a wrong one, which is all that is needed.
     vault.sql("UPDATE wrappers SET record = replace(record, '\"memoryKiB\":65536', '\"memoryKiB\":8192')")
     assert [vault.refuses("WrongSecret", password=WRONG_PASSWORD) for _ in range(9)] == list(range(9, 0, -1))

@@ -7,7 +7,7 @@ import pwd
 import pytest
 
 from support.bus import Bus, Logind, Polkit, Reader
-from support.devicebind import REFUSED
+from support.devicebind import FAILED, REFUSED
 from support.gates import PASSCODE
 from support.programs import DEADLINE
 from support.users import needs_root
@@ -34,7 +34,7 @@ class Desk:
         self.reader.enrol("index")
         self.reader.serve_digests(daemon.prints_socket)
         self.vault = new_vault(daemon.start()).init_local().add_pin()
-        self.vault.fails(REFUSED, "PasscodeNotSet", *ADD, password=PASSWORD)
+        self.vault.fails(FAILED, "PasscodeNotSet", *ADD, password=PASSWORD)
         daemon.client.set_passcode(PASSCODE)
         self.prompter = daemon.connect().watch_prompts()
         assert self.prompted(*ADD, password=PASSWORD) == 0, self.vault.remarks

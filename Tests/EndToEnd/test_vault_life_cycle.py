@@ -80,11 +80,13 @@ def test_rekey_retires_all_that_opened_the_vault_but_the_password(local_vault):
     vault = local_vault.add_pin()
     stream = vault.add_document("minutes", DOCUMENT)
     old_files, old_reader, old_recovery_key = vault.stored_files(), VaultReader(vault), vault.recovery_key
+    old_record_key = old_reader.objects()[RECORD][2]
     with vault.shell() as shell:
         vault.use_recovery_key(vault.call("rekey", password=PASSWORD)["recoveryKey"])
         shell.assert_ends("has locked")
     assert_whole(vault)
     assert VaultReader(vault).data_key != old_reader.data_key
+    assert VaultReader(vault).objects()[RECORD][2] != old_record_key
     assert stream.read_bytes() == old_files[f"documents/{stream.name}"]
     vault.refuses("WrongSecret", recovery_code=old_recovery_key)
     vault.refuses("NoSuchFactor", pin=PIN)
@@ -152,6 +154,14 @@ def test_logout_destroys_keys_before_files_and_the_next_command_finishes_it(loca
     assert (vault.aliases, stream.exists()) == (set(), True)
     vault.refuses("NotEnrolled", status=NOT_FOUND)
     assert vault.stored_files() == {}
+
+
+def test_logout_spares_the_users_own_files_in_the_folder(new_vault, file_daemon):
+    own = {"notes.txt": b"beside it", "documents/thesis.odt": b"the only copy", "documents/drafts/one": b"deeper"}
+    vault = new_vault(file_daemon).restore(own).init_local("--insecure-allow-software")
+    vault.add_document("minutes", DOCUMENT)
+    vault.call("logout", "--yes")
+    assert (vault.stored_files(), vault.aliases) == (own, set())
 
 
 def test_keys_of_a_folder_that_is_gone_are_listed_and_removed_only_on_confirmation(local_vault):

@@ -1,13 +1,17 @@
 """What a vault's folder holds, and what happens when its ciphertexts are moved."""
 
+import base64
 import json
 import random
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from support.client import encode
 from support.devicebind import FAILED, NOT_FOUND, USAGE
 from support.memory import spellings
-from support.vault import FIELD, PASSWORD, RECORD, VALUE, add_account
+from support.vault import FIELD, PASSWORD, RECORD, VALUE, add_account, statement
 from support.vault_reader import CHUNK, VaultReader
 
 CREDENTIAL = "git/https://ada@code.example.org:443"
@@ -82,6 +86,20 @@ def test_nothing_opens_in_another_accounts_vault(leased_vault, new_vault, device
     # Here every key is the right one, and only the account differs.
     vault.restore(files).edit_header(source={"identity": other.header["source"]["identity"]})
     vault.refuses("Damaged", status=FAILED)
+    vault.restore(files).assert_opens()
+
+
+def test_an_edited_header_cannot_weaken_later_keys(leased_vault):
+    vault, files = leased_vault, leased_vault.stored_files()
+    # Another issuer, and the last lease as that one would sign it.
+    stranger, lease = ec.generate_private_key(ec.SECP256R1()), vault.header["source"]["lease"]
+    claims = json.loads(base64.urlsafe_b64decode(lease.split(".")[1] + "=="))
+    issuer = stranger.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+    source = {"issuer": encode(issuer), "lease": statement(stranger, claims, kind="keystored-lease+jwt")}
+    for edit in [{"allowsSoftware": True}, {"passwordKind": "appPasscode"}, {"source": source}]:
+        vault.restore(files).edit_header(**edit)
+        assert vault.state == "locked"
+        vault.refuses("Damaged", status=FAILED)
     vault.restore(files).assert_opens()
 
 

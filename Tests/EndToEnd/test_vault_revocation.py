@@ -1,27 +1,14 @@
 """Only the pinned issuer's answer to this very request destroys a vault, and it does so before any key is used."""
 
-import base64
 import json
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec, utils
-from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from support.client import decode
 from support.devicebind import FAILED, NOT_FOUND, REFUSED, UNREACHABLE
 from support.proxy import Reply
-from support.vault import CHECK_IN, PASSWORD, make_stale, revoke
-
-REVOCATION = "keystored-revocation+jwt"
-
-
-def statement(key, claims, kind=REVOCATION, algorithm="ES256"):
-    def encode(data):
-        return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-    signed = ".".join(encode(json.dumps(part).encode()) for part in [{"alg": algorithm, "typ": kind}, claims])
-    numbers = utils.decode_dss_signature(key.sign(signed.encode(), ec.ECDSA(SHA256()))) if key else []
-    return f"{signed}.{encode(b''.join(number.to_bytes(32) for number in numbers))}"
+from support.vault import CHECK_IN, PASSWORD, make_stale, revoke, statement
 
 
 def assert_destroyed(vault):

@@ -130,7 +130,9 @@ public struct Vault: Sendable {
         }
     }
 
-    /// Replaces the data key, and drops the PIN and the fingerprint. A local vault gets a new recovery key.
+    /// Replaces the data key and records' keys, and drops the PIN and the fingerprint.
+    ///
+    /// A local vault gets a new recovery key.
     @discardableResult
     public func rekey(password: Secret, keepRecoveryKey: RecoveryKeyKeeper) throws -> FactorStatus {
         try manage { try replaceDataKey(of: $0, password, keepRecoveryKey) }

@@ -1,7 +1,6 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreCommands
-import KeystoreCommands
 
 @main
 enum Devicevault {

@@ -1,6 +1,8 @@
 """A folder that `devicevault` keeps, and a shell that holds it unlocked."""
 
+import base64
 import contextlib
+import copy
 import json
 import os
 import re
@@ -8,6 +10,9 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+
+from cryptography.hazmat.primitives.asymmetric import ec, utils
+from cryptography.hazmat.primitives.hashes import SHA256
 
 from .devicebind import REFUSED, Home
 from .programs import DEADLINE, program, wait_until
@@ -191,7 +196,9 @@ class Shell:
 
 def set_offline(site, **settings):
     """Replaces the server's block `offline`."""
-    site.server.reload(site.server.config | {"offline": settings})
+    config = copy.deepcopy(site.server.config)
+    config["selfservice"]["methods"]["deviceauthn"]["config"]["offline"] = settings
+    site.server.reload(config)
 
 
 def shorten_lease(vault, site):
@@ -204,6 +211,17 @@ def shorten_lease(vault, site):
 def make_stale(vault, site):
     shorten_lease(vault, site)
     wait_until(lambda: vault.state == "stale", "the lease ends")
+
+
+def statement(key, claims, kind="keystored-revocation+jwt", algorithm="ES256"):
+    """A compact JWS. With no key, its signature is empty."""
+
+    def encode(data):
+        return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+    signed = ".".join(encode(json.dumps(part).encode()) for part in [{"alg": algorithm, "typ": kind}, claims])
+    numbers = utils.decode_dss_signature(key.sign(signed.encode(), ec.ECDSA(SHA256()))) if key else []
+    return f"{signed}.{encode(b''.join(number.to_bytes(32) for number in numbers))}"
 
 
 def revoke(site):

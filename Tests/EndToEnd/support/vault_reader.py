@@ -34,7 +34,8 @@ class VaultReader:
         self.data_key = _unwrap(key, decode(vault.wrapper("recovery")["sealed"]), self.wrapper_context("recovery"))
 
     def wrapper_context(self, factor):
-        return self._context(self.key_id, b"", b"", f"data key for {factor}")
+        terms = f"password {'software' if self.vault.header['allowsSoftware'] else 'tpm'}"
+        return self._context(self.key_id, b"", terms.encode(), f"data key for {factor}")
 
     def shelf_key(self, shelf):
         return _derive(self.data_key, f"{shelf}/encryption")

@@ -13,7 +13,8 @@ extension UnlockedVault {
     package func answer(_ request: CredentialRequest) throws -> SecretBytes? {
         guard let found: Credential = try credentials(for: request.name).first else { return nil }
         guard found.user.isOneLine, found.password.isOneLine else {
-            throw VaultError.invalidArgument(reason: "'\(found.record)' holds a line break or a NUL, so git gets nothing")
+            throw VaultError.invalidArgument(
+                reason: "'\(found.record)' holds a line break or a NUL, so git gets nothing")
         }
         let end: [UInt8] = Array("\n".utf8)
         let password: SecretBytes = SecretBytes(joining: Array("password=".utf8), found.password, end)

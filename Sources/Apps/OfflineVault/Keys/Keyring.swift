@@ -28,7 +28,7 @@ struct Keyring: Sendable {
         return cipher
     }
 
-    /// An object's key has the object's id, and outlasts a change of the data key.
+    /// An object's key has the object's id, so that a document's outlasts a change of the data key.
     func cipher(of object: Object) throws -> Cipher {
         try Cipher(from: object.key, label: "fields", keyID: object.id.hex, account: account)
     }

@@ -10,8 +10,12 @@ struct Wrapper {
     let stretching: Stretching?
     let sealed: [UInt8]
 
+    /// It names all that the header decides about later keys, so that an edit of the header cannot weaken them.
     static func context(of factor: Factor, _ header: Header) -> [UInt8] {
-        Cipher.associatedData(keyID: header.keyID, account: header.account, purpose: "data key for \(factor.rawValue)")
+        let terms: String = "\(header.passwordKind.rawValue) \(header.allowsSoftware ? "software" : "tpm")"
+        return Cipher.associatedData(
+            keyID: header.keyID, account: header.account, object: header.source?.issuer.der ?? [],
+            field: Array(terms.utf8), purpose: "data key for \(factor.rawValue)")
     }
 }
 

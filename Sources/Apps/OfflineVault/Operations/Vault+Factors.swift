@@ -68,7 +68,7 @@ extension Vault {
         let old: Index = try Index(file: file, keyring: Keyring(dataKey: proof.dataKey, proof.header))
         let new: Index = try Index(file: file, keyring: Keyring(dataKey: dataKey, header))
         try commit(to: file, keeper) {
-            try old.forEachEntry { try new.save(old.object(named: $0.name, as: $0.kind), as: $0.name) }
+            try old.forEachEntry { try new.adopt($0, from: old) }
             try Factor.allCases.forEach(file.removeWrapper(of:))
             try file.save(wrapper)
             try file.change { $0.keyID = header.keyID }

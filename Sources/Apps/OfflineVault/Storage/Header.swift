@@ -5,7 +5,7 @@ import Lease
 import POSIX
 
 /// What a vault says of itself, in the clear. Editing it opens nothing: the keystore keys carry their own gates, and
-/// every ciphertext is bound to `account` and `keyID`.
+/// the wrappers are bound to `account`, `keyID`, the issuer, `passwordKind` and `allowsSoftware`.
 struct Header {
     enum Stage: String {
         /// It may have keystore keys, and has no data.

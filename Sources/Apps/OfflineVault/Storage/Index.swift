@@ -4,6 +4,8 @@ import POSIX
 
 /// A record or a document, with its own key unwrapped.
 struct Object {
+    static let idSize: Int = 16
+
     let id: [UInt8]
     let kind: Entry.Kind
     let key: SecretBytes
@@ -41,7 +43,6 @@ struct Index {
         return object
     }
 
-    /// Also wraps an object anew, under this keyring.
     func save(_ object: Object, as name: String) throws {
         let shelf: Shelf = Shelf(of: name)
         let cipher: Cipher = try keyring.cipher(of: shelf)
@@ -52,6 +53,22 @@ struct Index {
                 \(cipher.seal(SecretBytes(copying: name.utf8), object.id, lookup, "\(object.kind) name")),
                 \(cipher.seal(object.key, object.id, lookup, "\(object.kind) key")))
             """)
+    }
+
+    /// Takes over an entry that is under another data key.
+    ///
+    /// A record gets a new key too, or whoever had the old data key could read what is put in it later. A document
+    /// keeps its own, under which nothing more is ever written.
+    func adopt(_ entry: Entry, from old: Index) throws {
+        let object: Object = try old.object(named: entry.name, as: entry.kind)
+        guard object.kind == .record else { return try save(object, as: entry.name) }
+        let renewed: Object = Object(id: object.id, kind: .record, key: try Random.secret(32))
+        let cipher: Cipher = try keyring.cipher(of: object)
+        for field: String in try fields(of: object) {
+            try value(of: field, in: object).map { try set([field: $0], in: renewed) }
+            try database.execute("DELETE FROM fields WHERE object = \(object.id) AND lookup = \(cipher.lookup(field))")
+        }
+        try save(renewed, as: entry.name)
     }
 
     /// A document's file goes with the next `emptyTrash`.
@@ -130,7 +147,9 @@ struct Index {
 }
 
 extension Object {
-    init(new kind: Entry.Kind) throws { try self.init(id: Random.bytes(16), kind: kind, key: Random.secret(32)) }
+    init(new kind: Entry.Kind) throws {
+        try self.init(id: Random.bytes(Self.idSize), kind: kind, key: Random.secret(32))
+    }
 }
 
 extension SecretBytes {

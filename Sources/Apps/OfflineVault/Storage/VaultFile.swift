@@ -147,14 +147,22 @@ final class VaultFile {
 
     func aliases() throws -> [String] { try database.rows("SELECT alias FROM aliases").compactMap { $0.text(0) } }
 
-    /// Deletes the vault's own files, the index last.
+    /// Deletes the vault's own files, the index last. The folder may be one in which the user keeps others.
     func deleteFiles() throws {
-        if try Files.status(of: documents) != nil {
-            for name: String in try Files.list(documents) { try Files.remove("\(documents)/\(name)") }
-            try Files.remove(documents)
+        if try Files.status(of: documents)?.kind == .folder {
+            for name: String in try Files.list(documents) where Self.isOwnDocument(name) {
+                try Files.remove("\(documents)/\(name)")
+            }
+            // It stays if it holds anything else, or is a link.
+            rmdir(documents)
         }
         for file: String in [path, path + "-journal"] { try Files.remove(file) }
         try Files.synchronize(folder)
+    }
+
+    /// An object's id, or the name that `PendingFile` gives one that is not finished.
+    private static func isOwnDocument(_ name: String) -> Bool {
+        name.hasPrefix(".partial-") || [UInt8](hex: name)?.count == Object.idSize
     }
 
     private static func path(in folder: String) -> String { "\(folder)/vault.db" }

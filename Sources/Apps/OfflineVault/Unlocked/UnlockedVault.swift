@@ -66,11 +66,11 @@ public final class UnlockedVault: Sendable {
     }
 
     func reading<Value>(_ work: (Index) throws -> Value) throws -> Value {
-        try use { file in try file.reading { try work(index(of: file)) } }
+        try use { file in try file.reading { try withIndex(of: file, work) } }
     }
 
     func writing<Value>(_ work: (Index) throws -> Value) throws -> Value {
-        try use { file in try file.writing { try work(index(of: file)) } }
+        try use { file in try file.writing { try withIndex(of: file, work) } }
     }
 
     /// Runs long work that needs no transaction. The vault is not idle meanwhile.
@@ -84,10 +84,11 @@ public final class UnlockedVault: Sendable {
         try VaultError.translating { try file.read(work) }
     }
 
-    private func index(of file: VaultFile) throws -> Index {
+    /// Idle time counts from the end of the work, since a large batch can outlast the timeout.
+    private func withIndex<Value>(of file: VaultFile, _ work: (Index) throws -> Value) throws -> Value {
         let keyring: Keyring = try check(file)
-        keys.change { $0.lastUse = Clocks.sinceBoot }
-        return Index(file: file, keyring: keyring)
+        defer { keys.change { $0.lastUse = Clocks.sinceBoot } }
+        return try work(Index(file: file, keyring: keyring))
     }
 
     /// Locks unless everything that the unlock rested on still holds.
