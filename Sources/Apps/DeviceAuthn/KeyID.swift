@@ -22,7 +22,9 @@ package struct KeyID: Hashable, Sendable, JSONEncodable, CustomStringConvertible
 
 extension KeyID: JSONDecodable {
     package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
-        guard let id: KeyID = KeyID(try String(json: json, strictness)) else { throw .expected("64 hexadecimal digits") }
+        guard let id: KeyID = KeyID(try String(json: json, strictness)) else {
+            throw .expected("64 hexadecimal digits")
+        }
         self = id
     }
 }

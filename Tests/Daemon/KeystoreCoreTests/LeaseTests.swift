@@ -3,6 +3,7 @@ import Database
 import JSON
 import KeystoreAPI
 import Lease
+import POSIX
 import Testing
 
 @testable import KeystoreCore
@@ -181,7 +182,7 @@ struct LeaseTimeTests {
         #expect(try leased.savedSecondsLeft(of: service) == 400)
     }
 
-    @Test(.timeLimit(.minutes(1))) func anUnusedLeaseIsSavedPeriodicallyUntilItEnds() async throws {
+    @Test func anUnusedLeaseIsSavedPeriodicallyUntilItEnds() throws {
         let leased = try Leased()
         let leases = try Leases(
             store: leased.bench.custodian.store, time: leased.bench.machine, saveInterval: .milliseconds(5))
@@ -189,7 +190,11 @@ struct LeaseTimeTests {
         defer { leases.close() }
         for (seconds, left) in [(600, 400), (399, 1), (1, nil)] {
             leased.pass(seconds, wall: 0)
-            while try leased.savedSecondsLeft() != left { try await Task.sleep(for: .milliseconds(5)) }
+            let deadline = Clocks.monotonic + .seconds(30)
+            while try leased.savedSecondsLeft() != left, Clocks.monotonic < deadline {
+                Clocks.sleep(for: .milliseconds(5))
+            }
+            try #require(leased.savedSecondsLeft() == left)
         }
         #expect(try leased.use() == 0)
     }

@@ -12,7 +12,8 @@ struct PurgeCommand: Subcommand {
 
     func run(_ context: Context) throws {
         let owner: String = try context.invocation.required(Self.owner).withoutSurroundingBlanks
-        try context.invocation.confirm("This destroys every key of \(owner). What they sealed is lost.", byTyping: owner)
+        try context.invocation.confirm(
+            "This destroys every key of \(owner). What they sealed is lost.", byTyping: owner)
         try context.connect().purge(owner: owner)
         try context.reportDone("Purged \(owner).")
     }
@@ -25,7 +26,8 @@ struct ResetCommand: Subcommand {
         options: [.yes], examples: [Example("Start again", "sudo keystorectl reset")])
 
     func run(_ context: Context) throws {
-        try context.invocation.confirm("This moves the store aside. Every key of every user stops working.", byTyping: "reset")
+        try context.invocation.confirm(
+            "This moves the store aside. Every key of every user stops working.", byTyping: "reset")
         try context.connect().reset()
         try context.reportDone("The old store was moved aside, and the new one is empty.")
     }

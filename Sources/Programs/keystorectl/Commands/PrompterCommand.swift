@@ -19,7 +19,8 @@ struct PrompterCommand: Subcommand {
 
     func run(_ context: Context) throws {
         try forbidDumps()
-        var prompter: Prompter = Prompter(asking: try dialog(for: context.invocation), for: try context.connect(), context.invocation)
+        var prompter: Prompter = Prompter(
+            asking: try dialog(for: context.invocation), for: try context.connect(), context.invocation)
         try prompter.run()
     }
 
