@@ -93,6 +93,11 @@ def test_a_stored_value_cannot_add_lines_to_the_answer(copied_vault):
     assert fill(copied_vault, "https://code.example.org") is None
 
 
+def test_an_action_that_git_adds_later_is_ignored(copied_vault):
+    result = copied_vault.run("git-credential", "refresh", input="protocol=https\nhost=code.example.org\n")
+    assert (result.stdout, result.stderr) == ("", "")
+
+
 def test_the_helper_shares_the_count_and_fills_nothing_when_stale(leased_vault, site):
     vault, url = leased_vault, "https://code.example.org"
     approve(vault, url, "ada", "secret")

@@ -94,6 +94,17 @@ def test_rekey_retires_all_that_opened_the_vault_but_the_password(local_vault):
     vault.refuses("OtherDevice", pin=PIN)
 
 
+def test_rekey_keeps_every_field_on_both_shelves(local_vault):
+    # Two spellings of one letter are two names.
+    fields = {"\u00e9": "composed", "e\u0301": "decomposed", "empty": ""}
+    records = {"letters": fields, "git/https://code.example.org:443": fields}
+    for name in records:
+        for field, value in fields.items():
+            local_vault.put(name, field, value)
+    local_vault.use_recovery_key(local_vault.call("rekey", password=PASSWORD)["recoveryKey"])
+    assert VaultReader(local_vault).contents() == records | {RECORD: {FIELD: VALUE}}
+
+
 def test_a_kill_at_each_step_of_rekey_loses_nothing(local_vault):
     vault, outcomes = local_vault, set()
     vault.add_document("minutes", DOCUMENT)

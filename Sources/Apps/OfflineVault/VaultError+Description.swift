@@ -51,7 +51,7 @@ extension VaultError: CustomStringConvertible, Explained {
         case .needsTPM:
             (
                 "NeedsTPM", .failed, "a vault needs keys in a TPM, and this keystore has none",
-                "See 'keystorectl doctor'. For development only, add --insecure-allow-software."
+                "See 'keystorectl doctor'. For development only, 'init' takes --insecure-allow-software."
             )
         case .notLeased:
             ("NotLeased", .usage, "this is a local vault, which has no server", "See 'devicevault status'.")

@@ -3,8 +3,7 @@ import OfflineVault
 import POSIX
 
 struct GitCredentialCommand: Subcommand {
-    private static let action: Argument = Argument(
-        "ACTION", kind: .choice(["get", "store", "erase"]), summary: "What git asks for")
+    private static let action: Argument = Argument("ACTION", summary: "What git asks for: get, store or erase")
 
     let declaration: Command = Command(
         "git-credential", summary: "Serve git as a credential helper",
@@ -17,6 +16,8 @@ struct GitCredentialCommand: Subcommand {
 
     func run(_ context: Context) throws {
         let action: String = try context.invocation.required(Self.action)
+        // Git may add actions, and asks helpers to ignore those that they do not know (gitcredentials(7)).
+        guard ["get", "store", "erase"].contains(action) else { return }
         guard let request: CredentialRequest = try CredentialRequest(reading: context.input()),
             action != "store" || request.hasCredential
         else { return }
