@@ -95,4 +95,7 @@ extension KeyPage: JSONObject, JSONEncodable {
 extension Algorithm {
     /// The purpose of a key that is made without naming one.
     package var defaultPurpose: Purpose { self == .aes256 ? .seal : .sign }
+
+    /// The hash under a signature for which none is named.
+    package var defaultHash: HashAlgorithm { self == .p384 ? .sha384 : .sha256 }
 }

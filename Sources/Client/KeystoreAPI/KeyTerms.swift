@@ -4,9 +4,13 @@ import JSON
 public struct Algorithm: Term, JSONCodable {
     /// NIST P-256: signs (ECDSA), seals (HPKE) or agrees (ECDH).
     public static let p256: Algorithm = Algorithm(rawValue: "p256")
+    /// NIST P-384: signs (ECDSA).
     public static let p384: Algorithm = Algorithm(rawValue: "p384")
+    /// Signs, with either `Padding`.
     public static let rsa2048: Algorithm = Algorithm(rawValue: "rsa2048")
+    /// Signs, with either `Padding`.
     public static let rsa3072: Algorithm = Algorithm(rawValue: "rsa3072")
+    /// Signs whole messages, at the level `software` only.
     public static let ed25519: Algorithm = Algorithm(rawValue: "ed25519")
     /// Seals with AES-256-GCM.
     public static let aes256: Algorithm = Algorithm(rawValue: "aes256")
@@ -63,6 +67,19 @@ public struct HashAlgorithm: Term, JSONCodable {
     public static let sha384: HashAlgorithm = HashAlgorithm(rawValue: "sha384")
     public static let sha512: HashAlgorithm = HashAlgorithm(rawValue: "sha512")
     public static let allCases: [HashAlgorithm] = [.sha256, .sha384, .sha512]
+
+    public let rawValue: String
+
+    public init(rawValue: String) { self.rawValue = rawValue }
+}
+
+/// How an RSA key signs a digest.
+public struct Padding: Term, JSONCodable {
+    /// RSASSA-PKCS1-v1_5.
+    public static let pkcs1: Padding = Padding(rawValue: "pkcs1")
+    /// RSASSA-PSS, with the digest's hash for MGF1 and a salt as long as the digest.
+    public static let pss: Padding = Padding(rawValue: "pss")
+    public static let allCases: [Padding] = [.pkcs1, .pss]
 
     public let rawValue: String
 

@@ -15,6 +15,11 @@ package enum Limits {
     package static let leaseSubject: Int = 255
     /// Live ones, and nonces that wait, per owner. A uid and its apps together get `shareDivisor` times as many.
     package static let leases: Int = 64
+    /// PKCS#8.
+    package static let privateKey: Int = 4096
+    /// For one key: how many, and their size together.
+    package static let certificates: Int = 8
+    package static let certificateBytes: Int = 16 << 10
     package static let keysInPage: Int = 1000
     package static let eventsInPage: Int = 1000
 

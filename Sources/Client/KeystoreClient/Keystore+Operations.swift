@@ -4,38 +4,43 @@ import SecretMemory
 /// Using keys.
 ///
 /// Each use passes the key's gates, and so may wait for the user. `pin` is the key's own PIN, if it has one, and
-/// `reason` is shown in a prompt as the caller's words.
+/// `reason` is shown in a prompt as the caller's words. `hash` defaults to SHA-256, or SHA-384 for `p384`, and `padding`,
+/// which is for RSA, to `pkcs1`.
 extension Keystore {
-    /// Signs a message of up to 1 MiB: a DER ECDSA signature over its hash, or its HMAC.
+    /// Signs a message of up to 1 MiB. An ECDSA signature is DER, and an HMAC key gives the HMAC.
     public func sign(
-        _ message: some Collection<UInt8>, with alias: String, hash: HashAlgorithm? = nil, pin: SecretBytes? = nil,
+        _ message: some Collection<UInt8>, with alias: String, hash: HashAlgorithm? = nil, padding: Padding? = nil,
+        pin: SecretBytes? = nil,
         reason: String? = nil
     ) throws(KeystoreError) -> [UInt8] {
-        try run(.sign("message", message, alias, hash, pin, reason, owner))
+        try run(.sign("message", message, alias, hash, padding, pin, reason, owner))
     }
 
-    /// Signs a message of up to 1 MiB: a DER ECDSA signature over its hash, or its HMAC.
+    /// Signs a message of up to 1 MiB. An ECDSA signature is DER, and an HMAC key gives the HMAC.
     public func sign(
-        _ message: some Collection<UInt8>, with alias: String, hash: HashAlgorithm? = nil, pin: SecretBytes? = nil,
+        _ message: some Collection<UInt8>, with alias: String, hash: HashAlgorithm? = nil, padding: Padding? = nil,
+        pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.sign("message", message, alias, hash, pin, reason, owner))
+        try await run(.sign("message", message, alias, hash, padding, pin, reason, owner))
     }
 
-    /// Signs a digest that the caller made with `hash`, by default SHA-256. HMAC keys take no digest.
+    /// Signs a digest that the caller made with `hash`. Ed25519 and HMAC keys take no digest.
     public func sign(
-        digest: some Collection<UInt8>, with alias: String, hash: HashAlgorithm? = nil, pin: SecretBytes? = nil,
+        digest: some Collection<UInt8>, with alias: String, hash: HashAlgorithm? = nil, padding: Padding? = nil,
+        pin: SecretBytes? = nil,
         reason: String? = nil
     ) throws(KeystoreError) -> [UInt8] {
-        try run(.sign("digest", digest, alias, hash, pin, reason, owner))
+        try run(.sign("digest", digest, alias, hash, padding, pin, reason, owner))
     }
 
-    /// Signs a digest that the caller made with `hash`, by default SHA-256. HMAC keys take no digest.
+    /// Signs a digest that the caller made with `hash`. Ed25519 and HMAC keys take no digest.
     public func sign(
-        digest: some Collection<UInt8>, with alias: String, hash: HashAlgorithm? = nil, pin: SecretBytes? = nil,
+        digest: some Collection<UInt8>, with alias: String, hash: HashAlgorithm? = nil, padding: Padding? = nil,
+        pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.sign("digest", digest, alias, hash, pin, reason, owner))
+        try await run(.sign("digest", digest, alias, hash, padding, pin, reason, owner))
     }
 
     /// Encrypts up to 1 MiB so that only this key opens it, and only with the same `context`.

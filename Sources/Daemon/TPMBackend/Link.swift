@@ -54,6 +54,15 @@ final class Link {
             template, authorization: authorization, data: data, under: storageKey.key, session: session)
     }
 
+    /// Takes in a key from outside. It is loaded once, since some chips check its numbers only then.
+    func adopt(_ duplicate: Duplicate) throws -> Blob {
+        needsScrubbing = true
+        try freeOneSlot()
+        let blob: Blob = try context.adopt(duplicate, under: storageKey.key, session: session)
+        try withTemporary({ try load(blob) }, { _ in })
+        return blob
+    }
+
     /// A key, loaded if need be. It stays until it is pushed out or `unload`ed.
     func object(_ id: UInt64, _ blob: Blob, authorization: SecretBytes) throws -> Resource {
         if let index = loaded.firstIndex(where: { $0.id == id }) {

@@ -36,7 +36,7 @@ package struct TPMBackend: Backend {
             do {
                 return try driver.withLink(to: record.anchor) { link in
                     let chip: TPMChip = TPMChip(
-                        worker: worker, anchor: record.anchor, profile: try TPMChip.Profile(of: link.context))
+                        worker: worker, anchor: record.anchor, profile: try Profile(of: link.context))
                     return Binding(record: stored, deviceKey: try link.unseal(record.sealedDeviceKey), chip: chip)
                 }
             } catch let error as TPMError where error.blamesParameter {

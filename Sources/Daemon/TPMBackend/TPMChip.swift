@@ -8,27 +8,6 @@ import TPMStructures
 
 /// The engine of `tpm` keys: one store's view of its TPM.
 final class TPMChip: Chip {
-    /// What the chip is and has.
-    struct Profile: Sendable {
-        let identity: Status.TPM
-        let algorithms: [Algorithm]
-
-        init(of context: Context) throws {
-            let maker: [UInt8] = try context.property(.manufacturer).bigEndianBytes.filter {
-                (0x21...0x7E).contains($0)
-            }
-            let firmware: [UInt32] = try [.firmwareHigh, .firmwareLow].map(context.property).flatMap {
-                [$0 >> 16, $0 & 0xFFFF]
-            }
-            identity = Status.TPM(
-                manufacturer: String(decoding: maker, as: UTF8.self),
-                firmware: firmware.map(String.init).joined(separator: "."))
-            let present: [TPMAlgorithm] = try context.algorithms()
-            let hasP256: Bool = try present.contains(.ecdsa) && context.curves().contains(PublicArea.curveP256)
-            algorithms = (hasP256 ? [.p256] : []) + (present.contains(.hmac) ? [.aes256, .hmacSha256] : [])
-        }
-    }
-
     private struct State {
         var loss: String?
         var isClosed: Bool = false
@@ -59,16 +38,24 @@ final class TPMChip: Chip {
 
     func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
         let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
+        let blob: Blob = try run(turn) { try $0.create($0.template(for: kind), authorization: authorization) }
+        return KeyMaterial(secret: SecretBytes(joining: authorization, blob.encoded), publicKey: blob.area.key?.der)
+    }
+
+    func adopt(_ pair: KeyPair, as kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
+        let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
         let blob: Blob = try run(turn) { link in
-            var template: PublicArea = .key(kind)
-            if !kind.pcrs.isEmpty {
-                template = template.usableOnly(under: try link.presentPolicy(for: PCRSelection(kind.pcrs)))
+            let duplicate: Duplicate = try Duplicate(
+                of: link.template(for: kind).holding(pair.publicHalf), number: pair.secretNumber(),
+                authorization: authorization)
+            do {
+                return try link.adopt(duplicate)
+            } catch let error as TPMError where error.blamesParameter {
+                throw KeystoreError.unsupported(
+                    what: "this key in this TPM, which refuses it (\(error)); import it at the level software")
             }
-            return try link.create(template, authorization: authorization)
         }
-        let publicKey: PublicKey? =
-            try kind.isSymmetric ? nil : PublicKey(curve: .p256, point: blob.area.p256Point ?? [])
-        return KeyMaterial(secret: SecretBytes(joining: authorization, blob.encoded), publicKey: publicKey?.der)
+        return KeyMaterial(secret: SecretBytes(joining: authorization, blob.encoded), publicKey: pair.publicHalf.der)
     }
 
     func open(_ material: KeyMaterial, as kind: KeyKind) throws -> any OpenKey {
@@ -121,5 +108,13 @@ final class TPMChip: Chip {
             }
             throw error
         }
+    }
+}
+
+extension Link {
+    fileprivate func template(for kind: KeyKind) throws -> PublicArea {
+        let template: PublicArea = try .key(kind)
+        return try kind.pcrs.isEmpty
+            ? template : template.usableOnly(under: presentPolicy(for: PCRSelection(kind.pcrs)))
     }
 }

@@ -47,8 +47,17 @@ final class TPMKey: OpenKey {
         if let pcrs, try link.presentPolicy(for: pcrs).bytes != area.authPolicy { throw Self.platformChanged }
     }
 
-    func sign(digest: [UInt8], _ turn: Turn) throws -> [UInt8] {
-        try use(turn) { link, key, session in try link.context.sign(digest: digest, with: key, session: session) }
+    /// RSA's padding is done here. Chips differ in the length of the PSS salt that they choose, which TLS fixes, and in the
+    /// hashes that they have.
+    func sign(_ signable: Signable, _ turn: Turn) throws -> [UInt8] {
+        switch (signable, area.key) {
+        case (.digest(let digest, _, _), .ec(let bits, _)):
+            return try use(turn) { try $0.context.sign(digest: digest, size: bits / 8, with: $1, session: $2) }
+        case (.digest(let digest, let hash, let padding), .rsa(let modulus, _)):
+            let block: [UInt8] = try padding.block(for: digest, hash, modulus: modulus)
+            return try use(turn) { try $0.context.raise(block, with: $1, session: $2) }
+        default: throw CryptographyError.invalidKey
+        }
     }
 
     func agree(with peer: PublicKey, _ turn: Turn) throws -> SecretBytes {

@@ -1,3 +1,4 @@
+import Cryptography
 import KeystoreAPI
 import KeystoreCore
 import TPMStructures
@@ -31,10 +32,42 @@ extension PublicArea {
         PublicArea(body, attributes.subtracting(.userWithAuth), authPolicy: policy.bytes)
     }
 
-    static func key(_ kind: KeyKind) -> PublicArea {
-        let use: Attributes = kind.isSymmetric || kind.purpose == .sign ? .sign : .decrypt
-        let body: Body = kind.isSymmetric ? .keyedHash(scheme: .hmacSHA256, digest: []) : .p256()
+    /// An RSA key also has `decrypt`, because it signs by the bare RSA operation. See `TPMKey.sign`.
+    static func key(_ kind: KeyKind) throws -> PublicArea {
+        let size: Int = kind.pair?.size ?? 0
+        let (body, use): (Body, Attributes) =
+            switch kind.pair {
+            case nil: (.keyedHash(scheme: .hmacSHA256, digest: []), .sign)
+            case .p256: (.p256(), kind.purpose == .sign ? .sign : .decrypt)
+            case .p384: (.ecc(cipher: .null, scheme: .null, curve: curveP384, kdf: .null, x: [], y: []), .sign)
+            case .rsa2048, .rsa3072:
+                (
+                    .rsa(cipher: .null, scheme: .null, bits: UInt16(size * 8), exponent: 0, modulus: []),
+                    [.sign, .decrypt]
+                )
+            case .ed25519: throw KeystoreError.unsupported(what: "ed25519 keys in the TPM")
+            }
         return PublicArea(body, bound.union([.sensitiveDataOrigin, use]))
+    }
+
+    /// The same template for a key that was made elsewhere, which a TPM does not let claim to be fixed to it.
+    ///
+    /// It still cannot leave: that takes a policy which names the command, and it has none.
+    func holding(_ key: PublicHalf) throws -> PublicArea {
+        var area: PublicArea = self
+        area.attributes.subtract([.fixedTPM, .fixedParent, .sensitiveDataOrigin])
+        switch (body, key.numbers) {
+        case (.rsa(let cipher, let scheme, let bits, _, _), .rsa(let modulus, let exponent)):
+            let number: UInt32 = exponent.reduce(0) { $0 << 8 | UInt32($1) }
+            area.body = .rsa(
+                cipher: cipher, scheme: scheme, bits: bits, exponent: number == 65_537 ? 0 : number, modulus: modulus)
+        case (.ecc(let cipher, let scheme, let curve, let kdf, _, _), .curve(let point)):
+            area.body = .ecc(
+                cipher: cipher, scheme: scheme, curve: curve, kdf: kdf, x: Array(point[1...key.kind.size]),
+                y: point.suffix(key.kind.size))
+        default: throw CryptographyError.invalidKey
+        }
+        return area
     }
 
     /// Whether a key that someone else made can be our parent: it never left this TPM and cannot, using it never

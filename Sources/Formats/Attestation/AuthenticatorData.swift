@@ -37,12 +37,20 @@ struct AuthenticatorData: Sendable {
         guard case .map = extensions else { throw CBOR.Malformed() }
     }
 
-    /// For a P-256 credential that comes from no registered model of authenticator.
-    static func encode(relyingParty: String, isUserPresent: Bool, key: PublicKey, extensions: CBOR) throws -> [UInt8] {
-        let cose: [(Int, CBOR)] = [
-            (1, .integer(2)), (3, .integer(-7)), (-1, .integer(1)), (-2, .bytes(key.coordinates.x)),
-            (-3, .bytes(key.coordinates.y)),
-        ]
+    /// For a credential that comes from no registered model of authenticator.
+    static func encode(relyingParty: String, isUserPresent: Bool, key: PublicHalf, extensions: CBOR) throws -> [UInt8] {
+        let (size, isP256): (Int, Bool) = (key.kind.size, key.kind == .p256)
+        let cose: [(Int, CBOR)] =
+            switch key.numbers {
+            case .rsa(let modulus, let exponent):
+                [(1, .integer(3)), (3, .integer(-257)), (-1, .bytes(modulus)), (-2, .bytes(exponent))]
+            case .curve(let point):
+                [
+                    (1, .integer(2)), (3, .integer(isP256 ? -7 : -35)), (-1, .integer(isP256 ? 1 : 2)),
+                    (-2, .bytes(Array(point[1...size]))), (-3, .bytes(point.suffix(size))),
+                ]
+            case .edwards: throw CryptographyError.invalidKey
+            }
         let flags: UInt8 = hasCredential | hasExtensions | (isUserPresent ? userPresent : 0)
         let counterAndModel: [UInt8] = Array(repeating: 0, count: 4 + 16)
         let head: [UInt8] = try sha256(relyingParty.utf8) + [flags] + counterAndModel + sha256(key.der).sized

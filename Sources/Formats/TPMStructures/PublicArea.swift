@@ -33,6 +33,7 @@ package struct PublicArea: Equatable, Sendable {
     }
 
     package static let curveP256: UInt16 = 3
+    package static let curveP384: UInt16 = 4
 
     package var nameAlgorithm: TPMAlgorithm
     package var attributes: Attributes
@@ -91,10 +92,5 @@ package struct PublicArea: Equatable, Sendable {
             case .keyedHash(let scheme, _): .keyedHash(scheme: scheme, digest: [])
             }
         return template
-    }
-
-    /// The uncompressed point of a P-256 key.
-    package var p256Point: [UInt8]? {
-        if case .ec(256, let point) = key { point } else { nil }
     }
 }

@@ -68,6 +68,25 @@ package enum Curve: Sendable {
 }
 
 extension Handle {
+    convenience init(publicKeyInfo der: [UInt8]) throws(CryptographyError) {
+        let key: OpaquePointer? = der.withUnsafeBufferPointer { bytes in
+            var next: UnsafePointer<UInt8>? = bytes.baseAddress
+            return d2i_PUBKEY(nil, &next, bytes.count)
+        }
+        try self.init(key, free: EVP_PKEY_free, else: .invalidKey)
+    }
+
+    /// One of this key's numbers, big-endian. Given a `size`, it must fit that, and is padded to it.
+    func number(_ name: String, size: Int? = nil) throws(CryptographyError) -> SecretBytes {
+        var pointer: OpaquePointer?
+        try check(use { EVP_PKEY_get_bn_param($0, name, &pointer) }, else: .invalidKey)
+        return try Handle(pointer, free: BN_clear_free).use { number throws(CryptographyError) in
+            try SecretBytes(count: size ?? Int(BN_num_bits(number) + 7) / 8) { bytes throws(CryptographyError) in
+                guard BN_bn2binpad(number, bytes.start, Int32(bytes.count)) >= 0 else { throw .invalidKey }
+            }
+        }
+    }
+
     /// A context for one operation with this key.
     func makeOperation() throws(CryptographyError) -> Handle {
         try Handle(use { EVP_PKEY_CTX_new_from_pkey(nil, $0, nil) }, free: EVP_PKEY_CTX_free)

@@ -29,12 +29,7 @@ package struct PrivateKey: Sendable {
 
     /// The private scalar of a P-256 key, big-endian.
     package func scalar() throws(CryptographyError) -> SecretBytes {
-        var pointer: OpaquePointer?
-        try check(publicKey.key.use { EVP_PKEY_get_bn_param($0, OSSL_PKEY_PARAM_PRIV_KEY, &pointer) })
-        let number: Handle = try Handle(pointer, free: BN_clear_free)
-        return try SecretBytes(count: publicKey.curve.size) { bytes throws(CryptographyError) in
-            guard number.use({ BN_bn2binpad($0, bytes.start, Int32(bytes.count)) }) > 0 else { throw .queued() }
-        }
+        try publicKey.key.number(OSSL_PKEY_PARAM_PRIV_KEY, size: publicKey.curve.size)
     }
 
     /// A DER ECDSA signature.

@@ -106,10 +106,6 @@ package enum SubjectKey: Hashable, Sendable, CustomStringConvertible {
         if case .rsa(let modulus, let exponent) = self, modulus.count > Self.maxModulusSize || exponent.count > 8 {
             throw .invalidKey
         }
-        let key: OpaquePointer? = der.withUnsafeBufferPointer { bytes in
-            var next: UnsafePointer<UInt8>? = bytes.baseAddress
-            return d2i_PUBKEY(nil, &next, bytes.count)
-        }
-        return try Handle(key, free: EVP_PKEY_free, else: .invalidKey)
+        return try Handle(publicKeyInfo: der)
     }
 }

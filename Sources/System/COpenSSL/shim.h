@@ -23,3 +23,30 @@ static inline int shim_EVP_PKEY_CTX_set_rsa_oaep_label(EVP_PKEY_CTX *context, co
     OPENSSL_free(copy);
     return 0;
 }
+
+// OpenSSL 3 offers RSA's paddings on their own only through functions that it calls deprecated.
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
+
+static inline int shim_pad_pkcs1(unsigned char *block, int size, const unsigned char *info, int count) {
+    return RSA_padding_add_PKCS1_type_1(block, size, info, count);
+}
+
+/// `block` and `modulus` both have `size` bytes.
+static inline int shim_pad_pss(
+    unsigned char *block, const unsigned char *modulus, int size, const unsigned char *digest, const EVP_MD *hash) {
+    RSA *key = RSA_new();
+    BIGNUM *n = BN_bin2bn(modulus, size, NULL), *e = BN_new();
+    // On success the key owns both numbers. Only the length of the first matters here.
+    if (key == NULL || RSA_set0_key(key, n, e, NULL) != 1) {
+        BN_free(n);
+        BN_free(e);
+        RSA_free(key);
+        return 0;
+    }
+    int result = RSA_padding_add_PKCS1_PSS_mgf1(key, block, digest, hash, hash, RSA_PSS_SALTLEN_DIGEST);
+    RSA_free(key);
+    return result;
+}
+
+#pragma clang diagnostic pop

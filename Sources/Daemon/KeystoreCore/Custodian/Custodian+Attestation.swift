@@ -49,7 +49,7 @@ extension Custodian {
     {
         try audit.watch(Operation.attest.rawValue, alias, for: request, kind: .key) {
             let chip: any Chip = try attestingChip(for: request)
-            let (record, publicKey): (KeyRecord, [UInt8]) = try attestableKey(alias, for: request)
+            let (record, publicKey): (KeyRecord, PublicHalf) = try attestableKey(alias, for: request)
             guard record.facts.securityLevel == .tpm else {
                 throw KeystoreError.unsupported(what: "TPM evidence for a software key; make the key at the level tpm")
             }
@@ -64,7 +64,7 @@ extension Custodian {
             var passage: Passage = try Passage(to: record, .attest, for: request, in: self)
             return try passage.run { opened, turn in
                 try TPMEvidence.encode(
-                    key: PublicKey(der: publicKey), claims: claims, isUserPresent: isUserPresent,
+                    key: publicKey, claims: claims, isUserPresent: isUserPresent,
                     scope: scope.description,
                     challenge: challenge, certificates: attestor.certificates
                 ) { try chip.certify(opened, attestationKey: attestor.secret, extraData: $0, turn) }
@@ -75,7 +75,7 @@ extension Custodian {
     package func attestX509(_ alias: Alias, challenge: [UInt8], for request: Request) throws -> [[UInt8]] {
         try audit.watch(Operation.attest.rawValue, alias, for: request, kind: .key) {
             try checkAttestation(for: request)
-            let (record, publicKey): (KeyRecord, [UInt8]) = try attestableKey(alias, for: request)
+            let (record, publicKey): (KeyRecord, PublicHalf) = try attestableKey(alias, for: request)
             let root: Attestor = try attestor(of: request.owner, in: nil) {
                 let authority: Authority = try Authority(named: "keystored software attestation root")
                 return Attestor(secret: try authority.scalar(), certificates: [authority.certificate.der])
@@ -98,10 +98,10 @@ extension Custodian {
         return chip
     }
 
-    private func attestableKey(_ alias: Alias, for request: Request) throws -> (KeyRecord, publicKey: [UInt8]) {
+    private func attestableKey(_ alias: Alias, for request: Request) throws -> (KeyRecord, publicKey: PublicHalf) {
         let record: KeyRecord = try store.record(KeyName(owner: request.owner, alias: alias))
         try Gate.checkFitness(of: record, for: .attest)
-        guard let publicKey = record.facts.publicKey else {
+        guard let publicKey: PublicHalf = record.facts.publicKey.flatMap(PublicHalf.init(der:)) else {
             throw KeystoreError.unsupported(what: "evidence for a symmetric key")
         }
         return (record, publicKey)
@@ -125,7 +125,7 @@ extension Custodian {
 }
 
 extension SoftwareClaim {
-    fileprivate init(_ key: KeyRecord, publicKey: [UInt8]) {
+    fileprivate init(_ key: KeyRecord, publicKey: PublicHalf) {
         let policy: Policy = key.facts.policy
         let methods: [AuthenticationMethod] = policy.authentication?.methods ?? []
         self.init(publicKey: publicKey, owner: key.name.owner.description, created: key.facts.created)

@@ -1,47 +1,8 @@
-import Cryptography
 import KeystoreAPI
 import POSIX
-import PolicyFiles
-import SecretMemory
 
-/// Making, describing and removing keys.
+/// Describing and removing keys.
 extension Custodian {
-    package func create(_ order: KeyOrder, for request: Request) throws -> Key {
-        try audit.watch("create", order.alias, for: request, kind: .key) {
-            try Gate.checkManagement(by: request.caller, of: request.owner)
-            let name: KeyName = KeyName(owner: request.owner, alias: order.alias)
-            let (level, engine): (SecurityLevel, any Engine) = try engine(
-                for: order.kind.algorithm, at: order.securityLevel)
-            try Gate.checkCreation(
-                of: order.policy, at: level, for: name.owner, under: settings.current.requirements(for: name.owner))
-            // Checked before the engine works and again after, since the store is not locked in between.
-            try store.read(for: name.owner) { try checkRoom(for: name, order.policy, in: $0) }
-            let prints: [UInt8]? = try prints(for: order.policy, of: name.owner)
-            // A software key would not touch the TPM, and so could be acknowledged under a device key that is already lost.
-            if level == .software, let chip, chip.probe() != nil, let loss = chip.loss {
-                throw KeystoreError.backendUnavailable(reason: loss)
-            }
-            let material: KeyMaterial = try engine.generate(order.kind, request.turn)
-            let facts: KeyFacts = KeyFacts(
-                id: try (material.publicKey.map(HashFunction.sha256.hash) ?? Random.bytes(32)).hex,
-                algorithm: order.kind.algorithm,
-                purpose: order.kind.purpose, securityLevel: level, publicKey: material.publicKey, policy: order.policy,
-                origin: .generated, created: host.time.wall, prints: prints)
-            guard let pin = order.pin, let limit = order.policy.pinAttempts else {
-                return try store.write(for: name.owner) { try insert(material.secret, as: name, facts, in: $0) }
-            }
-            return try guards.make(
-                for: GuardHolder(name), secret: pin, limit: limit, requireTPM: order.requireTPMGuard, request.turn
-            ) {
-                tables, guardRecord, strong in
-                var facts: KeyFacts = facts
-                facts.pin = guardRecord
-                return try insert(
-                    facts.addingPinLayer(to: material.secret, strong: strong), as: name, facts, in: tables)
-            }
-        }
-    }
-
     package func key(_ alias: Alias, for request: Request) throws -> Key {
         try Gate.checkManagement(by: request.caller, of: request.owner)
         let record: KeyRecord = try store.record(KeyName(owner: request.owner, alias: alias))
@@ -50,15 +11,15 @@ extension Custodian {
 
     package func list(after: String, limit: Int, for request: Request) throws -> KeyPage {
         try Gate.checkManagement(by: request.caller, of: request.owner)
-        let rows: [KeyRow] = try store.read(for: request.owner) {
-            try $0.keyRows(of: request.owner, after: after, limit: limit + 1)
+        let (rows, goesOn): ([KeyRow], Bool) = try store.read(for: request.owner) {
+            try $0.keyPage(of: request.owner, after: after, limit: limit)
         }
         let hasPasscode: Bool = hasPasscode(request.owner)
-        let keys: [Key] = try rows.prefix(limit).map { row in
+        let keys: [Key] = try rows.map { row in
             try row.verified(by: store.deviceKey).map { try describe($0, userHasPasscode: hasPasscode) }
                 ?? row.asDamaged
         }
-        return KeyPage(keys: keys, next: rows.count > limit ? rows[limit - 1].alias : nil)
+        return KeyPage(keys: keys, next: goesOn ? rows.last?.alias : nil)
     }
 
     package func delete(_ alias: Alias, for request: Request) throws {
@@ -114,41 +75,5 @@ extension Custodian {
     /// A damaged user record reads as no passcode, which claims the least.
     private func hasPasscode(_ owner: Owner) -> Bool {
         owner.uid.flatMap { try? users.user($0) }?.snapshot.hasPasscode ?? false
-    }
-
-    private func checkRoom(for name: KeyName, _ policy: Policy, in tables: Tables) throws {
-        try tables.checkRoom(for: name, maxKeys: settings.current.maxKeys)
-        if policy.authentication?.methods.contains(.passcode) == true,
-            try name.owner.uid.flatMap(tables.user)?.passcode == nil
-        {
-            throw KeystoreError.passcodeNotSet
-        }
-    }
-
-    private func prints(for policy: Policy, of owner: Owner) throws -> [UInt8]? {
-        guard policy.authentication?.methods.contains(.fingerprint) == true else { return nil }
-        guard let digest = owner.uid.flatMap(host.fingerprints.digestOfPrints) else {
-            throw KeystoreError.unsupported(
-                what: "fingerprints, which cannot be read; check that keystored-prints.socket is started")
-        }
-        guard !digest.isEmpty else {
-            throw KeystoreError.unsupported(
-                what: "fingerprints for a user who has none; enrol one with fprintd-enroll first")
-        }
-        return digest
-    }
-
-    private func insert(_ secret: SecretBytes, as name: KeyName, _ facts: KeyFacts, in tables: Tables) throws -> Key {
-        try checkRoom(for: name, facts.policy, in: tables)
-        let user: UserRecord? = try facts.classes.isEmpty ? nil : name.owner.uid.map(tables.userOrNew)
-        let record: KeyRecord = KeyRecord(
-            name: name, facts: facts,
-            secret: try facts.addingOuterLayers(to: secret, deviceKey: store.deviceKey, user: user))
-        try tables.insert(record)
-        var key: Key = record.description(userHasPasscode: user?.passcode != nil)
-        key.leaseSecondsLeft = try facts.policy.lease.map {
-            try tables.lease(LeaseName($0, of: name.owner))?.advanced(to: Moment(host.time))?.secondsLeft ?? 0
-        }
-        return key
     }
 }

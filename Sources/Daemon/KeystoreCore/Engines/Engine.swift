@@ -10,14 +10,17 @@ package protocol Engine: Sendable {
 
     func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial
 
+    /// Takes in a key from outside, which is known to be sound and of this kind.
+    func adopt(_ pair: KeyPair, as kind: KeyKind, _ turn: Turn) throws -> KeyMaterial
+
     /// Prepares a key for use. This must not wait for hardware.
     func open(_ material: KeyMaterial, as kind: KeyKind) throws -> any OpenKey
 }
 
 /// A key that is ready for use, by any number of threads. Releasing it removes it from memory and from the hardware.
 package protocol OpenKey: Sendable {
-    /// A DER ECDSA signature.
-    func sign(digest: [UInt8], _ turn: Turn) throws -> [UInt8]
+    /// An ECDSA signature is DER.
+    func sign(_ signable: Signable, _ turn: Turn) throws -> [UInt8]
 
     /// HMAC-SHA256.
     func authenticate(_ message: SecretBytes, _ turn: Turn) throws -> SecretBytes
@@ -40,8 +43,8 @@ package struct KeyKind: Sendable {
         isGated = policy.needsUser || policy.pinAttempts != nil
     }
 
-    /// To an engine, both symmetric algorithms are HMAC keys: `aes256` derives a key for each message.
-    package var isSymmetric: Bool { algorithm == .aes256 || algorithm == .hmacSha256 }
+    /// Nil for both symmetric algorithms, which to an engine are HMAC keys: `aes256` derives a key for each message.
+    package var pair: PublicHalf.Kind? { PublicHalf.Kind(rawValue: algorithm.rawValue) }
 }
 
 package struct KeyMaterial: Sendable {

@@ -4,28 +4,44 @@ import SecretMemory
 
 /// Keys that OpenSSL uses in the daemon's memory, on the caller's own thread.
 struct SoftwareEngine: Engine {
-    let algorithms: [Algorithm] = [.p256, .aes256, .hmacSha256]
+    let algorithms: [Algorithm] = Algorithm.allCases
 
-    func generate(_ kind: KeyKind, _: Turn) throws -> KeyMaterial {
-        if kind.isSymmetric { return KeyMaterial(secret: try Random.secret(32), publicKey: nil) }
-        let key: PrivateKey = try PrivateKey(generatingOn: .p256)
-        return KeyMaterial(secret: try key.scalar(), publicKey: key.publicKey.der)
+    func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
+        guard let pair: PublicHalf.Kind = kind.pair else {
+            return KeyMaterial(secret: try Random.secret(32), publicKey: nil)
+        }
+        return try adopt(KeyPair(generating: pair), as: kind, turn)
+    }
+
+    /// A P-256 key is kept as its scalar, which opens many times faster than PKCS#8.
+    func adopt(_ pair: KeyPair, as kind: KeyKind, _: Turn) throws -> KeyMaterial {
+        try KeyMaterial(secret: kind.pair == .p256 ? pair.secretNumber() : pair.pkcs8(), publicKey: pair.publicHalf.der)
     }
 
     func open(_ material: KeyMaterial, as kind: KeyKind) throws -> any OpenKey {
-        if kind.isSymmetric { return SoftwareKey.symmetric(material.secret) }
-        return try SoftwareKey.curve(
-            PrivateKey(scalar: material.secret, publicKey: PublicKey(der: material.publicKey ?? [])))
+        switch kind.pair {
+        case nil: return SoftwareKey.symmetric(material.secret)
+        case .p256:
+            return try SoftwareKey.p256(
+                PrivateKey(scalar: material.secret, publicKey: PublicKey(der: material.publicKey ?? [])))
+        default:
+            guard let pair: KeyPair = try KeyPair(pkcs8: material.secret) else { throw CryptographyError.invalidKey }
+            return SoftwareKey.pair(pair)
+        }
     }
 }
 
 private enum SoftwareKey: OpenKey {
-    case curve(PrivateKey)
+    case p256(PrivateKey)
+    case pair(KeyPair)
     case symmetric(SecretBytes)
 
-    func sign(digest: [UInt8], _: Turn) throws -> [UInt8] {
-        guard case .curve(let key) = self else { throw CryptographyError.invalidKey }
-        return try key.sign(digest: digest)
+    func sign(_ signable: Signable, _: Turn) throws -> [UInt8] {
+        switch (self, signable) {
+        case (.p256(let key), .digest(let digest, _, _)): try key.sign(digest: digest)
+        case (.pair(let pair), _): try pair.sign(signable)
+        default: throw CryptographyError.invalidKey
+        }
     }
 
     func authenticate(_ message: SecretBytes, _: Turn) throws -> SecretBytes {
@@ -34,7 +50,7 @@ private enum SoftwareKey: OpenKey {
     }
 
     func agree(with peer: PublicKey, _: Turn) throws -> SecretBytes {
-        guard case .curve(let key) = self else { throw CryptographyError.invalidKey }
+        guard case .p256(let key) = self else { throw CryptographyError.invalidKey }
         return try key.agree(with: peer)
     }
 }

@@ -60,14 +60,16 @@ final class KeyCache: Sendable {
 
     func opened(_ record: KeyRecord) -> (any OpenKey)? {
         state.withLock { state in
-            state.entries[record.name].flatMap { $0.record.facts.id == record.facts.id ? $0.opened : nil }
+            state.entries[record.name].flatMap { $0.record.facts.areOfSameKey(as: record.facts) ? $0.opened : nil }
         }
     }
 
     /// Keeps an opened key, unless its record has gone meanwhile. If another thread was first, returns that one's.
     func keep(_ key: any OpenKey, for record: KeyRecord) -> any OpenKey {
         state.withLock { state in
-            guard let entry = state.entries[record.name], entry.record.facts.id == record.facts.id else { return key }
+            guard let entry = state.entries[record.name], entry.record.facts.areOfSameKey(as: record.facts) else {
+                return key
+            }
             state.entries[record.name]?.opened = entry.opened ?? key
             return entry.opened ?? key
         }

@@ -1,6 +1,8 @@
+import Cryptography
 import KeystoreAPI
+import SecretMemory
 
-/// A key that a caller wants made, checked for sense in itself.
+/// A key that a caller wants made or taken in, checked for sense in itself.
 package struct KeyOrder: Sendable {
     let alias: Alias
     let kind: KeyKind
@@ -10,6 +12,8 @@ package struct KeyOrder: Sendable {
     /// Set exactly when the policy has `pinAttempts`.
     let pin: WeakSecret?
     let requireTPMGuard: Bool
+    /// The key itself, if it comes from outside.
+    private(set) var imported: KeyPair?
 
     package init(
         _ alias: Alias, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
@@ -49,6 +53,36 @@ package struct KeyOrder: Sendable {
         self.kind = KeyKind(algorithm, purpose, policy)
         (self.alias, self.securityLevel, self.policy) = (alias, securityLevel, policy)
         (self.pin, self.requireTPMGuard) = (pin, requireTPMGuard)
+    }
+
+    /// `order` makes the order for the algorithm that the key turns out to have.
+    package init(importing pkcs8: SecretBytes, _ order: (Algorithm) throws -> KeyOrder) throws {
+        let pair: KeyPair?
+        do {
+            pair = try KeyPair(pkcs8: pkcs8)
+        } catch {
+            guard error == .invalidKey else { throw error }
+            throw KeystoreError.invalidParameter(parameter: "privateKey", reason: "must be unencrypted PKCS#8 in DER")
+        }
+        guard let pair: KeyPair else {
+            throw KeystoreError.unsupported(
+                what: "a private key that is not P-256, P-384, Ed25519, or RSA of 2048 or 3072 bits")
+        }
+        self = try order(Algorithm(rawValue: pair.publicHalf.kind.rawValue))
+        imported = pair
+    }
+
+    /// The slow part, which comes after every check of the caller's rights and room.
+    func material(from engine: any Engine, _ turn: Turn) throws -> KeyMaterial {
+        guard let imported: KeyPair else { return try engine.generate(kind, turn) }
+        do {
+            try imported.checkSoundness()
+        } catch {
+            guard error == .invalidKey else { throw error }
+            throw KeystoreError.invalidParameter(
+                parameter: "privateKey", reason: "has numbers that do not belong together, or more than two primes")
+        }
+        return try engine.adopt(imported, as: kind, turn)
     }
 }
 

@@ -18,6 +18,7 @@ struct KeyRecord: Sendable {
             securityLevel: facts.securityLevel, publicKey: facts.publicKey, policy: facts.policy, origin: facts.origin,
             created: facts.created)
         key.invalidated = facts.invalidation != nil
+        key.certificates = facts.certificates
         key.usesLeft = facts.usesLeft
         key.pinAttemptsLeft = facts.pin?.attemptsLeft
         for field in facts.policy.restrictions {
@@ -51,10 +52,20 @@ struct KeyFacts: Sendable {
     /// Counted only if the policy has `maxUses`.
     var uses: Int = 0
     var invalidation: InvalidationReason?
+    /// In DER, leaf first.
+    var certificates: [[UInt8]]?
 
     var kind: KeyKind { KeyKind(algorithm, purpose, policy) }
 
     var usesLeft: Int? { policy.maxUses.map { max($0 - uses, 0) } }
+
+    /// The id alone does not say: a key can be deleted and imported again, behind other gates.
+    func areOfSameKey(as other: KeyFacts) -> Bool {
+        id == other.id
+            && (origin == .generated && other.origin == .generated
+                || (origin, created, purpose, securityLevel, policy)
+                    == (other.origin, other.created, other.purpose, other.securityLevel, other.policy))
+    }
 
     /// The ways to approve a use that the key still has.
     var methods: [AuthenticationMethod] {
@@ -76,6 +87,7 @@ extension KeyFacts: JSONObject, JSONEncodable {
         prints = try fields.optional("prints", as: Bytes.self)?.array
         uses = try fields.optional("uses") ?? 0
         invalidation = try fields.optional("invalidated")
+        certificates = try fields.optional("certificates", as: [Bytes].self)?.map(\.array)
     }
 
     var json: JSON {
@@ -84,6 +96,7 @@ extension KeyFacts: JSONObject, JSONEncodable {
             "publicKey": publicKey.map(Bytes.init), "policy": policy, "origin": origin, "created": created,
             "guard": pin,
             "prints": prints.map(Bytes.init), "uses": uses == 0 ? nil : uses, "invalidated": invalidation,
+            "certificates": certificates?.map(Bytes.init),
         ])
     }
 }

@@ -41,6 +41,24 @@ extension Tables {
         ).map { KeyRow($0, of: owner) }
     }
 
+    /// As many of up to `limit` rows as fit one reply, and whether more follow.
+    func keyPage(of owner: Owner, after: String, limit: Int) throws -> (rows: [KeyRow], goesOn: Bool) {
+        // What a key's description adds to its facts, at most: its alias, its owner and its enforcers.
+        let extra: Int = 1024
+        let sizes: [Row] = try database.rows(
+            """
+            SELECT length(CAST(facts AS BLOB)) FROM keys WHERE owner = \(owner.description) AND alias > \(after)
+            ORDER BY alias LIMIT \(limit + 1)
+            """)
+        var room: Int = Limits.message - extra
+        let fitting: Int = sizes.prefix(limit).prefix { size in
+            room -= (size.integer(0) ?? 0) + extra
+            return room >= 0
+        }.count
+        let rows: [KeyRow] = try keyRows(of: owner, after: after, limit: max(fitting, 1))
+        return (rows, sizes.count > rows.count)
+    }
+
     /// Fails if the name is taken, or if its owner or that owner's account has all the keys that it may.
     func checkRoom(for name: KeyName, maxKeys: Int) throws {
         guard try database.rows("SELECT 1 FROM keys WHERE \(matching(name))").isEmpty else {
@@ -115,7 +133,7 @@ extension Tables {
 
 extension KeyRecord {
     func beingStill(_ earlier: KeyRecord) throws(KeystoreError) -> KeyRecord {
-        guard facts.id == earlier.facts.id else { throw .keyNotFound(alias: alias) }
+        guard facts.areOfSameKey(as: earlier.facts) else { throw .keyNotFound(alias: alias) }
         return self
     }
 }

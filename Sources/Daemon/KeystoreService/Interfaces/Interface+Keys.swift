@@ -14,6 +14,7 @@ extension Interface {
                 "Seal": methods.seal,
                 "Unseal": methods.unseal, "Agree": methods.agree, "Purge": methods.purge, "Reset": methods.reset,
                 "Backup": methods.backup, "BeginLease": methods.beginLease, "RenewLease": methods.renewLease,
+                "ImportKey": methods.importKey, "SetCertificates": methods.setCertificates,
             ])
     }
 }
@@ -27,18 +28,39 @@ private struct KeysMethods: Sendable {
     }
 
     func createKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
-        let alias: Alias = try parameters.alias()
         let algorithm: Algorithm = try parameters.fields.required("algorithm")
+        let (order, request): ((Algorithm) throws -> KeyOrder, Request) = try order(&parameters)
+        return { JSON(["key": try keeper.custodian().create(order(algorithm), for: request)]) }
+    }
+
+    func importKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let pkcs8: SecretBytes = try parameters.bytes("privateKey", limit: Limits.privateKey)
+        let (order, request): ((Algorithm) throws -> KeyOrder, Request) = try order(&parameters)
+        return { JSON(["key": try keeper.custodian().create(KeyOrder(importing: pkcs8, order), for: request)]) }
+    }
+
+    /// The parameters that making and importing share.
+    private func order(_ parameters: inout Parameters) throws -> ((Algorithm) throws -> KeyOrder, Request) {
+        let alias: Alias = try parameters.alias()
         let purpose: Purpose? = try parameters.fields.optional("purpose")
         let level: SecurityLevel? = try parameters.fields.optional("securityLevel")
         let policy: Policy = try parameters.fields.optional("policy") ?? Policy()
         let requireTPMGuard: Bool = try parameters.fields.optional("requireTPMGuard") ?? false
         let request: Request = try parameters.request(with: .owner, .pin)
-        return {
-            let order: KeyOrder = try KeyOrder(
+        func order(_ algorithm: Algorithm) throws -> KeyOrder {
+            try KeyOrder(
                 alias, algorithm, purpose: purpose, securityLevel: level, policy: policy, pin: request.pin,
                 requireTPMGuard: requireTPMGuard)
-            return JSON(["key": try keeper.custodian().create(order, for: request)])
+        }
+        return (order, request)
+    }
+
+    func setCertificates(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let (alias, request): (Alias, Request) = try (parameters.alias(), parameters.request(with: .owner))
+        let chain: [Bytes] = try parameters.fields.required("certificates")
+        return {
+            try keeper.custodian().setCertificates(chain.map(\.array), of: alias, for: request)
+            return JSON([:])
         }
     }
 
@@ -73,10 +95,8 @@ private struct KeysMethods: Sendable {
             case (nil, let digest?): .digest(digest.array)
             default: throw JSONError.field(path: "message", problem: "or digest must be given, and not both")
             }
-        let input: SigningInput = SigningInput(content, hash: try parameters.fields.optional("hash"))
-        guard try parameters.fields.optional("padding", as: JSON.self) == nil else {
-            throw JSONError.field(path: "padding", problem: "is for RSA keys only")
-        }
+        let input: SigningInput = try SigningInput(
+            content, hash: parameters.fields.optional("hash"), padding: parameters.fields.optional("padding"))
         let request: Request = try parameters.request(with: .owner, .pin, .reason)
         return { JSON(["signature": Bytes(try keeper.custodian().sign(input, with: alias, for: request))]) }
     }

@@ -81,7 +81,7 @@ extension Interface {
           owner: ?string
         ) -> (key: Key)
 
-        # Answers MethodNotImplemented.
+        # As CreateKey, for a key that exists already: unencrypted PKCS#8 in DER. It is never attested.
         method ImportKey(
           alias: string,
           privateKey: string,
@@ -93,7 +93,7 @@ extension Interface {
           owner: ?string
         ) -> (key: Key)
 
-        # Answers MethodNotImplemented.
+        # Replaces them: up to 8 in DER, of 16 KiB in all, the key's own first. An empty list removes them.
         method SetCertificates(alias: string, certificates: []string, owner: ?string) -> ()
 
         method GetKey(alias: string, owner: ?string) -> (key: Key)
@@ -103,7 +103,9 @@ extension Interface {
 
         method DeleteKey(alias: string, owner: ?string) -> ()
 
-        # Give message or digest; an HMAC key takes only message. ECDSA results are DER. A prompt quotes reason.
+        # Give message or digest; ed25519 and HMAC keys take only message. hash is sha256 unless given, or sha384 for p384.
+        # padding is for RSA, and pkcs1 unless given; a PSS salt has the digest's length. ECDSA results are DER.
+        # A prompt quotes reason.
         method Sign(
           alias: string,
           message: ?string,

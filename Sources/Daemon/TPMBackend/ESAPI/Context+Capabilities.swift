@@ -29,6 +29,22 @@ extension Context {
 
     func curves() throws -> [UInt16] { try list(TPM2_CAP_ECC_CURVES, from: 1, count: 64) { try $0.number() } }
 
+    /// No capability lists the sizes of RSA keys.
+    func hasRSA(bits: UInt16) throws(TPMError) -> Bool {
+        var wanted: TPMT_PUBLIC_PARMS = TPMT_PUBLIC_PARMS()
+        wanted.type = TPMAlgorithm.rsa.rawValue
+        wanted.parameters.rsaDetail.symmetric.algorithm = TPMAlgorithm.null.rawValue
+        wanted.parameters.rsaDetail.scheme.scheme = TPMAlgorithm.null.rawValue
+        wanted.parameters.rsaDetail.keyBits = bits
+        do {
+            try run("TestParms") { Esys_TestParms(esys, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE, &wanted) }
+            return true
+        } catch {
+            guard error.isRefusal else { throw error }
+            return false
+        }
+    }
+
     /// The handles in use that have the same type, the top byte, as `first`.
     func handles(from first: UInt32) throws -> [UInt32] {
         try list(TPM2_CAP_HANDLES, from: first, count: 64) { try $0.number() }

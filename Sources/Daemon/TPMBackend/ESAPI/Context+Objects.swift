@@ -65,6 +65,23 @@ extension Context {
         return Blob(area: try Self.area(&made.pointee), wrapped: wrapped)
     }
 
+    func adopt(_ duplicate: Duplicate, under parent: Resource, session: Resource) throws -> Blob {
+        var (key, wrapped, noSeed): (TPM2B_DATA, TPM2B_PRIVATE, TPM2B_ENCRYPTED_SECRET) = (.init(), .init(), .init())
+        try Marshal.fill(&key, with: duplicate.key)
+        try Marshal.fill(&wrapped, with: duplicate.wrapped)
+        var (area, cipher): (TPM2B_PUBLIC, TPMT_SYM_DEF_OBJECT) = (try Self.structure(duplicate.area), .init())
+        cipher.algorithm = TPMAlgorithm.aes.rawValue
+        cipher.keyBits.aes = 128
+        cipher.mode.aes = TPMAlgorithm.cfb.rawValue
+        try prepare(session, encrypting: [.command, .response])
+        return try run("Import") {
+            Esys_Import(
+                esys, parent.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &key, &area, &wrapped, &noSeed, &cipher, &$0)
+        } read: {
+            Blob(area: duplicate.area, wrapped: Marshal.bytes(&$0))
+        }
+    }
+
     func load(_ blob: Blob, under parent: Resource, session: Resource) throws -> Resource {
         var wrapped: TPM2B_PRIVATE = TPM2B_PRIVATE()
         try Marshal.fill(&wrapped, with: blob.wrapped)

@@ -8,14 +8,15 @@ extension Context {
     /// The most that one command takes.
     static let bufferSize: Int = 1024
 
-    /// A DER ECDSA signature with a P-256 key.
-    func sign(digest: [UInt8], with key: Resource, session: Resource) throws -> [UInt8] {
-        // ECDSA uses only as many leading bits as the curve has, so a longer digest needs no hash that the chip may lack.
+    /// A DER ECDSA signature with a key whose coordinates have `size` bytes: P-256 or P-384.
+    func sign(digest: [UInt8], size: Int, with key: Resource, session: Resource) throws -> [UInt8] {
+        // ECDSA takes as many leading bytes as the curve has, as a number. So any digest can be given the length of the
+        // curve's own hash, and needs no other that the chip may lack.
         var input: TPM2B_DIGEST = TPM2B_DIGEST()
-        try Marshal.fill(&input, with: Array(digest.prefix(32)))
+        try Marshal.fill(&input, with: Array(digest.prefix(size)).padded(to: size))
         var scheme: TPMT_SIG_SCHEME = TPMT_SIG_SCHEME()
         scheme.scheme = TPMAlgorithm.ecdsa.rawValue
-        scheme.details.ecdsa.hashAlg = TPMAlgorithm.sha256.rawValue
+        scheme.details.ecdsa.hashAlg = (size == HashFunction.sha384.size ? TPMAlgorithm.sha384 : .sha256).rawValue
         var noTicket: TPMT_TK_HASHCHECK = TPMT_TK_HASHCHECK(
             tag: TPM2_ST_HASHCHECK, hierarchy: TPM2_RH_NULL, digest: .init())
         try prepare(session, encrypting: .command)
@@ -23,6 +24,19 @@ extension Context {
             Esys_Sign(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input, &scheme, &noTicket, &$0)
         } read: {
             try Self.der(&$0)
+        }
+    }
+
+    /// RSA's private operation on a block that is padded already.
+    func raise(_ block: [UInt8], with key: Resource, session: Resource) throws -> [UInt8] {
+        var (input, scheme, noLabel): (TPM2B_PUBLIC_KEY_RSA, TPMT_RSA_DECRYPT, TPM2B_DATA) = (.init(), .init(), .init())
+        try Marshal.fill(&input, with: block)
+        scheme.scheme = TPMAlgorithm.null.rawValue
+        try prepare(session, encrypting: [.command, .response])
+        return try run("RSA_Decrypt") {
+            Esys_RSA_Decrypt(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input, &scheme, &noLabel, &$0)
+        } read: {
+            Marshal.bytes(&$0).padded(to: block.count)
         }
     }
 
@@ -95,4 +109,9 @@ extension Context {
         try Marshal.fill(&buffer, with: bytes)
         return buffer
     }
+}
+
+extension [UInt8] {
+    /// The same big-endian number in at least `size` bytes.
+    fileprivate func padded(to size: Int) -> [UInt8] { Array(repeating: 0, count: Swift.max(size - count, 0)) + self }
 }

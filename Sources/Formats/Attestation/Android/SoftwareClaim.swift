@@ -1,6 +1,6 @@
 import Cryptography
 
-/// The daemon's own word about a P-256 key, in Android's format. It proves nothing about hardware, and says so: both
+/// The daemon's own word about a key, in Android's format. It proves nothing about hardware, and says so: both
 /// security levels are Software, and the hardware's list is empty.
 package struct SoftwareClaim: Sendable {
     package var signs: Bool = true
@@ -14,11 +14,11 @@ package struct SoftwareClaim: Sendable {
     package var needsUnlockedDevice: Bool = false
     /// The whole policy as JSON, if the fields above leave some of it out.
     package var policy: String?
-    private let publicKey: [UInt8]
+    private let publicKey: PublicHalf
     private let owner: String
     private let created: Int
 
-    package init(publicKey: [UInt8], owner: String, created: Int) {
+    package init(publicKey: PublicHalf, owner: String, created: Int) {
         (self.publicKey, self.owner, self.created) = (publicKey, owner, created)
     }
 
@@ -30,7 +30,7 @@ package struct SoftwareClaim: Sendable {
             version, software, version, software, DER.octets(challenge), DER.octets([]), try list(), DER.sequence([]),
         ])
         let leaf: [UInt8] = try authority.issue(
-            for: publicKey, commonName: "keystored key",
+            for: publicKey.der, commonName: "keystored key",
             [Authority.Extension(id: KeyDescription.id, value: description)])
         return [leaf, authority.certificate.der]
     }
@@ -42,10 +42,14 @@ package struct SoftwareClaim: Sendable {
         let application: [UInt8] = DER.sequence([
             DER.set([DER.sequence([DER.octets(name), DER.integer(0)])]), DER.set([DER.octets(try sha256(name))]),
         ])
+        let kind: PublicHalf.Kind = publicKey.kind
+        // KeyMint's numbers. Its digest 0 is "none", which is what it says of Ed25519.
+        let curve: Int? = [.p256: 1, .p384: 2, .ed25519: 4][kind]
+        let digests: [Int] = kind == .ed25519 ? [0] : [4, 5, 6]
         let entries: [(Authorizations.Tag, [UInt8]?)] = [
-            (.purposes, DER.set([DER.integer(signs ? 2 : 6)])), (.algorithm, DER.integer(3)),
-            (.keySize, DER.integer(256)),
-            (.digests, signs ? DER.set([4, 5, 6].map { DER.integer($0) }) : nil), (.curve, DER.integer(1)),
+            (.purposes, DER.set([DER.integer(signs ? 2 : 6)])), (.algorithm, DER.integer(kind.isRSA ? 1 : 3)),
+            (.keySize, DER.integer(kind.size * 8)),
+            (.digests, signs ? DER.set(digests.map { DER.integer($0) }) : nil), (.curve, curve.map { DER.integer($0) }),
             (.notBefore, notBefore.map(milliseconds)), (.notAfter, notAfter.map(milliseconds)),
             (.maxUses, maxUses.map { DER.integer($0) }),
             (.noAuthentication, authenticators == 0 ? DER.null : nil),

@@ -110,7 +110,8 @@ package struct TPMEvidence: Sendable {
 
     /// Makes evidence. `certify` has the TPM sign the given extraData with an ES256 attestation key.
     package static func encode(
-        key: PublicKey, claims: Claims, isUserPresent: Bool, scope: String, challenge: [UInt8], certificates: [[UInt8]],
+        key: PublicHalf, claims: Claims, isUserPresent: Bool, scope: String, challenge: [UInt8],
+        certificates: [[UInt8]],
         certify: ([UInt8]) throws -> Certification
     ) throws -> [UInt8] {
         let words: CBOR = CBOR([

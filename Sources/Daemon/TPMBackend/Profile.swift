@@ -1,0 +1,31 @@
+import KeystoreAPI
+import POSIX
+import TPMStructures
+
+/// What a chip is and has.
+struct Profile: Sendable {
+    let identity: Status.TPM
+    let algorithms: [Algorithm]
+
+    init(of context: Context) throws {
+        let maker: [UInt8] = try context.property(.manufacturer).bigEndianBytes.filter { (0x21...0x7E).contains($0) }
+        let firmware: [UInt32] = try [.firmwareHigh, .firmwareLow].map(context.property).flatMap {
+            [$0 >> 16, $0 & 0xFFFF]
+        }
+        identity = Status.TPM(
+            manufacturer: String(decoding: maker, as: UTF8.self),
+            firmware: firmware.map(String.init).joined(separator: "."))
+        let present: [TPMAlgorithm] = try context.algorithms()
+        let curves: [UInt16] = try present.contains(.ecdsa) ? context.curves() : []
+        algorithms = try Algorithm.allCases.filter { algorithm in
+            switch algorithm {
+            case .p256: curves.contains(PublicArea.curveP256)
+            case .p384: curves.contains(PublicArea.curveP384) && present.contains(.sha384)
+            case .rsa2048: try present.contains(.rsa) && context.hasRSA(bits: 2048)
+            case .rsa3072: try present.contains(.rsa) && context.hasRSA(bits: 3072)
+            case .aes256, .hmacSha256: present.contains(.hmac)
+            default: false
+            }
+        }
+    }
+}
