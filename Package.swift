@@ -81,7 +81,7 @@ let package: Package = Package(
             "keystorectl",
             [
                 "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
-                "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX",
+                "SSHAgent", "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX",
             ]),
 
         module(
@@ -107,6 +107,9 @@ let package: Package = Package(
                 "SecretMemory", "POSIX",
             ]),
 
+        module(
+            "SSHAgent", in: "Adapters",
+            ["KeystoreClient", "KeystoreAPI", "Cryptography", "JSON", "SecretMemory", "POSIX"]),
         // scripts/link-module makes pam_keystored.so of it.
         module("PAM", in: "Adapters", ["KeystoreClient", "KeystoreAPI", "SecretMemory", "POSIX", "CPAM"]),
 

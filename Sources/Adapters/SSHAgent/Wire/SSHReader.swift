@@ -1,0 +1,47 @@
+/// Bytes that do not have the layout that was expected.
+package struct MalformedSSH: Error, Equatable {
+    package init() {}
+}
+
+/// Reads the data types of RFC 4251, section 5. It copies nothing, so over a buffer it can read a private key.
+package struct SSHReader<Bytes: RandomAccessCollection<UInt8>> {
+    package private(set) var rest: Bytes.SubSequence
+
+    package init(_ bytes: Bytes) { rest = bytes[...] }
+
+    package mutating func bytes(_ count: Int) throws(MalformedSSH) -> Bytes.SubSequence {
+        guard count >= 0, count <= rest.count else { throw MalformedSSH() }
+        defer { rest = rest.dropFirst(count) }
+        return rest.prefix(count)
+    }
+
+    package mutating func byte() throws(MalformedSSH) -> UInt8 {
+        guard let byte: UInt8 = rest.popFirst() else { throw MalformedSSH() }
+        return byte
+    }
+
+    package mutating func boolean() throws(MalformedSSH) -> Bool { try byte() != 0 }
+
+    package mutating func uint32() throws(MalformedSSH) -> UInt32 { try bytes(4).reduce(0) { $0 << 8 | UInt32($1) } }
+
+    package mutating func string() throws(MalformedSSH) -> Bytes.SubSequence { try bytes(Int(clamping: uint32())) }
+
+    /// The name of an algorithm or the like: printable ASCII without blanks, so that it compares bytewise.
+    package mutating func name() throws(MalformedSSH) -> String {
+        let name: Bytes.SubSequence = try string()
+        guard name.allSatisfy({ $0 > 0x20 && $0 < 0x7F }) else { throw MalformedSSH() }
+        return String(decoding: name, as: UTF8.self)
+    }
+
+    /// An mpint that is not negative, big-endian and without leading zeros.
+    package mutating func magnitude() throws(MalformedSSH) -> Bytes.SubSequence {
+        let digits: Bytes.SubSequence = try string()
+        guard digits.first ?? 0 < 0x80 else { throw MalformedSSH() }
+        return digits.drop { $0 == 0 }
+    }
+
+    /// Fails if anything is left.
+    package func finish() throws(MalformedSSH) {
+        guard rest.isEmpty else { throw MalformedSSH() }
+    }
+}
