@@ -25,7 +25,7 @@ def test_openssl_verifies_thousands_of_signatures_short_ones_included(client, wo
     # One number in 512 is so small that its DER form is shorter than 32 bytes.
     short, verdicts = set(), []
     with ThreadPoolExecutor(2) as pool:
-        while len(verdicts) < 2000 or short != {"r", "s"}:
+        while len(verdicts) < 3000 or short != {"r", "s"}:
             number = len(verdicts)
             assert number < 20_000, f"the only short numbers were {short}"
             signature = client.sign("key", b"%d" % number)

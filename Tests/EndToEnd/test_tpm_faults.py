@@ -189,7 +189,7 @@ def test_status_answers_when_its_own_probe_stalls(tpm_daemon):
     wait_for_recovery(tpm_daemon.client)
 
 
-def test_a_chip_without_ciphers_p384_or_free_nv_does_everything(new_daemon):
+def test_a_chip_without_ciphers_or_free_nv_does_everything(new_daemon):
     daemon = new_daemon("tpm")
     relay = daemon.relay
     for code in [Command.ENCRYPT_DECRYPT, Command.ENCRYPT_DECRYPT_2]:
@@ -203,7 +203,6 @@ def test_a_chip_without_ciphers_p384_or_free_nv_does_everything(new_daemon):
     assert client.create("seal", "aes256")["securityLevel"] == "tpm"
     sealed = client.seal("seal", b"secret")
     assert daemon.restart().client.unseal("seal", sealed) == b"secret"
-    assert "tpm" not in daemon.client.status()["algorithms"].get("p384", [])
     started = [exchange.command for exchange in relay.exchanges if exchange.code == Command.START_AUTH_SESSION]
     assert {command[-8:-2] for command in started} == {AES_128_CFB}
 

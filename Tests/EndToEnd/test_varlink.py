@@ -46,10 +46,9 @@ def test_every_method_in_the_description_is_known_to_the_daemon(file_daemon, int
     client = file_daemon.client
     description = client.call(f"{SERVICE}.GetInterfaceDescription", interface=interface)["description"]
     methods = set(re.findall(r"^method (\w+)", description, re.MULTILINE))
-    unbuilt = {"ImportKey", "SetCertificates"}
     assert known <= methods
     for method in sorted(methods):
-        with refused("MethodNotImplemented" if method in unbuilt else "InvalidParameter"):
+        with refused("InvalidParameter"):
             client.call(f"{interface}.{method}", more=True, noSuchField=True)
 
 

@@ -3,7 +3,7 @@ import KeystoreAPI
 import KeystoreCore
 import Varlink
 
-/// A Varlink interface: its description, and the methods that this daemon offers.
+/// A Varlink interface: its description, and its methods.
 struct Interface: Sendable {
     /// Reads a call's parameters and returns the work to do. The work runs only if no parameter was left unread.
     typealias Method = @Sendable (inout Parameters) throws -> () throws -> JSON
@@ -11,10 +11,6 @@ struct Interface: Sendable {
     let name: String
     let description: String
     let methods: [String: Method]
-
-    func declares(_ method: String) -> Bool {
-        description.split(separator: "\n").contains { $0.after("method \(method)(") != nil }
-    }
 }
 
 /// Finds the method that a call names.
@@ -46,10 +42,7 @@ package struct Router: Sendable {
             return .invalidParameter(parameter: "method", reason: "must be an interface's name, a dot and a method's")
         }
         let name: String = String(qualified[..<dot])
-        guard let interface = interfaces.first(where: { $0.name.isIdentical(to: name) }) else {
-            return .interfaceNotFound(interface: name)
-        }
-        return interface.declares(String(qualified[dot...].dropFirst()))
-            ? .methodNotImplemented(method: qualified) : .methodNotFound(method: qualified)
+        return interfaces.contains { $0.name.isIdentical(to: name) }
+            ? .methodNotFound(method: qualified) : .interfaceNotFound(interface: name)
     }
 }

@@ -3,7 +3,7 @@
 import os
 
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 from .client import decode, refused
 from .programs import wait_until
@@ -17,9 +17,18 @@ def subject_public_key_info(public):
     return public.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
 
 
-def verify(key, message, signature, algorithm=hashes.SHA256):
-    """Raises unless the signature is strict DER and was made over the message by the key."""
-    public_key(key).verify(signature, message, ec.ECDSA(algorithm()))
+def verify(key, message, signature, algorithm=None, pss=False):
+    """Raises unless the key made the signature over the message: strict DER for ECDSA, and a salt as TLS wants it."""
+    public = public_key(key)
+    digest = (algorithm or (hashes.SHA384 if key.get("algorithm") == "p384" else hashes.SHA256))()
+    if isinstance(public, ed25519.Ed25519PublicKey):
+        public.verify(signature, message)
+    elif isinstance(public, rsa.RSAPublicKey):
+        assert len(signature) * 8 == public.key_size
+        scheme = padding.PSS(padding.MGF1(digest), digest.digest_size) if pss else padding.PKCS1v15()
+        public.verify(signature, message, scheme, digest)
+    else:
+        public.verify(signature, message, ec.ECDSA(digest))
 
 
 def assert_signs(client, key, **options):

@@ -35,7 +35,9 @@ class Command(enum.IntEnum):
     CREATE = 0x153
     ECDH_ZGEN = 0x154
     HMAC = 0x155
+    IMPORT = 0x156
     LOAD = 0x157
+    RSA_DECRYPT = 0x159
     HMAC_START = 0x15B
     SEQUENCE_UPDATE = 0x15C
     SIGN = 0x15D
