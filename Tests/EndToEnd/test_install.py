@@ -54,6 +54,7 @@ def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
         f"{own}/share/doc/keystored/examples/server.conf",
         f"{systemd}/systemd/system/keystored.socket",
         f"{systemd}/systemd/user/keystored-prompter.service",
+        f"{systemd}/systemd/user/keystored-ssh-agent.socket",
         f"{systemd}/sysusers.d/keystored.conf",
         f"{systemd}/systemd/system/devicebind-server.service",
         f"{systemd}/sysusers.d/devicebind-server.conf",

@@ -7,6 +7,10 @@ final class Cancellation: @unchecked Sendable {
     /// Guarded by `ForkSafeLock`, as is `awaited`.
     private var isCancelled: Bool = false
     private var awaited: Descriptor?
+    /// A socket whose end cancels too.
+    private let requester: Descriptor?
+
+    init(requester: Descriptor? = nil) { self.requester = requester }
 
     var isLive: Bool { ForkSafeLock.withLock { !isCancelled } }
 
@@ -20,7 +24,7 @@ final class Cancellation: @unchecked Sendable {
     func receive(on connection: Connection, within patience: Duration?) throws(KeystoreError) -> VarlinkReply {
         guard watch(connection.stream.socket) else { throw .cancelled }
         let outcome: Result<VarlinkReply, KeystoreError> = Result { () throws(KeystoreError) in
-            try connection.receive(within: patience)
+            try connection.receive(within: patience, for: requester)
         }
         guard watch(nil) else { throw .cancelled }
         return try outcome.get()

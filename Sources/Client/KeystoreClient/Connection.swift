@@ -49,7 +49,13 @@ final class Connection: @unchecked Sendable {
         }
     }
 
-    func receive(within patience: Duration?) throws(KeystoreError) -> VarlinkReply {
+    func receive(within patience: Duration?, for requester: Descriptor? = nil) throws(KeystoreError) -> VarlinkReply {
+        if let requester, !stream.hasUnreadInput {
+            let end: Duration? = deadline ?? patience.map { Clocks.monotonic + $0 }
+            let ready: [Bool]? = try? Poll.wait(for: [(stream.socket, .input), (requester, .endOfInput)], until: end)
+            if ready == [false, true] { throw .cancelled }
+            if ready == [false, false] { throw .connectionLost(reason: "nothing came in time") }
+        }
         if deadline == nil, let patience,
             (try? Poll.wait(for: [(stream.socket, .input)], until: Clocks.monotonic + patience)) == [false]
         {

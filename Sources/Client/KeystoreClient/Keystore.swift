@@ -19,6 +19,7 @@ public struct Keystore: Sendable {
     let workers: Workers
     /// Whose keys calls are about, if not the caller's.
     private(set) var owner: String?
+    private(set) var requester: Descriptor?
 
     /// Where the daemon is: `$KEYSTORED_SOCKET`, else `/run/keystored/socket`, and only if that does not exist a
     /// private daemon's `$XDG_RUNTIME_DIR/keystored/socket`. A setuid program ignores both variables.
@@ -56,11 +57,26 @@ public struct Keystore: Sendable {
         return keystore
     }
 
+    /// A client whose blocking calls are cancelled, with their prompts, once the peer of `socket` has finished sending.
+    package func serving(_ socket: Descriptor) -> Keystore {
+        var keystore: Keystore = self
+        keystore.requester = socket
+        return keystore
+    }
+
     func run<Value>(_ call: Call<Value>) throws(KeystoreError) -> Value {
-        try pool.perform(call, Cancellation())
+        try pool.perform(call, Cancellation(requester: requester))
     }
 
     func run<Value>(_ call: Call<Value>) async throws(KeystoreError) -> Value {
         try await workers.run { [pool] cancellation throws(KeystoreError) in try pool.perform(call, cancellation) }
+    }
+}
+
+extension Keystore {
+    /// A client that connects at its first call. Each call, once sent, passes its socket to `wait`, which returns when
+    /// there is input: a library that runs under a lock lets go of it there.
+    package init(socket: String, awaitingReplies wait: @escaping @Sendable (Int32) -> Void) {
+        self.init(pool: ConnectionPool(socket: socket, deadline: nil, awaitReply: wait), workers: Workers())
     }
 }

@@ -7,6 +7,18 @@ package enum Poll {
         case input, output
         /// Only the end of the connection, or an error.
         case hangUp
+        /// The same, or that the peer has finished sending.
+        case endOfInput
+
+        fileprivate var events: Int32 {
+            switch self {
+            case .input: POLLIN
+            case .output: POLLOUT
+            case .hangUp: 0
+            // POLLRDHUP, a GNU extension that Swift does not import.
+            case .endOfInput: 0x2000
+            }
+        }
     }
 
     /// Waits until one of `entries` is ready or `deadline` (on `Clocks.monotonic`) passes, and says which are ready.
@@ -15,8 +27,7 @@ package enum Poll {
         for entries: [(Descriptor, Interest)], until deadline: Duration?
     ) throws(SystemError) -> [Bool] {
         var polled: [pollfd] = entries.map { descriptor, interest in
-            let events: Int32 = interest == .input ? POLLIN : interest == .output ? POLLOUT : 0
-            return pollfd(fd: descriptor.number, events: Int16(events), revents: 0)
+            pollfd(fd: descriptor.number, events: Int16(interest.events), revents: 0)
         }
         try withExtendedLifetime(entries) { () throws(SystemError) in
             _ = try systemCall("wait for input") { poll(&polled, nfds_t(polled.count), milliseconds(until: deadline)) }

@@ -12,7 +12,17 @@ from beds.host import PROJECT, BedError, require, run
 CACHE = PROJECT / ".build/beds"
 
 # The system that the package meets, and the tools that judge it. Whatever else it needs, it has to declare.
-BASE = ("systemd", "systemd-sysv", "dbus", "dbus-user-session", "libpam-systemd", "polkitd", "openssl", "pamtester")
+BASE = (
+    "systemd",
+    "systemd-sysv",
+    "dbus",
+    "dbus-user-session",
+    "libpam-systemd",
+    "polkitd",
+    "openssl",
+    "pamtester",
+    "openssh-client",
+)
 KERNEL = ("linux-image-amd64", "udev")
 
 # Mounts and processes end with these namespaces, however the command inside them does.

@@ -1,0 +1,35 @@
+/// A client's message, without its length. Reading one is a pure function of its bytes, and never fails.
+package enum AgentRequest: Equatable, Sendable {
+    case list
+    case sign(key: [UInt8], data: [UInt8], flags: UInt32)
+    case listExtensions
+    /// Nil if it is malformed.
+    case bind(SessionBind?)
+    /// Adding or removing keys, locking or unlocking. Its contents may be secret, and are not copied.
+    case manage
+    case unknown
+    case malformed
+
+    package init(parsing message: some RandomAccessCollection<UInt8>) {
+        var reader: SSHReader = SSHReader(message)
+        self = (try? Self.read(&reader)) ?? .malformed
+    }
+
+    private static func read<Bytes>(_ reader: inout SSHReader<Bytes>) throws(MalformedSSH) -> AgentRequest {
+        let request: AgentRequest
+        switch try reader.byte() {
+        case 11: request = .list
+        case 13:
+            request = try .sign(key: Array(reader.string()), data: Array(reader.string()), flags: reader.uint32())
+        case 17...23, 25, 26: return .manage
+        case 27:
+            let name: Bytes.SubSequence = try reader.string()
+            if name.elementsEqual(SessionBind.name.utf8) { return .bind(try? SessionBind(reading: &reader)) }
+            guard name.elementsEqual("query".utf8) else { return .unknown }
+            request = .listExtensions
+        default: return .unknown
+        }
+        try reader.finish()
+        return request
+    }
+}

@@ -1,0 +1,52 @@
+import Glibc
+import POSIX
+import Synchronization
+
+/// An SSH agent for this user's keys under `ssh/`. Each client has a thread, so a prompt holds up only its own.
+package final class Agent: Sendable {
+    private let log: @Sendable (String) -> Void
+    private let keyring: Keyring
+    private let clients: Atomic<Int> = Atomic(0)
+
+    /// `log` gets the cause of each refusal, from any thread. It must escape what it shows.
+    package init(log: @escaping @Sendable (String) -> Void) { (self.log, keyring) = (log, Keyring(log: log)) }
+
+    /// Serves until `interruption` can be read. `listener` must not block.
+    package func serve(_ listener: Descriptor, until interruption: Descriptor) throws(SystemError) {
+        while try !Poll.wait(for: [(interruption, .input), (listener, .input)], until: nil)[0] {
+            let socket: Descriptor
+            do {
+                socket = try UnixSocket.accept(on: listener)
+            } catch {
+                // Out of descriptors or memory, the listener stays readable; without a pause this loop would spin.
+                if error.code != EAGAIN && error.code != ECONNABORTED { Clocks.sleep(for: .milliseconds(50)) }
+                continue
+            }
+            do {
+                try admit(socket)
+            } catch {
+                log("refused a client: \(error)")
+            }
+        }
+    }
+
+    private func admit(_ socket: Descriptor) throws {
+        let uid: uid_t = try UnixSocket.credentials(of: socket).uid
+        guard uid == geteuid() || uid == 0 else { throw Refusal("uid \(uid) is not the agent's own") }
+        // Only this thread adds to the count.
+        guard clients.load(ordering: .relaxed) < AgentLimits.clients else {
+            throw Refusal("\(AgentLimits.clients) are connected, which is the limit")
+        }
+        clients.add(1, ordering: .relaxed)
+        do {
+            try Threads.spawn { [self] in
+                var conversation: Conversation = Conversation(on: socket, keyring: keyring, log: log)
+                conversation.run()
+                clients.subtract(1, ordering: .relaxed)
+            }
+        } catch {
+            clients.subtract(1, ordering: .relaxed)
+            throw error
+        }
+    }
+}

@@ -1,0 +1,90 @@
+import Glibc
+import KeystoreAPI
+import POSIX
+import SecretMemory
+
+/// One client's requests, answered in order.
+struct Conversation {
+    private let socket: Descriptor
+    private let keyring: Keyring
+    private let log: @Sendable (String) -> Void
+    private var route: Route = Route()
+
+    init(on socket: Descriptor, keyring: Keyring, log: @escaping @Sendable (String) -> Void) {
+        (self.socket, self.keyring, self.log) = (socket, keyring, log)
+    }
+
+    /// Returns when the client has gone, or when the next request's start can no longer be found.
+    mutating func run() {
+        do {
+            while let request: AgentRequest = try receive() {
+                try UnixSocket.send(answer(request).frame, on: socket, by: Clocks.monotonic + AgentLimits.stall)
+            }
+        } catch {
+            if let code: Int32 = (error as? SystemError)?.code, code == EPIPE || code == ECONNRESET { return }
+            log("dropped a client: \(error)")
+        }
+    }
+
+    private mutating func answer(_ request: AgentRequest) -> AgentReply {
+        switch request {
+        case .list:
+            do {
+                return .identities(try keyring.list(for: socket))
+            } catch {
+                log("cannot list keys: \(error)")
+            }
+        case .sign(let key, let data, let flags):
+            let reason: String = route.reason(for: SignedData(parsing: data))
+            do {
+                return .signature(try keyring.sign(data, with: key, flags: flags, reason: reason, for: socket))
+            } catch {
+                log("did not sign (\(reason)): \(error)")
+            }
+        case .bind(let bind):
+            do {
+                try route.add(bind)
+                return .success
+            } catch {
+                log("prompts will not name the host of a session-bind: \(error)")
+                return .extensionFailure
+            }
+        case .listExtensions: return .extensions
+        case .manage:
+            log("ssh-add cannot change or lock this agent. Use `keystorectl import`, `delete`, `lock` or `unlock`.")
+        case .malformed: log("refused a malformed request")
+        // Clients probe for what an agent can do, so this is no fault.
+        case .unknown: break
+        }
+        return .failure
+    }
+
+    /// Nil when the client has finished.
+    private func receive() throws -> AgentRequest? {
+        var header: [UInt8] = [0, 0, 0, 0]
+        let begun: Int = try header.withUnsafeMutableBytes { try socket.read(into: $0) }
+        guard begun > 0 else { return nil }
+        let deadline: Duration = Clocks.monotonic + AgentLimits.stall
+        try header.withUnsafeMutableBytes { try fill($0, from: begun, by: deadline) }
+        var reader: SSHReader = SSHReader(header)
+        let length: Int = Int(clamping: try reader.uint32())
+        guard length <= AgentLimits.message else {
+            throw Refusal("its request is past the limit of \(AgentLimits.message) bytes")
+        }
+        // What `ssh-add` sends holds a private key or a password.
+        let message: SecretBytes = try SecretBytes(count: length) { try fill($0, from: 0, by: deadline) }
+        return message.withBytes { AgentRequest(parsing: $0) }
+    }
+
+    private func fill(_ buffer: UnsafeMutableRawBufferPointer, from start: Int, by deadline: Duration) throws {
+        var filled: Int = start
+        while filled < buffer.count {
+            guard try Poll.wait(for: [(socket, .input)], until: deadline)[0] else {
+                throw Refusal("its request took more than \(AgentLimits.stall.wholeSeconds) s")
+            }
+            let count: Int = try socket.read(into: UnsafeMutableRawBufferPointer(rebasing: buffer[filled...]))
+            guard count > 0 else { throw Refusal("its request was cut short") }
+            filled += count
+        }
+    }
+}
