@@ -17,7 +17,7 @@ SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scri
 .PHONY: build install uninstall deb demo demo-login test test-system lint format clean
 .NOTPARALLEL:
 
-# Every program of Package.swift and the PAM module, which need no Swift runtime, in .build/release.
+# Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
 # packaging/PACKAGE/files says which of them are installed.
 build:
 	@scripts/setup build

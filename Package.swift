@@ -82,6 +82,7 @@ let package: Package = Package(
             [
                 "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
                 "SSHAgent", "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX",
+                "KeyFiles", "CWipingAllocator",
             ]),
 
         module(
@@ -110,8 +111,12 @@ let package: Package = Package(
         module(
             "SSHAgent", in: "Adapters",
             ["KeystoreClient", "KeystoreAPI", "Cryptography", "JSON", "SecretMemory", "POSIX"]),
-        // scripts/link-module makes pam_keystored.so of it.
-        module("PAM", in: "Adapters", ["KeystoreClient", "KeystoreAPI", "SecretMemory", "POSIX", "CPAM"]),
+        // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
+        module(
+            "PAM", in: "Adapters", ["KeystoreClient", "KeystoreAPI", "SecretMemory", "POSIX", "CPAM", "CNoEnvironment"]),
+        module(
+            "PKCS11", in: "Adapters",
+            ["KeystoreClient", "KeystoreAPI", "Cryptography", "SecretMemory", "POSIX", "CPKCS11", "CNoEnvironment"]),
 
         module(
             "RelyingParty", in: "Apps",
@@ -146,6 +151,7 @@ let package: Package = Package(
 
         module(
             "Attestation", in: "Formats", ["TPMStructures", "Cryptography", "JSON", "SecretMemory", "POSIX", "CCBOR"]),
+        module("KeyFiles", in: "Formats", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
         module("Lease", in: "Formats", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
         module("TPMStructures", in: "Formats", ["Cryptography", "SecretMemory", "POSIX"]),
         module("Varlink", in: "Formats", ["JSON", "SecretMemory", "POSIX"]),
@@ -159,6 +165,7 @@ let package: Package = Package(
         module("POSIX", in: "Support", ["CShim"]),
 
         .target(name: "CMemoryFile", path: "Sources/System/CMemoryFile"),
+        .target(name: "CNoEnvironment", path: "Sources/System/CNoEnvironment"),
         .target(name: "CPAM", path: "Sources/System/CPAM"),
         .target(name: "CShim", path: "Sources/System/CShim"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
@@ -168,6 +175,7 @@ let package: Package = Package(
         systemLibrary("CInih"),
         systemLibrary("CMicroHTTPD"),
         systemLibrary("COpenSSL"),
+        systemLibrary("CPKCS11"),
         systemLibrary("CPostgreSQL"),
         systemLibrary("CPSL"),
         systemLibrary("CSQLite"),
@@ -179,6 +187,7 @@ let package: Package = Package(
         .target(name: "TestSupport", dependencies: ["SecretMemory", "POSIX"], path: "Tests/TestSupport"),
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
+        tests(of: "SSHAgent", in: "Adapters", ["Cryptography"]),
         tests(of: "DeviceBinding", in: "Apps", ["DeviceAuthn", "Cryptography", "JSON"]),
         tests(of: "OfflineVault", in: "Apps"),
         tests(of: "SealedStream", in: "Client"),

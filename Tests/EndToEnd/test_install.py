@@ -67,6 +67,9 @@ def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
     }
     [module] = root.rglob("pam_keystored.so")
     assert (root.anchor / module.relative_to(root)).with_name("pam_permit.so").exists()
+    [module] = root.rglob("libkeystored-pkcs11.so")
+    assert (root.anchor / module.relative_to(root)).with_name("p11-kit-trust.so").exists()
+    assert f"module: {module.name}\n" in (root / "usr/share/p11-kit/modules/keystored.module").read_text()
     assert not (root / "var").exists()
 
     units = "".join(path.read_text() for path in root.rglob("*.service"))

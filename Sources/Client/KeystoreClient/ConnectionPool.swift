@@ -8,10 +8,13 @@ final class ConnectionPool: @unchecked Sendable {
 
     let socket: String
     private let deadline: Duration?
+    private let awaitReply: (@Sendable (Int32) -> Void)?
     /// Guarded by `ForkSafeLock`.
     private var idle: [Connection] = []
 
-    init(socket: String, deadline: Duration?) { (self.socket, self.deadline) = (socket, deadline) }
+    init(socket: String, deadline: Duration?, awaitReply: (@Sendable (Int32) -> Void)? = nil) {
+        (self.socket, self.deadline, self.awaitReply) = (socket, deadline, awaitReply)
+    }
 
     func perform<Value>(_ call: Call<Value>, _ cancellation: Cancellation) throws(KeystoreError) -> Value {
         if let connection = takeIdle() {
@@ -37,6 +40,7 @@ final class ConnectionPool: @unchecked Sendable {
     private func finish<Value>(
         _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Value {
+        awaitReply?(connection.stream.socket.number)
         let reply: VarlinkReply = try cancellation.receive(on: connection, within: call.patience)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself.

@@ -1,4 +1,4 @@
-// The environment as the Swift runtime inside the module sees it; scripts/link-module redirects its references here.
+// The environment as the Swift runtime inside a module sees it; scripts/link-module redirects its references here.
 //
 // The runtime takes debugging switches from the environment, which in a setuid program belongs to the attacker. Its
 // backtracer would also take over the host program's signal handlers, so that one is switched off.

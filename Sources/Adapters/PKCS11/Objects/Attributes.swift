@@ -1,0 +1,85 @@
+import CPKCS11
+import POSIX
+import SecretMemory
+
+enum AttributeValue {
+    case bytes([UInt8])
+    case flag(Bool)
+    /// A secret that the host may read.
+    case secret(SecretBytes)
+    /// The object has it, and never tells.
+    case sensitive
+
+    static func number(_ number: CK_ULONG) -> AttributeValue { numbers([number]) }
+
+    static func numbers(_ numbers: [CK_ULONG]) -> AttributeValue { .bytes(numbers.withUnsafeBytes { Array($0) }) }
+
+    /// Nil if it is sensitive.
+    var content: (any ByteSource)? {
+        switch self {
+        case .bytes(let bytes): bytes
+        case .flag(let isSet): [isSet ? 1 : 0] as [UInt8]
+        case .secret(let secret): secret
+        case .sensitive: nil
+        }
+    }
+
+    func equals(_ other: UnsafeRawBufferPointer) -> Bool {
+        if case .flag(let isSet) = self { return other.count == 1 && (other[0] != 0) == isSet }
+        return content?.equalsInConstantTime(other) == true
+    }
+}
+
+/// All that an object has.
+struct Attributes {
+    private var values: [CK_ATTRIBUTE_TYPE: AttributeValue] = [:]
+
+    static var ofTokenObject: Attributes {
+        Attributes(values: [CKA_TOKEN: .flag(true), CKA_MODIFIABLE: .flag(false), CKA_COPYABLE: .flag(false)])
+    }
+
+    subscript(type: CK_ATTRIBUTE_TYPE) -> AttributeValue? {
+        get { values[type] }
+        set { values[type] = newValue }
+    }
+
+    mutating func set(_ types: [CK_ATTRIBUTE_TYPE], to value: AttributeValue) {
+        for type: CK_ATTRIBUTE_TYPE in types { values[type] = value }
+    }
+
+    func match(_ template: Template) -> Bool { template.items.allSatisfy { values[$0.type]?.equals($0.value) == true } }
+
+    /// Fails unless a new object with these attributes is what `template` asks for. The caller judges `exceptions`.
+    ///
+    /// Any `CKA_PRIVATE` is met: every object is hidden from all but its owner, and none needs a login.
+    func meet(_ template: Template, except exceptions: [CK_ATTRIBUTE_TYPE]) throws {
+        for item: Template.Item in template.items where item.type != CKA_PRIVATE && !exceptions.contains(item.type) {
+            let value: AttributeValue = try required(values[item.type], else: CKR_ATTRIBUTE_TYPE_INVALID)
+            try require(value.equals(item.value), else: CKR_TEMPLATE_INCONSISTENT)
+        }
+    }
+
+    /// `C_GetAttributeValue`, which answers every request that it can before it reports one that it cannot.
+    func answer(_ requests: UnsafeMutableBufferPointer<CK_ATTRIBUTE>) throws {
+        var failure: (any Error)?
+        for index: Int in requests.indices {
+            do {
+                requests[index].ulValueLen = try answer(requests[index])
+            } catch {
+                requests[index].ulValueLen = HostMemory.unavailable
+                failure = failure ?? error
+            }
+        }
+        if let failure: any Error { throw failure }
+    }
+
+    private func answer(_ request: CK_ATTRIBUTE) throws -> CK_ULONG {
+        let value: AttributeValue = try required(values[request.type], else: CKR_ATTRIBUTE_TYPE_INVALID)
+        let content: any ByteSource = try required(value.content, else: CKR_ATTRIBUTE_SENSITIVE)
+        if let start: UnsafeMutableRawPointer = request.pValue {
+            try require(request.ulValueLen >= content.count, else: CKR_BUFFER_TOO_SMALL)
+            content.withBytes { UnsafeMutableRawBufferPointer(start: start, count: $0.count).copyMemory(from: $0) }
+        }
+        return CK_ULONG(content.count)
+    }
+}

@@ -1,0 +1,46 @@
+import CPKCS11
+import Cryptography
+import KeystoreAPI
+import POSIX
+
+/// One key of the daemon, and what its objects share.
+final class KeyEntry {
+    /// The length of the ids that NSS and GnuTLS make up.
+    static let foreignIDSize: Int = 20
+
+    let alias: String
+    let id: [UInt8]
+    let publicHalf: PublicHalf
+    let traits: KeyTraits
+    /// The private key, the public key, then the certificates. Empty once the key is gone.
+    var handles: [CK_OBJECT_HANDLE] = []
+    var certificates: [[UInt8]] = []
+    /// When the daemon last described this key, on `Clocks.monotonic`.
+    var confirmed: Duration = .zero
+    /// The id that this process proposed when it made the key.
+    var proposedID: [UInt8]?
+
+    /// Nil unless it is a pair under the token's prefix that signs or agrees.
+    init?(_ key: Key) {
+        guard key.alias.utf8.starts(with: Token.prefix.utf8), key.purpose == .sign || key.purpose == .agree,
+            let id: [UInt8] = [UInt8](hex: key.id), let half: PublicHalf = key.publicKey.flatMap(PublicHalf.init(der:))
+        else { return nil }
+        (alias, self.id, publicHalf, traits) = (key.alias, id, half, KeyTraits(key, kind: half.kind))
+    }
+
+    var label: [UInt8] { Array(alias.utf8.dropFirst(Token.prefix.utf8.count)) }
+
+    var certificateHandles: ArraySlice<CK_OBJECT_HANDLE> { handles.dropFirst(2) }
+
+    func describes(_ key: Key) -> Bool { key.id == id.hex && KeyTraits(key, kind: publicHalf.kind) == traits }
+
+    /// NSS looks for a key by the SHA-1 of its modulus or point, whatever id the token gives it.
+    func answers(toID other: UnsafeRawBufferPointer) -> Bool {
+        guard other.count == Self.foreignIDSize else { return other.elementsEqual(id) }
+        let number: [UInt8] =
+            switch publicHalf.numbers {
+            case .rsa(let number, _), .curve(let number), .edwards(let number): number
+            }
+        return Array(other) == proposedID || Array(other) == (try? HashFunction.sha1.hash(number))
+    }
+}

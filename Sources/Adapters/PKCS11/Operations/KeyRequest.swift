@@ -1,0 +1,64 @@
+import CPKCS11
+import Cryptography
+import KeystoreAPI
+import POSIX
+
+/// The templates of `C_GenerateKeyPair`, judged in full before any key is made.
+struct KeyRequest {
+    /// Ed25519 as a PrintableString, which is its other name in PKCS#11.
+    private static let edwardsName: [UInt8] = [0x13, 12] + "edwards25519".utf8
+
+    let label: String
+    let traits: KeyTraits
+    let proposedID: [UInt8]?
+
+    init(_ request: CK_MECHANISM, publicKey: Template, privateKey: Template) throws {
+        let mechanism: Mechanism = try Mechanism(request.mechanism)
+        try require(mechanism.job == .generate, else: CKR_MECHANISM_INVALID)
+        try request.requireNoParameter()
+        let both: Template = Template(joining: publicKey, privateKey)
+        let kind: PublicHalf.Kind = try mechanism.keyType == CKK_RSA ? Self.rsa(both) : Self.curve(both, mechanism)
+        let agrees: Bool = try privateKey.flag(CKA_DERIVE) == true
+        try require(!agrees || kind == .p256, else: CKR_TEMPLATE_INCONSISTENT)
+        traits = KeyTraits(kind: kind, purpose: agrees ? .agree : .sign)
+
+        // The default is a key that ends with its session, and the daemon has none of those.
+        try require(privateKey.flag(CKA_TOKEN) != nil, else: CKR_TEMPLATE_INCOMPLETE)
+        let judged: [CK_ATTRIBUTE_TYPE] = [CKA_LABEL, CKA_ID, kind.isRSA ? CKA_PUBLIC_EXPONENT : CKA_EC_PARAMS]
+        try traits.publicAttributes.meet(publicKey, except: judged)
+        try traits.privateAttributes.meet(privateKey, except: judged)
+
+        // An id cannot be chosen. GnuTLS always sends a random one, which is kept as a second name to search by.
+        proposedID = try both.bytes(CKA_ID)
+        try require([0, KeyEntry.foreignIDSize].contains(proposedID?.count ?? 0), else: CKR_ATTRIBUTE_READ_ONLY)
+        let name: [UInt8] = try both.bytes(CKA_LABEL) ?? []
+        label =
+            name.isEmpty
+            ? "key-" + UInt64.random(in: .min ... .max).bigEndianBytes.hex
+            : try required(String(validating: name, as: UTF8.self), else: CKR_ATTRIBUTE_VALUE_INVALID)
+        try require(Token.prefix.utf8.count + name.count <= Limits.alias, else: CKR_ATTRIBUTE_VALUE_INVALID)
+    }
+
+    func perform(on token: Token) throws -> KeyEntry {
+        let entry: KeyEntry = try token.create(label: label, Algorithm(rawValue: traits.kind.rawValue), traits.purpose)
+        entry.proposedID = proposedID
+        return entry
+    }
+
+    private static func rsa(_ template: Template) throws -> PublicHalf.Kind {
+        let bits: CK_ULONG = try required(template.number(CKA_MODULUS_BITS), else: CKR_TEMPLATE_INCOMPLETE)
+        if let exponent: [UInt8] = try template.bytes(CKA_PUBLIC_EXPONENT) {
+            try require(exponent.drop { $0 == 0 } == [1, 0, 1], else: CKR_ATTRIBUTE_VALUE_INVALID)
+        }
+        return try required(
+            PublicHalf.Kind.allCases.first { $0.isRSA && $0.size * 8 == bits }, else: CKR_KEY_SIZE_RANGE)
+    }
+
+    private static func curve(_ template: Template, _ mechanism: Mechanism) throws -> PublicHalf.Kind {
+        let name: [UInt8] = try required(template.bytes(CKA_EC_PARAMS), else: CKR_TEMPLATE_INCOMPLETE)
+        return try required(
+            PublicHalf.Kind.allCases.first {
+                $0.keyType == mechanism.keyType && ($0.curve == name || ($0 == .ed25519 && name == edwardsName))
+            }, else: CKR_CURVE_NOT_SUPPORTED)
+    }
+}

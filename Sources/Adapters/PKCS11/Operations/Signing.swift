@@ -1,0 +1,96 @@
+import CPKCS11
+import Cryptography
+import KeystoreAPI
+import POSIX
+import SecretMemory
+
+/// What the daemon is asked to sign.
+enum SigningInput: Equatable {
+    case message([UInt8])
+    case digest([UInt8], HashAlgorithm, Padding?)
+}
+
+/// One signature, from `C_SignInit` on.
+final class Signing {
+    private static let hashes: [(function: HashFunction, mechanism: CK_MECHANISM_TYPE, mask: CK_ULONG)] = [
+        (.sha256, CKM_SHA256, CKG_MGF1_SHA256), (.sha384, CKM_SHA384, CKG_MGF1_SHA384),
+        (.sha512, CKM_SHA512, CKG_MGF1_SHA512),
+    ]
+
+    let entry: KeyEntry
+    /// The key's own PIN, for this signature alone.
+    var pin: SecretBytes?
+    private(set) var hasParts: Bool = false
+    private let padding: Padding?
+    /// Nil where the input itself tells.
+    private let hash: HashFunction?
+    private var digester: Digester?
+    private var collected: [UInt8] = []
+
+    init(_ request: CK_MECHANISM, with entry: KeyEntry) throws {
+        let mechanism: Mechanism = try Mechanism(request.mechanism)
+        guard case .sign(let ownHash, let padding) = mechanism.job else { throw Failure(CKR_MECHANISM_INVALID) }
+        try mechanism.requireFit(entry.traits)
+        if padding != .pss { try request.requireNoParameter() }
+        let hash: HashFunction? = padding == .pss ? try Self.hash(ofPSS: request) : ownHash
+        try require(ownHash == nil || ownHash == hash, else: CKR_MECHANISM_PARAM_INVALID)
+        (self.entry, self.padding, self.hash) = (entry, padding, hash)
+        if let ownHash: HashFunction { digester = try Digester(ownHash) }
+    }
+
+    var signatureSize: Int { kind.isRSA ? kind.size : 2 * kind.size }
+
+    private var kind: PublicHalf.Kind { entry.publicHalf.kind }
+
+    func add(_ part: UnsafeRawBufferPointer) throws {
+        hasParts = true
+        if try digester?.update(part) != nil { return }
+        let room: Int = (kind == .ed25519 ? Limits.data : kind.size) - collected.count
+        // ECDSA is defined to use only the start of a longer digest.
+        try require(part.count <= room || kind.keyType == CKK_EC, else: CKR_DATA_LEN_RANGE)
+        collected += part.prefix(room)
+    }
+
+    func finish() throws -> SigningInput {
+        if let digest: [UInt8] = try digester.take()?.finish() { collected = digest }
+        if kind == .ed25519 { return .message(collected) }
+        try require(!collected.isEmpty, else: CKR_DATA_LEN_RANGE)
+        if !kind.isRSA {
+            // The same number, at the one length that every chip takes for this curve.
+            let zeros: [UInt8] = Array(repeating: 0, count: max(kind.size - collected.count, 0))
+            return .digest(zeros + collected.prefix(kind.size), kind == .p256 ? .sha256 : .sha384, nil)
+        }
+        let function: HashFunction = try hash ?? hashNamedInDigestInfo()
+        try require(hash == nil || collected.count == function.size, else: CKR_DATA_LEN_RANGE)
+        return .digest(collected.suffix(function.size), HashAlgorithm(rawValue: function.rawValue), padding)
+    }
+
+    /// The daemon's signature in PKCS#11's form, in which ECDSA's two numbers each have the curve's full length.
+    func encode(_ signature: [UInt8]) throws -> [UInt8] {
+        guard kind.keyType == CKK_EC else {
+            try require(signature.count == signatureSize, else: CKR_DEVICE_ERROR)
+            return signature
+        }
+        let numbers: [[UInt8]]? = try? ASN1(signature).children().map { try $0.magnitude() }
+        guard let numbers: [[UInt8]], numbers.count == 2, numbers.allSatisfy({ $0.count <= kind.size }) else {
+            throw Failure(CKR_DEVICE_ERROR)
+        }
+        return numbers.flatMap { Array(repeating: 0, count: kind.size - $0.count) + $0 }
+    }
+
+    private func hashNamedInDigestInfo() throws -> HashFunction {
+        try required(
+            Self.hashes.map(\.function).first {
+                collected.count > $0.size && $0.digestInfo(collected.suffix($0.size)) == collected
+            }, else: CKR_DATA_INVALID)
+    }
+
+    /// The daemon uses one hash for the digest and the mask, and a salt of its length.
+    private static func hash(ofPSS request: CK_MECHANISM) throws -> HashFunction {
+        let asked: CK_RSA_PKCS_PSS_PARAMS = try request.parameter(as: CK_RSA_PKCS_PSS_PARAMS.self)
+        return try required(
+            hashes.first { $0.mechanism == asked.hashAlg && $0.mask == asked.mgf && $0.function.size == asked.sLen },
+            else: CKR_MECHANISM_PARAM_INVALID
+        ).function
+    }
+}

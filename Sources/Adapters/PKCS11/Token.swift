@@ -1,0 +1,139 @@
+import CPKCS11
+import KeystoreClient
+import POSIX
+
+/// The caller's keys under `pkcs11/`, as objects with handles. All calls to the daemon start here.
+///
+/// Each such call lets other threads run, so no method relies on what it read of `entries` before one.
+final class Token {
+    static let prefix: String = "pkcs11/"
+    private static let pageSize: Int = 100
+    /// For how long a signature takes an alias to name the key that it last named.
+    private static let trustTime: Duration = .seconds(1)
+
+    private let keystore: Keystore
+    /// By alias in bytes, since Swift takes strings for equal that the daemon tells apart.
+    private var entries: [[UInt8]: KeyEntry] = [:]
+    private var objects: [CK_OBJECT_HANDLE: TokenObject] = [:]
+
+    init(socket: String) { keystore = Keystore(socket: socket, awaitingReplies: ModuleLock.yield) }
+
+    func object(_ handle: CK_OBJECT_HANDLE) -> TokenObject? { objects[handle] }
+
+    func privateKey(_ handle: CK_OBJECT_HANDLE) throws -> KeyEntry {
+        let object: TokenObject = try required(objects[handle], else: CKR_KEY_HANDLE_INVALID)
+        try require(object.role == .privateKey, else: CKR_KEY_FUNCTION_NOT_PERMITTED)
+        return object.entry
+    }
+
+    func find(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
+        // Browsers ask every token for trust records and revocation lists all the time.
+        if let kind: CK_ULONG = try? template.number(CKA_CLASS),
+            ![CKO_PRIVATE_KEY, CKO_PUBLIC_KEY, CKO_CERTIFICATE].contains(kind)
+        {
+            return []
+        }
+        return try list().flatMap(\.handles).filter { objects[$0]?.matches(template) == true }
+    }
+
+    /// Asks the daemon for all keys, and forgets those that are gone.
+    func list() throws -> [KeyEntry] {
+        var missing: [[UInt8]: KeyEntry] = entries
+        var listed: [KeyEntry] = []
+        var after: String? = Self.prefix
+        while let start: String = after, start.utf8.starts(with: Self.prefix.utf8) {
+            let page: KeyPage = try keystore.listKeys(after: start, limit: Self.pageSize)
+            listed += page.keys.compactMap(learn)
+            after = page.next
+        }
+        for entry: KeyEntry in listed { missing[Array(entry.alias.utf8)] = nil }
+        missing.values.forEach(forget)
+        return listed
+    }
+
+    func create(label: String, _ algorithm: Algorithm, _ purpose: Purpose) throws -> KeyEntry {
+        try required(
+            learn(keystore.createKey(Self.prefix + label, algorithm, purpose: purpose)), else: CKR_DEVICE_ERROR)
+    }
+
+    func sign(_ input: SigningInput, with entry: KeyEntry, pin: SecretBytes?) throws -> [UInt8] {
+        if Clocks.monotonic - entry.confirmed > Self.trustTime { try confirm(entry) }
+        try require(!entry.handles.isEmpty, else: CKR_KEY_HANDLE_INVALID)
+        switch input {
+        case .message(let message): return try keystore.sign(message, with: entry.alias, pin: pin)
+        case .digest(let digest, let hash, let padding):
+            return try keystore.sign(digest: digest, with: entry.alias, hash: hash, padding: padding, pin: pin)
+        }
+    }
+
+    func agree(with peer: [UInt8], _ entry: KeyEntry) throws -> SecretBytes {
+        try confirm(entry)
+        do {
+            return try keystore.agree(peer, with: entry.alias)
+        } catch {
+            if case .invalidParameter = error { throw Failure(CKR_MECHANISM_PARAM_INVALID) }
+            throw error
+        }
+    }
+
+    func setCertificates(_ certificates: [[UInt8]], of entry: KeyEntry) throws {
+        try keystore.setCertificates(certificates, for: entry.alias)
+        try confirm(entry, else: CKR_OBJECT_HANDLE_INVALID)
+    }
+
+    /// A private key takes its other objects with it, and a key's certificate those of its issuers.
+    func destroy(_ handle: CK_OBJECT_HANDLE) throws {
+        try confirm(required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID).entry, else: CKR_OBJECT_HANDLE_INVALID)
+        let object: TokenObject = try required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID)
+        switch object.role {
+        case .privateKey:
+            try keystore.deleteKey(object.entry.alias)
+            forget(object.entry)
+        case .certificate: try setCertificates([], of: object.entry)
+        case .publicKey, .issuer: throw Failure(CKR_ACTION_PROHIBITED)
+        }
+    }
+
+    /// Fails if the alias is gone or names another key by now.
+    private func confirm(_ entry: KeyEntry, else code: CK_RV = CKR_KEY_HANDLE_INVALID) throws {
+        do {
+            if learn(try keystore.key(entry.alias)) === entry { return }
+        } catch {
+            guard case .keyNotFound = error else { throw error }
+        }
+        forget(entry)
+        throw Failure(code)
+    }
+
+    /// Nil for a key that the token does not offer. An object keeps its handle for as long as it exists.
+    private func learn(_ key: Key) -> KeyEntry? {
+        let name: [UInt8] = Array(key.alias.utf8)
+        if let known: KeyEntry = entries[name], !known.describes(key) { forget(known) }
+        guard let entry: KeyEntry = entries[name] ?? KeyEntry(key) else { return nil }
+        entries[name] = entry
+        entry.confirmed = Clocks.monotonic
+        if entry.handles.isEmpty {
+            entry.handles = [TokenObject(privateKeyOf: entry), TokenObject(publicKeyOf: entry)].map(add)
+        }
+        let chain: [[UInt8]] = key.certificates ?? []
+        if chain != entry.certificates {
+            for handle: CK_OBJECT_HANDLE in entry.certificateHandles { objects[handle] = nil }
+            entry.certificates = chain
+            entry.handles =
+                entry.handles.prefix(2) + chain.indices.compactMap { TokenObject(certificate: $0, of: entry) }.map(add)
+        }
+        return entry
+    }
+
+    private func add(_ object: TokenObject) -> CK_OBJECT_HANDLE {
+        let handle: CK_OBJECT_HANDLE = Library.newHandle()
+        objects[handle] = object
+        return handle
+    }
+
+    private func forget(_ entry: KeyEntry) {
+        for handle: CK_OBJECT_HANDLE in entry.handles { objects[handle] = nil }
+        entry.handles = []
+        if entries[Array(entry.alias.utf8)] === entry { entries[Array(entry.alias.utf8)] = nil }
+    }
+}

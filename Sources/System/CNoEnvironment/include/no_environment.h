@@ -1,0 +1,3 @@
+#pragma once
+
+// Nothing is declared: only the linker refers to this target.
