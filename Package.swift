@@ -81,8 +81,7 @@ let package: Package = Package(
             "keystorectl",
             [
                 "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
-                "SSHAgent", "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX",
-                "KeyFiles", "CWipingAllocator",
+                "SSHAgent", "KeyFiles", "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX", "CWipingAllocator",
             ]),
 
         module(

@@ -5,9 +5,12 @@ import KeystoreCommands
 @main
 enum Keystorectl {
     private static let subcommands: [any Subcommand<Context>] = [
-        StatusCommand(), DoctorCommand(), CreateCommand(), ListCommand(), ShowCommand(), DeleteCommand(),
-        PublicCommand(), SignCommand(), VerifyCommand(), SealCommand(), UnsealCommand(), LockCommand(), UnlockCommand(),
-        PasscodeCommand(), PrompterCommand(), AuditCommand(), AttestCommand(), EndorsementCommand(), CertifyCommand(),
+        StatusCommand(), DoctorCommand(), CreateCommand(), ImportCommand(), ListCommand(), ShowCommand(),
+        DeleteCommand(),
+        PublicCommand(), SignCommand(), VerifyCommand(), CSRCommand(), CertificateCommand(), SealCommand(),
+        UnsealCommand(), LockCommand(), UnlockCommand(),
+        PasscodeCommand(), PrompterCommand(), SSHAgentCommand(), AuditCommand(), AttestCommand(), EndorsementCommand(),
+        CertifyCommand(),
         PolicyCommand(), BackupCommand(), PurgeCommand(),
         ResetCommand(),
     ]
@@ -29,6 +32,9 @@ enum Keystorectl {
             subcommands: subcommands.map(\.declaration)))
 
     static func main() {
-        program.run(otherwise: Failure.seeDoctor) { try $0.dispatch(to: subcommands, with: Context(invocation: $0)) }
+        program.run(otherwise: Failure.seeDoctor) { invocation in
+            try forbidDumps()
+            try invocation.dispatch(to: subcommands, with: Context(invocation: invocation))
+        }
     }
 }

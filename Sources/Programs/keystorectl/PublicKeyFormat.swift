@@ -1,10 +1,12 @@
+import Attestation
 import CommandKit
 import Cryptography
 import JSON
 import KeystoreAPI
 import POSIX
+import SSHAgent
 
-extension PublicKey {
+extension PublicHalf {
     /// The public half of a key, if it has one that can be relied on.
     init(of key: Key) throws {
         guard !key.invalidated else {
@@ -17,27 +19,31 @@ extension PublicKey {
                 cause: "'\(key.alias)' has no public key, because \(key.algorithm) is symmetric",
                 nextStep: "Create a p256 key if others must verify or seal.")
         }
-        try self.init(der: der)
+        guard let half: PublicHalf = PublicHalf(der: der) else {
+            throw Failure(
+                cause: "this keystorectl cannot read a public key of the kind \(key.algorithm)",
+                nextStep: "Use the keystorectl that came with the daemon.")
+        }
+        self = half
     }
 
-    /// RFC 7468.
-    var pem: String {
-        let der: [UInt8] = der
-        let lines: [String] = stride(from: 0, to: der.count, by: 48).map { Base64.string(Array(der[$0...].prefix(48))) }
-        return (["-----BEGIN PUBLIC KEY-----"] + lines + ["-----END PUBLIC KEY-----\n"]).joined(separator: "\n")
-    }
+    var pem: String { PEM.text("PUBLIC KEY", der) }
 
-    /// A line of `authorized_keys`, with the key as RFC 5656 encodes it.
-    func sshLine(comment: String) -> String {
-        let type: String = "ecdsa-sha2-nistp256"
-        let fields: [[UInt8]] = [Array(type.utf8), Array("nistp256".utf8), point]
-        let blob: [UInt8] = fields.flatMap { UInt32($0.count).bigEndianBytes + $0 }
-        return "\(type) \(Base64.string(blob)) \(comment.printable)\n"
-    }
+    /// A line of `authorized_keys`.
+    func sshLine(comment: String) -> String { "\(sshType) \(Base64.string(sshBlob)) \(comment.printable)\n" }
 
-    /// RFC 7518.
+    /// RFC 7518 and RFC 8037.
     var jwk: JSON {
-        JSON(["kty": "EC", "crv": "P-256", "x": Self.base64URL(coordinates.x), "y": Self.base64URL(coordinates.y)])
+        switch numbers {
+        case .rsa(let modulus, let exponent):
+            JSON(["kty": "RSA", "n": Self.base64URL(modulus), "e": Self.base64URL(exponent)])
+        case .curve(let point):
+            JSON([
+                "kty": "EC", "crv": "P-\(kind.size * 8)", "x": Self.base64URL(Array(point[1...kind.size])),
+                "y": Self.base64URL(point.suffix(kind.size)),
+            ])
+        case .edwards(let point): JSON(["kty": "OKP", "crv": "Ed25519", "x": Self.base64URL(point)])
+        }
     }
 
     private static func base64URL(_ bytes: [UInt8]) -> String {

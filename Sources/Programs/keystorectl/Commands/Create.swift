@@ -1,21 +1,22 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreClient
-import KeystoreCommands
 import SecretMemory
 
 struct CreateCommand: Subcommand {
+    private static let algorithm: Option = Option(
+        "algorithm", value: "NAME", kind: .choice(Algorithm.allCases.map(\.rawValue)),
+        default: Algorithm.p256.rawValue, summary: "The kind of key")
+    private static let ifAbsent: Option = Option("if-absent", summary: "Accept an existing key if it is as asked for")
+
     let declaration: Command = Command(
         "create", summary: "Make a key",
         discussion: [
-            "A key has one purpose. aes256 seals, hmacSha256 signs, and p256 signs unless --purpose says otherwise.",
+            "A key has one purpose. aes256 seals and the others sign, but --purpose lets p256 seal or agree instead.",
             "Its policy is fixed when it is made. The daemon refuses any restriction that it does not enforce.",
         ],
         arguments: [.alias],
-        options: [
-            .algorithm, .purpose, .level, .accessibility, .authenticate, .validFor, .pinAttempts, .pinFile,
-            .requireTPMGuard, .notBefore, .notAfter, .maxUses, .pcrs, .ifAbsent, .owner,
-        ],
+        options: [algorithm] + NewKey.options + [ifAbsent, .owner],
         examples: [
             Example("Make a signing key", "keystorectl create release"),
             Example("Have a key for sealing files", "keystorectl create backups --algorithm aes256 --if-absent"),
@@ -23,95 +24,18 @@ struct CreateCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let invocation: Invocation = context.invocation
-        let algorithm: Algorithm = Algorithm(rawValue: try invocation.required(.algorithm))
-        let purpose: Purpose? = invocation.term(.purpose)
-        let level: SecurityLevel? = invocation.term(.level)
-        let policy: Policy = try policy(from: invocation)
-        let source: SecretSource? = try pinSource(for: policy, invocation)
-        let needsTPM: Bool = invocation.has(.requireTPMGuard)
+        let algorithm: Algorithm = Algorithm(rawValue: try context.invocation.required(Self.algorithm))
+        let new: NewKey = try NewKey(context.invocation)
         let keystore: Keystore = try context.connect()
-        let pin: SecretBytes? = try source?.readNew("New PIN")
+        let pin: SecretBytes? = try new.readPIN()
         let key: Key =
-            try invocation.has(.ifAbsent)
+            try context.invocation.has(Self.ifAbsent)
             ? keystore.createKeyIfAbsent(
-                context.alias, algorithm, purpose: purpose, securityLevel: level, policy: policy, pin: pin,
-                requireTPMGuard: needsTPM)
+                context.alias, algorithm, purpose: new.purpose, securityLevel: new.level, policy: new.policy, pin: pin,
+                requireTPMGuard: new.needsTPMGuard)
             : keystore.createKey(
-                context.alias, algorithm, purpose: purpose, securityLevel: level, policy: policy, pin: pin,
-                requireTPMGuard: needsTPM)
-        if policy.pcrs != nil {
-            Keystorectl.program.tell("warning: a firmware update can change these PCRs and strand the key for good")
-        }
-        if key.enforcedBy["pinAttempts"] == .daemon { Keystorectl.program.warnOfDaemonGuard(for: "PINs") }
-        let facts: String = "\(key.algorithm), purpose \(key.purpose), level \(key.securityLevel)"
-        try context.report(key, rows: [["The key '\(key.alias)' is ready: \(facts)."]])
-    }
-
-    private func pinSource(for policy: Policy, _ invocation: Invocation) throws -> SecretSource? {
-        if policy.pinAttempts != nil { return try SecretSource(.pinFile, in: invocation, for: "the key's new PIN") }
-        guard let stray: Option = [.pinFile, .requireTPMGuard].first(where: invocation.has) else { return nil }
-        throw UsageError("\(stray.spelling) is for a key with a PIN", nextStep: "Add --pin-attempts N.")
-    }
-
-    private func policy(from invocation: Invocation) throws(UsageError) -> Policy {
-        let time: String = "an RFC 3339 time, such as 2030-01-31T12:00:00Z"
-        return Policy(
-            accessibility: invocation.term(.accessibility) ?? .always,
-            authentication: try authentication(from: invocation),
-            pinAttempts: try invocation.count(.pinAttempts),
-            notBefore: try invocation.value(.notBefore, expected: time, Timestamp.parse),
-            notAfter: try invocation.value(.notAfter, expected: time, Timestamp.parse),
-            maxUses: try invocation.count(.maxUses),
-            pcrs: try invocation.value(.pcrs, expected: "PCR numbers, such as 0,7") { text in
-                let items: [String] = text.commaSeparatedItems
-                let numbers: [Int] = items.compactMap { UInt8($0).map(Int.init) }
-                return numbers.count == items.count ? numbers : nil
-            })
-    }
-
-    private func authentication(from invocation: Invocation) throws(UsageError) -> Authentication? {
-        let seconds: Int? = try invocation.value(.validFor, expected: "a duration, such as 90s or 5m", TimeSpan.parse)
-        if invocation.has(.authenticate) {
-            return Authentication(invocation.terms(.authenticate), validSeconds: seconds ?? 0)
-        }
-        guard seconds == nil else {
-            throw UsageError(
-                "--valid-for says how long an authentication lasts",
-                nextStep: "Add --authenticate, or use --not-after to make the key expire.")
-        }
-        return nil
-    }
-}
-
-extension Option {
-    fileprivate static let algorithm: Option = Option(
-        "algorithm", value: "NAME", kind: .choice([Algorithm.p256, .aes256, .hmacSha256].map(\.rawValue)),
-        default: Algorithm.p256.rawValue, summary: "The kind of key")
-    fileprivate static let purpose: Option = Option(
-        "purpose", value: "PURPOSE", kind: .choice(words(of: Purpose.self)), summary: "What the key does")
-    fileprivate static let level: Option = Option(
-        "level", value: "LEVEL", kind: .choice(words(of: SecurityLevel.self)),
-        summary: "Where the key is used, by default the best that the store has")
-    fileprivate static let accessibility: Option = Option(
-        "accessibility", value: "WHEN", kind: .choice(words(of: Accessibility.self)), summary: "When the key works")
-    fileprivate static let authenticate: Option = Option(
-        "authenticate", value: "METHODS", kind: .choices(words(of: AuthenticationMethod.self)),
-        summary: "Ask the user before each use")
-    fileprivate static let validFor: Option = Option(
-        "valid-for", value: "DURATION", summary: "How long an authentication lasts, such as 90s or 5m")
-    fileprivate static let pinAttempts: Option = Option(
-        "pin-attempts", value: "N", summary: "Give the key a PIN; this many wrong ones in a row, up to 10, destroy it")
-    fileprivate static let notBefore: Option = Option(
-        "not-before", value: "TIME", summary: "When the key starts to work, such as 2030-01-31T12:00:00Z")
-    fileprivate static let notAfter: Option = Option("not-after", value: "TIME", summary: "When the key stops working")
-    fileprivate static let maxUses: Option = Option("max-uses", value: "N", summary: "How often the key can be used")
-    fileprivate static let pcrs: Option = Option(
-        "pcrs", value: "LIST", summary: "Bind a tpm key to the present values of these PCRs, such as 0,7")
-    fileprivate static let ifAbsent: Option = Option(
-        "if-absent", summary: "Accept an existing key if it is as asked for")
-
-    private static func words<Value: Term>(of _: Value.Type) -> [String] {
-        Value.allCases.map(\.rawValue.dashed)
+                context.alias, algorithm, purpose: new.purpose, securityLevel: new.level, policy: new.policy, pin: pin,
+                requireTPMGuard: new.needsTPMGuard)
+        try new.announce(key, in: context)
     }
 }

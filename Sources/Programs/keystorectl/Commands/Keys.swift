@@ -1,3 +1,4 @@
+import Attestation
 import CommandKit
 import JSON
 import KeystoreAPI
@@ -43,6 +44,8 @@ struct ShowCommand: Subcommand {
             ["Purpose", key.purpose.rawValue], ["Level", key.securityLevel.rawValue], ["Origin", key.origin.rawValue],
             ["Created", Timestamp.format(key.created)], ["Invalidated", key.invalidated ? "yes" : "no"],
         ]
+            + labelled(
+                "Certificates", (key.certificates ?? []).map { (try? Certificate(der: $0))?.title ?? "unreadable" })
     }
 
     private func restrictions(of key: Key) -> [[String]] {

@@ -15,7 +15,7 @@ struct PublicCommand: Subcommand {
 
     func run(_ context: Context) throws {
         let format: String = try context.invocation.required(Self.format)
-        let key: PublicKey = try PublicKey(of: context.connect().key(context.alias))
+        let key: PublicHalf = try PublicHalf(of: context.connect().key(context.alias))
         let output: Output = try context.openOutput(isBinary: format == "der" && !context.wantsJSON)
         switch format {
         case "jwk":

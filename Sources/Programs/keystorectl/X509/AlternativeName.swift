@@ -1,0 +1,92 @@
+import Attestation
+import CommandKit
+import Cryptography
+import Glibc
+import POSIX
+
+/// The kinds of subject alternative name that a request can ask for, by their tags in RFC 5280.
+enum AlternativeName: Int, CaseIterable {
+    case dns = 2
+    case ip = 7
+    case email = 1
+
+    static let extensionID: ObjectID = [2, 5, 29, 17]
+
+    var option: Option {
+        switch self {
+        case .dns: Option("dns", value: "NAMES", summary: "Host names, separated by commas")
+        case .ip: Option("ip", value: "ADDRESSES", summary: "IPv4 or IPv6 addresses, separated by commas")
+        case .email: Option("email", value: "ADDRESSES", summary: "Email addresses, separated by commas")
+        }
+    }
+
+    static func encoded(from invocation: Invocation) throws(UsageError) -> [[UInt8]] {
+        var names: [[UInt8]] = []
+        for kind: AlternativeName in allCases {
+            for item: String in invocation[kind.option]?.commaSeparatedItems ?? [] {
+                guard let content: [UInt8] = kind.content(of: item) else {
+                    throw UsageError(
+                        "'\(item)' is not a valid value for \(kind.option.spelling)", nextStep: kind.advice)
+                }
+                let name: [UInt8] = DER.implicit(kind.rawValue, primitive: content)
+                if !names.contains(name) { names.append(name) }
+            }
+        }
+        return names
+    }
+
+    static func texts(in certificate: Certificate) -> [String] {
+        ((try? certificate.value(of: extensionID)?.children()) ?? []).map { name in
+            switch name.tag {
+            case .context(dns.rawValue), .context(email.rawValue), .context(uriTag): name.text
+            case .context(ip.rawValue): text(ofAddress: Array(name.content))
+            default: "(another kind of name)"
+            }
+        }
+    }
+
+    private static let uriTag: Int = 6
+
+    private var advice: String {
+        switch self {
+        case .dns: "Give a name such as www.example.org, an international one in its xn-- form. Addresses go in --ip."
+        case .ip: "Give an address such as 192.0.2.1 or 2001:db8::1."
+        case .email: "Give an address in ASCII, such as ada@example.org."
+        }
+    }
+
+    private func content(of text: String) -> [UInt8]? {
+        switch self {
+        case .dns:
+            let host: String = String(text.dropFirst(text.hasPrefix("*.") ? 2 : 0))
+            return Self.isHost(host) ? Array(text.lowercased().utf8) : nil
+        case .ip:
+            var address: [UInt8] = Array(repeating: 0, count: 16)
+            if inet_pton(AF_INET, text, &address) == 1 { return Array(address[..<4]) }
+            return inet_pton(AF_INET6, text, &address) == 1 ? address : nil
+        case .email:
+            let parts: [Substring] = text.split(separator: "@", omittingEmptySubsequences: false)
+            guard parts.count == 2, !parts[0].isEmpty, parts[0].utf8.allSatisfy({ $0 > 0x20 && $0 < 0x7F }),
+                Self.isHost(String(parts[1]))
+            else { return nil }
+            return Array(text.utf8)
+        }
+    }
+
+    private static func isHost(_ text: String) -> Bool {
+        let labels: [Substring] = text.split(separator: ".", omittingEmptySubsequences: false)
+        return text.count <= 253 && labels.last?.allSatisfy(\.isNumber) == false
+            && labels.allSatisfy { label in
+                (1...63).contains(label.count) && label.first != "-" && label.last != "-"
+                    && label.allSatisfy { $0.isASCII && ($0.isLetter || $0.isNumber || $0 == "-" || $0 == "_") }
+            }
+    }
+
+    private static func text(ofAddress address: [UInt8]) -> String {
+        var text: [CChar] = Array(repeating: 0, count: Int(INET6_ADDRSTRLEN))
+        guard let family: Int32 = [4: AF_INET, 16: AF_INET6][address.count],
+            inet_ntop(family, address, &text, socklen_t(text.count)) != nil
+        else { return address.hex }
+        return String(decoding: text.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)), as: UTF8.self)
+    }
+}

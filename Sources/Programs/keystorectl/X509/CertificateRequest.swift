@@ -1,0 +1,54 @@
+import CommandKit
+import Cryptography
+
+/// PKCS#10, as in RFC 2986.
+struct CertificateRequest {
+    private static let extensionRequest: ObjectID = [1, 2, 840, 113_549, 1, 9, 14]
+
+    private let subject: DistinguishedName
+    private let names: [[UInt8]]
+
+    /// `names` are the encoded alternative names.
+    init(subject: DistinguishedName, names: [[UInt8]]) throws(UsageError) {
+        guard !subject.isEmpty || !names.isEmpty else {
+            throw UsageError("the request names nobody", nextStep: "Give a subject, or add --dns, --ip or --email.")
+        }
+        (self.subject, self.names) = (subject, names)
+    }
+
+    /// `hash` is nil for Ed25519, and `padding` is set for RSA alone.
+    func der(for key: PublicHalf, hash: HashFunction?, padding: RSAPadding?, sign: ([UInt8]) throws -> [UInt8]) rethrows
+        -> [UInt8]
+    {
+        let body: [UInt8] = DER.sequence([DER.integer(0), subject.der, key.der, DER.explicit(0, attributes)])
+        return DER.sequence([body, DER.sequence(Self.algorithm(hash, padding)), DER.bits(try sign(body))])
+    }
+
+    private var attributes: [UInt8] {
+        guard !names.isEmpty else { return [] }
+        // RFC 5280 wants the extension critical where it is the only name.
+        let entry: [UInt8] = DER.sequence([
+            DER.identifier(AlternativeName.extensionID), subject.isEmpty ? DER.boolean(true) : [],
+            DER.octets(DER.sequence(names)),
+        ])
+        return DER.sequence([DER.identifier(Self.extensionRequest), DER.set([DER.sequence([entry])])])
+    }
+
+    /// The parts of the AlgorithmIdentifier, from RFC 8410, RFC 5758 and RFC 4055.
+    private static func algorithm(_ hash: HashFunction?, _ padding: RSAPadding?) -> [[UInt8]] {
+        guard let hash: HashFunction else { return [DER.identifier([1, 3, 101, 112])] }
+        // Each family numbers SHA-256, SHA-384 and SHA-512 in a row.
+        let step: Int = (hash.size - 32) / 16
+        switch padding {
+        case nil: return [DER.identifier([1, 2, 840, 10_045, 4, 3, 2 + step])]
+        case .pkcs1: return [DER.identifier([1, 2, 840, 113_549, 1, 1, 11 + step]), DER.null]
+        case .pss:
+            let digest: [UInt8] = DER.sequence([DER.identifier([2, 16, 840, 1, 101, 3, 4, 2, 1 + step]), DER.null])
+            let mask: [UInt8] = DER.sequence([DER.identifier([1, 2, 840, 113_549, 1, 1, 8]), digest])
+            return [
+                DER.identifier([1, 2, 840, 113_549, 1, 1, 10]),
+                DER.sequence([DER.explicit(0, digest), DER.explicit(1, mask), DER.explicit(2, DER.integer(hash.size))]),
+            ]
+        }
+    }
+}
