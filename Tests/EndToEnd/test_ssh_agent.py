@@ -3,15 +3,18 @@
 import base64
 import contextlib
 import hashlib
+import json
 import random
+import socket
 import stat
 import struct
+import threading
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ed25519
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 
-from support.client import decode, refused
+from support.client import decode, encode, refused
 from support.gates import BY_PASSCODE, PASSCODE, WHEN_UNLOCKED, WRONG, create_with_pin
 from support.programs import DEADLINE, program, wait_until
 from support.ssh_agent import (
@@ -22,6 +25,7 @@ from support.ssh_agent import (
     SUCCESS,
     Agent,
     blob_of,
+    mpint,
     public_key,
     sign_request,
     split,
@@ -92,12 +96,69 @@ def test_3000_signatures_all_verify(agent, client):
     assert lengths >= {32, 33}
 
 
+def serve_shaped_signatures(listener, record, private, wanted):
+    """Stands in for the daemon, and signs again until the lengths of r and s in bits satisfy `wanted[0]`."""
+    digest = hashes.SHA256() if private.key_size == 256 else hashes.SHA384()
+    with listener.accept()[0] as connection:
+        # The agent waits for each reply, and its calls are short.
+        while call := connection.recv(1 << 16):
+            parameters, reply = json.loads(call[:-1])["parameters"], {"keys": [record]}
+            while "digest" in parameters and "signature" not in reply:
+                signature = private.sign(decode(parameters["digest"]), ec.ECDSA(utils.Prehashed(digest)))
+                if wanted[0](*(number.bit_length() for number in utils.decode_dss_signature(signature))):
+                    reply = {"signature": encode(signature)}
+            connection.sendall(json.dumps({"parameters": reply}).encode() + b"\0")
+
+
+@pytest.mark.parametrize("curve", [ec.SECP256R1(), ec.SECP384R1()], ids=["p256", "p384"])
+def test_openssh_accepts_short_and_high_numbers(unstarted, daemon, workspace, curve):
+    private, bits, wanted = ec.generate_private_key(curve), curve.key_size, [None]
+    der = private.public_key().public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
+    record = daemon.client.create("ssh/key", f"p{bits}") | {"publicKey": encode(der)}
+    (workspace / "key.pub").write_text(ssh_line(private.public_key()))
+    daemon.variables["KEYSTORED_SOCKET"] = str(workspace / "stand-in")
+    with socket.create_server(str(workspace / "stand-in"), family=socket.AF_UNIX) as listener:
+        server = threading.Thread(target=serve_shaped_signatures, args=(listener, record, private, wanted), daemon=True)
+        server.start()
+        connection = unstarted.start().connect()
+        for shape in [
+            lambda r, _: r < bits - 8,
+            lambda _, s: s < bits - 8,
+            lambda r, s: bits - 8 in (r, s),
+            lambda r, s: r == s == bits,
+        ]:
+            wanted[0] = shape
+            connection.assert_signs(record)
+            unstarted.run("ssh-add", "-T", workspace / "key.pub")
+        assert unstarted.stop() == 0
+        server.join(DEADLINE)
+
+
+def test_a_bind_needs_the_host_keys_signature_over_its_session(agent):
+    curve, wide = ec.generate_private_key(ec.SECP256R1()), rsa.generate_private_key(65537, 2048)
+    numbers = strings(*map(mpint, utils.decode_dss_signature(curve.sign(b"session", ec.ECDSA(hashes.SHA256())))))
+    sha1, sha256 = (wide.sign(b"session", padding.PKCS1v15(), digest) for digest in [hashes.SHA1(), hashes.SHA256()])
+    for key, session, name, value, expected in [
+        (curve, b"session", b"ecdsa-sha2-nistp256", numbers, SUCCESS),
+        (curve, b"another", b"ecdsa-sha2-nistp256", numbers, EXTENSION_FAILURE),
+        (curve, b"session", b"ecdsa-sha2-nistp384", numbers, EXTENSION_FAILURE),
+        (curve, b"session", b"ecdsa-sha2-nistp256", strings(b"", b""), EXTENSION_FAILURE),
+        (wide, b"session", b"rsa-sha2-256", sha256, SUCCESS),
+        (wide, b"another", b"rsa-sha2-256", sha256, EXTENSION_FAILURE),
+        (wide, b"session", b"rsa-sha2-512", sha256, EXTENSION_FAILURE),
+        (wide, b"session", b"rsa-sha2-256", b"\0" + sha256, EXTENSION_FAILURE),
+        (wide, b"session", b"ssh-rsa", sha1, EXTENSION_FAILURE),
+    ]:
+        blob = decode(ssh_line(key.public_key()).split()[1])
+        assert agent.connect().ask(BIND + strings(blob, session, strings(name, value)) + b"\0") == expected
+
+
 def test_flags_choose_the_hash_and_sha1_is_refused(agent, client):
-    rsa, curve, connection = client.create("ssh/rsa", "rsa2048"), client.create("ssh/curve"), agent.connect()
-    for key, flags in [(rsa, 0), (rsa, 1), (rsa, RSA_SHA256 | 8), (curve, 1 << 31)]:
+    wide, curve, connection = client.create("ssh/rsa", "rsa2048"), client.create("ssh/curve"), agent.connect()
+    for key, flags in [(wide, 0), (wide, 1), (wide, RSA_SHA256 | 8), (curve, 1 << 31)]:
         assert connection.ask(sign_request(blob_of(key), b"data", flags)) == FAILURE
-    assert connection.assert_signs(rsa, flags=RSA_SHA256) == "rsa-sha2-256"
-    assert connection.assert_signs(rsa, flags=RSA_SHA512) == "rsa-sha2-512"
+    assert connection.assert_signs(wide, flags=RSA_SHA256) == "rsa-sha2-256"
+    assert connection.assert_signs(wide, flags=RSA_SHA512) == "rsa-sha2-512"
     assert connection.assert_signs(curve, flags=RSA_SHA512) == "ecdsa-sha2-nistp256"
 
 

@@ -80,7 +80,7 @@ final class Keyring: Sendable {
             signable = .message(SecretBytes(copying: data))
             signature = try keystore.sign(data, with: identity.alias, reason: reason)
         }
-        guard try identity.key.isValid(signature: signature, for: signable) else {
+        guard try identity.hasSigned(signable, signature: signature) else {
             throw Refusal("the signature of '\(identity.alias)' does not verify. Run `keystorectl doctor`.")
         }
         return try scheme.encode(signature)
