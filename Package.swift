@@ -81,7 +81,8 @@ let package: Package = Package(
             "keystorectl",
             [
                 "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
-                "SSHAgent", "KeyFiles", "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX", "CWipingAllocator",
+                "SSHAgent", "KeyFiles", "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX",
+                "CWipingAllocator",
             ]),
 
         module(

@@ -23,7 +23,9 @@ def offline(workspace):
 
 
 def test_every_command_has_help_with_an_example(offline):
-    commands = re.findall(r"^  (\w+)", offline("--help").stdout.decode().split("Commands:")[1].split("\n\n")[0], re.M)
+    commands = re.findall(
+        r"^  ([\w-]+)", offline("--help").stdout.decode().split("Commands:")[1].split("\n\n")[0], re.M
+    )
     assert {"status", "doctor", "create", "sign", "unseal", "reset"} <= set(commands)
     for command in commands:
         result = offline(command, "--help")

@@ -212,6 +212,7 @@ WRONG_FILES = [
     (lambda: pem("p256")[:-40], "cut short"),
     (lambda: body_of(pem("rsa2048"))[:600], "cut short"),
     (lambda: openssl("genrsa", "1024"), "1024-bit RSA"),
+    (lambda: openssl("genrsa", "-primes", "3", "2048"), "more than two primes"),
     (lambda: openssl("ecparam", "-genkey", "-name", "secp256k1"), "secp256k1"),
     (lambda: openssl("genpkey", "-algorithm", "X25519"), "X25519"),
     (lambda: new_openssh("-t", "rsa", "-b", "1024", "-N", PASSPHRASE), "1024-bit RSA"),

@@ -60,7 +60,7 @@ extension KeyDecodingError {
         case .unsupportedKey(let kind):
             .wrongInput(
                 "the key in \(file) is \(kind), which is not supported",
-                "Use a key that is " + PublicHalf.Kind.allCases.map(\.rawValue).joined(separator: " or ") + ".")
+                "Use one of: " + PublicHalf.Kind.allCases.map(\.rawValue).joined(separator: ", ") + ".")
         }
     }
 }

@@ -118,6 +118,9 @@ extension KeyPair {
         guard pointer != nil else { throw failure }
         let key: Handle = try Handle(pointer, free: EVP_PKEY_free)
         guard let pair: KeyPair = try KeyPair(key) else { throw KeyDecodingError.unsupportedKey(key.use(Self.name)) }
+        guard (try? key.number("rsa-factor3")) == nil else {
+            throw KeyDecodingError.unsupportedKey("RSA with more than two primes")
+        }
         self = pair
     }
 
