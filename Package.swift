@@ -188,6 +188,7 @@ let package: Package = Package(
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
         tests(of: "SSHAgent", in: "Adapters", ["Cryptography"]),
+        tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "Cryptography", "KeystoreAPI", "POSIX"]),
         tests(of: "DeviceBinding", in: "Apps", ["DeviceAuthn", "Cryptography", "JSON"]),
         tests(of: "OfflineVault", in: "Apps"),
         tests(of: "SealedStream", in: "Client"),

@@ -21,6 +21,8 @@ BASE = (
     "polkitd",
     "openssl",
     "pamtester",
+    "p11-kit",
+    "gnutls-bin",
     "openssh-client",
 )
 KERNEL = ("linux-image-amd64", "udev")

@@ -14,7 +14,8 @@ struct KeyRequest {
 
     init(_ request: CK_MECHANISM, publicKey: Template, privateKey: Template) throws {
         let mechanism: Mechanism = try Mechanism(request.mechanism)
-        try require(mechanism.job == .generate, else: CKR_MECHANISM_INVALID)
+        // GnuTLS 3.7 names the signing mechanism for Ed25519.
+        try require(mechanism.job == .generate || mechanism.type == CKM_EDDSA, else: CKR_MECHANISM_INVALID)
         try request.requireNoParameter()
         let both: Template = Template(joining: publicKey, privateKey)
         let kind: PublicHalf.Kind = try mechanism.keyType == CKK_RSA ? Self.rsa(both) : Self.curve(both, mechanism)
@@ -25,7 +26,8 @@ struct KeyRequest {
         // The default is a key that ends with its session, and the daemon has none of those.
         try require(privateKey.flag(CKA_TOKEN) != nil, else: CKR_TEMPLATE_INCOMPLETE)
         let judged: [CK_ATTRIBUTE_TYPE] = [CKA_LABEL, CKA_ID, kind.isRSA ? CKA_PUBLIC_EXPONENT : CKA_EC_PARAMS]
-        try traits.publicAttributes.meet(publicKey, except: judged)
+        // The token never verifies or encrypts, and anyone else can with a public key, so either wish is met.
+        try traits.publicAttributes.meet(publicKey, except: judged + [CKA_VERIFY] + (kind.isRSA ? [CKA_ENCRYPT] : []))
         try traits.privateAttributes.meet(privateKey, except: judged)
 
         // An id cannot be chosen. GnuTLS always sends a random one, which is kept as a second name to search by.

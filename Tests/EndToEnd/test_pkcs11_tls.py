@@ -1,0 +1,140 @@
+"""The recipes of docs/pkcs11.md for TLS clients and for nginx."""
+
+import contextlib
+import socket
+import ssl
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from support.authority import Authority
+from support.cgroups import CLONE_NEWCGROUP, new_machine, unshare
+from support.client import refused
+from support.programs import DEADLINE, wait_until
+from support.recipes import recipe
+from support.registered import Registered
+
+NOBODY = 65534
+
+
+def greet(listener, context):
+    """Tells one client its name and the protocol's version."""
+    with listener.accept()[0] as plain:
+        plain.settimeout(DEADLINE)
+        with context.wrap_socket(plain, server_side=True) as connection:
+            connection.recv(4096)
+            body = f"{connection.getpeercert()['subject'][0][0][1]} {connection.version()}"
+            connection.sendall(f"HTTP/1.0 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+            with contextlib.suppress(OSError):
+                connection.unwrap()
+
+
+@pytest.mark.parametrize("kind", ["p256", "rsa2048"])
+def test_curl_s_client_and_nss_authenticate_with_tls_1_3(workspace, daemon, kind):
+    tools, authority = Registered(workspace / "tools", daemon), Authority()
+    daemon.client.create("pkcs11/another")
+    tools.recipe("request", {"p256": kind})
+    (tools.home / "client.pem").write_bytes(authority.answer(tools.home / "client.csr", "alice"))
+    (workspace / "ca.pem").write_text(authority.pem)
+    key = ec.generate_private_key(ec.SECP256R1())
+    (workspace / "server.pem").write_bytes(
+        key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        + authority.issue(key.public_key(), "localhost").public_bytes(Encoding.PEM)
+    )
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=authority.pem)
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_cert_chain(workspace / "server.pem")
+    trust = dict.fromkeys(["CURL_CA_BUNDLE", "SSL_CERT_FILE"], str(workspace / "ca.pem"))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as server:
+        listener.settimeout(DEADLINE)
+        port = listener.getsockname()[1]
+        for name, replacing in [
+            ("curl", {"https://example.org": f"--ipv4 https://localhost:{port}"}),
+            ("s_client", {"example.org:443": f"127.0.0.1:{port}"}),
+        ]:
+            served = server.submit(greet, listener, context)
+            assert tools.recipe(name, replacing, trust, input="GET /\n").stdout.endswith("alice TLSv1.3")
+            served.result()
+
+        # NSS's own client stands in for a browser.
+        tools.recipe("browser")
+        database = f"sql:{tools.home}/.pki/nssdb"
+        tools.run("certutil", "-d", database, "-A", "-n", "ca", "-t", "C,,", "-i", workspace / "ca.pem")
+        (tools.home / "request").write_text("GET /\n")
+        served = server.submit(greet, listener, context)
+        address = ["-h", "127.0.0.1", "-a", "localhost", "-p", port]
+        result = tools.run("tstclnt", "-d", database, *address, "-n", "keystored:client", "-A", "request")
+        assert result.stdout.endswith("alice TLSv1.3")
+        served.result()
+
+
+def answers(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.mark.parametrize("kind", ["p256", "rsa2048"])
+def test_nginx_serves_from_forked_workers_across_a_restart_of_the_daemon(workspace, new_daemon, backend, kind):
+    with new_machine(lambda _: new_daemon(backend)) as machine:
+        daemon = machine.start().daemon
+        tools, authority = Registered(workspace / "tools", daemon), Authority()
+        home, service = tools.home, machine.top / "system.slice/nginx.service"
+        reload = f"kill -HUP {daemon.process.pid}"
+        replacing = {"/etc/keystored/policies": daemon.policies, "systemctl reload keystored": reload, "p256": kind}
+        tools.recipe("nginx-key", replacing)
+        (home / "web.pem").write_bytes(authority.answer(home / "web.csr", "example.org"))
+        unit = "unit:nginx.service"
+        wait_until(lambda: machine.connect(service, uid=NOBODY).status()["owner"] == unit, "the policy is read")
+        with refused("KeyNotFound"):
+            daemon.connect(NOBODY).sign("pkcs11/web", b"the workers' user, outside the service")
+
+        with socket.create_server(("127.0.0.1", 0)) as reserved:
+            port = reserved.getsockname()[1]
+        folders = "".join(
+            f"{use}_temp_path {home}/{use};" for use in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        )
+        replacing = {
+            "listen 443 ssl;": f"listen 127.0.0.1:{port} ssl reuseport; return 200 $pid;",
+            "/etc/nginx": home,
+            "http {": f"http {{ access_log off; {folders}",
+        }
+        (home / "nginx.conf").write_text(
+            f"daemon off; user nobody nogroup; worker_processes 2; pid {home}/pid; error_log stderr; events {{}}\n"
+            + recipe("pkcs11.md", "nginx", replacing)
+        )
+
+        def enter():
+            tools.enter()
+            (service / "cgroup.procs").write_text("0")
+            unshare(CLONE_NEWCGROUP)
+
+        def serving_process(version):
+            context = ssl.create_default_context(cadata=authority.pem)
+            context.minimum_version = context.maximum_version = version
+            plain = socket.create_connection(("127.0.0.1", port), DEADLINE)
+            with context.wrap_socket(plain, server_hostname="example.org") as connection:
+                connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                return int(connection.makefile("rb").read().rpartition(b"\n")[2])
+
+        def hear_from_both_workers(version):
+            workers = set()
+            wait_until(lambda: workers.add(serving_process(version)) or len(workers) == 2, "both workers serve")
+            assert {Path(f"/proc/{pid}").stat().st_uid for pid in workers} == {NOBODY}
+
+        command = ["/usr/sbin/nginx", "-e", "stderr", "-p", home, "-c", home / "nginx.conf"]
+        nginx = subprocess.Popen(command, env=daemon.environment, preexec_fn=enter)  # noqa: PLW1509
+        try:
+            wait_until(lambda: nginx.poll() is not None or answers(port), "nginx listens")
+            hear_from_both_workers(ssl.TLSVersion.TLSv1_2)
+            hear_from_both_workers(ssl.TLSVersion.TLSv1_3)
+            daemon.stop()
+            daemon.start(preexec_fn=machine.enter)
+            hear_from_both_workers(ssl.TLSVersion.TLSv1_3)
+        finally:
+            nginx.terminate()
+            assert nginx.wait(DEADLINE) == 0
