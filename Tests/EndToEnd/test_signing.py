@@ -70,6 +70,17 @@ def test_sign_takes_one_input_of_the_right_shape(client):
             client.call("Sign", **parameters)
 
 
+def test_an_id_keeps_a_later_key_of_the_same_alias_from_signing(file_daemon):
+    client = file_daemon.client
+    first = client.create("key")
+    assert_signs(client, first, id=first["id"])
+    client.delete("key")
+    client.create("key", policy={"maxUses": 1})
+    with refused("KeyNotFound", alias="key"):
+        client.sign("key", b"m", id=first["id"])
+    assert client.get("key")["usesLeft"] == 1
+
+
 def test_a_mac_depends_on_the_key_and_on_every_byte_of_the_message(daemon, client):
     # The sizes lie around the 1,024 bytes that a TPM takes in one command.
     messages = [bytes(size) for size in (0, 1, 1023, 1024, 1025, 2048, 2049, 70_000)]

@@ -50,14 +50,15 @@ extension Call<Void> {
 extension Call<[UInt8]> {
     /// `field` says what `input` is: "message" or "digest".
     static func sign(
-        _ field: String, _ input: some Collection<UInt8>, _ alias: String, _ hash: HashAlgorithm?, _ padding: Padding?,
+        _ field: String, _ input: some Collection<UInt8>, _ alias: String, _ id: String?, _ hash: HashAlgorithm?,
+        _ padding: Padding?,
         _ pin: SecretBytes?,
         _ reason: String?, _ owner: String?
     ) -> Call {
         Call(
             "Keys.Sign",
             [
-                "alias": alias, field: Bytes(Array(input)), "hash": hash, "padding": padding, "pin": pin,
+                "alias": alias, "id": id, field: Bytes(Array(input)), "hash": hash, "padding": padding, "pin": pin,
                 "reason": reason, "owner": owner,
             ]
         ) { try $0.decoded("signature", as: Bytes.self).array }

@@ -13,7 +13,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) throws(KeystoreError) -> [UInt8] {
-        try run(.sign("message", message, alias, hash, padding, pin, reason, owner))
+        try run(.sign("message", message, alias, keyID, hash, padding, pin, reason, owner))
     }
 
     /// Signs a message of up to 1 MiB. An ECDSA signature is DER, and an HMAC key gives the HMAC.
@@ -22,7 +22,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.sign("message", message, alias, hash, padding, pin, reason, owner))
+        try await run(.sign("message", message, alias, keyID, hash, padding, pin, reason, owner))
     }
 
     /// Signs a digest that the caller made with `hash`. Ed25519 and HMAC keys take no digest.
@@ -31,7 +31,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) throws(KeystoreError) -> [UInt8] {
-        try run(.sign("digest", digest, alias, hash, padding, pin, reason, owner))
+        try run(.sign("digest", digest, alias, keyID, hash, padding, pin, reason, owner))
     }
 
     /// Signs a digest that the caller made with `hash`. Ed25519 and HMAC keys take no digest.
@@ -40,7 +40,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.sign("digest", digest, alias, hash, padding, pin, reason, owner))
+        try await run(.sign("digest", digest, alias, keyID, hash, padding, pin, reason, owner))
     }
 
     /// Encrypts up to 1 MiB so that only this key opens it, and only with the same `context`.

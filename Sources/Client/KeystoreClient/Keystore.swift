@@ -19,6 +19,8 @@ public struct Keystore: Sendable {
     let workers: Workers
     /// Whose keys calls are about, if not the caller's.
     private(set) var owner: String?
+    /// The id that a key must have in order to sign.
+    private(set) var keyID: String?
     private(set) var requester: Descriptor?
 
     /// Where the daemon is: `$KEYSTORED_SOCKET`, else `/run/keystored/socket`, and only if that does not exist a
@@ -54,6 +56,13 @@ public struct Keystore: Sendable {
     public func acting(for owner: String) -> Keystore {
         var keystore: Keystore = self
         keystore.owner = owner
+        return keystore
+    }
+
+    /// A client that signs only with the key of this id, and gets `keyNotFound` if its alias has passed to another.
+    package func expecting(id: String) -> Keystore {
+        var keystore: Keystore = self
+        keystore.keyID = id
         return keystore
     }
 

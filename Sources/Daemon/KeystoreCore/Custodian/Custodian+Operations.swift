@@ -4,8 +4,11 @@ import SecretMemory
 
 /// What can be done with a key.
 extension Custodian {
-    package func sign(_ input: SigningInput, with alias: Alias, for request: Request) throws -> [UInt8] {
-        try withKey(alias, to: .sign, for: request) { facts in .needsKey(try input.prepare(for: facts)) }
+    /// With an `id`, another key that has taken the alias is not the one that the caller means.
+    package func sign(_ input: SigningInput, with alias: Alias, id: String? = nil, for request: Request) throws
+        -> [UInt8]
+    {
+        try withKey(alias, id: id, to: .sign, for: request) { facts in .needsKey(try input.prepare(for: facts)) }
     }
 
     package func seal(_ plaintext: SecretBytes, context: [UInt8], with alias: Alias, for request: Request) throws
@@ -45,12 +48,14 @@ extension Custodian {
 
     /// `prepare` checks the input and does what it can without the key, before anyone is asked for anything.
     private func withKey<Result>(
-        _ alias: Alias, to operation: Operation, for request: Request, prepare: (KeyFacts) throws -> Prepared<Result>
+        _ alias: Alias, id: String? = nil, to operation: Operation, for request: Request,
+        prepare: (KeyFacts) throws -> Prepared<Result>
     ) throws -> Result {
         var event: Audit.Kind?
         return try audit.watch(operation.rawValue, alias, for: request, kind: event) {
             try Gate.checkUse(operation, by: request.caller, of: request.owner)
             let key: KeyRecord = try store.record(KeyName(owner: request.owner, alias: alias))
+            guard id ?? key.facts.id == key.facts.id else { throw KeystoreError.keyNotFound(alias: key.alias) }
             try Gate.checkFitness(of: key, for: operation)
             switch try prepare(key.facts) {
             case .done(let result): return result

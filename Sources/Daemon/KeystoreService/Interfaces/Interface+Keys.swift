@@ -86,6 +86,7 @@ private struct KeysMethods: Sendable {
 
     func sign(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let alias: Alias = try parameters.alias()
+        let id: String? = try parameters.fields.optional("id")
         let content: SigningInput.Content =
             switch try (
                 parameters.optionalBytes("message", limit: Limits.data),
@@ -98,7 +99,7 @@ private struct KeysMethods: Sendable {
         let input: SigningInput = try SigningInput(
             content, hash: parameters.fields.optional("hash"), padding: parameters.fields.optional("padding"))
         let request: Request = try parameters.request(with: .owner, .pin, .reason)
-        return { JSON(["signature": Bytes(try keeper.custodian().sign(input, with: alias, for: request))]) }
+        return { JSON(["signature": Bytes(try keeper.custodian().sign(input, with: alias, id: id, for: request))]) }
     }
 
     func seal(_ parameters: inout Parameters) throws -> () throws -> JSON {

@@ -105,9 +105,10 @@ extension Interface {
 
         # Give message or digest; ed25519 and HMAC keys take only message. hash is sha256 unless given, or sha384 for p384.
         # padding is for RSA, and pkcs1 unless given; a PSS salt has the digest's length. ECDSA results are DER.
-        # A prompt quotes reason.
+        # A prompt quotes reason. With id, a key of that alias which has another id is KeyNotFound.
         method Sign(
           alias: string,
+          id: ?string,
           message: ?string,
           digest: ?string,
           hash: ?(sha256, sha384, sha512),
