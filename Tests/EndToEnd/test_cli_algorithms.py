@@ -2,13 +2,14 @@
 
 import json
 import os
+import subprocess
 
 import jwt
 import pytest
 from cryptography.hazmat.primitives import serialization
 
 from support.judges import subject_public_key_info
-from support.programs import run
+from support.programs import DEADLINE, program, run
 
 MEBIBYTE = 1 << 20
 SSH_SIZES = {"p384": b"384", "rsa2048": b"2048", "rsa3072": b"3072", "ed25519": b"256"}
@@ -81,3 +82,15 @@ def test_an_option_that_the_key_cannot_honour_is_refused(file_daemon, algorithm,
     result = file_daemon.ctl("sign", "k", option, input=b"m", check=False)
     assert (result.returncode, result.stdout) == (2, b"")
     assert b"does not apply" in result.stderr
+
+
+def test_a_key_that_takes_the_alias_while_the_input_is_read_does_not_sign(file_daemon):
+    file_daemon.client.create("k")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([program("keystorectl"), "sign", "k"], env=file_daemon.environment, **pipes) as signing:
+        # This is more than a pipe holds, so the command has begun to read.
+        signing.stdin.write(bytes(2 * MEBIBYTE))
+        file_daemon.client.delete("k")
+        file_daemon.client.create("k")
+        signature, _ = signing.communicate(timeout=DEADLINE)
+    assert (signing.returncode, signature) == (4, b"")

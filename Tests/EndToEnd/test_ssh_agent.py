@@ -217,9 +217,22 @@ def test_an_alias_that_passes_to_another_key_never_signs_for_the_old_one(agent, 
     old, connection = client.create("ssh/key"), agent.connect()
     connection.assert_signs(old)
     client.delete("ssh/key")
-    new = client.create("ssh/key", algorithm)
+    # The request for the old key must not spend the new one's only use.
+    new = client.create("ssh/key", algorithm, policy={"maxUses": 1})
     assert connection.ask(sign_request(blob_of(old), b"data")) == FAILURE
     connection.assert_signs(new)
+
+
+def test_a_key_is_found_under_its_new_alias(agent, client):
+    private = ed25519.Ed25519PrivateKey.generate().private_bytes(
+        serialization.Encoding.DER, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    key, connection = client.call("ImportKey", alias="ssh/old", privateKey=private)["key"], agent.connect()
+    connection.assert_signs(key)
+    client.delete("ssh/old")
+    client.create("ssh/old", "ed25519")
+    client.call("ImportKey", alias="ssh/new", privateKey=private)
+    connection.assert_signs(key)
 
 
 @on_both

@@ -79,10 +79,21 @@ struct Conversation {
     private func fill(_ buffer: UnsafeMutableRawBufferPointer, from start: Int, by deadline: Duration) throws {
         var filled: Int = start
         while filled < buffer.count {
-            guard try Poll.wait(for: [(socket, .input)], until: deadline)[0] else {
-                throw Refusal("its request took more than \(AgentLimits.stall.wholeSeconds) s")
+            // The rest has nearly always come already, so waiting is the exception.
+            let count: Int
+            do throws(SystemError) {
+                count = try systemCall("read a request") {
+                    recv(
+                        socket.number, buffer.baseAddress?.advanced(by: filled), buffer.count - filled,
+                        Int32(MSG_DONTWAIT))
+                }
+            } catch {
+                guard error.code == EAGAIN else { throw error }
+                guard try Poll.wait(for: [(socket, .input)], until: deadline)[0] else {
+                    throw Refusal("its request took more than \(AgentLimits.stall.wholeSeconds) s")
+                }
+                continue
             }
-            let count: Int = try socket.read(into: UnsafeMutableRawBufferPointer(rebasing: buffer[filled...]))
             guard count > 0 else { throw Refusal("its request was cut short") }
             filled += count
         }

@@ -1,15 +1,13 @@
 import Cryptography
 import KeystoreAPI
 import POSIX
-import Synchronization
 
 /// A key that the agent offers.
-final class Identity: Sendable {
+struct Identity: Sendable {
     let alias: String
+    let id: String
     let key: PublicHalf
     let blob: [UInt8]
-    /// Loaded at the first signature, so that listing stays cheap.
-    private let checker: Mutex<SignatureChecker?> = Mutex(nil)
 
     /// `ssh-add` prints it as it comes.
     var comment: String { alias.printable }
@@ -26,16 +24,6 @@ final class Identity: Sendable {
                 "it has its own PIN, for which an agent cannot ask. Create a key with --authenticate instead.")
         }
         guard record.usesLeft != 0 else { throw Refusal("it has no uses left. Create a new key.") }
-        (alias, self.key, blob) = (record.alias, key, key.sshBlob)
-    }
-
-    func hasSigned(_ signable: Signable, signature: [UInt8]) throws(CryptographyError) -> Bool {
-        let loaded: SignatureChecker = try checker.withLock { checker throws(CryptographyError) in
-            if let checker: SignatureChecker { return checker }
-            let loaded: SignatureChecker = try SignatureChecker(key)
-            checker = loaded
-            return loaded
-        }
-        return try loaded.isValid(signature: signature, for: signable)
+        (alias, id, self.key, blob) = (record.alias, record.id, key, key.sshBlob)
     }
 }

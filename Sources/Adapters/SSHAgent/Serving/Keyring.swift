@@ -2,16 +2,16 @@ import Cryptography
 import KeystoreAPI
 import KeystoreClient
 import POSIX
-import SecretMemory
 import Synchronization
 
 /// The keys under `ssh/`, and the agent's only way to the daemon.
 ///
 /// Clients name a key by its public half and the daemon by its alias, so the last listing is kept. An alias may have
-/// passed to another key since, so no signature leaves before it has verified under the key that was asked for.
+/// passed to another key since, so each call also names the key's id.
 final class Keyring: Sendable {
     private struct Listing {
         var identities: [Identity] = []
+        var byBlob: [[UInt8]: Identity] = [:]
         /// Why keys are left out. Each is logged when it first appears.
         var omissions: Set<String> = []
     }
@@ -39,51 +39,32 @@ final class Keyring: Sendable {
     func sign(_ data: [UInt8], with blob: [UInt8], flags: UInt32, reason: String, for client: Descriptor) throws
         -> [UInt8]
     {
-        let known: Identity? = latest.withLock { $0.identities.first { $0.blob == blob } }
-        var failure: (any Error)?
-        if let known: Identity {
+        if let known: Identity = latest.withLock({ $0.byBlob[blob] }) {
             do {
                 return try sign(data, as: known, flags: flags, reason: reason, for: client)
-            } catch {
-                guard Self.suggestsStaleListing(error) else { throw error }
-                failure = error
+            } catch let error as KeystoreError {
+                // Only a key that has moved is looked for again, so a refusal never leads to a second prompt.
+                guard case .keyNotFound = error else { throw error }
             }
         }
         guard let current: Identity = try list(for: client).first(where: { $0.blob == blob }) else {
             throw Refusal("the key \(try sshFingerprint(of: blob)) is not offered. `ssh-add -l` shows those that are.")
         }
-        if let failure: any Error, known?.alias.utf8.elementsEqual(current.alias.utf8) == true { throw failure }
         return try sign(data, as: current, flags: flags, reason: reason, for: client)
-    }
-
-    /// The user's refusal must never lead to a second prompt.
-    private static func suggestsStaleListing(_ error: any Error) -> Bool {
-        switch error as? KeystoreError {
-        case .authenticationFailed, .cancelled, .unreachable, .connectionLost: false
-        default: true
-        }
     }
 
     private func sign(_ data: [UInt8], as identity: Identity, flags: UInt32, reason: String, for client: Descriptor)
         throws -> [UInt8]
     {
         let scheme: SignatureScheme = try SignatureScheme(for: identity.key, flags: flags)
-        let keystore: Keystore = try keystore(for: client)
-        let signable: Signable
-        let signature: [UInt8]
-        if let hash: HashFunction = scheme.hash {
-            let digest: [UInt8] = try hash.hash(data)
-            signable = .digest(digest, hash, .pkcs1)
-            signature = try keystore.sign(
-                digest: digest, with: identity.alias, hash: HashAlgorithm(rawValue: hash.rawValue), reason: reason)
-        } else {
-            signable = .message(SecretBytes(copying: data))
-            signature = try keystore.sign(data, with: identity.alias, reason: reason)
+        let keystore: Keystore = try keystore(for: client).expecting(id: identity.id)
+        guard let hash: HashFunction = scheme.hash else {
+            return try scheme.encode(keystore.sign(data, with: identity.alias, reason: reason))
         }
-        guard try identity.hasSigned(signable, signature: signature) else {
-            throw Refusal("the signature of '\(identity.alias)' does not verify. Run `keystorectl doctor`.")
-        }
-        return try scheme.encode(signature)
+        return try scheme.encode(
+            keystore.sign(
+                digest: hash.hash(data), with: identity.alias, hash: HashAlgorithm(rawValue: hash.rawValue),
+                reason: reason))
     }
 
     /// The agent may start before the daemon. Once it has a client, that reconnects by itself.
@@ -108,10 +89,11 @@ final class Keyring: Sendable {
                 }
                 do throws(Refusal) {
                     let identity: Identity = try Identity(key)
-                    if let twin: Identity = listing.identities.first(where: { $0.blob == identity.blob }) {
+                    if let twin: Identity = listing.byBlob[identity.blob] {
                         throw Refusal("it is the same key as '\(twin.alias)', whose gates apply. Delete one of them.")
                     }
                     listing.identities.append(identity)
+                    listing.byBlob[identity.blob] = identity
                 } catch {
                     listing.omissions.insert("'\(key.alias)' is not offered: \(error)")
                 }

@@ -78,21 +78,7 @@ package struct PublicHalf: Hashable, Sendable {
 
     /// An ECDSA signature is DER.
     package func isValid(signature: [UInt8], for signable: Signable) throws(CryptographyError) -> Bool {
-        try SignatureChecker(self).isValid(signature: signature, for: signable)
-    }
-}
-
-/// A public key that is loaded into OpenSSL, which costs more than a check. Threads may share one.
-package struct SignatureChecker: Sendable {
-    private let kind: PublicHalf.Kind
-    private let key: Handle
-
-    package init(_ half: PublicHalf) throws(CryptographyError) {
-        (kind, key) = (half.kind, try Handle(publicKeyInfo: half.der))
-    }
-
-    /// An ECDSA signature is DER.
-    package func isValid(signature: [UInt8], for signable: Signable) throws(CryptographyError) -> Bool {
+        let key: Handle = try Handle(publicKeyInfo: der)
         defer { ERR_clear_error() }
         switch signable {
         case .digest(let digest, let hash, let padding):
