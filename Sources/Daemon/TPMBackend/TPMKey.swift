@@ -55,7 +55,12 @@ final class TPMKey: OpenKey {
             return try use(turn) { try $0.context.sign(digest: digest, size: bits / 8, with: $1, session: $2) }
         case (.digest(let digest, let hash, let padding), .rsa(let modulus, _)):
             let block: [UInt8] = try padding.block(for: digest, hash, modulus: modulus)
-            return try use(turn) { try $0.context.raise(block, with: $1, session: $2) }
+            let signature: [UInt8] = try use(turn) { try $0.context.raise(block, with: $1, session: $2) }
+            // One wrong RSA signature can give away the primes, and not every chip checks its own.
+            guard try area.key.flatMap(PublicHalf.init)?.isValid(signature: signature, for: signable) == true else {
+                throw KeystoreError.backendUnavailable(reason: "the TPM made a wrong signature, which is withheld")
+            }
+            return signature
         default: throw CryptographyError.invalidKey
         }
     }
