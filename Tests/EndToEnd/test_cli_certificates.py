@@ -103,6 +103,7 @@ def test_a_subject_with_slashes_is_encoded_as_openssl_does(keyed, authority):
 def test_a_subject_with_commas_is_read_as_rfc_4514_says(keyed):
     for subject, clean in [
         ("CN=a,O=b,C=DE", None),
+        ("CN=\\#1,O=a#b", None),
         ("CN=K\\C3\\B6ln\\, 東京,OU=a/b+UID=c,O=\\ x\\ ", None),
         (' cn = a , o = "Acme, Inc." ', "CN=a,O=Acme\\, Inc."),
     ]:
@@ -133,6 +134,7 @@ def test_a_faulty_request_spends_no_use(file_daemon):
         (["CN=a\\00b"], "cannot hold"),
         (["CN=\\ff"], "cannot hold"),
         (['CN="a'], "not closed"),
+        (["CN=#0c0161"], "encoded bytes"),
         (["CN=a/O=b"], "mixes"),
         (["/CN=a, O=b"], "mixes"),
         (["/CN=a", "--dns", "bücher.example"], "xn--"),

@@ -17,7 +17,13 @@ struct DistinguishedName {
         let isSlashed: Bool = bytes.first == UInt8(ascii: "/")
         let tokens: [Token] = try Self.tokens(in: bytes[...], isSlashed: isSlashed)
         for part: ArraySlice<Token> in Self.split(tokens[...], at: isSlashed ? "/" : ",") where !part.isEmpty {
-            parts.append(DER.set(try Self.split(part, at: "+").map(Self.attribute)))
+            let entries: [ArraySlice<Token>] = Self.split(part, at: "+")
+            guard isSlashed || !entries.contains(where: Self.hasEncodedValue) else {
+                throw UsageError(
+                    "a value in the subject starts with #, which RFC 4514 takes for encoded bytes",
+                    nextStep: "Give the value as text, and write \\# to mean the mark.")
+            }
+            parts.append(DER.set(try entries.map(Self.attribute)))
         }
         if !isSlashed { parts.reverse() }
     }
@@ -71,6 +77,11 @@ struct DistinguishedName {
             !$0.isLiteral && $0.byte == mark.value
         }
         .map { piece in piece.drop(while: isBlank).dropLast(piece.reversed().prefix(while: isBlank).count) }
+    }
+
+    private static func hasEncodedValue(_ entry: ArraySlice<Token>) -> Bool {
+        guard let first: Token = split(entry, at: "=", times: 1).dropFirst().first?.first else { return false }
+        return first == (UInt8(ascii: "#"), false)
     }
 
     private static func attribute(_ tokens: ArraySlice<Token>) throws(UsageError) -> [UInt8] {
