@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from support.authority import Authority
 from support.cgroups import CLONE_NEWCGROUP, new_machine, unshare
 from support.client import refused
-from support.programs import DEADLINE, wait_until
+from support.programs import DEADLINE, unpacked, wait_until
 from support.recipes import recipe
 from support.registered import Registered
 
@@ -126,7 +126,7 @@ def test_nginx_serves_from_forked_workers_across_a_restart_of_the_daemon(workspa
             wait_until(lambda: workers.add(serving_process(version)) or len(workers) == 2, "both workers serve")
             assert {Path(f"/proc/{pid}").stat().st_uid for pid in workers} == {NOBODY}
 
-        command = ["/usr/sbin/nginx", "-e", "stderr", "-p", home, "-c", home / "nginx.conf"]
+        command = [unpacked("usr/sbin/nginx"), "-e", "stderr", "-p", home, "-c", home / "nginx.conf"]
         nginx = subprocess.Popen(command, env=daemon.environment, preexec_fn=enter)  # noqa: PLW1509
         try:
             wait_until(lambda: nginx.poll() is not None or answers(port), "nginx listens")

@@ -11,15 +11,13 @@ from pathlib import Path
 
 import psycopg
 
-from .programs import DEADLINE, run, wait_until
+from .programs import DEADLINE, run, unpacked, wait_until
+
+PROGRAMS, SHARED = "usr/lib/postgresql/15", "usr/share/postgresql/15"
 
 
 def tool(name):
-    """Debian keeps the server's programs off the PATH."""
-    versions = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda path: float(path.parts[-3]))
-    if not versions:
-        raise FileNotFoundError("PostgreSQL is not installed. Run `scripts/setup test`.")
-    return versions[-1].with_name(name)
+    return unpacked(PROGRAMS) / "bin" / name
 
 
 class PostgreSQL:
@@ -30,13 +28,18 @@ class PostgreSQL:
         self.process = None
         self._numbers = itertools.count()
         self._options = {"cwd": self.folder, "env": {"PATH": os.environ["PATH"]}}
+        self._programs = unpacked(PROGRAMS) / "bin"
         if os.geteuid() == 0:
-            # PostgreSQL refuses to run as root.
+            # PostgreSQL refuses to run as root, and another user may not be able to enter the checkout.
+            for part in [PROGRAMS, SHARED]:
+                skipped = shutil.ignore_patterns("bitcode", "man")
+                shutil.copytree(unpacked(part), self.folder / part, symlinks=True, ignore=skipped)
+            self._programs = self.folder / PROGRAMS / "bin"
             account = pwd.getpwnam("nobody")
             os.chown(self.folder, account.pw_uid, account.pw_gid)
             self._options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
         settings = ["--username=tests", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        run(tool("initdb"), "--pgdata=data", *settings, **self._options)
+        run(self._programs / "initdb", "--pgdata=data", *settings, **self._options)
 
     def url(self, name):
         return f"postgres://tests@/{name}?host={self.folder}&port=5432"
@@ -58,7 +61,7 @@ class PostgreSQL:
         settings = ["--listen_addresses=", f"--unix_socket_directories={self.folder}", "--port=5432", "--fsync=off"]
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(
-                [tool("postgres"), "-D", "data", *settings],
+                [self._programs / "postgres", "-D", "data", "--jit=off", *settings],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -19,6 +19,14 @@ def program(name):
     return path
 
 
+def unpacked(path):
+    """A file or folder of the servers' packages, which are unpacked and never installed."""
+    found = CHECKOUT / ".build/servers" / path
+    if not found.exists():
+        raise FileNotFoundError(f"{found} is missing. Run `scripts/setup test`.")
+    return found
+
+
 def run(*arguments, check=True, timeout=DEADLINE, **options):
     """Runs a program to its end and captures its output. A failure shows that output."""
     if "input" not in options:

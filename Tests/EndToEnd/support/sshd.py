@@ -6,23 +6,23 @@ import socket
 import subprocess
 import threading
 
-from .programs import DEADLINE, end_process, run
+from .programs import DEADLINE, end_process, run, unpacked
 
-# As root, sshd insists on /run/sshd. It gets one in a mount namespace, so the machine's own /run is left alone.
-_WITH_OWN_RUN = [
-    "unshare",
-    "--mount",
-    "sh",
-    "-c",
-    'mount -t tmpfs -o mode=755 run /run && mkdir /run/sshd && exec "$@"',
-    "sh",
-]
+# As root, sshd insists on /run/sshd and a user of its own. It gets both in a mount namespace, and the machine neither.
+_AS_IF_INSTALLED = """
+mount -t tmpfs -o mode=755 run /run
+mkdir -m 755 /run/sshd
+{ grep -v ^sshd: /etc/passwd; echo 'sshd:*:65533:65534::/run/sshd:/usr/sbin/nologin'; } >/run/passwd
+mount --bind /run/passwd /etc/passwd
+exec "$@"
+"""
 
 
 class SSHServer:
     """Listens at once, and starts `sshd -i` for each connection. `host_key` is ssh-keygen's options for its key."""
 
     def __init__(self, folder, host_key=("-t", "ed25519")):
+        self._program = unpacked("usr/sbin/sshd")
         folder.mkdir()
         self.folder = folder
         self.user = pwd.getpwuid(os.geteuid()).pw_name
@@ -79,7 +79,8 @@ class SSHServer:
         print(self.log, end="")
 
     def _serve(self):
-        command = [*(_WITH_OWN_RUN if os.geteuid() == 0 else []), "/usr/sbin/sshd", "-i", "-e", "-f", self.config]
+        prefix = ["unshare", "--mount", "sh", "-ec", _AS_IF_INSTALLED, "sh"] if os.geteuid() == 0 else []
+        command = [*prefix, self._program, "-i", "-e", "-f", self.config]
         while True:
             try:
                 connection, _ = self._listener.accept()
