@@ -24,7 +24,6 @@ from support.cryptoki import (
     P256,
     SERIAL,
     UNAVAILABLE,
-    CryptokiError,
     as_der,
     fails,
     items,
@@ -35,7 +34,7 @@ from support.cryptoki import (
 )
 from support.gates import BY_PASSCODE, PASSCODE, PIN, WHEN_UNLOCKED, WRONG, create_with_pin
 from support.judges import public_key, verify
-from support.programs import DEADLINE, wait_until
+from support.programs import DEADLINE
 
 HASHES = {"SHA256": hashes.SHA256, "SHA384": hashes.SHA384, "SHA512": hashes.SHA512}
 # RFC 8017, section 9.2.
@@ -183,7 +182,7 @@ def test_a_template_that_cannot_be_met_makes_no_key(session, store):
     for error, public, private in [
         ("TEMPLATE_INCONSISTENT", curve, token | {"EXTRACTABLE": True}),
         ("TEMPLATE_INCONSISTENT", curve, token | {"SENSITIVE": False}),
-        ("TEMPLATE_INCONSISTENT", curve, token | {"SIGN": True, "DERIVE": True}),
+        ("TEMPLATE_INCONSISTENT", curve, token | {"SIGN": True, "DERIVE": True, "EXTRACTABLE": True}),
         ("TEMPLATE_INCONSISTENT", curve, token | {"SIGN": False}),
         ("TEMPLATE_INCONSISTENT", curve, token | {"DECRYPT": True}),
         ("TEMPLATE_INCONSISTENT", curve, token | {"ALWAYS_AUTHENTICATE": True}),
@@ -192,7 +191,6 @@ def test_a_template_that_cannot_be_met_makes_no_key(session, store):
         ("TEMPLATE_INCONSISTENT", curve | {"LABEL": "one"}, token | {"LABEL": "two"}),
         ("TEMPLATE_INCOMPLETE", curve, {}),
         ("TEMPLATE_INCOMPLETE", {}, token),
-        ("ATTRIBUTE_READ_ONLY", curve, token | {"ID": b"\x01"}),
         ("ATTRIBUTE_TYPE_INVALID", curve, token | {"URL": "x"}),
         ("ATTRIBUTE_VALUE_INVALID", curve, token | {"LABEL": b"\xff"}),
         ("ATTRIBUTE_VALUE_INVALID", curve, token | {"LABEL": "a\nb"}),
@@ -213,6 +211,33 @@ def test_a_template_that_cannot_be_met_makes_no_key(session, store):
     with fails("ATTRIBUTE_VALUE_INVALID"):
         session.generate("EC_KEY_PAIR_GEN", curve, token | {"LABEL": "key"})
     assert_signs(session, handle, store.get("pkcs11/key"))
+
+
+def test_a_key_that_is_to_sign_and_more_only_signs_and_says_so(session, store):
+    others = ["DERIVE", "DECRYPT", "UNWRAP", "SIGN_RECOVER"]
+    wishes = dict.fromkeys(["TOKEN", "SIGN", *others], True) | {"LABEL": "key", "ID": b"\x01"}
+    handle = session.generate("EC_KEY_PAIR_GEN", {"EC_PARAMS": P256, "DERIVE": True}, wishes)
+    key = store.get("pkcs11/key")
+    assert [session.read(handle, name) for name in others] == [packed(False)] * len(others)
+    assert session.read(handle, "ID").hex() == key["id"]
+    assert session.find(CLASS=CK.O_PRIVATE_KEY, ID=b"\x01") == [handle]
+    assert session.find(ID=b"") == session.find(ID=b"\x02") == []
+    assert_signs(session, handle, key)
+
+
+def test_digests_and_random_numbers(session):
+    for name in HASHES:
+        session.call("DigestInit", mechanism(name))
+        assert session.finish("Digest", b"abc", 3) == hashlib.new(name, b"abc").digest()
+        session.call("DigestInit", mechanism(name))
+        for part in [b"a", b"", b"bc"]:
+            session.call("DigestUpdate", part, len(part))
+        assert session.finish("DigestFinal") == hashlib.new(name, b"abc").digest()
+    assert session.attempt("DigestInit", mechanism("ECDSA")) == "MECHANISM_INVALID"
+    room = ctypes.create_string_buffer(1016)
+    session.call("GenerateRandom", room, 1000)
+    blocks = {room.raw[start : start + 20] for start in range(0, 1000, 20)}
+    assert len(blocks - {bytes(20)}) == 50 and room.raw[1000:] == bytes(16)
 
 
 def test_certificates_are_stored_renewed_and_destroyed(session, store):
@@ -375,14 +400,10 @@ def test_a_handle_does_not_pass_to_the_next_key_of_its_alias(session, store):
         key = store.create(f"pkcs11/{label}")
     assert session.attempt("DestroyObject", handles[0]) == "OBJECT_HANDLE_INVALID"
     assert len(store.aliases()) == 2
-
-    def refusal():
-        try:
-            session.sign(handles[1], b"m")
-        except CryptokiError as error:
-            return str(error)
-
-    assert wait_until(refusal, "the old handle ends") == "KEY_HANDLE_INVALID"
+    with fails("KEY_HANDLE_INVALID"):
+        session.sign(handles[1], b"m")
+    with fails("OBJECT_HANDLE_INVALID"):
+        session.read(handles[1], "LABEL")
     assert_signs(session, session.private_key("used"), key)
 
 

@@ -59,10 +59,34 @@ def test_pkcs11_tool_generates_lists_and_signs(tools, client, kind):
     verify(key, message, (tools.home / "signature").read_bytes())
 
     report = pkcs11_tool(tools, "--test", "--login", "--pin", "0000")
-    assert "No errors" in report.stdout + report.stderr
+    for line in ["seems to be OK", "all 4 digest functions seem to work", "SHA256: OK", "No errors"]:
+        assert line in report.stdout + report.stderr
 
     pkcs11_tool(tools, "--delete-object", "--type", "privkey", "--label", "work")
     assert client.aliases() == ["pkcs11/another"]
+
+
+@pytest.mark.parametrize("kind", ["EC:prime256v1", "rsa:2048"])
+def test_pkcs11_tool_generates_with_its_usual_options(file_tools, kind):
+    for label, options in enumerate(["--usage-sign", "--login --pin 0000 --id 01", "--usage-sign --usage-decrypt"]):
+        made = pkcs11_tool(file_tools, "--keypairgen", "--key-type", kind, "--label", str(label), *options.split())
+        key = file_tools.daemon.client.get(f"pkcs11/{label}")
+        assert key["purpose"] == "sign" and key["id"] in made.stdout
+        assert re.findall(r"Usage: +(.*)", made.stdout) == ["sign", "verify"]
+    refused = pkcs11_tool(file_tools, "--keypairgen", "--key-type", kind, "--extractable", check=False)
+    assert "CKR_TEMPLATE_INCONSISTENT" in refused.stderr and len(file_tools.daemon.client.aliases()) == 3
+
+
+@pytest.mark.parametrize("kind", ["-k ec -q nistp256", "-k rsa"])
+def test_certutil_makes_keys_and_requests_with_its_usual_options(file_tools, kind):
+    first = file_tools.daemon.client.create("pkcs11/first")
+    file_tools.recipe("browser")
+    command = ["certutil", "-d", "sql:.pki/nssdb", "-h", "keystored", "-z", "/proc/uptime", *kind.split()]
+    file_tools.run(*command, "-G")
+    file_tools.run(*command, "-R", "-s", "CN=work", "-o", "request")
+    request = x509.load_der_x509_csr((file_tools.home / "request").read_bytes())
+    keys = [decode(key["publicKey"]) for key in file_tools.daemon.client.keys() if key != first]
+    assert len(keys) == 2 and request.is_signature_valid and subject_public_key_info(request.public_key()) in keys
 
 
 def test_pkcs11_tool_agrees(tools, client):

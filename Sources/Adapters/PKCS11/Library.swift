@@ -73,6 +73,7 @@ final class Session {
     /// What a search has yet to return.
     var found: ArraySlice<CK_OBJECT_HANDLE>?
     var signing: Signing?
+    var digesting: Digesting?
     var secrets: [CK_OBJECT_HANDLE: Attributes] = [:]
 
     init(isWritable: Bool) { self.isWritable = isWritable }

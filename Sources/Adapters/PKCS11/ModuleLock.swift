@@ -21,12 +21,19 @@ enum ModuleLock {
 
     static func unlock() { pthread_mutex_unlock(mutex) }
 
-    /// Lets other threads run until `descriptor` has input or has ended. Any state may have changed on return.
-    static func yield(untilReadable descriptor: Int32) {
-        var wanted: pollfd = pollfd(fd: descriptor, events: Int16(POLLIN), revents: 0)
-        unlock()
-        while poll(&wanted, 1, -1) < 0, errno == EINTR {}
-        lock()
+    /// Lets other threads run until `socket` has input or has ended. False if `patience` ran out first. Any state may
+    /// have changed on return.
+    static func yield(untilReadable socket: Descriptor, within patience: Duration?) -> Bool {
+        var wanted: pollfd = pollfd(fd: socket.number, events: Int16(POLLIN), revents: 0)
+        let end: Duration? = patience.map { Clocks.monotonic + $0 }
+        while true {
+            let timeout: Int32 = end.map { Int32(max(($0 - Clocks.monotonic) / .milliseconds(1), 0)) } ?? -1
+            unlock()
+            let ready: Int32 = poll(&wanted, 1, timeout)
+            let wasInterrupted: Bool = ready < 0 && errno == EINTR
+            lock()
+            if !wasInterrupted { return ready != 0 }
+        }
     }
 
     private static func reset(_ mutex: UnsafeMutablePointer<pthread_mutex_t>) {

@@ -1,6 +1,5 @@
 import CPKCS11
 import KeystoreClient
-import POSIX
 
 /// The caller's keys under `pkcs11/`, as objects with handles. All calls to the daemon start here.
 ///
@@ -8,8 +7,6 @@ import POSIX
 final class Token {
     static let prefix: String = "pkcs11/"
     private static let pageSize: Int = 100
-    /// For how long a signature takes an alias to name the key that it last named.
-    private static let trustTime: Duration = .seconds(1)
 
     private let keystore: Keystore
     /// By alias in bytes, since Swift takes strings for equal that the daemon tells apart.
@@ -56,13 +53,19 @@ final class Token {
             learn(keystore.createKey(Self.prefix + label, algorithm, purpose: purpose)), else: CKR_DEVICE_ERROR)
     }
 
+    /// One call, which the daemon refuses if the alias has passed to another key.
     func sign(_ input: SigningInput, with entry: KeyEntry, pin: SecretBytes?) throws -> [UInt8] {
-        if Clocks.monotonic - entry.confirmed > Self.trustTime { try confirm(entry) }
         try require(!entry.handles.isEmpty, else: CKR_KEY_HANDLE_INVALID)
-        switch input {
-        case .message(let message): return try keystore.sign(message, with: entry.alias, pin: pin)
-        case .digest(let digest, let hash, let padding):
-            return try keystore.sign(digest: digest, with: entry.alias, hash: hash, padding: padding, pin: pin)
+        let keystore: Keystore = keystore.expecting(id: entry.hexID)
+        do throws(KeystoreError) {
+            switch input {
+            case .message(let message): return try keystore.sign(message, with: entry.alias, pin: pin)
+            case .digest(let digest, let hash, let padding):
+                return try keystore.sign(digest: digest, with: entry.alias, hash: hash, padding: padding, pin: pin)
+            }
+        } catch {
+            if case .keyNotFound = error { forget(entry) }
+            throw error
         }
     }
 
@@ -111,7 +114,6 @@ final class Token {
         if let known: KeyEntry = entries[name], !known.describes(key) { forget(known) }
         guard let entry: KeyEntry = entries[name] ?? KeyEntry(key) else { return nil }
         entries[name] = entry
-        entry.confirmed = Clocks.monotonic
         if entry.handles.isEmpty {
             entry.handles = [TokenObject(privateKeyOf: entry), TokenObject(publicKeyOf: entry)].map(add)
         }

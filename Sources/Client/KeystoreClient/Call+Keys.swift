@@ -33,7 +33,12 @@ extension Call<Key> {
 
 extension Call<KeyPage> {
     static func list(_ after: String?, _ limit: Int?, _ owner: String?) -> Call {
-        Call("Keys.ListKeys", ["after": after, "limit": limit, "owner": owner], isRepeatable: true) { try $0.decoded() }
+        var call: Call = Call("Keys.ListKeys", ["after": after, "limit": limit, "owner": owner], isRepeatable: true) {
+            try $0.decoded()
+        }
+        // Another owner's keys may wait for an authorization.
+        if owner == nil { call.patience = .seconds(30) }
+        return call
     }
 }
 

@@ -2,17 +2,20 @@ import KeystoreAPI
 import POSIX
 import Varlink
 
+/// Waits until a socket has input or has ended. False if `patience` ran out first.
+package typealias ReplyWait = @Sendable (_ socket: Descriptor, _ patience: Duration?) -> Bool
+
 /// Runs calls, each on a connection that no other call is using.
 final class ConnectionPool: @unchecked Sendable {
     private static let maxIdle: Int = 8
 
     let socket: String
     private let deadline: Duration?
-    private let awaitReply: (@Sendable (Int32) -> Void)?
+    private let awaitReply: ReplyWait?
     /// Guarded by `ForkSafeLock`.
     private var idle: [Connection] = []
 
-    init(socket: String, deadline: Duration?, awaitReply: (@Sendable (Int32) -> Void)? = nil) {
+    init(socket: String, deadline: Duration?, awaitReply: ReplyWait? = nil) {
         (self.socket, self.deadline, self.awaitReply) = (socket, deadline, awaitReply)
     }
 
@@ -40,7 +43,9 @@ final class ConnectionPool: @unchecked Sendable {
     private func finish<Value>(
         _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Value {
-        awaitReply?(connection.stream.socket.number)
+        guard awaitReply?(connection.stream.socket, call.patience) != false else {
+            throw .connectionLost(reason: "nothing came in time")
+        }
         let reply: VarlinkReply = try cancellation.receive(on: connection, within: call.patience)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself.

@@ -85,7 +85,7 @@ public struct Keystore: Sendable {
 extension Keystore {
     /// A client that connects at its first call. Each call, once sent, passes its socket to `wait`, which returns when
     /// there is input: a library that runs under a lock lets go of it there.
-    package init(socket: String, awaitingReplies wait: @escaping @Sendable (Int32) -> Void) {
+    package init(socket: String, awaitingReplies wait: @escaping ReplyWait) {
         self.init(pool: ConnectionPool(socket: socket, deadline: nil, awaitReply: wait), workers: Workers())
     }
 }

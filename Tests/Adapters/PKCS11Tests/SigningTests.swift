@@ -30,7 +30,10 @@ private func bytes(_ byte: UInt8, _ count: Int) -> [UInt8] { Array(repeating: by
 
     @Test func aMalformedSignatureIsTheDevicesFault() throws {
         let tooLong = try ECDSASignature.der(r: bytes(1, 33), s: [1])
-        for der in [[], [0x30, 0x00], [0x30, 0x03, 0x02, 0x01, 0x01], tooLong] {
+        let negative: [UInt8] = [0x30, 0x06, 0x02, 0x01, 0x80, 0x02, 0x01, 0x01]
+        let overrun: [UInt8] = [0x30, 0x06, 0x02, 0x01, 0x01, 0x02, 0x09, 0x01]
+        let trailing: [UInt8] = [0x30, 0x07, 0x02, 0x01, 0x01, 0x02, 0x01, 0x01, 0x00]
+        for der in [[], [0x30, 0x00], [0x30, 0x03, 0x02, 0x01, 0x01], tooLong, negative, overrun, trailing] {
             #expect(throws: Failure(CKR_DEVICE_ERROR)) { try ecdsa(.p256).encode(der) }
         }
     }

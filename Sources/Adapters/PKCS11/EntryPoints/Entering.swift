@@ -1,4 +1,5 @@
 import CPKCS11
+import Glibc
 
 // How every entry point starts and ends.
 
@@ -6,6 +7,10 @@ import CPKCS11
 let onlySlot: CK_SLOT_ID = 1
 
 func locked(_ body: () throws -> Void) -> CK_RV {
+    // A thread that was cancelled in here would run no `defer`, and so keep the lock for ever.
+    var cancelState: Int32 = 0
+    pthread_setcancelstate(Int32(PTHREAD_CANCEL_DISABLE), &cancelState)
+    defer { pthread_setcancelstate(cancelState, nil) }
     guard ModuleLock.lock() else { return CKR_FUNCTION_FAILED }
     defer { ModuleLock.unlock() }
     do {

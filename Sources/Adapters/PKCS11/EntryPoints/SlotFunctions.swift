@@ -68,7 +68,7 @@ public func getTokenInfo(_ slot: CK_SLOT_ID, _ result: CK_TOKEN_INFO_PTR?) -> CK
         HostMemory.write(name, to: &info.model)
         HostMemory.write("1", to: &info.serialNumber)
         HostMemory.write("", to: &info.utcTime)
-        (info.flags, info.firmwareVersion) = (CKF_TOKEN_INITIALIZED | CKF_USER_PIN_INITIALIZED, release)
+        (info.flags, info.firmwareVersion) = (CKF_RNG | CKF_TOKEN_INITIALIZED | CKF_USER_PIN_INITIALIZED, release)
         info.ulSessionCount = CK_ULONG(library.sessions.count)
         info.ulRwSessionCount = CK_ULONG(library.sessions.values.count(where: \.isWritable))
         info.ulMaxPinLen = CK_ULONG(Limits.secret)

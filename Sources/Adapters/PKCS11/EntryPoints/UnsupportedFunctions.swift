@@ -61,22 +61,8 @@ public func decryptUpdate(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePoin
 @c(C_DecryptFinal)
 public func decryptFinal(_: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV { unsupported }
 
-@c(C_DigestInit)
-public func digestInit(_: CK_ULONG, _: CK_MECHANISM_PTR?) -> CK_RV { unsupported }
-
-@c(C_Digest)
-public func digest(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV {
-    unsupported
-}
-
-@c(C_DigestUpdate)
-public func digestUpdate(_: CK_ULONG, _: BytePointer?, _: CK_ULONG) -> CK_RV { unsupported }
-
 @c(C_DigestKey)
 public func digestKey(_: CK_ULONG, _: CK_ULONG) -> CK_RV { unsupported }
-
-@c(C_DigestFinal)
-public func digestFinal(_: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV { unsupported }
 
 @c(C_SignRecoverInit)
 public func signRecoverInit(_: CK_ULONG, _: CK_MECHANISM_PTR?, _: CK_ULONG) -> CK_RV { unsupported }
@@ -138,12 +124,6 @@ public func unwrapKey(
     _: CK_ULONG, _: CK_MECHANISM_PTR?, _: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: CK_ATTRIBUTE_PTR?, _: CK_ULONG,
     _: NumberPointer?
 ) -> CK_RV { unsupported }
-
-@c(C_SeedRandom)
-public func seedRandom(_: CK_ULONG, _: BytePointer?, _: CK_ULONG) -> CK_RV { CKR_RANDOM_NO_RNG }
-
-@c(C_GenerateRandom)
-public func generateRandom(_: CK_ULONG, _: BytePointer?, _: CK_ULONG) -> CK_RV { CKR_RANDOM_NO_RNG }
 
 @c(C_GetFunctionStatus)
 public func getFunctionStatus(_: CK_ULONG) -> CK_RV { CKR_FUNCTION_NOT_PARALLEL }

@@ -5,18 +5,15 @@ import POSIX
 
 /// One key of the daemon, and what its objects share.
 final class KeyEntry {
-    /// The length of the ids that NSS and GnuTLS make up.
-    static let foreignIDSize: Int = 20
-
     let alias: String
     let id: [UInt8]
+    /// As the daemon writes it.
+    let hexID: String
     let publicHalf: PublicHalf
     let traits: KeyTraits
     /// The private key, the public key, then the certificates. Empty once the key is gone.
     var handles: [CK_OBJECT_HANDLE] = []
     var certificates: [[UInt8]] = []
-    /// When the daemon last described this key, on `Clocks.monotonic`.
-    var confirmed: Duration = .zero
     /// The id that this process proposed when it made the key.
     var proposedID: [UInt8]?
 
@@ -26,21 +23,23 @@ final class KeyEntry {
             let id: [UInt8] = [UInt8](hex: key.id), let half: PublicHalf = key.publicKey.flatMap(PublicHalf.init(der:))
         else { return nil }
         (alias, self.id, publicHalf, traits) = (key.alias, id, half, KeyTraits(key, kind: half.kind))
+        hexID = key.id
     }
 
     var label: [UInt8] { Array(alias.utf8.dropFirst(Token.prefix.utf8.count)) }
 
     var certificateHandles: ArraySlice<CK_OBJECT_HANDLE> { handles.dropFirst(2) }
 
-    func describes(_ key: Key) -> Bool { key.id == id.hex && KeyTraits(key, kind: publicHalf.kind) == traits }
+    func describes(_ key: Key) -> Bool { key.id == hexID && KeyTraits(key, kind: publicHalf.kind) == traits }
 
     /// NSS looks for a key by the SHA-1 of its modulus or point, whatever id the token gives it.
     func answers(toID other: UnsafeRawBufferPointer) -> Bool {
-        guard other.count == Self.foreignIDSize else { return other.elementsEqual(id) }
+        if other.elementsEqual(id) || proposedID?.elementsEqual(other) == true { return true }
+        guard other.count == HashFunction.sha1.size else { return false }
         let number: [UInt8] =
             switch publicHalf.numbers {
             case .rsa(let number, _), .curve(let number), .edwards(let number): number
             }
-        return Array(other) == proposedID || Array(other) == (try? HashFunction.sha1.hash(number))
+        return Array(other) == (try? HashFunction.sha1.hash(number))
     }
 }

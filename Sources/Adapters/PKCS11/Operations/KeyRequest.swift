@@ -7,6 +7,10 @@ import POSIX
 struct KeyRequest {
     /// Ed25519 as a PrintableString, which is its other name in PKCS#11.
     private static let edwardsName: [UInt8] = [0x13, 12] + "edwards25519".utf8
+    /// What tools ask for along with signing, unless they are told not to. A signing key is made without them.
+    private static let otherUses: [CK_ATTRIBUTE_TYPE] = [
+        CKA_DERIVE, CKA_DECRYPT, CKA_ENCRYPT, CKA_UNWRAP, CKA_WRAP, CKA_SIGN_RECOVER, CKA_VERIFY_RECOVER,
+    ]
 
     let label: String
     let traits: KeyTraits
@@ -19,20 +23,21 @@ struct KeyRequest {
         try request.requireNoParameter()
         let both: Template = Template(joining: publicKey, privateKey)
         let kind: PublicHalf.Kind = try mechanism.keyType == CKK_RSA ? Self.rsa(both) : Self.curve(both, mechanism)
-        let agrees: Bool = try privateKey.flag(CKA_DERIVE) == true
+        let signs: Bool = try privateKey.flag(CKA_SIGN) == true
+        let agrees: Bool = try !signs && privateKey.flag(CKA_DERIVE) == true
         try require(!agrees || kind == .p256, else: CKR_TEMPLATE_INCONSISTENT)
         traits = KeyTraits(kind: kind, purpose: agrees ? .agree : .sign)
 
         // The default is a key that ends with its session, and the daemon has none of those.
         try require(privateKey.flag(CKA_TOKEN) != nil, else: CKR_TEMPLATE_INCOMPLETE)
-        let judged: [CK_ATTRIBUTE_TYPE] = [CKA_LABEL, CKA_ID, kind.isRSA ? CKA_PUBLIC_EXPONENT : CKA_EC_PARAMS]
+        let judged: [CK_ATTRIBUTE_TYPE] =
+            [CKA_LABEL, CKA_ID, kind.isRSA ? CKA_PUBLIC_EXPONENT : CKA_EC_PARAMS] + (signs ? Self.otherUses : [])
         // The token never verifies or encrypts, and anyone else can with a public key, so either wish is met.
         try traits.publicAttributes.meet(publicKey, except: judged + [CKA_VERIFY] + (kind.isRSA ? [CKA_ENCRYPT] : []))
         try traits.privateAttributes.meet(privateKey, except: judged)
 
-        // An id cannot be chosen. GnuTLS always sends a random one, which is kept as a second name to search by.
-        proposedID = try both.bytes(CKA_ID)
-        try require([0, KeyEntry.foreignIDSize].contains(proposedID?.count ?? 0), else: CKR_ATTRIBUTE_READ_ONLY)
+        // The daemon gives the id. A chosen one is a second name to search by, as GnuTLS does at once.
+        proposedID = try both.bytes(CKA_ID).flatMap { $0.isEmpty ? nil : $0 }
         let name: [UInt8] = try both.bytes(CKA_LABEL) ?? []
         label =
             name.isEmpty

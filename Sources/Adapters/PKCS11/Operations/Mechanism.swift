@@ -6,6 +6,7 @@ import KeystoreAPI
 struct Mechanism {
     enum Job: Equatable {
         case generate, derive
+        case digest(HashFunction)
         /// Without a hash the host has made the digest, or the key takes whole messages.
         case sign(hash: HashFunction?, padding: Padding?)
     }
@@ -28,13 +29,16 @@ struct Mechanism {
         Mechanism(CKM_SHA512_RSA_PKCS_PSS, CKK_RSA, .sign(hash: .sha512, padding: .pss)),
         Mechanism(CKM_EC_EDWARDS_KEY_PAIR_GEN, CKK_EC_EDWARDS, .generate),
         Mechanism(CKM_EDDSA, CKK_EC_EDWARDS, .sign(hash: nil, padding: nil)),
+        Mechanism(CKM_SHA256, nil, .digest(.sha256)),
+        Mechanism(CKM_SHA384, nil, .digest(.sha384)),
+        Mechanism(CKM_SHA512, nil, .digest(.sha512)),
     ]
 
     let type: CK_MECHANISM_TYPE
-    let keyType: CK_KEY_TYPE
+    let keyType: CK_KEY_TYPE?
     let job: Job
 
-    private init(_ type: CK_MECHANISM_TYPE, _ keyType: CK_KEY_TYPE, _ job: Job) {
+    private init(_ type: CK_MECHANISM_TYPE, _ keyType: CK_KEY_TYPE?, _ job: Job) {
         (self.type, self.keyType, self.job) = (type, keyType, job)
     }
 
@@ -43,9 +47,17 @@ struct Mechanism {
     }
 
     /// That of the keys which it takes.
-    var purpose: Purpose? { job == .generate ? nil : job == .derive ? .agree : .sign }
+    var purpose: Purpose? {
+        switch job {
+        case .generate, .digest: nil
+        case .derive: .agree
+        case .sign: .sign
+        }
+    }
 
+    /// None claims `CKF_HW`, since the same mechanism serves keys in the chip and keys in software.
     var info: CK_MECHANISM_INFO {
+        if case .digest = job { return CK_MECHANISM_INFO(ulMinKeySize: 0, ulMaxKeySize: 0, flags: CKF_DIGEST) }
         let (least, most): (CK_ULONG, CK_ULONG) =
             keyType == CKK_RSA ? (2048, 3072) : keyType == CKK_EC ? (256, job == .derive ? 256 : 384) : (255, 255)
         let use: CK_FLAGS = job == .generate ? CKF_GENERATE_KEY_PAIR : job == .derive ? CKF_DERIVE : CKF_SIGN

@@ -16,6 +16,10 @@ final class Signing {
         (.sha256, CKM_SHA256, CKG_MGF1_SHA256), (.sha384, CKM_SHA384, CKG_MGF1_SHA384),
         (.sha512, CKM_SHA512, CKG_MGF1_SHA512),
     ]
+    /// What stands before the digest in each hash's DigestInfo.
+    private static let digestInfos: [(function: HashFunction, start: [UInt8])] = hashes.map(\.function).map {
+        ($0, $0.digestInfo(Array(repeating: 0, count: $0.size)).dropLast($0.size))
+    }
 
     let entry: KeyEntry
     /// The key's own PIN, for this signature alone.
@@ -48,7 +52,7 @@ final class Signing {
         let room: Int = (kind == .ed25519 ? Limits.data : kind.size) - collected.count
         // ECDSA is defined to use only the start of a longer digest.
         try require(part.count <= room || kind.keyType == CKK_EC, else: CKR_DATA_LEN_RANGE)
-        collected += part.prefix(room)
+        collected += UnsafeRawBufferPointer(rebasing: part.prefix(room))
     }
 
     func finish() throws -> SigningInput {
@@ -57,8 +61,11 @@ final class Signing {
         try require(!collected.isEmpty, else: CKR_DATA_LEN_RANGE)
         if !kind.isRSA {
             // The same number, at the one length that every chip takes for this curve.
-            let zeros: [UInt8] = Array(repeating: 0, count: max(kind.size - collected.count, 0))
-            return .digest(zeros + collected.prefix(kind.size), kind == .p256 ? .sha256 : .sha384, nil)
+            if collected.count > kind.size { collected.removeLast(collected.count - kind.size) }
+            if collected.count < kind.size {
+                collected.insert(contentsOf: repeatElement(0, count: kind.size - collected.count), at: 0)
+            }
+            return .digest(collected, kind == .p256 ? .sha256 : .sha384, nil)
         }
         let function: HashFunction = try hash ?? hashNamedInDigestInfo()
         try require(hash == nil || collected.count == function.size, else: CKR_DATA_LEN_RANGE)
@@ -71,18 +78,16 @@ final class Signing {
             try require(signature.count == signatureSize, else: CKR_DEVICE_ERROR)
             return signature
         }
-        let numbers: [[UInt8]]? = try? ASN1(signature).children().map { try $0.magnitude() }
-        guard let numbers: [[UInt8]], numbers.count == 2, numbers.allSatisfy({ $0.count <= kind.size }) else {
-            throw Failure(CKR_DEVICE_ERROR)
-        }
-        return numbers.flatMap { Array(repeating: 0, count: kind.size - $0.count) + $0 }
+        return try required(RawSignature.convert(der: signature, size: kind.size), else: CKR_DEVICE_ERROR)
     }
 
     private func hashNamedInDigestInfo() throws -> HashFunction {
         try required(
-            Self.hashes.map(\.function).first {
-                collected.count > $0.size && $0.digestInfo(collected.suffix($0.size)) == collected
-            }, else: CKR_DATA_INVALID)
+            Self.digestInfos.first {
+                collected.count == $0.start.count + $0.function.size && collected.starts(with: $0.start)
+            },
+            else: CKR_DATA_INVALID
+        ).function
     }
 
     /// The daemon uses one hash for the digest and the mask, and a salt of its length.
