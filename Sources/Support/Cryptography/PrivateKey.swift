@@ -34,12 +34,19 @@ package struct PrivateKey: Sendable {
 
     /// A DER ECDSA signature.
     package func sign(digest: [UInt8]) throws(CryptographyError) -> [UInt8] {
+        try sign(digest: digest, in: signingContext())
+    }
+
+    func signingContext() throws(CryptographyError) -> Handle {
+        let context: Handle = try publicKey.key.makeOperation()
+        try check(context.use(EVP_PKEY_sign_init))
+        return context
+    }
+
+    func sign(digest: [UInt8], in context: Handle) throws(CryptographyError) -> [UInt8] {
         var length: Int = 2 * publicKey.curve.size + 16
         var signature: [UInt8] = Array(repeating: 0, count: length)
-        try publicKey.key.makeOperation().use { context throws(CryptographyError) in
-            try check(EVP_PKEY_sign_init(context))
-            try check(EVP_PKEY_sign(context, &signature, &length, digest, digest.count))
-        }
+        try check(context.use { EVP_PKEY_sign($0, &signature, &length, digest, digest.count) })
         signature.removeLast(signature.count - length)
         return signature
     }

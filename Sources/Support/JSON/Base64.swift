@@ -7,9 +7,13 @@ import SecretMemory
 package enum Base64 {
     /// Encodes bytes that are not secret.
     package static func string(_ bytes: some ByteSource) -> String {
+        text(bytes).withBytes { String(decoding: $0, as: UTF8.self) }
+    }
+
+    static func text(_ bytes: some ByteSource) -> SecretBytes {
         var buffer: SecretBuffer = SecretBuffer()
         encode(bytes, into: &buffer)
-        return buffer.withBytes { String(decoding: $0, as: UTF8.self) }
+        return buffer.finish()
     }
 
     package static func encode(_ source: some ByteSource, into buffer: inout SecretBuffer) {

@@ -2,12 +2,13 @@ import SecretMemory
 
 /// Reads the members of an object by name, and notices those that nobody asked for.
 package struct Fields {
-    private var unread: [JSON.Member]
+    private let members: [JSON.Member]
+    private var read: IndexSet = IndexSet()
     private let strictness: Strictness
 
     package init(_ json: JSON, _ strictness: Strictness) throws(JSONError) {
         guard case .object(let members) = json else { throw .expected("an object") }
-        self.unread = members
+        self.members = members
         self.strictness = strictness
     }
 
@@ -15,9 +16,7 @@ package struct Fields {
     package mutating func optional<Value: JSONDecodable>(
         _ name: String, as _: Value.Type = Value.self
     ) throws(JSONError) -> Value? {
-        guard let index = unread.firstIndex(where: { $0.name.isIdentical(to: name) }) else { return nil }
-        let value: JSON = unread.remove(at: index).value
-        if case .null = value { return nil }
+        guard let value: JSON = take(name) else { return nil }
         do {
             return try Value(json: value, strictness)
         } catch {
@@ -34,9 +33,33 @@ package struct Fields {
 
     /// Call this after the last member is read, and before acting on any of them.
     package func finish() throws(JSONError) {
-        guard strictness == .refuseUnknown, let member = unread.first else { return }
+        guard strictness == .refuseUnknown, let index: Int = members.indices.first(where: { !read.contains($0) }) else {
+            return
+        }
+        let member: JSON.Member = members[index]
         throw .field(
             path: String(decoding: member.name.utf8.prefix(64), as: UTF8.self), problem: "is not a known field")
+    }
+
+    private mutating func take(_ name: String) -> JSON? {
+        guard let index: Int = members.indices.first(where: { members[$0].name.isIdentical(to: name) }),
+            !read.contains(index)
+        else { return nil }
+        read.insert(index)
+        if case .null = members[index].value { return nil }
+        return members[index].value
+    }
+}
+
+/// Allocates nothing for an object of the usual size.
+private struct IndexSet {
+    private var low: UInt64 = 0
+    private var high: Set<Int> = []
+
+    func contains(_ index: Int) -> Bool { index < low.bitWidth ? low >> index & 1 == 1 : high.contains(index) }
+
+    mutating func insert(_ index: Int) {
+        if index < low.bitWidth { low |= 1 << index } else { high.insert(index) }
     }
 }
 

@@ -21,12 +21,18 @@ package enum JSON: Sendable {
         /// Valid UTF-8. The parser makes only this form.
         case secret(SecretBytes)
         /// Bytes that are written as base64.
-        case base64(any ByteSource & Sendable)
+        case base64([UInt8])
+        case secretBase64(SecretBytes)
     }
 
     /// An object of the members that have a value.
     package init(_ members: KeyValuePairs<String, (any JSONEncodable)?>) {
-        self = .object(members.compactMap { name, value in value.map { (name, $0.json) } })
+        var present: [Member] = []
+        present.reserveCapacity(members.count)
+        for index: Int in members.indices {
+            if let json: JSON = members[index].value?.json { present.append((members[index].key, json)) }
+        }
+        self = .object(present)
     }
 
     /// The member of an object. Nil if this is no object, or the member is missing or null.
@@ -41,6 +47,8 @@ package enum JSON: Sendable {
 extension String {
     /// Compares bytes, where `==` takes canonically equivalent texts for the same.
     package func isIdentical(to other: String) -> Bool {
-        utf8.count == other.utf8.count && utf8.elementsEqual(other.utf8)
+        guard utf8.count == other.utf8.count else { return false }
+        var (left, right): (String, String) = (self, other)
+        return left.withUTF8 { left in right.withUTF8 { left.elementsEqual($0) } }
     }
 }

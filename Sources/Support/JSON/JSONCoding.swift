@@ -68,17 +68,15 @@ package struct SecretText: JSONCodable {
         switch text {
         case .secret(let bytes): utf8 = bytes
         case .plain(let string): utf8 = SecretBytes(copying: string.utf8)
-        case .base64(let bytes):
-            var buffer: SecretBuffer = SecretBuffer()
-            Base64.encode(bytes, into: &buffer)
-            utf8 = buffer.finish()
+        case .base64(let bytes): utf8 = Base64.text(bytes)
+        case .secretBase64(let bytes): utf8 = Base64.text(bytes)
         }
     }
 }
 
 /// Secret bytes travel as base64.
 extension SecretBytes: JSONCodable {
-    package var json: JSON { .string(.base64(self)) }
+    package var json: JSON { .string(.secretBase64(self)) }
 
     package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
         guard let bytes = Base64.decode(try SecretText(json: json, strictness).utf8) else {

@@ -53,6 +53,7 @@ private struct JSONParser {
         offset += 1
         var members: [JSON.Member] = []
         if skipBlanks(andTake: "}") { return .object(members) }
+        members.reserveCapacity(4)
         repeat {
             skipBlanks()
             guard next == UInt8(ascii: "\"") else { throw fault("expected a member name") }

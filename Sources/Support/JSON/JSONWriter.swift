@@ -62,14 +62,17 @@ extension SecretBuffer {
     fileprivate mutating func append(quoting text: JSON.Text) {
         append(UInt8(ascii: "\""))
         switch text {
-        case .plain(let string): append(escaping: string.utf8)
+        case .plain(var string): string.withUTF8 { append(escaping: UnsafeRawBufferPointer($0)) }
         case .secret(let bytes): bytes.withBytes { append(escaping: $0) }
         case .base64(let bytes): Base64.encode(bytes, into: &self)
+        case .secretBase64(let bytes): Base64.encode(bytes, into: &self)
         }
         append(UInt8(ascii: "\""))
     }
 
-    private mutating func append(escaping bytes: some Sequence<UInt8>) {
+    private mutating func append(escaping bytes: UnsafeRawBufferPointer) {
+        guard bytes.contains(where: { $0 < 0x20 || $0 == 0x7F || $0 == UInt8(ascii: "\"") || $0 == UInt8(ascii: "\\") })
+        else { return append(bytes) }
         for byte in bytes {
             if byte < 0x20 || byte == 0x7F {
                 append(ascii: "\\u00" + [byte].hex)

@@ -62,7 +62,7 @@ extension Custodian {
             case .needsKey(let work):
                 var passage: Passage = try Passage(to: key, operation, for: request, in: self)
                 let result: Result = try passage.run(work)
-                if key.facts.policy != Policy() || request.owner != request.caller.owner {
+                if key.facts.policy != .unrestricted || request.owner != request.caller.owner {
                     event = passage.wasApproved ? .approval : .use
                 }
                 return result

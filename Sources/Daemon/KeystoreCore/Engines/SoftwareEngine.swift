@@ -23,7 +23,7 @@ struct SoftwareEngine: Engine {
         case nil: return SoftwareKey.symmetric(material.secret)
         case .p256:
             return try SoftwareKey.p256(
-                PrivateKey(scalar: material.secret, publicKey: PublicKey(der: material.publicKey ?? [])))
+                ECDSASigner(PrivateKey(scalar: material.secret, publicKey: PublicKey(der: material.publicKey ?? []))))
         default:
             guard let pair: KeyPair = try KeyPair(pkcs8: material.secret) else { throw CryptographyError.invalidKey }
             return SoftwareKey.pair(pair)
@@ -32,13 +32,13 @@ struct SoftwareEngine: Engine {
 }
 
 private enum SoftwareKey: OpenKey {
-    case p256(PrivateKey)
+    case p256(ECDSASigner)
     case pair(KeyPair)
     case symmetric(SecretBytes)
 
     func sign(_ signable: Signable, _: Turn) throws -> [UInt8] {
         switch (self, signable) {
-        case (.p256(let key), .digest(let digest, _, _)): try key.sign(digest: digest)
+        case (.p256(let signer), .digest(let digest, _, _)): try signer.sign(digest: digest)
         case (.pair(let pair), _): try pair.sign(signable)
         default: throw CryptographyError.invalidKey
         }
@@ -50,7 +50,7 @@ private enum SoftwareKey: OpenKey {
     }
 
     func agree(with peer: PublicKey, _: Turn) throws -> SecretBytes {
-        guard case .p256(let key) = self else { throw CryptographyError.invalidKey }
-        return try key.agree(with: peer)
+        guard case .p256(let signer) = self else { throw CryptographyError.invalidKey }
+        return try signer.key.agree(with: peer)
     }
 }

@@ -81,5 +81,7 @@ enum Gate {
 }
 
 extension Policy {
+    static let unrestricted: Policy = Policy()
+
     var needsUser: Bool { accessibility != .always || authentication != nil }
 }

@@ -5,12 +5,21 @@ import Synchronization
 /// The configuration in force. A reload replaces it whole.
 package final class Settings: Sendable {
     private let configuration: Mutex<Configuration>
+    private let reloads: Atomic<Int> = Atomic(0)
 
     package init(_ configuration: Configuration) { self.configuration = Mutex(configuration) }
 
     package var current: Configuration { configuration.withLock { $0 } }
 
-    package func replace(with new: Configuration) { configuration.withLock { $0 = new } }
+    /// What was concluded from `current` holds while this stays the same. Read it first.
+    package var edition: Int { reloads.load(ordering: .acquiring) }
+
+    package func replace(with new: Configuration) {
+        configuration.withLock {
+            $0 = new
+            reloads.add(1, ordering: .releasing)
+        }
+    }
 }
 
 extension Configuration {

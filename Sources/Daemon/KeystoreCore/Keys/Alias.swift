@@ -7,12 +7,14 @@ package struct Alias: Hashable, Sendable, CustomStringConvertible {
 
     package init?(_ text: String) {
         guard (1...Limits.alias).contains(text.utf8.count),
-            !text.unicodeScalars.contains(where: { $0.properties.generalCategory == .control })
+            !text.unicodeScalars.contains(where: { $0.value < 0x20 || (0x7F...0x9F).contains($0.value) })
         else { return nil }
         bytes = Array(text.utf8)
     }
 
     package var description: String { String(decoding: bytes, as: UTF8.self) }
+
+    package func hash(into hasher: inout Hasher) { bytes.withUnsafeBytes { hasher.combine(bytes: $0) } }
 }
 
 extension Alias: JSONDecodable {

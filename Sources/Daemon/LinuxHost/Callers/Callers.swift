@@ -3,11 +3,12 @@ import KeystoreAPI
 import KeystoreCore
 import POSIX
 import PolicyFiles
+import Synchronization
 
 /// Finds out from the kernel who is at the other end of a socket.
 ///
-/// The facts are gathered once, when the connection is accepted. Their meaning is decided for each call, so a reload of
-/// the policy reaches open connections.
+/// The facts are gathered once, when the connection is accepted. Their meaning is decided anew after a reload of
+/// the policy, which so reaches open connections.
 package struct Callers: Sendable {
     /// Without it, a caller that exits at once may be taken for a process of the same uid that gets its pid.
     package static var hasPeerPidfd: Bool { PeerSocket.offersPidfd }
@@ -97,13 +98,20 @@ package struct Callers: Sendable {
     }
 }
 
-private struct Connected: Peer {
-    let facts: CallerFacts
-    let settings: Settings
+private final class Connected: Peer {
+    private let facts: CallerFacts
+    private let settings: Settings
+    private let known: Mutex<(edition: Int, caller: Caller)?> = Mutex(nil)
+
+    init(facts: CallerFacts, settings: Settings) { (self.facts, self.settings) = (facts, settings) }
 
     func caller() throws -> Caller {
+        let edition: Int = settings.edition
+        if let caller: Caller = known.withLock({ $0?.edition == edition ? $0?.caller : nil }) { return caller }
         do {
-            return try facts.caller(under: settings.current)
+            let caller: Caller = try facts.caller(under: settings.current)
+            known.withLock { $0 = (edition, caller) }
+            return caller
         } catch {
             throw error.error
         }
