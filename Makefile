@@ -1,6 +1,7 @@
 # Every Swift command gets the same SWIFT_FLAGS, because a change of flags rebuilds everything.
 SWIFT_FLAGS ?=
 PYTEST_FLAGS ?=
+BENCH_FLAGS ?=
 BACKEND ?= file
 PREFIX ?= /usr/local
 DESTDIR ?=
@@ -14,7 +15,7 @@ REPORTS := .build/reports
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login test test-system lint format clean
+.PHONY: build install uninstall deb demo demo-login test test-system bench lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -59,18 +60,24 @@ test-system:
 	@mkdir -p $(REPORTS) && rm -f $(REPORTS)/system.xml
 	$(VENV)/pytest Tests/System --junit-xml $(REPORTS)/system.xml $(PYTEST_FLAGS)
 
+# The benchmarks start daemons and chips as the tests do. docs/performance.md has the method.
+bench:
+	@scripts/setup build bench
+	@$(MAKE) --no-print-directory build
+	KEYSTORED_PROGRAMS=.build/release PYTHONPATH=Benchmarks:Tests/EndToEnd $(VENV)/python -m bench $(BENCH_FLAGS)
+
 lint:
 	@scripts/setup lint
-	swift format lint --strict --parallel --recursive Package.swift Sources Tests docs/examples
+	swift format lint --strict --parallel --recursive Package.swift Sources Tests Benchmarks docs/examples
 	$(VENV)/ruff check
-	$(VENV)/ruff format --check scripts Tests
+	$(VENV)/ruff format --check scripts Tests Benchmarks
 	$(VENV)/mypy
 	shellcheck $(SHELL_SCRIPTS)
 
 format:
 	@scripts/setup lint
-	swift format --in-place --parallel --recursive Package.swift Sources Tests docs/examples
-	$(VENV)/ruff format scripts Tests
+	swift format --in-place --parallel --recursive Package.swift Sources Tests Benchmarks docs/examples
+	$(VENV)/ruff format scripts Tests Benchmarks
 
 clean:
 	rm -rf .build

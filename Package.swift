@@ -49,7 +49,7 @@ let package: Package = Package(
             "keystored",
             [
                 "KeystoreService", "TPMBackend", "FileBackend", "LinuxHost", "KeystoreCore", "KeystoreAPI",
-                "PolicyFiles", "CommandKit", "SecretMemory", "POSIX", "CWipingAllocator",
+                "PolicyFiles", "CommandKit", "SecretMemory", "POSIX", "COneLibraryContext", "CWipingAllocator",
             ]),
         program(
             "devicebind-server",
@@ -76,6 +76,10 @@ let package: Package = Package(
         .executableTarget(
             name: "record-cache", dependencies: ["OfflineVault", "DeviceBinding"], path: "docs/examples/record-cache",
             packageAccess: false),
+        .executableTarget(
+            name: "bench-driver",
+            dependencies: ["OfflineVault", "KeystoreClient", "JSON", "POSIX", "COpenSSL", "CPKCS11"],
+            path: "Benchmarks/Driver"),
         program("keystored-prints", ["KeystoreAPI", "Cryptography", "CommandKit", "POSIX"]),
         program(
             "keystorectl",
@@ -166,6 +170,7 @@ let package: Package = Package(
 
         .target(name: "CMemoryFile", path: "Sources/System/CMemoryFile"),
         .target(name: "CNoEnvironment", path: "Sources/System/CNoEnvironment"),
+        .target(name: "COneLibraryContext", path: "Sources/System/COneLibraryContext"),
         .target(name: "CPAM", path: "Sources/System/CPAM"),
         .target(name: "CShim", path: "Sources/System/CShim"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),

@@ -23,8 +23,9 @@ def tool(name):
 class PostgreSQL:
     """Made stopped, with an empty cluster."""
 
-    def __init__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="keystored-postgres-", dir="/tmp"))
+    def __init__(self, is_durable=False):
+        self.folder = Path(tempfile.mkdtemp(prefix="keystored-postgres-", dir="/var/tmp" if is_durable else "/tmp"))
+        self._is_durable = is_durable
         self.process = None
         self._numbers = itertools.count()
         self._options = {"cwd": self.folder, "env": {"PATH": os.environ["PATH"]}}
@@ -57,8 +58,9 @@ class PostgreSQL:
 
     def start(self):
         assert self.process is None, "PostgreSQL is running already"
+        settings = ["--listen_addresses=", f"--unix_socket_directories={self.folder}", "--port=5432"]
         # Tests end processes, never the machine, so what the kernel has been given is safe without fsync.
-        settings = ["--listen_addresses=", f"--unix_socket_directories={self.folder}", "--port=5432", "--fsync=off"]
+        settings += [] if self._is_durable else ["--fsync=off"]
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(
                 [self._programs / "postgres", "-D", "data", "--jit=off", *settings],

@@ -1,0 +1,81 @@
+import Glibc
+import JSON
+import KeystoreClient
+import POSIX
+
+/// A blocking connection with nothing between the caller and the kernel.
+private final class Wire {
+    private let socket: Descriptor
+    private let buffer: UnsafeMutableRawBufferPointer = .allocate(byteCount: 1 << 16, alignment: 1)
+
+    init(to path: String) throws { socket = try UnixSocket.connect(to: path) }
+
+    deinit { buffer.deallocate() }
+
+    func exchange(_ request: [UInt8], isWhole: (UnsafeRawBufferPointer) -> Bool) throws -> [UInt8] {
+        try socket.write(request)
+        var count: Int = 0
+        repeat {
+            let added: Int = try socket.read(into: UnsafeMutableRawBufferPointer(rebasing: buffer[count...]))
+            guard added > 0 else { throw Trouble("the server hung up") }
+            count += added
+        } while !isWhole(UnsafeRawBufferPointer(rebasing: buffer[..<count]))
+        return Array(UnsafeRawBufferPointer(rebasing: buffer[..<count]))
+    }
+}
+
+/// Varlink written by hand. The result is the reply as it came.
+struct SocketSigning: Work {
+    let point: [UInt8]?
+    private let wire: Wire
+    private let head: [UInt8]
+    private let tail: [UInt8] = Array("\"}}\0".utf8)
+
+    init(socket: String, alias: String) throws {
+        point = try Keystore.connect(socket: socket).key(alias).publicKey?.suffix(65)
+        wire = try Wire(to: socket)
+        head = Array(#"{"method":"io.keystored.Keys.Sign","parameters":{"alias":\#(alias.json.text),"digest":""#.utf8)
+    }
+
+    func perform(_ input: [UInt8]) throws -> [UInt8] {
+        let reply: [UInt8] = try wire.exchange(head + Base64.string(input).utf8 + tail) { $0.last == 0 }
+        guard reply.starts(with: #"{"parameters":{"signature""#.utf8) else {
+            throw Trouble(String(decoding: reply.dropLast(), as: UTF8.self))
+        }
+        return reply
+    }
+}
+
+/// Signs with an SSH agent's first key, which must be P-256. The result is the reply as it came.
+struct AgentSigning: Work {
+    private static let (list, sign, signed): (UInt8, UInt8, UInt8) = (11, 13, 14)
+
+    let point: [UInt8]?
+    private let wire: Wire
+    private let head: [UInt8]
+
+    init(socket: String) throws {
+        wire = try Wire(to: socket)
+        let keys: [UInt8] = try wire.exchange([0, 0, 0, 1, Self.list], isWhole: Self.isWhole)
+        guard keys.count > 13, case let size:Int = Self.number(keys[9...]), keys.count >= 13 + size else {
+            throw Trouble("the agent has no key")
+        }
+        point = keys[..<(13 + size)].suffix(65)
+        let body: [UInt8] = [Self.sign] + keys[9..<13 + size] + UInt32(32).bigEndianBytes
+        head = UInt32(body.count + 32 + 4).bigEndianBytes + body
+    }
+
+    func perform(_ input: [UInt8]) throws -> [UInt8] {
+        let reply: [UInt8] = try wire.exchange(head + input + [0, 0, 0, 0], isWhole: Self.isWhole)
+        guard reply[4] == Self.signed else { throw Trouble("the agent refused") }
+        return reply
+    }
+
+    private static func isWhole(_ bytes: UnsafeRawBufferPointer) -> Bool {
+        bytes.count > 4 && bytes.count >= 4 + number(bytes)
+    }
+
+    private static func number(_ bytes: some Collection<UInt8>) -> Int {
+        bytes.prefix(4).reduce(0) { $0 << 8 | Int($1) }
+    }
+}

@@ -1,0 +1,1 @@
+"""Measures keystored beside its peers. docs/performance.md has the method."""

@@ -1,0 +1,84 @@
+"""Runs the benchmarks and prints their table. A whole run also rewrites the table and the chart in the docs."""
+
+import argparse
+import contextlib
+import io
+import os
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from support.programs import CHECKOUT
+
+from . import chart, files, logins, scale, signing, tpm
+from .bed import Bed
+from .figures import Figure, Row, table
+
+BENCHMARKS: dict[str, Callable[[Bed], list[Row]]] = {
+    "signing": signing.one_client,
+    "clients": signing.many_clients,
+    "creation": signing.creation,
+    "tpm": tpm.beside_tpm2_pkcs11,
+    "flood": tpm.flood,
+    "keys": scale.many_keys,
+    "idle": scale.idle,
+    "sealing": files.sealing,
+    "vault": files.vault,
+    "logins": logins.logins,
+}
+PAGE: Path = CHECKOUT / "docs/performance.md"
+
+
+def measure(name: str, is_quick: bool) -> list[Row]:
+    print(f"Measuring {name}", file=sys.stderr)
+    # Daemons print their logs as they end, which matter only after a failure.
+    logs: io.StringIO = io.StringIO()
+    try:
+        # /var/tmp is on a disk, where /tmp may be in memory.
+        with (
+            contextlib.redirect_stdout(logs),
+            tempfile.TemporaryDirectory(prefix="keystored-bench-", dir="/var/tmp") as folder,
+            contextlib.ExitStack() as cleanup,
+        ):
+            os.chmod(folder, 0o711)
+            return BENCHMARKS[name](Bed(Path(folder), cleanup, is_quick))
+    except BaseException:
+        print(logs.getvalue()[-4000:], file=sys.stderr)
+        raise
+
+
+def hardware() -> str:
+    models: list[str] = re.findall(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    processor: str = models[0] if models else platform.machine()
+    system: str = platform.freedesktop_os_release()["PRETTY_NAME"]
+    kernel: str = ".".join(platform.release().split(".")[:2])
+    return f"Measured on {len(os.sched_getaffinity(0))} cores of {processor}, with {system} and Linux {kernel}.\n"
+
+
+def record(report: str, signing_rows: list[Row]) -> None:
+    start, end = "<!-- `make bench` writes from here -->\n", "<!-- to here -->\n"
+    page: str = PAGE.read_text()
+    PAGE.write_text(page[: page.index(start)] + f"{start}\n{report}\n" + page[page.index(end) :])
+    rates: dict[str, Figure] = {each.name: each for row in signing_rows for each in (row.ours, row.other) if each}
+    PAGE.with_suffix(".svg").write_text(chart.draw(list(rates.values())))
+
+
+def main() -> None:
+    parser: argparse.ArgumentParser = argparse.ArgumentParser(prog="make bench BENCH_FLAGS=", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--quick", action="store_true", help="only show that the benchmarks work")
+    options: argparse.Namespace = parser.parse_args()
+    names: list[str] = options.only or list(BENCHMARKS)
+    if "flood" in names and os.geteuid() != 0:
+        parser.error("flood acts as two users. Run as root, or name the others with --only.")
+    results: dict[str, list[Row]] = {name: measure(name, options.quick) for name in names}
+    report: str = hardware() + "\n" + table([row for rows in results.values() for row in rows])
+    print(report)
+    if not options.only and not options.quick:
+        record(report, results["signing"])
+
+
+main()

@@ -1,0 +1,85 @@
+"""PIN logins at a devicebind-server, with few enrolled keys and with many."""
+
+import contextlib
+import http.client
+import json
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from support.flows import Account, nonce_of
+from support.phones import Android
+from support.postgres import PostgreSQL
+from support.relying_party import Server, configuration, connect
+
+from .bed import Bed
+from .figures import Figure, Row, interleave
+
+CLIENTS: int = 4
+
+# Spreads the numbers over the same range as real ids.
+_SCATTERED: dict[bool, str] = {True: "md5(n::text) || md5((-n)::text)", False: "lower(hex(randomblob(32)))"}
+
+
+def _enrol(bed: Bed, database: str | None, keys: int) -> tuple[Server, list[Android]]:
+    """Enrols some phones, and makes up the rest of the keys, each with an identity, as copies of their rows."""
+    server: Server = Server(bed.path("server"), configuration(), database=database)
+    bed.cleanup.callback(server.close)
+    server.start()
+    phones: list[Android] = [
+        Account(server, f"user{number}@example.org").enrol(Android()) for number in range(bed.size(400))
+    ]
+    server.sql(
+        f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {keys - len(phones)}) "
+        f"INSERT INTO identities SELECT {_SCATTERED[bool(database)]}, 'filler' || n, '{{}}', NULL, 0 FROM numbers"
+    )
+    server.sql(
+        "INSERT INTO keys SELECT i.id, i.id, name, platform, verification, public_key, state, secret, failures, counter, "
+        "chain, relaxed_until, k.created, last_login FROM identities i, (SELECT * FROM keys LIMIT 1) k "
+        "WHERE i.created = 0 ORDER BY i.id"
+    )
+    server.sql("ANALYZE")
+    assert server.sql("SELECT count(*) FROM keys") == [(keys,)]
+    return server, phones
+
+
+def _log_in(server: Server, phones: list[Android], end: float) -> int:
+    def call(connection: http.client.HTTPConnection, method: str, path: str, body: object = None) -> Any:
+        connection.request(method, path, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+        reply: http.client.HTTPResponse = connection.getresponse()
+        content: bytes = reply.read()
+        assert reply.status == 200, content
+        return json.loads(content)
+
+    count: int = 0
+    with contextlib.closing(connect(server.url)) as connection:
+        while time.monotonic() < end:
+            flow: Any = call(connection, "GET", "/self-service/login/api")
+            body: object = random.choice(phones).login(nonce_of(flow))
+            assert call(connection, "POST", f"/self-service/login?flow={flow['id']}", body)["session_token"]
+            count += 1
+    return count
+
+
+def _rate(server: Server, phones: list[Android], seconds: float) -> float:
+    start: float = time.monotonic()
+    shares: list[list[Android]] = [phones[number::CLIENTS] for number in range(CLIENTS)]
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        count: int = sum(pool.map(lambda share: _log_in(server, share, start + seconds), shares))
+    return count / (time.monotonic() - start)
+
+
+def logins(bed: Bed) -> list[Row]:
+    postgres: PostgreSQL = PostgreSQL(is_durable=True)
+    bed.cleanup.callback(postgres.close)
+    postgres.start()
+    many, few = bed.size(1_000_000), bed.size(1000)
+    rows: list[Row] = []
+    for name, new_database in (("SQLite", lambda: None), ("PostgreSQL", postgres.new_database)):
+        servers = {f"{keys:,} keys": _enrol(bed, new_database(), keys) for keys in (many, few)}
+        rates = interleave(bed.rounds, {size: partial(_rate, *each, bed.seconds) for size, each in servers.items()})
+        large, small = (Figure(size, values, "/s") for size, values in rates.items())
+        rows.append(Row(f"PIN logins, {many:,} keys on {name}", large, small, at_least=1 / 1.5, at_most=1.5))
+    return rows
