@@ -47,9 +47,10 @@ class Bed:
 
     def serve(self, socket: Path, *words: str | Path, environment: dict[str, str] | None = None) -> None:
         """Starts a server, and waits until it listens."""
-        process: subprocess.Popen[bytes] = subprocess.Popen(
-            words, env=environment or plain_environment(), stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-        )
+        with self.path("log").open("wb") as log:
+            process: subprocess.Popen[bytes] = subprocess.Popen(
+                words, env=environment or plain_environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
         self.cleanup.callback(end_process, process)
         wait_until(lambda: accepts_connections(socket), f"{words[0]} listens")
 

@@ -36,8 +36,8 @@ def _enrol(bed: Bed, database: str | None, keys: int) -> tuple[Server, list[Andr
         f"INSERT INTO identities SELECT {_SCATTERED[bool(database)]}, 'filler' || n, '{{}}', NULL, 0 FROM numbers"
     )
     server.sql(
-        "INSERT INTO keys SELECT i.id, i.id, name, platform, verification, public_key, state, secret, failures, counter, "
-        "chain, relaxed_until, k.created, last_login FROM identities i, (SELECT * FROM keys LIMIT 1) k "
+        "INSERT INTO keys SELECT i.id, i.id, name, platform, verification, public_key, state, secret, failures, "
+        "counter, chain, relaxed_until, k.created, last_login FROM identities i, (SELECT * FROM keys LIMIT 1) k "
         "WHERE i.created = 0 ORDER BY i.id"
     )
     server.sql("ANALYZE")
@@ -47,7 +47,8 @@ def _enrol(bed: Bed, database: str | None, keys: int) -> tuple[Server, list[Andr
 
 def _log_in(server: Server, phones: list[Android], end: float) -> int:
     def call(connection: http.client.HTTPConnection, method: str, path: str, body: object = None) -> Any:
-        connection.request(method, path, body and json.dumps(body).encode(), {"Content-Type": "application/json"})
+        text: bytes | None = None if body is None else json.dumps(body).encode()
+        connection.request(method, path, text, {"Content-Type": "application/json"})
         reply: http.client.HTTPResponse = connection.getresponse()
         content: bytes = reply.read()
         assert reply.status == 200, content

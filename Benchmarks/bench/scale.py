@@ -61,7 +61,8 @@ def idle(bed: Bed) -> list[Row]:
     for daemon in daemons:
         daemon.client.create("key")
         daemon.client.sign("key", b"once")
-        daemon.wait_until_blocked()
+    # Start-up ends with one more look for the system bus.
+    time.sleep(1)
     seconds: float = 70 * bed.seconds / (5 if bed.is_quick else 1)
     before: int = sum(map(switches, daemons))
     time.sleep(seconds)

@@ -44,5 +44,8 @@ package struct VarlinkReply: JSONObject, JSONEncodable, Sendable {
         continues = try fields.optional("continues") ?? false
     }
 
-    package var json: JSON { JSON(["error": error, "parameters": parameters, "continues": continues ? true : nil]) }
+    package var json: JSON {
+        guard error != nil || continues else { return .object([JSON.Member("parameters", parameters)]) }
+        return JSON(["error": error, "parameters": parameters, "continues": continues ? true : nil])
+    }
 }

@@ -3,7 +3,13 @@ import SecretMemory
 
 /// A JSON value. Any string in a message may be a secret, so none becomes a `String` until a reader asks for that.
 package enum JSON: Sendable {
-    package typealias Member = (name: String, value: JSON)
+    /// Not a tuple, since the runtime copies arrays of those by interpreting their type.
+    package struct Member: Sendable {
+        package let name: String
+        package let value: JSON
+
+        package init(_ name: String, _ value: JSON) { (self.name, self.value) = (name, value) }
+    }
 
     case null
     case bool(Bool)
@@ -30,7 +36,7 @@ package enum JSON: Sendable {
         var present: [Member] = []
         present.reserveCapacity(members.count)
         for index: Int in members.indices {
-            if let json: JSON = members[index].value?.json { present.append((members[index].key, json)) }
+            if let json: JSON = members[index].value?.json { present.append(Member(members[index].key, json)) }
         }
         self = .object(present)
     }

@@ -59,7 +59,7 @@ private struct JSONParser {
             guard next == UInt8(ascii: "\"") else { throw fault("expected a member name") }
             let name: String = try parseString().withBytes { String(decoding: $0, as: UTF8.self) }
             guard skipBlanks(andTake: ":") else { throw fault("expected a colon") }
-            members.append((name, try parseValue(depth: depth)))
+            members.append(JSON.Member(name, try parseValue(depth: depth)))
         } while skipBlanks(andTake: ",")
         guard skipBlanks(andTake: "}") else { throw fault("expected a comma or a closing brace") }
         guard !repeatsAName(members) else { throw fault("a repeated member name") }
@@ -108,6 +108,7 @@ private struct JSONParser {
         var end: Int = start
         var hasEscapes: Bool = false
         var allBits: UInt8 = 0
+        let bytes: UnsafeRawBufferPointer = bytes
         while end < bytes.count, bytes[end] != UInt8(ascii: "\"") {
             let byte: UInt8 = bytes[end]
             guard byte >= 0x20 else { throw .syntax("a control character in a string", offset: end) }

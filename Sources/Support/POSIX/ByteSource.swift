@@ -1,4 +1,5 @@
 /// Contiguous bytes that can be lent to C without a copy, whether or not they are secret.
+@usableFromInline
 package protocol ByteSource {
     var count: Int { get }
 
@@ -8,6 +9,7 @@ package protocol ByteSource {
 }
 
 extension [UInt8]: ByteSource {
+    @inlinable
     package func withBytes<Result, Failure>(
         _ body: (UnsafeRawBufferPointer) throws(Failure) -> Result
     ) throws(Failure) -> Result {
@@ -16,6 +18,7 @@ extension [UInt8]: ByteSource {
 }
 
 extension UnsafeRawBufferPointer: ByteSource {
+    @inlinable
     package func withBytes<Result, Failure>(
         _ body: (UnsafeRawBufferPointer) throws(Failure) -> Result
     ) throws(Failure) -> Result {

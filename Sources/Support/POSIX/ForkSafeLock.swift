@@ -4,6 +4,7 @@ import Glibc
 ///
 /// It is held across `fork`, so a child never inherits it from a thread that the child does not have. What runs under
 /// it must be short, must not block, and must not take it again (releasing a `SecretBytes` takes it).
+@usableFromInline
 package enum ForkSafeLock {
     nonisolated(unsafe) private static let mutex: UnsafeMutablePointer<pthread_mutex_t> = {
         let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
@@ -12,13 +13,14 @@ package enum ForkSafeLock {
         return mutex
     }()
 
+    @inlinable
     package static func withLock<Result>(_ body: () -> Result) -> Result {
         lock()
         defer { unlock() }
         return body()
     }
 
-    private static func lock() { pthread_mutex_lock(mutex) }
+    @usableFromInline static func lock() { pthread_mutex_lock(mutex) }
 
-    private static func unlock() { pthread_mutex_unlock(mutex) }
+    @usableFromInline static func unlock() { pthread_mutex_unlock(mutex) }
 }

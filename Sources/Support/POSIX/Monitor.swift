@@ -1,10 +1,11 @@
 import Glibc
 
 /// State behind a mutex, with a condition variable on which threads wait for it to change.
+@usableFromInline
 package final class Monitor<State>: @unchecked Sendable {
-    private let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
+    @usableFromInline let mutex: UnsafeMutablePointer<pthread_mutex_t> = .allocate(capacity: 1)
     private let changed: UnsafeMutablePointer<pthread_cond_t> = .allocate(capacity: 1)
-    private var state: State
+    @usableFromInline var state: State
 
     package init(_ state: State) {
         self.state = state
@@ -23,6 +24,7 @@ package final class Monitor<State>: @unchecked Sendable {
         mutex.deallocate()
     }
 
+    @inlinable
     package func read<Result, Failure>(_ body: (State) throws(Failure) -> Result) throws(Failure) -> Result {
         pthread_mutex_lock(mutex)
         defer { pthread_mutex_unlock(mutex) }

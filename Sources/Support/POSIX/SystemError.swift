@@ -1,11 +1,13 @@
 import Glibc
 
 /// A failed system call: what was tried, and the kernel's reason.
+@usableFromInline
 package struct SystemError: Error, Equatable, CustomStringConvertible {
     /// What could not be done, worded to follow "cannot", such as "open /etc/passwd".
     package let action: String
     package let code: Int32
 
+    @usableFromInline
     package init(_ action: String, code: Int32 = errno) {
         self.action = action
         self.code = code
@@ -14,11 +16,13 @@ package struct SystemError: Error, Equatable, CustomStringConvertible {
     /// The C library's words for `code`.
     package var reason: String { strerror(code).map { String(cString: $0) } ?? "error \(code)" }
 
+    @usableFromInline
     package var description: String { "cannot \(action): \(reason)" }
 }
 
 /// Makes a system call that reports failure as -1, and repeats it when a signal interrupts it.
 @discardableResult
+@inlinable
 package func systemCall<Result: SignedInteger>(
     _ action: @autoclosure () -> String, _ call: () -> Result
 ) throws(SystemError) -> Result {

@@ -5,6 +5,7 @@ import POSIX
 ///
 /// Small blocks are cut from shared pages, which are kept for reuse, so that a secret costs no system call. Locking
 /// is bounded by `RLIMIT_MEMLOCK`; past it a block is still wiped, and `hasFailedToLock` turns true.
+@usableFromInline
 package final class LockedBlock: @unchecked Sendable {
     private static let smallestShift: Int = 5
     private static let largestShift: Int = 13
@@ -17,9 +18,10 @@ package final class LockedBlock: @unchecked Sendable {
 
     package static var hasFailedToLock: Bool { ForkSafeLock.withLock { lockFailed } }
 
-    package let bytes: UnsafeMutableRawBufferPointer
+    @usableFromInline package let bytes: UnsafeMutableRawBufferPointer
     private let start: UnsafeMutableRawPointer
 
+    @usableFromInline
     package init(count: Int) {
         let shift: Int = Self.shift(for: count)
         start = shift <= Self.largestShift ? Self.take(shift: shift) : Self.map(count)

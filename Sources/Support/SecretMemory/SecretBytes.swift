@@ -5,10 +5,11 @@ import POSIX
 /// They lie in memory that is locked against swapping (as far as `RLIMIT_MEMLOCK` allows) and left out of core files,
 /// and are wiped when the last copy of the value goes. Printing shows only their number. Copies share one buffer.
 public struct SecretBytes: Sendable {
-    private let block: LockedBlock
-    private let range: Range<Int>
+    @usableFromInline let block: LockedBlock
+    @usableFromInline let range: Range<Int>
 
     /// That part of the block must not be written again.
+    @usableFromInline
     package init(_ block: LockedBlock, range: Range<Int>) {
         self.block = block
         self.range = range
@@ -20,6 +21,7 @@ public struct SecretBytes: Sendable {
     }
 
     /// Makes `count` zero bytes and lets `fill` write them in place, so that the secret never lies anywhere else.
+    @inlinable
     public init<Failure>(count: Int, fill: (UnsafeMutableRawBufferPointer) throws(Failure) -> Void) throws(Failure) {
         let block: LockedBlock = LockedBlock(count: count)
         try fill(block.bytes)
@@ -27,12 +29,13 @@ public struct SecretBytes: Sendable {
     }
 
     /// The number of bytes.
-    public var count: Int { range.count }
+    @inlinable public var count: Int { range.count }
 
     /// Whether there are no bytes.
-    public var isEmpty: Bool { range.isEmpty }
+    @inlinable public var isEmpty: Bool { range.isEmpty }
 
     /// Lends the bytes to `body`. The pointer must not be kept, and a copy made of the bytes is not protected.
+    @inlinable
     public func withUnsafeBytes<Result, Failure>(
         _ body: (UnsafeRawBufferPointer) throws(Failure) -> Result
     ) throws(Failure) -> Result {
@@ -55,6 +58,7 @@ public struct SecretBytes: Sendable {
 }
 
 extension SecretBytes: ByteSource {
+    @inlinable
     package func withBytes<Result, Failure>(
         _ body: (UnsafeRawBufferPointer) throws(Failure) -> Result
     ) throws(Failure) -> Result {

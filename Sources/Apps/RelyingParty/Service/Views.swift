@@ -92,12 +92,13 @@ struct Views {
         let ui: JSON = JSON([
             "action": "\(route)?flow=\(flow.id.text)", "method": "POST", "nodes": nodes, "messages": messages,
         ])
-        let common: [JSON.Member] = [
+        let common: [(String, JSON)] = [
             ("id", flow.id.json), ("type", "api".json), ("state", state.json), ("request_url", "\(route)/api".json),
             ("issued_at", Timestamp.format(flow.issued).json), ("expires_at", Timestamp.format(flow.expires).json),
             ("ui", ui),
         ]
-        return .object(common + more.compactMap { name, value in value.map { (name, $0.json) } })
+        return .object(
+            common.map(JSON.Member.init) + more.compactMap { name, value in value.map { JSON.Member(name, $0.json) } })
     }
 
     private func deviceNodes(_ flow: Flow) -> [JSON] {
