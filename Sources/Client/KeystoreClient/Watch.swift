@@ -1,6 +1,5 @@
 import KeystoreAPI
 import POSIX
-import Synchronization
 import Varlink
 
 /// Events from the daemon, on a connection of their own.
@@ -26,13 +25,13 @@ public final class Watch<Element: Sendable>: Sendable {
     /// Not the client's, whose calls would queue behind watches that wait for ever.
     private let workers: Workers = Workers()
     /// Held while a reader waits, which keeps the connection to one thread at a time.
-    private let reading: Mutex<Reading>
+    private let reading: Guarded<Reading>
 
     init(_ call: Call<Element?>, at socket: String, _ opening: Cancellation) throws(KeystoreError) {
         let connection: Connection = try Connection(to: socket)
         // A daemon that refuses a new connection says why and closes it, so there may be a reply even if sending fails.
         _ = try connection.send(call.message)
-        reading = Mutex(Reading(first: try Self.receive(call, on: connection, opening)))
+        reading = Guarded(Reading(first: try Self.receive(call, on: connection, opening)))
         (self.call, self.connection) = (call, connection)
     }
 

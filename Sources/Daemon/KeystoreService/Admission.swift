@@ -1,6 +1,6 @@
 import KeystoreAPI
 import KeystoreCore
-import Synchronization
+import POSIX
 
 /// Shares out connections and message memory, so that no caller can take what others need.
 final class Admission: Sendable {
@@ -29,8 +29,8 @@ final class Admission: Sendable {
         }
     }
 
-    private let connections: Mutex<Ledger> = Mutex(Ledger())
-    private let memory: Mutex<Ledger> = Mutex(Ledger())
+    private let connections: Guarded<Ledger> = Guarded(Ledger())
+    private let memory: Guarded<Ledger> = Guarded(Ledger())
 
     func admit(_ caller: Caller, maxConnections: Int) throws(KeystoreError) {
         let inAll: Int = Limits.allConnections - (caller.isRoot ? 0 : Limits.connectionsKeptForRoot)

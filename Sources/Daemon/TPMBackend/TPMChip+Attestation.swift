@@ -2,8 +2,8 @@ import Attestation
 import Cryptography
 import KeystoreAPI
 import KeystoreCore
+import POSIX
 import SecretMemory
-import Synchronization
 import TPMStructures
 
 extension TPMChip {

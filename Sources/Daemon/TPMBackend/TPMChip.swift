@@ -3,7 +3,6 @@ import KeystoreAPI
 import KeystoreCore
 import POSIX
 import SecretMemory
-import Synchronization
 import TPMStructures
 
 /// The engine of `tpm` keys: one store's view of its TPM.
@@ -21,10 +20,10 @@ final class TPMChip: Chip {
 
     let worker: Worker
     /// Found when it is first needed.
-    let endorsed: Mutex<EndorsementKey?> = Mutex(nil)
+    let endorsed: Guarded<EndorsementKey?> = Guarded(nil)
     private let anchor: Anchor
     private let profile: Profile
-    private let state: Mutex<State> = Mutex(State())
+    private let state: Guarded<State> = Guarded(State())
 
     init(worker: Worker, anchor: Anchor, profile: Profile) {
         (self.worker, self.anchor, self.profile) = (worker, anchor, profile)

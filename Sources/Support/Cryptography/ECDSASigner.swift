@@ -1,13 +1,13 @@
-import Synchronization
+import POSIX
 
 /// Signs many digests with one key, on any number of threads.
 ///
 /// OpenSSL takes a fifth as long to ready a context as to sign with it, so a few are kept. Each signature draws its own nonce.
 package final class ECDSASigner: Sendable {
-    private static let kept: Int = 4
+    private static let kept: Int = 8
 
     package let key: PrivateKey
-    private let ready: Mutex<[Handle]> = Mutex([])
+    private let ready: Guarded<[Handle]> = Guarded([])
 
     package init(_ key: PrivateKey) { self.key = key }
 

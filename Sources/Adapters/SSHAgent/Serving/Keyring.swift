@@ -2,7 +2,6 @@ import Cryptography
 import KeystoreAPI
 import KeystoreClient
 import POSIX
-import Synchronization
 
 /// The keys under `ssh/`, and the agent's only way to the daemon.
 ///
@@ -21,8 +20,8 @@ final class Keyring: Sendable {
     private static let keysInPage: Int = 32
 
     private let log: @Sendable (String) -> Void
-    private let connected: Mutex<Keystore?> = Mutex(nil)
-    private let latest: Mutex<Listing> = Mutex(Listing())
+    private let connected: Guarded<Keystore?> = Guarded(nil)
+    private let latest: Guarded<Listing> = Guarded(Listing())
 
     init(log: @escaping @Sendable (String) -> Void) { self.log = log }
 

@@ -1,6 +1,5 @@
 import KeystoreAPI
 import POSIX
-import Synchronization
 
 /// Records what happens to keys and passcodes, in the store and in the journal.
 ///
@@ -44,7 +43,7 @@ final class Audit: Sendable {
 
     private let store: Store
     private let host: Host
-    private let state: Mutex<State> = Mutex(State())
+    private let state: Guarded<State> = Guarded(State())
 
     init(store: Store, host: Host) {
         self.store = store

@@ -1,13 +1,14 @@
 import KeystoreAPI
+import POSIX
 import PolicyFiles
 import Synchronization
 
 /// The configuration in force. A reload replaces it whole.
 package final class Settings: Sendable {
-    private let configuration: Mutex<Configuration>
+    private let configuration: Guarded<Configuration>
     private let reloads: Atomic<Int> = Atomic(0)
 
-    package init(_ configuration: Configuration) { self.configuration = Mutex(configuration) }
+    package init(_ configuration: Configuration) { self.configuration = Guarded(configuration) }
 
     package var current: Configuration { configuration.withLock { $0 } }
 

@@ -1,4 +1,4 @@
-import Synchronization
+import POSIX
 
 /// The records that were used last, and their keys once opened, so that a busy key costs no disk and no decryption.
 ///
@@ -17,7 +17,7 @@ final class KeyCache: Sendable {
         var uses: UInt64 = 0
     }
 
-    private let state: Mutex<State> = Mutex(State())
+    private let state: Guarded<State> = Guarded(State())
 
     func record(_ name: KeyName) -> KeyRecord? {
         state.withLock { state in

@@ -1,6 +1,5 @@
 import KeystoreAPI
 import POSIX
-import Synchronization
 
 /// Asks the user about one call by all open methods at once, on the call's own thread. The first approval wins.
 ///
@@ -10,7 +9,7 @@ final class Asking: Sendable {
     private let user: User
     /// What the error names if nobody could be asked.
     private let wanted: [AuthenticationMethod]
-    private let verdicts: Mutex<[AuthenticationMethod: Verdict]> = Mutex([:])
+    private let verdicts: Guarded<[AuthenticationMethod: Verdict]> = Guarded([:])
 
     init(_ entry: PromptBoard.Entry, of user: User, wanted: [AuthenticationMethod]) {
         (self.entry, self.user, self.wanted) = (entry, user, wanted)

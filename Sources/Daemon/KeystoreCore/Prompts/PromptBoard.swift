@@ -1,7 +1,6 @@
 import Cryptography
 import KeystoreAPI
 import POSIX
-import Synchronization
 
 /// The user's yes to one call. It never leaves the daemon, so there is no token to steal or replay.
 struct Approval: Sendable {
@@ -63,7 +62,7 @@ final class PromptBoard: Sendable {
         }
     }
 
-    private let state: Mutex<State> = Mutex(State())
+    private let state: Guarded<State> = Guarded(State())
 
     func hasPrompter(for caller: Caller) -> Bool { state.withLock { $0.prompters.contains { $0.serves(caller) } } }
 

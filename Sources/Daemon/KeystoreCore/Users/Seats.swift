@@ -1,4 +1,4 @@
-import Synchronization
+import POSIX
 
 /// What the login manager has said so far. It outlives a store, and gives each user's lock its first state.
 final class Seats: Sendable {
@@ -8,7 +8,7 @@ final class Seats: Sendable {
         var lock: LockState
     }
 
-    private let state: Mutex<(seats: [UInt32: Seat], hasSlept: Bool)> = Mutex(([:], false))
+    private let state: Guarded<(seats: [UInt32: Seat], hasSlept: Bool)> = Guarded(([:], false))
 
     func note(_ event: SeatEvent, of uid: UInt32) {
         state.withLock { state in

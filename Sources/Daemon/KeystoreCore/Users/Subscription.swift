@@ -1,11 +1,10 @@
 import KeystoreAPI
 import POSIX
-import Synchronization
 
 /// News for one watcher, whose thread polls `ready` beside its socket.
 package final class Subscription<Element: Sendable>: Sendable {
     private let wakeup: Wakeup
-    private let state: Mutex<(waiting: [Element], isClosed: Bool)> = Mutex(([], false))
+    private let state: Guarded<(waiting: [Element], isClosed: Bool)> = Guarded(([], false))
 
     init() throws(SystemError) { wakeup = try Wakeup() }
 

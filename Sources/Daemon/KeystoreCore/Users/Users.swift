@@ -1,5 +1,5 @@
 import KeystoreAPI
-import Synchronization
+import POSIX
 
 /// The users of an open store, each brought into memory when first needed, and what locks and unlocks them.
 final class Users: Sendable {
@@ -9,7 +9,7 @@ final class Users: Sendable {
     private let leases: Leases
     private let time: any TimeSource
     let seats: Seats
-    private let users: Mutex<[UInt32: User]> = Mutex([:])
+    private let users: Guarded<[UInt32: User]> = Guarded([:])
 
     init(store: Store, chip: (any Chip)?, audit: Audit, leases: Leases, seats: Seats, time: any TimeSource) {
         (self.store, self.chip, self.audit, self.seats, self.time) = (store, chip, audit, seats, time)

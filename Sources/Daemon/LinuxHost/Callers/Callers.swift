@@ -3,7 +3,6 @@ import KeystoreAPI
 import KeystoreCore
 import POSIX
 import PolicyFiles
-import Synchronization
 
 /// Finds out from the kernel who is at the other end of a socket.
 ///
@@ -101,7 +100,7 @@ package struct Callers: Sendable {
 private final class Connected: Peer {
     private let facts: CallerFacts
     private let settings: Settings
-    private let known: Mutex<(edition: Int, caller: Caller)?> = Mutex(nil)
+    private let known: Guarded<(edition: Int, caller: Caller)?> = Guarded(nil)
 
     init(facts: CallerFacts, settings: Settings) { (self.facts, self.settings) = (facts, settings) }
 
