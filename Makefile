@@ -2,6 +2,8 @@
 SWIFT_FLAGS ?=
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
+SOAK_SECONDS ?= 600
+SOAK_SEED ?= 1
 BACKEND ?= file
 PREFIX ?= /usr/local
 DESTDIR ?=
@@ -15,7 +17,7 @@ REPORTS := .build/reports
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login test test-system bench lint format clean
+.PHONY: build install uninstall deb demo demo-login test test-system bench soak baselines fixtures lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -66,12 +68,26 @@ bench:
 	@$(MAKE) --no-print-directory build
 	KEYSTORED_PROGRAMS=.build/release PYTHONPATH=Benchmarks:Tests/EndToEnd $(VENV)/python -m bench $(BENCH_FLAGS)
 
+# 200 clients against a daemon that is locked, reloaded and killed, on a chip that loses power. It needs root.
+soak:
+	@scripts/setup build soak
+	@$(MAKE) --no-print-directory build
+	KEYSTORED_PROGRAMS=.build/release PYTHONPATH=Tests/Soak:Tests/EndToEnd $(VENV)/python -m soak \
+		--seconds $(SOAK_SECONDS) --seed $(SOAK_SEED)
+
+# They add to Tests/Compatibility, as docs/compatibility.md describes.
+baselines fixtures:
+	@scripts/setup build test
+	swift build $(SWIFT_FLAGS)
+	PYTHONPATH=Tests/EndToEnd $(VENV)/python Tests/Compatibility/make_$@.py
+
 lint:
 	@scripts/setup lint
 	swift format lint --strict --parallel --recursive Package.swift Sources Tests Benchmarks docs/examples
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check scripts Tests Benchmarks
 	$(VENV)/mypy
+	$(VENV)/python scripts/check_imports.py
 	shellcheck $(SHELL_SCRIPTS)
 
 format:

@@ -1,0 +1,1 @@
+"""Many clients against one daemon while things go wrong. docs/testing.md says what is judged."""
