@@ -1,6 +1,7 @@
 import JSON
 
 /// What a device key asks of its user. It is fixed at enrolment.
+@nonexhaustive
 public enum UserVerification: String, CaseIterable, Sendable {
     /// Nothing. Such a key is only ever a second factor.
     case none

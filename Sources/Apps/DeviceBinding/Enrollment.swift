@@ -5,6 +5,7 @@ import KeystoreAPI
 /// How a device is to be enrolled. The defaults give a key in the TPM, with a PIN.
 public struct Enrollment: Sendable {
     /// What the server is shown about the key.
+    @nonexhaustive
     public enum Evidence: String, CaseIterable, Sendable {
         /// The TPM's proof that it holds the key.
         case tpm

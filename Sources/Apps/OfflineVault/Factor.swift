@@ -14,6 +14,7 @@ public enum Factor: String, CaseIterable, Sendable {
 }
 
 /// What a vault's `Factor.password` is. It is fixed when the vault is made.
+@nonexhaustive
 public enum PasswordKind: String, Sendable {
     case password
     /// For a user who signed in without a password.

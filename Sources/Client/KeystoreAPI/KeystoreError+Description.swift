@@ -26,8 +26,8 @@ extension KeystoreError: CustomStringConvertible {
         case .throttled(let seconds): "Too many wrong attempts. Try again in \(seconds) s."
         case .passcodeNotSet: "This needs a keystore passcode. Run `keystorectl passcode set`."
         case .authenticationRequired(let methods):
-            "The key needs approval by \(methods.map(\.rawValue).joined(separator: " or ")), and nothing can ask for it. "
-                + "Use a terminal, or start `keystorectl prompter`."
+            "The key needs approval by \(methods.map(\.rawValue).joined(separator: " or ")), "
+                + "and nothing can ask for it. Use a terminal, or start `keystorectl prompter`."
         case .authenticationFailed(.timedOut): "Nobody answered the prompt in time. Try again."
         case .authenticationFailed(let reason): "The use of the key was not approved (\(reason)). Try again."
         case .unsealFailed:
@@ -41,7 +41,8 @@ extension KeystoreError: CustomStringConvertible {
         case .wrongRecoveryCode: "Wrong recovery code. Only the one that was shown last works."
         case .promptNotFound: "The prompt has ended."
         case .attestationKeyNotCertified(let scope):
-            "\(scope) has not certified your attestation key. Send it `keystorectl endorsement`, and give its answer to `keystorectl certify`."
+            "\(scope) has not certified your attestation key. Send it `keystorectl endorsement`, "
+                + "and give its answer to `keystorectl certify`."
         case .credentialRejected: "The server's answer is not for this TPM, owner and scope. Send it a new endorsement."
         case .invalidParameter(let parameter, let reason): "Invalid request: \(parameter) \(reason ?? "is not valid")."
         case .permissionDenied(let reason): "Permission denied: \(reason ?? "this caller may not do that")."

@@ -22,7 +22,7 @@ struct Call<Value: Sendable>: Sendable {
 
     func value(of reply: VarlinkReply) throws(KeystoreError) -> Value {
         do {
-            if let name = reply.error { throw try KeystoreError(name: name, parameters: reply.parameters) }
+            if let name: String = reply.error { throw try KeystoreError(name: name, parameters: reply.parameters) }
             return try read(reply.parameters)
         } catch {
             throw error as? KeystoreError ?? .malformedReply(reason: "\(error)")

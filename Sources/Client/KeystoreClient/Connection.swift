@@ -50,24 +50,7 @@ final class Connection: @unchecked Sendable {
     }
 
     func receive(within patience: Duration?, for requester: Descriptor? = nil) throws(KeystoreError) -> VarlinkReply {
-        if let requester, !stream.hasUnreadInput {
-            let end: Duration? = deadline ?? patience.map { Clocks.monotonic + $0 }
-            let ready: [Bool]? = try? Poll.wait(for: [(stream.socket, .input), (requester, .endOfInput)], until: end)
-            if ready == [false, true] { throw .cancelled }
-            if ready == [false, false] { throw .connectionLost(reason: "nothing came in time") }
-        }
-        if deadline == nil, let patience,
-            (try? Poll.wait(for: [(stream.socket, .input)], until: Clocks.monotonic + patience)) == [false]
-        {
-            throw .connectionLost(reason: "nothing came in \(patience.wholeSeconds) s")
-        }
-        if let deadline, !stream.hasUnreadInput {
-            guard (try? Poll.wait(for: [(stream.socket, .input)], until: deadline)) == [true] else {
-                throw .connectionLost(reason: "nothing came in time")
-            }
-            // The rest of a reply that has begun gets only the time that is left.
-            stream = MessageStream(stream.socket, maxSize: Limits.message, patience: deadline - Clocks.monotonic)
-        }
+        if !stream.hasUnreadInput { try awaitInput(within: patience, for: requester) }
         let message: SecretBytes?
         do {
             message = try stream.receive()
@@ -84,4 +67,27 @@ final class Connection: @unchecked Sendable {
             throw .malformedReply(reason: error.description)
         }
     }
+
+    /// Returns at once if nothing but the reply can end the wait, which saves most calls a `poll`.
+    private func awaitInput(within patience: Duration?, for requester: Descriptor?) throws(KeystoreError) {
+        let end: Duration? = deadline ?? patience.map { Clocks.monotonic + $0 }
+        guard end != nil || requester != nil else { return }
+        var awaited: [(Descriptor, Poll.Interest)] = [(stream.socket, .input)]
+        if let requester { awaited.append((requester, .endOfInput)) }
+        let ready: [Bool]
+        do {
+            ready = try Poll.wait(for: awaited, until: end)
+        } catch {
+            throw .connectionLost(reason: error.reason)
+        }
+        guard ready[0] else { throw ready.contains(true) ? .cancelled : .silence }
+        if let deadline {
+            // The rest of a reply that has begun gets only the time that is left.
+            stream = MessageStream(stream.socket, maxSize: Limits.message, patience: deadline - Clocks.monotonic)
+        }
+    }
+}
+
+extension KeystoreError {
+    static let silence: KeystoreError = .connectionLost(reason: "nothing came in time")
 }

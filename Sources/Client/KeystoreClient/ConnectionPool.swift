@@ -20,7 +20,7 @@ final class ConnectionPool: @unchecked Sendable {
     }
 
     func perform<Value>(_ call: Call<Value>, _ cancellation: Cancellation) throws(KeystoreError) -> Value {
-        if let connection = takeIdle() {
+        if let connection: Connection = takeIdle() {
             do {
                 if try connection.send(call.message) { return try finish(call, on: connection, cancellation) }
             } catch {
@@ -43,9 +43,7 @@ final class ConnectionPool: @unchecked Sendable {
     private func finish<Value>(
         _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Value {
-        guard awaitReply?(connection.stream.socket, call.patience) != false else {
-            throw .connectionLost(reason: "nothing came in time")
-        }
+        guard awaitReply?(connection.stream.socket, call.patience) != false else { throw .silence }
         let reply: VarlinkReply = try cancellation.receive(on: connection, within: call.patience)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself.
@@ -54,7 +52,7 @@ final class ConnectionPool: @unchecked Sendable {
     }
 
     private func takeIdle() -> Connection? {
-        while let connection = ForkSafeLock.withLock({ idle.popLast() }) {
+        while let connection: Connection = ForkSafeLock.withLock({ idle.popLast() }) {
             if connection.belongsToCaller { return connection }
         }
         return nil

@@ -133,32 +133,24 @@ extension Keystore {
     }
 
     /// Removes an owner's keys, and for a uid also its apps' keys and its passcode. For root only.
-    public func purge(owner: String) throws(KeystoreError) {
+    package func purge(owner: String) throws(KeystoreError) {
         try run(.purge(owner))
     }
 
-    /// Removes an owner's keys, and for a uid also its apps' keys and its passcode. For root only.
-    public func purge(owner: String) async throws(KeystoreError) {
-        try await run(.purge(owner))
-    }
-
     /// Moves the whole store aside and starts an empty one. For root only.
-    public func reset() throws(KeystoreError) {
+    package func reset() throws(KeystoreError) {
         try run(.reset)
-    }
-
-    /// Moves the whole store aside and starts an empty one. For root only.
-    public func reset() async throws(KeystoreError) {
-        try await run(.reset)
     }
 }
 
 extension Key {
+    /// A restriction that this library has no field for still shows in `enforcedBy`.
     fileprivate func matching(
         _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy, _ requireTPMGuard: Bool
     ) throws(KeystoreError) -> Key {
         guard !invalidated, self.algorithm == algorithm, self.purpose == purpose ?? algorithm.defaultPurpose,
             securityLevel == level ?? securityLevel, self.policy.isEquivalent(to: policy),
+            enforcedBy.keys.allSatisfy(policy.restrictions.contains),
             !requireTPMGuard || enforcedBy["pinAttempts"] == .tpm
         else { throw .keyExists(alias: alias) }
         return self

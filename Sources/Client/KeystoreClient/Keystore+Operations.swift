@@ -4,8 +4,8 @@ import SecretMemory
 /// Using keys.
 ///
 /// Each use passes the key's gates, and so may wait for the user. `pin` is the key's own PIN, if it has one, and
-/// `reason` is shown in a prompt as the caller's words. `hash` defaults to SHA-256, or SHA-384 for `p384`, and `padding`,
-/// which is for RSA, to `pkcs1`.
+/// `reason` is shown in a prompt as the caller's words. `hash` defaults to SHA-256, or SHA-384 for `p384`, and
+/// `padding`, which is for RSA, to `pkcs1`.
 extension Keystore {
     /// Signs a message of up to 1 MiB. An ECDSA signature is DER, and an HMAC key gives the HMAC.
     public func sign(

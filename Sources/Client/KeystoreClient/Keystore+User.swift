@@ -2,6 +2,7 @@ import KeystoreAPI
 import SecretMemory
 
 /// What entitles a caller to replace a passcode. Both are UTF-8.
+@nonexhaustive
 public enum PasscodeProof: Sendable {
     /// The passcode that is being replaced.
     case passcode(SecretBytes)

@@ -26,9 +26,9 @@ public struct Keystore: Sendable {
     /// Where the daemon is: `$KEYSTORED_SOCKET`, else `/run/keystored/socket`, and only if that does not exist a
     /// private daemon's `$XDG_RUNTIME_DIR/keystored/socket`. A setuid program ignores both variables.
     public static var defaultSocket: String {
-        if let path = Environment.value(of: "KEYSTORED_SOCKET") { return path }
+        if let path: String = Environment.value(of: "KEYSTORED_SOCKET") { return path }
         guard case .success(nil) = Result(catching: { try Files.status(of: Release.systemSocket) }),
-            let path = Environment.value(of: "XDG_RUNTIME_DIR").map({ "\($0)/\(Release.userSocket)" }),
+            let path: String = Environment.value(of: "XDG_RUNTIME_DIR").map({ "\($0)/\(Release.userSocket)" }),
             (try? Files.status(of: path)) != nil
         else { return Release.systemSocket }
         return path

@@ -40,11 +40,11 @@ public final class Watch<Element: Sendable>: Sendable {
         guard connection.belongsToProcess else { throw .connectionLost(reason: "the watch is another process's") }
         return try reading.withLock { reading throws(KeystoreError) in
             guard cancellation.isLive else { throw .cancelled }
-            if let end = reading.end { throw end }
-            if let first = reading.first.take() { return first }
+            if let end: KeystoreError = reading.end { throw end }
+            if let first: Element = reading.first.take() { return first }
             do throws(KeystoreError) {
                 while true {
-                    if let event = try Self.receive(call, on: connection, cancellation) { return event }
+                    if let event: Element = try Self.receive(call, on: connection, cancellation) { return event }
                 }
             } catch {
                 reading.end = error

@@ -8,8 +8,10 @@ import POSIX
 final class Workers: Sendable {
     private static let maxThreads: Int = 32
 
+    private typealias Job = @Sendable () -> Void
+
     private struct State {
-        var waiting: ArraySlice<@Sendable () -> Void> = []
+        var waiting: ArraySlice<Job> = []
         var threads: Int = 0
     }
 
@@ -38,7 +40,7 @@ final class Workers: Sendable {
     }
 
     /// Returns an error only if no thread will ever run `job`.
-    private func submit(_ job: @escaping @Sendable () -> Void) -> SystemError? {
+    private func submit(_ job: @escaping Job) -> SystemError? {
         state.change { state in
             if state.threads < Self.maxThreads {
                 do throws(SystemError) {
@@ -54,8 +56,8 @@ final class Workers: Sendable {
     }
 
     private func work() {
-        while let job = state.change({ state -> (@Sendable () -> Void)? in
-            guard let job = state.waiting.first else {
+        while let job: Job = state.change({ state -> Job? in
+            guard let job: Job = state.waiting.first else {
                 state.threads -= 1
                 return nil
             }

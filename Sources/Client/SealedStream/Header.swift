@@ -36,27 +36,3 @@ extension Int {
         self = field.reduce(0) { $0 << 8 | Int($1) }
     }
 }
-
-extension Descriptor {
-    /// Reads exactly `count` bytes.
-    func readField(
-        count: Int, at offset: Int? = nil, ifShort failure: SealedStreamError = .damaged
-    ) throws(SealedStreamError) -> [UInt8] {
-        let field: UnsafeMutableRawBufferPointer = .allocate(byteCount: count, alignment: 1)
-        defer { field.deallocate() }
-        guard try readChunk(into: field, at: offset).count == count else { throw failure }
-        return Array(field)
-    }
-
-    /// Returns the part of `buffer` that was filled: all of it, unless the input ended.
-    func readChunk(
-        into buffer: UnsafeMutableRawBufferPointer, at offset: Int? = nil
-    ) throws(SealedStreamError) -> UnsafeRawBufferPointer {
-        let count: Int = try translatingSystemError { () throws(SystemError) in try fill(buffer, at: offset) }
-        return UnsafeRawBufferPointer(rebasing: buffer[..<count])
-    }
-
-    func writeChunk(_ bytes: some ByteSource) throws(SealedStreamError) {
-        try translatingSystemError { () throws(SystemError) in try write(bytes) }
-    }
-}

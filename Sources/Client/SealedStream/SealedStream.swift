@@ -49,8 +49,3 @@ public enum SealedStream {
         }
     }
 }
-
-extension Descriptor {
-    static func input(_ number: Int32) -> Descriptor { Descriptor(borrowing: number, name: "the input") }
-    static func output(_ number: Int32) -> Descriptor { Descriptor(borrowing: number, name: "the output") }
-}

@@ -2,7 +2,8 @@ internal import Cryptography
 import POSIX
 
 /// Why a stream could not be sealed or opened.
-public enum SealedStreamError: Error, Equatable, Sendable, CustomStringConvertible {
+@nonexhaustive
+public enum SealedStreamError: Error, Hashable, Sendable, CustomStringConvertible {
     /// The input does not start as a sealed file does.
     case notSealed
     /// The envelope or the stream has a version that this library does not know.
@@ -23,7 +24,8 @@ public enum SealedStreamError: Error, Equatable, Sendable, CustomStringConvertib
     public var description: String {
         switch self {
         case .notSealed: "the input is not a sealed file"
-        case .unknownVersion(let version): "the sealed file has the unknown format version \(version)"
+        case .unknownVersion(let version):
+            "the sealed file has the format version \(version), which needs a newer release"
         case .damaged: "the sealed file was changed or cut short"
         case .invalidKey: "the file key has the wrong length"
         case .tooLong: "the input is too long for a sealed file"

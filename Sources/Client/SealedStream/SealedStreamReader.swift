@@ -12,7 +12,7 @@ public final class SealedStreamReader {
     private let firstChunkOffset: Int
 
     /// Opens the stream that runs from the file's present position to its end, and checks its final chunk, so that a
-    /// file which was cut fails here. The descriptor must stay open while the reader is used. Its position is not moved.
+    /// file which was cut fails here. The descriptor must stay open while the reader is used, and is not moved.
     public init(_ descriptor: Int32, key: FileKey) throws(SealedStreamError) {
         let file: Descriptor = .input(descriptor)
         let (start, end): (Int, Int) = try translatingSystemError { () throws(SystemError) in

@@ -1,4 +1,4 @@
-import CWipingAllocator
+internal import CWipingAllocator
 import CommandKit
 import FileBackend
 import Glibc

@@ -108,6 +108,29 @@ struct KeystoreTests {
         #expect(throws: KeystoreError.unknown(name: "io.keystored.Keys.Newer")) { try keystore.deleteKey("a") }
     }
 
+    @Test(arguments: [
+        (#""policy":{"maxUses":1},"enforcedBy":{"maxUses":"daemon"}"#, true),
+        (#""policy":{"maxUses":2},"enforcedBy":{"maxUses":"daemon"}"#, false),
+        (#""policy":{"maxUses":1,"newer":1},"enforcedBy":{"maxUses":"daemon","newer":"daemon"}"#, false),
+    ])
+    func aKeyThatExistsIsTakenOnlyWithTheRestrictionsAskedFor(restrictions: String, isTaken: Bool) throws {
+        let key = """
+            {"alias":"a","owner":"uid:1","id":"0","algorithm":"p256","purpose":"sign","securityLevel":"software",\
+            "origin":"generated","created":0,"invalidated":false,\(restrictions)}
+            """
+        let server = try ScriptedServer { _, call in
+            call.method.hasSuffix("CreateKey")
+                ? .reply(#"{"error":"io.keystored.Keys.KeyExists","parameters":{"alias":"a"}}"#)
+                : .reply(#"{"parameters":{"key":\#(key)}}"#)
+        }
+        defer { server.stop() }
+        let keystore = try Keystore.connect(socket: server.socket)
+        let outcome = Result { () throws(KeystoreError) in
+            try keystore.createKeyIfAbsent("a", .p256, policy: Policy(maxUses: 1)).alias
+        }
+        #expect(outcome == (isTaken ? .success("a") : .failure(.keyExists(alias: "a"))))
+    }
+
     @Test func callsThatSucceedShareAConnection() throws {
         let server = try ScriptedServer { _, _ in .reply(done) }
         defer { server.stop() }

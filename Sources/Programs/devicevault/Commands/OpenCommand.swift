@@ -1,4 +1,4 @@
-import CMemoryFile
+internal import CMemoryFile
 import CommandKit
 import Glibc
 import OfflineVault
