@@ -127,3 +127,19 @@ def test_neither_the_log_nor_the_store_holds_what_was_sealed(daemon):
     for content in [daemon.log.encode(), *daemon.stored_files().values()]:
         assert plaintext not in content
         assert encode(plaintext).encode() not in content
+
+
+def test_openssl_may_be_configured_with_a_further_provider(new_daemon, workspace):
+    """Such a provider makes a library context, through the function that the daemon replaces for tpm2-tss."""
+    (workspace / "openssl.cnf").write_text(
+        "openssl_conf = init\n[init]\nproviders = all\n[all]\ndefault = on\nlegacy = on\n[on]\nactivate = 1\n"
+    )
+    daemon = new_daemon("tpm")
+    daemon.variables["OPENSSL_CONF"] = str(workspace / "openssl.cnf")
+    daemon.start()
+    assert "legacy.so" in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+    for level in daemon.levels:
+        daemon.ctl("create", level, "--level", level)
+        daemon.ctl("sign", level, workspace / "openssl.cnf", "-o", workspace / "signature")
+        daemon.ctl("verify", level, workspace / "openssl.cnf", "--signature", workspace / "signature")
+    assert daemon.stop() == 0
