@@ -19,6 +19,7 @@ from .figures import Figure, Row, table
 
 BENCHMARKS: dict[str, Callable[[Bed], list[Row]]] = {
     "signing": signing.one_client,
+    "one-core": signing.one_core,
     "clients": signing.many_clients,
     "creation": signing.creation,
     "tpm": tpm.beside_tpm2_pkcs11,

@@ -27,13 +27,10 @@ def sealing(bed: Bed) -> list[Row]:
     daemon: Daemon = bed.daemon().start()
     daemon.client.create("key", "aes256")
     plain, sealed, opened = _random_file(bed), bed.path("sealed"), bed.path("opened")
-    daemon.ctl("seal", "key", plain, "-o", sealed)
-    daemon.ctl("unseal", "key", sealed, "-o", opened)
-    assert filecmp.cmp(plain, opened, shallow=False), "the file did not come back"
 
     def speed(*words: str | Path) -> Callable[[], float]:
         def measure() -> float:
-            opened.unlink()
+            opened.unlink(missing_ok=True)
             os.sync()
             start: float = time.monotonic()
             # Through the shell, so that neither waits for the disk. `-o` would, and openssl never does.
@@ -43,6 +40,10 @@ def sealing(bed: Bed) -> list[Row]:
         return measure
 
     ctl: Path = program("keystorectl")
+    speed(ctl, "seal", "key", plain)()
+    opened.rename(sealed)
+    speed(ctl, "unseal", "key", sealed)()
+    assert filecmp.cmp(plain, opened, shallow=False), "the file did not come back"
     speeds: dict[str, list[float]] = interleave(
         bed.rounds,
         {

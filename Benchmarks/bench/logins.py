@@ -3,10 +3,13 @@
 import contextlib
 import http.client
 import json
+import multiprocessing
 import random
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from multiprocessing.context import ForkContext
+from multiprocessing.process import BaseProcess
+from multiprocessing.queues import SimpleQueue
 from typing import Any
 
 from support.flows import Account, nonce_of
@@ -40,7 +43,8 @@ def _enrol(bed: Bed, database: str | None, keys: int) -> tuple[Server, list[Andr
         "counter, chain, relaxed_until, k.created, last_login FROM identities i, (SELECT * FROM keys LIMIT 1) k "
         "WHERE i.created = 0 ORDER BY i.id"
     )
-    server.sql("ANALYZE")
+    for statement in ("VACUUM ANALYZE", "CHECKPOINT") if database else ("ANALYZE",):
+        server.sql(statement)
     assert server.sql("SELECT count(*) FROM keys") == [(keys,)]
     return server, phones
 
@@ -67,9 +71,21 @@ def _log_in(server: Server, phones: list[Android], end: float) -> int:
 def _rate(server: Server, phones: list[Android], seconds: float) -> float:
     start: float = time.monotonic()
     shares: list[list[Android]] = [phones[number::CLIENTS] for number in range(CLIENTS)]
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        count: int = sum(pool.map(lambda share: _log_in(server, share, start + seconds), shares))
-    return count / (time.monotonic() - start)
+    # Processes, so that Python's one lock does not set the pace.
+    forking: ForkContext = multiprocessing.get_context("fork")
+    counts: SimpleQueue[int] = forking.SimpleQueue()
+
+    def client(share: list[Android]) -> None:
+        random.seed()
+        counts.put(_log_in(server, share, start + seconds))
+
+    clients: list[BaseProcess] = [forking.Process(target=client, args=(share,)) for share in shares]
+    for each in clients:
+        each.start()
+    for each in clients:
+        each.join()
+        assert each.exitcode == 0, "a client failed"
+    return sum(counts.get() for _ in clients) / (time.monotonic() - start)
 
 
 def logins(bed: Bed) -> list[Row]:

@@ -55,7 +55,8 @@ def many_keys(bed: Bed) -> list[Row]:
 def idle(bed: Bed) -> list[Row]:
     def switches(daemon: Daemon) -> int:
         threads: list[Path] = list(Path(f"/proc/{daemon.process.pid}/task").iterdir())
-        return sum(status_number(thread, "voluntary_ctxt_switches") for thread in threads)
+        kinds: tuple[str, str] = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
+        return sum(status_number(thread, kind) for thread in threads for kind in kinds)
 
     daemons: list[Daemon] = [bed.daemon(backend).start() for backend in ("file", "tpm")]
     for daemon in daemons:
@@ -72,5 +73,6 @@ def idle(bed: Bed) -> list[Row]:
             Row(f"Idle memory, {each.backend} backend", Figure("", [megabytes(each.process.pid)], "MB"), at_most=15)
             for each in daemons
         ),
+        Row("Of that, not pages of files", Figure("", [megabytes(daemons[1].process.pid, "RssAnon")], "MB")),
         Row(f"Their wake-ups in {seconds:g} s", wakings, at_most=0),
     ]

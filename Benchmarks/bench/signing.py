@@ -1,5 +1,6 @@
 """Software keys: signing with one client and with many, and making keys."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +13,11 @@ from .drivers import Clients, Round
 from .figures import Figure, Row, interleave
 
 
-def _rounds(bed: Bed, contestants: dict[str, Clients]) -> dict[str, list[Round]]:
+def _rounds(bed: Bed, contestants: dict[str, Clients], stretch: int = 1) -> dict[str, list[Round]]:
     for clients in contestants.values():
         bed.cleanup.enter_context(clients).round(bed.seconds / 4)
-    return interleave(bed.rounds, {name: partial(each.round, bed.seconds) for name, each in contestants.items()})
+    seconds: float = bed.seconds * stretch
+    return interleave(bed.rounds, {name: partial(each.round, seconds) for name, each in contestants.items()})
 
 
 def _rates(results: dict[str, list[Round]]) -> list[Figure]:
@@ -29,7 +31,7 @@ def _daemon(bed: Bed) -> Daemon:
     return daemon
 
 
-def one_client(bed: Bed) -> list[Row]:
+def one_client(bed: Bed, work: str = "Signatures, one client on the socket") -> list[Row]:
     daemon: Daemon = _daemon(bed)
     token: dict[str, str] = peers.softhsm(bed)
     agent: Path = bed.path("agent")
@@ -49,7 +51,7 @@ def one_client(bed: Bed) -> list[Row]:
     }
     socket, client, module, our_agent, openssl, softhsm, p11_kit, ssh_agent = _rates(_rounds(bed, contestants))
     return [
-        Row("Signatures, one client on the socket", socket, ssh_agent, at_least=4.5),
+        Row(work, socket, ssh_agent, at_least=4.5),
         Row("", socket, p11_kit, at_least=2.5),
         Row("", socket, softhsm, at_least=1.1),
         Row("", socket, openssl),
@@ -57,6 +59,14 @@ def one_client(bed: Bed) -> list[Row]:
         Row("Through the PKCS#11 module", module, socket, at_least=0.8),
         Row("Through the SSH agent", our_agent, ssh_agent, at_least=2),
     ]
+
+
+def one_core(bed: Bed) -> list[Row]:
+    """Without the cost of waking an idle core, which in a virtual machine swings with the load of its host."""
+    cores: set[int] = os.sched_getaffinity(0)
+    bed.cleanup.callback(os.sched_setaffinity, 0, cores)
+    os.sched_setaffinity(0, {min(cores)})
+    return one_client(bed, "Signatures, with client and server on one core")
 
 
 def many_clients(bed: Bed) -> list[Row]:
@@ -70,12 +80,17 @@ def many_clients(bed: Bed) -> list[Row]:
             "p11-kit": Clients("module", peers.P11_KIT_CLIENT, peers.LABEL, environment=served, count=count),
             "one client": Clients("socket", daemon.socket, peers.LABEL),
         },
+        stretch=3,
     )
     many, _, one = _rates(results)
     ours, theirs, _ = (Figure(name, [each.p99 for each in rounds], "ms") for name, rounds in results.items())
+    slowest, other, _ = (
+        Figure(name, [each.times[-1] / 1000 for each in rounds], "ms") for name, rounds in results.items()
+    )
     return [
         Row(f"Signatures, {count} clients", many, one, at_least=1.5),
         Row("Their p99", ours, theirs, at_most=0.25),
+        Row("Their slowest call", slowest, other),
     ]
 
 

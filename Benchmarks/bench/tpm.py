@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from support.client import Client
 from support.daemon import Daemon
+from support.programs import program
 from support.relay import Command
 from support.users import ALICE, BOB
 
@@ -35,7 +36,7 @@ def beside_tpm2_pkcs11(bed: Bed) -> list[Row]:
     token: dict[str, str] = peers.tpm2_pkcs11(bed, daemon.tpm)
 
     def our_clients() -> Clients:
-        return Clients("socket", daemon.socket, peers.LABEL)
+        return Clients("module", program("libkeystored-pkcs11.so"), peers.LABEL, environment=daemon.environment)
 
     @contextlib.contextmanager
     def their_clients(tcti: str) -> Iterator[Clients]:
@@ -65,7 +66,7 @@ def beside_tpm2_pkcs11(bed: Bed) -> list[Row]:
             return (clients.first_done - start) * 1000
 
     with _running(daemon, relayed):
-        daemon.client.create(peers.LABEL)
+        daemon.client.create(f"pkcs11/{peers.LABEL}")
         with our_clients() as clients, daemon.relay.recording() as commands:
             warm: Round = clients.round(bed.seconds)
     rates: dict[str, list[float]] = interleave(bed.rounds, {"keystored": our_rate, "tpm2-pkcs11": their_rate})
@@ -105,9 +106,11 @@ def flood(bed: Bed) -> list[Row]:
     with ThreadPoolExecutor(FLOODERS) as pool:
         floods: list[Future[None]] = [pool.submit(keep_signing, client) for client in flooders]
         try:
-            worst: list[float] = [max(waited() for _ in range(5)) for _ in range(bed.rounds)]
+            worst: list[float] = [max(waited() for _ in range(5 * bed.rounds))]
         finally:
             over.set()
     for each in floods:
         each.result()
-    return [Row("A flooding uid's requests that another waits for", Figure("keystored", worst, ""), at_most=2)]
+    return [
+        Row("A flooding uid's requests that another waits for, at worst", Figure("keystored", worst, ""), at_most=2)
+    ]

@@ -235,7 +235,7 @@ class Server:
     def sql(self, statement, *values):
         """Runs one statement, with `?` for its values, and returns its rows. The server may be running."""
         if self.is_on_postgres:
-            with psycopg.connect(self.database) as database:
+            with psycopg.connect(self.database, autocommit=True) as database:
                 cursor = database.execute(statement.replace("?", "%s"), values or None)
                 return cursor.fetchall() if cursor.description else []
         with contextlib.closing(sqlite3.connect(self.database, timeout=DEADLINE)) as database, database:
