@@ -17,7 +17,7 @@ REPORTS := .build/reports
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login test test-system bench soak baselines fixtures lint format clean
+.PHONY: build install uninstall deb demo demo-login test test-sanitized test-system bench soak baselines fixtures lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -54,6 +54,10 @@ test:
 	scripts/link-module debug
 	swift test --skip-build --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
 	$(VENV)/pytest --numprocesses 2 --dist loadfile --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)
+
+test-sanitized:
+	@scripts/setup build test
+	SWIFT_FLAGS='$(SWIFT_FLAGS)' scripts/test-sanitized $(PYTEST_FLAGS)
 
 # The packages, installed in a container and in a virtual machine. It needs root.
 test-system:

@@ -34,7 +34,7 @@ def without_libraries(folder, *command, **options):
 def consumer(folder):
     """The app, built against a tagged copy of the working tree, so that uncommitted changes are tested too."""
     repository = folder / "keystored"
-    for name in ["Sources", "Tests", "docs/examples"]:
+    for name in ["Sources", "Tests", "Benchmarks", "docs/examples"]:
         shutil.copytree(CHECKOUT / name, repository / name, symlinks=True)
     shutil.copy(CHECKOUT / "Package.swift", repository)
     git = ["git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@example.org"]
