@@ -1,0 +1,70 @@
+"""scripts/check_imports.py, which `make lint` runs, on copies of the tree with one breach each."""
+
+import copy
+import runpy
+import shutil
+
+import pytest
+
+from support.programs import CHECKOUT
+
+CHECK = runpy.run_path(CHECKOUT / "scripts/check_imports.py")
+
+
+@pytest.fixture(scope="module")
+def declared():
+    return CHECK["read_modules"](CHECKOUT)
+
+
+@pytest.fixture
+def rules(declared, tmp_path):
+    """The real table and manifest, and no sources."""
+    (tmp_path / "docs").mkdir()
+    shutil.copy(CHECKOUT / "docs/architecture.md", tmp_path / "docs")
+    made = CHECK["Rules"](tmp_path, copy.deepcopy(declared))
+    assert list(made.breaches()) == []
+    return made
+
+
+@pytest.mark.parametrize(
+    ("module", "line", "words"),
+    [
+        ("POSIX", "import JSON", "not below it"),
+        ("Varlink", "import TPMStructures", "not below it"),
+        ("keystorectl", "import KeystoreCore", "for the daemon alone"),
+        ("LinuxHost", "internal import CTSS2", "for TPMBackend alone"),
+        ("KeystoreCore", "internal import CSystemd", "for LinuxHost"),
+        ("KeystoreCore", "import Varlink", "not for KeystoreCore"),
+        ("KeystoreCore", "let made = try UnixSocket.connect(to: path)", "uses a socket"),
+        ("SSHAgent", "import Varlink", "not for Adapters"),
+        ("JSON", "import Foundation", "not in the table"),
+        ("JSON", "import Glibc; @preconcurrency public import struct FoundationEssentials.Data", "not in the table"),
+        ("Database", "import CSQLite", "needs `internal import`"),
+        ("KeystoreClient", "import Cryptography", "Package.swift does not give"),
+    ],
+)
+def test_a_line_that_breaks_a_rule_is_named(rules, module, line, words):
+    path = rules.modules[module].path / "Inner/Planted.swift"
+    (rules.root / path).parent.mkdir(parents=True)
+    (rules.root / path).write_text(f"// import Dispatch\n{line}\n")
+    found = list(rules.breaches())
+    assert all(each.startswith(f"{path}: ") and "Dispatch" not in each for each in found)
+    assert any(words in each for each in found)
+
+
+@pytest.mark.parametrize(
+    ("module", "used", "words"),
+    [
+        ("KeystoreAPI", "KeystoreClient", "not below it"),
+        ("devicevault", "FileBackend", "for the daemon alone"),
+        ("Varlink", "Cryptography", "KeystoreClient links COpenSSL"),
+    ],
+)
+def test_a_dependency_that_breaks_a_rule_is_named(rules, module, used, words):
+    rules.modules[module].dependencies.append(used)
+    assert any(each.startswith("Package.swift: ") and words in each for each in rules.breaches())
+
+
+def test_the_table_lists_every_module_and_no_other(rules):
+    rules.places["Gone"] = rules.places.pop("PAM")
+    assert [("Gone" in each, "lacks PAM" in each) for each in rules.breaches()] == [(True, False), (False, True)]

@@ -1,0 +1,152 @@
+"""Fails unless the import lines and Package.swift keep the import rules of docs/architecture.md.
+
+The order of the modules is read from that page's table.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# What the toolchain offers and a module may use. Foundation is not among them.
+TOOLCHAIN: set[str] = {"Glibc", "Synchronization"}
+# The C libraries that have one home, and the modules of that home.
+HOMES: dict[str, set[str]] = {
+    "CTSS2": {"TPMBackend"},
+    "CSystemd": {"LinuxHost", "devicebind-server"},
+    "COpenSSL": {"Cryptography"},
+    "CSQLite": {"Database"},
+    "CCurl": {"WebClient"},
+}
+# What a module, or each in a folder, may not use itself.
+FORBIDDEN: dict[str, set[str]] = {
+    "KeystoreCore": {"Varlink", "KeystoreClient", "KeystoreCommands", "WebClient"},
+    "Adapters": {"Varlink", "Database", "KeyFiles", "DeviceBinding", "OfflineVault", "RelyingParty", "WebClient"},
+}
+# The core may learn that its caller has hung up, and does nothing else with a socket.
+SOCKET_USE: re.Pattern[str] = re.compile(r"\bUnixSocket\b(?!\.hasHungUp)|\bsockaddr|\bAF_[A-Z]|\bsocket(pair)?\(")
+# The functions that this module exports are declared in the types of that header.
+OPEN_C_IMPORT: tuple[str, str] = ("PKCS11", "CPKCS11")
+IMPORT: re.Pattern[str] = re.compile(
+    r"\s*(?:@\w+(?:\([^)]*\))?\s+)*(?:(?P<access>public|package|internal|fileprivate|private)\s+)?import\s+"
+    r"(?:(?:struct|class|enum|protocol|typealias|func|let|var)\s+)?(?P<module>\w+)",
+)
+
+
+@dataclass
+class Module:
+    name: str
+    path: Path
+    dependencies: list[str]
+    # Whether it is a library of the distribution's, which a program has to link.
+    is_c_library: bool
+
+    @property
+    def folder(self) -> str:
+        return self.path.parent.name
+
+
+def read_modules(root: Path) -> dict[str, Module]:
+    """The targets under Sources, as SwiftPM reads the manifest."""
+    with tempfile.TemporaryDirectory() as scratch:
+        command: list[str] = ["swift", "package", "--scratch-path", scratch, "dump-package"]
+        targets: list[Any] = json.loads(subprocess.check_output(command, cwd=root))["targets"]
+    return {
+        target["name"]: Module(
+            target["name"],
+            Path(target["path"]),
+            [arguments[0] for dependency in target["dependencies"] for arguments in dependency.values()],
+            target["type"] == "system",
+        )
+        for target in targets
+        if not target.get("path", "Sources/").startswith(("Tests/", "Benchmarks/", "docs/"))
+    }
+
+
+def imports_in(text: str) -> Iterator[re.Match[str]]:
+    for line in filter(IMPORT.match, text.splitlines()):
+        yield from filter(None, map(IMPORT.match, line.split(";")))
+
+
+class Rules:
+    def __init__(self, root: Path, modules: dict[str, Module]) -> None:
+        self.root: Path = root
+        self.modules: dict[str, Module] = modules
+        page: str = (root / "docs/architecture.md").read_text()
+        rows: list[tuple[str, str]] = re.findall(r"^\| (\w+) \| (`[^|]*)\|", page.split("\n## ")[1], re.MULTILINE)
+        self.places: dict[str, tuple[int, str]] = {
+            name: (number, folder)
+            for number, (folder, names) in enumerate(rows)
+            for name in re.findall(r"`([\w-]+)`", names)
+        }
+        self.places |= {name: (len(rows), "System") for name, each in modules.items() if each.folder == "System"}
+
+    def breaches(self) -> Iterator[str]:
+        for name in self.places.keys() - self.modules.keys():
+            yield f"docs/architecture.md: {name} is no target of Package.swift"
+        for module in self.modules.values():
+            if self.places.get(module.name, (0, None))[1] != module.folder:
+                yield f"docs/architecture.md: the table lacks {module.name} in the folder {module.folder}"
+                continue
+            for used in module.dependencies:
+                yield from (f"Package.swift: {module.name} uses {used}, {why}" for why in self.objections(module, used))
+            for path in sorted((self.root / module.path).rglob("*.swift")):
+                yield from (f"{path.relative_to(self.root)}: {why}" for why in self.in_source(module, path.read_text()))
+        for name in sorted(self.reach("KeystoreClient")):
+            if self.modules[name].is_c_library:
+                yield f"Package.swift: KeystoreClient links {name}, and may link no C library"
+
+    def in_source(self, module: Module, text: str) -> Iterator[str]:
+        for line in imports_in(text):
+            used: str = line["module"]
+            if used in TOOLCHAIN:
+                continue
+            yield from (f"it imports {used}, {why}" for why in self.objections(module, used))
+            if used not in self.modules:
+                continue
+            if used not in module.dependencies:
+                yield f"it imports {used}, which Package.swift does not give {module.name}"
+            is_open: bool = line["access"] in (None, "public", "package")
+            if self.modules[used].folder == "System" and is_open and (module.name, used) != OPEN_C_IMPORT:
+                yield f"it imports {used}, which needs `internal import`"
+        if module.name == "KeystoreCore" and SOCKET_USE.search(text):
+            yield "it uses a socket, which the core may not"
+
+    def objections(self, module: Module, used: str) -> Iterator[str]:
+        if used not in self.places:
+            yield "which is not in the table of modules"
+            return
+        row: int = self.places[used][0]
+        if row <= self.places[module.name][0]:
+            yield "which is not below it in the table"
+        if self.places[used][1] == "Daemon" and module.folder != "Daemon" and module.name != "keystored":
+            yield "which is for the daemon alone"
+        if used in HOMES and module.name not in HOMES[used]:
+            yield f"which is for {' and '.join(sorted(HOMES[used]))} alone"
+        for subject in (module.name, module.folder):
+            if used in FORBIDDEN.get(subject, ()):
+                yield f"which is not for {subject}"
+
+    def reach(self, name: str) -> set[str]:
+        """A module and all that it depends on, however remotely."""
+        found: set[str] = {name}
+        while new := {used for each in found for used in self.modules[each].dependencies} & self.modules.keys() - found:
+            found |= new
+        return found
+
+
+def main() -> int:
+    root: Path = Path(__file__).resolve().parents[1]
+    found: list[str] = list(Rules(root, read_modules(root)).breaches())
+    for line in found:
+        print(line, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
