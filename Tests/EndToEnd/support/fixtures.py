@@ -1,0 +1,34 @@
+"""What the maker of the stored fixtures and their tests must agree on. Old fixtures rely on each of these values."""
+
+import hashlib
+import os
+
+import jwt
+
+from .programs import CHECKOUT, program, run
+
+FIXTURES = CHECKOUT / "Tests/Compatibility/fixtures"
+# A sealed session token is bound to its server's address, so the port is fixed. It lies below the ephemeral range.
+ADDRESS = "127.0.0.1:14433"
+MESSAGE, CONTEXT = b"kept for good", b"a context"
+# Two chunks of a sealed stream.
+DOCUMENT = hashlib.shake_128(b"document").digest(66_000)
+CHIP = "tpm2-00.permall"
+
+
+def release():
+    return run(program("keystored"), "--version", text=True).stdout.split()[1]
+
+
+def serving_root(daemon):
+    """Has a stopped daemon take this process for uid 0, who owns the fixtures' keys."""
+    if os.geteuid() != 0:
+        command_line = daemon.command_line
+        daemon.command_line = lambda: ["unshare", "--map-root-user", *command_line()]
+    return daemon
+
+
+def renew_lease(client, terms, issuer, seconds):
+    claims = {"nonce": client.call("BeginLease", terms=terms)["nonce"], "sub": terms["subject"], "iat": 0}
+    lease = jwt.encode(claims | {"exp": seconds}, issuer, "ES256", {"typ": "keystored-lease+jwt"})
+    client.call("RenewLease", terms=terms, lease=lease)
