@@ -130,8 +130,3 @@ private struct Fields {
         return bytes.slice(bytes.withBytes { $0.prefix { $0 == 0 }.count }..<bytes.count)
     }
 }
-
-extension SecretBytes {
-    /// A copy of a part that is public.
-    package var disclosed: [UInt8] { withBytes { Array($0) } }
-}

@@ -29,7 +29,7 @@ package enum Statement {
             separator: UInt8(ascii: "."), omittingEmptySubsequences: false)
         let decoded: [SecretBytes] = parts.count == 3 ? parts.compactMap(decode) : []
         guard decoded.count == 3 else { throw Rejection("it is not a compact JWS") }
-        let numbers: [UInt8] = decoded[2].withBytes { Array($0) }
+        let numbers: [UInt8] = decoded[2].disclosed
         guard numbers.count == 64,
             let der: [UInt8] = try? ECDSASignature.der(r: Array(numbers[..<32]), s: Array(numbers[32...])),
             let digest: [UInt8] = try? HashFunction.sha256.hash(Array(parts[0]) + [UInt8(ascii: ".")] + parts[1]),

@@ -45,6 +45,6 @@ package struct Credential: Sendable {
             key: derive("STORAGE", name, bytes: Int(cipherBits) / 8))
         let tag: SecretBytes = try HMAC.authenticate(
             encrypted + name, key: derive("INTEGRITY", [], bytes: hash.size), hash: hash)
-        blob = tag.withBytes { Array($0) }.sized + encrypted
+        blob = tag.disclosed.sized + encrypted
     }
 }

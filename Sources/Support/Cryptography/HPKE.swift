@@ -80,11 +80,11 @@ package struct HPKE: Sendable {
         let context: [UInt8] = try SecretBytes(
             joining: [0] as [UInt8], kdf.extract("psk_id_hash", none, salt: none),
             kdf.extract("info_hash", info, salt: none)
-        ).withBytes { Array($0) }
+        ).disclosed
         let secret: SecretBytes = try kdf.extract("secret", none, salt: shared)
         let key: SecretBytes = try kdf.expand(secret, "key", info: context, count: cipher == .aes128GCM ? 16 : 32)
         let nonce: SecretBytes = try kdf.expand(secret, "base_nonce", info: context, count: UInt16(AESGCM.nonceSize))
-        return (try AESGCM(key: key), nonce.withBytes { Array($0) })
+        return (try AESGCM(key: key), nonce.disclosed)
     }
 }
 

@@ -85,5 +85,5 @@ extension JSONDecodable {
 
 extension JSONEncodable {
     /// The bytes that `init(stored:)` reads. The value must hold no secret in the clear.
-    package var stored: [UInt8] { json.serialized().withUnsafeBytes { Array($0) } }
+    package var stored: [UInt8] { json.serialized().disclosed }
 }

@@ -95,7 +95,7 @@ package struct Bytes: JSONCodable, Sendable {
     package var json: JSON { .string(.base64(array)) }
 
     package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
-        array = try SecretBytes(json: json, strictness).withBytes { Array($0) }
+        array = try SecretBytes(json: json, strictness).disclosed
     }
 }
 

@@ -43,6 +43,9 @@ public struct SecretBytes: Sendable {
         return try body(UnsafeRawBufferPointer(rebasing: block.bytes[range]))
     }
 
+    /// A copy in ordinary memory, for bytes that are public.
+    package var disclosed: [UInt8] { withUnsafeBytes { Array($0) } }
+
     /// A part, cut to fit. It shares the buffer, and so keeps the whole from being wiped.
     package func slice(_ part: Range<Int>) -> SecretBytes {
         let fitted: Range<Int> = part.clamped(to: 0..<count)

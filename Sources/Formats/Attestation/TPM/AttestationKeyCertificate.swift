@@ -18,7 +18,7 @@ package struct SealedCertificates: Sendable {
     /// `key` is what the TPM released. The leaf must be for `attestationKey`.
     package func open(with key: SecretBytes, for attestationKey: PublicArea) throws -> [[UInt8]] {
         let ders: [[UInt8]] = Certificate.split(
-            try AESGCM.unwrap(sealed, key: key, associatedData: []).withBytes { Array($0) })
+            try AESGCM.unwrap(sealed, key: key, associatedData: []).disclosed)
         try require(
             Certificate.chain(ders)[0].key == attestationKey.key, .unsuitableKey, "the certificate is for another key")
         return ders

@@ -18,7 +18,7 @@ package enum PEM {
             blocks.append(
                 try reading("block \(blocks.count + 1) of the PEM file") {
                     guard index + 2 < parts.count, parts[index + 2].uppercased() == "END" + name else { return nil }
-                    return Base64.decode(Array(parts[index + 1].utf8))?.withBytes { Array($0) }
+                    return Base64.decode(Array(parts[index + 1].utf8))?.disclosed
                 })
         }
         try require(!blocks.isEmpty, .malformed, "there is no \"BEGIN \(label)\" in the file")

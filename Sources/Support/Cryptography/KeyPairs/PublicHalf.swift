@@ -63,7 +63,7 @@ package struct PublicHalf: Hashable, Sendable {
     private init(edwards point: [UInt8]) { (kind, numbers) = (.ed25519, .edwards(point: point)) }
 
     /// Nil for Ed25519.
-    package var subjectKey: SubjectKey? {
+    private var subjectKey: SubjectKey? {
         switch numbers {
         case .rsa(let modulus, let exponent): .rsa(modulus: modulus, exponent: exponent)
         case .curve(let point): .ec(bits: kind.size * 8, point: point)
