@@ -71,6 +71,18 @@ def test_no_passcode_pin_or_plaintext_outlasts_its_call(daemon, client):
         assert found_in([exchange.command + exchange.response for exchange in daemon.relay.exchanges], known) == set()
 
 
+def test_a_gated_key_that_was_made_and_never_used_is_not_in_memory_after_a_lock(daemon):
+    daemon.client.set_passcode(passcode := text())
+    for level in reversed(daemon.levels):
+        daemon.client.create(level, securityLevel=level, policy=WHEN_UNLOCKED)
+    daemon.client.lock()
+    memory = list(writable_memory(daemon))
+    assert daemon.stop() == 0
+    store = StolenStore(daemon)
+    user_secret = store.user_secret(passcode)
+    assert found_in(memory, {level: store.key_secret(level, user_secret)[:32] for level in daemon.levels}) == set()
+
+
 def test_what_a_lock_closes_leaves_memory_and_never_crosses_the_bus(daemon):
     daemon.client.set_passcode(passcode := text())
     keys = [daemon.client.create(level, securityLevel=level, policy=WHEN_UNLOCKED) for level in daemon.levels]

@@ -166,6 +166,31 @@ def test_a_busy_tpm_is_asked_again_but_not_for_ever(tpm_daemon, warning):
     assert_signs(client, key)
 
 
+def test_a_tpm_whose_nv_is_away_for_a_moment_is_waited_for(tpm_daemon):
+    rule = tpm_daemon.relay.fail(Command.CREATE, Response.NV_UNAVAILABLE, times=3)
+    assert_signs(tpm_daemon.client, tpm_daemon.client.create("key"))
+    assert rule.hits == 3
+
+
+def test_measurements_into_other_pcrs_during_a_use_do_not_stop_it(tpm_daemon):
+    """A change of any PCR voids a policy session, and IMA extends PCR 10 whenever a new file is opened."""
+    key, relay = tpm_daemon.client.create("key", policy={"pcrs": [7]}), tpm_daemon.relay
+
+    def measure(pcr, command):
+        tpm_daemon.tpm.tool("pcrextend", f"{pcr}:sha256={'ab' * 32}")
+        return relay.forward(command)
+
+    rule = relay.intercept(Command.SIGN, lambda command: measure(10, command), times=4)
+    with relay.recording() as exchanges:
+        assert_signs(tpm_daemon.client, key)
+    assert rule.hits == 4
+    assert [exchange.code for exchange in exchanges].count(Command.LOAD) == 1
+
+    relay.intercept(Command.SIGN, lambda command: measure(7, command), times=1)
+    with refused("PlatformStateChanged"):
+        tpm_daemon.client.sign("key", b"m")
+
+
 def test_status_and_software_keys_are_served_while_a_command_stalls(tpm_daemon):
     client, waiting = tpm_daemon.client, tpm_daemon.connect()
     client.create("key")

@@ -21,7 +21,8 @@ struct EndorsementKey: Sendable {
         Profile(index: 0x01C0_0014, template: high(.p256(cipher: .aes128CFB))),
         Profile(
             index: 0x01C0_0016,
-            template: high(.ecc(cipher: .aes256CFB, scheme: .null, curve: 4, kdf: .null, x: [], y: []))),
+            template: high(
+                .ecc(cipher: .aes256CFB, scheme: .null, curve: PublicArea.curveP384, kdf: .null, x: [], y: []))),
         Profile(index: 0x01C0_0012, template: high(rsa(2048, .aes128CFB))),
         Profile(index: 0x01C0_001C, template: high(rsa(3072, .aes256CFB))),
         Profile(index: 0x01C0_001E, template: high(rsa(4096, .aes256CFB))),

@@ -8,6 +8,7 @@ import TPMStructures
 /// one, whether it is transient or the TPM loads it for the moment; making an object needs a free one.
 final class Link {
     private static let slotsForKeys: Int = 2
+    private static let pcrTries: Int = 8
 
     private let finder: StorageKeyFinder
     let context: Context
@@ -89,7 +90,22 @@ final class Link {
     }
 
     /// Gives `body` a session that authorises one command with a key bound to these PCRs, if they are unchanged.
+    ///
+    /// A measurement into any other PCR meanwhile voids the session too, and IMA makes many. Then `body` runs again.
     func withPCRSession<Result>(_ selection: PCRSelection, _ body: (Resource) throws -> Result) throws -> Result {
+        for _ in 1..<Self.pcrTries {
+            do {
+                return try attemptWithPCRSession(selection, body)
+            } catch let error as TPMError where error.code == .pcrChanged {
+                continue
+            }
+        }
+        return try attemptWithPCRSession(selection, body)
+    }
+
+    private func attemptWithPCRSession<Result>(
+        _ selection: PCRSelection, _ body: (Resource) throws -> Result
+    ) throws -> Result {
         let policy: Resource = try pcrSession?.session ?? context.startSession(.policy, saltedTo: storageKey.key)
         if pcrSession?.isClean == false { try context.policyRestart(policy) }
         pcrSession = (policy, false)

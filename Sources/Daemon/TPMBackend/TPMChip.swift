@@ -37,7 +37,10 @@ final class TPMChip: Chip {
 
     func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
         let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
-        let blob: Blob = try run(turn) { try $0.create($0.template(for: kind), authorization: authorization) }
+        let blob: Blob = try run(turn) { link in
+            link.needsScrubbing = kind.isGated
+            return try link.create(link.template(for: kind), authorization: authorization)
+        }
         return KeyMaterial(secret: SecretBytes(joining: authorization, blob.encoded), publicKey: blob.area.key?.der)
     }
 

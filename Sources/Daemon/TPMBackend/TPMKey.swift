@@ -58,7 +58,8 @@ final class TPMKey: OpenKey {
             let signature: [UInt8] = try use(turn) { try $0.context.raise(block, with: $1, session: $2) }
             // One wrong RSA signature can give away the primes, and not every chip checks its own.
             guard try area.key.flatMap(PublicHalf.init)?.isValid(signature: signature, for: signable) == true else {
-                throw KeystoreError.backendUnavailable(reason: "the TPM made a wrong signature, which is withheld")
+                throw KeystoreError.backendUnavailable(
+                    reason: "The TPM made a wrong signature, which is withheld. Try again.")
             }
             return signature
         default: throw CryptographyError.invalidKey

@@ -12,7 +12,7 @@ struct TPMErrorTests {
     }
 
     @Test func onlyPassingWarningsMeanBusy() {
-        for result: UInt32 in [0x908, 0x90A, 0x920, 0x922, 0xC0922] { #expect(error(result).isBusy) }
+        for result: UInt32 in [0x908, 0x90A, 0x920, 0x922, 0x923, 0xC0922] { #expect(error(result).isBusy) }
         for result: UInt32 in [0x921, 0x902, 0x122, 0x70922] { #expect(!error(result).isBusy) }
     }
 

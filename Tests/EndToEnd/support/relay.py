@@ -69,6 +69,7 @@ class Response(enum.IntEnum):
     TESTING = 0x90A
     NV_RATE = 0x920
     RETRY = 0x922
+    NV_UNAVAILABLE = 0x923
 
 
 @dataclass

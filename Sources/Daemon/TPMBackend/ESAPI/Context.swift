@@ -18,7 +18,7 @@ struct Resource: Equatable {
 
 /// A connection to a TPM through ESAPI, for one thread. Its extensions wrap one command each, and no C type leaves them.
 final class Context {
-    /// The waits before a busy TPM is asked again. ESAPI itself asks several times, without waiting, for each.
+    /// The waits before a busy TPM is asked again. For some answers ESAPI repeats each try, without waiting.
     private static let backoff: [Duration] = [5, 20, 50, 100, 200, 400, 800, 1600].map { .milliseconds($0) }
 
     private(set) var esys: OpaquePointer
@@ -114,7 +114,7 @@ enum Marshal {
         withUnsafeBytes(of: &sized) { SecretBytes(copying: $0.dropFirst(2).prefix(Int($0.load(as: UInt16.self)))) }
     }
 
-    static func bytes<Sized>(_ sized: inout Sized) -> [UInt8] { secret(&sized).withBytes { Array($0) } }
+    static func bytes<Sized>(_ sized: inout Sized) -> [UInt8] { secret(&sized).disclosed }
 
     static func encode<Structure>(
         _ structure: inout Structure,

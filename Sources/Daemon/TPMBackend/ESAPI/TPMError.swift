@@ -4,6 +4,7 @@ internal import CTSS2
 struct TPMError: Error, CustomStringConvertible {
     /// TPM_RC, without the number of the handle, session or parameter that it blames.
     struct Code: Equatable {
+        static let pcrChanged: Code = Code(value: 0x128)
         static let authUnavailable: Code = Code(value: 0x12F)
         static let nvSpace: Code = Code(value: 0x14B)
         static let nvDefined: Code = Code(value: 0x14C)
@@ -17,6 +18,7 @@ struct TPMError: Error, CustomStringConvertible {
         static let testing: Code = Code(value: 0x90A)
         static let nvRate: Code = Code(value: 0x920)
         static let retry: Code = Code(value: 0x922)
+        static let nvUnavailable: Code = Code(value: 0x923)
 
         let value: UInt32
     }
@@ -35,7 +37,7 @@ struct TPMError: Error, CustomStringConvertible {
     }
 
     /// The TPM did not run the command, and asks for it again later.
-    var isBusy: Bool { [.retry, .yielded, .testing, .nvRate].contains(code) }
+    var isBusy: Bool { [.retry, .yielded, .testing, .nvRate, .nvUnavailable].contains(code) }
 
     var isWrongAuthorization: Bool { code == .badAuth || code == .authFail }
 
