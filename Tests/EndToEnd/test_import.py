@@ -117,6 +117,13 @@ def test_unfit_keys_are_refused_by_name(client):
     assert client.aliases() == []
 
 
+def test_a_key_of_another_algorithm_is_refused_unread(file_daemon):
+    """OpenSSL computes a DSA key's public half as it reads it, which for a made-up key takes seconds."""
+    dsa_without_numbers = bytes.fromhex("3011 020100 3009 0607 2a8648ce380401 040100")
+    with refused("Unsupported"):
+        adopt(file_daemon.client, "key", dsa_without_numbers)
+
+
 def test_a_damaged_key_is_refused_or_signs_for_its_public_key(file_daemon):
     client, chance = file_daemon.client, random.Random(8)
     outcomes = set()

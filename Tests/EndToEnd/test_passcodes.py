@@ -1,6 +1,9 @@
 """Setting, changing, guessing and recovering a passcode."""
 
 import json
+import resource
+
+import pytest
 
 from support.client import USER, frame, refused
 from support.gates import NEW_PASSCODE, PASSCODE, WHEN_UNLOCKED, WRONG, guard_of, outcome
@@ -147,3 +150,17 @@ def test_a_call_that_takes_no_reply_cannot_replace_the_recovery_code(client):
     client.socket.sendall(json.dumps(call | {"oneway": True}).encode() + b"\0")
     client.unlock(PASSCODE)
     assert client.set_passcode(NEW_PASSCODE, recoveryCode=code) != code
+
+
+@pytest.mark.no_sanitizer
+def test_argon2_needs_no_threads_of_its_own(new_daemon):
+    """libargon2 crashes if it can start only some of them. Theirs have the default stack, which here cannot be had."""
+    terabyte, most = 1 << 40, resource.getrlimit(resource.RLIMIT_STACK)[1]
+    if most != resource.RLIM_INFINITY:
+        pytest.skip("needs a stack without a hard limit")
+    daemon = new_daemon("file")
+    client = daemon.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (terabyte, most))).client
+    client.set_passcode(PASSCODE)
+    client.lock()
+    assert outcome(client.unlock, b"not the passcode") == "WrongPasscode"
+    client.unlock(PASSCODE)

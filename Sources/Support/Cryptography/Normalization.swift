@@ -3,13 +3,17 @@ import POSIX
 import SecretMemory
 
 extension SecretBytes {
-    /// The text in Unicode's form NFKC, so that it is the same from any keyboard. Nil unless it is UTF-8.
+    /// Far above every limit on what is typed. utf8proc takes quadratic time over a run of combining marks.
+    private static let longestText: Int = 8192
+
+    /// The text in Unicode's form NFKC, so that it is the same from any keyboard. Nil unless it is UTF-8 of at most 8 KiB.
     package var normalized: SecretBytes? { compatibilityForm(UTF8PROC_COMPOSE) }
 
     /// The same in form NFKD, which other programs' formats use.
     package var decomposed: SecretBytes? { compatibilityForm(UTF8PROC_DECOMPOSE) }
 
     private func compatibilityForm(_ form: utf8proc_option_t) -> SecretBytes? {
+        guard count <= Self.longestText else { return nil }
         let options: utf8proc_option_t = utf8proc_option_t(
             UTF8PROC_STABLE.rawValue | form.rawValue | UTF8PROC_COMPAT.rawValue)
         // These two steps work in our buffer, where utf8proc_NFKC would allocate its own.

@@ -29,6 +29,12 @@ package struct KeyPair: Sendable {
         }
         let info: Handle = try Handle(parsed, free: PKCS8_PRIV_KEY_INFO_free, else: .invalidKey)
         guard length == pkcs8.count else { throw .invalidKey }
+        // Decoding a DSA or DH key computes its public half, which takes seconds with numbers that are made for that.
+        let algorithm: Int32 = info.use { info in
+            var id: OpaquePointer?
+            return PKCS8_pkey_get0(&id, nil, nil, nil, info) == 1 ? OBJ_obj2nid(id) : NID_undef
+        }
+        guard [NID_rsaEncryption, NID_X9_62_id_ecPublicKey, NID_ED25519].contains(algorithm) else { return nil }
         try self.init(Handle(info.use(EVP_PKCS82PKEY), free: EVP_PKEY_free, else: .invalidKey))
     }
 
@@ -94,7 +100,7 @@ package struct KeyPair: Sendable {
     /// Built from the numbers, so that a compressed point or spelt-out curve parameters give the usual encoding.
     private static func publicHalf(of key: Handle) throws(CryptographyError) -> PublicHalf? {
         func bytes(_ name: String, size: Int? = nil) throws(CryptographyError) -> [UInt8] {
-            try key.number(name, size: size).withBytes { Array($0) }
+            try key.number(name, size: size).disclosed
         }
         defer { ERR_clear_error() }
         if key.use({ EVP_PKEY_is_a($0, "RSA") }) == 1 {
