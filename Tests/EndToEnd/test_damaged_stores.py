@@ -205,8 +205,9 @@ def test_a_disk_that_takes_no_more_fails_the_change_and_keeps_the_rest(new_daemo
     key = client.create("key")
     _, hard = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, hard))
-    with refused("BackendUnavailable"):
+    with refused("BackendUnavailable") as refusal:
         client.create("lost")
+    assert "(File too large). Free some space" in refusal.value.parameters["reason"]
     with refused("BackendUnavailable"):
         client.delete("key")
     assert_signs(client, key)

@@ -1,4 +1,5 @@
 internal import CSQLite
+import Glibc
 
 package struct DatabaseError: Error, CustomStringConvertible {
     package enum Kind: Sendable {
@@ -17,7 +18,13 @@ package struct DatabaseError: Error, CustomStringConvertible {
 
     package init(_ kind: Kind, _ description: String) { (self.kind, self.description) = (kind, description) }
 
-    init(code: Int32, message: String) {
+    /// `cause` is `errno`. SQLite knows a full disk only by `ENOSPC` from a write, and calls the rest an I/O error.
+    init(code: Int32, message: String, cause: Int32 = 0) {
+        if code & 0xFF == SQLITE_IOERR, [ENOSPC, EDQUOT, EFBIG, EROFS].contains(cause) {
+            kind = cause == EROFS ? .denied : .diskFull
+            description = strerror(cause).map { String(cString: $0) } ?? message
+            return
+        }
         description = message
         kind =
             switch code & 0xFF {

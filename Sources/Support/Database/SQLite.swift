@@ -1,9 +1,11 @@
 internal import CSQLite
+import Glibc
 
 /// A connection to an SQLite file, for one thread at a time.
 package final class SQLite {
     private let handle: OpaquePointer
     private var prepared: [String: OpaquePointer] = [:]
+    private var isInTransaction: Bool = false
 
     /// Opens a file that exists; an empty one is an empty database. Until `allowCheckpointOnClose`, closing leaves the
     /// file as it was found.
@@ -42,6 +44,11 @@ package final class SQLite {
     }
 
     package func rows(_ sql: SQL) throws(DatabaseError) -> [Row] {
+        // After some errors SQLite rolls back by itself, and would commit each further statement on its own.
+        guard !isInTransaction || sqlite3_get_autocommit(handle) == 0 else {
+            throw DatabaseError(.other, "the transaction was broken off")
+        }
+        errno = 0
         let statement: OpaquePointer = try prepare(sql.text)
         defer {
             sqlite3_reset(statement)
@@ -64,13 +71,15 @@ package final class SQLite {
     /// Keeps all of `body`'s changes, or none.
     package func transaction<Result>(_ body: () throws -> Result) throws -> Result {
         try execute("BEGIN IMMEDIATE")
+        isInTransaction = true
+        defer { isInTransaction = false }
         do {
             let result: Result = try body()
             try execute("COMMIT")
             return result
         } catch {
-            // After some errors SQLite has rolled back by itself.
-            if sqlite3_get_autocommit(handle) == 0 { try execute("ROLLBACK") }
+            // A failed COMMIT may leave the transaction open or not. Either way the first error is the one to report.
+            _ = try? execute("ROLLBACK")
             throw error
         }
     }
@@ -107,6 +116,8 @@ package final class SQLite {
     }
 
     private func failure(_ code: Int32) -> DatabaseError {
-        DatabaseError(code: code, message: String(cString: sqlite3_errmsg(handle)))
+        // sqlite3_system_errno is not set by a COMMIT that fails.
+        let cause: Int32 = errno
+        return DatabaseError(code: code, message: String(cString: sqlite3_errmsg(handle)), cause: cause)
     }
 }

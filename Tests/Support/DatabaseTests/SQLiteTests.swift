@@ -46,6 +46,31 @@ struct SQLiteTests {
         #expect(try SQLite(path: folder.path + "/db").rows("SELECT value FROM t").map { $0.integer(0) } == [3])
     }
 
+    @Test func nothingRunsInATransactionThatSQLiteHasRolledBack() throws {
+        let error = #expect(throws: DatabaseError.self) {
+            try database.transaction {
+                try database.execute("INSERT INTO t VALUES (1)")
+                _ = try? database.execute("INSERT OR ROLLBACK INTO t VALUES (1)")
+                try database.execute("INSERT INTO t VALUES (2)")
+            }
+        }
+        #expect(error?.kind == .other)
+        #expect(try database.integer("SELECT count(*) FROM t") == 0)
+    }
+
+    @Test func aCommitThatAReaderBlocksLeavesNothingAndTheNextCommits() throws {
+        let reader = try SQLite(path: folder.path + "/db")
+        try reader.execute("BEGIN")
+        try reader.execute("SELECT * FROM t")
+        let error = #expect(throws: DatabaseError.self) {
+            try database.transaction { try database.execute("INSERT INTO t VALUES (1)") }
+        }
+        #expect(error?.kind == .busy)
+        try reader.execute("ROLLBACK")
+        _ = try database.transaction { try database.execute("INSERT INTO t VALUES (2)") }
+        #expect(try reader.rows("SELECT value FROM t").map { $0.integer(0) } == [2])
+    }
+
     @Test func aTriggerInTheFileDoesNotRun() throws {
         try database.execute("CREATE TRIGGER planted AFTER INSERT ON t BEGIN DELETE FROM t; END")
         try database.execute("INSERT INTO t VALUES (1)")
