@@ -11,9 +11,9 @@ final class Admission: Sendable {
 
         /// Returns the limit that stands in the way, or nil once `amount` is taken.
         mutating func take(_ amount: Int, for owner: Owner, perAccount: Int, inAll: Int) -> Int? {
-            for holder in [owner, owner.account] where used[holder, default: 0] + amount > holder.share(of: perAccount)
-            {
-                return holder.share(of: perAccount)
+            for holder: Owner in [owner, owner.account] {
+                let share: Int = holder.share(of: perAccount)
+                guard used[holder, default: 0] + amount <= share else { return share }
             }
             guard total + amount <= inAll else { return inAll }
             add(amount, for: owner)
@@ -22,7 +22,7 @@ final class Admission: Sendable {
 
         mutating func add(_ amount: Int, for owner: Owner) {
             total += amount
-            for holder in Set([owner, owner.account]) {
+            for holder: Owner in Set([owner, owner.account]) {
                 let sum: Int = used[holder, default: 0] + amount
                 used[holder] = sum == 0 ? nil : sum
             }
@@ -34,10 +34,10 @@ final class Admission: Sendable {
 
     func admit(_ caller: Caller, maxConnections: Int) throws(KeystoreError) {
         let inAll: Int = Limits.allConnections - (caller.isRoot ? 0 : Limits.connectionsKeptForRoot)
-        if let limit = connections.withLock({ $0.take(1, for: caller.owner, perAccount: maxConnections, inAll: inAll) })
-        {
-            throw .limitExceeded(what: "connections", limit: limit)
+        let limit: Int? = connections.withLock {
+            $0.take(1, for: caller.owner, perAccount: maxConnections, inAll: inAll)
         }
+        if let limit: Int { throw .limitExceeded(what: "connections", limit: limit) }
     }
 
     func dismiss(_ caller: Caller) { connections.withLock { $0.add(-1, for: caller.owner) } }
@@ -45,11 +45,8 @@ final class Admission: Sendable {
     func reserve(_ bytes: Int, for owner: Owner) throws(KeystoreError) {
         let perAccount: Int = Limits.messageMemory / Limits.shareDivisor
         let inAll: Int = Limits.messageMemory - (owner == .user(0) ? 0 : Limits.messageMemoryKeptForRoot)
-        if let limit = memory.withLock({
-            $0.take(bytes, for: owner, perAccount: perAccount, inAll: inAll)
-        }) {
-            throw .limitExceeded(what: "bytes of messages in flight", limit: limit)
-        }
+        let limit: Int? = memory.withLock { $0.take(bytes, for: owner, perAccount: perAccount, inAll: inAll) }
+        if let limit: Int { throw .limitExceeded(what: "bytes of messages in flight", limit: limit) }
     }
 
     func release(_ bytes: Int, for owner: Owner) { memory.withLock { $0.add(-bytes, for: owner) } }

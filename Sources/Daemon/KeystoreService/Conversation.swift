@@ -51,7 +51,7 @@ final class Conversation {
             try stream.skipMessage()
             return true
         }
-        guard let message else { return false }
+        guard let message: SecretBytes else { return false }
         try answer(message)
         return true
     }
@@ -76,7 +76,7 @@ final class Conversation {
 
     private func send(_ reply: VarlinkReply) throws(SystemError) {
         var frame: SecretBytes = MessageStream.frame(reply)
-        if frame.count > reserved + 2 * Self.allowance, let refusal = reserve(frame.count) {
+        if frame.count > reserved + 2 * Self.allowance, let refusal: KeystoreError = reserve(frame.count) {
             frame = MessageStream.frame(VarlinkReply(refusal))
         }
         try stream.send(frame: frame)

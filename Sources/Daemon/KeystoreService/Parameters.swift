@@ -22,12 +22,12 @@ struct Parameters {
 
     mutating func request(with extras: Extra...) throws -> Request {
         var request: Request = plain
-        for extra in extras {
+        for extra: Extra in extras {
             switch extra {
             case .owner: request.owner = try fields.optional("owner") ?? request.owner
             case .uid:
-                guard let number = try fields.optional("uid", as: Int.self) else { continue }
-                guard let uid = UInt32(exactly: number) else {
+                guard let number: Int = try fields.optional("uid") else { continue }
+                guard let uid: UInt32 = UInt32(exactly: number) else {
                     throw JSONError.field(path: "uid", problem: "must be a uid")
                 }
                 request.owner = .user(uid)
@@ -41,7 +41,7 @@ struct Parameters {
     }
 
     func stream() throws(KeystoreError) -> ReplyStream {
-        guard let replies else { throw .expectedMore }
+        guard let replies: ReplyStream else { throw .expectedMore }
         return replies
     }
 
@@ -54,7 +54,7 @@ struct Parameters {
     }
 
     mutating func bytes(_ name: String, limit: Int) throws -> SecretBytes {
-        guard let bytes = try optionalBytes(name, limit: limit) else {
+        guard let bytes: SecretBytes = try optionalBytes(name, limit: limit) else {
             throw JSONError.field(path: name, problem: "is missing")
         }
         return bytes

@@ -22,13 +22,15 @@ package struct Router: Sendable {
         let offered: [Interface] = [.keys(keeper), .user(keeper), .attestation(keeper)]
         interfaces = [.introspection(of: offered)] + offered
         methods = interfaces.reduce(into: [:]) { all, interface in
-            for (name, method) in interface.methods { all["\(interface.name).\(name)"] = method }
+            for (name, method): (String, Interface.Method) in interface.methods {
+                all["\(interface.name).\(name)"] = method
+            }
         }
     }
 
     func perform(_ call: VarlinkCall, _ request: Request, replies: ReplyStream?) throws -> JSON {
         // Swift would take some other letters for ASCII ones, such as the kelvin sign for K.
-        guard call.method.utf8.allSatisfy({ $0 < 0x80 }), let method = methods[call.method] else {
+        guard call.method.utf8.allSatisfy({ $0 < 0x80 }), let method: Interface.Method = methods[call.method] else {
             throw missing(call.method)
         }
         var parameters: Parameters = try Parameters(call.parameters, request, replies: replies)
@@ -38,7 +40,7 @@ package struct Router: Sendable {
     }
 
     private func missing(_ qualified: String) -> KeystoreError {
-        guard qualified.utf8.count <= 255, let dot = qualified.lastIndex(of: ".") else {
+        guard qualified.utf8.count <= 255, let dot: String.Index = qualified.lastIndex(of: ".") else {
             return .invalidParameter(parameter: "method", reason: "must be an interface's name, a dot and a method's")
         }
         let name: String = String(qualified[..<dot])

@@ -43,19 +43,12 @@ package final class Server: Sendable {
 
     /// Takes no further calls, and waits up to `limit` for those under way to be answered.
     package func drain(within limit: Duration) {
-        open.read { for socket in $0.values { shutdown(socket.number, Int32(SHUT_RD)) } }
+        open.read { for socket: Descriptor in $0.values { shutdown(socket.number, Int32(SHUT_RD)) } }
         _ = open.wait(until: Clocks.monotonic + limit) { $0.isEmpty ? true : nil }
     }
 
     private func accept() {
-        let socket: Descriptor
-        do {
-            socket = try UnixSocket.accept(on: listener)
-        } catch {
-            // Out of descriptors or memory, the listener stays readable; without a pause this loop would spin.
-            if error.code != EAGAIN && error.code != ECONNABORTED { Clocks.sleep(for: .milliseconds(50)) }
-            return
-        }
+        guard let socket: Descriptor = UnixSocket.acceptIfAble(on: listener) else { return }
         do {
             try converse(on: socket, with: identify(socket))
         } catch {

@@ -9,7 +9,6 @@ enum Helper {
     private static let program: Program = Declaration.program
     private static let idleTime: Duration = .seconds(30)
     private static let patience: Duration = .seconds(2)
-    private static let firstPassedDescriptor: Int32 = 3
 
     static func main() {
         let invocation: Invocation = program.readCommandLineOrExit()
@@ -25,13 +24,13 @@ enum Helper {
         }
     }
 
-    private static func passedSocket() -> Descriptor {
-        guard Environment.value(of: "LISTEN_PID") == String(getpid()), Environment.value(of: "LISTEN_FDS") == "1" else {
+    private static func passedSocket() throws(SystemError) -> Descriptor {
+        guard let listener: Descriptor = try ActivatedSocket.take() else {
             program.exit(
                 .usage, "there is no socket to listen on.", nextStep: "Start keystored-prints.socket, or give --socket."
             )
         }
-        return Descriptor(owning: firstPassedDescriptor, name: "systemd's socket")
+        return listener
     }
 
     private static func listen(at path: String, for user: String?) throws(SystemError) -> Descriptor {
@@ -48,7 +47,7 @@ enum Helper {
 
     private static func serve(_ folder: String, on listener: Descriptor, idleTime: Duration?) throws(SystemError) {
         while try Poll.wait(for: [(listener, .input)], until: idleTime.map { Clocks.monotonic + $0 })[0] {
-            let socket: Descriptor = try UnixSocket.accept(on: listener)
+            guard let socket: Descriptor = UnixSocket.acceptIfAble(on: listener) else { continue }
             do {
                 guard let uid: UInt32 = try question(on: socket) else { continue }
                 let digest: [UInt8] = try Prints.digest(of: uid, in: folder)

@@ -63,7 +63,7 @@ package final class Descriptor: Sendable {
         defer { chunk.deallocate() }
         var bytes: [UInt8] = []
         while case let count = try read(into: chunk), count > 0 {
-            guard bytes.count + count <= limit else { throw SystemError("read \(name)", code: EFBIG) }
+            guard bytes.count + count <= limit else { throw SystemError(reading: name, pastLimit: limit) }
             bytes += chunk[..<count]
         }
         return bytes

@@ -58,6 +58,17 @@ package enum UnixSocket {
         Descriptor(owning: try systemCall("accept a connection") { shim_accept(listener.number) }, name: "the socket")
     }
 
+    /// For a server's loop, which no failure here may end. Nil if no connection can be had now.
+    package static func acceptIfAble(on listener: Descriptor) -> Descriptor? {
+        do {
+            return try accept(on: listener)
+        } catch {
+            // Out of descriptors or memory, the listener stays readable; without a pause the loop would spin.
+            if error.code != EAGAIN && error.code != ECONNABORTED { Clocks.sleep(for: .milliseconds(50)) }
+            return nil
+        }
+    }
+
     package static func credentials(of socket: Descriptor) throws(SystemError) -> Credentials {
         var (pid, uid, gid): (pid_t, uid_t, gid_t) = (0, 0, 0)
         try systemCall("identify the peer") { shim_peer_credentials(socket.number, &pid, &uid, &gid) }

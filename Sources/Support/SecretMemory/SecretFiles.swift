@@ -8,7 +8,7 @@ extension SecretBytes {
         while true {
             let step: Int = min(max(buffer.count, 256), limit + 1 - buffer.count)
             if try buffer.append(atMost: step, input.read(into:)) == 0 { break }
-            guard buffer.count <= limit else { throw SystemError("read \(input.name)", code: EFBIG) }
+            guard buffer.count <= limit else { throw SystemError(reading: input.name, pastLimit: limit) }
         }
         self = buffer.finish()
     }

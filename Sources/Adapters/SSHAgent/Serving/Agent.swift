@@ -14,14 +14,7 @@ package final class Agent: Sendable {
     /// Serves until `interruption` can be read. `listener` must not block.
     package func serve(_ listener: Descriptor, until interruption: Descriptor) throws(SystemError) {
         while try !Poll.wait(for: [(interruption, .input), (listener, .input)], until: nil)[0] {
-            let socket: Descriptor
-            do {
-                socket = try UnixSocket.accept(on: listener)
-            } catch {
-                // Out of descriptors or memory, the listener stays readable; without a pause this loop would spin.
-                if error.code != EAGAIN && error.code != ECONNABORTED { Clocks.sleep(for: .milliseconds(50)) }
-                continue
-            }
+            guard let socket: Descriptor = UnixSocket.acceptIfAble(on: listener) else { continue }
             do {
                 try admit(socket)
             } catch {

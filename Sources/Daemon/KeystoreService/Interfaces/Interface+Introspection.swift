@@ -17,11 +17,11 @@ extension Interface {
                 "GetInfo": { _ in { info } },
                 "GetInterfaceDescription": { parameters in
                     let wanted: String = try parameters.fields.required("interface")
-                    guard let found = descriptions.first(where: { $0.name.isIdentical(to: wanted) }) else {
+                    guard let text: String = descriptions.first(where: { $0.name.isIdentical(to: wanted) })?.text else {
                         throw KeystoreError.interfaceNotFound(
                             interface: String(decoding: wanted.utf8.prefix(255), as: UTF8.self))
                     }
-                    return { JSON(["description": found.text]) }
+                    return { JSON(["description": text]) }
                 },
             ])
     }

@@ -54,7 +54,7 @@ final class Bus {
         let serial: UInt64 = try socket.send(method, to: object, arguments)
         while cancel?.canBeRead != true {
             guard Clocks.monotonic < deadline else { throw .timedOut(method: method) }
-            guard let message = try socket.receive() else {
+            guard let message: BusMessage = try socket.receive() else {
                 try socket.wait(until: deadline, or: cancel.map { [$0] } ?? [])
                 continue
             }
@@ -72,7 +72,8 @@ final class Bus {
 
     func properties(of object: BusObject, cancel: Descriptor? = nil) throws(BusError) -> BusValue {
         let properties: BusObject = object.sibling(at: object.path, interface: Self.propertiesInterface)
-        guard let all = try call("GetAll", on: properties, [.string(object.interface)], cancel: cancel)[0] else {
+        guard let all: BusValue = try call("GetAll", on: properties, [.string(object.interface)], cancel: cancel)[0]
+        else {
             throw .malformed(method: "GetAll")
         }
         return all
@@ -86,7 +87,7 @@ final class Bus {
         } catch {
             throw error.isNamed("org.freedesktop.DBus.Error.NameHasNoOwner") ? .absent(service: service) : error
         }
-        guard let owner = reply[0]?.string else { throw .malformed(method: "GetNameOwner") }
+        guard let owner: String = reply[0]?.string else { throw .malformed(method: "GetNameOwner") }
         if owners[service] != nil { owners[service] = owner }
         return owner
     }
@@ -113,7 +114,7 @@ final class Bus {
 
     /// The oldest signal that has arrived, if any has.
     func nextSignal() throws(BusError) -> BusSignal? {
-        while signals.isEmpty, let message = try socket.receive() { try keepIfTrustedSignal(message) }
+        while signals.isEmpty, let message: BusMessage = try socket.receive() { try keepIfTrustedSignal(message) }
         return signals.popFirst()
     }
 

@@ -120,11 +120,11 @@ final class BusMessage {
             try read(sd_bus_message_enter_container(handle, Self.code(type), contents))
             let values: [BusValue] = try readRest()
             try read(sd_bus_message_exit_container(handle))
-            if type == "v", let value = values.first { return value }
+            if type == "v", let value: BusValue = values.first { return value }
             guard type == "a", contents.hasPrefix("{s") else { return .list(values) }
             return .dictionary(
                 values.reduce(into: [:]) { entries, entry in
-                    if let key = entry[0]?.string { entries[key] = entry[1] }
+                    if let key: String = entry[0]?.string { entries[key] = entry[1] }
                 })
         default:
             try read(sd_bus_message_skip(handle, String(type)))

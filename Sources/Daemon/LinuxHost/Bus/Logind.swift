@@ -49,9 +49,9 @@ package final class Logind {
         try bus.follow(LoginManager.service)
         nextReading = .zero
         while true {
-            while let signal = try bus.nextSignal() { try handle(signal, on: bus) }
+            while let signal: BusSignal = try bus.nextSignal() { try handle(signal, on: bus) }
             if files?.takeChange() == true { nextReading = .zero }
-            if let nextReading, nextReading <= Clocks.monotonic {
+            if let nextReading: Duration, nextReading <= Clocks.monotonic {
                 try read(on: bus)
             } else {
                 try bus.wait(until: nextReading, or: files.map { [$0.descriptor] } ?? [])
@@ -73,7 +73,7 @@ package final class Logind {
         case (Bus.propertiesInterface, "PropertiesChanged"):
             guard signal.arguments[0]?.string == LoginManager.sessionInterface else { return }
             // Taken from the signal, because a reading would miss a lock that has already ended.
-            if let hint = signal.arguments[1]?["LockedHint"]?.bool { seats.setHint(hint, at: path) }
+            if let hint: Bool = signal.arguments[1]?["LockedHint"]?.bool { seats.setHint(hint, at: path) }
             nextReading = .zero
         case (manager?.object.interface, "SessionNew"), (manager?.object.interface, "SessionRemoved"):
             nextReading = .zero
@@ -89,7 +89,7 @@ package final class Logind {
         nextReading = nil
         do throws(BusError) {
             let isNew: Bool = manager == nil
-            let manager: LoginManager = if let manager { manager } else { try LoginManager(on: bus) }
+            let manager: LoginManager = if let manager: LoginManager { manager } else { try LoginManager(on: bus) }
             self.manager = manager
             files = files ?? SessionFiles()
             seats.update(to: try manager.logins())

@@ -19,7 +19,8 @@ package struct Polkit: Authenticator {
     package func ask(_ question: Question, cancel: Descriptor) -> Verdict {
         // polkit asks whoever owns the process and waves root through. A pid without its start time may be reused.
         let caller: Caller = question.caller
-        guard question.uid != 0, caller.uid == question.uid, caller.pid > 0, let start = caller.startTime, start > 0
+        guard question.uid != 0, caller.uid == question.uid, caller.pid > 0, let start: UInt64 = caller.startTime,
+            start > 0
         else { return .unavailable }
         let process: BusValue = .dictionary([
             "pid": .uint32(UInt32(caller.pid)), "start-time": .uint64(start),
@@ -45,8 +46,9 @@ package struct Polkit: Authenticator {
             .uint32(Self.allowUserInteraction), .string(Self.cancellationID),
         ]
         do {
-            return try bus.call("CheckAuthorization", on: authority, arguments, within: Self.patience, cancel: cancel)[
-                0]
+            let reply: BusValue = try bus.call(
+                "CheckAuthorization", on: authority, arguments, within: Self.patience, cancel: cancel)
+            return reply[0]
         } catch .cancelled {
             _ = try? bus.call(
                 "CancelCheckAuthorization", on: authority, [.string(Self.cancellationID)], within: .seconds(1))
@@ -61,7 +63,7 @@ package struct Polkit: Authenticator {
         var details: [String: String] = [
             "caller": prompt.caller.printable, "operation": prompt.operation, "key": prompt.alias.quotedForDisplay,
         ]
-        if let reason = prompt.reason {
+        if let reason: String = prompt.reason {
             message += " It says: $(reason)"
             details["reason"] = reason.quotedForDisplay
         }
@@ -70,7 +72,7 @@ package struct Polkit: Authenticator {
     }
 
     private func verdict(from result: BusValue?) throws(BusError) -> Verdict {
-        guard let isAuthorized = result?[0]?.bool, let isChallenge = result?[1]?.bool,
+        guard let isAuthorized: Bool = result?[0]?.bool, let isChallenge: Bool = result?[1]?.bool,
             case .dictionary(let details) = result?[2]
         else { throw .malformed(method: "CheckAuthorization") }
         // The user could authenticate, and has no agent to do it with.

@@ -17,7 +17,7 @@ struct Seats {
 
     /// A Lock or Unlock signal. It counts each time, since the user may have locked or unlocked by hand in between.
     mutating func setLocked(_ isLocked: Bool, at path: String) {
-        guard let login = logins[path] else { return }
+        guard let login: Login = logins[path] else { return }
         if isLocked { locked.insert(path) } else { locked.remove(path) }
         observer.note(isLocked ? .screenLocked : .screenUnlocked, of: login.uid)
     }

@@ -46,7 +46,7 @@ struct CallerFacts: Sendable {
         let app: String? =
             label.flatMap(AppID.ofSnap(tag:)) ?? cgroup.app
             ?? label.flatMap { label in rules.first { $0.match == .securityLabel(label) }?.name }
-        if let app { return .app(uid, id: try name(app)) }
+        if let app: String { return .app(uid, id: try name(app)) }
         if isSandboxed { throw .unnamedSandbox }
         // A claim that nobody vouches for is believed only here, where it can only narrow what the process gets.
         if let claimed: String = cgroup.claimedApp { return .app(uid, id: try name(claimed)) }

@@ -72,7 +72,7 @@ package struct Callers: Sendable {
             throw Refusal.unreadable("/proc/\(peer.pid)/stat is malformed")
         }
         guard !stat.isExiting else { throw Refusal.exited }
-        if let pidfd {
+        if let pidfd: Descriptor {
             // The peer still lives, so the pid was its own all the while.
             guard try Poll.wait(for: [(pidfd, .input)], until: .zero) == [false] else { throw Refusal.exited }
         } else {

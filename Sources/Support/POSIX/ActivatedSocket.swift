@@ -1,5 +1,4 @@
 import Glibc
-import POSIX
 
 /// The socket that a service manager passes, as sd_listen_fds(3) describes.
 package enum ActivatedSocket {
@@ -14,6 +13,7 @@ package enum ActivatedSocket {
         else {
             throw SystemError("use what systemd passed, which must be one ListenStream= with a path", code: ENOTSOCK)
         }
+        try systemCall("use systemd's socket") { fcntl(number, F_SETFD, FD_CLOEXEC) }
         // A client may give up between poll and accept.
         try systemCall("use systemd's socket") { fcntl(number, F_SETFL, O_NONBLOCK) }
         return Descriptor(owning: number, name: "systemd's socket")
