@@ -114,6 +114,11 @@ class Client:
 
         wait_until(lambda: unread() == 0, "the daemon reads the call")
 
+    @property
+    def has_read_ahead(self):
+        """Whether a whole reply waits here, where polling the socket does not show it."""
+        return 0 in self._received
+
     def receive(self):
         while (end := self._received.find(0)) < 0:
             chunk = self.socket.recv(1 << 20)

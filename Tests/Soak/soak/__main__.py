@@ -50,7 +50,7 @@ class Soak:
         director.set_the_stage()
         self._stretch(half, self._times(director.kill, 0.6 * half, 6) + self._times(director.cut_power, half, 6))
         self._stretch(half, self._times(director.cut_power, 0.5 * half, 6), is_last=True)
-        resources.compare(self.world, *self.readings)
+        resources.compare(self.world, seconds, *self.readings)
         director.check_alive()
         director.kill()
         director.audit()
@@ -140,8 +140,6 @@ def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("soak: it was stopped"))
     signal.alarm(options.seconds + 5 * DEADLINE)
 
-    # Programs print their logs as they end, which matter only after a failure.
-    logs = io.StringIO()
     with tempfile.TemporaryDirectory(prefix="keystored-soak-", dir="/var/tmp") as folder:
         os.chmod(folder, 0o711)
         cleanup = contextlib.ExitStack()
@@ -154,12 +152,13 @@ def main():
                 soak.world.tally.check(Promise.ERRORS, False, f"the soak ended early: {traceback.format_exc(-3)}")
                 with contextlib.suppress(Died):
                     soak.director.check_alive()
-            has_passed = report(soak)
+            if not report(soak):
+                print(f"\n{soak.world.daemon.log[-4000:]}\n{soak.world.agent.log[-1000:]}", flush=True)
+                sys.exit("soak: failed")
         finally:
-            with contextlib.redirect_stdout(logs):
+            # Programs print their whole logs as they end.
+            with contextlib.redirect_stdout(io.StringIO()):
                 cleanup.close()
-    if not has_passed:
-        sys.exit(f"{logs.getvalue()[-4000:]}\nsoak: failed")
 
 
 if __name__ == "__main__":

@@ -38,8 +38,8 @@ class SoakClient(KeyUser):
         self.close()
 
     def has_news(self):
-        """Waits a moment for a reply that may never come. One that was read ahead, or a lost connection, counts."""
-        if not self.client or 0 in self.client._received:
+        """Waits a moment for a reply that may never come. A lost connection counts."""
+        if not self.client or self.client.has_read_ahead:
             return True
         poll = select.poll()
         poll.register(self.client.socket, select.POLLIN)

@@ -84,7 +84,7 @@ class Director:
         wait_until(lambda: self.check_alive() or self.daemon.log.count(answer) > before, f"the log says '{answer}'")
 
     def cut_power(self):
-        """Every other cut is long enough for calls to meet a dead chip."""
+        """Half of the cuts are long enough for calls to meet a dead chip."""
         self.world.powered.set(False)
         self.daemon.tpm.power_off()
         time.sleep(self.random.choice([0, 0.2]))
@@ -106,7 +106,7 @@ class Director:
         self.tally.count("daemon kills")
 
     def audit(self):
-        """With no client running: the store holds just what the ledgers say, and then no passing key."""
+        """While no client runs: holds the store against the ledgers, and then deletes the passing keys."""
         for user in self.users:
             ledger = user.account.ledger
             with self.daemon.connect(user.account.uid) as client:
@@ -120,8 +120,8 @@ class Director:
             for alias in stored:
                 if alias.startswith(PASSING):
                     user.delete(alias)
-                    if "Quitter" in alias:
-                        del ledger[alias]
+                    # The clients that hang up keep no ledger.
+                    del ledger[alias]
 
     def use_every_key(self):
         for user in self.users:

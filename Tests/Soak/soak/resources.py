@@ -10,8 +10,6 @@ from support.judges import assert_signs
 from .tally import Promise
 
 MEMORY = "memory, KiB"
-# Caches fill and the heap has holes. Every other figure must not grow at all.
-_SLACK = {MEMORY: 4096}
 
 
 def _status(process, name):
@@ -45,9 +43,11 @@ def measure(world):
     }
 
 
-def compare(world, start, end):
+def compare(world, seconds, start, end):
+    # The heap keeps the size of its busiest moment, which takes a minute to settle. Nothing else may grow at all.
+    slack = {MEMORY: 4096 if seconds >= 300 else 8192}
     for name in start:
-        is_flat = end[name] <= start[name] + _SLACK.get(name, 0)
+        is_flat = end[name] <= start[name] + slack.get(name, 0)
         world.tally.check(Promise.FLAT, is_flat, f"{name}: from {start[name]} to {end[name]}")
     # NV memory outlasts kills and power cuts, so here the whole run counts.
     needed = sum(account.has_passcode for account in world.accounts)
