@@ -1,4 +1,4 @@
-"""Each limit holds at its edge, and a caller who is past one does not keep others waiting."""
+"""Each limit holds at its edge, and a caller who is past one does not keep others waiting. Each daemon is capped."""
 
 import contextlib
 import os
@@ -8,13 +8,34 @@ import time
 
 import pytest
 
-from support.client import VarlinkError, frame, refused
+from support.caps import MIB, cap
+from support.client import ATTESTATION, USER, VarlinkError, frame, refused
 from support.judges import assert_signs, verify
 from support.programs import DEADLINE, wait_until
 from support.relay import Command
 from support.users import ALICE, BOB, needs_root
 
-MIB = 1 << 20
+
+def under_cap(daemon, mebibytes=128):
+    """A sanitizer maps terabytes, so with one the same tests run uncapped."""
+    if "has a sanitizer" not in daemon.log:
+        cap(daemon.process.pid, mebibytes)
+    return daemon
+
+
+@pytest.fixture
+def daemon(daemon):
+    return under_cap(daemon)
+
+
+@pytest.fixture
+def file_daemon(file_daemon):
+    return under_cap(file_daemon)
+
+
+@pytest.fixture
+def tpm_daemon(tpm_daemon):
+    return under_cap(tpm_daemon)
 
 
 def too_large():
@@ -125,8 +146,44 @@ def test_a_page_holds_a_thousand_keys(file_daemon):
         client.call("ListKeys", limit=1001)
 
 
+def test_each_other_field_is_refused_at_the_size_of_a_whole_message(file_daemon):
+    client, big = file_daemon.client, "A" * (2 * MIB - 1024)
+    client.create("key")
+    client.create("agree", purpose="agree")
+    terms = {"issuer": client.get("key")["publicKey"], "subject": "subject"}
+    for method, parameters in [
+        ("GetKey", {"alias": big}),
+        ("GetKey", {"alias": "key", "owner": big}),
+        ("GetKey", {"alias": "key", big: 1}),
+        ("CreateKey", {"alias": "new", "algorithm": big}),
+        ("CreateKey", {"alias": "new", "algorithm": "p256", "policy": {"pinAttempts": 3}, "pin": big}),
+        ("ImportKey", {"alias": "new", "privateKey": big}),
+        ("SetCertificates", {"alias": "key", "certificates": [big]}),
+        ("Sign", {"alias": "key", "digest": big}),
+        ("Sign", {"alias": "key", "message": b"m", "reason": big}),
+        ("Agree", {"alias": "agree", "peerPublicKey": big}),
+        ("BeginLease", {"terms": terms | {"issuer": big}}),
+        ("BeginLease", {"terms": terms | {"subject": big}}),
+        ("RenewLease", {"terms": terms, "lease": big}),
+        (f"{USER}.SetPasscode", {"passcode": big}),
+        (f"{USER}.SetPasscode", {"passcode": b"passcode", "recoveryCode": big}),
+        (f"{USER}.AnswerPrompt", {"id": big}),
+        (f"{ATTESTATION}.GetEndorsement", {"scope": big}),
+        (f"{ATTESTATION}.AttestX509", {"alias": "key", "challenge": big}),
+        (big, {}),
+    ]:
+        with pytest.raises(VarlinkError) as caught:
+            client.call(method, **parameters)
+        what = (method[:50], [name[:50] for name in parameters], str(caught.value)[:200])
+        assert not caught.value.name.endswith("BackendUnavailable"), what
+        # The refusal does not quote it all.
+        assert len(str(caught.value)) < 1024, what
+    assert client.aliases() == ["agree", "key"]
+
+
 @needs_root
 def test_a_uid_has_256_connections(file_daemon):
+    under_cap(file_daemon, 256)
     held = [file_daemon.connect(ALICE) for _ in range(256)]
     assert all(is_served(client) for client in held)
     with refused("LimitExceeded", limit=256):
@@ -138,6 +195,7 @@ def test_a_uid_has_256_connections(file_daemon):
 
 @needs_root
 def test_root_gets_in_when_users_hold_every_other_connection(file_daemon, many_descriptors):
+    under_cap(file_daemon, 1280)
     served = sum(is_served(file_daemon.connect(ALICE + n)) for n in range(9) for _ in range(250))
     assert 1024 < served < 2048
     root = file_daemon.connect()
@@ -163,6 +221,7 @@ def limits_named_to(clients):
 
 @needs_root
 def test_the_unfinished_messages_of_a_uid_take_64_mebibytes(file_daemon):
+    under_cap(file_daemon, 192)
     clients = start_large_messages(file_daemon, ALICE, 40)
     assert limits_named_to(clients) == {64 * MIB}
     assert file_daemon.connect(BOB).exchange(padded_call(2 * MIB))["owner"] == f"uid:{BOB}"
@@ -177,6 +236,7 @@ def test_the_unfinished_messages_of_a_uid_take_64_mebibytes(file_daemon):
 
 @needs_root
 def test_all_unfinished_messages_take_256_mebibytes_of_which_8_are_kept_for_root(file_daemon):
+    under_cap(file_daemon, 512)
     clients = [client for n in range(10) for client in start_large_messages(file_daemon, ALICE + n, 14)]
     assert limits_named_to(clients) == {(256 - 8) * MIB}
     assert file_daemon.connect().exchange(padded_call(2 * MIB))["owner"] == "uid:0"
