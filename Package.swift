@@ -125,16 +125,15 @@ let package: Package = Package(
         module(
             "RelyingParty", in: "Apps",
             [
-                "DeviceAuthn", "KeystoreAPI", "Lease", "Attestation", "TPMStructures", "WebClient", "Cryptography",
-                "JSON",
-                "Database",
-                "CommandKit", "SecretMemory", "POSIX", "CMicroHTTPD", "CPostgreSQL", "CYAML",
+                "DeviceAuthn", "KeystoreAPI", "Lease", "Attestation", "TPMStructures", "KeyFiles", "WebClient",
+                "Cryptography", "JSON", "Database", "CommandKit", "SecretMemory", "POSIX", "CMicroHTTPD",
+                "CPostgreSQL", "CYAML",
             ]),
         module(
             "DeviceBinding", in: "Apps",
             [
-                "DeviceAuthn", "KeystoreClient", "KeystoreAPI", "WebClient", "Cryptography", "JSON", "CommandKit",
-                "SecretMemory", "POSIX",
+                "DeviceAuthn", "KeystoreClient", "KeystoreAPI", "KeyFiles", "WebClient", "Cryptography", "JSON",
+                "CommandKit", "SecretMemory", "POSIX",
             ]),
         module(
             "OfflineVault", in: "Apps",
@@ -196,6 +195,7 @@ let package: Package = Package(
         tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "Cryptography", "KeystoreAPI", "POSIX"]),
         tests(of: "DeviceBinding", in: "Apps", ["DeviceAuthn", "Cryptography", "JSON"]),
         tests(of: "OfflineVault", in: "Apps"),
+        tests(of: "RelyingParty", in: "Apps"),
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),
         tests(of: "KeystoreAPI", in: "Client"),
@@ -212,3 +212,14 @@ let package: Package = Package(
     ],
     swiftLanguageModes: [.v6]
 )
+
+// It links only with libFuzzer, and reaches inside the modules, so it exists only for scripts/fuzz.
+if Context.environment["KEYSTORED_FUZZER"] != nil {
+    package.targets.append(
+        .executableTarget(
+            name: "fuzzer",
+            dependencies: [
+                "KeystoreService", "KeystoreCore", "LinuxHost", "SSHAgent", "PKCS11", "RelyingParty", "OfflineVault",
+                "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend",
+            ], path: "Tests/Fuzz/Fuzzer"))
+}

@@ -1,7 +1,9 @@
 """How `devicebind` recognises its server."""
 
 import hashlib
+import http.server
 import ipaddress
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cryptography import x509
@@ -12,6 +14,7 @@ from support.client import encode
 from support.devicebind import FAILED, PIN, UNREACHABLE, USAGE
 from support.endorsed import PEM, Authority
 from support.judges import subject_public_key_info
+from support.programs import DEADLINE
 from support.relying_party import EMAIL, PASSWORD
 
 
@@ -113,3 +116,19 @@ def test_a_server_that_is_down_is_named_and_the_session_is_kept(new_site, new_de
     assert site.url in device.fails(UNREACHABLE, "Unreachable", "logout").words
     site.server.start()
     assert device.level == "aal1"
+
+
+def test_a_proxy_is_named_when_it_fails_and_never_used_for_loopback(new_device, file_daemon, secure, tls):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            self.send_error(403)
+
+    # Linux takes 0.0.0.0 for this machine, so a client that passed the proxy by would reach the test's server.
+    device, elsewhere = new_device(secure, file_daemon), secure.url.replace("127.0.0.1", "0.0.0.0")
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as proxy, ThreadPoolExecutor(1) as pool:
+        proxy.timeout, device.environment["https_proxy"] = DEADLINE, f"http://127.0.0.1:{proxy.server_port}"
+        pool.submit(proxy.handle_request)
+        failure = signing_in(device, elsewhere)
+        assert failure.name == "Unreachable" and "the proxy answered with the status 403" in failure.words
+    assert "https_proxy names a proxy" in signing_in(device, elsewhere).words
+    device.sign_in("--ca-file", tls.ca_file)

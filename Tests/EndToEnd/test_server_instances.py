@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import http.client
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from support.flows import (
@@ -162,3 +165,43 @@ def test_a_crash_of_postgresql_is_a_503_and_loses_nothing_acknowledged(new_serve
         flow.submit(by_password()).expect(200)
         assert server.call("GET", "/health/ready").status == 200
         assert server.metric("requests_total", status="500") == 0
+
+
+@contextlib.contextmanager
+def held_up(server):
+    """Starts a login that waits for a lock until the block ends. It yields the reply's future and the backend's pid."""
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(server.database) as holder:
+        holder.execute("LOCK TABLE flows")
+        reply = pool.submit(server.call, "GET", "/self-service/login/api")
+        waiting = (
+            "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' "
+            "AND starts_with(query, 'INSERT INTO flows')"
+        )
+        [(backend,)] = wait_until(lambda: server.sql(waiting), "the request waits for the lock")
+        yield reply, backend
+
+
+def test_a_postgresql_that_freezes_is_a_503_and_its_connection_is_replaced(new_server, postgres):
+    server = new_server(database=postgres.new_database()).start()
+    with contextlib.ExitStack() as thaw, held_up(server) as (reply, backend):
+        os.kill(backend, signal.SIGSTOP)
+        thaw.callback(os.kill, backend, signal.SIGCONT)
+        assert reply.result(DEADLINE).status == 503
+        assert "PostgreSQL did not answer" in server.log
+        assert [server.call("GET", "/health/ready").status for _ in range(3)] == [200] * 3
+    Flow(server, "login")
+
+
+def test_a_stop_sends_the_replies_to_work_that_it_has_begun(new_server, postgres):
+    server = new_server(database=postgres.new_database()).start()
+
+    def is_refusing():
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            return not server.call("GET", "/health/alive")
+        return True
+
+    with held_up(server) as (reply, _):
+        server.process.terminate()
+        wait_until(is_refusing, "the server takes no more requests")
+    assert server.stop() == 0
+    assert reply.result(DEADLINE).status == 200

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import re
 import socket
 import ssl
 
@@ -148,3 +149,20 @@ def test_only_so_many_passwords_are_hashed_at_once(new_server, bound):
     replies = at_once([lambda index=index: log_in(server, by_password(f"{index}@example.org")) for index in range(4)])
     assert {reply.status for reply in replies} == {400}
     assert 1 <= server.metric("password_hashes_peak") <= bound
+
+
+@pytest.mark.parametrize(
+    "framing",
+    [
+        b"Content-Length: 0\r\nContent-Length: 5",
+        b"Content-Length: 5\r\nTransfer-Encoding: chunked",
+        b"Content-Length: 5\r\nTransfer-Encoding : chunked",
+        b"Transfer-Encoding: gzip, chunked",
+    ],
+)
+def test_a_body_whose_end_a_proxy_might_see_elsewhere_ends_the_connection(sqlite_server, framing):
+    head = b"GET /health/alive HTTP/1.1\r\nHost: a\r\n"
+    host, port = sqlite_server.listen[0].split(":")
+    with socket.create_connection((host, port), DEADLINE) as connection, connection.makefile("rb") as replies:
+        connection.sendall(head + framing + b"\r\n\r\n0\r\n\r\n" + head + b"\r\n")
+        assert re.findall(rb"HTTP/1.1 (\d+)", replies.read()) == [b"400"]

@@ -67,6 +67,7 @@ def test_dev_without_a_file_takes_a_simulated_phone_and_warns(new_server):
         (configuration(tpm_roots=["missing.pem"]), "missing.pem"),
         (configuration(hooks=[{"url": "file:///dev/null"}]), "https"),
         (configuration(hooks=[{"url": "http://hooks.invalid/"}]), "https"),
+        (configuration(hooks=[{"url": "http://127.0.0.1/geräte"}]), "ASCII"),
         (configuration(hooks=[{"url": "http://127.0.0.1/", "events": ["enroled"]}]), "enrolled"),
         (configuration({"session.lifespan": f"{2**63 - 1}s"}), "server.yml:"),
         (configuration({"selfservice.flows.settings.required_aal": "aal0"}), "aal1"),

@@ -192,8 +192,17 @@ def test_a_database_on_another_host_needs_a_stated_sslmode(new_server):
     server = new_server()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         # 0.0.0.0 is no loopback address, and yet could lead only to this listener.
-        server.database = f"postgres://tests@0.0.0.0:{listener.getsockname()[1]}/tests"
-        assert "sslmode=verify-full" in server.refusal_to_start()
+        port, usual = listener.getsockname()[1], server.environment
+        (server.folder / "services").write_text("[db]\nhost=0.0.0.0\n")
+        for query, variables in [
+            ("host=0.0.0.0", {}),
+            ("host=0.0.0.0&hostaddr=", {}),
+            ("host=localhost", {"PGHOSTADDR": "0.0.0.0"}),
+            ("user=tests", {"PGHOST": "0.0.0.0"}),
+            ("service=db", {"PGSERVICEFILE": str(server.folder / "services")}),
+        ]:
+            server.database, server.environment = f"postgres:///tests?port={port}&{query}", usual | variables
+            assert "sslmode=verify-full" in server.refusal_to_start(), query
 
 
 def test_another_users_link_to_a_database_is_not_followed(new_server):

@@ -1,3 +1,4 @@
+import CommandKit
 import Cryptography
 import POSIX
 import SecretMemory
@@ -77,19 +78,24 @@ package final class Server {
             for warning: String in new.warnings { service.log("warning: \(warning)") }
             service.log("configuration reloaded; addresses, TLS files, dsn and connection limits need a restart")
         } catch {
-            service.log("the old configuration stays in force: \((error as? SetupError)?.cause ?? "\(error)")")
+            service.log("the old configuration stays in force: \(Failure.cause(of: error))")
         }
     }
 
-    /// Lets the requests that are being answered finish their work.
+    /// Lets the requests that are being answered finish their work, and for a while send their replies.
     package func stop() {
+        let deadline: Duration = Clocks.monotonic + Limits.patience
+        for listener: HTTPServer in listeners { listener.connections.refuseFurtherWork() }
+        for listener: HTTPServer in listeners { listener.connections.awaitReplies(until: deadline) }
         for listener: HTTPServer in listeners { listener.stop() }
         service.store.close()
     }
 
     private func startUpkeep(hasList: Bool) throws(SystemError) {
         let (service, listeners): (Service, [HTTPServer]) = (service, listeners)
-        try every(.seconds(1), "drop slow connections") { for listener in listeners { listener.dropSlowConnections() } }
+        try every(.seconds(1), "drop slow connections") {
+            for listener in listeners { listener.connections.dropSlow() }
+        }
         try every(.seconds(1), "call the hooks") { try Courier(service: service).deliverWhatIsDue() }
         try every(.seconds(60), "clean up") {
             service.rates.forgetIdle()

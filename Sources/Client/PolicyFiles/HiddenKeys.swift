@@ -54,7 +54,8 @@ package struct HiddenKeys {
         let owners: String = affected.map { "uid:\($0)" }.joined(separator: ", ")
         let finding: String =
             running.isEmpty
-            ? "may hide keys: nothing that it matches is running, and if that runs as \(owners), it loses that user's keys"
+            ? "may hide keys: nothing that it matches is running, and if that runs as \(owners), "
+                + "it loses that user's keys"
             : "hides the keys of \(owners) from the processes that it matches"
         return "[App \(rule.name)] \(finding). Keys cannot move to a new owner such as \(newOwner(first)). "
             + "See them with 'keystorectl list --owner uid:\(first)', and replace those that are needed."

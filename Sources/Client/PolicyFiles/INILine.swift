@@ -1,5 +1,6 @@
 internal import CInih
 import CommandKit
+import POSIX
 
 /// One line of a policy file.
 ///
@@ -18,11 +19,7 @@ enum INILine: Equatable {
 
     /// A file's lines, whichever system's line endings it has.
     static func split(_ bytes: [UInt8]) throws(Complaint) -> [String] {
-        let start: [UInt8] = Array(bytes.prefix(4))
-        let looksWide: Bool = start.count == 4 && [[0, 2], [1, 3]].contains(start.indices.filter { start[$0] == 0 })
-        if looksWide || start.starts(with: [0xFF, 0xFE]) || start.starts(with: [0xFE, 0xFF]) {
-            throw Complaint("the file is in UTF-16", "Save it as UTF-8.")
-        }
+        guard !bytes.isUTF16 else { throw Complaint("the file is in UTF-16", "Save it as UTF-8.") }
         return String(decoding: bytes, as: UTF8.self)
             .split(omittingEmptySubsequences: false) { $0 == "\n" || $0 == "\r\n" || $0 == "\r" }
             .map { String(String($0.unicodeScalars.drop { $0 == "\u{FEFF}" })).withoutSurroundingBlanks }

@@ -31,7 +31,8 @@ enum Fault: Error, Equatable {
         case .ownerPasswordNeeded:
             "The TPM has an owner password, and no usable storage key at 0x81000001. \(giveIt), or make a standard "
                 + "storage key (noDA, no password) at that handle."
-        case .ownerPasswordWrong: "The TPM refused the owner password. \(giveIt), and check it for typing errors."
+        case .ownerPasswordWrong:
+            "The TPM refused the owner password. \(giveIt), in UTF-8, and check it for typing errors and stray blanks."
         }
     }
 }

@@ -16,7 +16,7 @@ package struct PEMBlock {
     /// Text around the blocks is ignored.
     package static func all(in file: SecretBytes) -> [PEMBlock] {
         let parts: [SecretBytes] = split(file)
-        return parts.indices.compactMap { index in
+        let blocks: [PEMBlock] = parts.indices.compactMap { index in
             let rest: ArraySlice<SecretBytes> = parts[(index + 1)...]
             guard parts[..<index].last?.isEmpty == true, rest.first?.isEmpty == true,
                 let label: String = parts[index].text(after: "BEGIN")
@@ -32,6 +32,11 @@ package struct PEMBlock {
                 label: label, dekInfo: lines.lazy.compactMap { $0.text(after: "DEK-INFO:") }.first,
                 body: isClosed ? body : nil)
         }
+        // A certificate that has lost its first line, or that line's plain dashes, must not drop out unseen.
+        let label: String = "CERTIFICATE"
+        let ends: Int = parts.count { $0.count == "END\(label)".utf8.count && $0.text(after: "END") == label }
+        let isWhole: Bool = ends <= blocks.count { $0.label == label }
+        return isWhole ? blocks : blocks + [PEMBlock(label: label, dekInfo: nil, body: nil)]
     }
 
     /// The visible characters, cut at line endings and at rows of dashes. An empty part stands for such rows.

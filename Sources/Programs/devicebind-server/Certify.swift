@@ -16,14 +16,15 @@ enum Certify {
     static let declaration: Command = Command(
         "certify", summary: "Certify a TPM's attestation key",
         discussion: [
-            "Checks the endorsement key's certificate against tpm_roots, and prints the answer for 'keystorectl certify', which only "
-                + "that TPM can open. It makes the secrets file if there is none."
+            "Checks the endorsement key's certificate against tpm_roots, and prints the answer for "
+                + "'keystorectl certify', which only that TPM can open. It makes the secrets file if there is none."
         ],
         arguments: [input], options: [identity, .scope, .time],
         examples: [
             Example(
                 "Answer a device",
-                "devicebind-server certify endorsement.json --identity 42 --config server.yml --secrets-file secrets.json"
+                "devicebind-server certify endorsement.json --identity 42 --config server.yml "
+                    + "--secrets-file secrets.json"
             )
         ])
 
@@ -36,6 +37,7 @@ enum Certify {
         let text: SecretBytes = SecretBytes(
             copying: try readEvidence(invocation[input], limit: 2 * EvidenceLimits.size)
         ).withoutTextFraming
+        try text.refuseUTF16(in: invocation[input] ?? "the input")
         guard let endorsement = try? Endorsement(json: JSON(parsing: text, maxValues: 64), .ignoreUnknown) else {
             throw Refusal(.malformed, "the input is not the JSON that 'keystorectl endorsement' prints")
         }

@@ -30,7 +30,8 @@ struct Report {
         proof =
             policy.isRelaxed
             ? ""
-            : "the key was made in the secure hardware of an Android device that is locked and booted its maker's system"
+            : "the key was made in the secure hardware of an Android device that is locked "
+                + "and booted its maker's system"
         add(
             JSON([
                 "key": evidence.chain[0].key?.description, "challenge": description.challenge.hex,
@@ -66,7 +67,8 @@ struct Report {
         proof =
             policy.isRelaxed
             ? ""
-            : "the key was made in a TPM and cannot leave it; not which program holds it, how the machine booted, or the claimed_ lines"
+            : "the key was made in a TPM and cannot leave it; not which program holds it, "
+                + "how the machine booted, or the claimed_ lines"
         add(
             JSON([
                 "key": evidence.key.description, "algorithm": evidence.algorithm,

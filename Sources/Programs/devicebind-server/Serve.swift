@@ -16,7 +16,8 @@ struct Serve: Subcommand {
     let declaration: Command = Command(
         "serve", summary: "Serve sign-in with device keys",
         discussion: [
-            "Runs in the foreground. With SQLite it makes its database, its secrets and its admin token on the first start.",
+            "Runs in the foreground. With SQLite it makes its database, its secrets and "
+                + "its admin token on the first start.",
             "SIGHUP reloads the configuration, and keeps the old one if the new one is faulty. SIGTERM stops it.",
         ],
         options: [.database, listen, adminListen, adminTokenFile],
@@ -24,7 +25,8 @@ struct Serve: Subcommand {
             Example("Try it out", "devicebind-server serve --dev"),
             Example(
                 "One of several instances",
-                "devicebind-server serve --config server.yml --database postgres://db/devicebind --secrets-file secrets.json"
+                "devicebind-server serve --config server.yml --database postgres://db/devicebind "
+                    + "--secrets-file secrets.json"
             ),
         ])
 

@@ -40,7 +40,8 @@ struct Verify {
                 examples: [
                     Example(
                         "Check an iPhone's key",
-                        "devicebind-server verify ios key.cbor --challenge 6e6f6e6365 --app-id ABCDE12345.org.example.App"
+                        "devicebind-server verify ios key.cbor --challenge 6e6f6e6365 "
+                            + "--app-id ABCDE12345.org.example.App"
                     )
                 ]),
             Command(

@@ -1,4 +1,4 @@
-// A program's command line as plain data. Parsing, help, the manual and completions all read it, so they cannot disagree.
+// A program's command line as plain data. Parsing, help, the manual and completions all read it, and so agree.
 
 /// A whole program: its name, its version and the tree of its commands.
 package struct Program: Sendable {
@@ -77,9 +77,9 @@ package struct Option: Sendable {
     package let name: String
     package let short: Unicode.Scalar?
     /// Absent for a flag.
-    package let valueName: String?
+    let valueName: String?
     package let kind: ValueKind
-    package let defaultValue: String?
+    let defaultValue: String?
     package let isRequired: Bool
     package let summary: String
 

@@ -37,6 +37,9 @@ package struct Failure: Explained {
         self = (error as? any Explained)?.failure ?? Failure(cause: "\(error)", nextStep: nextStep)
     }
 
+    /// For a log, which has no use for the next step.
+    package static func cause(of error: any Error) -> String { (error as? any Explained)?.failure.cause ?? "\(error)" }
+
     package static func binaryOutput(_ cause: String) -> Failure {
         Failure(
             "BinaryOutput", cause: "\(cause), so it is not written to a terminal",
@@ -52,7 +55,7 @@ extension UsageError: Explained {
 }
 
 extension SecretSource.Unusable: Explained {
-    package var failure: Failure { Failure("NoSecret", cause: cause, nextStep: nextStep) }
+    var failure: Failure { Failure("NoSecret", cause: cause, nextStep: nextStep) }
 }
 
 extension SystemError: Explained {

@@ -6,7 +6,7 @@ package struct Output {
     package let descriptor: Descriptor
     private let pending: PendingFile?
 
-    /// No path, or `-`, is standard output. A secret's file is 0600; another keeps the mode of the one that it replaces.
+    /// No path, or `-`, is standard output. A secret's file is 0600; another keeps the mode of the one it replaces.
     package init(path: String?, isSecret: Bool = false) throws(SystemError) {
         guard let path: String, path != "-" else {
             (descriptor, pending) = (.standardOutput, nil)

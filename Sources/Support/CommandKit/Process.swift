@@ -3,7 +3,7 @@ import POSIX
 
 extension Program {
     /// Reads this process's command line. For `--help` and `--version` it prints the answer and exits.
-    package func readCommandLine() throws(UsageError) -> Invocation {
+    func readCommandLine() throws(UsageError) -> Invocation {
         reserveStandardDescriptors()
         switch try parse(commandLineWords()) {
         case .run(let invocation):
@@ -71,5 +71,5 @@ extension Program {
 
 extension Option {
     /// Whether this flag was typed, for a command line that cannot be parsed and may still say how it wants its error.
-    package var isOnCommandLine: Bool { CommandLine.arguments.prefix { $0 != "--" }.contains(spelling) }
+    var isOnCommandLine: Bool { CommandLine.arguments.prefix { $0 != "--" }.contains(spelling) }
 }

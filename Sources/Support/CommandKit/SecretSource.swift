@@ -12,9 +12,9 @@ package enum SecretSource {
     case terminal(Terminal)
 
     /// Why there is no secret to try.
-    package struct Unusable: Error, Equatable {
-        package let cause: String
-        package let nextStep: String
+    struct Unusable: Error, Equatable {
+        let cause: String
+        let nextStep: String
     }
 
     /// Far more than any secret has. The daemon knows the exact bounds.
@@ -35,7 +35,13 @@ package enum SecretSource {
         // Read as a file, a terminal would echo the secret.
         if let input: Descriptor, !input.isTerminal {
             try forbidDumps()
-            self = .file(try Self.secret(in: input))
+            let secret: SecretBytes = try Self.secret(in: input)
+            if Self.hasOuterBlank(secret), !invocation.has(.json) {
+                invocation.tell(
+                    "warning: \(input.name) starts or ends with a blank, which counts in a passcode, PIN or password"
+                )
+            }
+            self = .file(secret)
         } else {
             guard let terminal: Terminal = Terminal() else { return nil }
             self = .terminal(terminal)
@@ -80,11 +86,20 @@ package enum SecretSource {
             throw unusable("is too long to be a secret")
         }
         guard !secret.isEmpty else { throw unusable("is empty") }
-        guard !secret.withBytes({ $0.contains(0) }) else { throw unusable("is UTF-16 or binary") }
+        guard !secret.isUTF16, !secret.withBytes({ $0.contains(0) }) else { throw unusable("is UTF-16 or binary") }
         guard !secret.withBytes({ $0.contains(0x0A) || $0.contains(0x0D) }) else {
             throw unusable("has more than one line")
         }
         return secret
+    }
+
+    /// A space, a tab or a no-break space, none of which an editor shows.
+    private static func hasOuterBlank(_ secret: SecretBytes) -> Bool {
+        secret.withBytes { bytes in
+            [" ", "\t", "\u{A0}"].contains { (blank: String) in
+                bytes.starts(with: blank.utf8) || bytes.suffix(blank.utf8.count).elementsEqual(blank.utf8)
+            }
+        }
     }
 }
 

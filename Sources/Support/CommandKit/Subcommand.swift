@@ -29,7 +29,7 @@ extension Program {
     /// A tool's whole life: reads the command line, runs `body`, and ends the process if either fails, with the error
     /// as text or, after `--json`, as JSON. `nextStep` serves an error that does not explain itself.
     package func run(otherwise nextStep: String = "Try again.", _ body: (Invocation) throws -> Void) {
-        // A closed pipe ends the command silently, whatever the parent had set. A file size limit is an error to report.
+        // A closed pipe ends the command silently, whatever the parent had set. A file size limit is reported.
         signal(SIGPIPE, SIG_DFL)
         signal(SIGXFSZ, SIG_IGN)
         var wantsJSON: Bool = Option.json.isOnCommandLine

@@ -4,9 +4,11 @@ package struct Origin: Equatable, Sendable, CustomStringConvertible {
     /// The host, and the port unless it is the scheme's own.
     private let authority: Substring
 
+    /// Nil unless the whole URL is one that can be sent: visible ASCII, with no user's name in it.
     package init?(_ url: String) {
         let parts: [Substring] = url.lowercased().split(separator: "/", maxSplits: 3, omittingEmptySubsequences: false)
         guard parts.count >= 3, ["http:", "https:"].contains(parts[0]), parts[1].isEmpty, !parts[2].isEmpty,
+            url.utf8.allSatisfy({ (0x21...0x7E).contains($0) }),
             parts[2].allSatisfy({ $0.isASCII && ($0.isLetter || $0.isNumber || ".-_:[]".contains($0)) })
         else { return nil }
         scheme = parts[0].dropLast()
@@ -17,9 +19,10 @@ package struct Origin: Equatable, Sendable, CustomStringConvertible {
     package var isEncrypted: Bool { scheme == "https" }
 
     /// Nobody on the network can read or change what it serves.
-    package var isSecure: Bool {
-        isEncrypted
-            || ["localhost", "127.0.0.1", "[::1]"].contains { authority == $0 || authority.hasPrefix($0 + ":") }
+    package var isSecure: Bool { isEncrypted || isLoopback }
+
+    var isLoopback: Bool {
+        ["localhost", "127.0.0.1", "[::1]"].contains { authority == $0 || authority.hasPrefix($0 + ":") }
     }
 
     package var description: String { "\(scheme)://\(authority)" }

@@ -2,6 +2,7 @@ import POSIX
 import SecretMemory
 
 /// One HTTP exchange, on a connection of its own. Plain HTTP goes only to loopback, and no redirect is followed.
+/// Beyond loopback it goes through the proxy that `https_proxy` or `all_proxy` names, unless `no_proxy` exempts it.
 package struct WebRequest: Sendable {
     package let method: String
     package let url: String
@@ -11,8 +12,8 @@ package struct WebRequest: Sendable {
     package var seconds: Int = 20
     /// The most bytes that the reply's body may have.
     package var responseLimit: Int = 1 << 20
-    /// A PEM file of the only authorities to trust, in place of the system's.
-    package var caFile: String?
+    /// The only authorities to trust, in place of the system's, as PEM.
+    package var authorities: SecretBytes?
     /// `sha256//BASE64` of the server's SubjectPublicKeyInfo. The certificate is checked as well.
     package var pinnedKey: String?
 
@@ -24,11 +25,9 @@ package struct WebRequest: Sendable {
     }
 
     private func checkedOrigin() throws(WebError) -> Origin {
-        guard let origin = Origin(url), url.utf8.allSatisfy({ $0 > 0x20 && $0 < 0x7F }) else {
-            throw .notAllowed("the address is not an http or https URL")
-        }
+        guard let origin: Origin = Origin(url) else { throw .notAllowed("the address is not an http or https URL") }
         guard origin.isSecure else { throw .notAllowed("\(origin) is plain HTTP beyond loopback") }
-        guard origin.isEncrypted || (caFile == nil && pinnedKey == nil) else {
+        guard origin.isEncrypted || (authorities == nil && pinnedKey == nil) else {
             throw .notAllowed("\(origin) is plain HTTP, for which no CA or key can be pinned")
         }
         // libcurl takes any other text for a file name.

@@ -44,9 +44,23 @@ static inline CURLcode shim_curl_set_writer(CURL *curl, curl_write_callback writ
     return code != CURLE_OK ? code : curl_easy_setopt(curl, CURLOPT_WRITEDATA, context);
 }
 
-static inline long shim_curl_status(CURL *curl) {
-    long status = 0;
-    return curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status) == CURLE_OK ? status : 0;
+static inline CURLcode shim_curl_when_connected(CURL *curl, curl_prereq_callback notice, void *context) {
+    CURLcode code = curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, notice);
+    return code != CURLE_OK ? code : curl_easy_setopt(curl, CURLOPT_PREREQDATA, context);
+}
+
+// The system's file and folder of authorities would count beside these.
+static inline CURLcode shim_curl_trust_only(CURL *curl, const void *pem, size_t size) {
+    struct curl_blob blob = {(void *)pem, size, CURL_BLOB_COPY};
+    CURLcode code = curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);
+    if (code == CURLE_OK) code = shim_curl_set_text(curl, CURLOPT_CAINFO, NULL);
+    return code != CURLE_OK ? code : shim_curl_set_text(curl, CURLOPT_CAPATH, NULL);
+}
+
+// For what libcurl gives as a long. 0 if it has none.
+static inline long shim_curl_number(CURL *curl, CURLINFO what) {
+    long number = 0;
+    return curl_easy_getinfo(curl, what, &number) == CURLE_OK ? number : 0;
 }
 
 // In seconds, and 0 if the reply names none.

@@ -7,11 +7,11 @@
 struct shim_mhd_settings {
     int listener;
     unsigned connections;
-    unsigned connections_per_address;
     unsigned idle_seconds;
     // PEM, or both null for plain HTTP.
     const char *certificate;
     const char *key;
+    MHD_AcceptPolicyCallback on_accept;
     MHD_AccessHandlerCallback on_request;
     MHD_RequestCompletedCallback on_completion;
     MHD_NotifyConnectionCallback on_connection;
@@ -28,10 +28,10 @@ static inline struct MHD_Daemon *shim_mhd_start(struct shim_mhd_settings setting
     int is_plain = settings.key == NULL;
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
     return MHD_start_daemon(
-        flags | (is_plain ? 0 : MHD_USE_TLS), 0, NULL, NULL, settings.on_request, settings.context,
+        flags | (is_plain ? 0 : MHD_USE_TLS), 0, settings.on_accept, settings.context,
+        settings.on_request, settings.context,
         MHD_OPTION_LISTEN_SOCKET, settings.listener,
         MHD_OPTION_CONNECTION_LIMIT, settings.connections,
-        MHD_OPTION_PER_IP_CONNECTION_LIMIT, settings.connections_per_address,
         MHD_OPTION_CONNECTION_TIMEOUT, settings.idle_seconds,
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)1 << 20,
         MHD_OPTION_NOTIFY_COMPLETED, settings.on_completion, settings.context,

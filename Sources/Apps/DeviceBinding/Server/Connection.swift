@@ -29,7 +29,8 @@ final class Connection {
         try checkOrigin(of: url)
         let json: SecretBytes = SecretBytes(copying: "application/json".utf8)
         var request: WebRequest = WebRequest(method, url)
-        (request.caFile, request.pinnedKey, request.body) = (server.caFile, server.pinnedKey, body?.serialized())
+        (request.authorities, request.pinnedKey) = (try server.authorities(), server.pinnedKey)
+        request.body = body?.serialized()
         request.seconds = seconds ?? request.seconds
         request.headers = [("Accept", json)]
         if body != nil { request.headers.append(("Content-Type", json)) }

@@ -1,6 +1,7 @@
 import CommandKit
 import Glibc
 import JSON
+import KeyFiles
 import POSIX
 import SecretMemory
 import WebClient
@@ -15,8 +16,7 @@ struct Server: Equatable {
 
     init(url text: String) throws(DeviceBindingError) {
         let text: String = text.withoutSurroundingBlanks
-        guard let origin: WebClient.Origin = WebClient.Origin(text),
-            text.utf8.allSatisfy({ $0 > 0x20 && $0 < 0x7F && !"?#".utf8.contains($0) })
+        guard let origin: WebClient.Origin = WebClient.Origin(text), !text.contains(where: { "?#".contains($0) })
         else { throw .invalidArgument(reason: "the server's address must read like https://login.example.org") }
         guard origin.isSecure else {
             throw .invalidArgument(reason: "\(origin) is plain HTTP, which is refused except on loopback; use https")
@@ -29,6 +29,21 @@ struct Server: Equatable {
     mutating func pin(caFile file: String?, key: String?) throws(DeviceBindingError) {
         if let file: String { caFile = file.isEmpty ? nil : try Self.absolute(file) }
         if let key: String = key?.withoutSurroundingBlanks { pinnedKey = key.isEmpty ? nil : try Self.checked(key) }
+    }
+
+    /// What `caFile` holds now.
+    func authorities() throws(DeviceBindingError) -> SecretBytes? {
+        guard let caFile: String else { return nil }
+        let file: SecretBytes
+        do {
+            file = try SecretBytes(readingToEndOf: Descriptor(opening: caFile), limit: KeyFile.sizeLimit)
+        } catch {
+            throw .untrusted(server: url, reason: error.description)
+        }
+        guard let text: SecretBytes = PEMBlock.tidied(["CERTIFICATE", "TRUSTED CERTIFICATE"], in: file) else {
+            throw .untrusted(server: url, reason: "\(caFile) holds no certificate in PEM, or a damaged one")
+        }
+        return text
     }
 
     /// The path is remembered, and later commands run in other folders. Links stay, since renewals move them.

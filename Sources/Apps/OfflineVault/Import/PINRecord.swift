@@ -30,6 +30,7 @@ package struct PINRecord {
     package init(reading input: Descriptor) throws {
         do {
             let text: SecretBytes = try SecretBytes(readingToEndOf: input, limit: Self.fileLimit).withoutTextFraming
+            try text.refuseUTF16(in: input.name)
             var fields: Fields = try Fields(JSON(parsing: text, maxValues: 1024), .ignoreUnknown)
             let form: Int = try fields.optional("pwNorm") ?? 0
             guard form == 0 || form == 1 else { throw Problem.malformed(reason: "pwNorm must be 0 or 1") }

@@ -16,32 +16,27 @@ final class HTTPServer: @unchecked Sendable {
         }
     }
 
+    let connections: OpenConnections
     private let answer: @Sendable (Request) -> Response
-    /// By socket, when a connection must have sent its request. libmicrohttpd's own timeout restarts at each byte.
-    private let deadlines: Monitor<[Int32: Duration]> = Monitor([:])
-    /// The certificate and the key as C strings, which libmicrohttpd points to for as long as it runs.
-    private let pem: (certificate: SecretBytes, key: SecretBytes)?
+    /// libmicrohttpd points to it for as long as it runs.
+    private let identity: TLSIdentity?
     private var daemon: OpaquePointer?
 
     init(
-        on listener: TCPListener, tls: Site.TLS?, connections: Int, perAddress: Int,
+        on listener: TCPListener, tls: Site.TLS?, connections limit: Int, perAddress: Int,
         answer: @escaping @Sendable (Request) -> Response
     ) throws {
-        func terminated(_ text: SecretBytes) -> SecretBytes { SecretBytes(joining: text, [0x0A, 0] as [UInt8]) }
         func address(_ text: SecretBytes?) -> UnsafePointer<CChar>? {
             text?.withBytes { $0.baseAddress?.assumingMemoryBound(to: CChar.self) }
         }
         self.answer = answer
-        pem = try tls.map { tls in
-            let certificate: SecretBytes = SecretBytes(copying: try Files.read(tls.certificateFile, limit: 1 << 20))
-            return (terminated(certificate.withoutTextFraming), terminated(try SecretFile.read(tls.keyFile)))
-        }
+        connections = OpenConnections(perSubscriber: perAddress)
+        identity = try tls.map(TLSIdentity.init)
         var settings: shim_mhd_settings = Self.callbacks
         // libmicrohttpd closes the socket that it is given.
         settings.listener = try systemCall("listen") { fcntl(listener.socket.number, F_DUPFD_CLOEXEC, 3) }
-        (settings.connections, settings.connections_per_address) = (UInt32(connections), UInt32(perAddress))
-        settings.idle_seconds = UInt32(Limits.idleSeconds)
-        (settings.certificate, settings.key) = (address(pem?.certificate), address(pem?.key))
+        (settings.connections, settings.idle_seconds) = (UInt32(limit), UInt32(Limits.idleSeconds))
+        (settings.certificate, settings.key) = (address(identity?.chain), address(identity?.key))
         settings.context = Unmanaged.passRetained(self).toOpaque()
         daemon = shim_mhd_start(settings)
         guard daemon == nil else { return }
@@ -51,27 +46,30 @@ final class HTTPServer: @unchecked Sendable {
         }
         throw SetupError(
             "cannot serve TLS with \(tls.certificateFile) and \(tls.keyFile)",
-            nextStep: "Give a PEM certificate chain and its own key, not encrypted.")
+            nextStep: "Put the key's own certificate first, and its issuers after it.")
     }
 
-    /// Waits for the requests that are being answered.
+    /// Closes every connection, and waits for their threads.
     func stop() { MHD_stop_daemon(daemon) }
-
-    func dropSlowConnections() {
-        let now: Duration = Clocks.monotonic
-        // A socket leaves the table before it is closed, so its number is not yet another's.
-        deadlines.read { for (socket, deadline) in $0 where deadline < now { shutdown(socket, Int32(SHUT_RDWR)) } }
-    }
 
     private static var callbacks: shim_mhd_settings {
         var settings: shim_mhd_settings = shim_mhd_settings()
+        settings.on_accept = { context, address, _ in
+            let peer: IPAddress? = address.flatMap { IPAddress(socketAddress: $0) }
+            return HTTPServer.from(context)?.connections.hasRoom(for: peer) == true ? .YES : .NO
+        }
         settings.on_connection = { context, connection, _, event in
-            HTTPServer.from(context)?.expectRequest(on: connection, event == .CONNECTION_NOTIFY_STARTED)
+            let connections: OpenConnections? = HTTPServer.from(context)?.connections
+            if event == .CONNECTION_NOTIFY_STARTED {
+                connections?.add(shim_mhd_socket(connection), from: HTTPServer.peer(of: connection))
+            } else {
+                connections?.remove(shim_mhd_socket(connection))
+            }
         }
         settings.on_completion = { context, connection, slot, _ in
             slot?.pointee.map({ Unmanaged<Upload>.fromOpaque($0) })?.release()
             slot?.pointee = nil
-            HTTPServer.from(context)?.expectRequest(on: connection, true)
+            HTTPServer.from(context)?.connections.move(shim_mhd_socket(connection), to: .reading)
         }
         settings.on_request = { context, connection, url, method, _, part, size, slot in
             guard let server: HTTPServer = HTTPServer.from(context), let url, let method, let size, let slot else {
@@ -81,7 +79,7 @@ final class HTTPServer: @unchecked Sendable {
             guard let upload: Upload = slot.pointee.map({ Unmanaged<Upload>.fromOpaque($0) })?.takeUnretainedValue()
             else {
                 slot.pointee = Unmanaged.passRetained(Upload()).toOpaque()
-                return HTTPServer.declaresTooMuch(connection) ? server.reply(on: connection, method, url, nil) : .YES
+                return HTTPServer.readsBody(of: connection) ? .YES : server.reply(on: connection, method, url, nil)
             }
             guard size.pointee > 0 else {
                 return server.reply(on: connection, method, url, upload.body.take()?.finish())
@@ -97,31 +95,35 @@ final class HTTPServer: @unchecked Sendable {
         context.map { Unmanaged<HTTPServer>.fromOpaque($0) }?.takeUnretainedValue()
     }
 
-    /// A body that is only somewhat too long is read to its end, so that its sender gets to see the refusal.
-    private static func declaresTooMuch(_ connection: OpaquePointer?) -> Bool {
-        MHD_lookup_connection_value(connection, .HEADER_KIND, "Content-Length").map {
-            Int(String(cString: $0)) ?? .max > 64 * Limits.bodyBytes
-        } ?? false
+    /// If not, the reply ends the connection. A body that is only somewhat too long is read to its end, so that its
+    /// sender gets to see the refusal.
+    private static func readsBody(of connection: OpaquePointer?) -> Bool {
+        let length: UnsafePointer<CChar>? = MHD_lookup_connection_value(connection, .HEADER_KIND, "Content-Length")
+        return Request.isFramedClearly(by: headers(of: connection))
+            && length.map { Int(String(cString: $0)) ?? .max } ?? 0 <= 64 * Limits.bodyBytes
     }
 
-    private func expectRequest(on connection: OpaquePointer?, _ isExpected: Bool) {
-        let socket: Int32 = shim_mhd_socket(connection)
-        deadlines.change { $0[socket] = isExpected ? Clocks.monotonic + Limits.requestTime : nil }
+    private static func headers(of connection: OpaquePointer?) -> [(name: String, value: SecretBytes)] {
+        values(.HEADER_KIND, of: connection).map { ($0.lowercased(), $1) }
+    }
+
+    private static func peer(of connection: OpaquePointer?) -> IPAddress? {
+        shim_mhd_peer(connection).flatMap(IPAddress.init(socketAddress:))
     }
 
     private func reply(
         on connection: OpaquePointer?, _ method: UnsafePointer<CChar>, _ url: UnsafePointer<CChar>, _ body: SecretBytes?
     ) -> MHD_Result {
-        expectRequest(on: connection, false)
+        let socket: Int32 = shim_mhd_socket(connection)
+        guard connections.move(socket, to: .working) else { return .NO }
         let response: Response = answer(
             Request(
                 method: String(cString: method), path: String(cString: url).split(separator: "/").map(String.init),
                 query: Self.values(.GET_ARGUMENT_KIND, of: connection).map { name, value in
                     (name, value.withBytes { String(decoding: $0, as: UTF8.self) })
                 },
-                headers: Self.values(.HEADER_KIND, of: connection).map { ($0.lowercased(), $1) }, body: body,
-                peer: shim_mhd_peer(connection).flatMap(IPAddress.init(socketAddress:))))
-        expectRequest(on: connection, true)
+                headers: Self.headers(of: connection), body: body, peer: Self.peer(of: connection)))
+        connections.move(socket, to: .replying)
         let made: OpaquePointer? = response.body.withBytes {
             MHD_create_response_from_buffer($0.count, .init(mutating: $0.baseAddress), .RESPMEM_MUST_COPY)
         }

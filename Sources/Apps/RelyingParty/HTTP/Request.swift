@@ -11,9 +11,20 @@ struct Request {
     let query: [(name: String, value: String)]
     /// Names are in lowercase.
     let headers: [(name: String, value: SecretBytes)]
-    /// Nil if it was too long to keep.
+    /// Nil if it was too long to keep, or not clearly framed.
     let body: SecretBytes?
     let peer: IPAddress?
+
+    /// Whether the body's end can be found in one way only (RFC 9112, 5.1 and 6.3). libmicrohttpd takes the first of
+    /// several lengths, and where a proxy takes another, one client's bytes pass for the next one's request.
+    static func isFramedClearly(by headers: [(name: String, value: SecretBytes)]) -> Bool {
+        let chunked: [UInt8] = Array("chunked".utf8)
+        return headers.count { ["content-length", "transfer-encoding"].contains($0.name) } <= 1
+            && headers.allSatisfy { name, value in
+                name.utf8.allSatisfy { $0 > 0x20 }
+                    && (name != "transfer-encoding" || value.withBytes { $0.map { $0 | 0x20 } } == chunked)
+            }
+    }
 
     /// An empty parameter counts as missing.
     func parameter(_ name: String) -> String? { query.first { $0.name == name && !$0.value.isEmpty }?.value }

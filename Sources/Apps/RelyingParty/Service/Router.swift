@@ -77,6 +77,9 @@ struct Router: Sendable {
             } else if !isProbe {
                 try service.rates.admit(client, perMinute: exchange.configuration.limits.requestsPerMinute)
             }
+            guard Request.isFramedClearly(by: request.headers) else {
+                throw APIError(400, "Give one Content-Length, or else chunks, and no blank in a header's name.")
+            }
             guard request.body != nil else { throw APIError(413, "The body is over \(Limits.bodyBytes) bytes.") }
             guard !routes.isEmpty else { throw APIError(404, "There is no such route on this listener.") }
             guard let route: Route else { throw APIError(405, "This route takes another method.") }

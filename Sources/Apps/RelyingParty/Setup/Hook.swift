@@ -22,7 +22,7 @@ struct Hook: Sendable {
         let block: YAMLNode = try node.allowing(["url", "events", "secret_file"])
         url = try block.node(at: "url")?.text() ?? ""
         guard let origin: Origin = Origin(url), origin.isSecure else {
-            throw node.fault("a hook needs a url with https, or on loopback", "Write url: https://HOST/PATH.")
+            throw node.fault("a hook needs a url with https, or on loopback", "Write url: https://HOST/PATH, in ASCII.")
         }
         self.origin = origin
         id = try HashFunction.sha256.hash(Array(url.utf8)).hex

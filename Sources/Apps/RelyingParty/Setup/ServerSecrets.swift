@@ -1,4 +1,5 @@
 import Attestation
+import CommandKit
 import Cryptography
 import JSON
 import POSIX
@@ -17,6 +18,7 @@ package struct ServerSecrets: Sendable {
 
     package init(file path: String) throws {
         let text: SecretBytes = try SecretFile.read(path)
+        try text.refuseUTF16(in: path)
         do {
             var fields: Fields = try Fields(JSON(parsing: text, maxValues: 64), .refuseUnknown)
             guard try fields.required("version") <= Self.version else {

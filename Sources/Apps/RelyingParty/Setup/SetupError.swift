@@ -1,11 +1,11 @@
 import CommandKit
 
 /// A file that the administrator gave cannot be used.
-package struct SetupError: Explained {
-    package let cause: String
-    package let nextStep: String
+struct SetupError: Explained {
+    let cause: String
+    let nextStep: String
 
-    package var failure: Failure { Failure("InvalidSetup", cause: cause, nextStep: nextStep) }
+    var failure: Failure { Failure("InvalidSetup", cause: cause, nextStep: nextStep) }
 
     init(_ cause: String, nextStep: String) {
         self.cause = cause

@@ -16,8 +16,7 @@ struct Site: Sendable, Equatable {
     init(_ node: YAMLNode?) throws(SetupError) {
         if let url: YAMLNode = try node?.node(at: "base_url") {
             var text: String = try url.text()
-            guard Origin(text) != nil, text.utf8.allSatisfy({ (0x21...0x7E).contains($0) && !"?#<>".utf8.contains($0) })
-            else {
+            guard Origin(text) != nil, !text.contains(where: { "?#<>".contains($0) }) else {
                 throw url.fault("base_url is not an http or https URL", "Write it like https://login.example.org/.")
             }
             while text.last == "/" { text.removeLast() }

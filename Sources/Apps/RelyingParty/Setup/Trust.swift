@@ -37,12 +37,7 @@ package struct Trust: Sendable {
 
     init(_ root: YAMLNode?, from file: String?, isDevelopment: Bool) throws {
         var isRelaxed: Bool = file == nil && isDevelopment
-        if let url = try root?.node(at: "serve", "public", "base_url") {
-            guard let origin = Origin(try url.text()) else {
-                throw url.fault("base_url is not an http or https URL", "Write it like https://login.example.org/.")
-            }
-            scope = origin.description
-        }
+        scope = try Site(root?.node(at: "serve", "public")).baseURL.flatMap(Origin.init)?.description ?? scope
         let method: YAMLNode? = try root?.node(at: "selfservice", "methods", "deviceauthn")
         if let file, method == nil {
             throw SetupError(
@@ -52,12 +47,9 @@ package struct Trust: Sendable {
         for entry in try method?.entries() ?? [] where !["enabled", "config"].contains(entry.key) {
             throw entry.at.fault("\(entry.key) is not a setting of deviceauthn", "Indent it below config.")
         }
-        for entry in try method?.node(at: "config")?.entries() ?? [] where !Self.otherKeys.contains(entry.key) {
-            guard let key = Key(rawValue: entry.key) else {
-                let hint: String? = suggestion(for: entry.key, among: Key.allCases.map(\.rawValue) + Self.otherKeys)
-                throw entry.at.fault("\(entry.key) is not a setting", hint ?? "Remove it.")
-            }
-            guard let value = entry.value else { continue }
+        let known: [String] = Key.allCases.map(\.rawValue) + Self.otherKeys
+        for entry in try method?.node(at: "config")?.allowing(known).entries() ?? [] {
+            guard let key: Key = Key(rawValue: entry.key), let value: YAMLNode = entry.value else { continue }
             if key == .relaxed {
                 isRelaxed = try value.boolean()
                 guard isDevelopment || !isRelaxed else {
@@ -73,10 +65,11 @@ package struct Trust: Sendable {
     package mutating func loadAndroidRevocations() {
         guard let (source, isURL) = revocationList else { return }
         do {
-            android.revocations = try AndroidRevocations(
-                list: isURL ? Self.download(source) : Files.read(source, limit: 16 << 20))
+            let list: [UInt8] = try isURL ? Self.download(source) : Files.read(source, limit: 16 << 20)
+            try list.refuseUTF16(in: "the list")
+            android.revocations = try AndroidRevocations(list: list)
         } catch {
-            android.revocations = .unavailable(reason: (error as? SetupError)?.cause ?? "\(error)")
+            android.revocations = .unavailable(reason: Failure.cause(of: error))
         }
     }
 
@@ -121,7 +114,14 @@ package struct Trust: Sendable {
         case .androidRevocations:
             let isURL: Bool = try value.text().split(separator: "/").first?.last == ":"
             revocationList = try value.text().isEmpty ? nil : (isURL ? value.text() : value.path(), isURL)
-        case .iosApps: apple.appIDs = try value.items().map { try $0.text() }
+        case .iosApps:
+            apple.appIDs = try value.items().map { item in
+                let id: String = try item.text()
+                guard id.contains("."),
+                    id.allSatisfy({ $0.isASCII && ($0.isLetter || $0.isNumber || "._-".contains($0)) })
+                else { throw item.fault("'\(id)' is no iOS app id", "Write one like ABCDE12345.org.example.App.") }
+                return id
+            }
         case .tpmRoots: try forEachBlock("CERTIFICATE", in: value) { tpm.roots += try Certificate.chain([$0]) }
         case .tpmCRLs: try forEachBlock("X509 CRL", in: value) { try tpm.revoked.add(crl: $0) }
         case .relaxed: break

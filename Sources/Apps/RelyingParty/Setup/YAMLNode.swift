@@ -1,5 +1,6 @@
 internal import CYAML
 import CommandKit
+import Glibc
 import POSIX
 
 /// A place in a YAML file. Nodes are visited only on request, so aliases cannot blow a small file up.
@@ -24,25 +25,30 @@ struct YAMLNode {
 
     /// Nil for a file without content.
     init?(file path: String) throws {
-        let text: [UInt8] = try Files.read(path, limit: 1 << 20)
-        let document: Document = Document(path: path)
-        let second: Document = Document(path: path)
-        var parser: yaml_parser_t = yaml_parser_t()
-        try withUnsafeMutablePointer(to: &parser) { parser in
-            guard !text.isEmpty, yaml_parser_initialize(parser) == 1 else { return }
-            defer { yaml_parser_delete(parser) }
-            let isLoaded: Bool = text.withUnsafeBufferPointer { bytes in
-                yaml_parser_set_input_string(parser, bytes.baseAddress, bytes.count)
-                return yaml_parser_load(parser, document.tree) == 1 && yaml_parser_load(parser, second.tree) == 1
-            }
-            guard isLoaded else {
-                let problem: String = parser.pointee.problem.map { String(cString: $0) } ?? "not YAML"
-                throw SetupError(
-                    "\(path):\(parser.pointee.problem_mark.line + 1): \(problem)", nextStep: "Mend the YAML there.")
-            }
+        let text: YAMLText = try YAMLText(file: path)
+        let parser: UnsafeMutablePointer<yaml_parser_t> = .allocate(capacity: 1)
+        defer { parser.deallocate() }
+        guard yaml_parser_initialize(parser) == 1 else { throw SystemError("read \(path)", code: ENOMEM) }
+        defer { yaml_parser_delete(parser) }
+        func load() throws(SetupError) -> Document {
+            let document: Document = Document(path: path)
+            guard yaml_parser_load(parser, document.tree) != 1 else { return document }
+            // Of a character that it refuses, libyaml gives only the offset.
+            let isOffset: Bool = parser.pointee.error == YAML_READER_ERROR
+            throw text.fault(
+                parser.pointee.problem.map { String(cString: $0) } ?? "not YAML",
+                inLine: isOffset ? text.line(at: parser.pointee.problem_offset) : parser.pointee.problem_mark.line)
         }
-        if let extra = YAMLNode(second, index: 1) {
-            throw extra.fault("a second document begins", "Remove the line ---.")
+        guard !text.utf8.isEmpty else { return nil }
+        let document: Document = try text.utf8.withUnsafeBufferPointer { bytes throws(SetupError) in
+            yaml_parser_set_input_string(parser, bytes.baseAddress, bytes.count)
+            let first: Document = try load()
+            while case let next = try load(), yaml_document_get_root_node(next.tree) != nil {
+                if let extra: YAMLNode = YAMLNode(next, index: 1) {
+                    throw extra.fault("a second document begins", "Remove the line ---.")
+                }
+            }
+            return first
         }
         self.init(document, index: 1)
     }
@@ -118,9 +124,9 @@ struct YAMLNode {
 
     func number(in range: ClosedRange<Int>) throws(SetupError) -> Int {
         guard let number: Int = Int(try text()), range.contains(number) else {
+            let end: String = range.upperBound == .max ? "up" : "to \(range.upperBound)"
             throw fault(
-                "'\(try text())' is out of range, or no number",
-                "Write a whole number from \(range.lowerBound)\(range.upperBound == .max ? " up" : " to \(range.upperBound)")."
+                "'\(try text())' is out of range, or no number", "Write a whole number from \(range.lowerBound) \(end)."
             )
         }
         return number

@@ -1,3 +1,4 @@
+import CommandKit
 import Database
 import Glibc
 import POSIX
@@ -27,13 +28,9 @@ package enum DatabaseAddress: Sendable {
                 nextStep: "Put it in a libpq password file, and add ?passfile=PATH to the URL.")
         }
         // libpq's default takes any certificate, or none, without a word.
-        let hosts: [Substring] = (settings["hostaddr"] ?? settings["host"] ?? "").split(separator: ",")
-        let isLocal: Bool = hosts.allSatisfy {
-            $0.first == "/" || $0 == "localhost" || IPAddress(String($0))?.isLoopback == true
-        }
-        guard isLocal || settings["sslmode"] != nil || Environment.value(of: "PGSSLMODE") != nil else {
+        guard Self.isLocal(settings) || settings["sslmode"] != nil || Environment.value(of: "PGSSLMODE") != nil else {
             throw SetupError(
-                "the database is on another host, and its URL does not say how to protect the way there",
+                "the database may be on another host, and its URL does not say how to protect the way there",
                 nextStep: "Add ?sslmode=verify-full, or sslmode=disable on a network that you trust.")
         }
         self = .postgreSQL(url: url)
@@ -58,6 +55,19 @@ package enum DatabaseAddress: Sendable {
         case .sqlite(let path): try SQLite.openForServer(path)
         case .postgreSQL(let url): try PostgreSQL(url: url)
         }
+    }
+
+    /// libpq takes what the URL leaves out from a service's file, which is not looked at here, and then from `PGHOST`
+    /// and its like. Where an entry of `hostaddr` is empty, that of `host` counts.
+    private static func isLocal(_ settings: [String: String]) -> Bool {
+        func entries(_ name: String) -> [String] {
+            (settings[name] ?? Environment.value(of: "PG" + name.uppercased()))?.commaSeparatedItems ?? [""]
+        }
+        let addresses: [String] = entries("hostaddr")
+        return entries("service") == [""]
+            && (addresses + (addresses.contains("") ? entries("host") : [])).allSatisfy {
+                [nil, "/", "@"].contains($0.first) || $0 == "localhost" || IPAddress($0)?.isLoopback == true
+            }
     }
 
     private static func usualFolder() throws(SetupError) -> String {

@@ -6,8 +6,8 @@ import POSIX
 import SecretMemory
 
 /// What a user signs in as, in the one form in which it is stored and compared.
-package struct Identifier: Sendable {
-    package let text: String
+struct Identifier: Sendable {
+    let text: String
 
     init?(_ typed: String) {
         guard let normal: SecretBytes = SecretBytes(copying: typed.utf8.prefix(4 * Limits.identifierBytes)).normalized

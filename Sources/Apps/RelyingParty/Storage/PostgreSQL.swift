@@ -12,6 +12,11 @@ final class PostgreSQL: Connection {
         static let text: Oid = 25
     }
 
+    /// For each statement. The server's own limits are shorter, so this one ends only the wait for a frozen server.
+    private static let replySeconds: Int = 15
+    /// libpq can leave the end of a TLS record in OpenSSL's buffer, of which the socket shows nothing.
+    private static let pollInterval: Duration = .milliseconds(100)
+
     private let handle: OpaquePointer
 
     init(url: String) throws(DatabaseError) {
@@ -25,12 +30,12 @@ final class PostgreSQL: Connection {
         }
         guard let made: OpaquePointer else { throw DatabaseError(.other, "libpq is out of memory") }
         handle = made
-        guard PQstatus(handle) == CONNECTION_OK else { throw failure(nil) }
+        guard PQstatus(handle) == CONNECTION_OK, PQsetnonblocking(handle, 1) == 0 else { throw failure(nil) }
         PQsetNoticeProcessor(handle, { _, _ in }, nil)
         // An instance that hangs must not hold its locks for ever, and a reply must not come before its commit is safe.
         try execute(
             """
-            SELECT set_config('lock_timeout', '10s', false),
+            SELECT set_config('lock_timeout', '10s', false), set_config('statement_timeout', '12s', false),
                 set_config('idle_in_transaction_session_timeout', '10s', false),
                 set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)
             """)
@@ -55,7 +60,6 @@ final class PostgreSQL: Connection {
     /// The server writes to an idle connection only as it ends it.
     var isUsable: Bool {
         guard PQtransactionStatus(handle) == PQTRANS_IDLE else { return false }
-        let socket: Descriptor = Descriptor(borrowing: PQsocket(handle), name: "PostgreSQL")
         return (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [false]
     }
 
@@ -104,17 +108,44 @@ final class PostgreSQL: Connection {
             case .blob(let bytes): (TypeID.bytes, bytes)
             }
         }
-        let result: OpaquePointer? = Self.lending(parameters.map(\.bytes)) { values in
-            PQexecParams(
+        let sent: Int32 = Self.lending(parameters.map(\.bytes)) { values in
+            PQsendQueryParams(
                 handle, text, Int32(parameters.count), parameters.map(\.type), values,
                 parameters.map { Int32(clamping: $0.bytes?.count ?? 0) }, parameters.map { _ in 1 }, 1)
         }
-        guard let result: OpaquePointer, [PGRES_COMMAND_OK, PGRES_TUPLES_OK].contains(PQresultStatus(result)) else {
-            defer { PQclear(result) }
-            throw failure(result)
+        guard sent == 1 else { throw failure(nil) }
+        let deadline: Duration = Clocks.monotonic + .seconds(Self.replySeconds)
+        var last: OpaquePointer?
+        defer { PQclear(last) }
+        // A commit can still fail after the statement's own result.
+        while PQstatus(handle) == CONNECTION_OK, let next: OpaquePointer = try nextResult(by: deadline) {
+            PQclear(last)
+            last = next
+        }
+        guard [PGRES_COMMAND_OK, PGRES_TUPLES_OK].contains(PQresultStatus(last)), let result = last.take() else {
+            throw failure(last)
         }
         return result
     }
+
+    /// Nil once the server is ready for the next statement.
+    private func nextResult(by deadline: Duration) throws(DatabaseError) -> OpaquePointer? {
+        while true {
+            let unsent: Int32 = PQflush(handle)
+            guard unsent >= 0 else { throw failure(nil) }
+            if unsent == 0, PQisBusy(handle) == 0 { return PQgetResult(handle) }
+            guard Clocks.monotonic < deadline else {
+                // The connection stays busy, so nothing more is sent on it, and a server that wakes rolls back.
+                shutdown(socket.number, Int32(SHUT_RDWR))
+                throw DatabaseError(.busy, "PostgreSQL did not answer in \(Self.replySeconds) s")
+            }
+            let interests: [Poll.Interest] = unsent == 0 ? [.input] : [.input, .output]
+            _ = try? Poll.wait(for: interests.map { (socket, $0) }, until: Clocks.monotonic + Self.pollInterval)
+            guard PQconsumeInput(handle) == 1 else { throw failure(nil) }
+        }
+    }
+
+    private var socket: Descriptor { Descriptor(borrowing: PQsocket(handle), name: "PostgreSQL") }
 
     /// The primary message alone, since the details quote values.
     private func failure(_ result: OpaquePointer?) -> DatabaseError {

@@ -86,7 +86,11 @@ extension Tables {
         let statements: [SQL] = [
             "DELETE FROM flows WHERE id IN (SELECT id FROM flows WHERE expires <= \(flows) LIMIT \(batch))",
             "DELETE FROM sessions WHERE id IN (SELECT id FROM sessions WHERE expires <= \(now) LIMIT \(batch))",
-            "DELETE FROM invitations WHERE expires <= \(now)", "DELETE FROM throttles WHERE until <= \(throttles)",
+            "DELETE FROM invitations WHERE expires <= \(now)",
+            """
+            DELETE FROM throttles WHERE until <= \(throttles)
+                AND identifier IN (SELECT identifier FROM throttles WHERE until <= \(throttles) LIMIT \(batch))
+            """,
         ]
         return try statements.map { try sql.execute($0) }.contains(batch)
     }

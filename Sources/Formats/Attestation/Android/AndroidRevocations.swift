@@ -11,13 +11,26 @@ package enum AndroidRevocations: Sendable {
     case serials(Set<String>)
 
     package init(list: [UInt8]) throws(Refusal) {
-        self = try reading("the revocation list") {
-            guard
-                case .object(let entries) = try JSON(
-                    parsing: SecretBytes(copying: list).withoutTextFraming, maxValues: 2_000_000)["entries"]
-            else { return nil }
-            return .serials(Set(entries.map { String($0.name.lowercased().drop { $0 == "0" }) }))
+        let json: JSON
+        do {
+            json = try JSON(parsing: SecretBytes(copying: list).withoutTextFraming, maxValues: 2_000_000)
+        } catch {
+            throw Refusal(.malformed, "the revocation list is not JSON: \(error)")
         }
+        self = try reading("the revocation list's object 'entries'") {
+            guard case .object(let entries) = json["entries"] else { return nil }
+            return try .serials(Set(entries.map { try Self.serial(in: $0.name) }))
+        }
+    }
+
+    /// Also as tools print one, with `0x`, colons or blanks. Any other entry would revoke nothing, without a word.
+    private static func serial(in name: String) throws(Refusal) -> String {
+        let bare: String = name.lowercased().filter { $0 != ":" && !$0.isWhitespace }
+        let digits: Substring = bare.dropFirst(bare.hasPrefix("0x") ? 2 : 0)
+        try require(
+            !digits.isEmpty && digits.allSatisfy { $0.isASCII && $0.isHexDigit }, .malformed,
+            "'\(name.prefix(64))' in the revocation list is no serial number")
+        return String(digits.drop { $0 == "0" })
     }
 
     /// For enrolment, and again for each login.

@@ -18,8 +18,9 @@ struct AttestCommand: Subcommand {
     let declaration: Command = Command(
         "attest", summary: "Give evidence about a key",
         discussion: [
-            "The format tpm is the TPM's proof that it holds the key, in CBOR. The server must have certified your attestation key "
-                + "first: see 'endorsement'. The format x509 is only the daemon's word, as a PEM chain for development servers."
+            "The format tpm is the TPM's proof that it holds the key, in CBOR. The server must have certified your "
+                + "attestation key first: see 'endorsement'. The format x509 is only the daemon's word, as a PEM chain "
+                + "for development servers."
         ],
         arguments: [.alias], options: [challenge, format, scope, .output] + KeyUse.options,
         examples: [
@@ -32,7 +33,7 @@ struct AttestCommand: Subcommand {
         let (alias, challenge): (String, [UInt8]) = try (context.alias, context.invocation.bytes(Self.challenge) ?? [])
         let isTPM: Bool = context.invocation[Self.format].map { $0 == "tpm" } ?? context.invocation.has(Self.scope)
         let scope: String? = try isTPM ? context.invocation.required(Self.scope).withoutSurroundingBlanks : nil
-        try context.invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile], data: [])
+        try context.invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile])
         let output: Output = try context.openOutput(isBinary: isTPM && !context.wantsJSON)
         let keystore: Keystore = try context.connect()
         if let scope {
@@ -87,7 +88,7 @@ struct EndorsementCommand: Subcommand {
             throw Failure(
                 "NoEndorsementCertificate", cause: "this TPM holds no certificate for its endorsement key",
                 nextStep:
-                    "Get the RSA one from its maker, for instance with tpm2_getekcertificate, and add --certificate FILE."
+                    "Get the RSA one from its maker, say with tpm2_getekcertificate, and add --certificate FILE."
             )
         }
         try output.descriptor.write(endorsement.line)
@@ -103,6 +104,7 @@ struct CertifyCommand: Subcommand {
     func run(_ context: Context) throws {
         let input: Descriptor = try context.openInput()
         let text: SecretBytes = try SecretBytes(readingToEndOf: input, limit: 1 << 20).withoutTextFraming
+        try text.refuseUTF16(in: input.name)
         guard let answer = try? AttestationKeyCredential(json: JSON(parsing: text, maxValues: 64), .ignoreUnknown)
         else {
             throw Failure(

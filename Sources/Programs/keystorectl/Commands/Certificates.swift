@@ -1,7 +1,6 @@
 import Attestation
 import CommandKit
 import Cryptography
-import Glibc
 import JSON
 import KeystoreAPI
 import KeystoreClient
@@ -95,7 +94,7 @@ struct CertificateCommand: Subcommand {
         let keystore: Keystore = try context.connect()
         let chain: [Certificate] = try given.chain(for: keystore.key(context.alias))
         try keystore.setCertificates(chain.map(\.der), for: context.alias)
-        for certificate: Certificate in chain where certificate.validity?.contains(time(nil)) == false {
+        for certificate: Certificate in chain where certificate.validity?.contains(Clocks.wall) == false {
             Keystorectl.program.tell("warning: '\(certificate.title)' is valid only \(dates(of: certificate))")
         }
         let count: String = chain.count == 1 ? "1 certificate" : "\(chain.count) certificates"

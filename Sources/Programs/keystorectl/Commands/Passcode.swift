@@ -25,7 +25,7 @@ struct PasscodeCommand: Subcommand {
                 examples: [Example("Keep the code in a file", "keystorectl passcode set -o /media/usb/recovery-code")]),
             Command(
                 "change", summary: "Replace the passcode that you know", options: [.passcodeFile, .newRecoveryCode],
-                examples: [Example("Replace the recovery code too", "keystorectl passcode change --new-recovery-code")]),
+                examples: [Example("Renew the recovery code", "keystorectl passcode change --new-recovery-code")]),
             Command(
                 "recover", summary: "Replace a forgotten or blocked passcode, and get a new recovery code",
                 options: [.recoveryCodeFile],
@@ -57,7 +57,8 @@ struct PasscodeCommand: Subcommand {
         }
         if state.followsLogin != nil, !invocation.has(.loginPassword) {
             Keystorectl.program.tell(
-                "logging in no longer unlocks the keystore; 'keystorectl passcode change --login-password' restores that"
+                "logging in no longer unlocks the keystore; "
+                    + "'keystorectl passcode change --login-password' restores that"
             )
         }
         if (try? keystore.userState(uid: uid))?.attemptsEnforcedBy == .daemon {

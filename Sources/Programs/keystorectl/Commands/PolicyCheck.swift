@@ -22,7 +22,8 @@ struct PolicyCommand: Subcommand {
                 discussion: [
                     "Reads every *.conf in DIR, or else in \(Configuration.systemFolders.joined(separator: " and ")). "
                         + "Exits 1 on a fault. Nothing is changed.",
-                    "It also asks the daemon whether an [App] section would hide keys. Only root can ask about all users.",
+                    "It also asks the daemon whether an [App] section would hide keys. "
+                        + "Only root can ask about all users.",
                 ],
                 arguments: [folder], examples: examples)
         ])

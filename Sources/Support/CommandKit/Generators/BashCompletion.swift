@@ -20,7 +20,8 @@ struct BashCompletion {
                 local -i position=0
                 # Bash also splits at = and :, which the program does not.
                 for word in "${COMP_WORDS[@]:0:COMP_CWORD+1}"; do
-                    if [[ ${#words[@]} == 0 || $rest == [[:space:]]* ]]; then words+=("$word"); else words[-1]+=$word; fi
+                    if [[ ${#words[@]} == 0 || $rest == [[:space:]]* ]]; then words+=("$word")
+                    else words[-1]+=$word; fi
                     rest=${rest#*"$word"}
                 done
                 for word in "${words[@]:1:${#words[@]}-2}"; do
@@ -33,7 +34,8 @@ struct BashCompletion {
                         [[ $kind == none ]] || option=$word
                     else
                         \#(function)_expects "$command $position"
-                        if [[ $kind != command ]]; then position+=1; elif [[ $word != help ]]; then command+=" $word"; fi
+                        if [[ $kind != command ]]; then position+=1
+                        elif [[ $word != help ]]; then command+=" $word"; fi
                     fi
                 done
                 if [[ $option ]]; then

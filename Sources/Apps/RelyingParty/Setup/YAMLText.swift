@@ -1,0 +1,62 @@
+import CommandKit
+import POSIX
+
+/// The text of a YAML file, without the faults that libyaml misreads or cannot place.
+struct YAMLText {
+    let utf8: [UInt8]
+    private let path: String
+    private let lines: [Substring]
+
+    init(file path: String) throws {
+        let bytes: [UInt8] = try Files.read(path, limit: 1 << 20)
+        let text: String = String(Self.decode(bytes).unicodeScalars.drop { $0 == "\u{FEFF}" })
+        (self.path, utf8) = (path, Array(text.utf8))
+        lines = text.split(omittingEmptySubsequences: false, whereSeparator: \.isNewline)
+        for (index, line): (Int, Substring) in lines.enumerated() {
+            guard !line.unicodeScalars.contains(where: { $0 == "\u{FFFD}" || $0 == "\0" }) else {
+                throw fault(
+                    inLine: index, bytes.isUTF16 ? "the file is in UTF-16" : "the line is not UTF-8",
+                    "Save the file as UTF-8.")
+            }
+            if let scalar: Unicode.Scalar = Self.hiddenScalar(in: line) {
+                let digits: String = String(scalar.value, radix: 16, uppercase: true)
+                throw fault(
+                    inLine: index, "the line holds the invisible character U+\(digits.count < 4 ? "00" : "")\(digits)",
+                    "Type it again, with plain spaces.")
+            }
+        }
+    }
+
+    /// What libyaml found. Lines count from 0.
+    func fault(_ problem: String, inLine index: Int) -> SetupError {
+        lines.dropFirst(index).first?.prefix(while: \.isWhitespace).contains("\t") == true
+            ? fault(inLine: index, "the line is indented with a tab", "Indent it with spaces.")
+            : fault(inLine: index, problem, "Mend the YAML there.")
+    }
+
+    /// The line in which this byte lies.
+    func line(at offset: Int) -> Int { String(decoding: utf8.prefix(offset), as: UTF8.self).count(where: \.isNewline) }
+
+    private func fault(inLine index: Int, _ cause: String, _ nextStep: String) -> SetupError {
+        SetupError("\(path):\(index + 1): \(cause)", nextStep: nextStep)
+    }
+
+    /// YAML may be UTF-16, after a byte-order mark.
+    private static func decode(_ bytes: [UInt8]) -> String {
+        guard let high: Int = [[0xFE, 0xFF], [0xFF, 0xFE]].firstIndex(of: Array(bytes.prefix(2))), bytes.count % 2 == 0
+        else { return String(decoding: bytes, as: UTF8.self) }
+        let units: [UInt16] = stride(from: 0, to: bytes.count, by: 2).map {
+            UInt16(bytes[$0 + high]) << 8 | UInt16(bytes[$0 + 1 - high])
+        }
+        return String(decoding: units, as: UTF16.self)
+    }
+
+    /// One that lies before the line's value. Text from a web page is often indented with no-break spaces, which YAML
+    /// takes for part of a name, so that the setting would land in another block and be ignored there.
+    private static func hiddenScalar(in line: Substring) -> Unicode.Scalar? {
+        let code: [Unicode.Scalar] = Array(line.unicodeScalars.prefix { $0 != "#" })
+        return code.prefix((code.firstIndex(of: ":") ?? code.count) + 2).first {
+            !$0.isASCII && ($0.properties.isWhitespace || $0.properties.generalCategory == .format)
+        }
+    }
+}

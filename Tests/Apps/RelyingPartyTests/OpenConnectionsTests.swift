@@ -1,0 +1,17 @@
+import Testing
+
+@testable import RelyingParty
+
+@Test(arguments: [
+    ("2001:db8::1", "2001:db8::ffff:2", "2001:db8:0:1::1"), ("192.0.2.1", "::ffff:192.0.2.1", "::ffff:192.0.2.2"),
+])
+func theAddressesOfOneSubscriberShareItsConnections(first: String, second: String, stranger: String) {
+    let connections = OpenConnections(perSubscriber: 2)
+    connections.add(1, from: IPAddress(first))
+    #expect(connections.hasRoom(for: IPAddress(second)))
+    connections.add(2, from: IPAddress(second))
+    #expect(!connections.hasRoom(for: IPAddress(first)))
+    #expect(connections.hasRoom(for: IPAddress(stranger)))
+    connections.remove(2)
+    #expect(connections.hasRoom(for: IPAddress(first)))
+}
