@@ -9,11 +9,25 @@ package final class SQLite {
 
     /// Opens a file that exists; an empty one is an empty database. Until `allowCheckpointOnClose`, closing leaves the
     /// file as it was found.
-    package init(path: String) throws(DatabaseError) {
-        var handle: OpaquePointer?
+    package convenience init(path: String) throws(DatabaseError) {
         // A name that starts with "file:" would be read as a URI.
-        let name: String = path.utf8.first == UInt8(ascii: "/") ? path : "./" + path
-        let code: Int32 = sqlite3_open_v2(name, &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nil)
+        try self.init(name: path.utf8.first == UInt8(ascii: "/") ? path : "./" + path, flags: SQLITE_OPEN_READWRITE)
+    }
+
+    /// Reads a file on a disk that takes no writes, where SQLite can neither make a write-ahead log nor lock the file
+    /// for one. Nobody may change it meanwhile.
+    package convenience init(readingUnlocked path: String, hasLog: Bool) throws(DatabaseError) {
+        let escaped: String = path.utf8.map { "%" + String($0 >> 4, radix: 16) + String($0 & 15, radix: 16) }.joined()
+        try self.init(
+            name: "file:\(escaped)?\(hasLog ? "vfs=unix-none" : "immutable=1")",
+            flags: SQLITE_OPEN_READONLY | SQLITE_OPEN_URI)
+        // In any other mode the log needs shared memory.
+        try execute("PRAGMA locking_mode = EXCLUSIVE")
+    }
+
+    private init(name: String, flags: Int32) throws(DatabaseError) {
+        var handle: OpaquePointer?
+        let code: Int32 = sqlite3_open_v2(name, &handle, flags | SQLITE_OPEN_NOMUTEX, nil)
         guard code == SQLITE_OK, let handle else {
             sqlite3_close(handle)
             throw DatabaseError(code: code, message: String(cString: sqlite3_errstr(code)))
@@ -31,6 +45,9 @@ package final class SQLite {
         for statement in prepared.values { sqlite3_finalize(statement) }
         sqlite3_close(handle)
     }
+
+    /// A file that cannot be opened for writing is opened for reading, for as long as the connection lasts.
+    package var isReadOnly: Bool { sqlite3_db_readonly(handle, "main") != 0 }
 
     package func allowCheckpointOnClose() throws(DatabaseError) {
         try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0))
