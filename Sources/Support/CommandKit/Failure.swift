@@ -64,6 +64,7 @@ extension SystemError: Explained {
             switch code {
             case ENOENT, ENOTDIR, EISDIR: "Check the path."
             case EACCES, EPERM, EROFS: "Check the permissions of the file and of its folder."
+            case EFBIG where isInputTooLong: "Check that it is the right file."
             case ENOSPC, EDQUOT, EFBIG: "Make room, or write somewhere else."
             default: "Check the file and try again."
             }
