@@ -28,7 +28,7 @@ struct Daemon {
         do {
             try Daemon(program.readCommandLineOrExit()).run()
         } catch let error as PolicyError {
-            for fault in error.faults { program.tell(fault.description) }
+            for fault: PolicyFault in error.faults { program.tell(fault.description) }
             program.exit(.failed, "the policy is faulty.", nextStep: "Mend it; `keystorectl policy check` tests it.")
         } catch let error as SystemError where error.code == EADDRINUSE || error.code == EWOULDBLOCK {
             program.exit(
@@ -101,7 +101,7 @@ struct Daemon {
             settings.replace(with: new)
             journal.log("Reloaded the policy.")
         } catch {
-            for fault in error.faults { journal.log(fault.description) }
+            for fault: PolicyFault in error.faults { journal.log(fault.description) }
             journal.log("The new policy is faulty, so the old one stays in force.")
         }
         return true
