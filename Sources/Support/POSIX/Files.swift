@@ -65,9 +65,19 @@ package enum Files {
 
     /// Makes a folder with exactly this mode, and its missing parents with 0755. One that exists is left as it is.
     package static func makeFolder(_ path: String, mode: mode_t) throws(SystemError) {
-        guard try status(of: path) == nil else { return }
+        guard try status(of: path) == nil else {
+            // Its maker may have been stopped before the sync, and then has put nothing in it.
+            if isEmptyFolder(path) { try synchronizeIfAble(parent(of: path)) }
+            return
+        }
         try makeFolder(parent(of: path), mode: 0o755)
-        try systemCall("make the folder \(path)") { mkdir(path, mode) }
+        do {
+            try systemCall("make the folder \(path)") { mkdir(path, mode) }
+        } catch {
+            // Another process is making the same folder.
+            guard error.code == EEXIST, try status(of: path) != nil else { throw error }
+            return try synchronizeIfAble(parent(of: path))
+        }
         try systemCall("set the mode of \(path)") { chmod(path, mode) }
         try synchronize(parent(of: path))
     }
@@ -88,6 +98,22 @@ package enum Files {
     /// Makes changes to a folder's entries durable.
     package static func synchronize(_ folder: String) throws(SystemError) {
         try Descriptor(opening: folder, flags: O_RDONLY | O_DIRECTORY).synchronize()
+    }
+
+    /// The same for entries that another process made, in a folder that may be read-only or not this user's to read.
+    package static func synchronizeIfAble(_ folder: String) throws(SystemError) {
+        do {
+            try synchronize(folder)
+        } catch {
+            guard [EACCES, EINVAL, EROFS].contains(error.code) else { throw error }
+        }
+    }
+
+    private static func isEmptyFolder(_ path: String) -> Bool {
+        guard let stream: OpaquePointer = opendir(path) else { return false }
+        defer { closedir(stream) }
+        // Two entries are "." and "..".
+        return (0..<3).contains { _ in readdir(stream) == nil }
     }
 
     package static func parent(of path: String) -> String {

@@ -16,6 +16,9 @@ package struct SystemError: Error, Equatable, CustomStringConvertible {
     /// The C library's words for `code`.
     package var reason: String { strerror(code).map { String(cString: $0) } ?? "error \(code)" }
 
+    /// The disk is full, read-only or failing.
+    package var isDiskFailure: Bool { [ENOSPC, EDQUOT, EROFS, EIO].contains(code) }
+
     @usableFromInline
     package var description: String { "cannot \(action): \(reason)" }
 }

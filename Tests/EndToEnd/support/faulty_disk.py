@@ -67,6 +67,11 @@ class FaultyDisk:
             "FAULTY_DISK_NOTES": str(self._notes),
         }
 
+    @property
+    def steps(self):
+        """How many there were since `spoil`."""
+        return struct.unpack("3i", self._plan)[0]
+
     def spoil(self, number, fault):
         """Counts steps from 1 again."""
         self._fault = fault
