@@ -7,7 +7,7 @@ package struct KeyID: Hashable, Sendable, JSONEncodable, CustomStringConvertible
     package let text: String
 
     package init?(_ text: String) {
-        guard let bytes = [UInt8](hex: text), bytes.count == HashFunction.sha256.size else { return nil }
+        guard let bytes: [UInt8] = [UInt8](hex: text), bytes.count == HashFunction.sha256.size else { return nil }
         self.text = bytes.hex
     }
 

@@ -19,9 +19,9 @@ package struct Nonce: Sendable {
     }
 
     package init?(nodeValue: String) {
-        guard let text = Base64.decode(Array(nodeValue.utf8)),
-            let member = try? JSON(parsing: text, maxValues: 16)["nonce"],
-            let bytes = try? Bytes(json: member, .ignoreUnknown)
+        guard let text: SecretBytes = Base64.decode(Array(nodeValue.utf8)),
+            let member: JSON = try? JSON(parsing: text, maxValues: 16)["nonce"],
+            let bytes: Bytes = try? Bytes(json: member, .ignoreUnknown)
         else { return nil }
         self.init(bytes: bytes.array)
     }
@@ -30,7 +30,7 @@ package struct Nonce: Sendable {
 
     /// The challenge of an enrolment. For a PIN key it covers the transport key, so that nobody can swap that.
     package func attestationChallenge(transportKey: PublicKey?) throws(CryptographyError) -> [UInt8] {
-        guard let transportKey else { return bytes }
+        guard let transportKey: PublicKey else { return bytes }
         return try HashFunction.sha256.hash(bytes + transportKey.point)
     }
 

@@ -85,7 +85,7 @@ public struct Account: Sendable {
 
     /// Asks the server about the session.
     public func session() throws -> Session {
-        try transact { try $0.currentSession() }
+        try transact { try $0.session(of: $0.token()) }
     }
 
     /// The session's token, for `X-Session-Token` or as a bearer. The server is not asked whether it still works.
@@ -149,7 +149,8 @@ public struct Account: Sendable {
     }
 
     /// Stands in where a caller supplies no PIN, and fails.
-    public static func noPIN() throws -> SecretBytes {
+    @usableFromInline
+    static func noPIN() throws -> SecretBytes {
         throw DeviceBindingError.invalidArgument(reason: "this needs a PIN, and the caller supplied none")
     }
 
@@ -187,6 +188,8 @@ public struct Account: Sendable {
     private static func withPublicErrors<Value>(_ work: () throws -> Value) throws -> Value {
         do {
             return try work()
+        } catch let error as SystemError where error.isDiskFailure {
+            throw DeviceBindingError.diskFailed(reason: error.description)
         } catch let error where error is SystemError || error is CryptographyError {
             throw DeviceBindingError.system(reason: "\(error)")
         }

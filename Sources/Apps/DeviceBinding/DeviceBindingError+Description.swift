@@ -137,6 +137,8 @@ extension DeviceBindingError: Explained {
                 "Restore it, or move it aside and enrol again."
             )
         case .invalidArgument(let reason): ("InvalidArgument", .usage, reason, "Correct it and try again.")
+        case .diskFailed(let reason):
+            ("DiskFailed", .failed, reason, "Check that the disk has room and can be written, and try again.")
         case .system(let reason): ("System", .failed, reason, "Put that right, and try again.")
         case .unreachable(let server, let reason):
             ("Unreachable", .unreachable, "cannot reach \(server): \(reason)", "Check the address and the network.")

@@ -68,7 +68,9 @@ public enum DeviceBindingError: Error, Hashable, Sendable {
     case damagedState(path: String, reason: String)
     /// An argument is malformed.
     case invalidArgument(reason: String)
-    /// A file or a library failed.
+    /// The disk is full, read-only or failing. If only its last step failed, the call has taken effect.
+    case diskFailed(reason: String)
+    /// A file or a library failed otherwise.
     case system(reason: String)
 
     /// No connection was made, so nothing was sent.

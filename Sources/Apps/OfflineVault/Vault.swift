@@ -72,7 +72,8 @@ public struct Vault: Sendable {
     }
 
     /// Stands in where a caller supplies no secret, and fails.
-    public static func noSecret() throws -> SecretBytes {
+    @usableFromInline
+    package static func noSecret() throws -> SecretBytes {
         throw VaultError.invalidArgument(reason: "this needs a secret, and the caller supplied none")
     }
 
@@ -155,11 +156,16 @@ public struct Vault: Sendable {
 
     func keeper() throws -> Keeper { Keeper(keystore: try given ?? Keystore.connect(), folder: folder) }
 
-    /// Nil if there is no finished vault. One whose destruction was interrupted is destroyed first.
+    /// Nil if there is no finished vault. One whose making or destruction was interrupted is destroyed first.
     func fileIfAny() throws -> VaultFile? {
-        guard let file: VaultFile = try VaultFile(in: folder) else { return nil }
-        guard file.header.stage == .doomed else { return file.header.stage == .ready ? file : nil }
-        try destroy(file)
+        let file: VaultFile? = try VaultFile(in: folder)
+        if let file: VaultFile, file.header.stage != .unfinished {
+            guard file.header.stage == .doomed else { return file }
+            try destroy(file)
+        } else if try file != nil || VaultFile.hasDraft(in: folder) {
+            // Its maker, if alive, holds the lock.
+            try? VaultFile.exclusively(in: folder, waiting: .zero, clearUnfinished)
+        }
         return nil
     }
 

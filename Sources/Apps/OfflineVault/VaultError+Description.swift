@@ -81,6 +81,13 @@ extension VaultError: CustomStringConvertible, Explained {
             ("NewerFormat", .failed, "the vault has format \(version), from a newer release", "Install that one again.")
         case .busy: ("Busy", .failed, "another command is changing the vault", "Let it finish, and try again.")
         case .invalidArgument(let reason): ("InvalidArgument", .usage, reason, retry)
+        case .diskFailed(let reason):
+            ("DiskFailed", .failed, reason, "Check that the disk has room and can be written, and try again.")
+        case .cleanupFailed(let reason):
+            (
+                "CleanupFailed", .failed, "the change is made, but a key that it retired still exists (\(reason))",
+                "Put that right. The next unlock deletes the key."
+            )
         case .system(let reason): ("System", .failed, reason, retry)
         }
     }

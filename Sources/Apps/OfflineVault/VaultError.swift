@@ -45,7 +45,11 @@ public enum VaultError: Error, Hashable, Sendable {
     /// Another process is changing the vault.
     case busy
     case invalidArgument(reason: String)
-    /// A file or a library failed.
+    /// The disk is full, read-only or failing. If only its last step failed, the call has taken effect.
+    case diskFailed(reason: String)
+    /// The call took effect, and a key that it retired still exists. The next unlock deletes it.
+    case cleanupFailed(reason: String)
+    /// A file or a library failed otherwise.
     case system(reason: String)
 
     /// Keeps the errors of modules that callers cannot import from reaching them.
@@ -55,20 +59,30 @@ public enum VaultError: Error, Hashable, Sendable {
         } catch CryptographyError.notAuthentic {
             throw damaged(reason: "an entry is not authentic")
         } catch let error as DatabaseError {
-            throw error.kind == .damaged
-                ? damaged(reason: error.description) : error.kind == .busy ? busy : system(reason: error.description)
+            switch error.kind {
+            case .damaged: throw damaged(reason: error.description)
+            case .busy: throw busy
+            default: throw diskFailed(reason: "cannot use vault.db: \(error)")
+            }
         } catch let error as JSONError {
             throw damaged(reason: error.description)
         } catch let error as SealedStreamError {
             switch error {
             case .damaged, .notSealed, .unknownVersion: throw damaged(reason: "a document was changed or cut short")
             case .outOfRange, .tooLong: throw invalidArgument(reason: error.description)
+            case .inputOutput(let action, let code): throw VaultError(SystemError(action, code: code))
             default: throw system(reason: error.description)
             }
         } catch KeystoreError.leaseExpired {
             throw stale
-        } catch let error where error is SystemError || error is CryptographyError {
+        } catch let error as SystemError {
+            throw VaultError(error)
+        } catch let error as CryptographyError {
             throw system(reason: "\(error)")
         }
+    }
+
+    private init(_ error: SystemError) {
+        self = error.isDiskFailure ? .diskFailed(reason: error.description) : .system(reason: error.description)
     }
 }

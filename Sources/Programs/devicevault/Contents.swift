@@ -5,7 +5,6 @@ import POSIX
 
 /// The work on an unlocked vault that single commands and the shell share.
 struct Contents {
-    static let valueLimit: Int = 1 << 20
     /// The most that is read at a time, and that a terminal is shown.
     private static let pieceSize: Int = 1 << 20
 

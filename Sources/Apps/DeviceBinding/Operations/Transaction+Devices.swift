@@ -16,7 +16,8 @@ extension Transaction {
     func remove(_ text: String, usesLegacyFields: Bool) throws {
         let id: String = KeyID(text)?.text ?? text
         let isOwn: Bool = state.records.contains { $0.id.text == id }
-        let kind: Flow.Kind = try .settings(token: token())
+        let token: SecretBytes = try token()
+        let kind: Flow.Kind = .settings(token: token)
         let flow: Flow = try connection.open(kind)
         if flow.devices.contains(where: { $0.id == id }) {
             let body: JSON =
@@ -28,7 +29,7 @@ extension Transaction {
             throw DeviceBindingError.unknownDevice(id: text)
         }
         guard isOwn else { return }
-        let hasSession: Bool = !sessionHasEnded
+        let hasSession: Bool = !hasEnded(sessionOf: token)
         try update { state in
             if state.key?.id.text == id { state.key = nil }
             if state.pending?.id.text == id { state.pending = nil }
@@ -38,15 +39,14 @@ extension Transaction {
     }
 
     func forget() throws {
-        // The server stays until the keys are gone, so that a call after an interruption gets as far as its sweep.
-        try update { ($0.key, $0.pending, $0.session) = (nil, nil, nil) }
+        // The file goes with the last of its keys.
+        try update { $0 = AccountState(aliases: $0.aliases) }
         try deleteRetiredKeys()
-        try update { $0.server = nil }
     }
 
     /// A removed key takes the sessions that it opened with it.
-    private var sessionHasEnded: Bool {
-        guard case .failure(let error) = Result(catching: currentSession) else { return false }
+    private func hasEnded(sessionOf token: SecretBytes) -> Bool {
+        guard case .failure(let error) = Result(catching: { try session(of: token) }) else { return false }
         return error as? DeviceBindingError == .notSignedIn
     }
 }

@@ -41,11 +41,12 @@ extension Transaction {
                 ])
             }
         } catch DeviceBindingError.keyRefused where secret != nil {
-            throw try countRefusal(of: record)
+            throw countRefusal(of: record)
         }
         let session: Session = try keepSession(in: reply, under: sealingKey, after: kind)
         if record.wrongPINs > 0 || record.isRotating {
-            try update {
+            // These only word errors, so a disk that cannot take them fails no login.
+            try? update {
                 $0.key?.wrongPINs = 0
                 $0.key?.isRotating = false
             }
@@ -54,9 +55,10 @@ extension Transaction {
     }
 
     /// The server does not say why it refuses, so the wording comes from what this device remembers.
-    private func countRefusal(of record: KeyRecord) throws -> DeviceBindingError {
+    private func countRefusal(of record: KeyRecord) -> DeviceBindingError {
         let tries: Int = record.wrongPINs + 1
-        try update { $0.key?.wrongPINs = tries }
+        // An error about the disk would have the user repeat the PIN until the key is locked.
+        try? update { $0.key?.wrongPINs = tries }
         if record.isRotating { return .rotationUnfinished(cause: nil) }
         return tries < Self.usualAttempts ? .wrongPIN(tries: tries) : .probablyLocked(tries: tries)
     }

@@ -25,8 +25,8 @@ extension Transaction {
         return try keepSession(in: reply, under: sealingKey, after: kind)
     }
 
-    func currentSession() throws -> Session {
-        try connection.send("GET", "/sessions/whoami", token: token()).decoded()
+    func session(of token: SecretBytes) throws -> Session {
+        try connection.send("GET", "/sessions/whoami", token: token).decoded()
     }
 
     func logOut() throws {
@@ -61,6 +61,7 @@ extension Transaction {
         if kind.token != nil, reply.body["session_token"] == nil { return session }
         let (new, old): (Credential, SecretBytes?) = try (reply.decoded("session_token"), storedToken())
         guard new.bytes != old else { return session }
+        let replaced: [UInt8]? = state.session
         do {
             guard state.records.allSatisfy({ $0.identity == session.identityID }) else {
                 throw DeviceBindingError.otherIdentity
@@ -68,7 +69,7 @@ extension Transaction {
             let sealed: [UInt8] = try keystore.seal(new.bytes, with: sealingKey.text, context: tokenContext)
             try update { ($0.server, $0.sessionKey, $0.session) = (connection.server, sealingKey, sealed) }
         } catch {
-            try? revoke(new.bytes)
+            if state.session == replaced { try? revoke(new.bytes) }
             throw error
         }
         // The login has succeeded either way, and a session that cannot be ended expires.

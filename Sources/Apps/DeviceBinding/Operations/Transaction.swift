@@ -4,22 +4,20 @@ import KeystoreClient
 import WebClient
 
 /// One call on an account, from taking its lock to releasing it.
-///
-/// The file, the keystore and the server cannot change together, so the file leads. It lists a key before the keystore
-/// makes it, and marks an enrolment or a rotation before the server hears of it. One write then switches to the new
-/// keys. Whatever is listed and not needed is deleted before and after every call, however the last one ended.
 final class Transaction {
     let account: Account
     let connection: Connection
-    private(set) var state: AccountState
-    private let file: StateFile
+    private let ledger: Ledger
 
     var keystore: Keystore { account.keystore }
+    var state: AccountState { ledger.state }
 
     init(_ account: Account) throws {
         self.account = account
-        file = try StateFile(for: account.name, in: account.folder)
-        state = try file.read()
+        ledger = try Ledger(account)
+        // What cannot be deleted now stays listed for the next call.
+        try? ledger.sweep()
+        let state: AccountState = ledger.state
         var server: Server? = state.server
         if let url: String = account.serverURL, url != server?.url {
             if let server: Server, !state.records.isEmpty { throw DeviceBindingError.otherServer(url: server.url) }
@@ -31,9 +29,7 @@ final class Transaction {
     }
 
     func perform<Value>(_ work: (Transaction) throws -> Value) throws -> Value {
-        // What cannot be deleted now stays listed for the next call.
-        try? sweep()
-        defer { try? sweep() }
+        defer { try? ledger.sweep() }
         let outcome: Result<Value, any Error> = Result { try work(self) }
         // Also after a refusal: the next call must not go without a pin that this one was given.
         if connection.hasAnswered, isAtRememberedServer, state.server != connection.server {
@@ -44,13 +40,7 @@ final class Transaction {
 
     var isAtRememberedServer: Bool { state.server?.url == connection.server.url }
 
-    /// `state` changes only if the file does.
-    func update(_ change: (inout AccountState) -> Void) throws {
-        var changed: AccountState = state
-        change(&changed)
-        try file.write(changed)
-        state = changed
-    }
+    func update(_ change: (inout AccountState) -> Void) throws { try ledger.update(change) }
 
     /// Makes a key that the next sweep deletes, unless the state has come to need it.
     func makeKey(
@@ -67,31 +57,9 @@ final class Transaction {
         try unlessLost { try keystore.key(alias.text) }.flatMap { $0.invalidated ? nil : $0 }
     }
 
-    /// Nil if `use` fails for good: its key is gone or invalidated, or did not seal what it is given.
-    func unlessLost<Value>(_ use: () throws -> Value) throws -> Value? {
-        do {
-            return try use()
-        } catch let error as KeystoreError {
-            switch error {
-            case .keyNotFound, .keyInvalidated, .unsealFailed: return nil
-            default: throw error
-            }
-        }
-    }
-
     /// For a change whose point is that the old keys are gone.
     func deleteRetiredKeys() throws(DeviceBindingError) {
-        guard (try? sweep()) != nil else { throw .cleanupFailed }
-    }
-
-    private func sweep() throws {
-        let strays: [KeyAlias] = state.strayAliases
-        guard !strays.isEmpty else { return }
-        for alias: KeyAlias in strays { try unlessLost { try keystore.deleteKey(alias.text) } }
-        try update { state in
-            state.aliases.removeAll(where: strays.contains)
-            if state.sessionKey.map(strays.contains) == true { state.sessionKey = nil }
-        }
+        guard (try? ledger.sweep()) != nil else { throw .cleanupFailed }
     }
 
     func enrolledKey() throws -> KeyRecord {

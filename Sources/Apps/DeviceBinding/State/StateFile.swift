@@ -3,7 +3,8 @@ import JSON
 import POSIX
 import SecretMemory
 
-/// An account's file, which this value alone may use while it lives. A change is whole and durable, or not made.
+/// An account's file, which this value alone may use while it lives. A change is whole or not made, and durable once
+/// `write` has returned.
 struct StateFile {
     private static let sizeLimit: Int = 1 << 18
 
@@ -17,15 +18,10 @@ struct StateFile {
     private static func path(for account: String, in folder: String) -> String { "\(folder)/\(account).json" }
 
     init(for account: String, in folder: String) throws {
-        do {
-            try Files.makeFolder(folder, mode: 0o700)
-        } catch {
-            // Another command is making the same folders.
-            guard error.code == EEXIST else { throw error }
-            try Files.makeFolder(folder, mode: 0o700)
-        }
+        try Files.makeFolder(folder, mode: 0o700)
         path = Self.path(for: account, in: folder)
         lock = try FileLock("\(folder)/\(account).lock", waiting: .seconds(5))
+        PendingFile.removeLeftover(of: path)
     }
 
     func read() throws -> AccountState {
@@ -39,11 +35,17 @@ struct StateFile {
     }
 
     func write(_ state: AccountState) throws(SystemError) {
-        guard state.server != nil || !state.aliases.isEmpty else { return try Files.remove(path) }
+        guard state.server != nil || !state.aliases.isEmpty else {
+            try Files.remove(path)
+            return try synchronize()
+        }
         let file: PendingFile = try PendingFile(at: path, mode: 0o600)
         try file.descriptor.write(state.line)
         try file.commit()
     }
+
+    /// Makes durable what a write that was stopped at its last step has put in place.
+    func synchronize() throws(SystemError) { try Files.synchronize(Files.parent(of: path)) }
 }
 
 /// An exclusive lock, held until the value goes or its process ends.
@@ -51,7 +53,15 @@ struct FileLock {
     private let file: Descriptor
 
     init(_ path: String, waiting patience: Duration) throws {
-        file = try Descriptor(opening: path, flags: O_RDWR | O_CREAT | O_NOFOLLOW)
+        do {
+            // NFS locks only what is open for writing.
+            file = try Descriptor(opening: path, flags: O_RDWR | O_CREAT | O_NOFOLLOW)
+        } catch {
+            guard error.code == EROFS,
+                let readable: Descriptor = try? Descriptor(opening: path, flags: O_RDONLY | O_NOFOLLOW)
+            else { throw error }
+            file = readable
+        }
         guard try file.lock(waiting: patience) else { throw DeviceBindingError.busy }
     }
 }

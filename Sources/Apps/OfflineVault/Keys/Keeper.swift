@@ -75,10 +75,12 @@ struct Keeper: Sendable {
 
     /// Deletes the keys that the file lists and no longer needs. Call it inside `VaultFile.exclusively`.
     func sweep(_ file: VaultFile) throws {
-        for alias: String in try file.strayAliases() {
-            if Self.vault(of: alias) == file.header.id { try delete(alias) }
-            try file.unlist(alias)
-        }
+        let strays: [String] = try file.strayAliases()
+        guard !strays.isEmpty else { return }
+        try file.synchronize()
+        for alias: String in strays where Self.vault(of: alias) == file.header.id { try delete(alias) }
+        // A key that is gone and still listed does no harm.
+        try? file.writing { try strays.forEach(file.unlist) }
     }
 
     /// All of a vault's keys, with those that were made in its folder after the state that was restored there.

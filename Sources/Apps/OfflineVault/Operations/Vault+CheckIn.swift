@@ -25,8 +25,8 @@ extension Vault {
             return try applyRevocation(if: true, to: file)
         }
         // The policy comes first, so that no factor which it forbids gets the new time.
+        try file.writing { try file.change { $0.source?.lease = lease } }
         try file.writing {
-            try file.change { $0.source?.lease = lease }
             let policy: OfflinePolicy = try file.header.policy()
             for wrapper: Wrapper in try file.wrappers()
             where try !policy.allows(wrapper.factor, keeper.key(of: wrapper)) {

@@ -47,9 +47,16 @@ extension Vault {
     func destroy(_ file: VaultFile) throws {
         // The mark lets a later call finish the work. A disk that cannot take it must not save the keys.
         try? file.writing { try file.change { $0.stage = .doomed } }
+        try? file.synchronize()
         let keeper: Keeper = try keeper()
         for alias: String in try keeper.aliases(of: file) { try keeper.delete(alias) }
         try file.deleteFiles()
+    }
+
+    /// Removes whatever the folder holds of a vault that is not ready. Call it inside `VaultFile.exclusively`.
+    func clearUnfinished() throws {
+        try VaultFile.removeDraft(in: folder)
+        if let file: VaultFile = try VaultFile(in: folder), file.header.stage != .ready { try destroy(file) }
     }
 
     private func make(_ header: Header, _ password: Password, recovery: (SecretBytes) throws -> Wrapper?) throws
@@ -57,13 +64,11 @@ extension Vault {
     {
         try Files.makeFolder(folder, mode: 0o700)
         return try VaultFile.exclusively(in: folder) {
-            if let earlier: VaultFile = try VaultFile(in: folder) {
-                guard earlier.header.stage != .ready else { throw VaultError.alreadyEnrolled }
-                try destroy(earlier)
-            }
+            try clearUnfinished()
+            guard try VaultFile(in: folder) == nil else { throw VaultError.alreadyEnrolled }
             let (keeper, dataKey): (Keeper, SecretBytes) = try (keeper(), Random.secret(32))
-            let file: VaultFile = try VaultFile.create(header, in: folder)
             do {
+                let file: VaultFile = try VaultFile.create(header, in: folder)
                 if let source: Header.Source = header.source {
                     try keeper.keystore.renewLease(source.terms, lease: source.lease)
                 }
@@ -76,7 +81,8 @@ extension Vault {
                 }
                 return status
             } catch {
-                try? destroy(file)
+                // A commit that fails at its last step has made the vault, which then stays.
+                try? clearUnfinished()
                 throw error
             }
         }

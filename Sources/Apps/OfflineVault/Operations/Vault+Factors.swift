@@ -86,8 +86,7 @@ extension Vault {
         do {
             try keeper.sweep(file)
         } catch {
-            throw VaultError.system(
-                reason: "the change is made, but its old key is deleted only at the next unlock (\(error))")
+            throw VaultError.cleanupFailed(reason: "\(error)")
         }
     }
 

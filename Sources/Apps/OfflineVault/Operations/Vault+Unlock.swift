@@ -19,7 +19,8 @@ extension Vault {
         // A recovery key works on a machine without a daemon too.
         let keeper: Keeper? = factor == .recoveryKey ? try? keeper() : try keeper()
         let proof: Proof = try prove(factor, of: file, secret)
-        // Neither may stand in the way of an unlock, and the next one tries again.
+        // None of this may stand in the way of an unlock, and the next one tries again.
+        file.emptyTrash()
         if let keeper: Keeper {
             try? VaultFile.exclusively(in: folder, waiting: .zero) {
                 defer { try? keeper.sweep(file) }

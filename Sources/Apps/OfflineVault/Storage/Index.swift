@@ -71,11 +71,11 @@ struct Index {
         try save(renewed, as: entry.name)
     }
 
-    /// A document's file goes with the next `emptyTrash`.
+    /// A document's file goes with the next `VaultFile.emptyTrash`.
     func delete(_ object: Object) throws {
         try database.execute("DELETE FROM fields WHERE object = \(object.id)")
         try database.execute("DELETE FROM objects WHERE id = \(object.id)")
-        if object.kind == .document { try database.execute("REPLACE INTO trash VALUES (\(object.id))") }
+        if object.kind == .document { try file.putInTrash(object.id) }
     }
 
     /// `visit` may save the entry that it is given.
@@ -127,15 +127,6 @@ struct Index {
         return try database.rows("SELECT lookup, name FROM fields WHERE object = \(object.id)").map {
             try cipher.open($0.blob(1), object.id, $0.blob(0) ?? [], "field name").text
         }
-    }
-
-    /// Deletes the files of documents that were removed, replaced or never finished.
-    func emptyTrash() throws {
-        let ids: [[UInt8]] = try database.rows("SELECT id FROM trash").compactMap { $0.blob(0) }
-        guard !ids.isEmpty else { return }
-        for id: [UInt8] in ids { try Files.remove("\(file.documents)/\(id.hex)") }
-        try Files.synchronize(file.documents)
-        try database.execute("DELETE FROM trash")
     }
 
     private static func kind(_ text: String?) throws(VaultError) -> Entry.Kind {

@@ -51,12 +51,10 @@ final class VaultFile {
         header = try Self.header(in: database)
     }
 
-    /// The file appears whole. Call it inside `exclusively`.
+    /// The file appears whole. Call it inside `exclusively`, with no draft there.
     static func create(_ header: Header, in folder: String) throws -> VaultFile {
-        let draft: String = path(in: folder) + ".new"
-        for leftover: String in [draft, draft + "-journal", path(in: folder) + "-journal"] {
-            try Files.remove(leftover)
-        }
+        let draft: String = draft(in: folder)
+        try Files.remove(path(in: folder) + "-journal")
         _ = try Descriptor(opening: draft, flags: O_WRONLY | O_CREAT | O_EXCL)
         let database: SQLite = try connect(to: draft)
         try database.transaction {
@@ -69,6 +67,13 @@ final class VaultFile {
         try Files.synchronize(folder)
         guard let file: VaultFile = try VaultFile(in: folder) else { throw VaultError.notEnrolled }
         return file
+    }
+
+    static func hasDraft(in folder: String) throws -> Bool { try Files.status(of: draft(in: folder)) != nil }
+
+    /// Call it inside `exclusively`.
+    static func removeDraft(in folder: String) throws {
+        for suffix: String in ["-journal", ""] { try Files.remove(draft(in: folder) + suffix) }
     }
 
     /// Holds the folder's lock, which whoever makes or retires keystore keys must.
@@ -112,6 +117,9 @@ final class VaultFile {
         }
     }
 
+    /// Makes durable a commit that was stopped at its last step. Do so before destroying what the state before it needs.
+    func synchronize() throws { try Files.synchronize(folder) }
+
     /// Call it inside `writing`.
     func change(_ edit: (inout Header) -> Void) throws {
         edit(&header)
@@ -147,17 +155,38 @@ final class VaultFile {
 
     func aliases() throws -> [String] { try database.rows("SELECT alias FROM aliases").compactMap { $0.text(0) } }
 
+    func path(ofDocument id: [UInt8]) -> String { "\(documents)/\(id.hex)" }
+
+    func putInTrash(_ id: [UInt8]) throws { try database.execute("INSERT OR IGNORE INTO trash VALUES (\(id))") }
+    func takeFromTrash(_ id: [UInt8]) throws { try database.execute("DELETE FROM trash WHERE id = \(id)") }
+
+    /// Deletes the files of documents that were removed, replaced or never finished.
+    ///
+    /// Their keys are gone already, so a failure only leaves them to the next call.
+    func emptyTrash() {
+        guard (try? database.integer("SELECT count(*) FROM trash")) ?? 0 > 0 else { return }
+        try? writing {
+            try synchronize()
+            for id: [UInt8] in try database.rows("SELECT id FROM trash").compactMap({ $0.blob(0) }) {
+                try Files.remove(path(ofDocument: id))
+            }
+            if try Files.status(of: documents) != nil { try Files.synchronize(documents) }
+            try database.execute("DELETE FROM trash")
+        }
+    }
+
     /// Deletes the vault's own files, the index last. The folder may be one in which the user keeps others.
     func deleteFiles() throws {
         if try Files.status(of: documents)?.kind == .folder {
             for name: String in try Files.list(documents) where Self.isOwnDocument(name) {
                 try Files.remove("\(documents)/\(name)")
             }
+            try Files.synchronize(documents)
             // It stays if it holds anything else, or is a link.
             rmdir(documents)
         }
         for file: String in [path, path + "-journal"] { try Files.remove(file) }
-        try Files.synchronize(folder)
+        try synchronize()
     }
 
     /// An object's id, or the name that `PendingFile` gives one that is not finished.
@@ -166,6 +195,7 @@ final class VaultFile {
     }
 
     private static func path(in folder: String) -> String { "\(folder)/vault.db" }
+    private static func draft(in folder: String) -> String { path(in: folder) + ".new" }
 
     private static func header(in database: SQLite) throws -> Header {
         try Header(stored: Array((try database.rows("SELECT record FROM header").first?.text(0) ?? "").utf8))

@@ -1,5 +1,4 @@
 import Cryptography
-import Database
 import JSON
 import POSIX
 import SealedStream
@@ -26,13 +25,11 @@ extension UnlockedVault {
             guard old?.kind != .record else { throw VaultError.wrongKind(name: name) }
             return old
         }
-        // The file is listed as trash until the index names it, so that a crash between the two leaves none behind.
-        let (object, path): (Object, String) = try writing { index in
+        let (object, path): (Object, String) = try reading { index in
             _ = try replaced(in: index)
             let object: Object = try Object(new: .document)
             try Files.makeFolder(index.file.documents, mode: 0o700)
-            try index.file.database.execute("INSERT INTO trash VALUES (\(object.id))")
-            return (object, Self.path(of: object, in: index))
+            return (object, index.file.path(ofDocument: object.id))
         }
         var size: Int = 0
         let file: PendingFile = try streaming {
@@ -44,14 +41,16 @@ extension UnlockedVault {
             try file.descriptor.synchronize()
             return file
         }
+        // The file is listed as trash until the index names it, so that a crash between the two leaves none behind.
+        try writing { try $0.file.putInTrash(object.id) }
+        defer { emptyTrash() }
         try writing { index in
             try replaced(in: index).map(index.delete)
             try index.save(object, as: name)
             try index.set([Self.infoField: JSON(["size": size, "fileName": fileName]).serialized()], in: object)
-            try index.file.database.execute("DELETE FROM trash WHERE id = \(object.id)")
+            try index.file.takeFromTrash(object.id)
             try file.commit()
         }
-        try writing { try $0.emptyTrash() }
         return DocumentInfo(size: size, fileName: fileName)
     }
 
@@ -81,7 +80,7 @@ extension UnlockedVault {
     private func withDocument<Value>(_ name: String, _ work: (Int32, FileKey) throws -> Value) throws -> Value {
         let (file, key): (Descriptor, FileKey) = try reading { index in
             let object: Object = try index.object(named: name, as: .document)
-            let path: String = Self.path(of: object, in: index)
+            let path: String = index.file.path(ofDocument: object.id)
             guard try Files.status(of: path) != nil else {
                 throw VaultError.damaged(reason: "a document's file is missing")
             }
@@ -89,10 +88,6 @@ extension UnlockedVault {
         }
         defer { withExtendedLifetime(file) {} }
         return try streaming { try work(file.number, key) }
-    }
-
-    private static func path(of object: Object, in index: Index) -> String {
-        "\(index.file.documents)/\(object.id.hex)"
     }
 
     private static func key(of object: Object) throws -> FileKey {

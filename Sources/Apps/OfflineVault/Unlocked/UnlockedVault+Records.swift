@@ -14,7 +14,7 @@ public struct Entry: Hashable, Sendable {
 
 /// Records: named sets of fields, each of up to 1 MiB.
 extension UnlockedVault {
-    private static let valueLimit: Int = 1 << 20
+    package static let valueLimit: Int = 1 << 20
 
     public func get(_ field: String, in record: String) throws -> SecretBytes {
         try reading { index in
@@ -69,6 +69,6 @@ extension UnlockedVault {
             }
             try index.delete(object)
         }
-        try writing { try $0.emptyTrash() }
+        emptyTrash()
     }
 }

@@ -73,6 +73,8 @@ public final class UnlockedVault: Sendable {
         try use { file in try file.writing { try withIndex(of: file, work) } }
     }
 
+    func emptyTrash() { file.read { $0.emptyTrash() } }
+
     /// Runs long work that needs no transaction. The vault is not idle meanwhile.
     func streaming<Value>(_ work: () throws -> Value) throws -> Value {
         keys.change { $0.activeUses += 1 }

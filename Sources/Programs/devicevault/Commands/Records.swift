@@ -30,7 +30,7 @@ struct PutCommand: Subcommand {
 
     private func value(in input: Descriptor) throws -> SecretBytes {
         do {
-            return try SecretBytes(readingToEndOf: input, limit: Contents.valueLimit)
+            return try SecretBytes(readingToEndOf: input, limit: UnlockedVault.valueLimit)
         } catch {
             guard error.code == EFBIG else { throw error }
             throw UsageError("a field holds at most 1 MiB", nextStep: "Use 'devicevault add-file' for more.")

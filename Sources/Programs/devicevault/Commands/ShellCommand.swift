@@ -49,7 +49,7 @@ struct ShellCommand: Subcommand {
 
     private func nextLine(of input: Descriptor, while vault: UnlockedVault) throws -> SecretBytes? {
         if input.isTerminal { try Descriptor.standardError.write("vault> ") }
-        return try SecretBytes(readingLineOf: input, limit: 2 * Contents.valueLimit) {
+        return try SecretBytes(readingLineOf: input, limit: 2 * UnlockedVault.valueLimit) {
             while try !Poll.wait(for: [(input, .input)], until: Clocks.monotonic + Self.interval)[0] {
                 try checkUnlocked(vault, input)
             }
