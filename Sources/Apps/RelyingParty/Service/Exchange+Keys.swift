@@ -1,5 +1,6 @@
 import Attestation
 import Cryptography
+import Database
 import DeviceAuthn
 import JSON
 import POSIX
@@ -30,14 +31,21 @@ extension Exchange {
         else { return nil }
         var isProved: Bool = true
         if let proof: SecretBytes = claim.proof {
+            // A database that could take a success and not the lock would make the last guess free, again and again.
+            let isLast: Bool = key.failures + 1 >= configuration.pinAttempts
+            if isLast {
+                try tables.sql.execute("SAVEPOINT guess")
+                try tables.announce(.locked, of: key)
+            }
             isProved = try proof == pinSecret(of: key).proof(for: key.id, nonce: nonce)
             service.metrics.count(.pinProofsTested)
             key.failures = isProved ? 0 : key.failures + 1
-        }
-        if key.failures >= configuration.pinAttempts {
-            (key.state, key.secret) = (.locked, nil)
-            try tables.announce(.locked, of: key)
-            service.metrics.count(.locked)
+            if isLast, isProved {
+                try tables.sql.execute("ROLLBACK TO guess")
+            } else if isLast {
+                (key.state, key.secret) = (.locked, nil)
+                service.metrics.count(.locked)
+            }
         }
         if isProved { key.lastLogin = tables.now }
         try tables.update(key)

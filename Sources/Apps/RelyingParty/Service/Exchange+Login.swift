@@ -83,8 +83,11 @@ extension Exchange {
     {
         let start: Duration = Clocks.monotonic
         let claim: KeyClaim? = try? KeyClaim(json: body, .ignoreUnknown)
+        var reply: JSON?
+        // Also when the database fails, since the guess may then have been tested and not counted.
+        defer { if reply == nil { Clocks.sleep(for: max(start + Self.refusalTime - Clocks.monotonic, .zero)) } }
         // A refusal commits too: it has spent the nonce, and may have counted a failure.
-        let reply: JSON? = try store.transaction { tables in
+        reply = try store.transaction { tables in
             let nonce: Nonce = try tables.spendNonce(of: &flow)
             guard let claim: KeyClaim, let identity: Identity = try judge(claim, nonce, flow, in: tables) else {
                 return nil
@@ -92,7 +95,6 @@ extension Exchange {
             return try admit(identity, by: .deviceKey, keys: [claim.key], flow, session, in: tables)
         }
         if let reply: JSON { return .success(reply) }
-        Clocks.sleep(for: max(start + Self.refusalTime - Clocks.monotonic, .zero))
         return .failure(FlowMessage(MessageID.deviceRefused, "The device could not be verified."))
     }
 

@@ -32,7 +32,11 @@ enum SecretFile {
         let folder: Descriptor = try Descriptor(opening: Files.parent(of: path), flags: O_RDONLY | O_DIRECTORY)
         defer { withExtendedLifetime(folder) {} }
         try systemCall("lock \(folder.name)") { flock(folder.number, LOCK_EX) }
-        guard try Files.status(of: path) == nil else { return false }
+        guard try Files.status(of: path) == nil else {
+            // Its maker may have been stopped before the sync, and the caller is about to rely on it.
+            try Files.synchronizeIfAble(folder.name)
+            return false
+        }
         let file: PendingFile = try PendingFile(at: path, mode: 0o600)
         try file.descriptor.write(content())
         try file.commit()

@@ -41,6 +41,9 @@ extension SQLite: Connection {
         try database.execute("PRAGMA foreign_keys = ON")
         try database.execute("PRAGMA secure_delete = ON")
         try database.allowCheckpointOnClose()
+        // A read makes the log. SQLite syncs its name too, but takes no notice if that fails.
+        try database.execute("PRAGMA user_version")
+        try Files.synchronizeIfAble(Files.parent(of: path))
         return database
     }
 
