@@ -17,7 +17,7 @@ REPORTS := .build/reports
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login test test-sanitized test-system bench soak baselines fixtures lint format clean
+.PHONY: build install uninstall deb demo demo-login test test-sanitized test-system bench soak fuzz baselines fixtures lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -84,6 +84,11 @@ baselines fixtures:
 	@scripts/setup build test
 	swift build $(SWIFT_FLAGS)
 	PYTHONPATH=Tests/EndToEnd $(VENV)/python Tests/Compatibility/make_$@.py
+
+# scripts/fuzz reads FUZZ_SECONDS and FUZZ_TARGETS. docs/testing.md has the method.
+fuzz:
+	@scripts/setup build fuzz
+	scripts/fuzz
 
 lint:
 	@scripts/setup lint

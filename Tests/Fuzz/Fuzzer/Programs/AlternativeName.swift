@@ -1,0 +1,1 @@
+../../../../Sources/Programs/keystorectl/X509/AlternativeName.swift

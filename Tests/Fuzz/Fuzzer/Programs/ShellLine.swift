@@ -1,0 +1,1 @@
+../../../../Sources/Programs/devicevault/ShellLine.swift

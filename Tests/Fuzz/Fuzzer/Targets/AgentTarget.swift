@@ -1,0 +1,93 @@
+import Cryptography
+import Glibc
+import KeystoreAPI
+import POSIX
+
+@testable import KeystoreCommands
+@testable import SSHAgent
+
+/// One connection to the SSH agent: its messages, each after its length. An input that starts with a capital or `#` is
+/// what pinentry answers.
+struct AgentTarget: FuzzTarget {
+    /// Marks the end of an answer. It is random, so that no input holds it.
+    private let lastLine: String
+    private let host: KeyPair
+    private let never: Wakeup
+    /// It says back what it is told.
+    private let echo: Assuan
+
+    init() throws {
+        (host, never) = try (KeyPair(secret: fixedSecret(1), kind: .ed25519), Wakeup())
+        lastLine = try "ERR 1 " + Random.bytes(8).hex
+        echo = try Assuan(starting: "/bin/cat", until: never.descriptor)
+    }
+
+    func seeds() throws -> [[UInt8]] {
+        func strings(_ texts: String...) -> [UInt8] { texts.flatMap { SSHWire.string($0) } }
+        func sign(_ data: [UInt8]) -> [UInt8] {
+            SSHWire.string([13] + strings("key") + SSHWire.string(data) + [0, 0, 0, 2])
+        }
+        func bind(_ key: [UInt8], _ signature: [UInt8], forwarding: UInt8 = 0) -> [UInt8] {
+            let fields = [SessionBind.name.ascii, key, "id".ascii, signature].flatMap { SSHWire.string($0) }
+            return SSHWire.string([27] + fields + [forwarding])
+        }
+        let own = host.publicHalf.sshBlob
+        let head = strings("id") + [50] + strings("ada", "ssh-connection")
+        let login = sign(head + strings("publickey") + [1] + strings("a", "k"))
+        let bound = sign(
+            head + strings("publickey-hostbound-v00@openssh.com") + [1] + strings("a", "k") + SSHWire.string(own))
+        let curve = try KeyPair(secret: fixedSecret(1), kind: .p256)
+        let signature = try SignatureScheme(for: curve.publicHalf, flags: 0)
+            .encode(curve.sign(.digest(HashFunction.sha256.hash("id".ascii), .sha256, .pkcs1)))
+        let rsa = strings("ssh-rsa") + SSHWire.mpint([3]) + SSHWire.mpint(Array(repeating: 0xC1, count: 128))
+        return [
+            SSHWire.string([11]) + SSHWire.string([27] + strings("query")) + SSHWire.string([17]),
+            sign("SSHSIG".ascii + strings("git", "", "sha512", "digest")), bind(own, []) + login,
+            bind(own, [], forwarding: 1) + bind(own, []) + bound, bind(curve.publicHalf.sshBlob, signature) + login,
+            bind(rsa, strings("rsa-sha2-256", "1")),
+            bind(strings("ssh-ed25519-cert-v01@openssh.com", "n") + own[15...], []),
+            "# a\nS b\nD 1%25%0A\nOK\nERR 83886179 c".ascii,
+        ]
+    }
+
+    func run(_ input: [UInt8]) throws {
+        if let first = input.first, (0x23...0x5A).contains(first) { return try answer(input.prefix(1100)) }
+        var (messages, route, isForwarded) = (SSHReader(input), Route(), false)
+        while let message = try? messages.string() {
+            switch AgentRequest(parsing: message) {
+            case .bind(let bind):
+                isForwarded = isForwarded || bind?.isForwarding == true
+                let given = try bind.map(signedIfBlank)
+                try? route.add(given)
+                if let key = try? HostKey(parsing: bind?.hostKey ?? []) {
+                    expect(try HostKey(parsing: key.plainBlob).plainBlob == key.plainBlob, "a plain key is itself")
+                }
+            case .sign(_, let data, let flags):
+                _ = try? SignatureScheme(for: host.publicHalf, flags: flags)
+                let reason = route.reason(for: SignedData(parsing: data)).ascii
+                expect(reason.count <= Limits.reason, "the daemon takes the reason")
+                expect(reason.allSatisfy { (0x20...0x7E).contains($0) }, "a reason is printable ASCII")
+                expect(reason.starts(with: "Forwarded by ".utf8) == isForwarded, "nothing takes back a forwarding")
+            default: continue
+            }
+        }
+    }
+
+    /// Lets the fuzzer choose any session id for the known host.
+    private func signedIfBlank(_ bind: SessionBind) throws -> SessionBind {
+        guard bind.signature.isEmpty else { return bind }
+        let signature = try SignatureScheme(for: host.publicHalf, flags: 0).encode(
+            host.sign(.message(bind.sessionID.secret)))
+        return SessionBind(
+            hostKey: bind.hostKey, sessionID: bind.sessionID, signature: signature, isForwarding: bind.isForwarding)
+    }
+
+    private func answer(_ lines: ArraySlice<UInt8>) throws {
+        var response = try? echo.send("\(Array(lines).string)\n\(lastLine)")
+        while true {
+            // libFuzzer would learn the line from a comparison of its bytes.
+            if case .error(_, let text) = response, lastLine.dropFirst(4).hashValue == text.hashValue { return }
+            response = try? echo.receive()
+        }
+    }
+}

@@ -1,0 +1,109 @@
+import FileBackend
+import JSON
+import KeystoreAPI
+import POSIX
+import PolicyFiles
+import SecretMemory
+import Varlink
+
+@testable import KeystoreCore
+@testable import KeystoreService
+@testable import LinuxHost
+
+/// JSON, base64, framing, the parameters of every method, and every object that is read from JSON.
+struct VarlinkTarget: FuzzTarget {
+    private let file: ScratchFile
+    private let router: Router
+    private let methods: [[UInt8]: Interface.Method]
+    private let request = Request(
+        from: Caller(owner: .user(1000), uid: 1000, pid: 1, startTime: 1, description: "the fuzzer"), waitingOn: nil)
+
+    init() throws {
+        file = try ScratchFile("messages")
+        let (nobody, backend) = (Nobody(), FileBackend(credentials: Nobody()))
+        let host = try Host(
+            time: SystemTime(), fingerprints: nobody, polkit: nobody, journal: nobody, isolatesAppsExactly: true)
+        let keeper = try StoreKeeper(
+            folder: StateFolder("store"), backends: .init(tpm: backend, file: backend, required: .file) { .file },
+            surroundings: .init(settings: Settings(Configuration()), host: host))
+        expect(keeper.settle(within: .seconds(60)), "the store opens")
+        keeper.close()
+        router = Router(keeper: keeper)
+        let offered: [Interface] = [.keys(keeper), .user(keeper), .attestation(keeper)]
+        methods = (offered + [.introspection(of: offered)]).reduce(into: [:]) { all, interface in
+            for (name, method) in interface.methods { all["\(interface.name).\(name)".ascii] = method }
+        }
+    }
+
+    func run(_ input: [UInt8]) throws {
+        if input.contains(0) { return try frame(input) }
+        if let bytes = Base64.decode(input) { expect(Base64.string(bytes).ascii == input, "base64 has one spelling") }
+        guard let json = try? JSON(parsing: input.secret, maxValues: Limits.valuesInCall) else { return }
+        expect(input.secret.isUTF8, "JSON is UTF-8")
+        let line = try JSON(parsing: json.line.ascii.secret, maxValues: Limits.valuesInCall)
+        expect(line.serialized() == json.serialized(), "JSON reads what it wrote")
+        guard case .object = json else { return }
+        if let call = try? VarlinkCall(json: json, .refuseUnknown) { return try readParameters(of: call) }
+        if let reply = try? VarlinkReply(json: json, .ignoreUnknown), let name = reply.error,
+            let error = try? KeystoreError(name: name, parameters: reply.parameters)
+        {
+            expect(!error.description.isEmpty, "an error has words")
+            expect(try KeystoreError(name: name, parameters: error.wire.parameters) == error, "errors keep their form")
+        }
+        let types: [any JSONCodable.Type] = [
+            VarlinkReply.self, Status.self, Key.self, KeyPage.self, UserState.self, Event.self, Prompt.self,
+            Endorsement.self, Policy.self, KeyFacts.self, UserRecord.self, GuardRecord.self, LeaseRecord.self,
+            Attestor.self,
+        ]
+        for type in types { try roundTrip(type, json, .ignoreUnknown) }
+        try readAsApps(json)
+    }
+
+    /// The work that a method returns is not done, so every input meets the same state.
+    private func readParameters(of call: VarlinkCall) throws {
+        do {
+            guard let method = methods[call.method.ascii] else {
+                _ = try router.perform(call, request, replies: nil)
+                return expect(false, "an unknown method is refused")
+            }
+            var parameters = try Parameters(call.parameters, request, replies: nil)
+            _ = try method(&parameters)
+            try parameters.fields.finish()
+            var fields = try Fields(call.parameters, .ignoreUnknown)
+            _ = try KeyOrder(
+                fields.required("alias"), fields.required("algorithm"), purpose: fields.optional("purpose"),
+                policy: fields.required("policy"), pin: fields.optional("pin"))
+        } catch {
+            _ = try JSON(parsing: VarlinkReply(error).json.serialized(), maxValues: 16)
+        }
+    }
+
+    /// The first byte sets the limit on a message.
+    private func frame(_ input: [UInt8]) throws {
+        let limit = 1 + 8 * Int(input[0])
+        let stream = try MessageStream(file.holding(input), maxSize: limit, patience: .seconds(600))
+        func next() throws(MessageStream.Failure) -> [UInt8]? {
+            do {
+                return try stream.receive()?.array
+            } catch {
+                guard error == .tooLarge else { throw error }
+                try stream.skipMessage()
+                return [0]
+            }
+        }
+        let parts = input.split(separator: 0, omittingEmptySubsequences: false).map(Array.init)
+        for message in parts.dropLast() {
+            expect(try next() == (message.count > limit ? [0] : message), "a message arrives whole, or is skipped")
+        }
+        expect(Result(catching: next) == (input.last == 0 ? .success(nil) : .failure(.cutShort)), "the end is noticed")
+    }
+}
+
+/// A machine without people, credentials or a log.
+private struct Nobody: FingerprintReader, Journal, Credentials {
+    func ask(_: Question, cancel _: Descriptor) -> Verdict { .unavailable }
+    func digestOfPrints(of _: UInt32) -> [UInt8]? { nil }
+    func log(_: String) {}
+    func record(_: Event) {}
+    func credential(_: String) -> SecretBytes? { nil }
+}
