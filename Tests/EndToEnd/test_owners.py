@@ -1,7 +1,11 @@
 """Each uid has keys of its own, and only root reaches across."""
 
+import contextlib
+import os
+
 from support.client import refused
 from support.judges import assert_signs
+from support.programs import wait_until
 from support.users import ALICE, BOB, needs_root
 
 pytestmark = needs_root
@@ -118,3 +122,24 @@ def test_reset_starts_an_empty_store_and_keeps_the_old_one_whole(daemon):
     for path in first.iterdir():
         path.replace(daemon.state / path.name)
     assert_signs(daemon.start().connect(ALICE), old)
+
+
+def test_a_caller_that_is_slow_to_identify_holds_up_no_other_uid(new_daemon, workspace):
+    """A uid that systemd might have lent is looked up in the daemon's /etc/passwd, which here is a pipe."""
+    daemon, passwd, wrapper = new_daemon("file"), workspace / "passwd", workspace / "wrapper"
+    os.mkfifo(passwd)
+    wrapper.write_text(
+        f'#!/bin/sh\nexec unshare --mount sh -c \'mount --bind {passwd} /etc/passwd && exec "$0" "$@"\' '
+        f'{daemon.executable} "$@"\n'
+    )
+    wrapper.chmod(0o700)
+    daemon.executable = wrapper
+    daemon.start().connect(61_200)
+
+    def once_it_is_read():
+        with contextlib.suppress(OSError):
+            return os.open(passwd, os.O_WRONLY | os.O_NONBLOCK)
+
+    with os.fdopen(wait_until(once_it_is_read, "the daemon looks the uid up"), "wb"):
+        client = daemon.connect(ALICE)
+        assert_signs(client, client.create("key"))

@@ -19,22 +19,28 @@ package final class Server: Sendable {
     private let router: Router
     private let identify: Identify
     private let settings: Settings
+    private let lobby: Lobby = Lobby()
     private let admission: Admission = Admission()
     private let open: Monitor<[Int32: Descriptor]> = Monitor([:])
     private let refused: Monitor<[(socket: Descriptor, until: Duration)]> = Monitor([])
+    /// Tells `serve` that there is a further connection to close in time.
+    private let refusal: Wakeup
 
-    package init(listener: Descriptor, router: Router, settings: Settings, identify: @escaping Identify) {
+    package init(listener: Descriptor, router: Router, settings: Settings, identify: @escaping Identify) throws {
+        refusal = try Wakeup()
         (self.listener, self.router, self.settings, self.identify) = (listener, router, settings, identify)
     }
 
     /// Serves until `interruption` can be read, which gives true, or until `end` on `Clocks.monotonic`.
     package func serve(until interruption: Descriptor, or end: Duration?) throws(SystemError) -> Bool {
         while end.map({ Clocks.monotonic < $0 }) ?? true {
+            refusal.lower()
             let deadline: Duration? = refused.change { refused in
                 refused.removeAll { $0.until <= Clocks.monotonic }
                 return [refused.first?.until, end].compactMap(\.self).min()
             }
-            let ready: [Bool] = try Poll.wait(for: [(interruption, .input), (listener, .input)], until: deadline)
+            let ready: [Bool] = try Poll.wait(
+                for: [(interruption, .input), (listener, .input), (refusal.descriptor, .input)], until: deadline)
             if ready[0] { return true }
             if ready[1] { accept() }
         }
@@ -49,12 +55,22 @@ package final class Server: Sendable {
 
     private func accept() {
         guard let socket: Descriptor = UnixSocket.acceptIfAble(on: listener) else { return }
+        refusing(socket) {
+            try lobby.enter(socket, maxConnections: settings.current.maxConnections) { socket in
+                self.refusing(socket) { try self.converse(on: socket, with: self.identify(socket)) }
+            }
+        }
+    }
+
+    /// Tells the caller of any error.
+    private func refusing(_ socket: Descriptor, unless step: () throws -> Void) {
         do {
-            try converse(on: socket, with: identify(socket))
+            try step()
         } catch {
             try? UnixSocket.send(MessageStream.frame(VarlinkReply(error)), on: socket, by: Clocks.monotonic)
             shutdown(socket.number, Int32(SHUT_WR))
             refused.change { $0 = $0.suffix(Self.maxLingering - 1) + [(socket, Clocks.monotonic + Self.linger)] }
+            refusal.raise()
         }
     }
 

@@ -74,7 +74,7 @@ struct Daemon {
         warnOfWeakMemory()
 
         let listener: Descriptor = try manager.listener ?? UnixSocket.listen(at: path, mode: 0o666)
-        let server: Server = Server(
+        let server: Server = try Server(
             listener: listener, router: Router(keeper: keeper), settings: settings, identify: callers.identify)
         journal.log("Listening at \(listener.name).")
         manager.announceReady()
