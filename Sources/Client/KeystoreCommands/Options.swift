@@ -3,10 +3,12 @@ import CommandKit
 // The options of every command that passes a key's gates.
 
 extension Option {
-    package static let passcodeFile: Option = Option(
-        "passcode-file", value: "FILE", kind: .file, summary: "Read the passcode from this file; - is standard input")
-    package static let pinFile: Option = Option(
-        "pin-file", value: "FILE", kind: .file, summary: "Read the key's PIN from this file; - is standard input")
+    package static let passcodeFile: Option = secretFile("passcode-file", "the passcode")
+    package static let pinFile: Option = secretFile("pin-file", "the key's PIN")
     package static let reason: Option = Option(
         "reason", value: "TEXT", summary: "Words to show if the user is asked to approve")
+
+    package static func secretFile(_ name: String, _ secret: String) -> Option {
+        Option(name, value: "FILE", kind: .file, summary: "Read \(secret) from this file; - is standard input")
+    }
 }

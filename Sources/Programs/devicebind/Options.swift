@@ -19,8 +19,4 @@ extension Option {
     static let invitationFile: Option = secretFile("invitation-file", "an invitation's code")
     static let newPINFile: Option = secretFile("new-pin-file", "the new PIN")
     static let secretFiles: [Option] = [.passwordFile, .invitationFile, .pinFile, .newPINFile, .passcodeFile]
-
-    private static func secretFile(_ name: String, _ secret: String) -> Option {
-        Option(name, value: "FILE", kind: .file, summary: "Read \(secret) from this file; - is standard input")
-    }
 }

@@ -27,10 +27,6 @@ extension Option {
     static let secretFiles: [Option] = [
         .passwordFile, .vaultPINFile, .recoveryCodeFile, .newPasswordFile, .newPINFile, .recordPINFile, .passcodeFile,
     ]
-
-    private static func secretFile(_ name: String, _ secret: String) -> Option {
-        Option(name, value: "FILE", kind: .file, summary: "Read \(secret) from this file; - is standard input")
-    }
 }
 
 extension Argument {
