@@ -94,13 +94,15 @@ package struct ASN1: Sendable {
     /// An INTEGER's bytes without leading zeros. It is taken to be positive, as serial numbers are meant to be.
     package func magnitude() throws(MalformedASN1) -> [UInt8] { Array(try content(of: .integer).drop { $0 == 0 }) }
 
-    /// An INTEGER or an ENUMERATED.
+    /// An INTEGER or an ENUMERATED that fits an `Int`.
     package func integer() throws(MalformedASN1) -> Int {
         let digits: ArraySlice<UInt8> = content.drop { $0 == 0 }
         guard tag == .integer || tag == .enumerated, let first = content.first, digits.count <= 8 else {
             throw MalformedASN1()
         }
-        return digits.reduce(first < 0x80 ? 0 : -1) { $0 << 8 | Int($1) }
+        let number: Int = digits.reduce(first < 0x80 ? 0 : -1) { $0 << 8 | Int($1) }
+        guard (number < 0) == (first >= 0x80) else { throw MalformedASN1() }
+        return number
     }
 
     package func identifier() throws(MalformedASN1) -> ObjectID {
