@@ -7,42 +7,17 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from support.client import refused
 from support.gates import PIN, WRONG
 from support.judges import assert_signs
+from support.leases import DAY, TYPE, Issuer
 from support.programs import run, wait_until
 from support.users import ALICE, needs_root
-
-TYPE, DAY = "keystored-lease+jwt", 86_400
 
 
 def base64url(data):
     return base64.urlsafe_b64encode(data).decode().rstrip("=")
-
-
-class Issuer:
-    """Its clock is decades away from the daemon's."""
-
-    def __init__(self, subject="device", curve=None):
-        self.key = ec.generate_private_key(curve or ec.SECP256R1())
-        public = self.key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
-        self.terms = {"issuer": public, "subject": subject}
-        self.policy = {"lease": self.terms}
-
-    def claims(self, client, seconds=DAY):
-        nonce = client.call("BeginLease", terms=self.terms)["nonce"]
-        return {"nonce": nonce, "sub": self.terms["subject"], "iat": 1000, "exp": 1000 + seconds, "app": {"own": [1]}}
-
-    def sign(self, claims, **headers):
-        return jwt.encode(claims, self.key, "ES256", {"typ": TYPE} | headers)
-
-    def offer(self, client, lease):
-        return client.call("RenewLease", terms=self.terms, lease=lease)["secondsLeft"]
-
-    def renew(self, client, seconds=DAY):
-        return self.offer(client, self.sign(self.claims(client, seconds)))
 
 
 @pytest.fixture

@@ -88,7 +88,7 @@ package final class StoreKeeper: Sendable {
         let problem: String? =
             switch outcome {
             case .failure(let error): error.problem
-            case .success(let custodian): custodian.chip?.probe() ?? folder.permissionProblem()
+            case .success(let custodian): custodian.chip?.probe() ?? folder.problem()
             }
         return Status(
             version: Release.version, backend: state.read { $0.backend }, owner: caller.owner.description,
@@ -106,12 +106,13 @@ package final class StoreKeeper: Sendable {
         // A TPM that is only switched off must not turn the next store into a weaker one.
         let kind: BackendKind = backends.required ?? (state.read { $0.backend } == .tpm ? .tpm : backends.automatic())
         do {
+            try finishInstalling()
             let custodian: Custodian = try open(bound: create(on: kind, orphans: orphans))
             custodian.audit.record(.key, "reset", nil, "ok", of: caller.owner, by: nil)
             publish(custodian)
         } catch {
             attempt()
-            guard kind == .tpm else { throw error }
+            guard kind == .tpm, error is KeystoreError else { throw error }
             throw KeystoreError.backendUnavailable(
                 reason: KeystoreError(error).problem
                     + " To do without the TPM, set the backend to file and reset again.")
@@ -168,6 +169,7 @@ package final class StoreKeeper: Sendable {
     private func attempt() {
         let start: Duration = Clocks.monotonic
         do {
+            try finishInstalling()
             publish(try open(bound: folder.hasStore() ? nil : create(on: backends.required ?? backends.automatic())))
         } catch {
             let problem: String = KeystoreError(error).problem
@@ -182,16 +184,19 @@ package final class StoreKeeper: Sendable {
         }
     }
 
-    private func create(on kind: BackendKind, orphans: [[UInt8]] = []) throws -> Binding? {
-        var made: Binding?
-        let aside: String? = try folder.install { staging, store in
+    private func create(on kind: BackendKind, orphans: [[UInt8]] = []) throws -> Binding {
+        let binding: Binding = try folder.beginInstalling { staging, store in
             let binding: Binding = try backends[kind].bind(in: staging)
             try StoreFile.create(at: store, on: kind, binding, orphans: orphans)
-            made = binding
+            return binding
         }
-        if let aside { log("Moved the previous store to \(aside).") }
+        try finishInstalling()
         log("Made a new store on the \(kind) backend.")
-        return made
+        return binding
+    }
+
+    private func finishInstalling() throws {
+        if let aside = try folder.finishInstalling() { log("Moved the previous store to \(aside).") }
     }
 
     /// `bound` spares a store that was just made a second trip to its backend.
@@ -206,7 +211,7 @@ package final class StoreKeeper: Sendable {
         do {
             let binding: Binding = try bound ?? backends[file.backend].open(file.binding, in: folder.path)
             let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
-            try file.unlock(with: deviceKey)
+            try file.check(deviceKey)
             let custodian: Custodian = Custodian(
                 store: Store(file, deviceKey: deviceKey), chip: binding.chip, seats: seats, surroundings: surroundings)
             custodian.recover()

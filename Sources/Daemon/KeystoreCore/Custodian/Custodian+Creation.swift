@@ -32,8 +32,7 @@ extension Custodian {
             }
             return try guards.make(
                 for: GuardHolder(name), secret: pin, limit: limit, requireTPM: order.requireTPMGuard, request.turn
-            ) {
-                tables, guardRecord, strong in
+            ) { tables, guardRecord, strong in
                 var facts: KeyFacts = facts
                 facts.pin = guardRecord
                 return try insert(

@@ -1,4 +1,5 @@
 import Cryptography
+import Database
 import KeystoreAPI
 import SecretMemory
 
@@ -57,8 +58,7 @@ extension Custodian {
         let code: RecoveryCode? = change.renewsRecoveryCode ? try .random() : nil
         try guards.make(
             for: GuardHolder(owner: .user(user.uid), alias: nil), secret: change.passcode,
-            limit: Limits.attempts,
-            requireTPM: change.requireTPMGuard, request.turn
+            limit: Limits.attempts, requireTPM: change.requireTPMGuard, request.turn
         ) { tables, guardRecord, strong in
             // A recovery code that nobody receives would replace one that somebody has.
             guard !request.isAbandoned else { throw KeystoreError.cancelled }
@@ -78,7 +78,7 @@ extension Custodian {
                 try rewrapKeys(from: unprotected, to: new, in: tables)
             }
             try tables.save(new)
-            try tables.eraseOldUserRecords()
+            try tables.eraseOldRows(of: "users")
             tables.afterCommit {
                 if change.proof == nil { user.restart(hasPasscode: true, as: nil) }
                 guard (try? self.unlock(user, with: secret, asOf: epoch)) == nil, change.proof == nil else {
@@ -107,13 +107,13 @@ extension Custodian {
         }
         func save(_ changed: GuardRecord) throws {
             record.passcode?.guardRecord = changed
-            // In the same write as the count, so that no crash lets a login spend a second attempt.
+            // In the same write as the count, before the guess, so that no fault lets a login spend a second attempt.
             if changed.failures == 0 || isLogin, record.passcode?.login != nil {
                 record.passcode?.login = changed.failures == 0 ? .active : .paused
             }
             try store.write(for: owner) { try $0.save(record) }
         }
-        switch try guards.test(passcode, against: guardRecord, turn, save: save) {
+        switch try guards.test(passcode, against: guardRecord, countingFirst: isLogin, turn, save: save) {
         case .opened(let strong): return try record.secret(strong: strong, store.deviceKey)
         case .wrong(let attemptsLeft): throw KeystoreError.wrongPasscode(attemptsLeft: attemptsLeft)
         case .spent, .lost:
@@ -155,6 +155,6 @@ extension Custodian {
             try tables.update(key)
             hasRewrapped = true
         }
-        if hasRewrapped { tables.afterCommit { tables.rebuild() } }
+        if hasRewrapped { try tables.eraseOldRows(of: "keys") }
     }
 }

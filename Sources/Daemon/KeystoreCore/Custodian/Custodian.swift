@@ -47,9 +47,14 @@ package final class Custodian: Sendable {
         throw KeystoreError.unsupported(what: "\(what) on this store; `keystorectl status` lists what it has")
     }
 
-    /// Frees the NV indices that a crash, or the store before this one, left behind, and goes on counting leases.
+    /// Readies the store for changes, frees the NV indices that a crash or the store before this one left behind, and goes
+    /// on counting leases.
     func recover() {
-        try? store.write(for: .user(0)) { try $0.releaseUnfinishedGuards() }
+        do {
+            try store.write(for: .user(0)) { _ in }
+        } catch {
+            host.journal.log("The store takes no changes for now. \(KeystoreError(error).problem)")
+        }
         guards.collect()
         leases.resume()
     }

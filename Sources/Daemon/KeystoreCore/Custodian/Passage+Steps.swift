@@ -24,10 +24,8 @@ extension Passage {
             guard let record = latest.facts.pin else {
                 throw KeystoreError.keyInvalidated(alias: key.alias, reason: .damaged)
             }
-            let outcome: Guards.Outcome = try custodian.guards.test(
-                pin, against: record, request.turn
-            ) {
-                changed in try custodian.store.change(key) { $0.facts.pin = changed }
+            let outcome: Guards.Outcome = try custodian.guards.test(pin, against: record, request.turn) { changed in
+                try custodian.store.change(key) { $0.facts.pin = changed }
             }
             switch outcome {
             case .opened(let strong): return strong
@@ -85,7 +83,7 @@ extension Passage {
             latest.secret = []
             try tables.update(latest)
             try tables.releaseGuard(of: GuardHolder(key.name))
-            tables.afterCommit { tables.dropOldPages() }
+            tables.dropOldPages()
         }
         user?.dropGrants { $0.key == key.name }
         custodian.guards.collect()

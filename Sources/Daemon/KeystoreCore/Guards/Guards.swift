@@ -27,6 +27,10 @@ final class Guards: Sendable {
     private let hashingOwners: Turnstile<Owner> = Turnstile()
     /// Changes of passcode take turns with the one spare index, so that none is pushed to a weaker guard by another.
     private let spareIndex: Turnstile<Owner> = Turnstile(capacity: 1)
+    /// The slots of the guards that are being made. This lock may be taken under the store's.
+    private let making: Guarded<Set<[UInt8]>> = Guarded([])
+    /// By salt, the true counts that the store failed to take. Each must be saved before its guard takes another guess.
+    private let unsaved: Guarded<[[UInt8]: GuardRecord]> = Guarded([:])
 
     init(store: Store, chip: (any GuardChip)?, settings: Settings, host: Host, costs: Argon2id) {
         (self.store, self.chip, self.settings, self.host, self.costs) = (store, chip, settings, host, costs)
@@ -48,36 +52,49 @@ final class Guards: Sendable {
         for holder: GuardHolder, secret: WeakSecret, limit: Int, requireTPM: Bool, _ turn: Turn,
         commit: (Tables, GuardRecord, _ strong: SecretBytes) throws -> Result
     ) throws -> Result {
-        var announced: [UInt8]?
+        // An index that an earlier fault left would count against the budget, and could cost this guard its place.
+        collect()
+        var announced: [UInt8] = []
         defer {
-            if let announced { try? store.write(for: holder.owner) { try $0.releaseGuard(unlessKept: announced) } }
+            making.withLock { _ = $0.remove(announced) }
             collect()
         }
         let salt: [UInt8] = try Random.bytes(16)
         var made: (GuardRecord.Mechanism, SecretBytes)?
         do {
-            made = try makeInTPM(for: holder, secret, salt: salt, limit: limit, turn) { announced = $0 }
+            made = try makeInTPM(for: holder, secret, salt: salt, limit: limit, turn) { slot in
+                announced = slot
+                making.withLock { _ = $0.insert(slot) }
+            }
         } catch let error as KeystoreError where !requireTPM && error.isLackOfGuard {
             if chip != nil { host.journal.log("The daemon counts the attempts for \(holder.owner). \(error)") }
         }
         let (mechanism, strong): (GuardRecord.Mechanism, SecretBytes) =
             try made ?? makeInDaemon(secret, salt: salt, turn)
         let record: GuardRecord = GuardRecord(salt: salt, mechanism: mechanism, limit: limit)
-        let result: Result = try store.write(for: holder.owner) { tables in
+        return try store.write(for: holder.owner) { tables in
             try tables.releaseGuard(of: holder)
             if let slot = record.slot { try tables.keepGuard(slot) }
             return try commit(tables, record, strong)
         }
-        if record.slot != nil { announced = nil }
-        return result
     }
 
     /// Tests one guess. The caller lets one thread at a time in for each guard, with its latest record, and `save`
     /// stores a changed one durably.
+    ///
+    /// A TPM counts by itself, so its guard takes a right guess without a write, unless `countingFirst`.
     func test(
-        _ guess: WeakSecret, against record: GuardRecord, _ turn: Turn,
+        _ guess: WeakSecret, against stored: GuardRecord, countingFirst: Bool = false, _ turn: Turn,
         save: (GuardRecord) throws -> Void
     ) throws -> Outcome {
+        func settle(_ record: GuardRecord) throws {
+            unsaved.withLock { $0[record.salt] = record }
+            try save(record)
+            unsaved.withLock { $0[record.salt] = nil }
+        }
+        let owed: GuardRecord? = unsaved.withLock { $0[stored.salt] }
+        try owed.map(settle)
+        let record: GuardRecord = owed ?? stored
         guard record.attemptsLeft > 0 else { return .spent }
         if let seconds = retrySeconds(of: record) { throw KeystoreError.throttled(retrySeconds: seconds) }
         var failed: GuardRecord = record.with(failures: record.failures + 1, at: host.time)
@@ -89,17 +106,18 @@ final class Guards: Sendable {
             guard try checkValue(of: strong).equalsInConstantTime(check) else {
                 return .wrong(attemptsLeft: failed.attemptsLeft)
             }
-            try save(record.with(failures: 0, at: host.time))
+            try settle(record.with(failures: 0, at: host.time))
             return .opened(strong)
         case .tpm(let slot, let sealed):
             let authorization: SecretBytes = try authorization(guess, salt: record.salt)
+            if countingFirst { try save(failed) }
             switch try chip?.openGuard(slot: slot, sealed: sealed, authorization: authorization, turn) ?? .lost {
             case .opened(let strong):
-                if record.failures > 0 { try save(record.with(failures: 0, at: host.time)) }
+                if countingFirst || record.failures > 0 { try settle(record.with(failures: 0, at: host.time)) }
                 return .opened(strong)
             case .wrong(let failures):
                 failed = record.with(failures: failures ?? failed.failures, at: host.time)
-                try save(failed)
+                try settle(failed)
                 return .wrong(attemptsLeft: failed.attemptsLeft)
             case .spent: return .spent
             case .lost: return .lost
@@ -111,10 +129,15 @@ final class Guards: Sendable {
         record.retrySeconds(delays: settings.current.retryDelays, at: host.time)
     }
 
-    /// Deletes the indices that have been released. What fails now stays on record for the next time.
+    /// Deletes the indices that nothing needs. What fails now stays on record for the next time.
     func collect() {
         guard let chip else { return }
-        for slot in (try? store.read(for: .user(0)) { try $0.guardSlots(onlyReleased: true) }) ?? [] {
+        // Only in a write is all that the store says sure to be durable, and a deleted index cannot be brought back.
+        let released: [[UInt8]]? = try? store.write(for: .user(0)) { tables in
+            try tables.releaseUnfinishedGuards(except: making.withLock { $0 })
+            return try tables.guardSlots(onlyReleased: true)
+        }
+        for slot in released ?? [] {
             do {
                 try chip.destroyGuard(slot: slot)
                 try store.write(for: .user(0)) { try $0.forgetGuard(slot) }
@@ -133,10 +156,10 @@ final class Guards: Sendable {
         let made: (slot: [UInt8], sealed: [UInt8])? = try chip.makeGuard(
             of: strong, authorization: authorization(secret, salt: salt), limit: limit, turn
         ) { slot in
+            announced(slot)
             try store.write(for: holder.owner) {
                 try $0.reserveGuard(slot, for: holder, budget: settings.current.maxTPMGuards)
             }
-            announced(slot)
         }
         guard let made else {
             throw KeystoreError.unsupported(

@@ -14,8 +14,8 @@ extension KeyFacts {
     var classes: [KeyClass] { (policy.isInPasscodeClass ? [.passcode] : []) + (policy.lockClass.map { [$0] } ?? []) }
 
     /// `strong` is what the PIN's guard releases.
-    func addingPinLayer(to secret: SecretBytes, strong: SecretBytes?) throws -> SecretBytes {
-        try strong.map { SecretBytes(copying: try AESGCM.wrap(secret, key: $0, associatedData: context)) } ?? secret
+    func addingPinLayer(to secret: SecretBytes, strong: SecretBytes) throws -> SecretBytes {
+        SecretBytes(copying: try AESGCM.wrap(secret, key: strong, associatedData: context))
     }
 
     func removingPinLayer(from secret: SecretBytes, strong: SecretBytes?) throws -> SecretBytes {

@@ -1,16 +1,21 @@
 import Glibc
+import KeystoreAPI
 import POSIX
 
 /// The folder that holds a store, locked against a second daemon for as long as this value lives.
+///
+/// A new store is made in `staging`. Renaming that to `incoming` is the one step that decides between the old store and
+/// the new: the files then move, and whatever a fault leaves of that is done before a store is opened again.
 package struct StateFolder: Sendable {
     /// Where the file backend keeps the device key.
     package static let deviceKeyFile: String = "device.key"
     private static let snapshotPrefix: String = "snapshot-"
     private static let storeFile: String = "keystore.db"
-    /// What belongs to a store beside its database, and is useless or harmful to the next one.
-    private static let companions: [String] = [
-        storeFile + "-wal", storeFile + "-journal", storeFile + "-shm", deviceKeyFile,
-    ]
+    /// The database, and what belongs to it and is useless or harmful to the next one.
+    private static let storeFiles: [String] =
+        ["", "-wal", "-journal", "-shm"].map { storeFile + $0 } + [deviceKeyFile]
+    /// In `incoming`, the folder that takes the old store's files. While it is there, no new file has moved.
+    private static let previous: String = "previous"
 
     let path: String
     private let lock: Descriptor
@@ -22,38 +27,55 @@ package struct StateFolder: Sendable {
         try systemCall("lock \(path)") { flock(lock.number, LOCK_EX | LOCK_NB) }
         self.path = Self.absolute(path)
         self.lock = lock
-        for name in try Files.list(path) where name.after(Self.snapshotPrefix) != nil {
-            removeSnapshot("\(path)/\(name)")
-        }
+        for name in try Files.list(path) where name.after(Self.snapshotPrefix) != nil { discard("\(path)/\(name)") }
+        discard(staging)
     }
 
     var store: String { "\(path)/\(Self.storeFile)" }
 
     private var staging: String { "\(path)/staging" }
 
+    private var incoming: String { "\(path)/incoming" }
+
     /// Whether a store was ever made here. One whose database has gone is an error, not a reason to start afresh.
     func hasStore() throws -> Bool {
-        if try Files.status(of: store) != nil { return true }
-        guard try Files.status(of: staging) != nil || present(Self.companions, in: path).isEmpty else {
+        let files: [String] = try storeFiles(in: path)
+        guard files.isEmpty || files.contains(Self.storeFile) else {
             throw Problem.damaged("\(store) is missing, and other files of the store are there")
         }
-        return false
+        return !files.isEmpty
     }
 
-    /// Lets `build` make a store in an empty folder, given that folder and the store's path in it. Only then does the
-    /// new store take the old one's place. Returns where the old one went, if there was anything.
-    ///
-    /// A crash leaves the old store, or none, or the new one, and never deletes a file of the old one.
-    func install(_ build: (_ folder: String, _ store: String) throws -> Void) throws -> String? {
-        try clearStaging()
+    /// Lets `build` make a store in an empty folder, given that folder and the store's path in it. If this succeeds,
+    /// `finishInstalling` puts it in the old one's place.
+    func beginInstalling<Result>(_ build: (_ folder: String, _ store: String) throws -> Result) throws -> Result {
+        discard(staging)
         try Files.makeFolder(staging, mode: 0o700)
-        defer { try? clearStaging() }
-        try build(staging, "\(staging)/\(Self.storeFile)")
-        let aside: String? = try setAside()
-        for name in try present(Self.companions + [Self.storeFile], in: staging) {
-            try Files.move("\(staging)/\(name)", to: "\(path)/\(name)")
-            try Files.synchronize(path)
+        defer { discard(staging) }
+        let result: Result = try build(staging, "\(staging)/\(Self.storeFile)")
+        if try !storeFiles(in: path).isEmpty { try Files.makeFolder("\(staging)/\(Self.previous)", mode: 0o700) }
+        try Files.synchronize(staging)
+        try Files.move(staging, to: incoming)
+        return result
+    }
+
+    /// Does nothing unless a new store waits. Returns where the old one went, if it moved one.
+    func finishInstalling() throws -> String? {
+        guard try Files.status(of: incoming) != nil else { return nil }
+        let previous: String = "\(incoming)/\(Self.previous)"
+        var aside: String?
+        if try Files.status(of: previous) != nil {
+            for folder in [previous, path] { try Files.synchronize(folder) }
+            try moveStore(from: path, to: previous)
+            var name: String = "\(path)/set-aside-\(Clocks.wall)"
+            while try Files.status(of: name) != nil { name += "+" }
+            try Files.move(previous, to: name)
+            aside = name
         }
+        // Were `previous` to come back after a power cut, the new store would be taken for the old.
+        for folder in [path, incoming] { try Files.synchronize(folder) }
+        try moveStore(from: incoming, to: path)
+        try Files.remove(incoming)
         return aside
     }
 
@@ -61,7 +83,7 @@ package struct StateFolder: Sendable {
     func withSnapshot(_ copy: (String) throws -> Void, _ body: ([String]) throws -> Void) throws {
         let folder: String = "\(path)/\(Self.snapshotPrefix)\(UInt64.random(in: 0 ... .max))"
         try Files.makeFolder(folder, mode: 0o700)
-        defer { removeSnapshot(folder) }
+        defer { discard(folder) }
         // The key comes first. A reset that replaces it closes the store before that, and then `copy` fails.
         for name in try present([Self.deviceKeyFile], in: path) {
             try Files.link("\(path)/\(name)", as: "\(folder)/\(name)")
@@ -70,8 +92,10 @@ package struct StateFolder: Sendable {
         try body(present([Self.storeFile, Self.deviceKeyFile], in: folder).map { "\(folder)/\($0)" })
     }
 
-    /// What is wrong with who can reach the folder and the store, and what to do.
-    func permissionProblem() -> String? {
+    /// What is wrong with the folder of a store that is open, and what to do.
+    func problem() -> String? { permissionProblem() ?? diskProblem() }
+
+    private func permissionProblem() -> String? {
         for (file, forbidden, wanted) in [(path, 0o022 as mode_t, "700"), (store, 0o077, "600")] {
             guard let status = try? Files.status(of: file), status.mode & forbidden != 0 else { continue }
             return
@@ -80,36 +104,30 @@ package struct StateFolder: Sendable {
         return nil
     }
 
-    private func setAside() throws -> String? {
-        let companions: [String] = try present(Self.companions, in: path)
-        let hasStore: Bool = try Files.status(of: store) != nil
-        guard hasStore || !companions.isEmpty else { return nil }
-        var aside: String = "\(path)/set-aside-\(Clocks.wall)"
-        while try Files.status(of: aside) != nil { aside += "+" }
-        try Files.makeFolder(aside, mode: 0o700)
-        // The companions are in both places while the store moves, so that it is whole wherever a crash finds it.
-        for name in companions { try Files.link("\(path)/\(name)", as: "\(aside)/\(name)") }
-        try Files.synchronize(aside)
-        if hasStore { try Files.move(store, to: "\(aside)/\(Self.storeFile)") }
-        try Files.synchronize(aside)
-        try Files.synchronize(path)
-        for name in companions { try Files.remove("\(path)/\(name)") }
-        try Files.synchronize(path)
-        return aside
-    }
-
-    private func clearStaging() throws {
-        for name in try present(Self.companions + [Self.storeFile], in: staging) {
-            try Files.remove("\(staging)/\(name)")
+    private func diskProblem() -> String? {
+        var disk: statvfs = statvfs()
+        do {
+            try systemCall("write to \(store)") { access(store, W_OK) }
+            // Some file systems give no size.
+            guard fstatvfs(lock.number, &disk) == 0, disk.f_blocks > 0, disk.f_bavail == 0 else { return nil }
+            throw SystemError("write to \(store)", code: ENOSPC)
+        } catch {
+            return KeystoreError(error).problem
         }
-        try Files.remove(staging)
     }
 
-    /// What cannot be removed now is tried again at the next start.
-    private func removeSnapshot(_ folder: String) {
-        for name in Self.companions + [Self.storeFile] { try? Files.remove("\(folder)/\(name)") }
+    private func moveStore(from source: String, to destination: String) throws {
+        for name in try storeFiles(in: source) { try Files.move("\(source)/\(name)", to: "\(destination)/\(name)") }
+        try Files.synchronize(destination)
+    }
+
+    /// Removes a folder of work in progress. What cannot be removed now is tried again at the next start.
+    private func discard(_ folder: String) {
+        for name in (try? Files.list(folder)) ?? [] { try? Files.remove("\(folder)/\(name)") }
         try? Files.remove(folder)
     }
+
+    private func storeFiles(in folder: String) throws -> [String] { try present(Self.storeFiles, in: folder) }
 
     private static func absolute(_ path: String) -> String {
         guard let resolved = realpath(path, nil) else { return path }

@@ -1,4 +1,3 @@
-import Database
 import KeystoreAPI
 import POSIX
 
@@ -14,18 +13,14 @@ final class Store: Sendable {
 
     init(_ file: StoreFile, deviceKey: DeviceKey) {
         self.deviceKey = deviceKey
-        let tables: Tables = Tables(database: file.database, deviceKey: deviceKey, cache: cache)
-        tables.dropOldPages()
-        self.tables = Monitor(tables)
+        self.tables = Monitor(Tables(file, deviceKey: deviceKey, cache: cache))
     }
 
     /// Accounts get the lock in turn, so that one with many connections cannot keep it from the others.
     func read<Result>(for owner: Owner, _ body: (Tables) throws -> Result) throws -> Result {
         try accounts.pass(as: owner.account) {
             try tables.read { tables in
-                guard let tables else {
-                    throw Problem.closed
-                }
+                guard let tables else { throw Problem.closed }
                 return try body(tables)
             }
         }
@@ -62,49 +57,5 @@ final class Store: Sendable {
             cache.removeAll()
             return (try? tables.take()?.guardSlots(onlyReleased: false)) ?? []
         }
-    }
-}
-
-/// The database, as seen by whoever holds the store's lock. Each table's queries are in an extension of their own.
-final class Tables {
-    let database: SQLite
-    let deviceKey: DeviceKey
-    let cache: KeyCache
-    /// How many keys an owner has, with its apps'. Counted on first need, so that start-up does not grow with the store.
-    var keyCounts: [Owner: Int] = [:]
-    private var isSyncing: Bool = true
-    private var onCommit: [() -> Void] = []
-
-    init(database: SQLite, deviceKey: DeviceKey, cache: KeyCache) {
-        (self.database, self.deviceKey, self.cache) = (database, deviceKey, cache)
-    }
-
-    /// Defers a change in memory until the transaction is durable. It still runs under the store's lock.
-    func afterCommit(_ change: @escaping () -> Void) { onCommit.append(change) }
-
-    /// Empties the log, which still holds what was deleted. If this fails, the next start does it.
-    func dropOldPages() { _ = try? database.execute("PRAGMA wal_checkpoint(TRUNCATE)") }
-
-    /// Writes a consistent copy, with no old rows in it, to a new file. Restoring it must not give time back, so its
-    /// leases have expired.
-    func copy(to path: String) throws {
-        try database.execute("VACUUM INTO \(path)")
-        let copy: SQLite = try SQLite(path: path)
-        try copy.execute("PRAGMA secure_delete = ON")
-        try copy.execute("DELETE FROM leases")
-    }
-
-    /// Writes the whole file anew, which leaves nothing of old rows in any page.
-    func rebuild() { _ = try? database.execute("VACUUM") }
-
-    fileprivate func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
-        defer { onCommit = [] }
-        if durably != isSyncing {
-            try database.execute(durably ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL")
-        }
-        isSyncing = durably
-        let result: Result = try database.transaction(body)
-        for change in onCommit { change() }
-        return result
     }
 }

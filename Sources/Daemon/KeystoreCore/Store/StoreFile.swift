@@ -4,8 +4,11 @@ import Glibc
 import KeystoreAPI
 import POSIX
 
-/// The SQLite file of a store: its format version, its schema and its tie to a backend.
-struct StoreFile {
+/// The SQLite file of a store: its format, its tie to a backend, and what makes a change to it durable.
+///
+/// Reading needs no writable disk. Each change first readies the file, if that has not succeeded yet, so a store that
+/// was opened on a full or read-only disk takes changes as soon as the disk does.
+final class StoreFile {
     /// "kstd".
     private static let applicationID: Int = 0x6B73_7464
     private static let version: Int = 1
@@ -47,11 +50,20 @@ struct StoreFile {
         "CREATE INDEX events_by_ring ON events (account, kind, id, owner)",
     ]
 
-    let database: SQLite
+    private(set) var database: SQLite
     let backend: BackendKind
     /// What `Backend.open` needs.
     let binding: [UInt8]
+    /// The log holds something that was erased. It is emptied after each change until that succeeds.
+    var hasOldPages: Bool = false
+    private let path: String
     private let tag: [UInt8]
+    private var isReady: Bool = false
+    private var isSyncing: Bool = true
+
+    private init(_ database: SQLite, at path: String, backend: BackendKind, binding: [UInt8], tag: [UInt8]) {
+        (self.database, self.path, self.backend, self.binding, self.tag) = (database, path, backend, binding, tag)
+    }
 
     /// Writes a new, empty store, and closes it. It is left to delete the NV indices in `orphans`.
     static func create(at path: String, on backend: BackendKind, _ binding: Binding, orphans: [[UInt8]]) throws {
@@ -59,22 +71,23 @@ struct StoreFile {
         let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
         let tag: [UInt8] = try deviceKey.tag("store", Array(backend.rawValue.utf8), binding.record)
         let checksum: [UInt8] = try HashFunction.sha256.hash(binding.record)
-        let database: SQLite = try connect(to: path)
+        let database: SQLite = try configure(SQLite(path: path))
+        let file: StoreFile = StoreFile(database, at: path, backend: backend, binding: binding.record, tag: tag)
         try database.transaction {
             try database.execute("PRAGMA application_id = \(constant: applicationID)")
             try database.execute("PRAGMA user_version = \(constant: version)")
             for statement in schema { try database.execute(statement) }
-            try Tables(database: database, deviceKey: deviceKey, cache: KeyCache()).inheritGuards(orphans)
+            try Tables(file, deviceKey: deviceKey, cache: KeyCache()).inheritGuards(orphans)
             try database.execute(
                 "INSERT INTO store VALUES (\(backend.rawValue), \(binding.record), \(checksum), \(tag))")
         }
     }
 
-    /// Reads the store's header. Nothing is written before `unlock` has succeeded.
-    init(at path: String) throws {
+    /// Reads the store's header. It writes nothing.
+    convenience init(at path: String) throws {
         // SQLite takes an empty file for a new database, and deletes the log beside it.
         guard try Files.status(of: path)?.size ?? 0 >= 512 else { throw Problem.damaged("\(path) is cut short") }
-        database = try Self.connect(to: path)
+        let database: SQLite = try Self.connect(to: path)
         guard try database.integer("PRAGMA application_id") == Self.applicationID,
             let version = try database.integer("PRAGMA user_version"), version >= 1
         else { throw Problem.damaged("\(path) is not a keystored store") }
@@ -90,22 +103,88 @@ struct StoreFile {
             try HashFunction.sha256.hash(binding) == rows[0].blob(3)
         else { throw Problem.damaged("its header is unreadable") }
         try database.execute("SELECT * FROM keys, users, guards, events, attestors, leases LIMIT 1")
-        (self.backend, self.binding, self.tag) = (backend, binding, tag)
+        self.init(database, at: path, backend: backend, binding: binding, tag: tag)
     }
 
-    /// Checks that `key` is this store's, and readies the file for writing.
-    func unlock(with key: DeviceKey) throws {
+    /// Checks that `key` is this store's.
+    func check(_ key: DeviceKey) throws {
         guard try key.tag("store", Array(backend.rawValue.utf8), binding).equalsInConstantTime(tag) else {
             throw KeystoreError.backendUnavailable(
                 reason: "The device key does not match the store: one of them is damaged, or belongs to another store. "
                     + "Restore both from one backup, or \(Problem.startAgain)")
         }
+    }
+
+    /// Makes all of `body`'s changes, or none. Unless `durably`, a power cut may undo them.
+    func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
+        if !isReady { try makeReady() }
+        if durably != isSyncing {
+            try database.execute(durably ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL")
+            isSyncing = durably
+        }
+        var isCommitting: Bool = false
+        do {
+            let result: Result = try database.transaction {
+                let result: Result = try body()
+                isCommitting = true
+                return result
+            }
+            if hasOldPages { try? emptyLog() }
+            return result
+        } catch {
+            // If only the sync failed, the change lies whole in the log, where the next start would find it and make
+            // it after all. Another change takes its place there.
+            if isCommitting, durably { _ = try? database.execute("PRAGMA user_version = \(constant: Self.version)") }
+            throw error
+        }
+    }
+
+    /// Makes all that can be read durable. A daemon that was killed may have synced neither its last change nor the
+    /// names of the store, and SQLite ignores a failure to sync that of its log.
+    private func makeReady() throws {
+        try systemCall("write to \(path)") { access(path, W_OK) }
+        if database.isReadOnly {
+            // Closing a file drops all of the process's locks on it, so the old connection goes before the new one locks.
+            database = try SQLite(path: path)
+            do {
+                try Self.configure(database)
+            } catch {
+                database = try Self.connectForReading(to: path)
+                throw error
+            }
+        }
         try database.execute("PRAGMA journal_mode = WAL")
+        // The log is made at the first read.
+        try database.execute("PRAGMA user_version")
+        try emptyLog()
+        try Files.synchronize(Files.parent(of: path))
         try database.allowCheckpointOnClose()
+        isReady = true
+    }
+
+    private func emptyLog() throws {
+        try database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        hasOldPages = false
     }
 
     private static func connect(to path: String) throws -> SQLite {
-        let database: SQLite = try SQLite(path: path)
+        do {
+            return try configure(SQLite(path: path))
+        } catch {
+            guard error.kind != .damaged, error.kind != .busy, let database = try? connectForReading(to: path) else {
+                throw error
+            }
+            return database
+        }
+    }
+
+    /// The state folder's lock keeps other daemons away.
+    private static func connectForReading(to path: String) throws -> SQLite {
+        try configure(SQLite(readingUnlocked: path, hasLog: Files.status(of: path + "-wal") != nil))
+    }
+
+    @discardableResult
+    private static func configure(_ database: SQLite) throws(DatabaseError) -> SQLite {
         // With an exclusive lock SQLite maps no shared memory, which a full disk could turn into SIGBUS, and no reader
         // can hold old pages in the log.
         try database.execute("PRAGMA locking_mode = EXCLUSIVE")

@@ -45,18 +45,20 @@ extension Tables {
 
     func releaseGuard(of holder: GuardHolder) throws { try release(where: "state = 'kept' AND \(holder.matching)") }
 
-    func releaseGuard(unlessKept slot: [UInt8]) throws {
-        try release(where: "state IN ('reserved', 'doomed') AND slot = \(slot)")
-    }
-
     /// An owner's, and those of its apps.
     func releaseGuards(of owner: Owner) throws {
         try release(where: "state = 'kept' AND \(within(owner))")
         try database.execute("UPDATE guards SET state = 'doomed' WHERE state = 'reserved' AND \(within(owner))")
     }
 
-    /// For start-up, when no guard is being made.
-    func releaseUnfinishedGuards() throws { try release(where: "state IN ('reserved', 'doomed')") }
+    /// Those that were reserved and will never be kept, which is all but the ones being made.
+    func releaseUnfinishedGuards(except making: Set<[UInt8]>) throws {
+        let unfinished: SQL = "state IN ('reserved', 'doomed')"
+        for slot in try database.rows("SELECT slot FROM guards WHERE \(unfinished)").compactMap({ $0.blob(0) })
+        where !making.contains(slot) {
+            try release(where: "\(unfinished) AND slot = \(slot)")
+        }
+    }
 
     /// Takes over the indices of the store that this one replaces, to delete them.
     func inheritGuards(_ slots: [[UInt8]]) throws {

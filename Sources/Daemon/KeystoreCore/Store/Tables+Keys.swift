@@ -88,8 +88,8 @@ extension Tables {
         afterCommit {
             self.count(-1, for: name.owner)
             self.cache.remove(name)
-            self.dropOldPages()
         }
+        dropOldPages()
     }
 
     /// Deletes an owner's keys and those of its apps.
@@ -98,8 +98,8 @@ extension Tables {
         afterCommit {
             self.keyCounts = [:]
             self.cache.removeAll()
-            self.dropOldPages()
         }
+        dropOldPages()
     }
 
     private func keyCount(of owner: Owner) throws -> Int {
@@ -122,12 +122,6 @@ extension Tables {
 
     private func matching(_ name: KeyName) -> SQL {
         "owner = \(name.owner.description) AND alias = \(name.alias.description)"
-    }
-
-    /// The owner and its apps, whose names go on with "/", the character before "0".
-    func within(_ owner: Owner) -> SQL {
-        let name: String = owner.description
-        return "(owner = \(name) OR (owner > \(name + "/") AND owner < \(name + "0")))"
     }
 }
 

@@ -34,18 +34,7 @@ extension Tables {
 
     func deleteUser(_ uid: UInt32) throws {
         try database.execute("DELETE FROM users WHERE uid = \(Int(uid))")
-        try eraseOldUserRecords()
-    }
-
-    /// Writes the table anew. `secure_delete` zeroes a row where it lies, but not the copies that rebalancing left in
-    /// the unused parts of other pages; emptying the table zeroes them all.
-    func eraseOldUserRecords() throws {
-        let rows: [Row] = try database.rows("SELECT uid, facts, tag FROM users")
-        try database.execute("DELETE FROM users")
-        for row in rows {
-            try database.execute("INSERT INTO users VALUES (\(row.integer(0)), \(row.text(1)), \(row.blob(2)))")
-        }
-        afterCommit { self.dropOldPages() }
+        try eraseOldRows(of: "users")
     }
 
     private func tag(of uid: UInt32, facts: String) throws -> [UInt8] {

@@ -1,0 +1,55 @@
+import Database
+
+/// The database, as seen by whoever holds the store's lock. Each table's queries are in an extension of their own.
+final class Tables {
+    let deviceKey: DeviceKey
+    let cache: KeyCache
+    /// How many keys an owner has, with its apps'. Counted on first need, so that start-up does not grow with the store.
+    var keyCounts: [Owner: Int] = [:]
+    private let file: StoreFile
+    private var onCommit: [() -> Void] = []
+
+    init(_ file: StoreFile, deviceKey: DeviceKey, cache: KeyCache) {
+        (self.file, self.deviceKey, self.cache) = (file, deviceKey, cache)
+    }
+
+    var database: SQLite { file.database }
+
+    func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
+        defer { onCommit = [] }
+        let result: Result = try file.transaction(durably: durably, body)
+        for change in onCommit { change() }
+        return result
+    }
+
+    /// Defers a change in memory until the transaction is durable. It still runs under the store's lock.
+    func afterCommit(_ change: @escaping () -> Void) { onCommit.append(change) }
+
+    /// Has the log emptied after this transaction, since it still holds what was erased.
+    func dropOldPages() { file.hasOldPages = true }
+
+    /// Writes a table anew. `secure_delete` zeroes a row where it lies, but not the copies that rebalancing left in the
+    /// unused parts of other pages; emptying the table zeroes them all.
+    func eraseOldRows(of table: SQL) throws {
+        try database.execute("CREATE TABLE kept AS SELECT * FROM \(table)")
+        try database.execute("DELETE FROM \(table)")
+        try database.execute("INSERT INTO \(table) SELECT * FROM kept")
+        try database.execute("DROP TABLE kept")
+        dropOldPages()
+    }
+
+    /// Writes a consistent copy, with no old rows in it, to a new file. Restoring it must not give time back, so its
+    /// leases have expired.
+    func copy(to path: String) throws {
+        try database.execute("VACUUM INTO \(path)")
+        let copy: SQLite = try SQLite(path: path)
+        try copy.execute("PRAGMA secure_delete = ON")
+        try copy.execute("DELETE FROM leases")
+    }
+
+    /// The owner and its apps, whose names go on with "/", the character before "0".
+    func within(_ owner: Owner) -> SQL {
+        let name: String = owner.description
+        return "(owner = \(name) OR (owner > \(name + "/") AND owner < \(name + "0")))"
+    }
+}
