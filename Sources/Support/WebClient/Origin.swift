@@ -1,19 +1,21 @@
 /// The scheme, host and port of an HTTP URL, spelled as browsers do.
 package struct Origin: Equatable, Sendable, CustomStringConvertible {
     private let scheme: Substring
-    /// The host, and the port unless it is the scheme's own.
-    private let authority: Substring
+    /// A name, an IPv4 address, or an IPv6 one in brackets.
+    private let host: Substring
+    /// Nil for the scheme's own.
+    private let port: UInt16?
 
     /// Nil unless the whole URL is one that can be sent: visible ASCII, with no user's name in it.
     package init?(_ url: String) {
         let parts: [Substring] = url.lowercased().split(separator: "/", maxSplits: 3, omittingEmptySubsequences: false)
-        guard parts.count >= 3, ["http:", "https:"].contains(parts[0]), parts[1].isEmpty, !parts[2].isEmpty,
-            url.utf8.allSatisfy({ (0x21...0x7E).contains($0) }),
-            parts[2].allSatisfy({ $0.isASCII && ($0.isLetter || $0.isNumber || ".-_:[]".contains($0)) })
+        guard parts.count >= 3, ["http:", "https:"].contains(parts[0]), parts[1].isEmpty,
+            url.utf8.allSatisfy({ (0x21...0x7E).contains($0) }), let host: Substring = Self.host(starting: parts[2])
         else { return nil }
-        scheme = parts[0].dropLast()
-        let usualPort: String = scheme == "https" ? ":443" : ":80"
-        authority = parts[2].dropLast(parts[2].hasSuffix(usualPort) ? usualPort.count : 0)
+        let (scheme, rest): (Substring, Substring) = (parts[0].dropLast(), parts[2][host.endIndex...])
+        let port: UInt16? = rest.dropFirst().allSatisfy(\.isNumber) ? UInt16(rest.dropFirst()) : nil
+        guard rest.isEmpty || (rest.first == ":" && port != nil) else { return nil }
+        (self.scheme, self.host, self.port) = (scheme, host, port == (scheme == "https" ? 443 : 80) ? nil : port)
     }
 
     package var isEncrypted: Bool { scheme == "https" }
@@ -21,9 +23,16 @@ package struct Origin: Equatable, Sendable, CustomStringConvertible {
     /// Nobody on the network can read or change what it serves.
     package var isSecure: Bool { isEncrypted || isLoopback }
 
-    var isLoopback: Bool {
-        ["localhost", "127.0.0.1", "[::1]"].contains { authority == $0 || authority.hasPrefix($0 + ":") }
-    }
+    var isLoopback: Bool { ["localhost", "127.0.0.1", "[::1]"].contains(host) }
 
-    package var description: String { "\(scheme)://\(authority)" }
+    package var description: String { "\(scheme)://\(host)\(port.map { ":\($0)" } ?? "")" }
+
+    private static func host(starting authority: Substring) -> Substring? {
+        guard authority.first == "[" else {
+            let name: Substring = authority.prefix { $0.isLetter || $0.isNumber || ".-_".contains($0) }
+            return name.isEmpty ? nil : name
+        }
+        let address: Substring = authority.dropFirst().prefix { $0.isHexDigit || ":.".contains($0) }
+        return !address.isEmpty && authority[address.endIndex...].first == "]" ? authority[...address.endIndex] : nil
+    }
 }

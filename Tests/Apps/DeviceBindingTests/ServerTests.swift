@@ -7,6 +7,7 @@ struct ServerTests {
         (" HTTPS://Login.Example.org:443/ ", "https://login.example.org"),
         ("https://example.org:8443/Auth/", "https://example.org:8443/Auth"),
         ("http://127.0.0.1:4433", "http://127.0.0.1:4433"),
+        ("http://[::1]:080", "http://[::1]"),
     ])
     func spellsAnAddressOneWay(given: String, url: String) throws {
         #expect(try Server(url: given).url == url)
@@ -14,7 +15,9 @@ struct ServerTests {
 
     @Test(arguments: [
         "", "login.example.org", "http://login.example.org", "http://localhost.example.org", "ftp://example.org",
-        "http://127.0.0.1@example.org", "https://example.org/?a", "https://example.org/a b",
+        "http://127.0.0.1@example.org", "https://example.org/?a", "https://example.org/a b", "https://:443",
+        "https://example.org:443:443", "https://example.org:65536", "http://localhost:example.org", "https://[::1",
+        "https://[]", "https://[::1]8443", "https://example.org:-0",
     ])
     func refusesOtherAddresses(given: String) {
         #expect(throws: DeviceBindingError.self) { try Server(url: given) }
