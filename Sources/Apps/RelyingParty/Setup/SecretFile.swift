@@ -1,3 +1,4 @@
+import CommandKit
 import Glibc
 import POSIX
 import SecretMemory
@@ -18,6 +19,7 @@ enum SecretFile {
     /// One word of visible ASCII, long enough not to be guessed.
     static func token(in path: String) throws -> SecretBytes {
         let token: SecretBytes = try read(path).withoutSurroundingBlanks
+        try token.refuseUTF16(in: path)
         guard token.count >= 16, token.withBytes({ $0.allSatisfy { (0x21...0x7E).contains($0) } }) else {
             throw SetupError(
                 "\(path) does not hold one word of at least 16 ASCII characters",

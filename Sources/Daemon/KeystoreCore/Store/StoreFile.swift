@@ -111,6 +111,7 @@ final class StoreFile {
         guard try key.tag("store", Array(backend.rawValue.utf8), binding).equalsInConstantTime(tag) else {
             throw KeystoreError.backendUnavailable(
                 reason: "The device key does not match the store: one of them is damaged, or belongs to another store. "
+                    + "In a credential, stray blanks and the encoding count. "
                     + "Restore both from one backup, or \(Problem.startAgain)")
         }
     }

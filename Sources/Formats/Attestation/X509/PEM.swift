@@ -22,6 +22,9 @@ package enum PEM {
                 })
         }
         try require(!blocks.isEmpty, .malformed, "there is no \"BEGIN \(label)\" in the file")
+        try require(
+            parts.count { $0.uppercased().hasSuffix("END" + name) } == blocks.count, .malformed,
+            "a block of the PEM file has lost its BEGIN line, or that line's plain dashes")
         return blocks
     }
 
