@@ -275,6 +275,7 @@ def test_an_imported_key_takes_a_policy(daemon, tmp_path):
 
 @needs_root
 @pytest.mark.parametrize("form", ["openssh", "pkey", "ec"])
+@pytest.mark.no_sanitizer
 def test_a_typed_passphrase_is_neither_shown_nor_kept(file_daemon, tmp_path, form):
     path = tmp_path / "key"
     path.write_bytes(

@@ -13,7 +13,7 @@ from support.judges import verify
 from support.programs import CHECKOUT, DEADLINE, end_process, run
 from support.users import needs_root
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.no_sanitizer]
 
 CONSUMER = Path(__file__).parent / "consumer"
 BUILD_DEADLINE = 900

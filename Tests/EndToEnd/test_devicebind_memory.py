@@ -3,6 +3,7 @@
 import secrets
 import subprocess
 
+import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from support.client import decode
@@ -11,7 +12,7 @@ from support.memory import found_in, writable_pages
 from support.programs import end_process, wait_until
 from support.users import needs_root
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.no_sanitizer]
 
 
 def long_pin():

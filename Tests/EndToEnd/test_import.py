@@ -163,6 +163,7 @@ def test_a_key_imported_again_has_only_its_new_gates(client):
 
 
 @needs_root
+@pytest.mark.no_sanitizer
 def test_the_key_is_left_in_no_memory_file_or_bus_message(daemon):
     curve, pair = private("p384"), private("rsa2048")
     numbers = {

@@ -8,6 +8,8 @@ import pytest
 
 from support.programs import CHECKOUT, PROGRAMS, run
 
+pytestmark = pytest.mark.no_sanitizer
+
 SERVER_CONFIG = "etc/devicebind-server/config.yml"
 
 

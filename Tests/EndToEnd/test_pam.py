@@ -49,6 +49,8 @@ int audit_open(void) { errno = EPROTONOSUPPORT; return -1; }
 
 APPLICATION = """
 import ctypes as c, json, os, sys
+
+pytestmark = pytest.mark.no_sanitizer
 job, pam, libc = json.load(sys.stdin), c.CDLL("libpam.so.0"), c.CDLL(None)
 libc.calloc.restype = libc.strdup.restype = c.c_void_p
 class Message(c.Structure): _fields_ = [("style", c.c_int), ("text", c.c_char_p)]

@@ -36,6 +36,8 @@ from support.gates import BY_PASSCODE, PASSCODE, PIN, WHEN_UNLOCKED, WRONG, crea
 from support.judges import public_key, verify
 from support.programs import DEADLINE
 
+pytestmark = pytest.mark.no_sanitizer
+
 HASHES = {"SHA256": hashes.SHA256, "SHA384": hashes.SHA384, "SHA512": hashes.SHA512}
 # RFC 8017, section 9.2.
 DIGEST_INFO = {

@@ -18,6 +18,8 @@ from support.programs import DEADLINE, unpacked, wait_until
 from support.recipes import recipe
 from support.registered import Registered
 
+pytestmark = pytest.mark.no_sanitizer
+
 NOBODY = 65534
 
 

@@ -14,6 +14,8 @@ from support.programs import program, run
 from support.registered import MODULE, Registered
 from support.sshd import SSHServer
 
+pytestmark = pytest.mark.no_sanitizer
+
 
 @pytest.fixture
 def tools(workspace, daemon):

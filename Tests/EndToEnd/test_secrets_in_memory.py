@@ -11,7 +11,7 @@ from support.memory import found_in, writable_memory
 from support.store import StolenStore
 from support.users import needs_root
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.no_sanitizer]
 
 
 def text():

@@ -75,6 +75,7 @@ def test_a_changed_document_gets_a_new_key_and_a_removed_one_leaves_no_file(copi
     assert list(stream.parent.iterdir()) == []
 
 
+@pytest.mark.no_sanitizer
 def test_memory_does_not_grow_with_a_document(copied_vault):
     large, size = copied_vault.folder / "large", 48 << 20
     large.touch()
