@@ -55,7 +55,3 @@ extension [UInt8] {
 extension String {
     var ascii: [UInt8] { Array(utf8) }
 }
-
-extension SecretBytes {
-    var array: [UInt8] { withUnsafeBytes { Array($0) } }
-}

@@ -58,14 +58,16 @@ struct StreamTarget: FuzzTarget {
         expect(opens == nil ? plaintext.starts(with: delivered) : plaintext == delivered, "only plaintext is written")
         guard let reader else { return expect(opens == nil, "the reader opens what is unchanged") }
         expect(reader.count == plaintext.count, "the reader's length is authentic")
-        expect((try? reader.read(0..<reader.count))?.array == opens.map { plaintext }, "both ways of reading agree")
+        expect((try? reader.read(0..<reader.count))?.disclosed == opens.map { plaintext }, "both ways of reading agree")
         let range = Int(bytes.last ?? 0) * reader.count / 255..<reader.count
-        if let part = try? reader.read(range) { expect(part.array == Array(plaintext[range]), "a range is authentic") }
+        if let part = try? reader.read(range) {
+            expect(part.disclosed == Array(plaintext[range]), "a range is authentic")
+        }
     }
 
     private func sealAndOpen(_ plaintext: [UInt8]) throws {
         try SealedStream.seal(from: file.holding(plaintext), to: output.holding([]), key: key) { _ in }
         let reader = try SealedStreamReader(output.rewound().number, key: key)
-        expect(try reader.read(0..<reader.count).array == plaintext, "a stream opens to what was sealed")
+        expect(try reader.read(0..<reader.count).disclosed == plaintext, "a stream opens to what was sealed")
     }
 }

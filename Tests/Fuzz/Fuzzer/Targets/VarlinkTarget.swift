@@ -84,7 +84,7 @@ struct VarlinkTarget: FuzzTarget {
         let stream = try MessageStream(file.holding(input), maxSize: limit, patience: .seconds(600))
         func next() throws(MessageStream.Failure) -> [UInt8]? {
             do {
-                return try stream.receive()?.array
+                return try stream.receive()?.disclosed
             } catch {
                 guard error == .tooLarge else { throw error }
                 try stream.skipMessage()
