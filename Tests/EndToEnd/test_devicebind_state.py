@@ -114,13 +114,24 @@ def test_an_unreadable_file_is_named_and_nothing_is_deleted(bound):
     whole, text = bound.state, bound.state_file.read_bytes()
     bound.daemon.client.create("another/program")
     aliases = bound.daemon.client.aliases()
-    edits = [{"version": 2}, {"aliases": [*whole["aliases"], "another/program"]}]
+    edits = [{"version": 0}, {"aliases": [*whole["aliases"], "another/program"]}]
     for damaged in [b"", text[:-20], b"\xff" * 100, *(json.dumps(whole | edit).encode() for edit in edits)]:
         bound.state_file.write_bytes(damaged)
         assert str(bound.state_file) in bound.fails(FAILED, "DamagedState", "login", pin=PIN).words
         assert (bound.state_file.read_bytes(), bound.daemon.client.aliases()) == (damaged, aliases)
     bound.state_file.write_bytes(b"\xef\xbb\xbf" + json.dumps(whole, indent=2).replace("\n", "\r\n").encode())
     bound.assert_logs_in()
+
+
+def test_a_newer_releases_file_is_not_called_damaged_and_is_left_alone(bound):
+    newer = json.dumps(bound.state | {"version": 2, "aliases": {"of": "another shape"}})
+    aliases = bound.daemon.client.aliases()
+    bound.state_file.write_text(newer)
+    for command in [["whoami"], ["forget", "--yes"]]:
+        words = bound.fails(FAILED, "NewerFormat", *command).words
+        assert f"{bound.state_file} has format 2" in words
+        assert "aside" not in words
+        assert (bound.state_file.read_text(), bound.daemon.client.aliases()) == (newer, aliases)
 
 
 def test_editing_the_servers_address_sends_the_token_nowhere(device, new_site):

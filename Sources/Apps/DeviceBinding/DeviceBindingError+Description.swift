@@ -136,6 +136,8 @@ extension DeviceBindingError: Explained {
                 "DamagedState", .failed, "\(path) cannot be read: \(reason)",
                 "Restore it, or move it aside and enrol again."
             )
+        case .newerFormat(let path, let version):
+            ("NewerFormat", .failed, "\(path) has format \(version), from a newer release", "Install that one again.")
         case .invalidArgument(let reason): ("InvalidArgument", .usage, reason, "Correct it and try again.")
         case .diskFailed(let reason):
             ("DiskFailed", .failed, reason, "Check that the disk has room and can be written, and try again.")

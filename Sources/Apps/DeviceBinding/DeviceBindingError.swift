@@ -66,6 +66,8 @@ public enum DeviceBindingError: Error, Hashable, Sendable {
     case busy
     /// The account's file cannot be understood. It was left as it is.
     case damagedState(path: String, reason: String)
+    /// A newer release wrote the account's file. It was left as it is.
+    case newerFormat(path: String, version: Int)
     /// An argument is malformed.
     case invalidArgument(reason: String)
     /// The disk is full, read-only or failing. If only its last step failed, the call has taken effect.

@@ -3,7 +3,8 @@ import JSON
 
 /// What an account keeps on disk. Nothing in it is of use without this machine's keystore.
 struct AccountState {
-    private static let version: Int = 1
+    /// It also rises with the version of any record inside, so that it alone tells a newer file from a damaged one.
+    static let version: Int = 1
 
     var server: Server?
     /// Every keystore key that may exist. One is listed before it is made, and until it is known to be gone.
@@ -87,9 +88,6 @@ extension KeyRecord: JSONObject, JSONEncodable {
 extension Fields {
     mutating func requireVersion(_ known: Int) throws(JSONError) {
         let version: Int = try required("version")
-        guard version == known else {
-            throw .field(
-                path: "version", problem: "is \(version), which needs a newer release; this one reads \(known)")
-        }
+        guard version == known else { throw .field(path: "version", problem: "is \(version), and not \(known)") }
     }
 }

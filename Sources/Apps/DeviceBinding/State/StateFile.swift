@@ -28,8 +28,12 @@ struct StateFile {
         guard try Files.status(of: path) != nil else { return AccountState() }
         let text: SecretBytes = try SecretBytes(readingToEndOf: Descriptor(opening: path), limit: Self.sizeLimit)
         do {
-            return try AccountState(json: JSON(parsing: text.withoutTextFraming, maxValues: 4096), .refuseUnknown)
-        } catch {
+            let json: JSON = try JSON(parsing: text.withoutTextFraming, maxValues: 4096)
+            if case .integer(let version)? = json["version"], version > AccountState.version {
+                throw DeviceBindingError.newerFormat(path: path, version: version)
+            }
+            return try AccountState(json: json, .refuseUnknown)
+        } catch let error as JSONError {
             throw DeviceBindingError.damagedState(path: path, reason: error.description)
         }
     }
