@@ -10,11 +10,16 @@ final class Connection: @unchecked Sendable {
     private(set) var stream: MessageStream
     /// When every wait on this connection ends, on `Clocks.monotonic`.
     private let deadline: Duration?
+    /// How long the first call may lie unread. systemd takes connections for a daemon that fails at every start, and
+    /// a sound one may first wait half a minute for the TPM.
+    private let startPatience: Duration
+    private var hasReplied: Bool = false
     private let pid: pid_t = getpid()
     private let uid: uid_t = geteuid()
 
-    init(to socket: String, by deadline: Duration? = nil) throws(KeystoreError) {
-        self.deadline = deadline
+    init(to socket: String, by deadline: Duration? = nil, startPatience: Duration = .seconds(45)) throws(KeystoreError)
+    {
+        (self.deadline, self.startPatience) = (deadline, startPatience)
         do {
             stream = MessageStream(
                 try UnixSocket.connect(to: socket, by: deadline), maxSize: Limits.message, patience: Limits.stall)
@@ -61,6 +66,7 @@ final class Connection: @unchecked Sendable {
                 ? .connectionLost(reason: "half a reply came") : .malformedReply(reason: "too long")
         }
         guard let message else { throw .connectionLost(reason: "it closed the connection") }
+        hasReplied = true
         do {
             return try VarlinkReply(json: JSON(parsing: message, maxValues: Limits.message / 8), .ignoreUnknown)
         } catch {
@@ -71,7 +77,18 @@ final class Connection: @unchecked Sendable {
     /// Returns at once if nothing but the reply can end the wait, which saves most calls a `poll`.
     private func awaitInput(within patience: Duration?, for requester: Descriptor?) throws(KeystoreError) {
         let end: Duration? = deadline ?? patience.map { Clocks.monotonic + $0 }
-        guard end != nil || requester != nil else { return }
+        guard end != nil || requester != nil || !hasReplied else { return }
+        if !hasReplied, try !hasInput(by: end ?? Clocks.monotonic + startPatience, for: requester), isCallUnread {
+            throw .unread
+        }
+        guard try hasInput(by: end, for: requester) else { throw .silence }
+        if let deadline {
+            // The rest of a reply that has begun gets only the time that is left.
+            stream = MessageStream(stream.socket, maxSize: Limits.message, patience: deadline - Clocks.monotonic)
+        }
+    }
+
+    private func hasInput(by end: Duration?, for requester: Descriptor?) throws(KeystoreError) -> Bool {
         var awaited: [(Descriptor, Poll.Interest)] = [(stream.socket, .input)]
         if let requester { awaited.append((requester, .endOfInput)) }
         let ready: [Bool]
@@ -80,14 +97,19 @@ final class Connection: @unchecked Sendable {
         } catch {
             throw .connectionLost(reason: error.reason)
         }
-        guard ready[0] else { throw ready.contains(true) ? .cancelled : .silence }
-        if let deadline {
-            // The rest of a reply that has begun gets only the time that is left.
-            stream = MessageStream(stream.socket, maxSize: Limits.message, patience: deadline - Clocks.monotonic)
-        }
+        guard ready[0] || !ready.contains(true) else { throw .cancelled }
+        return ready[0]
+    }
+
+    /// A Unix socket's output counts as queued until the peer has read it.
+    private var isCallUnread: Bool {
+        var queued: Int32 = 0
+        return ioctl(stream.socket.number, UInt(TIOCOUTQ), &queued) == 0 && queued > 0
     }
 }
 
 extension KeystoreError {
     static let silence: KeystoreError = .connectionLost(reason: "nothing came in time")
+    static let unread: KeystoreError = .connectionLost(
+        reason: "it has not read the call, and may be failing to start: see `journalctl -u keystored`")
 }

@@ -24,7 +24,7 @@ final class ConnectionPool: @unchecked Sendable {
             do {
                 if try connection.send(call.message) { return try finish(call, on: connection, cancellation) }
             } catch {
-                guard case .connectionLost = error, call.isRepeatable else { throw error }
+                guard case .connectionLost = error, error != .unread, call.isRepeatable else { throw error }
             }
         }
         let connection: Connection = try Connection(to: socket, by: deadline)
