@@ -179,6 +179,7 @@ def test_doctor_finds_no_fault_in_a_healthy_daemon(daemon):
 def test_doctor_tells_socket_faults_apart(offline, workspace):
     path = workspace / "socket"
     assert "does not exist" in faults(offline("doctor", "--json"))["socket"]
+    assert b"systemctl enable --now keystored.socket" in offline("doctor").stdout
     path.touch()
     assert "not a socket" in faults(offline("doctor", "--json"))["socket"]
     path.unlink()

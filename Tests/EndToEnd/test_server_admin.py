@@ -1,12 +1,14 @@
 """The admin listener and the `identity` commands."""
 
 import json
+import os
 import re
 import urllib.parse
 import uuid
 
 from support.flows import Account, by_invitation, by_password, is_refused, level_of, log_in, step_up, token_of
 from support.phones import Android
+from support.programs import program, run
 from support.relying_party import EMAIL, PASSWORD
 
 
@@ -113,6 +115,13 @@ def test_the_commands_add_list_invite_and_delete(new_server, database):
     server.identity_command("delete", identity, "--yes")
     assert level_of(server, token) is None
     assert EMAIL.encode() not in server.identity_command("list", "--json").stdout
+
+
+def test_adding_names_the_database_that_it_chose_by_itself(workspace):
+    words = [program("devicebind-server"), "identity", "add", EMAIL, "--password-file", "-"]
+    added = run(*words, input=PASSWORD.encode(), env=os.environ | {"STATE_DIRECTORY": str(workspace)})
+    assert uuid.UUID(added.stdout.decode().strip())
+    assert f"{workspace}/devicebind.db" in added.stderr.decode()
 
 
 def test_the_commands_say_what_is_wrong(sqlite_server):

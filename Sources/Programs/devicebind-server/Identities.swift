@@ -47,6 +47,10 @@ struct Identities: Subcommand {
                 "Password")
             let identity: Identity = try directory.add(email: invocation.required(Self.email), password: password)
             try output.write(invocation.has(.json) ? identity.summary.line : identity.id.text + "\n")
+            // Without sudo the usual place is the user's own, which the service never reads.
+            if !invocation.has(.json), !invocation.has(.database), case .sqlite(let path) = address {
+                invocation.tell("Added to \(path).")
+            }
         case "invite":
             let invitation: Invitation = try directory.invite(directory.find(invocation.required(Self.who)).id)
             let text: SecretBytes = invocation.has(.json) ? invitation.json.serialized() : invitation.code

@@ -28,8 +28,8 @@ struct Check: JSONEncodable {
 /// The checks of `doctor`. They change nothing, and look at the TPM's device nodes without opening them.
 enum Checkup {
     private static let start: String =
-        "Start keystored, or set KEYSTORED_SOCKET to the socket of one that runs."
-    private static let readLog: String = "The daemon's log may say more."
+        "As root, run 'systemctl enable --now keystored.socket'. Or set KEYSTORED_SOCKET to another daemon's socket."
+    private static let readLog: String = "The daemon's log may say more: 'journalctl -u keystored'."
 
     static func run(socket path: String) -> [Check] {
         let socket: Check = socket(at: path)

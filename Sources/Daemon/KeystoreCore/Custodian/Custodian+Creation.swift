@@ -54,7 +54,8 @@ extension Custodian {
         guard policy.authentication?.methods.contains(.fingerprint) == true else { return nil }
         guard let digest = owner.uid.flatMap(host.fingerprints.digestOfPrints) else {
             throw KeystoreError.unsupported(
-                what: "fingerprints, which cannot be read; check that keystored-prints.socket is started")
+                what: "fingerprints, which cannot be read; check that fprintd is installed and "
+                    + "keystored-prints.socket is started")
         }
         guard !digest.isEmpty else {
             throw KeystoreError.unsupported(
