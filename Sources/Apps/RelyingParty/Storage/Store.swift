@@ -50,8 +50,11 @@ package final class Store: Sendable {
         try use { tables in try tables.sql.transaction { try body(tables) } }
     }
 
-    /// Lets SQLite fold its log into the file.
-    package func close() { pool.change { $0.idle = [] } }
+    /// Has SQLite fold its log into the file. Closing alone does not while the upkeep still holds the connection.
+    package func close() {
+        if case .sqlite = address { _ = try? use { try $0.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)") } }
+        pool.change { $0.idle = [] }
+    }
 }
 
 /// The statements, which are the same for both databases. Each table's are in a file of their own.
