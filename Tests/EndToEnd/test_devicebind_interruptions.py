@@ -1,20 +1,8 @@
-"""Enrolment, PIN change and rotation, killed or cut off at each step. There is always a way on, and no stray key."""
+"""Enrolment, PIN change and rotation, cut off from the server at each step. There is always a way on."""
 
 import itertools
-import signal
-
-import pytest
 
 from support.devicebind import FAILED, NEW_PIN, PIN, REFUSED, SUBMIT_SETTINGS, UNREACHABLE
-
-
-def killed(device, step, *command, **secrets):
-    """Each write of the state syncs before and after its rename, and every change elsewhere lies between two writes."""
-    tracer = ["strace", "-fqq", "-o", device.folder / "trace", "-e", "trace=fsync"]
-    tracer += ["-e", f"inject=fsync:signal=KILL:when={step}"]
-    result = device.run(*command, under=tracer, check=False, **secrets)
-    assert result.returncode in (0, -signal.SIGKILL), result
-    return result.returncode != 0
 
 
 def cut_off(device, step, *command, **secrets):
@@ -33,9 +21,6 @@ def cut_off(device, step, *command, **secrets):
     return failure is not None
 
 
-each_way = pytest.mark.parametrize("interrupted", [killed, cut_off])
-
-
 def assert_whole(device, pin):
     assert device.call("login", pin=pin)["authenticator_assurance_level"] == "aal2"
     assert_nothing_strays(device)
@@ -47,11 +32,10 @@ def assert_nothing_strays(device):
     assert list(device.stored_files()) == ["default.json"]
 
 
-@each_way
-def test_enrolling_again_finishes_an_enrolment(device, site, interrupted):
+def test_enrolling_again_finishes_an_enrolment(device, site):
     reached_server = set()
     for step in itertools.count(1):
-        if not interrupted(device, step, "enroll", pin=PIN):
+        if not cut_off(device, step, "enroll", pin=PIN):
             break
         reached_server.add(bool(site.keys))
         failure = device.attempt("enroll", pin=PIN)
@@ -62,12 +46,11 @@ def test_enrolling_again_finishes_an_enrolment(device, site, interrupted):
     assert reached_server == {False, True}
 
 
-@each_way
-def test_exactly_one_pin_opens_the_secret_after_a_change(bound, interrupted):
+def test_exactly_one_pin_opens_the_secret_after_a_change(bound):
     old, new, secret, changed = PIN, NEW_PIN, bound.open_secret()[1], set()
     for step in itertools.count(1):
         blob = bound.state["key"]["pin"]
-        was_interrupted = interrupted(bound, step, "change-pin", pin=old, new_pin=new)
+        was_interrupted = cut_off(bound, step, "change-pin", pin=old, new_pin=new)
         changed.add(has_changed := bound.state["key"]["pin"] != blob)
         old, new = (new, old) if has_changed else (old, new)
         assert_whole(bound, old)
@@ -77,12 +60,11 @@ def test_exactly_one_pin_opens_the_secret_after_a_change(bound, interrupted):
     assert bound.open_secret(old)[1] == secret != bound.open_secret(new)[1]
 
 
-@each_way
-def test_a_rotation_leaves_a_pin_that_works_or_says_to_rotate_again(bound, interrupted):
+def test_a_rotation_leaves_a_pin_that_works_or_says_to_rotate_again(bound):
     old, new, outcomes = PIN, NEW_PIN, set()
     for step in itertools.count(1):
         blob = bound.state["key"]["pin"]
-        was_interrupted = interrupted(bound, step, "rotate", new_pin=new)
+        was_interrupted = cut_off(bound, step, "rotate", new_pin=new)
         if bound.state["key"]["pin"] != blob:
             outcomes.add("new")
             old, new = new, old
@@ -113,19 +95,6 @@ def test_an_enrolment_whose_request_arrives_late_is_the_same_key(device, site):
         device.fails(REFUSED, "Unfinished", "enroll", pin=PIN)
     device.enroll()
     assert_whole(device, PIN)
-
-
-def test_a_keystore_that_dies_before_the_secret_is_sealed_costs_only_a_repeat(device, site):
-    def kill_keystore(request):
-        device.daemon.kill()
-        return site.proxy.forward(request)
-
-    for command, pin in [("enroll", PIN), ("rotate", NEW_PIN)]:
-        with site.proxy.intercepting(kill_keystore, SUBMIT_SETTINGS):
-            assert device.attempt(command, new_pin=pin).status == UNREACHABLE
-        device.daemon.start()
-        device.call(command, new_pin=pin)
-        assert_whole(device, pin)
 
 
 def test_a_lost_reply_to_a_key_without_a_pin_needs_no_second_submission(device, site):

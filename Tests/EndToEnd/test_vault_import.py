@@ -1,26 +1,15 @@
 """Importing a password manager's PIN record."""
 
-import hashlib
-import hmac
 import json
 
 import pytest
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from support.client import decode, encode
 from support.devicebind import FAILED, REFUSED
 from support.programs import CHECKOUT
-from support.vault import PIN, WRONG_PIN
+from support.vault import PIN, ROOT_KEY, WRONG_PIN, cheap_record
 
-NAME, ROOT_KEY = "imported/root-key", bytes(range(32))
-
-
-def cheap_record(pin=PIN, **changes):
-    salt, iv = b"s" * 32, b"\xff" * 16
-    key = hashlib.pbkdf2_hmac("sha256", pin.encode(), salt, 1000)
-    sealed = Cipher(algorithms.AES(key), modes.CTR(iv)).encryptor().update(ROOT_KEY)
-    tag = hmac.digest(key, hashlib.sha256(iv + sealed).digest(), "sha256")
-    return {"salt": encode(salt), "rounds": 1000, "pwNorm": 0, "keyMaterial": encode(iv + tag + sealed)} | changes
+NAME = "imported/root-key"
 
 
 def attempt(vault, record, pin=PIN):
@@ -59,7 +48,7 @@ def test_a_wrong_pin_or_a_damaged_record_stores_nothing(copied_vault):
     for record in [
         b"",
         b"[]",
-        b"\xff\xfe",
+        b"\xff\xff",
         json.dumps(cheap_record()).encode()[:-9],
         *(cheap_record(**c) for c in changes),
     ]:

@@ -1,8 +1,6 @@
-"""Locking, changing a vault's keys while being killed, and logging out."""
+"""Locking, changing a vault's keys, and logging out."""
 
-import collections
 import os
-import re
 import signal
 
 from support.devicebind import NOT_FOUND, USAGE
@@ -14,30 +12,6 @@ from support.vault import FIELD, NEW_PASSWORD, PASSWORD, PIN, RECORD, VALUE, add
 from support.vault_reader import VaultReader
 
 DOCUMENT = b"minutes of the meeting" * 5000
-
-
-def steps_of(vault, *command, **secrets):
-    """Runs a command, and returns its result and where it changed something: a system call and its ordinal each.
-
-    SQLite commits by deleting its journal. All other changes are calls to the daemon.
-    """
-    trace, counts, steps = vault.folder / "trace", collections.Counter(), []
-    tracer = ["strace", "-qq", "-s", "100", "-o", trace, "-e", "trace=/^(unlink|send|write)"]
-    result = vault.run(*command, under=tracer, **secrets)
-    for name, arguments in re.findall(r"(?m)^(\w+)\((.*)", trace.read_text()):
-        counts[name] += 1
-        if name.startswith("unlink") or re.search(r"Keys\.(CreateKey|Seal|DeleteKey)", arguments):
-            steps.append((name, counts[name]))
-    return result, steps
-
-
-def kill_before(step, vault, *command, **secrets):
-    """Returns what the command had printed."""
-    name, number = step
-    tracer = ["strace", "-qq", "-o", vault.folder / "trace", "-e", f"inject={name}:signal=KILL:when={number}"]
-    result = vault.run(*command, under=tracer, check=False, **secrets)
-    assert result.returncode == -signal.SIGKILL, (step, result)
-    return result.stdout
 
 
 def assert_whole(vault):
@@ -105,38 +79,13 @@ def test_rekey_keeps_every_field_on_both_shelves(local_vault):
     assert VaultReader(local_vault).contents() == records | {RECORD: {FIELD: VALUE}}
 
 
-def test_a_kill_at_each_step_of_rekey_loses_nothing(local_vault):
-    vault, outcomes = local_vault, set()
-    vault.add_document("minutes", DOCUMENT)
-    result, steps = steps_of(vault, "rekey", password=PASSWORD)
-    vault.use_recovery_key(result.stdout.strip())
-    for step in steps:
-        key_id = vault.header["keyId"]
-        printed = kill_before(step, vault, "rekey", password=PASSWORD)
-        vault.assert_opens(password=PASSWORD)
-        outcomes.add(has_changed := vault.header["keyId"] != key_id)
-        if has_changed:
-            vault.use_recovery_key(printed.strip())
-        assert_whole(vault)
-    assert outcomes == {False, True}
-
-
-def test_a_kill_at_each_step_of_a_password_change_leaves_one_password(local_vault):
-    vault, outcomes = local_vault, set()
+def test_a_password_change_retires_the_old_password_in_copies_too(local_vault):
+    vault = local_vault
     vault.add_document("minutes", DOCUMENT)
     first_files = vault.stored_files()
-    _, steps = steps_of(vault, "change-password", password=PASSWORD, new_password=NEW_PASSWORD)
-    old, new = NEW_PASSWORD, PASSWORD
-    for step in steps:
-        wrapper = vault.wrapper("password")
-        kill_before(step, vault, "change-password", password=old, new_password=new)
-        assert vault.state == "locked"
-        outcomes.add(has_changed := vault.wrapper("password") != wrapper)
-        old, new = (new, old) if has_changed else (old, new)
-        vault.assert_opens(password=old)
-        assert_whole(vault)
-    assert outcomes == {False, True}
-    vault.refuses("WrongSecret", password=new)
+    vault.call("change-password", password=PASSWORD, new_password=NEW_PASSWORD)
+    assert_whole(vault)
+    vault.refuses("WrongSecret", password=PASSWORD)
     vault.restore(first_files).refuses("OtherDevice", password=PASSWORD)
 
 

@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import copy
+import hashlib
+import hmac
 import json
 import os
 import re
@@ -12,8 +14,10 @@ import sqlite3
 import subprocess
 
 from cryptography.hazmat.primitives.asymmetric import ec, utils
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.hashes import SHA256
 
+from .client import encode
 from .devicebind import REFUSED, Home
 from .programs import DEADLINE, program, wait_until
 from .relying_party import merged
@@ -21,6 +25,7 @@ from .relying_party import merged
 PASSWORD, NEW_PASSWORD, WRONG_PASSWORD = "a lantern in the cellar", "seven geese walk north", "a lantern in the attic"
 PIN, WRONG_PIN = "604152", "604153"
 RECORD, FIELD, VALUE = "bank/savings account", "balance in euros", "4,211.07 at the end of March"
+ROOT_KEY = bytes(range(32))
 CHECK_IN = "POST /device/check-in"
 
 
@@ -222,6 +227,15 @@ def statement(key, claims, kind="keystored-revocation+jwt", algorithm="ES256"):
     signed = ".".join(encode(json.dumps(part).encode()) for part in [{"alg": algorithm, "typ": kind}, claims])
     numbers = utils.decode_dss_signature(key.sign(signed.encode(), ec.ECDSA(SHA256()))) if key else []
     return f"{signed}.{encode(b''.join(number.to_bytes(32) for number in numbers))}"
+
+
+def cheap_record(pin=PIN, **changes):
+    """A password manager's PIN record of ROOT_KEY, with few rounds."""
+    salt, iv = b"s" * 32, b"\xff" * 16
+    key = hashlib.pbkdf2_hmac("sha256", pin.encode(), salt, 1000)
+    sealed = Cipher(algorithms.AES(key), modes.CTR(iv)).encryptor().update(ROOT_KEY)
+    tag = hmac.digest(key, hashlib.sha256(iv + sealed).digest(), "sha256")
+    return {"salt": encode(salt), "rounds": 1000, "pwNorm": 0, "keyMaterial": encode(iv + tag + sealed)} | changes
 
 
 def revoke(site):
