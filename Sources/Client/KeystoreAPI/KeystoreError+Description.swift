@@ -27,7 +27,7 @@ extension KeystoreError: CustomStringConvertible {
         case .passcodeNotSet: "This needs a keystore passcode. Run `keystorectl passcode set`."
         case .authenticationRequired(let methods):
             "The key needs approval by \(methods.map(\.rawValue).joined(separator: " or ")), "
-                + "and nothing can ask for it. Use a terminal, or start `keystorectl prompter`."
+                + "and nothing can ask for it. \(Self.wayToAsk(by: methods))"
         case .authenticationFailed(.timedOut): "Nobody answered the prompt in time. Try again."
         case .authenticationFailed(let reason): "The use of the key was not approved (\(reason)). Try again."
         case .unsealFailed:
@@ -57,6 +57,13 @@ extension KeystoreError: CustomStringConvertible {
         case .malformedReply(let reason): "The reply makes no sense (\(reason)). Check that the socket is keystored's."
         case .cancelled: "The call was cancelled."
         }
+    }
+
+    /// Names the method that is easiest to come by.
+    private static func wayToAsk(by methods: [AuthenticationMethod]) -> String {
+        if methods.contains(.passcode) { return "Use a terminal, or start `keystorectl prompter`." }
+        if methods.contains(.polkit) { return "Use a desktop that runs a polkit agent, or start `pkttyagent`." }
+        return "Use a terminal or `keystorectl prompter` at the machine itself, with its screen unlocked."
     }
 
     private static func explain(_ reason: InvalidationReason) -> String {

@@ -59,6 +59,13 @@ struct WireTests {
         #expect(try Policy(stored: policy.stored) == policy)
     }
 
+    @Test func adviceOnApprovalFitsTheKeysMethods() {
+        let polkit = KeystoreError.authenticationRequired(methods: [.polkit]).description
+        #expect(polkit.contains("pkttyagent") && !polkit.contains("prompter"))
+        #expect(KeystoreError.authenticationRequired(methods: [.polkit, .passcode]).description.contains("prompter"))
+        #expect(KeystoreError.authenticationRequired(methods: [.fingerprint]).description.contains("machine itself"))
+    }
+
     @Test func aDescriptionCannotSteerATerminal() {
         let text = KeystoreError.keyNotFound(alias: "a\u{1B}[2J\u{202E}\n").description
         #expect(Set(text.unicodeScalars).isDisjoint(with: ["\u{1B}", "\u{202E}", "\n"]))
