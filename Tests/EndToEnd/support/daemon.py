@@ -133,7 +133,7 @@ class Daemon:
                 threads = Path(f"/proc/{self.process.pid}/task").iterdir()
                 return {(thread / "stat").read_text().rpartition(") ")[2][0] for thread in threads}
 
-        wait_until(lambda: states() == states() == {"S"}, "every thread of the daemon waits")
+        wait_until(lambda: states() == states() in ({"S"}, {"Z"}), "every thread of the daemon waits, or it is dead")
 
     def ctl(self, *arguments, check=True, **options):
         """Runs keystorectl against this daemon, with any further options of subprocess.run."""

@@ -1,0 +1,155 @@
+"""A store on a real file system that is full or read-only."""
+
+import contextlib
+import errno
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.client import USER, refused
+from support.endorsed import CHALLENGE
+from support.faulty_disk import preloadable
+from support.gates import NEW_PASSCODE, PASSCODE, PIN, WHEN_UNLOCKED, WRONG, create_with_pin, outcome
+from support.judges import assert_signs, wait_for_recovery
+from support.leases import Issuer
+from support.programs import end_process, run
+from support.users import needs_root
+
+pytestmark = needs_root
+
+# The cause and the next step that each trouble's errors must give.
+WORDS = {
+    "full": ["Free some space"],
+    "without inodes": ["unable to open"],
+    "read-only": ["Read-only file system", "mount it for writing"],
+}
+
+
+class Mount:
+    """A tmpfs at a daemon's state folder, in a mount namespace that only that daemon shares."""
+
+    def __init__(self, daemon):
+        daemon.state.mkdir()
+        script = 'mount -t tmpfs -o size=4m,nr_inodes=16,mode=700 none "$0" && echo && exec cat'
+        self._holder = subprocess.Popen(
+            ["unshare", "--mount", "sh", "-c", script, daemon.state], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        assert self._holder.stdout.readline(), "no tmpfs could be mounted"
+        self._enter, self._path = ["nsenter", f"--mount=/proc/{self._holder.pid}/ns/mnt"], daemon.state
+        self._seen_from_here = Path(f"/proc/{self._holder.pid}/root{daemon.state}")
+        command_line = daemon.command_line()
+        daemon.command_line = lambda: [*self._enter, *command_line]
+
+    def spoil(self, trouble):
+        if trouble == "read-only":
+            run(*self._enter, "mount", "-o", "remount,ro", self._path)
+            return
+        with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+            for number in range(16):
+                (self._seen_from_here / f"filler-{number}").write_bytes(bytes(4 << 20 if trouble == "full" else 0))
+
+    def mend(self):
+        run(*self._enter, "mount", "-o", "remount,rw", self._path)
+        for path in self._seen_from_here.glob("filler-*"):
+            path.unlink()
+
+    def close(self):
+        end_process(self._holder)
+        self._holder.stdin.close()
+        self._holder.stdout.close()
+
+
+@pytest.fixture
+def mounted(new_daemon, backend):
+    daemon = new_daemon(backend)
+    daemon.variables["LD_PRELOAD"] = str(preloadable("cheap_argon2"))
+    with contextlib.closing(Mount(daemon)) as daemon.mount:
+        yield daemon
+
+
+def assert_names(trouble, call, *arguments, **options):
+    with refused("BackendUnavailable") as caught:
+        call(*arguments, **options)
+    assert all(words in caught.value.parameters["reason"] for words in WORDS[trouble]), caught.value
+
+
+@pytest.mark.parametrize(
+    ("trouble", "before"),
+    [
+        ("full", "running"),
+        ("full", "stopped"),
+        ("full", "killed"),
+        ("without inodes", "stopped"),
+        # The kernel refuses to make a mount read-only while a file in it is open for writing.
+        ("read-only", "stopped"),
+        ("read-only", "killed"),
+    ],
+)
+def test_keys_go_on_signing_and_changes_wait_for_the_disk(mounted, trouble, before):
+    daemon, issuer = mounted.start(), Issuer()
+    client = daemon.client
+    client.set_passcode(PASSCODE, isLoginPassword=True)
+    gated, counted = client.create("gated", policy=WHEN_UNLOCKED), client.create("counted", policy={"maxUses": 1})
+    pinned, leased = create_with_pin(client, "pinned"), client.create("leased", policy=issuer.policy)
+    plain = [client.create(level, securityLevel=level) for level in daemon.levels]
+    daemon.kill() if before == "killed" else daemon.stop()
+    if before != "running":
+        daemon.mount.spoil(trouble)
+    client = daemon.start().client
+    # A start empties the log if it can, which makes room.
+    daemon.mount.spoil(trouble)
+    aliases = client.aliases()
+
+    for key in plain:
+        assert_signs(client, key)
+    assert_names(trouble, client.create, "new")
+    assert_names(trouble, client.delete, "software")
+    assert_names(trouble, client.call, "Purge", owner="uid:0")
+    assert_names(trouble, client.attest_x509, "software", CHALLENGE)
+    assert_names(trouble, client.set_passcode, NEW_PASSCODE, current=PASSCODE)
+    assert_names(trouble, issuer.renew, client)
+    assert_names(trouble, client.sign, "counted", b"m")
+    assert outcome(client.sign, "leased", b"m") == "LeaseExpired"
+    assert_names(trouble, client.call, f"{USER}.OfferLoginPassword", password=WRONG)
+    if daemon.tpm:
+        client.unlock(PASSCODE)
+        assert_signs(client, gated)
+        assert_signs(client, pinned, pin=PIN)
+    # Only a chip can count the first of these, and then the delays could not be kept.
+    for pin in [WRONG, WRONG, PIN]:
+        assert_names(trouble, client.sign, "pinned", b"m", pin=pin)
+    assert outcome(client.call, "Reset") == "BackendUnavailable"
+    assert outcome(daemon.connect().call, "Backup", more=True) == "BackendUnavailable"
+    if trouble != "without inodes":
+        assert all(words in client.status()["problem"] for words in WORDS[trouble])
+    for key in plain:
+        assert_signs(client, key)
+
+    daemon.mount.mend()
+    assert (client.aliases(), client.status().get("problem")) == (aliases, None)
+    with refused("WrongPin", attemptsLeft=1 if daemon.tpm else 2):
+        client.sign("pinned", b"m", pin=WRONG)
+    assert client.state()["attemptsLeft"] == 10
+    client.unlock(PASSCODE)
+    issuer.renew(client)
+    for key in [gated, counted, leased]:
+        assert_signs(client, key)
+    new = client.create("new")
+    assert any(
+        f" WRITE {daemon.process.pid} " in line and "POSIX" in line
+        for line in Path("/proc/locks").read_text().splitlines()
+    )
+    daemon.kill()
+    assert_signs(daemon.start().client, new)
+
+
+@pytest.mark.parametrize("trouble", ["full", "read-only"])
+def test_the_first_store_is_made_once_the_disk_takes_it(mounted, trouble):
+    mounted.mount.spoil(trouble)
+    client = mounted.start().client
+    assert_names(trouble, client.create, "key")
+    mounted.mount.mend()
+    wait_for_recovery(client)
+    assert_signs(client, client.create("key"))
