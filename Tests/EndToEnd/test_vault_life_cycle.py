@@ -38,6 +38,7 @@ def test_a_device_lock_locks_the_vault_and_an_unlocked_device_does_not_open_it(l
 
 
 @needs_root
+@pytest.mark.no_sanitizer
 def test_an_unlocked_vault_keeps_only_subkeys_in_memory(local_vault):
     reader = VaultReader(local_vault)
     secrets = {"data key": reader.data_key, "subkey": reader.shelf_key("general")}
