@@ -17,6 +17,8 @@ from support.gates import NEW_PASSCODE, PASSCODE, WRONG
 from support.programs import CHECKOUT, DEADLINE, program, run, wait_until
 from support.users import needs_root
 
+pytestmark = pytest.mark.no_sanitizer
+
 ME = pwd.getpwuid(os.geteuid()).pw_name
 SUCCESS, AUTH_ERR, PERM_DENIED, AUTHTOK_ERR = 0, 7, 6, 20
 ESTABLISH_CRED, DELETE_CRED, SILENT, DATA_SILENT = 0x2, 0x4, 0x8000, 0x40000000
@@ -49,8 +51,6 @@ int audit_open(void) { errno = EPROTONOSUPPORT; return -1; }
 
 APPLICATION = """
 import ctypes as c, json, os, sys
-
-pytestmark = pytest.mark.no_sanitizer
 job, pam, libc = json.load(sys.stdin), c.CDLL("libpam.so.0"), c.CDLL(None)
 libc.calloc.restype = libc.strdup.restype = c.c_void_p
 class Message(c.Structure): _fields_ = [("style", c.c_int), ("text", c.c_char_p)]
