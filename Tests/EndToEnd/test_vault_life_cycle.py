@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from support.devicebind import NOT_FOUND, USAGE
 from support.gates import PASSCODE
 from support.memory import found_in, writable_pages
