@@ -11,7 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support.client import encode, frame, refused
+from support.client import connect, encode, frame, refused
 from support.judges import assert_signs
 from support.programs import DEADLINE, run
 from support.users import ALICE, needs_root
@@ -143,3 +143,28 @@ def test_openssl_may_be_configured_with_a_further_provider(new_daemon, workspace
         daemon.ctl("sign", level, workspace / "openssl.cnf", "-o", workspace / "signature")
         daemon.ctl("verify", level, workspace / "openssl.cnf", "--signature", workspace / "signature")
     assert daemon.stop() == 0
+
+
+def test_a_call_whose_caller_gave_up_before_it_was_read_never_runs(file_daemon):
+    file_daemon.client.create("kept")
+    file_daemon.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, file_daemon.process.pid, os.WSTOPPED)
+    with contextlib.closing(connect(file_daemon.socket)) as connection:
+        connection.sendall(frame("DeleteKey", alias="kept"))
+    file_daemon.process.send_signal(signal.SIGCONT)
+    later = file_daemon.connect()
+    later.aliases()
+    file_daemon.wait_until_blocked()
+    assert later.aliases() == ["kept"]
+
+
+def test_an_interrupted_reset_overwrites_no_store_that_was_put_back(file_daemon):
+    file_daemon.client.create("kept")
+    file_daemon.stop()
+    incoming = file_daemon.state / "incoming"
+    incoming.mkdir()
+    (incoming / "device.key").write_bytes(bytes(32))
+    assert b"interrupted reset" in file_daemon.start().ctl("status", check=False).stdout
+    file_daemon.stop()
+    shutil.rmtree(incoming)
+    assert file_daemon.start().client.aliases() == ["kept"]

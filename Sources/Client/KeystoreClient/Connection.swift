@@ -74,6 +74,12 @@ final class Connection: @unchecked Sendable {
         }
     }
 
+    /// Leaves the waiting before `receive` to `awaitReply`, with the same limits.
+    func wait(by awaitReply: ReplyWait, within patience: Duration?) throws(KeystoreError) {
+        if !hasReplied, patience == nil, !awaitReply(stream.socket, startPatience), isCallUnread { throw .unread }
+        guard awaitReply(stream.socket, patience) else { throw .silence }
+    }
+
     /// Returns at once if nothing but the reply can end the wait, which saves most calls a `poll`.
     private func awaitInput(within patience: Duration?, for requester: Descriptor?) throws(KeystoreError) {
         let end: Duration? = deadline ?? patience.map { Clocks.monotonic + $0 }

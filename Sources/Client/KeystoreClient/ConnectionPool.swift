@@ -43,7 +43,7 @@ final class ConnectionPool: @unchecked Sendable {
     private func finish<Value>(
         _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Value {
-        guard awaitReply?(connection.stream.socket, call.patience) != false else { throw .silence }
+        if let awaitReply: ReplyWait { try connection.wait(by: awaitReply, within: call.patience) }
         let reply: VarlinkReply = try cancellation.receive(on: connection, within: call.patience)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself.

@@ -19,6 +19,8 @@ final class Conversation {
     private let admission: Admission
     /// The message memory held for the present call.
     private var reserved: Int = 0
+    /// A first call may have lain in systemd's socket for hours. If its caller has given up, it must not run now.
+    private var isFirstCall: Bool = true
 
     init(_ socket: Descriptor, with peer: any Peer, chargedTo owner: Owner, router: Router, admission: Admission) {
         self.stream = MessageStream(socket, maxSize: Limits.message, patience: Limits.stall)
@@ -57,12 +59,14 @@ final class Conversation {
     }
 
     private func answer(_ message: SecretBytes) throws {
+        defer { isFirstCall = false }
         var wantsReply: Bool = true
         let reply: VarlinkReply
         do {
             let call: VarlinkCall = try VarlinkCall(
                 json: JSON(parsing: message, maxValues: Limits.valuesInCall), .refuseUnknown)
             wantsReply = !call.oneway
+            if isFirstCall, wantsReply, try Poll.wait(for: [(stream.socket, .hangUp)], until: .zero)[0] { return }
             let request: Request = Request(from: try peer.caller(), waitingOn: wantsReply ? stream.socket : nil)
             let replies: ReplyStream? = call.more && wantsReply ? ReplyStream(stream: stream) : nil
             reply = VarlinkReply(try router.perform(call, request, replies: replies))

@@ -17,6 +17,7 @@ struct ConnectionTests {
         let connection = try Connection(to: folder.path + "/socket", startPatience: .zero)
         #expect(try connection.send(call))
         #expect(throws: KeystoreError.unread) { try connection.receive(within: nil) }
+        #expect(throws: KeystoreError.unread) { try connection.wait(by: { _, _ in false }, within: nil) }
     }
 
     @Test func doesNotBlameTheStartOnceTheCallIsRead() throws {

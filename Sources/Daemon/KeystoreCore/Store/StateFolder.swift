@@ -117,7 +117,13 @@ package struct StateFolder: Sendable {
     }
 
     private func moveStore(from source: String, to destination: String) throws {
-        for name in try storeFiles(in: source) { try Files.move("\(source)/\(name)", to: "\(destination)/\(name)") }
+        let names: [String] = try storeFiles(in: source)
+        guard try present(names, in: destination).isEmpty else {
+            throw KeystoreError.backendUnavailable(
+                reason: "An interrupted reset would move the store in \(source) over the one in \(destination). "
+                    + "Stop the daemon, and move away the one that you do not want.")
+        }
+        for name in names { try Files.move("\(source)/\(name)", to: "\(destination)/\(name)") }
         try Files.synchronize(destination)
     }
 

@@ -153,6 +153,9 @@ final class StoreFile {
                 database = try Self.connectForReading(to: path)
                 throw error
             }
+        } else {
+            // An earlier try may have left it half configured.
+            try Self.configure(database)
         }
         try database.execute("PRAGMA journal_mode = WAL")
         // The log is made at the first read.
