@@ -35,6 +35,7 @@ LAYOUTS = WINDOWS | {
 }
 PEM_LAYOUTS = LAYOUTS | {
     "lowercase labels": lambda text: re.sub("-----.*-----", lambda label: label[0].lower(), text).encode(),
+    "a comment that ends as a label does": lambda text: ("# Backend certificate\n" + text).encode(),
     "one line": lambda text: text.replace("\n", " ").encode(),
     "files joined with their marks": lambda text: text.replace("-----BEGIN", BOM + "-----BEGIN").encode(),
 }

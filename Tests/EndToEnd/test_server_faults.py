@@ -286,7 +286,9 @@ def starts(server):
     if "admin listening" in server.log:
         return True
     status, server.process = server.process.wait(DEADLINE), None
-    assert status == -signal.SIGKILL or (status == 1 and server.log.splitlines()[-1] != "Try again."), server.log
+    assert status == -signal.SIGKILL or (status == 1 and "Check the files, the database and" not in server.log), (
+        server.log
+    )
     return False
 
 

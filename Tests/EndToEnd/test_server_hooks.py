@@ -27,6 +27,14 @@ def drained(server, receiver):
     return receiver.rest()
 
 
+def test_a_right_pin_on_the_last_try_announces_no_lockout(new_server, database, receiver):
+    server = new_server(configuration(hooks=[{"url": receiver.url, "events": ["locked"]}]), database=database).start()
+    phone = Account(server).enrol(Android())
+    lock_out(server, phone, 4)
+    log_in(server, phone.login).expect(200)
+    assert drained(server, receiver) == []
+
+
 def test_each_event_is_posted_once_and_signed(new_server, database, receiver):
     hooks = [
         {"url": f"{receiver.url}/all", "secret_file": "hook"},

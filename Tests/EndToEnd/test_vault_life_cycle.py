@@ -138,3 +138,11 @@ def test_keys_of_a_folder_that_is_gone_are_listed_and_removed_only_on_confirmati
     vault.path.rename(away)
     vault.call("logout", "--yes")
     assert vault.aliases == set()
+
+
+def test_a_copy_from_before_the_vault_was_finished_takes_no_key_with_it(local_vault, new_vault):
+    copy = new_vault(local_vault.daemon).copy_from(local_vault)
+    copy.edit_header(stage="unfinished")
+    assert copy.state == "unenrolled"
+    assert copy.stored_files() == {}
+    local_vault.assert_opens()

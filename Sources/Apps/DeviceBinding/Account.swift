@@ -145,7 +145,13 @@ public struct Account: Sendable {
 
     /// Deletes the account's keys and file from this device. The server is not told, and goes on listing the key.
     public func forget() throws {
-        try transact { try $0.forget() }
+        let existed: Bool = try exists
+        do {
+            try transact { try $0.forget() }
+        } catch {
+            // Then this has finished an interrupted call, which had dropped the server before the keys.
+            guard existed, error as? DeviceBindingError == .noServer else { throw error }
+        }
     }
 
     /// Stands in where a caller supplies no PIN, and fails.

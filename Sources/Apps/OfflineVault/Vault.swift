@@ -80,7 +80,7 @@ public struct Vault: Sendable {
     // MARK: The server
 
     /// Renews the lease and applies its policy. If the server says that the device is revoked, this destroys the vault
-    /// and throws `VaultError.revoked`. No other failure changes anything.
+    /// and throws `VaultError.revoked`. After another failure the new policy may hold already.
     @discardableResult
     public func checkIn() throws -> VaultStatus {
         try VaultError.translating {

@@ -25,8 +25,8 @@ struct Serve: Subcommand {
             Example("Try it out", "devicebind-server serve --dev"),
             Example(
                 "One of several instances",
-                "devicebind-server serve --config server.yml --database postgres://db/devicebind "
-                    + "--secrets-file secrets.json"
+                "devicebind-server serve --config server.yml --secrets-file secrets.json "
+                    + "--database 'postgres://db/devicebind?sslmode=verify-full'"
             ),
         ])
 

@@ -23,7 +23,9 @@ final class Transaction {
             if let server: Server, !state.records.isEmpty { throw DeviceBindingError.otherServer(url: server.url) }
             server = try Server(url: url)
         }
-        guard var server: Server else { throw DeviceBindingError.noServer }
+        guard var server: Server else {
+            throw state.strayAliases.isEmpty ? DeviceBindingError.noServer : DeviceBindingError.cleanupFailed
+        }
         try server.pin(caFile: account.caFile, key: account.pinnedKey)
         connection = Connection(to: server)
     }

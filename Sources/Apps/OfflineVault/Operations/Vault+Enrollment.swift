@@ -56,7 +56,11 @@ extension Vault {
     /// Removes whatever the folder holds of a vault that is not ready. Call it inside `VaultFile.exclusively`.
     func clearUnfinished() throws {
         try VaultFile.removeDraft(in: folder)
-        if let file: VaultFile = try VaultFile(in: folder), file.header.stage != .ready { try destroy(file) }
+        guard let file: VaultFile = try VaultFile(in: folder), file.header.stage != .ready else { return }
+        // A copy that was taken while a vault was made lists the keys of that vault, which may have been finished since.
+        let keeper: Keeper = try keeper()
+        let isCopy: Bool = try file.header.stage == .unfinished && !file.aliases().allSatisfy(keeper.wasMadeHere)
+        try isCopy ? file.deleteFiles() : destroy(file)
     }
 
     private func make(_ header: Header, _ password: Password, recovery: (SecretBytes) throws -> Wrapper?) throws

@@ -22,8 +22,12 @@ package enum PEM {
                 })
         }
         try require(!blocks.isEmpty, .malformed, "there is no \"BEGIN \(label)\" in the file")
+        // A block whose dashes were all replaced is one part. A comment such as "backend certificate" is no END line.
+        let ends: Int = parts.map { $0.uppercased() }.count {
+            $0 == "END" + name || $0.contains("BEGIN" + name) && $0.contains("END" + name)
+        }
         try require(
-            parts.count { $0.uppercased().hasSuffix("END" + name) } == blocks.count, .malformed,
+            ends == blocks.count, .malformed,
             "a block of the PEM file has lost its BEGIN line, or that line's plain dashes")
         return blocks
     }
