@@ -276,7 +276,8 @@ def test_a_newer_account_is_refused_untouched(kept, part, device_of):
     (state if part == "account" else state["key"]["pin"])["version"] = NEWER
     device.state_file.write_text(json.dumps(state))
     before = device.stored_files(), device.daemon.client.aliases()
-    assert "newer" in device.attempt("token").words
+    # A release that changes the record of the PIN also raises the version of the account.
+    assert ("newer" if part == "account" else f"version is {NEWER}") in device.attempt("token").words
     assert (device.stored_files(), device.daemon.client.aliases()) == before
 
 
