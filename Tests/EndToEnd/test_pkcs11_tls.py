@@ -17,8 +17,9 @@ from support.client import refused
 from support.programs import DEADLINE, unpacked, wait_until
 from support.recipes import recipe
 from support.registered import Registered
+from support.users import needs_root
 
-pytestmark = pytest.mark.no_sanitizer
+pytestmark = [needs_root, pytest.mark.no_sanitizer]
 
 NOBODY = 65534
 

@@ -13,8 +13,9 @@ from support.judges import public_key, subject_public_key_info, verify
 from support.programs import program, run
 from support.registered import MODULE, Registered
 from support.sshd import SSHServer
+from support.users import needs_root
 
-pytestmark = pytest.mark.no_sanitizer
+pytestmark = [needs_root, pytest.mark.no_sanitizer]
 
 
 @pytest.fixture

@@ -129,6 +129,7 @@ def test_neither_the_log_nor_the_store_holds_what_was_sealed(daemon):
         assert encode(plaintext).encode() not in content
 
 
+@needs_root
 def test_openssl_may_be_configured_with_a_further_provider(new_daemon, workspace):
     """Such a provider makes a library context, through the function that the daemon replaces for tpm2-tss."""
     (workspace / "openssl.cnf").write_text(

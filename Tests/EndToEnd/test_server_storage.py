@@ -26,6 +26,7 @@ from support.memory import pieces, spellings
 from support.phones import Android
 from support.programs import program, run
 from support.relying_party import PASSWORD
+from support.users import needs_root
 
 
 def traces(contents, secrets):
@@ -205,6 +206,7 @@ def test_a_database_on_another_host_needs_a_stated_sslmode(new_server):
             assert "sslmode=verify-full" in server.refusal_to_start(), query
 
 
+@needs_root
 def test_another_users_link_to_a_database_is_not_followed(new_server):
     server = new_server().start()
     server.stop()

@@ -118,7 +118,11 @@ package struct StateFolder: Sendable {
 
     private func moveStore(from source: String, to destination: String) throws {
         let names: [String] = try storeFiles(in: source)
-        guard try present(names, in: destination).isEmpty else {
+        // A power cut in the middle of a move may leave a file in both folders.
+        let losesNothing: Bool = try present(names, in: destination).allSatisfy { name in
+            try Files.read("\(source)/\(name)", limit: 1 << 32) == Files.read("\(destination)/\(name)", limit: 1 << 32)
+        }
+        guard losesNothing else {
             throw KeystoreError.backendUnavailable(
                 reason: "An interrupted reset would move the store in \(source) over the one in \(destination). "
                     + "Stop the daemon, and move away the one that you do not want.")
