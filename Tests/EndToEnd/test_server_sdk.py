@@ -64,7 +64,7 @@ class App:
 
 
 def test_the_simulated_phones_give_the_known_answers():
-    vectors = json.loads((CHECKOUT.parent / "shared/data/deviceauthn-vectors.json").read_text())
+    vectors = json.loads((CHECKOUT / "Tests/deviceauthn-vectors.json").read_text())
     known = {name: bytes.fromhex(vectors[name]) for name in ("nonce", "hpke_enc", "hpke_ciphertext", "pin_secret")}
     transport = X25519PrivateKey.from_private_bytes(bytes.fromhex(vectors["transport_private_key"]))
     secret = open_secret(transport, vectors["client_key_id"], known["hpke_enc"], known["hpke_ciphertext"])

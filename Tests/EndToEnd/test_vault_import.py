@@ -22,7 +22,7 @@ def attempt(vault, record, pin=PIN):
 
 @pytest.mark.parametrize("index", [0, 1], ids=["as typed", "normalised"])
 def test_the_known_records_give_their_root_key(copied_vault, index):
-    known = json.loads((CHECKOUT.parent / "shared/data/deviceauthn-vectors.json").read_text())["pin_records"][index]
+    known = json.loads((CHECKOUT / "Tests/deviceauthn-vectors.json").read_text())["pin_records"][index]
     assert attempt(copied_vault, known["record"], known["pin"]) is None
     assert copied_vault.read("get", NAME, "key").hex() == known["root_key_hex"]
 
