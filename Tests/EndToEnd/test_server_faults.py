@@ -286,9 +286,9 @@ def starts(server):
     if "admin listening" in server.log:
         return True
     status, server.process = server.process.wait(DEADLINE), None
-    assert status == -signal.SIGKILL or (status == 1 and "Check the files, the database and" not in server.log), (
-        server.log
-    )
+    # The general advice will do for a lost connection, but not for the disk.
+    has_advice = server.is_on_postgres or "Check the files, the database and" not in server.log
+    assert status == -signal.SIGKILL or (status == 1 and has_advice), server.log
     return False
 
 

@@ -109,6 +109,7 @@ def test_logout_leaves_nothing_usable_and_spares_other_accounts(leased_vault, ne
     assert other.call("check-in")["state"] == "locked"
 
 
+@needs_root
 def test_logout_destroys_keys_before_files_and_the_next_command_finishes_it(local_vault):
     vault = local_vault.add_pin()
     stream = vault.add_document("minutes", DOCUMENT)

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support.client import decode
 from support.devicebind import FAILED, NOT_FOUND, REFUSED, UNREACHABLE
 from support.proxy import Reply
+from support.users import needs_root
 from support.vault import CHECK_IN, PASSWORD, make_stale, revoke, statement
 
 
@@ -16,6 +17,7 @@ def assert_destroyed(vault):
     vault.refuses("NotEnrolled", status=NOT_FOUND)
 
 
+@needs_root
 def test_an_unlock_hears_of_it_before_it_uses_a_key(leased_vault, site):
     vault, copy = leased_vault, leased_vault.stored_files()
 
