@@ -47,12 +47,13 @@ demo-login:
 	@$(MAKE) --no-print-directory build
 	@scripts/demo-login
 
+# The Swift tests run one at a time, since those that compute would starve those that await a task.
 test:
 	@scripts/setup build test
 	@rm -rf $(REPORTS) && mkdir -p $(REPORTS)
 	swift build --build-tests $(SWIFT_FLAGS)
 	scripts/link-module debug
-	swift test --skip-build --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
+	swift test --skip-build --no-parallel --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
 	$(VENV)/pytest --numprocesses 2 --dist loadfile --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)
 
 test-sanitized:
