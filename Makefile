@@ -13,11 +13,15 @@ export PREFIX DESTDIR
 
 VENV := .build/venv/bin
 REPORTS := .build/reports
+# Many tests wait for a timeout or a program, so three keep two cores busy.
+PYTEST := $(VENV)/pytest --numprocesses 3 --dist loadfile
+# The end-to-end tests of `make check`: a few seconds with each program and module.
+CHECK_TESTS := keys sealing lock_state cli_keys pkcs11_tools server_factors devicebind_sdk vault_documents fixtures
 # -z now makes the table of imported functions read-only before the program runs.
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login test test-sanitized test-system bench soak fuzz baselines fixtures lint format clean
+.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system bench soak fuzz baselines fixtures lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -47,14 +51,26 @@ demo-login:
 	@$(MAKE) --no-print-directory build
 	@scripts/demo-login
 
-# The Swift tests run one at a time, since those that compute would starve those that await a task.
-test:
+check: lint test-swift
+	$(PYTEST) $(CHECK_TESTS:%=Tests/EndToEnd/test_%.py) $(PYTEST_FLAGS)
+
+test: test-swift
+	$(PYTEST) -m 'not long' --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)
+
+# They run one at a time, since those that compute would starve those that await a task.
+test-swift:
 	@scripts/setup build test
 	@rm -rf $(REPORTS) && mkdir -p $(REPORTS)
 	swift build --build-tests $(SWIFT_FLAGS)
 	scripts/link-module debug
 	swift test --skip-build --no-parallel --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
-	$(VENV)/pytest --numprocesses 2 --dist loadfile --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)
+
+test-long: test-sweeps test-sanitized fuzz soak
+
+test-sweeps:
+	@scripts/setup build test
+	swift build $(SWIFT_FLAGS)
+	$(PYTEST) --dist load -m long $(PYTEST_FLAGS)
 
 test-sanitized:
 	@scripts/setup build test

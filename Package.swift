@@ -161,7 +161,7 @@ let package: Package = Package(
 
         module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL", "CArgon2", "CUTF8Proc"]),
         module("JSON", in: "Support", ["SecretMemory", "POSIX"]),
-        module("Database", in: "Support", ["CSQLite"]),
+        module("Database", in: "Support", ["CSQLite", "CSQLitePages"]),
         module("WebClient", in: "Support", ["SecretMemory", "POSIX", "CCurl"]),
         module("CommandKit", in: "Support", ["JSON", "SecretMemory", "POSIX", "CShim"]),
         module("SecretMemory", in: "Support", ["POSIX"]),
@@ -172,6 +172,7 @@ let package: Package = Package(
         .target(name: "COneLibraryContext", path: "Sources/System/COneLibraryContext"),
         .target(name: "CPAM", path: "Sources/System/CPAM"),
         .target(name: "CShim", path: "Sources/System/CShim"),
+        .target(name: "CSQLitePages", path: "Sources/System/CSQLitePages"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
         systemLibrary("CArgon2"),
         systemLibrary("CCBOR"),
@@ -213,13 +214,15 @@ let package: Package = Package(
     swiftLanguageModes: [.v6]
 )
 
-// It links only with libFuzzer, and reaches inside the modules, so it exists only for scripts/fuzz.
-if Context.environment["KEYSTORED_FUZZER"] != nil {
-    package.targets.append(
-        .executableTarget(
-            name: "fuzzer",
-            dependencies: [
-                "KeystoreService", "KeystoreCore", "LinuxHost", "SSHAgent", "PKCS11", "RelyingParty", "OfflineVault",
-                "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend",
-            ], path: "Tests/Fuzz/Fuzzer"))
-}
+// The fuzz targets reach inside the modules. scripts/fuzz builds them for libFuzzer; otherwise they are tests.
+let fuzzed: [Target.Dependency] = [
+    "KeystoreService", "KeystoreCore", "LinuxHost", "SSHAgent", "PKCS11", "RelyingParty", "OfflineVault",
+    "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend",
+]
+package.targets.append(
+    Context.environment["KEYSTORED_FUZZER"] == nil
+        ? .testTarget(
+            name: "FuzzReplayTests", dependencies: fuzzed + ["TestSupport"], path: "Tests/Fuzz/Fuzzer",
+            exclude: ["EntryPoints.swift"])
+        : .executableTarget(
+            name: "fuzzer", dependencies: fuzzed, path: "Tests/Fuzz/Fuzzer", exclude: ["ReplayTests.swift"]))

@@ -1,24 +1,35 @@
-"""Fails unless the JUnit reports of each suite show that tests ran and that none was skipped."""
+"""Fails unless the JUnit reports of each suite show that tests ran and that none was skipped.
+
+Only where the public samples are absent may the tests that read them be skipped.
+"""
 
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+SAMPLES: Path = Path(__file__).resolve().parents[2] / "shared/data/public"
+ABSENCE: str = "the public samples are absent"
+
 
 def faults(reports: list[Path]) -> list[str]:
-    cases: list[ElementTree.Element] = [
-        case for report in reports for case in ElementTree.parse(report).iter("testcase")
-    ]
+    cases = [case for report in reports for case in ElementTree.parse(report).iter("testcase")]
     if not cases:
         return ["no test ran"]
-    return [
-        f"skipped: {case.get('classname')} {case.get('name')}" for case in cases if case.find("skipped") is not None
-    ]
+    found = []
+    for case in cases:
+        if (skip := case.find("skipped")) is None:
+            continue
+        name, reason = f"{case.get('classname')} {case.get('name')}", skip.get("message") or skip.text or ""
+        if reason.strip() == ABSENCE and not SAMPLES.exists():
+            print(f"skipped, since {ABSENCE}: {name}")
+        else:
+            found.append(f"skipped: {name}: {reason}")
+    return found
 
 
 def main(prefixes: list[str]) -> int:
     """Each argument is the start of one suite's report names: Swift writes a file for each testing library."""
-    found: list[str] = [
+    found = [
         f"{prefix}: {fault}"
         for prefix in map(Path, prefixes)
         for fault in faults(sorted(prefix.parent.glob(f"{prefix.name}*.xml")))

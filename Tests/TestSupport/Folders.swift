@@ -13,12 +13,18 @@ package final class TemporaryFolder: Sendable {
     deinit { try? FileManager.default.removeItem(atPath: path) }
 }
 
-/// Published test vectors, which lie beside the checkout. Tests that read them are enabled only if `isPresent`.
-package enum PublicData {
-    package static let folder = URL(fileURLWithPath: #filePath).deletingLastPathComponent()
-        .appendingPathComponent("../../../shared/data/public").standardized.path
+/// The folder Tests.
+package enum TestFiles {
+    package static let folder = URL(fileURLWithPath: #filePath).deletingLastPathComponent().deletingLastPathComponent()
 
-    package static var isPresent: Bool { FileManager.default.fileExists(atPath: folder) }
+    package static func read(_ name: String) throws -> [UInt8] {
+        Array(try Data(contentsOf: folder.appendingPathComponent(name)))
+    }
+}
+
+/// Published samples and test vectors, which lie beside the checkout. Tests that read them have `needsSamples`.
+package enum PublicData {
+    package static let folder = TestFiles.folder.appendingPathComponent("../../shared/data/public").standardized.path
 
     package static func read(_ name: String) throws -> [UInt8] {
         Array(try Data(contentsOf: URL(fileURLWithPath: "\(folder)/\(name)")))

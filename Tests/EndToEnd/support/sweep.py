@@ -13,9 +13,11 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import pytest
+
 from .client import VarlinkError, accepts_connections
 from .faulty_disk import Fault, FaultyDisk, preloadable
-from .gates import NO_DELAYS, WHEN_UNLOCKED, create_with_pin
+from .gates import ALWAYS, NO_DELAYS, WHEN_UNLOCKED, create_with_pin
 from .judges import assert_signs, wait_for_recovery
 from .programs import DEADLINE, wait_until
 from .relay import Response, failure
@@ -23,6 +25,11 @@ from .store import StolenStore
 from .survey import survey
 
 IS_EXHAUSTIVE = bool(os.environ.get("KEYSTORED_ALL_FAULTS"))
+
+
+def sampled(*values, is_sample):
+    """A test's parameters. Only a sample of the sweeps runs in `make test`."""
+    return pytest.param(*values, marks=[] if is_sample else pytest.mark.long)
 
 
 class ChipFault(enum.Enum):
@@ -61,7 +68,7 @@ class Rig:
         daemon.variables = self.disk.variables
         daemon.variables["LD_PRELOAD"] += f":{preloadable('cheap_argon2')}"
         daemon.set_policy(NO_DELAYS).start()
-        self.create("plain")
+        self.create("plain", policy=ALWAYS)
         self.create("gated", policy=WHEN_UNLOCKED)
 
     @property

@@ -4,26 +4,6 @@ import POSIX
 // libFuzzer owns `main` and the arguments. scripts/fuzz names the target in FUZZ_TARGET, and starts the program in an
 // empty folder.
 
-protocol FuzzTarget {
-    init() throws
-
-    /// Inputs that only code can make. The script adds those that are text.
-    func seeds() throws -> [[UInt8]]
-
-    /// Gives the input to the parsers. Refusals are expected, so an error that escapes is a finding.
-    func run(_ input: [UInt8]) throws
-}
-
-extension FuzzTarget {
-    func seeds() -> [[UInt8]] { [] }
-}
-
-private let targets: [String: any (FuzzTarget & SendableMetatype).Type] = [
-    "varlink": VarlinkTarget.self, "der": DERTarget.self, "tpm": TPMTarget.self, "attestation": AttestationTarget.self,
-    "lease": LeaseTarget.self, "stream": StreamTarget.self, "agent": AgentTarget.self, "policy": PolicyTarget.self,
-    "keyfiles": KeyFilesTarget.self,
-]
-
 nonisolated(unsafe) private var target: (any FuzzTarget)?
 
 @_silgen_name("__lsan_disable") private func stopWatchingForLeaks()
@@ -56,5 +36,14 @@ public func test(_ start: UnsafePointer<UInt8>, _ count: Int) -> Int32 {
     } catch {
         fatalError("An error that no input may cause: \(error)")
     }
+    return 0
+}
+
+/// In place of the C library's, so that no name service is asked and no result depends on the machine.
+@_cdecl("getgrnam_r")
+public func findNoGroup(
+    _: UnsafeRawPointer, _: UnsafeRawPointer, _: UnsafeRawPointer, _: Int, found: UnsafeMutablePointer<OpaquePointer?>
+) -> Int32 {
+    found.pointee = nil
     return 0
 }

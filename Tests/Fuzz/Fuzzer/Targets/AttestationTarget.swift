@@ -34,7 +34,8 @@ struct AttestationTarget: FuzzTarget {
             relyingParty: Self.scope, isUserPresent: true, key: KeyPair(secret: fixedSecret(2), kind: .p256).publicHalf,
             extensions: words)
         let credential = try "appattest\0\0\0\0\0\0\0".ascii + sha256(device.publicKey.point).sized
-        let terms = try AttestationKeyTerms(identity: sha256("ada".utf8).hex, endorsement: ["a:1"], isRelaxed: false)
+        let terms = try AttestationKeyTerms(
+            identity: sha256("ada".utf8).hex, endorsement: ["a:1"], issuers: [maker.root.keyID], isRelaxed: false)
         sound = [
             .keyDescription: Self.keyDescription, .appleData: Array(data[..<37]) + credential + data[87...],
             .assertionData: Array(data[..<36]) + [1], .tpmData: data,

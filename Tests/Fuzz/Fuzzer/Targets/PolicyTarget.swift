@@ -64,12 +64,3 @@ struct PolicyTarget: FuzzTarget {
         for word in (try? ShellLine.words(of: input.secret)) ?? [] { _ = try? ShellLine.text(word) }
     }
 }
-
-/// In place of the C library's, so that no name service is asked and no result depends on the machine.
-@_cdecl("getgrnam_r")
-public func findNoGroup(
-    _: UnsafeRawPointer, _: UnsafeRawPointer, _: UnsafeRawPointer, _: Int, found: UnsafeMutablePointer<OpaquePointer?>
-) -> Int32 {
-    found.pointee = nil
-    return 0
-}

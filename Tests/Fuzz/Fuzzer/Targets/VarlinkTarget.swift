@@ -22,7 +22,8 @@ struct VarlinkTarget: FuzzTarget {
         file = try ScratchFile("messages")
         let (nobody, backend) = (Nobody(), FileBackend(credentials: Nobody()))
         let host = try Host(
-            time: SystemTime(), fingerprints: nobody, polkit: nobody, journal: nobody, isolatesAppsExactly: true)
+            time: SystemTime(), fingerprints: nobody, polkit: nobody, accounts: nobody, journal: nobody,
+            isolatesAppsExactly: true)
         let keeper = try StoreKeeper(
             folder: StateFolder("store"), backends: .init(tpm: backend, file: backend, required: .file) { .file },
             surroundings: .init(settings: Settings(Configuration()), host: host))
@@ -100,8 +101,11 @@ struct VarlinkTarget: FuzzTarget {
 }
 
 /// A machine without people, credentials or a log.
-private struct Nobody: FingerprintReader, Journal, Credentials {
+private struct Nobody: FingerprintReader, PolkitAuthority, AccountDirectory, Journal, Credentials {
     func ask(_: Question, cancel _: Descriptor) -> Verdict { .unavailable }
+    func ask(_: Question, cancel _: Descriptor, mismatch _: () -> Bool) -> Verdict { .unavailable }
+    func obstacle(toAsking _: UInt32) -> String? { nil }
+    func name(of _: UInt32) -> String? { nil }
     func digestOfPrints(of _: UInt32) -> [UInt8]? { nil }
     func log(_: String) {}
     func record(_: Event) {}
