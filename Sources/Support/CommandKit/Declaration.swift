@@ -47,7 +47,10 @@ package struct Command: Sendable {
 /// What a word on the command line holds, which is also what a shell can complete it with.
 package enum ValueKind: Sendable, Equatable {
     case text
+    /// A file that the command needs, and that none of its outputs may harm.
     case file
+    /// A file that the command writes. `inPlace` lets it replace the command's data, which the result then holds.
+    case output(inPlace: Bool)
     case folder
     /// One of these words, in any letter case.
     case choice([String])

@@ -53,7 +53,7 @@ struct Help {
 
     private static func list(_ kind: ValueKind) -> String {
         switch kind {
-        case .text, .file, .folder: ""
+        case .text, .file, .output, .folder: ""
         case .choice(let choices): ": " + choices.joined(separator: ", ")
         case .choices(let choices): ": any of " + choices.joined(separator: ",")
         }

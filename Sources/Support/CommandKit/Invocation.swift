@@ -8,6 +8,8 @@ package struct Invocation: Sendable {
     /// By option name. A flag's value is empty.
     let options: [String: String]
     let arguments: [String: String]
+    var declaredOptions: [Option] = []
+    var declaredArguments: [Argument] = []
 
     /// Prints one line on standard error, under the program's name.
     package func tell(_ message: String) {

@@ -26,6 +26,7 @@ package struct Output {
         let file: PendingFile = try PendingFile(
             at: existing == nil ? path : Self.replaceableTarget(of: path),
             mode: isSecret ? 0o600 : (existing?.mode ?? 0o666) & 0o666)
+        if let hiddenPath = file.hiddenPath { Interruption.remove(hiddenPath) }
         (descriptor, pending) = (file.descriptor, file)
     }
 
@@ -45,7 +46,7 @@ package struct Output {
 
     /// These names mean the open descriptor. Opening them anew would lose its position, and replacing the file behind
     /// them would lose what others wrote there.
-    private static func inheritedDescriptor(named path: String) -> Int32? {
+    static func inheritedDescriptor(named path: String) -> Int32? {
         if path == "/dev/stdout" { return STDOUT_FILENO }
         if path == "/dev/stderr" { return STDERR_FILENO }
         return ["/dev/fd/", "/proc/self/fd/"].first(where: path.hasPrefix).flatMap { Int32(path.dropFirst($0.count)) }
@@ -54,14 +55,7 @@ package struct Output {
     /// As with a shell's `>`, a symbolic link is followed and a read-only file is refused.
     private static func replaceableTarget(of path: String) throws(SystemError) -> String {
         try systemCall("write to \(path)") { access(path, W_OK) }
-        guard let resolved: UnsafeMutablePointer<CChar> = realpath(path, nil) else {
-            throw SystemError("resolve \(path)")
-        }
-        defer { free(resolved) }
-        guard let target: String = String(validatingCString: resolved) else {
-            throw SystemError("resolve \(path)", code: EILSEQ)
-        }
-        return target
+        return try Files.resolve(path)
     }
 }
 

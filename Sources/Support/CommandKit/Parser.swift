@@ -108,7 +108,7 @@ private struct Parser {
         switch kind {
         case .text:
             return value
-        case .file, .folder:
+        case .file, .output, .folder:
             guard !value.isEmpty else { throw UsageError("\(name) is empty", nextStep: "Give a path.") }
             return value
         case .choice(let choices):
@@ -145,6 +145,7 @@ private struct Parser {
             arguments[argument.name] = try checked(word, as: argument.kind, for: argument.name)
         }
         return Invocation(
-            programName: program.name, path: subcommands.map(\.name), options: options, arguments: arguments)
+            programName: program.name, path: subcommands.map(\.name), options: options, arguments: arguments,
+            declaredOptions: knownOptions, declaredArguments: command.arguments)
     }
 }

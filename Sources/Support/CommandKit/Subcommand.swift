@@ -36,6 +36,7 @@ extension Program {
         do {
             let invocation: Invocation = try readCommandLine()
             wantsJSON = invocation.has(.json)
+            try invocation.checkOutputsSpareInputs()
             try body(invocation)
         } catch {
             let failure: Failure = Failure(error, otherwise: nextStep)

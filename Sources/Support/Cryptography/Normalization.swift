@@ -7,15 +7,17 @@ extension SecretBytes {
     private static let longestText: Int = 8192
 
     /// The text in Unicode's form NFKC, so that it is the same from any keyboard. Nil unless it is UTF-8 of at most 8 KiB.
-    package var normalized: SecretBytes? { compatibilityForm(UTF8PROC_COMPOSE) }
+    package var normalized: SecretBytes? { form(UTF8PROC_COMPOSE, UTF8PROC_COMPAT) }
 
     /// The same in form NFKD, which other programs' formats use.
-    package var decomposed: SecretBytes? { compatibilityForm(UTF8PROC_DECOMPOSE) }
+    package var decomposed: SecretBytes? { form(UTF8PROC_DECOMPOSE, UTF8PROC_COMPAT) }
 
-    private func compatibilityForm(_ form: utf8proc_option_t) -> SecretBytes? {
+    /// The same in form NFC, which joins only the spellings of one text.
+    package var composed: SecretBytes? { form(UTF8PROC_COMPOSE) }
+
+    private func form(_ flags: utf8proc_option_t...) -> SecretBytes? {
         guard count <= Self.longestText else { return nil }
-        let options: utf8proc_option_t = utf8proc_option_t(
-            UTF8PROC_STABLE.rawValue | form.rawValue | UTF8PROC_COMPAT.rawValue)
+        let options = utf8proc_option_t(flags.reduce(UTF8PROC_STABLE.rawValue) { $0 | $1.rawValue })
         // These two steps work in our buffer, where utf8proc_NFKC would allocate its own.
         let scalars: Int = withBytes { utf8proc_decompose($0.start, $0.count, nil, 0, options) }
         guard scalars >= 0 else { return nil }

@@ -1,4 +1,5 @@
 internal import CSQLite
+internal import CSQLitePages
 import Glibc
 
 /// A connection to an SQLite file, for one thread at a time.
@@ -51,6 +52,22 @@ package final class SQLite {
 
     package func allowCheckpointOnClose() throws(DatabaseError) {
         try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0))
+    }
+
+    /// Keeps deleted rows out of the database's file from now on, those that rebalancing has copied included.
+    package func keepNoOldRows() throws(DatabaseError) {
+        // Pages are told apart by their first byte, which would not do for pointer maps or higher page numbers.
+        guard try integer("PRAGMA auto_vacuum") == 0, try integer("PRAGMA max_page_count = 33554431") == 33_554_431
+        else { throw DatabaseError(.other, "the file has auto_vacuum turned on, or is too large") }
+        try execute("PRAGMA secure_delete = ON")
+        try checkFile(sqlite_pages_clean_on_write(handle))
+    }
+
+    /// Erases the copies that were left before `keepNoOldRows`. It needs no free space, and may be cut short at any point.
+    /// No other connection may write meanwhile.
+    package func eraseOldRows() throws(DatabaseError) {
+        try checkFile(sqlite_pages_clean_now(handle, Int32(clamping: integer("PRAGMA page_size") ?? 0)))
+        try execute("PRAGMA shrink_memory")
     }
 
     /// Runs a statement, and returns the number of rows that the last change touched.
@@ -130,6 +147,12 @@ package final class SQLite {
 
     private func check(_ code: Int32) throws(DatabaseError) {
         guard code == SQLITE_OK else { throw failure(code) }
+    }
+
+    /// For a code that comes from below the connection, which so has no message for it.
+    private func checkFile(_ code: Int32) throws(DatabaseError) {
+        guard code != SQLITE_OK else { return }
+        throw DatabaseError(code: code, message: String(cString: sqlite3_errstr(code)), cause: errno)
     }
 
     private func failure(_ code: Int32) -> DatabaseError {

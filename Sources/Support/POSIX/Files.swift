@@ -2,7 +2,7 @@ import Glibc
 
 /// What `stat` says of a file.
 package struct FileStatus: Sendable {
-    package enum Kind: Sendable { case regular, folder, socket, characterDevice, other }
+    package enum Kind: Sendable { case regular, folder, socket, characterDevice, blockDevice, other }
 
     package let kind: Kind
     /// The permission bits alone.
@@ -11,6 +11,9 @@ package struct FileStatus: Sendable {
     package let group: gid_t
     package let size: Int
     package let inode: UInt
+    /// How many names it has.
+    package let links: Int
+    private let device: dev_t
 
     init(_ status: stat) {
         kind =
@@ -19,6 +22,7 @@ package struct FileStatus: Sendable {
             case S_IFDIR: .folder
             case S_IFSOCK: .socket
             case S_IFCHR: .characterDevice
+            case S_IFBLK: .blockDevice
             default: .other
             }
         mode = status.st_mode & 0o7777
@@ -26,7 +30,11 @@ package struct FileStatus: Sendable {
         group = status.st_gid
         size = status.st_size
         inode = status.st_ino
+        links = Int(clamping: status.st_nlink)
+        device = status.st_dev
     }
+
+    package func isSameFile(as other: FileStatus?) -> Bool { device == other?.device && inode == other?.inode }
 }
 
 /// Operations on paths.
@@ -41,6 +49,14 @@ package enum Files {
             throw error
         }
         return FileStatus(status)
+    }
+
+    /// The absolute path of something that exists, with no symbolic link in it.
+    package static func resolve(_ path: String) throws(SystemError) -> String {
+        guard let resolved = realpath(path, nil) else { throw SystemError("resolve \(path)") }
+        defer { free(resolved) }
+        guard let text = String(validatingCString: resolved) else { throw SystemError("resolve \(path)", code: EILSEQ) }
+        return text
     }
 
     /// Reads a file that is not secret.

@@ -9,7 +9,7 @@ import Glibc
 package final class PendingFile {
     package let descriptor: Descriptor
     private let path: String
-    private var hiddenPath: String?
+    package private(set) var hiddenPath: String?
 
     /// The umask applies to `mode`.
     package init(at path: String, mode: mode_t) throws(SystemError) {
@@ -77,7 +77,8 @@ package final class PendingFile {
         }
     }
 
-    private static func usualHiddenPath(for path: String) -> String {
+    /// What `commit` takes for a leftover, and removes.
+    package static func usualHiddenPath(for path: String) -> String {
         let name: [UInt8] = Array(Array(path.utf8).split(separator: UInt8(ascii: "/")).last?.prefix(200) ?? [])
         return "\(Files.parent(of: path))/.partial-\(String(decoding: name, as: UTF8.self))"
     }

@@ -8,7 +8,7 @@ import Testing
 struct HPKETests {
     let hpke = HPKE(curve: .p256, cipher: .aes256GCM, info: [1])
 
-    @Test(.enabled(if: PublicData.isPresent, "needs the public test vectors"))
+    @Test(.needsSamples)
     func givesTheAnswersOfRFC9180() throws {
         let file = try PublicData.read("vectors/rfc9180-a.1.1.json")
         let vector = try JSON(parsing: SecretBytes(copying: file), maxValues: 1000)

@@ -79,7 +79,7 @@ struct BashCompletion {
     private static func expectation(_ kind: ValueKind) -> (kind: String, choices: [String]) {
         switch kind {
         case .text: ("text", [])
-        case .file: ("file", [])
+        case .file, .output: ("file", [])
         case .folder: ("folder", [])
         case .choice(let choices): ("choice", choices)
         case .choices(let choices): ("choices", choices)

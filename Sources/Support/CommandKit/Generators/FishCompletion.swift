@@ -69,7 +69,7 @@ struct FishCompletion {
     private func candidates(_ kind: ValueKind) -> [String] {
         switch kind {
         case .text: ["-f"]
-        case .file: ["-F"]
+        case .file, .output: ["-F"]
         case .folder:
             ["-f", "-a", "(__fish_complete_directories (commandline -ct | string replace -r -- '^--[^=]*=' ''))"]
         case .choice(let choices): ["-f", "-a", Self.words(choices)]

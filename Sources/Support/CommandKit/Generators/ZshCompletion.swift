@@ -48,7 +48,7 @@ struct ZshCompletion {
         let action: String =
             switch kind {
             case .text: " "
-            case .file: "_files"
+            case .file, .output: "_files"
             case .folder: "_files -/"
             case .choice(let choices): "(\(choices.shellWords))"
             case .choices(let choices): "_sequence compadd - \(choices.shellWords)"
