@@ -233,7 +233,7 @@ def test_root_acts_for_another_user(daemon, saved):
 
 
 def test_an_ungated_key_costs_one_connection(file_daemon, workspace):
-    file_daemon.client.create("k")
+    file_daemon.client.create("k", policy={"accessibility": "always"})
     with socket.socket(socket.AF_UNIX) as listener, connect(file_daemon.socket) as upstream:
         listener.settimeout(DEADLINE)
         listener.bind(str(workspace / "relay"))

@@ -115,7 +115,9 @@ def test_if_absent_accepts_the_same_key_only(file_daemon):
 )
 def test_a_restriction_is_kept_and_explained(tpm_daemon, flags, policy):
     tpm_daemon.client.call("io.keystored.User.SetPasscode", passcode=b"correct horse")
-    result = tpm_daemon.ctl("create", "k", *flags.split())
+    tpm_daemon.tpm.measure()
+    alone = [] if "accessibility" in policy else ["--accessibility", "always"]
+    result = tpm_daemon.ctl("create", "k", *alone, *flags.split())
     assert policy.items() <= tpm_daemon.client.get("k")["policy"].items()
     assert (b"firmware update" in result.stderr) == ("pcrs" in policy)
     shown = tpm_daemon.ctl("show", "k").stdout.decode().split("Protection")[1]

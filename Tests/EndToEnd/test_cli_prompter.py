@@ -126,7 +126,8 @@ def test_it_outlasts_the_daemon_and_serves_a_command_without_a_terminal(daemon, 
             stdout=subprocess.PIPE,
             start_new_session=True,
         ) as command:
-            enter(terminal, PASSCODE + b"\r")
+            for _ in ["the first unlock", "the approval"]:
+                enter(terminal, PASSCODE + b"\r")
             verify(key, b"", command.communicate(timeout=DEADLINE)[0])
 
 

@@ -11,7 +11,7 @@ import pytest
 from support.client import USER, refused
 from support.endorsed import CHALLENGE
 from support.faulty_disk import preloadable
-from support.gates import NEW_PASSCODE, PASSCODE, PIN, WHEN_UNLOCKED, WRONG, create_with_pin, outcome
+from support.gates import ALWAYS, NEW_PASSCODE, PASSCODE, PIN, WHEN_UNLOCKED, WRONG, outcome
 from support.judges import assert_signs, wait_for_recovery
 from support.leases import Issuer
 from support.programs import end_process, run
@@ -91,9 +91,11 @@ def test_keys_go_on_signing_and_changes_wait_for_the_disk(mounted, trouble, befo
     daemon, issuer = mounted.start(), Issuer()
     client = daemon.client
     client.set_passcode(PASSCODE, isLoginPassword=True)
-    gated, counted = client.create("gated", policy=WHEN_UNLOCKED), client.create("counted", policy={"maxUses": 1})
-    pinned, leased = create_with_pin(client, "pinned"), client.create("leased", policy=issuer.policy)
-    plain = [client.create(level, securityLevel=level) for level in daemon.levels]
+    gated = client.create("gated", policy=WHEN_UNLOCKED)
+    counted = client.create("counted", policy=ALWAYS | {"maxUses": 1})
+    pinned = client.create("pinned", policy=ALWAYS | {"pinAttempts": 3}, pin=PIN)
+    leased = client.create("leased", policy=ALWAYS | issuer.policy)
+    plain = [client.create(level, securityLevel=level, policy=ALWAYS) for level in daemon.levels]
     daemon.kill() if before == "killed" else daemon.stop()
     if before != "running":
         daemon.mount.spoil(trouble)
@@ -136,7 +138,7 @@ def test_keys_go_on_signing_and_changes_wait_for_the_disk(mounted, trouble, befo
     issuer.renew(client)
     for key in [gated, counted, leased]:
         assert_signs(client, key)
-    new = client.create("new")
+    new = client.create("new", policy=ALWAYS)
     assert any(
         f" WRITE {daemon.process.pid} " in line and "POSIX" in line
         for line in Path("/proc/locks").read_text().splitlines()

@@ -19,7 +19,7 @@ from support.gates import BY_PASSCODE, NEW_PASSCODE, PASSCODE, PIN, WRONG, Pendi
 from support.judges import assert_signs
 from support.leases import Issuer
 from support.relay import Command, Response
-from support.sweep import ChipFault, Operation, Rig, Sweep
+from support.sweep import ChipFault, Operation, Rig, Sweep, sampled
 from support.users import needs_root
 
 pytestmark = needs_root
@@ -235,7 +235,12 @@ SWEEPS = [
 ]
 
 
-@pytest.mark.parametrize(("backend", "kinds", "name", "stride"), SWEEPS)
+SAMPLE = {("file", Fault, "delete"), ("file", Fault, "first passcode"), ("tpm", ChipFault, "wrong PIN")}
+
+
+@pytest.mark.parametrize(
+    ("backend", "kinds", "name", "stride"), [sampled(*each, is_sample=each[:3] in SAMPLE) for each in SWEEPS]
+)
 def test_a_fault_at_any_step_leaves_the_old_state_or_the_new(new_daemon, backend, kinds, name, stride):
     daemon, operation = new_daemon(backend), OPERATIONS[backend][name]
     if operation.needs_endorsement:

@@ -66,13 +66,24 @@ def test_enrolled_finger_approves_each_use(desk):
     desk.assert_signs("stranger", "stranger", "index")
 
 
-def test_three_mismatches_refuse(desk):
-    desk.ask()
-    for _ in range(3):
-        desk.reader.touch("stranger")
-    with refused("AuthenticationFailed", reason="refused"):
-        desk.client.receive()
-    desk.reader.wait_until_free()
+def test_three_mismatches_refuse_a_call_and_five_stop_the_reader_until_the_passcode(desk):
+    desk.client.set_passcode(PASSCODE)
+    for mismatches in [3, 2]:
+        desk.ask()
+        for _ in range(mismatches):
+            desk.reader.touch("stranger")
+        with refused("AuthenticationFailed", reason="refused"):
+            desk.client.receive()
+        desk.reader.wait_until_free()
+    desk.assert_cannot_ask()
+    desk.client.unlock(PASSCODE)
+    desk.assert_signs("index")
+
+
+def test_a_remote_desktop_is_not_at_the_reader(desk):
+    desk.logind.log_in(UID, NAME, seat="", Type="x11")
+    desk.logind.change(desk.session, Active=False)
+    desk.assert_cannot_ask()
 
 
 def test_reader_that_another_program_holds_cannot_ask(desk):

@@ -135,20 +135,18 @@ def test_no_use_is_taken_after_lock_returns(daemon, client):
         client.unlock(PASSCODE)
 
 
-def test_lock_waits_for_a_signature_in_the_chip_and_the_chip_makes_none_after(tpm_daemon):
-    client, locker = tpm_daemon.client, tpm_daemon.connect()
+def test_lock_does_not_wait_for_a_chip_that_hangs_and_no_signature_follows_it(tpm_daemon):
+    client = tpm_daemon.client
     client.set_passcode(PASSCODE)
     key = client.create("key", policy=WHEN_UNLOCKED)
     signing = tpm_daemon.relay.hold(Command.SIGN)
     calls = [PendingSignature(tpm_daemon, key) for _ in range(12)]
     signing.wait()
-    locker.send(f"{USER}.Lock")
-    tpm_daemon.wait_until_blocked(locker, *(call.client for call in calls))
-    assert not has_reply(locker)
+    tpm_daemon.wait_until_blocked(*(call.client for call in calls))
+    client.lock()
     signing.release()
-    locker.receive()
     with tpm_daemon.relay.recording() as exchanges:
-        assert {outcome(call.finish) for call in calls} <= {"ok", "DeviceLocked"}
+        assert {outcome(call.finish) for call in calls} == {"DeviceLocked"}
         with refused("DeviceLocked"):
             client.sign("key", b"m")
     assert Command.SIGN not in [exchange.code for exchange in exchanges]

@@ -182,6 +182,7 @@ def test_the_key_is_left_in_no_memory_file_or_bus_message(daemon):
 
 @pytest.mark.parametrize("policy", [{}, {"pcrs": [7]}])
 def test_the_chip_does_not_let_an_imported_key_out_again(tpm_daemon, policy):
+    tpm_daemon.tpm.measure()
     assert_signs(tpm_daemon.client, adopt(tpm_daemon.client, "key", private("p256"), policy=policy))
     tpm_daemon.stop()
     tpm, secret = tpm_daemon.tpm, StolenStore(tpm_daemon).key_secret("key")

@@ -1,4 +1,4 @@
-"""The interfaces that releases keep, against Tests/Compatibility/baselines, and that the comparison sees breaks."""
+"""The interfaces that programs use, against Tests/Compatibility/baselines, and that the comparison sees changes."""
 
 import pytest
 
@@ -38,7 +38,7 @@ def test_a_route_that_a_listener_lacks_is_missed(sqlite_server):
 def assert_judged(describe, text, old, new, breaks):
     """An edit either loses a line, or only adds some, which must then be recorded."""
     assert old in text
-    with pytest.raises(AssertionError, match="gone or changed" if breaks else "make baselines"):
+    with pytest.raises(AssertionError, match="gone or changed" if breaks else "^These are new"):
         interfaces.assert_matches(describe(text), describe(text.replace(old, new)))
 
 
@@ -73,7 +73,7 @@ def swift_samples(tmp_path_factory):
 def test_a_change_of_swift_declarations_is_judged(swift_samples, edit):
     start = f"Sample.S{list(SWIFT_EDITS).index(edit)}_"
     before, after = ({line for line in side if line.startswith(start)} for side in swift_samples)
-    with pytest.raises(AssertionError, match="gone or changed" if SWIFT_EDITS[edit][2] else "make baselines"):
+    with pytest.raises(AssertionError, match="gone or changed" if SWIFT_EDITS[edit][2] else "^These are new"):
         interfaces.assert_matches(before, after)
 
 
@@ -128,7 +128,7 @@ def test_a_change_of_a_command_is_judged(old, new, breaks):
 
 
 @pytest.mark.parametrize("new", ["ALIAS SIZE [OPTIONS]", "ALIAS --size N [OPTIONS]"])
-def test_a_command_may_not_come_to_require_more(new):
+def test_a_command_that_comes_to_require_more_is_judged(new):
     text = run(program("keystorectl"), "create", "--help", text=True).stdout
     assert_judged(
         lambda each: {interfaces.requirements_in("keystorectl create", each)}, text, "ALIAS [OPTIONS]", new, True

@@ -45,7 +45,7 @@ def test_a_new_key_describes_itself(daemon, client):
         "algorithm": "p256",
         "purpose": "sign",
         "securityLevel": daemon.levels[0],
-        "enforcedBy": {},
+        "enforcedBy": {"accessibility": "daemon"},
         "origin": "generated",
         "invalidated": False,
     }

@@ -1,15 +1,21 @@
 """Lock and Unlock, and the keys that follow them."""
 
+import json
+import os
+import signal
+import sys
+
 import pytest
 
-from support.client import USER, decode, refused
-from support.gates import AFTER_FIRST_UNLOCK, PASSCODE, WHEN_UNLOCKED, outcome
+from support.client import USER, connect, decode, frame, refused
+from support.gates import AFTER_FIRST_UNLOCK, ALWAYS, PASSCODE, WHEN_UNLOCKED, outcome
 from support.judges import assert_signs
+from support.programs import run, wait_until
 from support.users import ALICE, BOB, needs_root
 
 
 def create_one_of_each(daemon):
-    policies = {"always": {}, "first": AFTER_FIRST_UNLOCK, "unlocked": WHEN_UNLOCKED}
+    policies = {"always": ALWAYS, "first": AFTER_FIRST_UNLOCK, "unlocked": WHEN_UNLOCKED}
     return [
         daemon.client.create(f"{name}/{level}", securityLevel=level, policy=policy)
         for name, policy in policies.items()
@@ -165,3 +171,25 @@ def test_root_may_name_a_user_and_needs_their_passcode_like_anyone(daemon):
     assert_signs(alice, key)
     for uid in [-1, 2**32, "alice"]:
         assert outcome(root.state, uid=uid) == "InvalidParameter"
+
+
+SEND_AND_EXIT = (
+    "import socket as s, sys; c = s.socket(s.AF_UNIX); c.connect(sys.argv[1]); c.sendall(sys.stdin.buffer.read())"
+)
+
+
+@pytest.mark.parametrize("has_exited", [True, False])
+@pytest.mark.parametrize("oneway", [True, False])
+def test_a_lock_is_obeyed_though_its_sender_has_gone(file_daemon, has_exited, oneway):
+    file_daemon.client.create("key")
+    calls = json.dumps({"method": "io.keystored.User.Lock", "oneway": oneway}).encode() + b"\0"
+    file_daemon.process.send_signal(signal.SIGSTOP)
+    os.waitpid(file_daemon.process.pid, os.WUNTRACED)
+    if has_exited:
+        run(sys.executable, "-c", SEND_AND_EXIT, file_daemon.socket, input=frame("DeleteKey", alias="key") + calls)
+    else:
+        with connect(file_daemon.socket) as connection:
+            connection.sendall(calls)
+    file_daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: file_daemon.client.state()["locked"], "the user is locked")
+    assert file_daemon.client.aliases() == ["key"]

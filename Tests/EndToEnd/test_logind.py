@@ -138,6 +138,32 @@ def test_leaving_only_a_locked_screen_behind_locks(daemon, logind):
     assert locked_now(daemon, logind)
 
 
+@pytest.mark.parametrize("kind", ["x11", "wayland"])
+def test_a_remote_desktop_locks_as_a_local_one_does(daemon, logind, kind):
+    session = logind.log_in(ALICE, seat="", Type=kind)
+    for lock in [lambda: logind.change(session, LockedHint=True), lambda: logind.signal(session, "Lock")]:
+        assert not locked_now(daemon, logind)
+        lock()
+        assert locked_now(daemon, logind)
+        logind.signal(session, "Unlock")
+    logind.log_out(session)
+    assert locked_now(daemon, logind)
+
+
+def test_a_restart_of_logind_which_forgets_the_hint_unlocks_nobody(daemon, logind, bus):
+    logind.log_in(ALICE, LockedHint=True)
+    assert locked_now(daemon, logind)
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitpid(daemon.process.pid, os.WUNTRACED)
+    logind.stop()
+    logind = Logind(bus)
+    session = logind.log_in(ALICE)
+    daemon.process.send_signal(signal.SIGCONT)
+    assert locked_now(daemon, logind)
+    logind.signal(session, "Unlock")
+    assert not locked_now(daemon, logind)
+
+
 @pytest.mark.parametrize("kind", [{"seat": ""}, {"Class": "greeter"}], ids=["ssh", "greeter"])
 def test_other_sessions_neither_lock_nor_unlock(daemon, logind, kind):
     for locked in (False, True):

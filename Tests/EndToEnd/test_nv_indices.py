@@ -75,7 +75,9 @@ def test_pins_take_four_indices_for_a_user_and_half_of_the_budget(new_daemon):
     assert passcode_guard(bob) == "tpm"
     assert len(daemon.tpm.indices()) == 6
     alice.delete("0")
-    assert len(daemon.tpm.indices()) == 5
+    assert outcome(pin_guard, bob, "strict", requireTPMGuard=True) == "LimitExceeded"
+    alice.delete("1")
+    assert len(daemon.tpm.indices()) == 4
     assert pin_guard(bob, "strict", requireTPMGuard=True) == "tpm"
 
 
@@ -113,7 +115,7 @@ def test_a_guard_whose_index_is_gone_is_named_and_a_passcode_can_be_recovered(tp
 
 
 @needs_root
-def test_purge_and_reset_free_our_indices_and_no_others(tpm_daemon):
+def test_purges_free_our_indices_and_no_others(tpm_daemon):
     tpm, root, bob = tpm_daemon.tpm, tpm_daemon.client, tpm_daemon.connect(BOB)
     key = create_with_pin(bob)
     [taken] = tpm.indices()
@@ -130,7 +132,11 @@ def test_purge_and_reset_free_our_indices_and_no_others(tpm_daemon):
     assert tpm.indices() == before
     assert (alice.keys(), alice.state()["hasPasscode"]) == ([], False)
     assert_signs(bob, key, pin=PIN)
-    root.call("Reset")
+    for _ in range(2):
+        root.call("Reset")
+    assert tpm.indices() == before
+    assert outcome(bob.call, "Purge", owner="set-aside") == "PermissionDenied"
+    tpm_daemon.ctl("purge", "set-aside", "--yes")
     assert tpm.indices() == others
     assert not bob.state()["hasPasscode"]
 
@@ -144,8 +150,39 @@ def test_an_index_that_another_program_now_has_at_our_handle_is_left_alone(tpm_d
     tpm.tool("nvundefine", hex(index))
     tpm.tool("nvdefine", hex(index), "-s", 8)
     tpm_daemon.client.call(how, **{"DeleteKey": {"alias": "key"}, "Purge": {"owner": "uid:0"}, "Reset": {}}[how])
+    tpm_daemon.client.call("Purge", owner="set-aside")
     assert tpm_daemon.restart().client.keys() == []
     assert tpm.indices() == {index}
+
+
+@needs_root
+def test_a_reset_can_be_undone_with_its_passcodes_and_pins(tpm_daemon):
+    tpm_daemon.client.set_passcode(PASSCODE)
+    key = create_with_pin(tpm_daemon.client)
+    tpm_daemon.client.call("Reset")
+    assert tpm_daemon.restart().stop() == 0
+    [aside] = tpm_daemon.state.glob("set-aside-*")
+    (tpm_daemon.state / "keystore.db-wal").unlink(missing_ok=True)
+    for path in aside.iterdir():
+        path.replace(tpm_daemon.state / path.name)
+    tpm_daemon.start().client.unlock(PASSCODE)
+    assert_signs(tpm_daemon.client, key, pin=PIN)
+
+
+def test_a_successor_gets_a_guard_beyond_the_users_share(tpm_daemon):
+    client = tpm_daemon.client
+    assert [pin_guard(client, str(n)) for n in range(4)] == ["tpm"] * 3 + ["daemon"]
+    assert pin_guard(client, "of a weak key", replaces="3") == "daemon"
+    assert pin_guard(client, "successor", replaces="0") == "tpm"
+    assert outcome(pin_guard, client, "another", replaces="1") == "Unsupported"
+
+
+def test_nothing_is_sealed_to_a_key_whose_index_is_gone(tpm_daemon):
+    create_with_pin(tpm_daemon.client, purpose="seal")
+    assert tpm_daemon.client.seal("key", b"m")
+    tpm_daemon.tpm.tool("nvundefine", hex(*tpm_daemon.tpm.indices()))
+    with refused("KeyInvalidated", reason="guardLost"):
+        tpm_daemon.client.seal("key", b"m")
 
 
 def test_guards_work_under_an_owner_password_that_the_daemon_is_given(new_daemon):

@@ -66,6 +66,8 @@ before, conversation = caught(), (c.c_void_p * 2)(c.cast(converse, c.c_void_p), 
 assert pam.pam_start_confdir(b"test", job["user"].encode(), conversation, job["folder"].encode(), c.byref(handle)) == 0
 for call, value in job["calls"]:
     if call == "user": pam.pam_set_item(handle, 2, value.encode())
+    elif call == "item": pam.pam_set_item(handle, value[0], value[1].encode())
+    elif call == "real uid": os.setreuid(value, -1)
     elif call == "fork":
         if child := os.fork(): os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     else: results.append(getattr(pam, "pam_" + call)(handle, value))
@@ -167,6 +169,46 @@ def test_an_accepted_password_unlocks(pam, follower, calls):
     result = pam(follower, calls)
     assert set(result["results"]) == {SUCCESS} and not result["said"]
     wait_until(lambda: standing(follower) == (False, 10, "active"), "the user is unlocked")
+
+
+TTY, RHOST, RUSER = 3, 4, 8
+
+
+@pytest.mark.parametrize(
+    ("item", "value", "is_remote"),
+    [
+        (RHOST, "192.0.2.7", True),
+        (TTY, "ssh", True),
+        (RUSER, ME, ME == "root"),
+        (RHOST, "localhost", ME == "root"),
+        (TTY, "tty1", False),
+    ],
+)
+def test_a_login_from_elsewhere_is_offered_as_remote(pam, recorder, item, value, is_remote):
+    pam(recorder, [["item", [item, value]], *LOGIN])
+    [offer] = [call["parameters"] for call in recorder.calls if call["method"] == f"{USER}.OfferLoginPassword"]
+    assert offer.get("remote", False) == is_remote
+
+
+@needs_root
+@pytest.mark.parametrize("terminal", [[], [["item", [TTY, "tty1"]]]], ids=["as chsh", "as a console's locker"])
+def test_a_setuid_program_counts_as_remote_unless_it_names_a_terminal(pam, recorder, terminal):
+    pam(recorder, [["real uid", 65534], *terminal, *LOGIN])
+    [offer] = [call["parameters"] for call in recorder.calls if call["method"] == f"{USER}.OfferLoginPassword"]
+    assert offer.get("remote", False) == (not terminal)
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_locked"),
+    [([LOGIN[3]], True), ([["end", SUCCESS]], True), ([["end", SUCCESS | DATA_SILENT]], False), ([], False)],
+    ids=["closed", "ended", "ended in a child", "lasting"],
+)
+def test_what_a_remote_login_unlocks_is_locked_when_it_ends(pam, new_daemon, ending, is_locked):
+    daemon = new_daemon("tpm").start()
+    daemon.client.set_passcode(PASSCODE, isLoginPassword=True)
+    daemon.restart()
+    pam(daemon, [["item", [RHOST, "192.0.2.7"]], *LOGIN[:3], *ending])
+    assert standing(daemon) == (is_locked, 10, "active")
 
 
 @needs_root

@@ -8,7 +8,8 @@ from support.judges import assert_signs
 def test_every_use_needs_the_pin(daemon, client):
     for level in daemon.levels:
         key = create_with_pin(client, level, securityLevel=level)
-        assert (key["enforcedBy"], key["pinAttemptsLeft"]) == ({"pinAttempts": guard_of(daemon)}, 3)
+        assert key["enforcedBy"] == {"accessibility": "daemon", "pinAttempts": guard_of(daemon)}
+        assert key["pinAttemptsLeft"] == 3
         assert_signs(client, key, pin=PIN)
         with refused("PinRequired", alias=level):
             client.sign(level, b"m")

@@ -115,11 +115,11 @@ def test_a_required_security_level_refuses_weaker_keys(new_daemon):
 
 
 def test_a_required_accessibility_is_a_floor_for_new_keys_only(stopped):
-    stopped.start().client.create("old")
+    stopped.start().client.create("old", policy={"accessibility": "always"})
     client = stopped.set_policy(settings("RequireAccessibility=after-first-unlock")).restart().client
-    for policy in [None, {"accessibility": "always"}]:
-        with refused("PermissionDenied"):
-            client.create("key", policy=policy)
+    with refused("PermissionDenied"):
+        client.create("key", policy={"accessibility": "always"})
+    assert client.create("default")["policy"]["accessibility"] == "afterFirstUnlock"
     for accessibility in ["afterFirstUnlock", "whenUnlocked"]:
         client.create(accessibility, policy={"accessibility": accessibility})
     assert client.sign("old", b"message")

@@ -1,6 +1,9 @@
 """Approval through the desktop's dialog."""
 
+import os
+import pwd
 import re
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -138,3 +141,25 @@ def test_shipped_action_asks_the_user_every_time():
     assert action.get("id") == Polkit.ACTION
     assert [default.text for default in action.find("defaults")] == ["auth_self"] * 3
     assert action.find("annotate[@key='org.freedesktop.policykit.owner']").text == "unix-user:keystored"
+
+
+@pytest.fixture
+def private(stopped, bus):
+    """A daemon that runs as its user."""
+    uid = pwd.getpwnam("nobody").pw_uid  # The bus refuses a uid without an account.
+    os.chown(stopped.folder, uid, uid)
+    stopped.executable = shutil.copy(stopped.executable, stopped.folder)
+    bus.start()
+    return stopped.start(user=uid, group=uid, extra_groups=[]).connect(uid)
+
+
+@pytest.mark.parametrize("backend", ["file"])
+def test_a_private_daemon_sends_no_details_and_makes_no_key_that_polkit_cannot_approve(private, bus):
+    with refused("Unsupported"):
+        private.create("key", policy=POLICY)
+    polkit = Polkit(bus)
+    # As polkit does for a caller that is neither root nor the action's owner.
+    answer = "assert not args[2]\nret = (True, False, {})"
+    polkit.mock("AddMethod", "sssss", polkit.interface, "CheckAuthorization", "(sa{sv})sa{ss}us", "(bba{ss})", answer)
+    private.create("key", purpose="seal", policy=POLICY)
+    assert private.unseal("key", private.seal("key", b"text")) == b"text"

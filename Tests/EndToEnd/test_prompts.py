@@ -44,7 +44,7 @@ def test_a_key_cannot_ask_for_a_passcode_that_is_not_set(client):
 
 
 def test_with_no_prompter_the_call_is_refused_at_once(client, key):
-    assert key["enforcedBy"] == {"authentication": "cryptography"}
+    assert key["enforcedBy"] == {"accessibility": "cryptography", "authentication": "cryptography"}
     with refused("AuthenticationRequired", methods=["passcode"]):
         client.sign("key", b"m")
 

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support.gates import BY_PASSCODE, PASSCODE
-from support.programs import DEADLINE, end_process, run
+from support.programs import DEADLINE, end_process, run, wait_until
 from support.recipes import run_recipe
 from support.ssh_agent import ALGORITHMS, Agent, public_key, ssh_line
 from support.sshd import SSHServer
@@ -153,7 +153,7 @@ def test_a_prompt_closes_when_its_forwarded_client_ends(agent, client, new_sshd,
         pipe.write_text("\n")
         assert prompter.next_ended() == prompt["id"]
         assert process.wait(DEADLINE) == 0
-    assert "The call was cancelled" in agent.log
+    wait_until(lambda: "The call was cancelled" in agent.log, "the agent gives the call up")
 
 
 @on_file

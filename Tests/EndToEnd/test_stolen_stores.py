@@ -5,6 +5,7 @@ import pytest
 from support.client import refused
 from support.gates import (
     AFTER_FIRST_UNLOCK,
+    ALWAYS,
     BY_PASSCODE,
     NEW_PASSCODE,
     PASSCODE,
@@ -40,17 +41,22 @@ def assert_thief_fails(store, keys, **secrets):
 
 
 def test_without_a_passcode_the_lock_is_only_the_daemons(daemon):
-    keys = create_keys(daemon, "always", {}) + create_keys(daemon, "unlocked", WHEN_UNLOCKED)
+    keys = create_keys(daemon, "always", ALWAYS) + create_keys(daemon, "unlocked", WHEN_UNLOCKED)
     daemon.client.lock()
     assert_thief_signs(steal(daemon), keys)
 
 
 def test_with_a_passcode_a_locked_key_opens_to_nothing_else(daemon):
-    ungated, gated = create_keys(daemon, "always", {}), create_keys(daemon, "older", WHEN_UNLOCKED)
+    ungated, gated = create_keys(daemon, "always", ALWAYS), create_keys(daemon, "older", WHEN_UNLOCKED)
     assert daemon.stop() == 0
     earlier_secret = StolenStore(daemon).user_secret()
     daemon.start().client.set_passcode(PASSCODE)
-    for name, policy in [("newer", WHEN_UNLOCKED), ("first", AFTER_FIRST_UNLOCK), ("asking", BY_PASSCODE)]:
+    for name, policy in [
+        ("default", {}),
+        ("newer", WHEN_UNLOCKED),
+        ("first", AFTER_FIRST_UNLOCK),
+        ("asking", BY_PASSCODE),
+    ]:
         gated += create_keys(daemon, name, policy)
     daemon.client.lock()
 

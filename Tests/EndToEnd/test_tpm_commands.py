@@ -65,7 +65,6 @@ def test_listings_public_keys_and_software_keys_need_no_command(tpm_daemon):
     with tpm_daemon.relay.recording() as exchanges:
         assert client.keys() == [fast, inbox]
         assert client.get("inbox") == inbox
-        client.seal("inbox", b"anyone can seal")
         assert_signs(client, fast)
         with refused("KeyNotFound"):
             client.sign("missing", b"m")
@@ -182,6 +181,7 @@ def test_keys_are_born_in_the_chip_and_cannot_leave_it(tpm_daemon):
 
 
 def test_a_key_that_is_bound_to_pcrs_costs_two_commands_more(tpm_daemon):
+    tpm_daemon.tpm.measure()
     key = tpm_daemon.client.create("key", policy={"pcrs": [7]})
     assert_signs(tpm_daemon.client, key)
     with tpm_daemon.relay.recording() as exchanges:

@@ -174,6 +174,7 @@ def test_a_tpm_whose_nv_is_away_for_a_moment_is_waited_for(tpm_daemon):
 
 def test_measurements_into_other_pcrs_during_a_use_do_not_stop_it(tpm_daemon):
     """A change of any PCR voids a policy session, and IMA extends PCR 10 whenever a new file is opened."""
+    tpm_daemon.tpm.measure()
     key, relay = tpm_daemon.client.create("key", policy={"pcrs": [7]}), tpm_daemon.relay
 
     def measure(pcr, command):

@@ -154,6 +154,17 @@ def test_an_owner_password_is_asked_for_and_taken_from_the_credential(unstarted,
     assert [exchange for exchange in unstarted.relay.exchanges if b"hunter" in exchange.command] == []
 
 
+@pytest.mark.parametrize("algorithm", ["p256", "aes256"])
+@pytest.mark.parametrize("level", ["tpm", "software"])
+def test_nothing_is_sealed_after_a_clear(tpm_daemon, algorithm, level):
+    client = tpm_daemon.client
+    client.create("box", algorithm, purpose="seal", securityLevel=level)
+    client.seal("box", b"before")
+    tpm_daemon.tpm.clear()
+    with refused("BackendUnavailable"):
+        client.seal("box", b"after")
+
+
 def test_an_owner_password_set_later_is_not_mistaken_for_a_clear(unstarted):
     key = unstarted.start().client.create("key")
     assert unstarted.stop() == 0

@@ -30,9 +30,11 @@ public func openSession(_ handle: OpaquePointer?, _: Int32, _: Int32, _: ModuleA
     }
 }
 
-/// Locking is the daemon's business: it learns from logind when the last login ends.
+/// The daemon learns from logind when a login at a screen ends. Of a remote one it learns here.
 @c(pam_sm_close_session)
-public func closeSession(_: OpaquePointer?, _: Int32, _: Int32, _: ModuleArguments?) -> Int32 { PAM_IGNORE }
+public func closeSession(_ handle: OpaquePointer?, _: Int32, _: Int32, _: ModuleArguments?) -> Int32 {
+    withTransaction(handle, Relock.fire)
+}
 
 @c(pam_sm_chauthtok)
 public func changeToken(_ handle: OpaquePointer?, _ flags: Int32, _ count: Int32, _ words: ModuleArguments?) -> Int32 {

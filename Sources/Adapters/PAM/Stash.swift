@@ -33,7 +33,9 @@ final class Stash {
             guard let data: UnsafeMutableRawPointer else { return }
             let stash: Stash = Unmanaged<Stash>.fromOpaque(data).takeRetainedValue()
             // PAM_DATA_REPLACE and PAM_DATA_SILENT are bits of the status, so with either it is not PAM_SUCCESS.
-            if status == PAM_SUCCESS, let handle: OpaquePointer { stash.offer(in: Transaction(handle: handle)) }
+            guard status == PAM_SUCCESS, let transaction = handle.map(Transaction.init) else { return }
+            // A remote login that is ending has nothing left to unlock for.
+            if !transaction.isRemote { stash.offer(in: transaction) }
         }
         if status != PAM_SUCCESS { stash.release() }
     }
@@ -58,7 +60,14 @@ final class Stash {
             guard following == .active else {
                 return transaction.log(LOG_NOTICE, "uid \(uid) stays locked: unlocking at login is \(following)")
             }
-            try keystore.offerLoginPassword(password, uid: uid)
+            // Armed first, since the daemon finishes an offer whose answer comes too late.
+            let relock = transaction.isRemote ? Relock(uid: uid, options: options) : nil
+            guard relock?.arm(in: transaction) != false else { return }
+            try keystore.offerLoginPassword(password, isRemote: relock != nil, uid: uid)
+            if let relock, try keystore.userState(uid: uid).locked {
+                relock.disarm()
+                return transaction.log(LOG_INFO, "uid \(uid) stays locked: this login is not at their screen")
+            }
             transaction.log(LOG_INFO, "unlocked the keystore of uid \(uid)")
         } catch {
             // On a machine that does not run the daemon, this is every login.

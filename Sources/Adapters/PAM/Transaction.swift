@@ -16,6 +16,15 @@ struct Transaction {
         return pam_modutil_getpwnam(handle, name.assumingMemoryBound(to: CChar.self))?.pointee.pw_uid
     }
 
+    /// Whether the password may have been typed away from the user's screen: on another host, or for a privileged
+    /// program that some process has started, such as su or chsh. Some screen lockers name localhost and their own user.
+    var isRemote: Bool {
+        func value(_ item: Int32) -> String { text(of: item).map { String(decoding: $0, as: UTF8.self) } ?? "" }
+        guard ["", "localhost"].contains(value(PAM_RHOST)), value(PAM_TTY) != "ssh" else { return true }
+        let isAsked = !value(PAM_RUSER).isEmpty || !value(PAM_RHOST).isEmpty || getuid() != 0 && value(PAM_TTY).isEmpty
+        return geteuid() == 0 && isAsked
+    }
+
     /// The password that was typed to log in or, during a change, the new one.
     var password: SecretBytes? { secret(PAM_AUTHTOK) }
 

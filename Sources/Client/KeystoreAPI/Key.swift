@@ -29,6 +29,8 @@ public struct Key: Hashable, Sendable {
     public package(set) var pinAttemptsLeft: Int?
     /// Set when the policy has `lease`.
     public package(set) var leaseSecondsLeft: Int?
+    /// Whether the key's PCRs differ now from those that it is bound to. Set only if the daemon was asked to look.
+    package var pcrsChanged: Bool?
 
     package init(
         alias: String, owner: String, id: String, algorithm: Algorithm, purpose: Purpose, securityLevel: SecurityLevel,
@@ -58,6 +60,7 @@ extension Key: JSONObject, JSONEncodable {
         usesLeft = try fields.optional("usesLeft")
         pinAttemptsLeft = try fields.optional("pinAttemptsLeft")
         leaseSecondsLeft = try fields.optional("leaseSecondsLeft")
+        pcrsChanged = try fields.optional("pcrsChanged")
     }
 
     package var json: JSON {
@@ -66,7 +69,7 @@ extension Key: JSONObject, JSONEncodable {
             "securityLevel": securityLevel, "publicKey": publicKey.map(Bytes.init), "policy": policy,
             "enforcedBy": enforcedBy, "origin": origin, "certificates": certificates?.map(Bytes.init),
             "created": created, "invalidated": invalidated, "usesLeft": usesLeft, "pinAttemptsLeft": pinAttemptsLeft,
-            "leaseSecondsLeft": leaseSecondsLeft,
+            "leaseSecondsLeft": leaseSecondsLeft, "pcrsChanged": pcrsChanged,
         ])
     }
 }

@@ -14,7 +14,7 @@ extension KeystoreError: CustomStringConvertible {
             "The key '\(alias)' no longer works: \(Self.explain(reason)). Delete it and create a new one."
         case .keyNotValidNow(let alias):
             "The key '\(alias)' is outside its validity dates. Check the clock, or create a new key."
-        case .keyUsedUp(let alias): "The key '\(alias)' has no uses left. Create a new key."
+        case .keyUsedUp(let alias): "The key '\(alias)' has too few uses left. Create a new key."
         case .platformStateChanged(let alias):
             "The key '\(alias)' is bound to a boot state that has changed. Boot as before, or create a new key."
         case .leaseExpired(let alias): "The lease on the key '\(alias)' has ended. Reconnect to renew it."
@@ -63,7 +63,8 @@ extension KeystoreError: CustomStringConvertible {
     private static func wayToAsk(by methods: [AuthenticationMethod]) -> String {
         if methods.contains(.passcode) { return "Use a terminal, or start `keystorectl prompter`." }
         if methods.contains(.polkit) { return "Use a desktop that runs a polkit agent, or start `pkttyagent`." }
-        return "Use a terminal or `keystorectl prompter` at the machine itself, with its screen unlocked."
+        return "Use a terminal or `keystorectl prompter` at the machine itself, with its screen unlocked. "
+            + "After \(Limits.wrongFingers) wrong fingers, run `keystorectl unlock` first."
     }
 
     private static func explain(_ reason: InvalidationReason) -> String {

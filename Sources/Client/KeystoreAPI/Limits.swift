@@ -29,6 +29,8 @@ package enum Limits {
     package static let shortestPin: Int = 4
     /// The wrong passcodes in a row that block it, and the most that a PIN can allow.
     package static let attempts: Int = 10
+    /// The wrong fingers in a row after which only the passcode brings the reader back.
+    package static let wrongFingers: Int = 5
     /// The NV indices for PINs, per uid or unit.
     package static let pinGuards: Int = 4
     /// Waiting at once, per user.

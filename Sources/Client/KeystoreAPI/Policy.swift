@@ -2,8 +2,25 @@ import JSON
 
 /// The conditions under which a key works. They are fixed when it is made, and all of them must hold.
 public struct Policy: Hashable, Sendable {
-    /// In which lock states the key works.
-    public var accessibility: Accessibility
+    /// An accessibility that was named or left to the daemon. Only the value in force makes two differ.
+    private struct Choice: Hashable {
+        var named: Accessibility?
+
+        var value: Accessibility { named ?? .afterFirstUnlock }
+
+        static func == (left: Choice, right: Choice) -> Bool { left.value == right.value }
+
+        func hash(into hasher: inout Hasher) { hasher.combine(value) }
+    }
+
+    private var choice: Choice
+
+    /// In which lock states the key works. Unless one is named, a new key is `afterFirstUnlock`, or `always` if it
+    /// belongs to a system service, which has no user to unlock it.
+    public var accessibility: Accessibility {
+        get { choice.value }
+        set { choice.named = newValue }
+    }
     /// How the user approves uses of the key.
     public var authentication: Authentication?
     /// Makes every use need the key's own PIN. This many wrong ones in a row invalidate the key.
@@ -19,12 +36,12 @@ public struct Policy: Hashable, Sendable {
     /// Makes the key work only while its owner holds a lease on these terms.
     public var lease: LeaseTerms?
 
-    /// With no arguments, a policy that restricts nothing.
+    /// With no arguments, the default policy.
     public init(
-        accessibility: Accessibility = .always, authentication: Authentication? = nil, pinAttempts: Int? = nil,
+        accessibility: Accessibility? = nil, authentication: Authentication? = nil, pinAttempts: Int? = nil,
         notBefore: Int? = nil, notAfter: Int? = nil, maxUses: Int? = nil, pcrs: [Int]? = nil, lease: LeaseTerms? = nil
     ) {
-        self.accessibility = accessibility
+        self.choice = Choice(named: accessibility)
         self.authentication = authentication
         self.pinAttempts = pinAttempts
         self.notBefore = notBefore
@@ -34,7 +51,14 @@ public struct Policy: Hashable, Sendable {
         self.lease = lease
     }
 
-    /// The names of the fields that restrict the key, as the protocol spells them.
+    /// The same policy, with `accessibility` if it names none.
+    package func defaulting(to accessibility: Accessibility) -> Policy {
+        var policy = self
+        policy.accessibility = choice.named ?? accessibility
+        return policy
+    }
+
+    /// The names of the fields that are given and restrict the key, as the protocol spells them.
     package var restrictions: [String] {
         guard case .object(let members) = json else { return [] }
         return members.map(\.name).filter { $0 != "accessibility" || accessibility != .always }
@@ -81,7 +105,7 @@ public struct LeaseTerms: Hashable, Sendable {
 
 extension Policy: JSONObject, JSONEncodable {
     package init(from fields: inout Fields) throws(JSONError) {
-        accessibility = try fields.optional("accessibility") ?? .always
+        choice = Choice(named: try fields.optional("accessibility"))
         authentication = try fields.optional("authentication")
         pinAttempts = try fields.optional("pinAttempts")
         notBefore = try fields.optional("notBefore")
@@ -93,7 +117,7 @@ extension Policy: JSONObject, JSONEncodable {
 
     package var json: JSON {
         JSON([
-            "accessibility": accessibility, "authentication": authentication, "pinAttempts": pinAttempts,
+            "accessibility": choice.named, "authentication": authentication, "pinAttempts": pinAttempts,
             "notBefore": notBefore, "notAfter": notAfter, "maxUses": maxUses, "pcrs": pcrs, "lease": lease,
         ])
     }

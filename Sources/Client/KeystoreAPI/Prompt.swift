@@ -5,6 +5,7 @@ public struct Prompt: Hashable, Sendable {
     public let id: String
     /// Who asks, in the daemon's words.
     public let caller: String
+    /// For display: an invisible character is written as an escape, such as `\u{200b}`.
     public let alias: String
     /// `sign`, `seal`, `unseal`, `agree`, `attest`, or `unlock` when the key needs its user unlocked first.
     public let operation: String

@@ -15,19 +15,21 @@ extension Call<Status> {
 extension Call<Key> {
     static func create(
         _ alias: String, _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy,
-        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ owner: String?
+        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ owner: String?, _ replaced: String? = nil
     ) -> Call {
         Call(
             "Keys.CreateKey",
             [
                 "alias": alias, "algorithm": algorithm, "purpose": purpose, "securityLevel": level, "policy": policy,
-                "pin": pin, "requireTPMGuard": requireTPMGuard ? true : nil, "owner": owner,
+                "pin": pin, "requireTPMGuard": requireTPMGuard ? true : nil, "owner": owner, "replaces": replaced,
             ]
         ) { try $0.decoded("key") }
     }
 
-    static func key(_ alias: String, _ owner: String?) -> Call {
-        Call("Keys.GetKey", ["alias": alias, "owner": owner], isRepeatable: true) { try $0.decoded("key") }
+    static func key(_ alias: String, _ owner: String?, checkPCRs: Bool? = nil) -> Call {
+        Call("Keys.GetKey", ["alias": alias, "owner": owner, "checkPCRs": checkPCRs], isRepeatable: true) {
+            try $0.decoded("key")
+        }
     }
 }
 
@@ -50,6 +52,8 @@ extension Call<Void> {
     }
 
     static func purge(_ owner: String) -> Call { Call("Keys.Purge", ["owner": owner]) { _ in } }
+
+    static func adopt(_ owner: String) -> Call { Call("Keys.Adopt", ["owner": owner]) { _ in } }
 }
 
 extension Call<[UInt8]> {

@@ -17,8 +17,11 @@ extension Call<Void> {
         Call("User.Unlock", ["passcode": passcode, "uid": uid.map(Int.init)]) { _ in }
     }
 
-    static func offer(_ password: SecretBytes, _ newPassword: SecretBytes?, _ uid: UInt32) -> Call {
-        Call("User.OfferLoginPassword", ["password": password, "newPassword": newPassword, "uid": Int(uid)]) { _ in }
+    static func offer(_ password: SecretBytes, _ newPassword: SecretBytes?, _ isRemote: Bool, _ uid: UInt32) -> Call {
+        Call(
+            "User.OfferLoginPassword",
+            ["password": password, "newPassword": newPassword, "remote": isRemote ? true : nil, "uid": Int(uid)]
+        ) { _ in }
     }
 
     static func answer(_ id: String, _ passcode: SecretBytes?) -> Call {

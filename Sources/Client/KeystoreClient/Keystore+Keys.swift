@@ -28,29 +28,34 @@ extension Keystore {
     ///   - policy: When the key works. A field that the daemon cannot enforce is refused.
     ///   - pin: The key's own PIN, in UTF-8. It goes with `Policy.pinAttempts`.
     ///   - requireTPMGuard: Fail unless the TPM itself counts wrong PINs.
+    ///   - replaced: A key of the same owner that you will delete once this one has taken its place. If the TPM counts
+    ///     its PINs, the new key may exceed the owner's share of the TPM's guards by one.
     /// - Returns: The new key.
     /// - Throws: `KeystoreError.keyExists` if the alias is taken.
     @discardableResult
     public func createKey(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
-        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false
+        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
+        replacing replaced: String? = nil
     ) throws(KeystoreError) -> Key {
-        try run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner))
+        try run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner, replaced))
     }
 
     /// Makes a key, and returns once it is safely on disk.
     @discardableResult
     public func createKey(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
-        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false
+        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
+        replacing replaced: String? = nil
     ) async throws(KeystoreError) -> Key {
-        try await run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner))
+        try await run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner, replaced))
     }
 
     /// Returns the key of this name, and makes it first if there is none.
     ///
     /// A key that exists must work and have the algorithm, purpose and policy that are asked for, and the security
-    /// level if one is named. Otherwise this fails with `KeystoreError.keyExists`. Its PIN is not compared.
+    /// level if one is named. Otherwise this fails with `KeystoreError.keyExists`. Its PIN is not compared. A policy
+    /// that names no accessibility accepts `afterFirstUnlock` and `always`.
     @discardableResult
     public func createKeyIfAbsent(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
@@ -86,6 +91,11 @@ extension Keystore {
     /// Describes a key. It passes no gate and never touches the TPM.
     public func key(_ alias: String) async throws(KeystoreError) -> Key {
         try await run(.key(alias, owner))
+    }
+
+    /// Describes a key, and asks the TPM whether its PCRs have changed.
+    package func keyCheckingPCRs(_ alias: String) throws(KeystoreError) -> Key {
+        try run(.key(alias, owner, checkPCRs: true))
     }
 
     /// Lists up to `limit` keys (at most 1,000) whose aliases come after `after` in byte order.
@@ -137,6 +147,11 @@ extension Keystore {
         try run(.purge(owner))
     }
 
+    /// Gives a uid's keys to the account that has the uid now. For root only.
+    package func adopt(owner: String) throws(KeystoreError) {
+        try run(.adopt(owner))
+    }
+
     /// Moves the whole store aside and starts an empty one. For root only.
     package func reset() throws(KeystoreError) {
         try run(.reset)
@@ -148,6 +163,7 @@ extension Key {
     fileprivate func matching(
         _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy, _ requireTPMGuard: Bool
     ) throws(KeystoreError) -> Key {
+        let policy = policy.defaulting(to: self.policy.accessibility == .always ? .always : .afterFirstUnlock)
         guard !invalidated, self.algorithm == algorithm, self.purpose == purpose ?? algorithm.defaultPurpose,
             securityLevel == level ?? securityLevel, self.policy.isEquivalent(to: policy),
             enforcedBy.keys.allSatisfy(policy.restrictions.contains),

@@ -74,9 +74,9 @@ extension Keystore {
 
     /// Unlocks with a password that PAM has accepted or, given `newPassword`, makes that the passcode.
     package func offerLoginPassword(
-        _ password: SecretBytes, newPassword: SecretBytes? = nil, uid: UInt32
+        _ password: SecretBytes, newPassword: SecretBytes? = nil, isRemote: Bool = false, uid: UInt32
     ) throws(KeystoreError) {
-        try run(.offer(password, newPassword, uid))
+        try run(.offer(password, newPassword, isRemote, uid))
     }
 
     /// Approves a prompt. After `KeystoreError.wrongPasscode` it stays open.

@@ -71,7 +71,23 @@ package final class StoreKeeper: Sendable {
         state.wait(until: Clocks.monotonic + limit) { $0.isChanging ? nil : true } ?? false
     }
 
-    package func custodian() throws(KeystoreError) -> Custodian {
+    /// The open store, for a caller whose uid has not changed hands.
+    package func custodian(for caller: Caller) throws -> Custodian {
+        let custodian = try custodian()
+        guard let uid = caller.owner.uid else { return custodian }
+        try custodian.accounts.check(uid) { try caller.accountName.value(of: uid, in: surroundings.host.accounts) }
+        return custodian
+    }
+
+    /// It needs no store, and so holds whatever state that is in.
+    package func lock(for request: Request) throws {
+        func uid() throws -> UInt32 { try Gate.user(request.owner, for: request.caller) }
+        let locked = try state.read { $0.custodian }?.audit.watch("lock", nil, for: request, kind: nil, uid) ?? uid()
+        seats.noteLock(of: locked)
+        state.read { $0.custodian }?.users.lock(locked, by: request.caller.owner)
+    }
+
+    func custodian() throws(KeystoreError) -> Custodian {
         if let custodian = state.read({ $0.custodian }), custodian.chip?.loss == nil { return custodian }
         startReviving()
         _ = settle(within: Self.patience)
@@ -83,7 +99,7 @@ package final class StoreKeeper: Sendable {
     }
 
     package func status(for caller: Caller) -> Status {
-        let outcome: Result<Custodian, KeystoreError> = Result(catching: custodian)
+        let outcome = Result { try self.custodian(for: caller) }.mapError(KeystoreError.init)
         let custodian: Custodian? = try? outcome.get()
         let problem: String? =
             switch outcome {
@@ -101,7 +117,7 @@ package final class StoreKeeper: Sendable {
         try Gate.checkRoot(caller, to: "reset the store")
         while !beginChange(until: Clocks.monotonic + Self.patience) {}
         defer { endChange() }
-        // The new store takes these over, so that they are freed exactly if it comes to be.
+        // The new store remembers these, so that root can free them once the old one is not wanted back.
         let orphans: [[UInt8]] = retire(because: "The store is being reset. Try again.")
         // A TPM that is only switched off must not turn the next store into a weaker one.
         let kind: BackendKind = backends.required ?? (state.read { $0.backend } == .tpm ? .tpm : backends.automatic())
@@ -212,7 +228,7 @@ package final class StoreKeeper: Sendable {
             let binding: Binding = try bound ?? backends[file.backend].open(file.binding, in: folder.path)
             let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
             try file.check(deviceKey)
-            let custodian: Custodian = Custodian(
+            let custodian: Custodian = try Custodian(
                 store: Store(file, deviceKey: deviceKey), chip: binding.chip, seats: seats, surroundings: surroundings)
             custodian.recover()
             return custodian
@@ -251,9 +267,7 @@ package final class StoreKeeper: Sendable {
 extension StoreKeeper: SeatObserver {
     package func note(_ event: SeatEvent, of uid: UInt32) {
         seats.note(event, of: uid)
-        if let users = state.read({ $0.custodian })?.users, let user = users.ifInMemory(uid) {
-            users.follow(event, of: user)
-        }
+        state.read { $0.custodian }?.users.follow(event, of: uid)
     }
 
     package func machineWillSleep() {

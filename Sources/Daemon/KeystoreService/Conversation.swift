@@ -19,7 +19,8 @@ final class Conversation {
     private let admission: Admission
     /// The message memory held for the present call.
     private var reserved: Int = 0
-    /// A first call may have lain in systemd's socket for hours. If its caller has given up, it must not run now.
+    /// A first call may have lain in systemd's socket for hours. If its caller has given up, it must not run now,
+    /// unless it is a lock.
     private var isFirstCall: Bool = true
 
     init(_ socket: Descriptor, with peer: any Peer, chargedTo owner: Owner, router: Router, admission: Admission) {
@@ -63,10 +64,11 @@ final class Conversation {
         var wantsReply: Bool = true
         let reply: VarlinkReply
         do {
-            let call: VarlinkCall = try VarlinkCall(
-                json: JSON(parsing: message, maxValues: Limits.valuesInCall), .refuseUnknown)
+            let call: VarlinkCall = try VarlinkCall(parsing: message)
             wantsReply = !call.oneway
-            if isFirstCall, wantsReply, try Poll.wait(for: [(stream.socket, .hangUp)], until: .zero)[0] { return }
+            if isFirstCall, wantsReply, !call.isLock, try Poll.wait(for: [(stream.socket, .hangUp)], until: .zero)[0] {
+                return
+            }
             let request: Request = Request(from: try peer.caller(), waitingOn: wantsReply ? stream.socket : nil)
             let replies: ReplyStream? = call.more && wantsReply ? ReplyStream(stream: stream) : nil
             reply = VarlinkReply(try router.perform(call, request, replies: replies))

@@ -1,6 +1,7 @@
 import JSON
 import KeystoreAPI
 import KeystoreCore
+import SecretMemory
 import Varlink
 
 /// A Varlink interface: its description, and its methods.
@@ -11,6 +12,14 @@ struct Interface: Sendable {
     let name: String
     let description: String
     let methods: [String: Method]
+}
+
+extension VarlinkCall {
+    init(parsing message: SecretBytes) throws {
+        try self.init(json: JSON(parsing: message, maxValues: Limits.valuesInCall), .refuseUnknown)
+    }
+
+    var isLock: Bool { method.isIdentical(to: "io.keystored.User.Lock") }
 }
 
 /// Finds the method that a call names.

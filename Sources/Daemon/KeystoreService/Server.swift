@@ -14,6 +14,9 @@ package final class Server: Sendable {
     /// clients would then never read why.
     private static let linger: Duration = .seconds(2)
     private static let maxLingering: Int = 64
+    /// How many calls of a process that has exited are searched for a lock, and how long each may be.
+    private static let lastCalls: Int = 16
+    private static let lastWordsSize: Int = 16 * 1024
 
     private let listener: Descriptor
     private let router: Router
@@ -57,8 +60,26 @@ package final class Server: Sendable {
         guard let socket: Descriptor = UnixSocket.acceptIfAble(on: listener) else { return }
         refusing(socket) {
             try lobby.enter(socket, maxConnections: settings.current.maxConnections) { socket in
-                self.refusing(socket) { try self.converse(on: socket, with: self.identify(socket)) }
+                self.refusing(socket) { try self.converse(on: socket, with: self.peer(on: socket)) }
             }
+        }
+    }
+
+    /// A lock gives nothing away, so one that a process sent before it exited is obeyed on the strength of its uid.
+    private func peer(on socket: Descriptor) throws -> any Peer {
+        do {
+            return try identify(socket)
+        } catch let departure as Departure {
+            let caller = Caller(
+                owner: .user(departure.uid), uid: departure.uid, pid: 0, startTime: nil, description: "")
+            let stream = MessageStream(socket, maxSize: Self.lastWordsSize, patience: .milliseconds(10))
+            for _ in 0..<Self.lastCalls {
+                let hasMore = stream.hasUnreadInput || (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [true]
+                guard hasMore, let message = try? stream.receive() else { break }
+                guard let call = try? VarlinkCall(parsing: message), call.isLock else { continue }
+                _ = try? router.perform(call, Request(from: caller, waitingOn: nil), replies: nil)
+            }
+            throw departure.refusal
         }
     }
 

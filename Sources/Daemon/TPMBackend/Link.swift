@@ -118,13 +118,16 @@ final class Link {
 
     /// The policy that binds a key to the values that these PCRs have now.
     func presentPolicy(for selection: PCRSelection) throws -> PolicyDigest {
-        let values: [[UInt8]] = try selection.numbers.map { number in
+        try PolicyDigest(boundTo: selection, values: values(of: selection))
+    }
+
+    func values(of selection: PCRSelection) throws -> [[UInt8]] {
+        try selection.numbers.map { number in
             guard let value = try context.readPCR(number) else {
                 throw KeystoreError.unsupported(what: "PCR \(number), which this TPM does not keep in SHA-256")
             }
             return value
         }
-        return try PolicyDigest().pcrs(selection, values: values).authValue()
     }
 
     /// Readies `session` to speak for the owner. False if that needs a password which the daemon was not given.

@@ -83,6 +83,11 @@ extension TPMChip {
         }
     }
 
+    func hasGuard(slot: [UInt8], _ turn: Turn) throws -> Bool {
+        let slot = try Slot(decoding: slot)
+        return try run(turn) { link in try link.index(slot).map(link.context.forget) != nil }
+    }
+
     func destroyGuard(slot: [UInt8]) throws {
         let slot: Slot = try Slot(decoding: slot)
         try run(nil) { try $0.undefine(slot) }

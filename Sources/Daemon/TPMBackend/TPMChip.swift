@@ -64,7 +64,13 @@ final class TPMChip: Chip {
         try TPMKey(material.secret, as: kind, on: self)
     }
 
-    func finishUnloading() { worker.finishUnloading() }
+    func readPCRs(_ selection: PCRSelection, _ turn: Turn) throws -> [[UInt8]] {
+        try run(turn) { try $0.values(of: selection) }
+    }
+
+    func pcrPolicy(of secret: SecretBytes) throws -> [UInt8] { try TPMKey.blob(in: secret).area.authPolicy }
+
+    func finishUnloading(by deadline: Duration) { worker.finishUnloading(by: deadline) }
 
     func probe() -> String? {
         // A busy worker is already finding out, and callers of GetStatus must not get ahead of those who wait.

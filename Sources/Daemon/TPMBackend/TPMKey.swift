@@ -33,7 +33,11 @@ final class TPMKey: OpenKey {
         self.isGated = kind?.isGated ?? false
         self.chip = chip
         self.authorization = secret.slice(0..<Self.authorizationSize)
-        self.blob = try Blob(decoding: secret.withBytes { Array($0.dropFirst(Self.authorizationSize)) })
+        self.blob = try Self.blob(in: secret)
+    }
+
+    static func blob(in secret: SecretBytes) throws -> Blob {
+        try Blob(decoding: secret.withBytes { Array($0.dropFirst(authorizationSize)) })
     }
 
     deinit { chip.worker.unload(id, scrubbing: isGated) }

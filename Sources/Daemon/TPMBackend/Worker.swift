@@ -79,10 +79,10 @@ final class Worker: Sendable {
         }
     }
 
-    /// Waits for the unloads asked for so far. A TPM that hangs cannot use the keys either, so the wait has an end.
-    func finishUnloading() {
+    /// Waits for the unloads asked for so far. Those that miss `deadline` still come before any request.
+    func finishUnloading(by deadline: Duration) {
         let asked: Int = state.read { $0.unloads.asked }
-        _ = state.wait(until: Clocks.monotonic + Self.patience) { $0.unloads.done >= asked ? () : nil }
+        _ = state.wait(until: deadline) { $0.unloads.done >= asked ? () : nil }
     }
 
     static func stalled(for time: Duration) -> String {

@@ -7,6 +7,11 @@ package struct PolicyDigest: Sendable {
 
     package init() {}
 
+    /// The policy of a key that needs its authValue, and these values in the selected PCRs.
+    package init(boundTo selection: PCRSelection, values: [[UInt8]]) throws(CryptographyError) {
+        self = try PolicyDigest().pcrs(selection, values: values).authValue()
+    }
+
     /// TPM2_PolicySigned by `key`, with no policyRef.
     package func signed(by key: PublicArea) throws(CryptographyError) -> PolicyDigest {
         try extended(0x160, Self.name(of: key.encoded)).extended(by: [])
@@ -42,10 +47,28 @@ package struct PolicyDigest: Sendable {
 
 /// TPML_PCR_SELECTION, of the SHA-256 bank's PCRs 0 to 23.
 package struct PCRSelection: Sendable {
+    private static let resettable: Set<Int> = [16, 23]
+
     /// In rising order.
     package let numbers: [Int]
 
     package init(_ numbers: [Int]) { self.numbers = (0..<24).filter(numbers.contains) }
+
+    /// The values before anything is measured, by the PC Client profile: ones in the PCRs of a dynamic launch, and zeros
+    /// in the others.
+    package var initialValues: [[UInt8]] {
+        numbers.map { Array(repeating: (17...22).contains($0) ? 0xFF : 0, count: 32) }
+    }
+
+    /// Whether these values tell one system from another: some PCR has been extended, and is not 16 or 23, which any
+    /// program can reset. PCR 0 starts with the locality in its last byte.
+    package func identifiesSystem(by values: [[UInt8]]) -> Bool {
+        zip(numbers, values).contains { number, value in
+            !Self.resettable.contains(number) && value.dropLast().contains { $0 != 0 } && value.contains { $0 != 0xFF }
+        }
+    }
+
+    package var hasResettable: Bool { numbers.contains(where: Self.resettable.contains) }
 
     package var encoded: [UInt8] {
         var bitmap: [UInt8] = [0, 0, 0]

@@ -39,6 +39,7 @@ enum Checkup {
             let keystore: Keystore = try Keystore.connect(socket: path)
             let status: Status = try keystore.status()
             checks += [daemon(status), tpm(reportedIn: status), store(status), keys(in: keystore, status)]
+            if status.problem == nil { checks += bootState(in: keystore) }
             checks.append(appIsolation(status))
         } catch {
             checks += [Check("daemon", .fault, error.description, nextStep: readLog), tpm(reportedIn: nil)]
@@ -152,6 +153,22 @@ enum Checkup {
         return Check("store", .fault, problem, nextStep: readLog)
     }
 
+    /// Nothing unless a key's PCRs have changed.
+    private static func bootState(in keystore: Keystore) -> [Check] {
+        let bound = ((try? keystore.keys()) ?? []).filter { $0.policy.pcrs != nil && !$0.invalidated }
+        let stranded = bound.filter { (try? keystore.keyCheckingPCRs($0.alias))?.pcrsChanged == true }
+        guard !stranded.isEmpty else { return [] }
+        return [
+            Check(
+                "pcrs", .fault, "the boot state has changed under \(names(of: stranded))",
+                nextStep: "Undo the change of firmware or Secure Boot settings, or delete each key and create it anew.")
+        ]
+    }
+
+    private static func names(of keys: [Key]) -> String {
+        keys.prefix(10).map { "'\($0.alias)'" }.joined(separator: ", ") + (keys.count > 10 ? ", …" : "")
+    }
+
     private static func keys(in keystore: Keystore, _ status: Status) -> Check {
         let keys: [Key]
         do {
@@ -161,11 +178,10 @@ enum Checkup {
                 "keys", .fault, status.problem == nil ? error.description : "they cannot be listed",
                 nextStep: status.problem == nil ? readLog : "Mend the store first.")
         }
-        let broken: [String] = keys.filter(\.invalidated).map { "'\($0.alias)'" }
+        let broken = keys.filter(\.invalidated)
         guard !broken.isEmpty else { return Check("keys", .ok, "you have \(keys.count), and none is invalidated") }
-        let named: String = broken.prefix(10).joined(separator: ", ") + (broken.count > 10 ? ", …" : "")
         return Check(
-            "keys", .fault, "\(broken.count) of \(keys.count) damaged or invalidated: \(named)",
+            "keys", .fault, "\(broken.count) of \(keys.count) damaged or invalidated: \(names(of: broken))",
             nextStep: "Restore the store from a backup, or 'keystorectl delete' each and create it anew.")
     }
 }

@@ -11,7 +11,7 @@ enum Keystorectl {
         UnsealCommand(), LockCommand(), UnlockCommand(),
         PasscodeCommand(), PrompterCommand(), SSHAgentCommand(), AuditCommand(), AttestCommand(), EndorsementCommand(),
         CertifyCommand(),
-        PolicyCommand(), BackupCommand(), PurgeCommand(),
+        PolicyCommand(), BackupCommand(), PurgeCommand(), AdoptCommand(),
         ResetCommand(),
     ]
 
@@ -34,6 +34,7 @@ enum Keystorectl {
     static func main() {
         program.run(otherwise: Failure.seeDoctor) { invocation in
             try forbidDumps()
+            try StoreFolder.checkOutputs(of: invocation)
             try invocation.dispatch(to: subcommands, with: Context(invocation: invocation))
         }
     }

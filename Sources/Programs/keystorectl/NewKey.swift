@@ -44,7 +44,7 @@ struct NewKey {
     private static func policy(from invocation: Invocation) throws(UsageError) -> Policy {
         let time: String = "an RFC 3339 time, such as 2030-01-31T12:00:00Z"
         return Policy(
-            accessibility: invocation.term(.accessibility) ?? .always,
+            accessibility: invocation.term(.accessibility),
             authentication: try authentication(from: invocation),
             pinAttempts: try invocation.count(.pinAttempts),
             notBefore: try invocation.value(.notBefore, expected: time, Timestamp.parse),
@@ -78,7 +78,8 @@ extension Option {
         "level", value: "LEVEL", kind: .choice(words(of: SecurityLevel.self)),
         summary: "Where the key is used, by default the best that the store has")
     fileprivate static let accessibility: Option = Option(
-        "accessibility", value: "WHEN", kind: .choice(words(of: Accessibility.self)), summary: "When the key works")
+        "accessibility", value: "WHEN", kind: .choice(words(of: Accessibility.self)),
+        summary: "When the key works, by default after-first-unlock")
     fileprivate static let authenticate: Option = Option(
         "authenticate", value: "METHODS", kind: .choices(words(of: AuthenticationMethod.self)),
         summary: "Ask the user before each use")

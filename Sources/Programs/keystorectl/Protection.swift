@@ -7,6 +7,9 @@ struct Protection {
 
     var sentences: [String] {
         guard !key.invalidated else { return ["The key is invalidated. It will never work again."] }
+        guard key.pcrsChanged != true else {
+            return ["Its PCRs have changed. It does not work until the machine boots as it did when the key was made."]
+        }
         let gates: [String] = accessibility + authentication + pin + limits
         guard !gates.isEmpty else {
             return material + ["Any program that runs as \(key.owner) can use it at any time."]
@@ -78,7 +81,8 @@ struct Protection {
             [.daemon: "Only the daemon counts them, so root or a restored disk gets more."])
         add(
             "pcrs",
-            policy.pcrs.map { _ in "It works only while its PCRs keep their values. A firmware update can end that." })
+            policy.pcrs.map { _ in "It works only while its PCRs keep their values. A firmware update can end that." },
+            [.daemon: "They can be reset, or are not known to have been measured, so they do not hold against root."])
         add(
             "lease", policy.lease.map { _ in lease },
             [.daemon: "Only the daemon counts the time, so root or a restored disk gets more."])

@@ -6,7 +6,8 @@ import KeystoreAPI
 extension Option {
     static let owner: Option = Option("owner", value: "OWNER", summary: "Act on another owner's keys, such as uid:1000")
     static let output: Option = Option(
-        "output", short: "o", value: "FILE", kind: .file, summary: "Write to this file instead of standard output")
+        "output", short: "o", value: "FILE", kind: .output(inPlace: false),
+        summary: "Write to this file instead of standard output")
     static let uid: Option = Option("uid", value: "UID", summary: "Act for this user (root only)")
     static let requireTPMGuard: Option = Option(
         "require-tpm-guard", summary: "Fail unless the TPM itself counts wrong guesses")

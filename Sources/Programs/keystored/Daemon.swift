@@ -111,7 +111,8 @@ struct Daemon {
         Host(
             time: try SystemTime(),
             fingerprints: Fprintd(printsSocket: try invocation.required(Declaration.printsSocket), journal: journal),
-            polkit: Polkit(journal: journal), journal: journal, isolatesAppsExactly: Callers.hasPeerPidfd)
+            polkit: Polkit(journal: journal), accounts: SystemAccounts(), journal: journal,
+            isolatesAppsExactly: Callers.hasPeerPidfd)
     }
 
     private var backends: StoreKeeper.Backends {

@@ -49,10 +49,13 @@ final class Bench: Sendable {
         get throws { try keeper.custodian() }
     }
 
+    func stop() { current.withLock { $0.take() }?.close() }
+
     func restart() throws {
-        current.withLock { $0.take() }?.close()
+        stop()
         let host = KeystoreCore.Host(
-            time: machine, fingerprints: machine, polkit: machine, journal: machine, isolatesAppsExactly: true)
+            time: machine, fingerprints: machine, polkit: machine, accounts: machine, journal: machine,
+            isolatesAppsExactly: true)
         let keeper = StoreKeeper(
             folder: try lockFolder(),
             backends: .init(
@@ -80,6 +83,17 @@ final class Bench: Sendable {
         let order = try KeyOrder(#require(Alias(alias)), .p256, policy: policy, pin: pin.map(secret))
         return try custodian.create(order, for: request(owner))
     }
+
+    @discardableResult
+    func setPasscode(_ text: String, proof: PasscodeChange.Proof? = nil, newCode: Bool = false, isLogin: Bool = false)
+        throws -> RecoveryCode?
+    {
+        let change = try PasscodeChange(
+            to: secret(text), proof: proof, newRecoveryCode: newCode, isLoginPassword: isLogin)
+        return try custodian.setPasscode(change, for: request())
+    }
+
+    func unlock(_ passcode: String? = nil) throws { try custodian.unlock(with: passcode.map(secret), for: request()) }
 
     /// Signs, and checks the signature.
     func sign(with key: Key, pin: String? = nil) throws {
@@ -138,7 +152,7 @@ final class Bench: Sendable {
     }
 }
 
-final class Machine: TimeSource, FingerprintReader, Journal, Credentials {
+final class Machine: TimeSource, FingerprintReader, PolkitAuthority, AccountDirectory, Journal, Credentials {
     struct State {
         var wall = 1_000_000
         var secondsSinceBoot = 100
@@ -147,6 +161,9 @@ final class Machine: TimeSource, FingerprintReader, Journal, Credentials {
         var verdict = Verdict.unavailable
         var secondsToAnswer = 0
         var prints: [UInt8]? = [1]
+        /// The wrong fingers that touch the reader before `verdict` is given.
+        var wrongFingers = 0
+        var accounts: [UInt32: String] = [:]
         var events: [KeystoreAPI.Event] = []
     }
 
@@ -163,6 +180,16 @@ final class Machine: TimeSource, FingerprintReader, Journal, Credentials {
         }
     }
 
+    func ask(_ question: Question, cancel: Descriptor, mismatch: () -> Bool) -> Verdict {
+        while state.withLock({ $0.wrongFingers > 0 }) {
+            state.withLock { $0.wrongFingers -= 1 }
+            guard mismatch() else { return .refused }
+        }
+        return ask(question, cancel: cancel)
+    }
+
+    func obstacle(toAsking uid: UInt32) -> String? { nil }
+    func name(of uid: UInt32) -> String? { state.withLock { $0.accounts[uid] } }
     func digestOfPrints(of uid: UInt32) -> [UInt8]? { state.withLock { $0.prints } }
     func log(_ message: String) {}
     func record(_ event: KeystoreAPI.Event) { state.withLock { $0.events.append(event) } }

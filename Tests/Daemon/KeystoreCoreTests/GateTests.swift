@@ -85,9 +85,7 @@ struct GateTests {
             Part(nil) { _ in }, Part(.success(.provePin)) { $0.policy.pinAttempts = 3 },
             Part(nil) { ($0.policy.pinAttempts, $0.situation.hasProvedPin) = (3, true) },
         ]
-        let methodSets = (1..<8).map { bits in
-            AuthenticationMethod.allCases.enumerated().filter { bits >> $0.0 & 1 == 1 }.map(\.1)
-        }
+        let methodSets: [[AuthenticationMethod]] = [[.passcode], [.polkit], [.passcode, .polkit]]
         let approvals =
             [
                 Part(nil) { _ in },
@@ -114,8 +112,25 @@ struct GateTests {
             }
         }
         try visit(Self.table()[...], Case(), expecting: nil)
-        #expect(count == 291_600)
+        #expect(count == 162_000)
         #expect(wrong.first == nil)
+    }
+
+    @Test(arguments: LockState.allCases, [true, false])
+    func aFingerIsOfferedOnlyWhileUnlockedAndNotBlocked(lock: LockState, hasFingersLeft: Bool) throws {
+        func decide(_ methods: [AuthenticationMethod]) throws -> Decision {
+            try Case(
+                policy: Policy(accessibility: .always, authentication: .init(methods)),
+                situation: .init(time: 0, lock: lock, hasFingersLeft: hasFingersLeft)
+            ).decide()
+        }
+        let isOffered = lock == .unlocked && hasFingersLeft
+        let alone: Decision =
+            lock == .unlocked ? .failure(.authenticationRequired(methods: [.fingerprint])) : .success(.unlock)
+        #expect(try decide([.fingerprint]) == (isOffered ? .success(.approve(by: [.fingerprint])) : alone))
+        #expect(
+            try decide([.fingerprint, .polkit])
+                == .success(.approve(by: isOffered ? [.fingerprint, .polkit] : [.polkit])))
     }
 
     @Test(arguments: [Policy(accessibility: .afterFirstUnlock), Policy(authentication: .init([.polkit]))])

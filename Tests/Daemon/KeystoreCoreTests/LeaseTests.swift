@@ -49,7 +49,7 @@ private struct Leased {
     }
 
     func reboot(up seconds: Int, wall: Int) throws {
-        try bench.keeper.close()
+        bench.stop()
         bench.machine.state.withLock {
             ($0.boots, $0.secondsSinceBoot) = ($0.boots + 1, seconds)
             $0.wall += wall
@@ -139,7 +139,7 @@ struct LeaseTimeTests {
 
     @Test func timeWithoutTheDaemonCounts() throws {
         let leased = try Leased()
-        try leased.bench.keeper.close()
+        leased.bench.stop()
         leased.pass(300, wall: 0)
         try leased.bench.restart()
         #expect(try leased.use() == 700)
@@ -166,7 +166,7 @@ struct LeaseTimeTests {
         let leased = try Leased()
         try leased.bench.sign(with: leased.key)
         leased.pass(600, wall: 0)
-        try byLock ? leased.bench.custodian.lock(for: leased.bench.request()) : leased.bench.sign(with: leased.key)
+        try byLock ? leased.bench.keeper.lock(for: leased.bench.request()) : leased.bench.sign(with: leased.key)
         // The daemon gets no chance to save before the boot changes.
         leased.bench.machine.state.withLock { ($0.boots, $0.secondsSinceBoot) = (1, 10) }
         try leased.bench.restart()

@@ -44,8 +44,9 @@ struct Model {
     mutating func unlock() { (isLocked, wasUnlocked, isScreenLocked) = (false, true, false) }
 
     mutating func restart(rebooting: Bool) {
+        let staysLocked = passcode != nil || isLocked && !rebooting
         lock()
-        (isLocked, wasUnlocked, isScreenLocked) = (passcode != nil, passcode == nil, false)
+        (isLocked, wasUnlocked, isScreenLocked) = (staysLocked, passcode == nil, false)
         guard rebooting else { return }
         sinceBoot = 10
         passcode?.failedAt = 0

@@ -105,7 +105,7 @@ struct ModelTests {
         private mutating func lock() throws -> Step {
             let way = random.number(below: 4)
             switch way {
-            case 0: try bench.custodian.lock(for: bench.request())
+            case 0: try bench.keeper.lock(for: bench.request())
             case 1: try bench.keeper.machineWillSleep()
             default:
                 try bench.keeper.note(way == 2 ? .screenLocked : .loggedOut, of: Bench.uid)

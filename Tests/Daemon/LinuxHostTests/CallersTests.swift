@@ -64,7 +64,8 @@ func aLiveProcessIsIdentified(usesPidfd: Bool) throws {
 func aProcessThatHasExitedIsRefused(usesPidfd: Bool, isReaped: Bool) throws {
     let child = try Child()
     child.end(reaping: isReaped)
-    #expect(throws: Refusal.exited.error) { try identify(child, usesPidfd: usesPidfd) }
+    let departure = #expect(throws: Departure.self) { try identify(child, usesPidfd: usesPidfd) }
+    #expect(departure?.refusal == Refusal.exited.error && departure?.uid == geteuid())
 }
 
 @Test(.enabled(if: geteuid() == 0))

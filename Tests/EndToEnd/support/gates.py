@@ -8,6 +8,7 @@ from .judges import verify
 PASSCODE, NEW_PASSCODE, PIN, WRONG = b"open sesame", b"close barley", b"2468", b"not the secret"
 
 NO_DELAYS = "[Keystore]\nRetryDelays=0s\n"
+ALWAYS = {"accessibility": "always"}
 WHEN_UNLOCKED = {"accessibility": "whenUnlocked"}
 AFTER_FIRST_UNLOCK = {"accessibility": "afterFirstUnlock"}
 BY_PASSCODE = {"authentication": {"methods": ["passcode"]}}

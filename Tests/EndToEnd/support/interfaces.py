@@ -28,15 +28,12 @@ def _listing(lines):
     return "".join(f"\n  {line}" for line in sorted(lines))
 
 
-def assert_nothing_lost(baseline, present):
-    lost = baseline - present
-    assert not lost, f"Programs rely on these, which are gone or changed (see docs/compatibility.md):{_listing(lost)}"
-
-
 def assert_matches(baseline, present):
-    assert_nothing_lost(baseline, present)
-    added = present - baseline
-    assert not added, f"These are new. If they are to be kept for good, run `make baselines`:{_listing(added)}"
+    changes = {"gone or changed": baseline - present, "new": present - baseline}
+    assert baseline == present, (
+        "".join(f"These are {what}:{_listing(lines)}\n" for what, lines in changes.items() if lines)
+        + "If that is meant (see docs/compatibility.md), run `make baselines`."
+    )
 
 
 def products(kind):

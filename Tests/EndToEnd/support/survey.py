@@ -14,6 +14,8 @@ def survey(daemon, known):
     client = daemon.client
     state, keys = client.state(), client.keys()
     if daemon.tpm:
+        if any(daemon.state.glob("set-aside-*")):
+            daemon.ctl("purge", "set-aside", "--yes")
         guards = [key["enforcedBy"].get("pinAttempts") for key in keys if not key["invalidated"]]
         assert count_indices(daemon) == [*guards, state.get("attemptsEnforcedBy")].count("tpm")
     for key in keys:

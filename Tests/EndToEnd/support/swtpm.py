@@ -64,6 +64,10 @@ class SoftwareTPM:
         run("swtpm_ioctl", "--unix", self.control, "-i")
         self.tool("startup", *startup)
 
+    def measure(self, pcr=7, event="5b"):
+        """Extends a PCR. Without arguments, as the firmware does at each boot."""
+        self.tool("pcrextend", f"{pcr}:sha256={event * 32}")
+
     def clear(self):
         """What the firmware's "clear TPM" does: a new storage seed, and the same endorsement seed."""
         self.tool("clear", "-c", "platform")

@@ -100,8 +100,10 @@ class Director:
         if self.random.random() < 0.3:
             self.cut_power()
         self.daemon.start()
+        # The others are as they were last saved, which the kill may have left a step behind.
         for account in self.world.accounts:
-            account.locked.set(account.has_passcode)
+            if account.has_passcode:
+                account.locked.set(True)
         self.world.running.set(True)
         self.tally.count("daemon kills")
 

@@ -5,6 +5,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from support.client import decode
+from support.gates import ALWAYS
 from support.judges import public_key, subject_public_key_info, verify
 
 from .tally import Promise
@@ -47,6 +48,8 @@ class KeyUser(Line):
                 return None
             ledger[alias] = reply.get("key")
         if ledger.get(alias) is None:
+            # Only the keys that ask for it depend on a lock, so that every other refusal is a breach.
+            options["policy"] = ALWAYS | options.get("policy", {})
             outcome, reply = self.call("CreateKey", "KeyExists", alias=alias, **options)
             self.tally.check(Promise.DELETIONS, outcome != "KeyExists", f"{alias} exists")
             if outcome != OK:

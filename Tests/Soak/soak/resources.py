@@ -10,6 +10,8 @@ from support.judges import assert_signs
 from .tally import Promise
 
 MEMORY = "memory, KiB"
+# The seconds for which the daemon keeps a refused connection open.
+LINGER = 2
 
 
 def _status(process, name):
@@ -28,6 +30,7 @@ def wait_for_rest(daemon):
 
 def measure(world):
     daemon, tpm = world.daemon, world.daemon.tpm
+    time.sleep(LINGER)
     # Which keys are loaded depends on the last calls, so these are always the same.
     for account in world.accounts:
         with daemon.connect(account.uid) as client:

@@ -7,6 +7,12 @@ package enum Accounts {
         try lookUp("the group '\(name)'", into: group(), by: { getgrnam_r(name, $0, $1, $2, $3) }, reading: \.gr_gid)
     }
 
+    package static func name(of uid: UInt32) throws(SystemError) -> String? {
+        try lookUp(
+            "uid \(uid)", into: passwd(), by: { getpwuid_r(uid, $0, $1, $2, $3) },
+            reading: { $0.pw_name.map { String(cString: $0) } ?? "" })
+    }
+
     /// Whether the uid is someone's for good. systemd also answers for the uids that it lends to services.
     package static func isPermanent(_ uid: UInt32) throws(SystemError) -> Bool {
         try lookUp(

@@ -41,6 +41,9 @@ final class Audit: Sendable {
         var apps: [Source: Allowance] = [:]
     }
 
+    /// How long a call waits for its event to be stored. A result that a busy store held up could arrive behind a lock.
+    private static let patience: Duration = .milliseconds(250)
+
     private let store: Store
     private let host: Host
     private let state: Guarded<State> = Guarded(State())
@@ -71,9 +74,12 @@ final class Audit: Sendable {
 
     func record(_ kind: Kind, _ operation: String, _ alias: Alias?, _ outcome: String, for request: Request) {
         let caller: Owner? = request.caller.owner == request.owner ? nil : request.caller.owner
+        let isIdle = store.backlog.isEmpty
         record(kind, operation, alias, outcome, of: request.owner, by: caller)
+        if isIdle { store.backlog.finish(by: Clocks.monotonic + Self.patience) }
     }
 
+    /// Never waits for the store.
     func record(
         _ kind: Kind, _ operation: String, _ alias: Alias?, _ outcome: String, of owner: Owner, by caller: Owner?
     ) {
@@ -87,6 +93,7 @@ final class Audit: Sendable {
     }
 
     /// Records the counts that are waiting, for those sources whose allowance has room for that or, if `finally`, all.
+    /// It returns once every event so far is in the store.
     func flush(finally: Bool = false) {
         let now: Duration = host.time.sinceBoot
         let waiting: [(Source, Int)] = state.withLock { state in
@@ -100,6 +107,7 @@ final class Audit: Sendable {
             }
         }
         for (source, count) in waiting { write(summaryOf: count, source) }
+        store.backlog.finish()
     }
 
     /// Nil if the event is suppressed, and otherwise how many were since the last one.
@@ -139,8 +147,10 @@ final class Audit: Sendable {
     /// A full disk must not stop keys from working, so the journal's copy may be the only one.
     private func write(_ event: Event, _ source: Source) {
         host.journal.record(event)
-        try? store.write(for: source.owner, durably: false) {
-            try $0.append(event, kind: source.kind, of: source.owner)
+        store.backlog.add { [store] in
+            try? store.write(for: source.owner, durably: false) {
+                try $0.append(event, kind: source.kind, of: source.owner)
+            }
         }
     }
 }

@@ -115,9 +115,11 @@ extension Custodian {
             return nil
         }
         if let stored { return stored }
+        let account = try accounts.claim(for: owner)
         let made: Attestor = try make()
         return try store.write(for: owner) { tables in
             if let first = try tables.attestor(of: owner, in: scope) { return first }
+            try account.record(in: tables)
             try tables.save(made, of: owner, in: scope)
             return made
         }

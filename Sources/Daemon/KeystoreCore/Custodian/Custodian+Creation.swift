@@ -9,30 +9,43 @@ extension Custodian {
     package func create(_ order: KeyOrder, for request: Request) throws -> Key {
         try audit.watch(order.imported == nil ? "create" : "import", order.alias, for: request, kind: .key) {
             try Gate.checkManagement(by: request.caller, of: request.owner)
+            let hasDefaultPolicy = order.policy.restrictions.isEmpty
+            let order = order.resolved(for: request.owner)
             let name: KeyName = KeyName(owner: request.owner, alias: order.alias)
             let (level, engine): (SecurityLevel, any Engine) = try engine(
-                for: order.kind.algorithm, at: order.securityLevel)
+                for: order.algorithm, at: order.securityLevel)
             try Gate.checkCreation(
                 of: order.policy, at: level, for: name.owner, under: settings.current.requirements(for: name.owner))
             // Checked before the engine works and again after, since the store is not locked in between.
             try store.read(for: name.owner) { try checkRoom(for: name, order.policy, in: $0) }
             let prints: [UInt8]? = try prints(for: order.policy, of: name.owner)
-            // A software key would not touch the TPM, and so could be acknowledged under a device key that is already lost.
-            if level == .software, let chip, chip.probe() != nil, let loss = chip.loss {
-                throw KeystoreError.backendUnavailable(reason: loss)
+            if order.policy.authentication?.methods == [.polkit], let uid = name.owner.uid,
+                let obstacle = host.polkit.obstacle(toAsking: uid)
+            {
+                throw KeystoreError.unsupported(what: "a key that only polkit can approve, since \(obstacle)")
             }
+            if level == .software { try checkChipIsStillOurs() }
+            if let pcrs = order.policy.pcrs { try checkWorthBinding(to: pcrs, request.turn) }
+            let account = try accounts.claim(for: name.owner)
             let material: KeyMaterial = try order.material(from: engine, request.turn)
             let facts: KeyFacts = KeyFacts(
                 id: try (material.publicKey.map(HashFunction.sha256.hash) ?? Random.bytes(32)).hex,
                 algorithm: order.kind.algorithm,
                 purpose: order.kind.purpose, securityLevel: level, publicKey: material.publicKey, policy: order.policy,
-                origin: order.imported == nil ? .generated : .imported, created: host.time.wall, prints: prints)
+                origin: order.imported == nil ? .generated : .imported, created: host.time.wall, prints: prints,
+                pcrPolicy: try order.policy.pcrs == nil ? nil : chip?.pcrPolicy(of: material.secret),
+                hasMeasuredPCRs: order.policy.pcrs != nil, hasDefaultPolicy: hasDefaultPolicy)
             guard let pin = order.pin, let limit = order.policy.pinAttempts else {
-                return try store.write(for: name.owner) { try insert(material.secret, as: name, facts, in: $0) }
+                return try store.write(for: name.owner) { tables in
+                    try account.record(in: tables)
+                    return try insert(material.secret, as: name, facts, in: tables)
+                }
             }
             return try guards.make(
-                for: GuardHolder(name), secret: pin, limit: limit, requireTPM: order.requireTPMGuard, request.turn
+                for: GuardHolder(name), after: order.replaces.map { GuardHolder(owner: name.owner, alias: $0) },
+                secret: pin, limit: limit, requireTPM: order.requireTPMGuard, request.turn
             ) { tables, guardRecord, strong in
+                try account.record(in: tables)
                 var facts: KeyFacts = facts
                 facts.pin = guardRecord
                 return try insert(

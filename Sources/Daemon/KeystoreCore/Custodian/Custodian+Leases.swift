@@ -14,7 +14,7 @@ extension Custodian {
 
     /// A key as callers see it, with what is left of its lease.
     func describe(_ record: KeyRecord, userHasPasscode: Bool) throws -> Key {
-        var key: Key = record.description(userHasPasscode: userHasPasscode)
+        var key: Key = withPCRPolicy(record).description(userHasPasscode: userHasPasscode)
         key.leaseSecondsLeft = try record.facts.policy.lease.map {
             try leases.secondsLeft(of: $0, for: record.name.owner, isUse: false)
         }

@@ -6,7 +6,12 @@ extension Custodian {
     ///
     /// Nobody chose to make this guess, so it is made sparingly: not if there is nothing to gain, never as the last
     /// attempt, and after one mismatch not again until the user has unlocked by other means.
-    package func offerLoginPassword(_ password: WeakSecret, changingTo new: WeakSecret?, for request: Request) throws {
+    ///
+    /// A change of password, and a remote login of a user who has a screen, say nothing about who is at that screen.
+    /// They open only the class `afterFirstUnlock`.
+    package func offerLoginPassword(
+        _ password: WeakSecret, changingTo new: WeakSecret?, isRemote: Bool, for request: Request
+    ) throws {
         // A login does not wait for the answer, and a new password is set whether or not anyone does.
         var detached: Request = Request(from: request.caller, waitingOn: nil)
         detached.owner = request.owner
@@ -14,25 +19,28 @@ extension Custodian {
         try audit.watch(
             new == nil ? "unlock" : "setPasscode", nil, for: detached, kind: hasGuessed ? .passcode : nil
         ) {
-            let user: User = try user(of: detached)
-            let before: User.Snapshot = user.snapshot
+            let (user, epoch) = try userAndEpoch(of: detached)
+            try accounts.check(user.uid) { try host.accounts.name(of: user.uid) }
             try withPasscode(of: user) {
                 guard let passcode = try passcode(of: user),
                     passcode.login == .active, passcode.guardRecord.attemptsLeft > 1
                 else {
                     throw KeystoreError.permissionDenied(reason: "this user's passcode does not follow their login now")
                 }
-                // Nobody is there to accept a weaker guard.
                 let change: PasscodeChange? = try new.map {
-                    try PasscodeChange(
-                        to: $0, proof: .passcode(password), requireTPMGuard: passcode.guardRecord.slot != nil,
-                        isLoginPassword: true)
+                    try PasscodeChange(to: $0, proof: .passcode(password), isLoginPassword: true)
                 }
-                guard change != nil || user.snapshot.lock != .unlocked else { return }
+                let goal: LockState = isRemote && users.seats.hasScreen(user.uid) ? .locked : .unlocked
+                guard change != nil || ![goal, .unlocked].contains(user.snapshot.lock) else { return }
                 hasGuessed = true
                 let secret: UserSecret = try prove(password, of: user, detached.turn, isLogin: true)
-                guard let change else { return try unlock(user, with: secret, asOf: before.epoch) }
-                _ = try replacePasscode(of: user, holding: secret, change, asOf: before.epoch, for: detached)
+                if let change {
+                    _ = try replacePasscode(of: user, holding: secret, change, for: detached)
+                } else if goal == .unlocked {
+                    try unlock(user, with: secret, asOf: epoch)
+                } else {
+                    user.adopt(secret)
+                }
             }
         }
     }

@@ -3,10 +3,12 @@ import POSIX
 
 /// Describing and removing keys.
 extension Custodian {
-    package func key(_ alias: Alias, for request: Request) throws -> Key {
+    package func key(_ alias: Alias, checkingPCRs: Bool = false, for request: Request) throws -> Key {
         try Gate.checkManagement(by: request.caller, of: request.owner)
         let record: KeyRecord = try store.record(KeyName(owner: request.owner, alias: alias))
-        return try describe(record, userHasPasscode: record.facts.policy.needsUser && hasPasscode(request.owner))
+        var key = try describe(record, userHasPasscode: record.facts.policy.needsUser && hasPasscode(request.owner))
+        if checkingPCRs { key.pcrsChanged = try havePCRsChanged(of: record, request.turn) }
+        return key
     }
 
     package func list(after: String, limit: Int, for request: Request) throws -> KeyPage {
@@ -44,8 +46,8 @@ extension Custodian {
         try audit.watch("purge", Alias(owner.description), for: request, kind: .key) {
             try Gate.checkRoot(request.caller, to: "purge an owner")
             try guessing.pass(as: GuardHolder(owner: owner, alias: nil)) {
-                let user: User? = owner == owner.account ? owner.uid.flatMap(users.ifInMemory) : nil
-                if let user { users.lock(user) }
+                if case .user(let uid) = owner { users.lock(uid, by: request.caller.owner) }
+                store.backlog.finish()
                 try store.write(for: owner) { tables in
                     try tables.deleteKeys(of: owner)
                     try tables.releaseGuards(of: owner)
@@ -55,13 +57,32 @@ extension Custodian {
                     tables.afterCommit { self.forgetApprovals(of: owner, error: .deviceLocked) { $0.owner == owner } }
                     guard case .user(let uid) = owner else { return }
                     try tables.deleteUser(uid)
-                    tables.afterCommit {
-                        self.users.ifInMemory(uid)?.restart(
-                            hasPasscode: false, as: self.users.seats.firstState(of: uid))
-                    }
+                    try accounts.save(nil, of: uid, in: tables)
+                    tables.afterCommit { self.users.ifInMemory(uid)?.restart(as: self.users.seats.firstState(of: uid)) }
                 }
             }
             guards.collect()
+        }
+    }
+
+    /// Frees the NV indices of the stores that resets have set aside. Their passcodes and PINs never work again.
+    package func purgeSetAside(for request: Request) throws {
+        try audit.watch("purge", Alias(Release.setAside), for: request, kind: .key) {
+            try Gate.checkRoot(request.caller, to: "purge the stores that were set aside")
+            try store.write(for: request.owner) { try $0.releaseInheritedGuards() }
+            guards.collect()
+        }
+    }
+
+    /// Gives a uid's keys to the account that has the uid now.
+    package func adopt(_ owner: Owner, for request: Request) throws {
+        try audit.watch("adopt", Alias(owner.description), for: request, kind: .key) {
+            try Gate.checkRoot(request.caller, to: "give a uid's keys to its present account")
+            guard case .user(let uid) = owner, let name = try host.accounts.name(of: uid) else {
+                throw KeystoreError.invalidParameter(
+                    parameter: "owner", reason: "must be uid:N, of an existing account")
+            }
+            try store.write(for: owner) { try accounts.save(name, of: uid, in: $0) }
         }
     }
 

@@ -1,5 +1,4 @@
 import Cryptography
-import Database
 import KeystoreAPI
 import SecretMemory
 
@@ -39,57 +38,61 @@ extension Custodian {
     /// Leaves the user unlocked, unless a lock came meanwhile. Returns the recovery code if it is a new one.
     package func setPasscode(_ change: PasscodeChange, for request: Request) throws -> RecoveryCode? {
         try audit.watch(change.operation, nil, for: request, kind: .passcode) {
-            let user: User = try user(of: request)
-            let epoch: UInt64 = user.snapshot.epoch
+            let (user, epoch) = try userAndEpoch(of: request)
             guard request.connection != nil || !change.renewsRecoveryCode else {
                 throw KeystoreError.invalidParameter(parameter: "oneway", reason: "would lose the new recovery code")
             }
             return try withPasscode(of: user) {
-                let secret: UserSecret = try userSecret(by: change.proof, of: user, request.turn)
-                return try replacePasscode(of: user, holding: secret, change, asOf: epoch, for: request)
+                let proven = try userSecret(by: change.proof, of: user, request.turn)
+                let (code, secret) = try replacePasscode(of: user, holding: proven, change, for: request)
+                try? unlock(user, with: secret, asOf: epoch)
+                return code
             }
         }
     }
 
-    /// Call it inside `withPasscode`.
-    func replacePasscode(
-        of user: User, holding secret: UserSecret, _ change: PasscodeChange, asOf epoch: UInt64, for request: Request
-    ) throws -> RecoveryCode? {
+    /// Moves the user's keys to a new user secret, so that no earlier passcode or recovery code opens a later key, even
+    /// with an older copy of the store. `proven` is the old secret, or nil for a first passcode. Call it inside
+    /// `withPasscode`.
+    func replacePasscode(of user: User, holding proven: UserSecret?, _ change: PasscodeChange, for request: Request)
+        throws -> (RecoveryCode?, UserSecret)
+    {
         let code: RecoveryCode? = change.renewsRecoveryCode ? try .random() : nil
-        try guards.make(
-            for: GuardHolder(owner: .user(user.uid), alias: nil), secret: change.passcode,
-            limit: Limits.attempts, requireTPM: change.requireTPMGuard, request.turn
+        let holder = GuardHolder(owner: .user(user.uid), alias: nil)
+        let account = try accounts.claim(for: holder.owner)
+        return try guards.make(
+            for: holder, after: holder, secret: change.passcode, limit: Limits.attempts,
+            requireTPM: change.requireTPMGuard, request.turn
         ) { tables, guardRecord, strong in
             // A recovery code that nobody receives would replace one that somebody has.
             guard !request.isAbandoned else { throw KeystoreError.cancelled }
-            let old: UserRecord? = try tables.user(user.uid)
-            let recovery: [UInt8] =
-                try code.map {
-                    try UserRecord.wrap(secret, of: user.uid, under: $0.symbols, deviceKey: store.deviceKey)
-                }
-                ?? old?.passcode?.recovery ?? []
-            let new: UserRecord = try UserRecord(
+            let old = try tables.user(user.uid)
+            let oldSecret = try proven ?? old?.unprotectedSecret(store.deviceKey)
+            let (secret, recovery) = try succeed(oldSecret, old?.passcode?.recovery, of: user.uid, with: code)
+            let new = try UserRecord(
                 uid: user.uid, secret,
                 passcode: UserRecord.Passcode(
                     guardRecord: guardRecord, recovery: recovery, login: change.isLoginPassword ? .active : nil),
-                strong: strong,
-                deviceKey: store.deviceKey)
-            if let unprotected = try old?.unprotectedSecret(store.deviceKey) {
-                try rewrapKeys(from: unprotected, to: new, in: tables)
-            }
+                strong: strong, deviceKey: store.deviceKey)
+            if let oldSecret, recovery.recipient != nil { try rewrapKeys(from: oldSecret, to: new, in: tables) }
             try tables.save(new)
-            try tables.eraseOldRows(of: "users")
-            tables.afterCommit {
-                if change.proof == nil { user.restart(hasPasscode: true, as: nil) }
-                guard (try? self.unlock(user, with: secret, asOf: epoch)) == nil, change.proof == nil else {
-                    return
-                }
-                // A lock came first, so the new classes have never been open.
-                user.restart(hasPasscode: true, as: .neverUnlocked)
-                self.store.cache.closeKeys { $0.name.owner.uid == user.uid }
-            }
+            try account.record(in: tables)
+            tables.dropOldPages()
+            tables.afterCommit { user.adopt(secret) }
+            return (code, secret)
         }
-        return code
+    }
+
+    /// The next user secret and its copy. The secret stays only as long as a recovery code from format 1 does.
+    private func succeed(_ secret: UserSecret?, _ copy: RecoveryCopy?, of uid: UInt32, with code: RecoveryCode?) throws
+        -> (UserSecret, RecoveryCopy)
+    {
+        if let recipient = try code.map({ try RecoveryCopy.recipient(of: $0, store.deviceKey) }) ?? copy?.recipient {
+            let next = try UserSecret.random()
+            return (next, try RecoveryCopy(of: next, for: recipient, context: Array(UserRecord.context(uid).utf8)))
+        }
+        guard let secret, let copy else { throw KeystoreError.passcodeNotSet }
+        return (secret, copy)
     }
 
     /// Lets one thread at a time guess at the user's passcode or change it.
@@ -114,7 +117,9 @@ extension Custodian {
             try store.write(for: owner) { try $0.save(record) }
         }
         switch try guards.test(passcode, against: guardRecord, countingFirst: isLogin, turn, save: save) {
-        case .opened(let strong): return try record.secret(strong: strong, store.deviceKey)
+        case .opened(let strong):
+            user.forgetWrongFingers()
+            return try record.secret(strong: strong, store.deviceKey)
         case .wrong(let attemptsLeft): throw KeystoreError.wrongPasscode(attemptsLeft: attemptsLeft)
         case .spent, .lost:
             if guardRecord.attemptsLeft > 0 { try save(guardRecord.with(failures: guardRecord.limit, at: host.time)) }
@@ -122,39 +127,18 @@ extension Custodian {
         }
     }
 
-    /// A first passcode gets a new secret, since the old one lay on the disk under the device key alone.
-    private func userSecret(by proof: PasscodeChange.Proof?, of user: User, _ turn: Turn) throws -> UserSecret {
-        let record: UserRecord? = try store.read(for: .user(user.uid)) { try $0.user(user.uid) }
-        switch (proof, record?.passcode == nil ? nil : record) {
-        case (nil, nil): return try .random()
+    /// Nil for a first passcode.
+    private func userSecret(by proof: PasscodeChange.Proof?, of user: User, _ turn: Turn) throws -> UserSecret? {
+        switch (proof, try passcode(of: user)) {
+        case (nil, nil): return nil
         case (nil, _?):
             throw KeystoreError.invalidParameter(
                 parameter: "current", reason: "or recoveryCode is needed, since a passcode is set")
         case (_?, nil): throw KeystoreError.passcodeNotSet
         case (.passcode(let current)?, _?): return try prove(current, of: user, turn)
-        case (.recoveryCode(let code)?, let record?): return try record.secret(recoveryCode: code, store.deviceKey)
+        case (.recoveryCode(let code)?, let passcode?):
+            return try passcode.recovery.open(
+                with: code, context: Array(UserRecord.context(user.uid).utf8), store.deviceKey)
         }
-    }
-
-    private func rewrapKeys(from old: UserSecret, to user: UserRecord, in tables: Tables) throws {
-        let oldKeys: [KeyClass: PrivateKey] = try KeyClass.allCases.reduce(into: [:]) { $0[$1] = try old.key(of: $1) }
-        var hasRewrapped: Bool = false
-        try tables.forEachKey(of: .user(user.uid)) { key in
-            guard !key.facts.classes.isEmpty else { return }
-            let inner: SecretBytes
-            do {
-                inner = try key.facts.removingOuterLayers(from: key.secret, deviceKey: store.deviceKey) {
-                    try oldKeys[$0] ?? old.key(of: $0)
-                }
-            } catch CryptographyError.notAuthentic {
-                // It did not open before either.
-                return
-            }
-            var key: KeyRecord = key
-            key.secret = try key.facts.addingOuterLayers(to: inner, deviceKey: store.deviceKey, user: user)
-            try tables.update(key)
-            hasRewrapped = true
-        }
-        if hasRewrapped { try tables.eraseOldRows(of: "keys") }
     }
 }

@@ -22,23 +22,15 @@ extension Custodian {
         try users.user(Gate.user(request.owner, for: request.caller, onlyLooking: true)).watch(body)
     }
 
-    package func lock(for request: Request) throws {
-        var wasUnlocked: Bool = false
-        try audit.watch("lock", nil, for: request, kind: wasUnlocked ? .passcode : nil) {
-            wasUnlocked = users.lock(try user(of: request))
-        }
-    }
-
     package func unlock(with passcode: WeakSecret?, for request: Request) throws {
         try audit.watch("unlock", nil, for: request, kind: .passcode) {
-            let user: User = try user(of: request)
-            let before: User.Snapshot = user.snapshot
-            guard passcode != nil || !before.hasPasscode else {
+            let (user, epoch) = try userAndEpoch(of: request)
+            guard passcode != nil || !user.snapshot.hasPasscode else {
                 throw KeystoreError.invalidParameter(
                     parameter: "passcode", reason: "is needed, since this user has one")
             }
             try withPasscode(of: user) {
-                try unlock(user, with: passcode.map { try prove($0, of: user, request.turn) }, asOf: before.epoch)
+                try unlock(user, with: passcode.map { try prove($0, of: user, request.turn) }, asOf: epoch)
             }
         }
     }
@@ -87,9 +79,17 @@ extension Custodian {
 
     func user(of request: Request) throws -> User { try users.user(Gate.user(request.owner, for: request.caller)) }
 
+    /// The epoch is that of the call's arrival, however long the user takes to load.
+    func userAndEpoch(of request: Request) throws -> (User, UInt64) {
+        let uid = try Gate.user(request.owner, for: request.caller)
+        let epoch = users.epoch(of: uid)
+        return (try users.user(uid), epoch)
+    }
+
     func unlock(_ user: User, with secret: UserSecret?, asOf epoch: UInt64) throws {
         try user.unlock(with: secret, asOf: epoch)
-        users.seats.notePresence(of: user.uid)
+        users.seats.noteUnlock(of: user.uid)
+        users.saveLock(of: user.uid)
     }
 
     /// Whether asking for the passcode could lead anywhere.

@@ -13,15 +13,17 @@ package final class Custodian: Sendable {
     let guards: Guards
     let leases: Leases
     let users: Users
+    let accounts: UIDClaims
     /// One guess at a time for each passcode and PIN, so that parallel guesses gain nothing.
     let guessing: Turnstile<GuardHolder> = Turnstile()
 
-    init(store: Store, chip: (any Chip)?, seats: Seats, surroundings: StoreKeeper.Surroundings) {
+    init(store: Store, chip: (any Chip)?, seats: Seats, surroundings: StoreKeeper.Surroundings) throws {
         (self.store, self.chip, self.settings, self.host) = (store, chip, surroundings.settings, surroundings.host)
+        accounts = try UIDClaims(in: store, directory: host.accounts)
         audit = Audit(store: store, host: host)
         guards = Guards(store: store, chip: chip, settings: settings, host: host, costs: surroundings.guardCosts)
         leases = Leases(store: store, time: host.time)
-        users = Users(store: store, chip: chip, audit: audit, leases: leases, seats: seats, time: host.time)
+        users = try Users(store: store, chip: chip, audit: audit, leases: leases, seats: seats, time: host.time)
     }
 
     /// The best first.
@@ -47,7 +49,12 @@ package final class Custodian: Sendable {
         throw KeystoreError.unsupported(what: "\(what) on this store; `keystorectl status` lists what it has")
     }
 
-    /// Readies the store for changes, frees the NV indices that a crash or the store before this one left behind, and goes
+    /// Work that sends the TPM no command could otherwise be acknowledged under a device key that is already lost.
+    func checkChipIsStillOurs() throws(KeystoreError) {
+        if let chip, chip.probe() != nil, let loss = chip.loss { throw .backendUnavailable(reason: loss) }
+    }
+
+    /// Readies the store for changes, frees the NV indices that a crash left behind, and goes
     /// on counting leases.
     func recover() {
         do {

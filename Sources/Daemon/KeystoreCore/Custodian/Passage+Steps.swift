@@ -44,10 +44,11 @@ extension Passage {
         var remaining: [AuthenticationMethod] = methods
         if let prints = key.facts.prints, let present = custodian.host.fingerprints.digestOfPrints(of: user.uid) {
             if present == prints {
-                authenticators[.fingerprint] = UnchangedPrints(reader: custodian.host.fingerprints, digest: prints)
+                authenticators[.fingerprint] = FingerCheck(
+                    reader: custodian.host.fingerprints, digest: prints, user: user)
             } else {
                 remaining.removeAll { $0 == .fingerprint }
-                guard !remaining.isEmpty else { throw try invalidate(.fingerprintsChanged) }
+                guard key.facts.methods != [.fingerprint] else { throw try invalidate(.fingerprintsChanged) }
                 try custodian.store.change(key) { $0.facts.prints = nil }
             }
         }
@@ -91,13 +92,16 @@ extension Passage {
     }
 }
 
-/// Counts a match only if the prints are still those of the key, so that a finger enrolled during the prompt is no use.
-private struct UnchangedPrints: Authenticator {
+/// Asks for a finger, and counts the wrong ones against the user.
+private struct FingerCheck: Authenticator {
     let reader: any FingerprintReader
+    /// A match counts only if the prints are still these, so that a finger enrolled during the prompt is no use.
     let digest: [UInt8]
+    let user: User
 
     func ask(_ question: Question, cancel: Descriptor) -> Verdict {
-        let verdict: Verdict = reader.ask(question, cancel: cancel)
-        return verdict == .approved && reader.digestOfPrints(of: question.uid) != digest ? .unavailable : verdict
+        let verdict = reader.ask(question, cancel: cancel, mismatch: user.countWrongFinger)
+        guard verdict == .approved else { return verdict }
+        return reader.digestOfPrints(of: question.uid) == digest && user.acceptFinger() ? .approved : .unavailable
     }
 }

@@ -46,7 +46,7 @@ struct Passage {
             let situation: Gate.Situation = Gate.Situation(
                 time: custodian.host.time.wall, lock: user?.snapshot.lock, hasLiveLease: leaseLeft ?? 0 > 0,
                 hasProvedPin: pinSecret != nil,
-                isApproved: wasApproved || grant != nil)
+                isApproved: wasApproved || grant != nil, hasFingersLeft: user?.snapshot.hasFingersLeft ?? false)
             switch try Gate.nextStep(to: operation, with: key, in: situation) {
             case .unlock:
                 guard !hasAskedToUnlock else { throw KeystoreError.deviceLocked }
@@ -80,16 +80,20 @@ struct Passage {
         _ work: KeyWork<Result>, _ situation: Gate.Situation, _ grant: User.Grant?, _ turn: Turn, _ epoch: UInt64
     ) throws -> Result {
         let opened: any OpenKey = try open(grant, epoch)
-        let isCounted: Bool = key.facts.policy.maxUses != nil && operation != .attest
+        let isCounted: Bool = key.facts.policy.maxUses != nil && operation.spendsUse(of: key.facts)
         if isCounted {
             try store.change(key) { key in
                 // Under the store's lock, so that parallel calls cannot share the last use.
                 _ = try Gate.nextStep(to: operation, with: key, in: situation)
+                if operation == .seal { try Gate.checkCanUnsealLater(with: key, at: situation.time) }
                 key.facts.uses += 1
             }
         }
         do {
-            return try work(opened, turn)
+            let result = try work(opened, turn)
+            // A lock does not wait for a slow TPM, so what that gives afterwards is withheld.
+            if key.facts.policy.yieldsToLock, user?.snapshot.epoch != epoch { throw KeystoreError.deviceLocked }
+            return result
         } catch let error as KeystoreError {
             // Only a failure to unseal is an answer that the key gave.
             if isCounted, error != .unsealFailed { try? store.change(key) { $0.facts.uses -= 1 } }
@@ -104,7 +108,8 @@ struct Passage {
         let isKept: Bool = facts.pin == nil && facts.policy.authentication == nil
         if isKept, let opened = store.cache.opened(key) { return opened }
         do {
-            let inner: SecretBytes = try grant?.secret ?? removeOuterLayers()
+            let inner: SecretBytes =
+                try grant?.secret ?? custodian.removeOuterLayers(of: key, passcodeKey: approval.take()?.passcodeKey)
             if wasApproved, let seconds = facts.policy.authentication?.validSeconds, seconds > 0 {
                 let expiry: Duration = custodian.host.time.sinceBoot + .seconds(seconds)
                 try user?.add(User.Grant(expiry: expiry, secret: inner), as: grantName, in: epoch)
@@ -113,33 +118,13 @@ struct Passage {
             }
             let material: KeyMaterial = KeyMaterial(
                 secret: try facts.removingPinLayer(from: inner, strong: pinSecret), publicKey: facts.publicKey)
+            if facts.lacksPCRPolicy { custodian.recordPCRPolicy(of: key, from: material.secret) }
             let opened: any OpenKey = try custodian.engine(for: facts.algorithm, at: facts.securityLevel).engine.open(
                 material, as: facts.kind)
             return isKept ? store.cache.keep(opened, for: key) : opened
         } catch CryptographyError.notAuthentic {
             // The record is authentic, but belongs with another record of its user than the one that is there.
             throw KeystoreError.keyInvalidated(alias: key.alias, reason: .damaged)
-        }
-    }
-
-    private mutating func removeOuterLayers() throws -> SecretBytes {
-        var classKeys: [KeyClass: PrivateKey] = [:]
-        classKeys[.passcode] = approval.take()?.passcodeKey
-        var wrapped: [UInt8] = key.secret
-        if let user, let lockClass = key.facts.policy.lockClass {
-            // A first passcode rewraps the record and replaces the class keys in one step, so both are read in one.
-            try store.read(for: key.name.owner) { tables in
-                let latest: KeyRecord = try tables.latest(key)
-                try Gate.checkFitness(of: latest, for: operation)
-                wrapped = latest.secret
-                guard let record = try tables.user(user.uid) else { throw CryptographyError.notAuthentic }
-                classKeys[lockClass] =
-                    try record.unprotectedSecret(store.deviceKey)?.key(of: lockClass) ?? user.classKey(lockClass)
-            }
-        }
-        return try key.facts.removingOuterLayers(from: wrapped, deviceKey: store.deviceKey) { keyClass in
-            guard let key = classKeys[keyClass] else { throw KeystoreError.deviceLocked }
-            return key
         }
     }
 }

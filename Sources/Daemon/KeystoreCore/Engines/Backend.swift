@@ -1,5 +1,6 @@
 import KeystoreAPI
 import SecretMemory
+import TPMStructures
 
 /// What keeps a store's device key. A store is bound to one backend for life.
 ///
@@ -34,8 +35,14 @@ package protocol Chip: Engine, GuardChip, AttestingChip {
     /// Looks at the chip, but never waits long for it, and says what is wrong.
     func probe() -> String?
 
-    /// Returns once every key that has been released has left the chip.
-    func finishUnloading()
+    /// The present SHA-256 values of these PCRs, in rising order.
+    func readPCRs(_ selection: PCRSelection, _ turn: Turn) throws -> [[UInt8]]
+
+    /// The policy digest in the secret of a key that is bound to PCRs. It does not touch the chip.
+    func pcrPolicy(of secret: SecretBytes) throws -> [UInt8]
+
+    /// Returns once every key that has been released has left the chip, or at `deadline`.
+    func finishUnloading(by deadline: Duration)
 
     /// Takes everything of ours out of the chip's memory.
     func close()

@@ -13,6 +13,15 @@ package enum Operation: String, Sendable, CaseIterable {
         case .attest: nil
         }
     }
+
+    /// Whether it counts against `maxUses`.
+    func spendsUse(of key: KeyFacts) -> Bool {
+        switch self {
+        case .sign, .unseal, .agree: true
+        case .seal: key.publicKey == nil
+        case .attest: false
+        }
+    }
 }
 
 /// The only place that decides who may do what. Every decision is a pure function of its arguments, and what it does
@@ -28,6 +37,8 @@ enum Gate {
         var hasProvedPin: Bool = false
         /// The user approved this call, or an approval for this caller and key still lasts.
         var isApproved: Bool = false
+        /// False after too many wrong fingers in a row.
+        var hasFingersLeft: Bool = true
     }
 
     /// What stands between a call and its key.
@@ -45,13 +56,28 @@ enum Gate {
         }
     }
 
-    /// Whether the key is for this, and works at all. Sealing to a public key needs no more.
+    /// Whether the key is for this, and works at all.
     static func checkFitness(of key: KeyRecord, for operation: Operation) throws(KeystoreError) {
         guard key.facts.purpose == operation.purpose ?? key.facts.purpose else { throw .wrongPurpose(alias: key.alias) }
         guard operation != .attest || key.facts.origin == .generated else {
             throw .unsupported(what: "evidence for an imported key")
         }
+        try checkValidity(of: key)
+    }
+
+    static func checkValidity(of key: KeyRecord) throws(KeystoreError) {
         if let reason = key.facts.invalidation { throw .keyInvalidated(alias: key.alias, reason: reason) }
+    }
+
+    /// Refuses to seal what the key's own limits would never let it unseal.
+    static func checkCanUnsealLater(with key: KeyRecord, at time: Int) throws(KeystoreError) {
+        guard time <= key.facts.policy.notAfter ?? .max else { throw .keyNotValidNow(alias: key.alias) }
+        guard key.facts.usesLeft ?? .max > (Operation.seal.spendsUse(of: key.facts) ? 1 : 0) else {
+            throw .keyUsedUp(alias: key.alias)
+        }
+        guard key.facts.pin?.attemptsLeft != 0 else {
+            throw .keyInvalidated(alias: key.alias, reason: .pinAttemptsSpent)
+        }
     }
 
     /// The gates in order. Those that nobody can open come first, so that nobody is prompted for a call that must fail.
@@ -74,14 +100,19 @@ enum Gate {
         case (.afterFirstUnlock, _), (.whenUnlocked, _): return .unlock
         default: throw .unsupported(what: "the accessibility \(policy.accessibility)")
         }
+        // Behind a lock a touch is meant for the lock screen, and nobody can see what it would approve.
+        let takesFinger = situation.lock == .unlocked && situation.hasFingersLeft
+        let methods = key.facts.methods.filter { $0 != .fingerprint || takesFinger }
+        let needsApproval = policy.authentication != nil && !situation.isApproved
+        if needsApproval, methods.isEmpty {
+            guard situation.lock == .unlocked else { return .unlock }
+            throw .authenticationRequired(methods: key.facts.methods)
+        }
         if policy.pinAttempts != nil, !situation.hasProvedPin { return .provePin }
-        if policy.authentication != nil, !situation.isApproved { return .approve(by: key.facts.methods) }
-        return .proceed
+        return needsApproval ? .approve(by: methods) : .proceed
     }
 }
 
 extension Policy {
-    static let unrestricted: Policy = Policy()
-
     var needsUser: Bool { accessibility != .always || authentication != nil }
 }

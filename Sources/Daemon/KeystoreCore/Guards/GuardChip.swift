@@ -13,6 +13,9 @@ package protocol GuardChip: Sendable {
     /// Makes exactly one guess, or none if it fails before that.
     func openGuard(slot: [UInt8], sealed: [UInt8], authorization: SecretBytes, _ turn: Turn) throws -> GuardAnswer
 
+    /// Whether the index is still there.
+    func hasGuard(slot: [UInt8], _ turn: Turn) throws -> Bool
+
     /// Succeeds if the index is gone afterwards, whether or not it was there.
     func destroyGuard(slot: [UInt8]) throws
 }

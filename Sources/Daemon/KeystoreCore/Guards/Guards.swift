@@ -38,18 +38,25 @@ final class Guards: Sendable {
 
     /// Makes a guard, and lets `commit` store it with what its strong secret protects. `commit` runs in a transaction
     /// that also frees whatever guard the holder had before. If anything fails, the new guard is freed instead.
+    ///
+    /// If the TPM counts for `predecessor`, it does so for the new guard too or none is made, unless the administrator
+    /// has turned TPM guards off.
     func make<Result>(
-        for holder: GuardHolder, secret: WeakSecret, limit: Int, requireTPM: Bool, _ turn: Turn,
+        for holder: GuardHolder, after predecessor: GuardHolder?, secret: WeakSecret, limit: Int, requireTPM: Bool,
+        _ turn: Turn,
         commit: (Tables, GuardRecord, _ strong: SecretBytes) throws -> Result
     ) throws -> Result {
         func make() throws -> Result {
-            try makeAndCommit(for: holder, secret: secret, limit: limit, requireTPM: requireTPM, turn, commit: commit)
+            try makeAndCommit(
+                for: holder, after: predecessor, secret: secret, limit: limit, requireTPM: requireTPM, turn,
+                commit: commit)
         }
         return try holder.alias == nil && chip != nil ? spareIndex.pass(as: holder.owner, make) : make()
     }
 
     private func makeAndCommit<Result>(
-        for holder: GuardHolder, secret: WeakSecret, limit: Int, requireTPM: Bool, _ turn: Turn,
+        for holder: GuardHolder, after predecessor: GuardHolder?, secret: WeakSecret, limit: Int, requireTPM: Bool,
+        _ turn: Turn,
         commit: (Tables, GuardRecord, _ strong: SecretBytes) throws -> Result
     ) throws -> Result {
         // An index that an earlier fault left would count against the budget, and could cost this guard its place.
@@ -62,11 +69,18 @@ final class Guards: Sendable {
         let salt: [UInt8] = try Random.bytes(16)
         var made: (GuardRecord.Mechanism, SecretBytes)?
         do {
-            made = try makeInTPM(for: holder, secret, salt: salt, limit: limit, turn) { slot in
+            made = try makeInTPM(for: holder, after: predecessor, secret, salt: salt, limit: limit, turn) { slot in
                 announced = slot
                 making.withLock { _ = $0.insert(slot) }
             }
         } catch let error as KeystoreError where !requireTPM && error.isLackOfGuard {
+            if let predecessor, settings.current.maxTPMGuards > 0,
+                try store.read(for: holder.owner, { try $0.hasGuard(predecessor) })
+            {
+                throw KeystoreError.unsupported(
+                    what: "a change that would move the count of wrong guesses out of the TPM. \(error) "
+                        + "Delete a key with a PIN, or have an administrator raise MaxTPMGuards= or set it to 0")
+            }
             if chip != nil { host.journal.log("The daemon counts the attempts for \(holder.owner). \(error)") }
         }
         let (mechanism, strong): (GuardRecord.Mechanism, SecretBytes) =
@@ -148,7 +162,8 @@ final class Guards: Sendable {
     }
 
     private func makeInTPM(
-        for holder: GuardHolder, _ secret: WeakSecret, salt: [UInt8], limit: Int, _ turn: Turn,
+        for holder: GuardHolder, after predecessor: GuardHolder?, _ secret: WeakSecret, salt: [UInt8], limit: Int,
+        _ turn: Turn,
         announced: ([UInt8]) -> Void
     ) throws -> (GuardRecord.Mechanism, SecretBytes) {
         guard let chip else { throw KeystoreError.unsupported(what: "a TPM guard on a store without a TPM") }
@@ -158,7 +173,7 @@ final class Guards: Sendable {
         ) { slot in
             announced(slot)
             try store.write(for: holder.owner) {
-                try $0.reserveGuard(slot, for: holder, budget: settings.current.maxTPMGuards)
+                try $0.reserveGuard(slot, for: holder, after: predecessor, budget: settings.current.maxTPMGuards)
             }
         }
         guard let made else {

@@ -5,16 +5,18 @@ import POSIX
 package struct Host: Sendable {
     let time: any TimeSource
     let fingerprints: any FingerprintReader
-    let polkit: any Authenticator
+    let polkit: any PolkitAuthority
+    let accounts: any AccountDirectory
     let journal: any Journal
     /// Whether the kernel ties a connection to its process, and not merely to a pid.
     let isolatesAppsExactly: Bool
 
     package init(
-        time: any TimeSource, fingerprints: any FingerprintReader, polkit: any Authenticator, journal: any Journal,
-        isolatesAppsExactly: Bool
+        time: any TimeSource, fingerprints: any FingerprintReader, polkit: any PolkitAuthority,
+        accounts: any AccountDirectory, journal: any Journal, isolatesAppsExactly: Bool
     ) {
         (self.time, self.fingerprints, self.polkit, self.journal) = (time, fingerprints, polkit, journal)
+        self.accounts = accounts
         self.isolatesAppsExactly = isolatesAppsExactly
     }
 }
@@ -43,7 +45,20 @@ package protocol Authenticator: Sendable {
     func ask(_ question: Question, cancel: Descriptor) -> Verdict
 }
 
-package protocol FingerprintReader: Authenticator {
+package protocol PolkitAuthority: Authenticator {
+    /// Why this daemon could never ask the user, if that is known. It asks nobody.
+    func obstacle(toAsking uid: UInt32) -> String?
+}
+
+package protocol AccountDirectory: Sendable {
+    /// Nil if no account has the uid. It may wait for a server.
+    func name(of uid: UInt32) throws -> String?
+}
+
+package protocol FingerprintReader: Sendable {
+    /// As `Authenticator.ask`. `mismatch` is called for each wrong finger, and says whether another may be tried.
+    func ask(_ question: Question, cancel: Descriptor, mismatch: () -> Bool) -> Verdict
+
     /// Identifies the user's enrolled prints: it changes when one is added, removed or enrolled again. It is empty if
     /// there are none, and nil if they cannot be read.
     func digestOfPrints(of uid: UInt32) -> [UInt8]?
@@ -66,12 +81,14 @@ package enum Verdict: Sendable {
     case unavailable
 }
 
-/// What happens at a user's seat. Logins without a seat, such as ssh's, cause none of these.
+/// What happens at a user's seat or remote desktop. Other logins, such as ssh's, cause none of these.
 package enum SeatEvent: Sendable {
     case screenLocked
     /// Also a new login whose screen is not locked.
     case screenUnlocked
-    /// The user's last login on a seat has ended.
+    /// A login that is older than the daemon does not say that it is locked. Not every lock shows there.
+    case screenFound
+    /// The user's last such login has ended.
     case loggedOut
 }
 

@@ -5,13 +5,16 @@ import SecretMemory
 /// A key that a caller wants made or taken in, checked for sense in itself.
 package struct KeyOrder: Sendable {
     let alias: Alias
-    let kind: KeyKind
+    let algorithm: Algorithm
+    private let purpose: Purpose
     /// Nil asks for the best that the store has.
     let securityLevel: SecurityLevel?
-    let policy: Policy
+    private(set) var policy: Policy
     /// Set exactly when the policy has `pinAttempts`.
     let pin: WeakSecret?
     let requireTPMGuard: Bool
+    /// The owner's key whose place this one will take.
+    package var replaces: Alias?
     /// The key itself, if it comes from outside.
     private(set) var imported: KeyPair?
 
@@ -50,7 +53,8 @@ package struct KeyOrder: Sendable {
         policy.authentication = policy.authentication.map {
             Authentication($0.methods.withoutRepeats, validSeconds: $0.validSeconds)
         }
-        self.kind = KeyKind(algorithm, purpose, policy)
+        self.algorithm = algorithm
+        self.purpose = purpose
         (self.alias, self.securityLevel, self.policy) = (alias, securityLevel, policy)
         (self.pin, self.requireTPMGuard) = (pin, requireTPMGuard)
     }
@@ -70,6 +74,15 @@ package struct KeyOrder: Sendable {
         }
         self = try order(Algorithm(rawValue: pair.publicHalf.kind.rawValue))
         imported = pair
+    }
+
+    var kind: KeyKind { KeyKind(algorithm, purpose, policy) }
+
+    /// The order with its accessibility settled. A service has no user who could unlock its keys.
+    func resolved(for owner: Owner) -> KeyOrder {
+        var order = self
+        order.policy = policy.defaulting(to: owner.uid == nil ? .always : .afterFirstUnlock)
+        return order
     }
 
     /// The slow part, which comes after every check of the caller's rights and room.

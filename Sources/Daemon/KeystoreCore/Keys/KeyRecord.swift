@@ -27,7 +27,7 @@ struct KeyRecord: Sendable {
                 case "accessibility" where userHasPasscode, "authentication" where facts.policy.isInPasscodeClass:
                     .cryptography
                 case "pinAttempts": facts.pin?.enforcer
-                case "pcrs": .tpm
+                case "pcrs": facts.pcrsProtect ? .tpm : .daemon
                 default: .daemon
                 }
         }
@@ -49,6 +49,12 @@ struct KeyFacts: Sendable {
     var pin: GuardRecord?
     /// The digest of the user's fingerprints when the key was made. Nil once they have changed, and for good.
     var prints: [UInt8]?
+    /// The TPM's policy digest for the values of the key's PCRs. Format 1 has it only inside the secret.
+    var pcrPolicy: [UInt8]?
+    /// One of them was measured and cannot be reset. Format 1 did not check that.
+    var hasMeasuredPCRs: Bool = false
+    /// Its maker gave no policy.
+    var hasDefaultPolicy: Bool = false
     /// Counted only if the policy has `maxUses`.
     var uses: Int = 0
     var invalidation: InvalidationReason?
@@ -56,6 +62,9 @@ struct KeyFacts: Sendable {
     var certificates: [[UInt8]]?
 
     var kind: KeyKind { KeyKind(algorithm, purpose, policy) }
+
+    /// Whether each use is an event in the audit log.
+    var logsUses: Bool { !hasDefaultPolicy && policy != Policy(accessibility: .always) }
 
     var usesLeft: Int? { policy.maxUses.map { max($0 - uses, 0) } }
 
@@ -85,6 +94,9 @@ extension KeyFacts: JSONObject, JSONEncodable {
         created = try fields.required("created")
         pin = try fields.optional("guard")
         prints = try fields.optional("prints", as: Bytes.self)?.array
+        pcrPolicy = try fields.optional("pcrPolicy", as: Bytes.self)?.array
+        hasMeasuredPCRs = try fields.optional("measuredPCRs") ?? false
+        hasDefaultPolicy = try fields.optional("defaultPolicy") ?? false
         uses = try fields.optional("uses") ?? 0
         invalidation = try fields.optional("invalidated")
         certificates = try fields.optional("certificates", as: [Bytes].self)?.map(\.array)
@@ -96,7 +108,8 @@ extension KeyFacts: JSONObject, JSONEncodable {
             "publicKey": publicKey.map(Bytes.init), "policy": policy, "origin": origin, "created": created,
             "guard": pin,
             "prints": prints.map(Bytes.init), "uses": uses == 0 ? nil : uses, "invalidated": invalidation,
-            "certificates": certificates?.map(Bytes.init),
+            "certificates": certificates?.map(Bytes.init), "pcrPolicy": pcrPolicy.map(Bytes.init),
+            "measuredPCRs": hasMeasuredPCRs ? true : nil, "defaultPolicy": hasDefaultPolicy ? true : nil,
         ])
     }
 }
@@ -109,7 +122,8 @@ extension Key {
         self.init(
             alias: alias, owner: owner.description, id: "", algorithm: facts?.algorithm ?? Algorithm(rawValue: unknown),
             purpose: facts?.purpose ?? Purpose(rawValue: unknown),
-            securityLevel: facts?.securityLevel ?? SecurityLevel(rawValue: unknown), publicKey: nil, policy: Policy(),
+            securityLevel: facts?.securityLevel ?? SecurityLevel(rawValue: unknown), publicKey: nil,
+            policy: Policy(accessibility: .always),
             origin: facts?.origin ?? Origin(rawValue: unknown), created: 0)
         invalidated = true
     }

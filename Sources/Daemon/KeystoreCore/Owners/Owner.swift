@@ -57,11 +57,13 @@ package enum Owner: Hashable, Sendable, CustomStringConvertible {
 }
 
 extension Owner: JSONCodable {
+    package static let examples: String = "like uid:1000, uid:1000/app:org.example.App or unit:nginx.service"
+
     package var json: JSON { description.json }
 
     package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
         guard let owner = Owner(try String(json: json, strictness)) else {
-            throw .expected("like uid:1000, uid:1000/app:org.example.App or unit:nginx.service")
+            throw .expected(Self.examples)
         }
         self = owner
     }

@@ -31,7 +31,7 @@ final class PromptBoard: Sendable {
                 String(String.UnicodeScalarView($0.unicodeScalars.map { $0.altersDisplay ? " " : $0 }))
             }
             return Prompt(
-                id: id, caller: request.caller.description, alias: key.alias,
+                id: id, caller: request.caller.description, alias: key.alias.printable,
                 operation: operation?.rawValue ?? "unlock",
                 reason: reason, methods: methods)
         }
@@ -123,7 +123,12 @@ final class PromptBoard: Sendable {
         end(with: .failure(error), where: isEnded)
     }
 
-    func endUnlockPrompts() { end(with: .success(Approval())) { $0.operation == nil } }
+    /// With a class, only those of the calls that wait for that one.
+    func endUnlockPrompts(for keyClass: KeyClass? = nil) {
+        end(with: .success(Approval())) {
+            $0.operation == nil && (keyClass == nil || $0.key.facts.policy.lockClass == keyClass)
+        }
+    }
 
     /// The outcome of a prompt that has ended. It is given out once.
     func takeOutcome(of entry: Entry) -> Result<Approval, KeystoreError>? {

@@ -8,6 +8,7 @@ import POSIX
 final class Store: Sendable {
     let deviceKey: DeviceKey
     let cache: KeyCache = KeyCache()
+    let backlog: Backlog = Backlog()
     private let tables: Monitor<Tables?>
     private let accounts: Turnstile<Owner> = Turnstile(capacity: 1)
 

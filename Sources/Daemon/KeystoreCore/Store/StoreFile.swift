@@ -11,43 +11,48 @@ import POSIX
 final class StoreFile {
     /// "kstd".
     private static let applicationID: Int = 0x6B73_7464
-    private static let version: Int = 1
+    private static let version: Int = 2
 
-    private static let schema: [SQL] = [
-        """
-        CREATE TABLE store (
-            backend TEXT NOT NULL, binding BLOB NOT NULL, checksum BLOB NOT NULL, tag BLOB NOT NULL
-        ) STRICT
-        """,
-        """
-        CREATE TABLE keys (
-            owner TEXT NOT NULL, alias TEXT NOT NULL, facts TEXT NOT NULL, secret BLOB NOT NULL, tag BLOB NOT NULL,
-            PRIMARY KEY (owner, alias)
-        ) STRICT, WITHOUT ROWID
-        """,
-        "CREATE TABLE users (uid INTEGER PRIMARY KEY, facts TEXT NOT NULL, tag BLOB NOT NULL) STRICT",
-        """
-        CREATE TABLE guards (
-            slot BLOB NOT NULL, owner TEXT NOT NULL, alias TEXT NOT NULL, state TEXT NOT NULL, tag BLOB NOT NULL
-        ) STRICT
-        """,
-        """
-        CREATE TABLE events (
-            id INTEGER PRIMARY KEY, account TEXT NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL, owner TEXT NOT NULL,
-            operation TEXT NOT NULL, alias TEXT, outcome TEXT NOT NULL, caller TEXT
-        ) STRICT
-        """,
-        """
-        CREATE TABLE attestors (
-            owner TEXT NOT NULL, scope TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (owner, scope)
-        ) STRICT
-        """,
-        """
-        CREATE TABLE leases (
-            owner TEXT NOT NULL, terms BLOB NOT NULL, record TEXT NOT NULL, tag BLOB NOT NULL, PRIMARY KEY (owner, terms)
-        ) STRICT
-        """,
-        "CREATE INDEX events_by_ring ON events (account, kind, id, owner)",
+    private static let schema: [SQL] =
+        [
+            """
+            CREATE TABLE store (
+                backend TEXT NOT NULL, binding BLOB NOT NULL, checksum BLOB NOT NULL, tag BLOB NOT NULL
+            ) STRICT
+            """,
+            """
+            CREATE TABLE keys (
+                owner TEXT NOT NULL, alias TEXT NOT NULL, facts TEXT NOT NULL, secret BLOB NOT NULL, tag BLOB NOT NULL,
+                PRIMARY KEY (owner, alias)
+            ) STRICT, WITHOUT ROWID
+            """,
+            "CREATE TABLE users (uid INTEGER PRIMARY KEY, facts TEXT NOT NULL, tag BLOB NOT NULL) STRICT",
+            """
+            CREATE TABLE guards (
+                slot BLOB NOT NULL, owner TEXT NOT NULL, alias TEXT NOT NULL, state TEXT NOT NULL, tag BLOB NOT NULL
+            ) STRICT
+            """,
+            """
+            CREATE TABLE events (
+                id INTEGER PRIMARY KEY, account TEXT NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL, owner TEXT NOT NULL,
+                operation TEXT NOT NULL, alias TEXT, outcome TEXT NOT NULL, caller TEXT
+            ) STRICT
+            """,
+            """
+            CREATE TABLE attestors (
+                owner TEXT NOT NULL, scope TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (owner, scope)
+            ) STRICT
+            """,
+            """
+            CREATE TABLE leases (
+                owner TEXT NOT NULL, terms BLOB NOT NULL, record TEXT NOT NULL, tag BLOB NOT NULL, PRIMARY KEY (owner, terms)
+            ) STRICT
+            """,
+            "CREATE INDEX events_by_ring ON events (account, kind, id, owner)",
+        ] + tablesOfFormat2
+    private static let tablesOfFormat2: [SQL] = [
+        "CREATE TABLE IF NOT EXISTS accounts (uid INTEGER PRIMARY KEY, name TEXT NOT NULL) STRICT",
+        "CREATE TABLE IF NOT EXISTS locks (uid INTEGER PRIMARY KEY, boot TEXT NOT NULL) STRICT",
     ]
 
     private(set) var database: SQLite
@@ -65,7 +70,7 @@ final class StoreFile {
         (self.database, self.path, self.backend, self.binding, self.tag) = (database, path, backend, binding, tag)
     }
 
-    /// Writes a new, empty store, and closes it. It is left to delete the NV indices in `orphans`.
+    /// Writes a new, empty store, and closes it. `orphans` are the NV indices of the stores before it.
     static func create(at path: String, on backend: BackendKind, _ binding: Binding, orphans: [[UInt8]]) throws {
         _ = try Descriptor(opening: path, flags: O_WRONLY | O_CREAT | O_EXCL, mode: 0o600)
         let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
@@ -157,17 +162,30 @@ final class StoreFile {
             // An earlier try may have left it half configured.
             try Self.configure(database)
         }
+        try database.keepNoOldRows()
         try database.execute("PRAGMA journal_mode = WAL")
         // The log is made at the first read.
         try database.execute("PRAGMA user_version")
         try emptyLog()
         try Files.synchronize(Files.parent(of: path))
         try database.allowCheckpointOnClose()
+        if try database.integer("PRAGMA user_version") == 1 { try upgradeFromFormat1() }
         isReady = true
+    }
+
+    /// No record changes: format 2 only adds members, which are written as they are needed. The log must be empty.
+    private func upgradeFromFormat1() throws {
+        try database.eraseOldRows()
+        try database.transaction {
+            for statement in Self.tablesOfFormat2 { try database.execute(statement) }
+            try database.execute("PRAGMA user_version = 2")
+        }
     }
 
     private func emptyLog() throws {
         try database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        // Pages in memory still have the old rows, and would bring them back into the log.
+        try database.execute("PRAGMA shrink_memory")
         hasOldPages = false
     }
 

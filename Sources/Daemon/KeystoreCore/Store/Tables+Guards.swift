@@ -16,23 +16,20 @@ extension GuardHolder {
 
 /// The table `guards`: one row for each NV index, `reserved` before it is defined, then `kept`, and `released` until it
 /// is deleted. A reservation is `doomed` once its owner is purged: only its maker knows when the index is there to delete.
+/// The indices of stores that a reset replaced are `aside`.
 extension Tables {
-    /// Fails if the budget has no room. Its last index is only for changing a passcode, which holds two for a moment.
-    func reserveGuard(_ slot: [UInt8], for holder: GuardHolder, budget: Int) throws {
-        let isChange: Bool = try holder.alias == nil && guardCount(where: "state = 'kept' AND \(holder.matching)") > 0
-        var limits: [(what: String, most: Int, rows: SQL)] = [
-            ("TPM guards", isChange ? budget : max(budget - 1, 0), "1")
-        ]
-        if holder.alias != nil {
-            limits.append(("TPM guards for PINs", budget / 2, "alias != ''"))
-            limits += [holder.owner, holder.owner.account].map {
-                ("TPM guards for PINs of \($0)", $0.share(of: Limits.pinGuards), "alias != '' AND \(within($0))")
-            }
+    /// Fails if the budget has no room. `predecessor` may hold a guard that the new one will replace.
+    func reserveGuard(_ slot: [UInt8], for holder: GuardHolder, after predecessor: GuardHolder?, budget: Int) throws {
+        let holders = try database.rows("SELECT owner, alias FROM guards WHERE state != 'aside'").map { row in
+            GuardHolder(owner: row.text(0).flatMap(Owner.init) ?? .user(0), alias: row.text(1).flatMap(Alias.init))
         }
-        for limit in limits where try guardCount(where: limit.rows) >= limit.most {
-            throw KeystoreError.limitExceeded(what: limit.what, limit: limit.most)
-        }
+        try GuardBudget(size: budget, holders: holders).checkRoom(
+            for: holder, isSuccessor: predecessor.map(hasGuard) ?? false)
         try insertGuard(slot, for: holder, state: "reserved")
+    }
+
+    func hasGuard(_ holder: GuardHolder) throws -> Bool {
+        try !database.rows("SELECT 1 FROM guards WHERE state = 'kept' AND \(holder.matching)").isEmpty
     }
 
     func keepGuard(_ slot: [UInt8]) throws {
@@ -60,10 +57,12 @@ extension Tables {
         }
     }
 
-    /// Takes over the indices of the store that this one replaces, to delete them.
+    /// Remembers the indices of the stores before this one, which need them if they are ever put back.
     func inheritGuards(_ slots: [[UInt8]]) throws {
-        for slot in slots { try insertGuard(slot, for: GuardHolder(owner: .user(0), alias: nil), state: "released") }
+        for slot in slots { try insertGuard(slot, for: GuardHolder(owner: .user(0), alias: nil), state: "aside") }
     }
+
+    func releaseInheritedGuards() throws { try release(where: "state = 'aside'") }
 
     /// Leaves out rows whose tag is wrong: they could name another program's index.
     func guardSlots(onlyReleased: Bool) throws -> [[UInt8]] {
@@ -85,9 +84,5 @@ extension Tables {
 
     private func release(where condition: SQL) throws {
         try database.execute("UPDATE guards SET state = 'released' WHERE \(condition)")
-    }
-
-    private func guardCount(where condition: SQL) throws -> Int {
-        try database.integer("SELECT count(*) FROM guards WHERE \(condition)") ?? 0
     }
 }

@@ -34,7 +34,7 @@ extension Tables {
 
     func deleteUser(_ uid: UInt32) throws {
         try database.execute("DELETE FROM users WHERE uid = \(Int(uid))")
-        try eraseOldRows(of: "users")
+        dropOldPages()
     }
 
     private func tag(of uid: UInt32, facts: String) throws -> [UInt8] {

@@ -28,22 +28,12 @@ final class Tables {
     /// Has the log emptied after this transaction, since it still holds what was erased.
     func dropOldPages() { file.hasOldPages = true }
 
-    /// Writes a table anew. `secure_delete` zeroes a row where it lies, but not the copies that rebalancing left in the
-    /// unused parts of other pages; emptying the table zeroes them all.
-    func eraseOldRows(of table: SQL) throws {
-        try database.execute("CREATE TABLE kept AS SELECT * FROM \(table)")
-        try database.execute("DELETE FROM \(table)")
-        try database.execute("INSERT INTO \(table) SELECT * FROM kept")
-        try database.execute("DROP TABLE kept")
-        dropOldPages()
-    }
-
     /// Writes a consistent copy, with no old rows in it, to a new file. Restoring it must not give time back, so its
     /// leases have expired.
     func copy(to path: String) throws {
         try database.execute("VACUUM INTO \(path)")
         let copy: SQLite = try SQLite(path: path)
-        try copy.execute("PRAGMA secure_delete = ON")
+        try copy.keepNoOldRows()
         try copy.execute("DELETE FROM leases")
     }
 

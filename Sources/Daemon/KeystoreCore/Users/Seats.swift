@@ -1,39 +1,85 @@
 import POSIX
 
-/// What the login manager has said so far. It outlives a store, and gives each user's lock its first state.
+/// The locks and unlocks so far, and what the login manager has said. It needs no store and outlives one, so a lock
+/// always has somewhere to take effect. It gives each user's lock its first state.
 final class Seats: Sendable {
     private struct Seat {
-        var last: SeatEvent
         /// For a user without a passcode.
         var lock: LockState
+        var locks: UInt64 = 0
+        var last: SeatEvent?
+        var hasUnlocked: Bool = false
     }
 
-    private let state: Guarded<(seats: [UInt32: Seat], hasSlept: Bool)> = Guarded(([:], false))
+    private struct State {
+        var seats: [UInt32: Seat] = [:]
+        var sleeps: UInt64 = 0
+        /// Those who were locked when the daemon last ran.
+        var lockedBefore: Set<UInt32> = []
+
+        subscript(uid: UInt32) -> Seat {
+            get { seats[uid] ?? Seat(lock: sleeps > 0 ? .locked : .unlocked) }
+            set { seats[uid] = newValue }
+        }
+    }
+
+    private let state: Guarded<State> = Guarded(State())
 
     func note(_ event: SeatEvent, of uid: UInt32) {
         state.withLock { state in
-            let wasUnlocked: Bool = state.seats[uid].map { $0.lock != .neverUnlocked } ?? false
-            state.seats[uid] = Seat(
-                last: event, lock: event == .screenUnlocked ? .unlocked : wasUnlocked ? .locked : .neverUnlocked)
+            // Whoever is locked when they are first heard of has not unlocked since the daemon started.
+            if state.seats[uid] == nil, event != .screenFound { state[uid].lock = .neverUnlocked }
+            state[uid].last = event
+        }
+        switch event {
+        case .screenUnlocked: noteUnlock(of: uid)
+        case .screenLocked, .loggedOut: noteLock(of: uid)
+        case .screenFound: break
+        }
+    }
+
+    func noteEarlierLocks(of uids: Set<UInt32>) { state.withLock { $0.lockedBefore = uids } }
+
+    func noteLock(of uid: UInt32) {
+        state.withLock { state in
+            if state[uid].lock == .unlocked { state[uid].lock = .locked }
+            state[uid].locks += 1
         }
     }
 
     func noteSleep() {
         state.withLock { state in
-            state.hasSlept = true
-            state.seats = state.seats.mapValues { Seat(last: $0.last, lock: $0.lock == .unlocked ? .locked : $0.lock) }
+            state.sleeps += 1
+            for (uid, seat) in state.seats where seat.lock == .unlocked { state[uid].lock = .locked }
         }
     }
 
     /// Someone has shown that they are there. Some screen lockers say when they lock, and never when they unlock.
-    func notePresence(of uid: UInt32) { state.withLock { $0.seats[uid]?.last = .screenUnlocked } }
+    func noteUnlock(of uid: UInt32) {
+        state.withLock { state in
+            state[uid].lock = .unlocked
+            state[uid].hasUnlocked = true
+            if state[uid].last == .screenLocked { state[uid].last = .screenUnlocked }
+        }
+    }
 
-    func isScreenLocked(_ uid: UInt32) -> Bool { state.withLock { $0.seats[uid]?.last == .screenLocked } }
+    var uids: [UInt32] { state.withLock { Array($0.seats.keys) } }
+
+    func isScreenLocked(_ uid: UInt32) -> Bool { state.withLock { $0[uid].last == .screenLocked } }
+
+    /// Whether the user is logged in on a seat or at a remote desktop.
+    func hasScreen(_ uid: UInt32) -> Bool { state.withLock { $0[uid].last ?? .loggedOut != .loggedOut } }
 
     /// The lock of a user without a passcode, of whom nothing else is known.
     func firstState(of uid: UInt32) -> LockState {
-        state.withLock { $0.seats[uid]?.lock ?? ($0.hasSlept ? .locked : .unlocked) }
+        state.withLock { state in
+            let isStillLocked = state.lockedBefore.contains(uid) && !state[uid].hasUnlocked
+            return state[uid].lock == .unlocked && isStillLocked ? .locked : state[uid].lock
+        }
     }
+
+    /// The epoch of a user who is not in memory. Each lock raises it.
+    func firstEpoch(of uid: UInt32) -> UInt64 { state.withLock { $0[uid].locks + $0.sleeps } }
 }
 
 enum LockState: CaseIterable, Sendable {

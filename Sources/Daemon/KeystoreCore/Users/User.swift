@@ -26,12 +26,15 @@ final class User: Sendable {
         let lock: LockState
         let hasPasscode: Bool
         let epoch: UInt64
+        let hasFingersLeft: Bool
     }
 
     private struct State {
         var lock: LockState
         var hasPasscode: Bool
-        var epoch: UInt64 = 0
+        var epoch: UInt64
+        /// In a row. Memory is enough: a restart locks a user with a passcode, and no finger approves behind a lock.
+        var wrongFingers: Int = 0
         /// Only for a user with a passcode. Another's are derived when they are needed.
         var classKeys: [KeyClass: PrivateKey] = [:]
         /// The uses that are under way, by the epoch in which they began.
@@ -40,6 +43,8 @@ final class User: Sendable {
         var hasReaper: Bool = false
         var watchers: [Subscription<Bool>] = []
         var isDismissed: Bool = false
+
+        var hasFingersLeft: Bool { wrongFingers < Limits.wrongFingers }
 
         mutating func move(to new: LockState) {
             if (lock == .unlocked) != (new == .unlocked) { for watcher in watchers { watcher.send(new != .unlocked) } }
@@ -52,13 +57,17 @@ final class User: Sendable {
     private let time: any TimeSource
     private let state: Monitor<State>
 
-    init(uid: UInt32, lock: LockState, hasPasscode: Bool, time: any TimeSource) {
+    init(uid: UInt32, lock: LockState, epoch: UInt64, hasPasscode: Bool, time: any TimeSource) {
         self.uid = uid
         self.time = time
-        self.state = Monitor(State(lock: lock, hasPasscode: hasPasscode))
+        self.state = Monitor(State(lock: lock, hasPasscode: hasPasscode, epoch: epoch))
     }
 
-    var snapshot: Snapshot { state.read { Snapshot(lock: $0.lock, hasPasscode: $0.hasPasscode, epoch: $0.epoch) } }
+    var snapshot: Snapshot {
+        state.read {
+            Snapshot(lock: $0.lock, hasPasscode: $0.hasPasscode, epoch: $0.epoch, hasFingersLeft: $0.hasFingersLeft)
+        }
+    }
 
     func classKey(_ keyClass: KeyClass) -> PrivateKey? { state.read { $0.classKeys[keyClass] } }
 
@@ -86,9 +95,9 @@ final class User: Sendable {
         return wasUnlocked
     }
 
-    /// Returns once no use from before the last lock can still finish.
-    func awaitEarlierUses() {
-        state.wait { state in state.uses.keys.contains { $0 < state.epoch } ? nil : () }
+    /// Returns once no use from before the last lock is under way, or at `deadline`.
+    func awaitEarlierUses(until deadline: Duration) {
+        _ = state.wait(until: deadline) { state in state.uses.keys.contains { $0 < state.epoch } ? nil : () }
     }
 
     /// Unlocks, unless there has been a lock since `epoch`. `secret` is nil exactly for a user without a passcode.
@@ -99,19 +108,53 @@ final class User: Sendable {
         try state.change { state in
             guard state.epoch == epoch, state.hasPasscode == (secret != nil) else { throw KeystoreError.deviceLocked }
             state.classKeys = keys
+            state.wrongFingers = 0
             state.move(to: .unlocked)
         }
         prompts.endUnlockPrompts()
     }
 
-    /// Follows the stored record as it gains its first passcode or is purged. The old class keys are worthless.
-    func restart(hasPasscode: Bool, as lock: LockState?) {
+    /// Follows a passcode that was given or set, short of unlocking: it opens the class `afterFirstUnlock`, and the class
+    /// `whenUnlocked` only for a user who is unlocked already.
+    func adopt(_ secret: UserSecret) {
+        let first = try? secret.key(of: .afterFirstUnlock)
+        let whenUnlocked = try? secret.key(of: .whenUnlocked)
         state.change { state in
-            state.hasPasscode = hasPasscode
+            state.hasPasscode = true
+            state.classKeys[.afterFirstUnlock] = first
+            state.classKeys[.whenUnlocked] = state.lock == .unlocked ? whenUnlocked : nil
+            if state.lock == .neverUnlocked { state.lock = .locked }
+        }
+        prompts.endUnlockPrompts(for: .afterFirstUnlock)
+    }
+
+    /// Follows a purge, after which there is no passcode.
+    func restart(as lock: LockState) {
+        state.change { state in
+            state.hasPasscode = false
             state.classKeys = [:]
-            if let lock { state.move(to: lock) }
+            state.wrongFingers = 0
+            state.move(to: lock)
         }
     }
+
+    /// Returns whether another finger may be tried.
+    func countWrongFinger() -> Bool {
+        state.change { state in
+            state.wrongFingers += 1
+            return state.hasFingersLeft
+        }
+    }
+
+    /// A match starts the count afresh, unless it comes too late. Returns whether it counts.
+    func acceptFinger() -> Bool {
+        state.change { state in
+            if state.hasFingersLeft { state.wrongFingers = 0 }
+            return state.hasFingersLeft
+        }
+    }
+
+    func forgetWrongFingers() { state.change { $0.wrongFingers = 0 } }
 
     func grant(_ name: Grant.Name) -> Grant? {
         state.read { $0.grants[name] }.flatMap { time.sinceBoot < $0.expiry ? $0 : nil }

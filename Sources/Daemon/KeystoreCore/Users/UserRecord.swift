@@ -7,8 +7,7 @@ import SecretMemory
 struct UserRecord: Sendable {
     struct Passcode: Sendable {
         var guardRecord: GuardRecord
-        /// The user secret under the recovery code.
-        let recovery: [UInt8]
+        let recovery: RecoveryCopy
         /// Nil unless the passcode is the login password.
         var login: LoginFollowing?
     }
@@ -27,19 +26,13 @@ struct UserRecord: Sendable {
         self.secret = try deviceKey.wrap(userSecret.bytes, as: Self.context(uid))
     }
 
-    /// A user with one. `recovery` is from `wrap(_:under:)` with the recovery code.
+    /// A user with one.
     init(uid: UInt32, _ userSecret: UserSecret, passcode: Passcode, strong: SecretBytes, deviceKey: DeviceKey) throws {
         self.uid = uid
         self.publicKeys = try userSecret.publicKeys
-        self.secret = try Self.wrap(userSecret, of: uid, under: strong, deviceKey: deviceKey)
+        self.secret = try AESGCM.wrap(
+            userSecret.bytes, key: deviceKey.bind(strong, as: "user"), associatedData: Array(Self.context(uid).utf8))
         self.passcode = passcode
-    }
-
-    static func wrap(_ userSecret: UserSecret, of uid: UInt32, under key: SecretBytes, deviceKey: DeviceKey) throws
-        -> [UInt8]
-    {
-        try AESGCM.wrap(
-            userSecret.bytes, key: deviceKey.bind(key, as: "user"), associatedData: Array(context(uid).utf8))
     }
 
     func publicKey(of keyClass: KeyClass) throws -> PublicKey {
@@ -52,24 +45,12 @@ struct UserRecord: Sendable {
     }
 
     func secret(strong: SecretBytes, _ deviceKey: DeviceKey) throws -> UserSecret {
-        try unwrap(secret, strong, deviceKey)
-    }
-
-    func secret(recoveryCode: RecoveryCode, _ deviceKey: DeviceKey) throws -> UserSecret {
-        do {
-            return try unwrap(passcode?.recovery ?? [], recoveryCode.symbols, deviceKey)
-        } catch CryptographyError.notAuthentic {
-            throw KeystoreError.wrongRecoveryCode
-        }
-    }
-
-    private func unwrap(_ wrapped: [UInt8], _ key: SecretBytes, _ deviceKey: DeviceKey) throws -> UserSecret {
         UserSecret(
             bytes: try AESGCM.unwrap(
-                wrapped, key: deviceKey.bind(key, as: "user"), associatedData: Array(Self.context(uid).utf8)))
+                secret, key: deviceKey.bind(strong, as: "user"), associatedData: Array(Self.context(uid).utf8)))
     }
 
-    private static func context(_ uid: UInt32) -> String { "user/\(uid)" }
+    static func context(_ uid: UInt32) -> String { "user/\(uid)" }
 }
 
 extension UserRecord: JSONObject, JSONEncodable {
@@ -79,7 +60,10 @@ extension UserRecord: JSONObject, JSONEncodable {
         secret = try fields.required("secret", as: Bytes.self).array
         if let guardRecord = try fields.optional("guard", as: GuardRecord.self) {
             passcode = Passcode(
-                guardRecord: guardRecord, recovery: try fields.required("recovery", as: Bytes.self).array,
+                guardRecord: guardRecord,
+                recovery: RecoveryCopy(
+                    sealed: try fields.required("recovery", as: Bytes.self).array,
+                    recipient: try fields.optional("recoveryKey", as: Bytes.self)?.array),
                 login: try fields.optional("login"))
         }
     }
@@ -87,7 +71,8 @@ extension UserRecord: JSONObject, JSONEncodable {
     var json: JSON {
         JSON([
             "uid": Int(uid), "classes": publicKeys, "secret": Bytes(secret), "guard": passcode?.guardRecord,
-            "recovery": passcode.map { Bytes($0.recovery) }, "login": passcode?.login,
+            "recovery": passcode.map { Bytes($0.recovery.sealed) },
+            "recoveryKey": passcode?.recovery.recipient.map(Bytes.init), "login": passcode?.login,
         ])
     }
 }

@@ -21,13 +21,13 @@ private struct AttestationMethods: Sendable {
 
     func getEndorsement(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let (scope, request): (Scope, Request) = (try parameters.fields.required("scope"), parameters.plain)
-        return { try keeper.custodian().endorsement(in: scope, for: request).json }
+        return { try keeper.custodian(for: request.caller).endorsement(in: scope, for: request).json }
     }
 
     func certifyAttestationKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let credential: AttestationKeyCredential = try AttestationKeyCredential(from: &parameters.fields)
         return { [request = parameters.plain] in
-            try keeper.custodian().certifyAttestationKey(credential, for: request)
+            try keeper.custodian(for: request.caller).certifyAttestationKey(credential, for: request)
             return JSON([:])
         }
     }
@@ -40,7 +40,8 @@ private struct AttestationMethods: Sendable {
         return {
             JSON([
                 "attestationObject": Bytes(
-                    try keeper.custodian().attestTPM(alias, challenge: challenge, in: scope, for: request))
+                    try keeper.custodian(for: request.caller).attestTPM(
+                        alias, challenge: challenge, in: scope, for: request))
             ])
         }
     }
@@ -51,7 +52,9 @@ private struct AttestationMethods: Sendable {
         )
         return {
             JSON([
-                "certificates": try keeper.custodian().attestX509(alias, challenge: challenge, for: request).map(
+                "certificates": try keeper.custodian(for: request.caller).attestX509(
+                    alias, challenge: challenge, for: request
+                ).map(
                     Bytes.init)
             ])
         }

@@ -14,7 +14,7 @@ extension Interface {
                 "Seal": methods.seal,
                 "Unseal": methods.unseal, "Agree": methods.agree, "Purge": methods.purge, "Reset": methods.reset,
                 "Backup": methods.backup, "BeginLease": methods.beginLease, "RenewLease": methods.renewLease,
-                "ImportKey": methods.importKey, "SetCertificates": methods.setCertificates,
+                "ImportKey": methods.importKey, "SetCertificates": methods.setCertificates, "Adopt": methods.adopt,
             ])
     }
 }
@@ -30,13 +30,22 @@ private struct KeysMethods: Sendable {
     func createKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let algorithm: Algorithm = try parameters.fields.required("algorithm")
         let (order, request): ((Algorithm) throws -> KeyOrder, Request) = try order(&parameters)
-        return { JSON(["key": try keeper.custodian().create(order(algorithm), for: request)]) }
+        let replaced: Alias? = try parameters.fields.optional("replaces")
+        return {
+            var order = try order(algorithm)
+            order.replaces = replaced
+            return JSON(["key": try keeper.custodian(for: request.caller).create(order, for: request)])
+        }
     }
 
     func importKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let pkcs8: SecretBytes = try parameters.bytes("privateKey", limit: Limits.privateKey)
         let (order, request): ((Algorithm) throws -> KeyOrder, Request) = try order(&parameters)
-        return { JSON(["key": try keeper.custodian().create(KeyOrder(importing: pkcs8, order), for: request)]) }
+        return {
+            JSON([
+                "key": try keeper.custodian(for: request.caller).create(KeyOrder(importing: pkcs8, order), for: request)
+            ])
+        }
     }
 
     /// The parameters that making and importing share.
@@ -59,27 +68,30 @@ private struct KeysMethods: Sendable {
         let (alias, request): (Alias, Request) = try (parameters.alias(), parameters.request(with: .owner))
         let chain: [Bytes] = try parameters.fields.required("certificates")
         return {
-            try keeper.custodian().setCertificates(chain.map(\.array), of: alias, for: request)
+            try keeper.custodian(for: request.caller).setCertificates(chain.map(\.array), of: alias, for: request)
             return JSON([:])
         }
     }
 
     func getKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let (alias, request): (Alias, Request) = try (parameters.alias(), parameters.request(with: .owner))
-        return { JSON(["key": try keeper.custodian().key(alias, for: request)]) }
+        let checkPCRs: Bool = try parameters.fields.optional("checkPCRs") ?? false
+        return {
+            JSON(["key": try keeper.custodian(for: request.caller).key(alias, checkingPCRs: checkPCRs, for: request)])
+        }
     }
 
     func listKeys(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let after: String = try parameters.fields.optional("after") ?? ""
         let limit: Int = try parameters.limit(atMost: Limits.keysInPage)
         let request: Request = try parameters.request(with: .owner)
-        return { try keeper.custodian().list(after: after, limit: limit, for: request).json }
+        return { try keeper.custodian(for: request.caller).list(after: after, limit: limit, for: request).json }
     }
 
     func deleteKey(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let (alias, request): (Alias, Request) = try (parameters.alias(), parameters.request(with: .owner))
         return {
-            try keeper.custodian().delete(alias, for: request)
+            try keeper.custodian(for: request.caller).delete(alias, for: request)
             return JSON([:])
         }
     }
@@ -99,7 +111,12 @@ private struct KeysMethods: Sendable {
         let input: SigningInput = try SigningInput(
             content, hash: parameters.fields.optional("hash"), padding: parameters.fields.optional("padding"))
         let request: Request = try parameters.request(with: .owner, .pin, .reason)
-        return { JSON(["signature": Bytes(try keeper.custodian().sign(input, with: alias, id: id, for: request))]) }
+        return {
+            JSON([
+                "signature": Bytes(
+                    try keeper.custodian(for: request.caller).sign(input, with: alias, id: id, for: request))
+            ])
+        }
     }
 
     func seal(_ parameters: inout Parameters) throws -> () throws -> JSON {
@@ -107,7 +124,11 @@ private struct KeysMethods: Sendable {
         let plaintext: SecretBytes = try parameters.bytes("plaintext", limit: Limits.data)
         let request: Request = try parameters.request(with: .pin, .reason)
         return {
-            JSON(["sealed": Bytes(try keeper.custodian().seal(plaintext, context: context, with: alias, for: request))])
+            JSON([
+                "sealed": Bytes(
+                    try keeper.custodian(for: request.caller).seal(
+                        plaintext, context: context, with: alias, for: request))
+            ])
         }
     }
 
@@ -116,7 +137,10 @@ private struct KeysMethods: Sendable {
         let sealed: SecretBytes = try parameters.bytes("sealed", limit: Limits.data + Sealing.maxOverhead)
         let request: Request = try parameters.request(with: .pin, .reason)
         return {
-            JSON(["plaintext": try keeper.custodian().unseal(sealed, context: context, with: alias, for: request)])
+            JSON([
+                "plaintext": try keeper.custodian(for: request.caller).unseal(
+                    sealed, context: context, with: alias, for: request)
+            ])
         }
     }
 
@@ -124,24 +148,42 @@ private struct KeysMethods: Sendable {
         let alias: Alias = try parameters.alias()
         let peer: Bytes = try parameters.fields.required("peerPublicKey")
         let request: Request = try parameters.request(with: .pin, .reason)
-        return { JSON(["secret": try keeper.custodian().agree(peer.array, with: alias, for: request)]) }
+        return {
+            JSON(["secret": try keeper.custodian(for: request.caller).agree(peer.array, with: alias, for: request)])
+        }
     }
 
     func beginLease(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let (terms, request): (LeaseTerms, Request) = (try parameters.fields.required("terms"), parameters.plain)
-        return { JSON(["nonce": try keeper.custodian().beginLease(terms, for: request)]) }
+        return { JSON(["nonce": try keeper.custodian(for: request.caller).beginLease(terms, for: request)]) }
     }
 
     func renewLease(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let (terms, request): (LeaseTerms, Request) = (try parameters.fields.required("terms"), parameters.plain)
         let lease: String = try parameters.fields.required("lease")
-        return { JSON(["secondsLeft": try keeper.custodian().renewLease(terms, with: lease, for: request)]) }
+        return {
+            JSON(["secondsLeft": try keeper.custodian(for: request.caller).renewLease(terms, with: lease, for: request)]
+            )
+        }
     }
 
     func purge(_ parameters: inout Parameters) throws -> () throws -> JSON {
-        let (owner, request): (Owner, Request) = (try parameters.fields.required("owner"), parameters.plain)
-        return {
-            try keeper.custodian().purge(owner, for: request)
+        let name: String = try parameters.fields.required("owner")
+        let owner = Owner(name)
+        guard owner != nil || name.isIdentical(to: Release.setAside) else {
+            throw JSONError.field(path: "owner", problem: "must be \(Owner.examples), or \(Release.setAside)")
+        }
+        return { [request = parameters.plain] in
+            let custodian = try keeper.custodian(for: request.caller)
+            if let owner { try custodian.purge(owner, for: request) } else { try custodian.purgeSetAside(for: request) }
+            return JSON([:])
+        }
+    }
+
+    func adopt(_ parameters: inout Parameters) throws -> () throws -> JSON {
+        let owner: Owner = try parameters.fields.required("owner")
+        return { [request = parameters.plain] in
+            try keeper.custodian(for: request.caller).adopt(owner, for: request)
             return JSON([:])
         }
     }

@@ -23,13 +23,15 @@ private struct UserMethods: Sendable {
 
     func getState(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let request: Request = try parameters.request(with: .uid)
-        return { try keeper.custodian().state(for: request).json }
+        return { try keeper.custodian(for: request.caller).state(for: request).json }
     }
 
     func watchState(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let (request, stream): (Request, ReplyStream) = (parameters.plain, try parameters.stream())
         return {
-            try keeper.custodian().watchLock(for: request) { try stream.relay($0) { JSON(["locked": $0]) } }
+            try keeper.custodian(for: request.caller).watchLock(for: request) {
+                try stream.relay($0) { JSON(["locked": $0]) }
+            }
             return JSON([:])
         }
     }
@@ -37,7 +39,7 @@ private struct UserMethods: Sendable {
     func lock(_ parameters: inout Parameters) throws -> () throws -> JSON {
         let request: Request = try parameters.request(with: .uid)
         return {
-            try keeper.custodian().lock(for: request)
+            try keeper.lock(for: request)
             return JSON([:])
         }
     }
@@ -47,7 +49,7 @@ private struct UserMethods: Sendable {
             parameters.fields.optional("passcode"), parameters.request(with: .uid)
         )
         return {
-            try keeper.custodian().unlock(with: passcode, for: request)
+            try keeper.custodian(for: request.caller).unlock(with: passcode, for: request)
             return JSON([:])
         }
     }
@@ -69,7 +71,7 @@ private struct UserMethods: Sendable {
             requireTPMGuard: parameters.fields.optional("requireTPMGuard") ?? false,
             isLoginPassword: parameters.fields.optional("isLoginPassword") ?? false)
         let request: Request = try parameters.request(with: .uid)
-        return { JSON(["recoveryCode": try keeper.custodian().setPasscode(change, for: request)]) }
+        return { JSON(["recoveryCode": try keeper.custodian(for: request.caller).setPasscode(change, for: request)]) }
     }
 
     func offerLoginPassword(_ parameters: inout Parameters) throws -> () throws -> JSON {
@@ -77,8 +79,10 @@ private struct UserMethods: Sendable {
         let (new, request): (WeakSecret?, Request) = try (
             parameters.fields.optional("newPassword"), parameters.request(with: .uid)
         )
+        let isRemote: Bool = try parameters.fields.optional("remote") ?? false
         return {
-            try keeper.custodian().offerLoginPassword(password, changingTo: new, for: request)
+            try keeper.custodian(for: request.caller).offerLoginPassword(
+                password, changingTo: new, isRemote: isRemote, for: request)
             return JSON([:])
         }
     }
@@ -87,7 +91,7 @@ private struct UserMethods: Sendable {
         let ownCallsOnly: Bool = try parameters.fields.optional("ownCallsOnly") ?? false
         let (request, stream): (Request, ReplyStream) = (parameters.plain, try parameters.stream())
         return {
-            try keeper.custodian().watchPrompts(ownCallsOnly: ownCallsOnly, for: request) { news in
+            try keeper.custodian(for: request.caller).watchPrompts(ownCallsOnly: ownCallsOnly, for: request) { news in
                 try stream.send(JSON([:]))
                 try stream.relay(news, as: \.json)
             }
@@ -100,7 +104,7 @@ private struct UserMethods: Sendable {
             parameters.fields.required("id"), parameters.fields.optional("passcode")
         )
         return { [request = parameters.plain] in
-            try keeper.custodian().answerPrompt(id, with: passcode, for: request)
+            try keeper.custodian(for: request.caller).answerPrompt(id, with: passcode, for: request)
             return JSON([:])
         }
     }
@@ -109,6 +113,6 @@ private struct UserMethods: Sendable {
         let (limit, request): (Int, Request) = try (
             parameters.limit(atMost: Limits.eventsInPage), parameters.request(with: .uid)
         )
-        return { JSON(["events": try keeper.custodian().events(limit: limit, for: request)]) }
+        return { JSON(["events": try keeper.custodian(for: request.caller).events(limit: limit, for: request)]) }
     }
 }

@@ -26,6 +26,7 @@ extension Interface {
         type Authentication (methods: []AuthenticationMethod, validSeconds: ?int)
 
         # Cannot be changed later. A field that the daemon cannot enforce gives Unsupported.
+        # accessibility is afterFirstUnlock unless given, or always for a system service.
         type Policy (
           accessibility: ?Accessibility,
           authentication: ?Authentication,
@@ -55,7 +56,8 @@ extension Interface {
           invalidated: bool,
           usesLeft: ?int,
           pinAttemptsLeft: ?int,
-          leaseSecondsLeft: ?int
+          leaseSecondsLeft: ?int,
+          pcrsChanged: ?bool
         )
 
         # Works even when the store does not. Then problem gives the cause and the remedy.
@@ -70,6 +72,7 @@ extension Interface {
         )
 
         # Replies once the key is on disk. The default level is the best that the store has.
+        # replaces names a key that the caller will delete next. If the TPM counts its PINs, it counts the new key's too.
         method CreateKey(
           alias: string,
           algorithm: Algorithm,
@@ -78,6 +81,7 @@ extension Interface {
           policy: ?Policy,
           pin: ?string,
           requireTPMGuard: ?bool,
+          replaces: ?string,
           owner: ?string
         ) -> (key: Key)
 
@@ -96,7 +100,8 @@ extension Interface {
         # Replaces them: up to 8 in DER, of 16 KiB in all, the key's own first. An empty list removes them.
         method SetCertificates(alias: string, certificates: []string, owner: ?string) -> ()
 
-        method GetKey(alias: string, owner: ?string) -> (key: Key)
+        # With checkPCRs it asks the TPM, and sets pcrsChanged for a key that is bound to PCRs.
+        method GetKey(alias: string, checkPCRs: ?bool, owner: ?string) -> (key: Key)
 
         # Pages of up to 1,000 keys, sorted by the bytes of their aliases. While next is set, call again with it as after.
         method ListKeys(after: ?string, limit: ?int, owner: ?string) -> (keys: []Key, next: ?string)
@@ -118,7 +123,7 @@ extension Interface {
           owner: ?string
         ) -> (signature: string)
 
-        # Unseal needs the same context.
+        # Unseal needs the same context. Seal refuses a key that could no longer unseal.
         method Seal(
           alias: string,
           plaintext: string,
@@ -145,9 +150,13 @@ extension Interface {
         method RenewLease(terms: LeaseTerms, lease: string) -> (secondsLeft: int)
 
         # For root: deletes all that the store holds of an owner, and of a user's apps.
+        # The owner set-aside frees the NV indices of the stores that Reset has replaced.
         method Purge(owner: string) -> ()
 
-        # For root: sets the store aside and begins a new one.
+        # For root: gives the keys of uid:N to the account that has that uid now, as after a rename.
+        method Adopt(owner: string) -> ()
+
+        # For root: sets the store aside, whole, and begins a new one.
         method Reset() -> ()
 
         # Needs more. For root or the daemon's own user: the paths of a snapshot, which lasts until the caller hangs up.

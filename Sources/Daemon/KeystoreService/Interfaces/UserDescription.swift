@@ -31,7 +31,7 @@ extension Interface {
         # Needs more. The present state comes first.
         method WatchState() -> (locked: bool)
 
-        # Replies when the keys are wiped and no use of them is still running.
+        # Takes effect at once, and replies when the keys are wiped, or after a second if the TPM is slow.
         method Lock(uid: ?int) -> ()
 
         # Give passcode if, and only if, the user has one.
@@ -50,7 +50,8 @@ extension Interface {
         ) -> (recoveryCode: ?string)
 
         # For PAM, while followsLogin is active: unlocks, or with newPassword changes the passcode. A mismatch pauses it.
-        method OfferLoginPassword(password: string, newPassword: ?string, uid: ?int) -> ()
+        # A change, and a remote login of a user who has a screen, open only afterFirstUnlock keys.
+        method OfferLoginPassword(password: string, newPassword: ?string, remote: ?bool, uid: ?int) -> ()
 
         # Needs more. An empty reply confirms the registration. With ownCallsOnly, it serves only this process's calls.
         method WatchPrompts(ownCallsOnly: ?bool) -> (prompt: ?Prompt, ended: ?string)

@@ -93,7 +93,7 @@ final class Bus {
     }
 
     /// The same, for a service that the bus starts on demand.
-    func owner(starting service: String, cancel: Descriptor) throws(BusError) -> String {
+    func owner(starting service: String, cancel: Descriptor?) throws(BusError) -> String {
         do {
             return try owner(of: service, cancel: cancel)
         } catch {

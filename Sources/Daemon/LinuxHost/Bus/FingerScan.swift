@@ -28,7 +28,7 @@ struct FingerScan {
             .first { $0.uid == uid && $0.isActive && !$0.lockedHint && !$0.userName.isEmpty }?.userName
     }
 
-    func run() throws(BusError) -> Verdict {
+    func run(mismatch: () -> Bool) throws(BusError) -> Verdict {
         try bus.follow(Self.service, cancel: cancel)
         let manager: BusObject = BusObject(
             owner: try bus.owner(starting: Self.service, cancel: cancel), path: "/net/reactivated/Fprint/Manager",
@@ -44,7 +44,7 @@ struct FingerScan {
         defer { _ = try? bus.call("Release", on: device) }
         for _ in 0..<Self.maxMismatches {
             let verdict: Verdict = try verify(on: device)
-            if verdict != .refused { return verdict }
+            guard verdict == .refused, mismatch() else { return verdict }
         }
         return .refused
     }

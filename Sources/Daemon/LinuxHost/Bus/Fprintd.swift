@@ -18,12 +18,12 @@ package struct Fprintd: FingerprintReader {
         (readerComplaints, helperComplaints) = (Complaints(to: journal), Complaints(to: journal))
     }
 
-    package func ask(_ question: Question, cancel: Descriptor) -> Verdict {
+    package func ask(_ question: Question, cancel: Descriptor, mismatch: () -> Bool) -> Verdict {
         do {
             let scan: FingerScan = try FingerScan(of: question.uid, cancel: cancel)
             // Someone who is not at the seat does not even queue.
             guard try scan.userAtSeat() != nil else { return .unavailable }
-            let verdict: Verdict = try turns.take(cancel: cancel, scan.run) ?? .cancelled
+            let verdict: Verdict = try turns.take(cancel: cancel) { try scan.run(mismatch: mismatch) } ?? .cancelled
             if verdict == .approved { readerComplaints.clear() }
             return verdict
         } catch BusError.cancelled {

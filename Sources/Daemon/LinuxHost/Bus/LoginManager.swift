@@ -1,10 +1,10 @@
 import POSIX
 
-/// A person's login on a seat, which has not begun to close.
+/// A person's login on a seat or at a remote desktop, which has not begun to close.
 struct Login {
     let uid: UInt32
     let userName: String
-    /// It is in the foreground of its seat.
+    /// It is in the foreground of a seat. logind calls every remote login active.
     let isActive: Bool
     var lockedHint: Bool
 }
@@ -16,6 +16,8 @@ struct LoginManager {
 
     /// Not greeters, lock screens, service managers or logins that are still being authenticated.
     private static let personalClasses: Set<String> = ["user", "user-early", "user-light", "user-early-light"]
+
+    private static let graphicalTypes: Set<String> = ["x11", "wayland", "mir"]
 
     let object: BusObject
     private let bus: Bus
@@ -38,12 +40,14 @@ struct LoginManager {
                 let seat: String = session[3]?.string,
                 let path: String = session[4]?.string
             else { throw .malformed(method: "ListSessions") }
-            guard !seat.isEmpty, let facts: BusValue = try facts(ofSessionAt: path, cancel: cancel) else { continue }
+            guard let facts: BusValue = try facts(ofSessionAt: path, cancel: cancel),
+                !seat.isEmpty || Self.graphicalTypes.contains(facts["Type"]?.string ?? "")
+            else { continue }
             guard let kind: String = facts["Class"]?.string, let state: String = facts["State"]?.string,
                 let isActive: Bool = facts["Active"]?.bool, let hint: Bool = facts["LockedHint"]?.bool
             else { throw .malformed(method: "GetAll") }
             if Self.personalClasses.contains(kind), state != "closing" {
-                logins[path] = Login(uid: uid, userName: name, isActive: isActive, lockedHint: hint)
+                logins[path] = Login(uid: uid, userName: name, isActive: isActive && !seat.isEmpty, lockedHint: hint)
             }
         }
         return logins

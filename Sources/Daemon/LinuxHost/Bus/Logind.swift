@@ -124,7 +124,10 @@ package final class Logind {
         inhibitor = nil
     }
 
-    private func forgetManager() { (manager, files, inhibitor) = (nil, nil, nil) }
+    private func forgetManager() {
+        (manager, files, inhibitor) = (nil, nil, nil)
+        seats.mayHaveLostHints = true
+    }
 
     private func complain(of error: BusError) {
         complaints.log("Screen locks, logouts and sleep go unnoticed until logind can be reached: \(error).")

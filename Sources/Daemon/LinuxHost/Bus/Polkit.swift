@@ -1,9 +1,10 @@
+import Glibc
 import KeystoreAPI
 import KeystoreCore
 import POSIX
 
 /// Asks through the desktop's own dialog. Each question has a connection of its own, so no answer can reach another.
-package struct Polkit: Authenticator {
+package struct Polkit: PolkitAuthority {
     private static let service: String = "org.freedesktop.PolicyKit1"
     private static let action: String = "io.keystored.use-key"
     private static let allowUserInteraction: UInt32 = 1
@@ -22,12 +23,11 @@ package struct Polkit: Authenticator {
         guard question.uid != 0, caller.uid == question.uid, caller.pid > 0, let start: UInt64 = caller.startTime,
             start > 0
         else { return .unavailable }
-        let process: BusValue = .dictionary([
-            "pid": .uint32(UInt32(caller.pid)), "start-time": .uint64(start),
-            "uid": .int32(Int32(bitPattern: caller.uid)),
-        ])
+        // It takes details only from root and from the action's owner, so a private daemon's dialog has fixed words.
+        let details = Self.isPrivate(to: question.uid) ? [:] : Self.details(of: question.prompt)
         do {
-            return try verdict(from: check(process, for: question.prompt, cancel: cancel))
+            let process = Self.process(caller.pid, start: start, uid: caller.uid)
+            return try verdict(from: check(process, details, flags: Self.allowUserInteraction, cancel: cancel))
         } catch {
             if case .cancelled = error { return .cancelled }
             if error.isNamed("org.freedesktop.PolicyKit1.Error.Cancelled") { return .cancelled }
@@ -36,14 +36,34 @@ package struct Polkit: Authenticator {
         }
     }
 
-    private func check(_ process: BusValue, for prompt: Prompt, cancel: Descriptor) throws(BusError) -> BusValue? {
+    /// A private daemon may run where polkit lacks our action, which only root can install.
+    package func obstacle(toAsking uid: UInt32) -> String? {
+        guard Self.isPrivate(to: uid) else { return nil }
+        do {
+            // With no start time, polkit looks it up.
+            _ = try check(Self.process(getpid(), start: 0, uid: uid), [:], flags: 0, cancel: nil)
+            return nil
+        } catch {
+            return "this daemon cannot ask it (\(error)); add the method passcode, or have the package installed"
+        }
+    }
+
+    private static func isPrivate(to uid: UInt32) -> Bool { geteuid() == uid }
+
+    private static func process(_ pid: Int32, start: UInt64, uid: UInt32) -> BusValue {
+        .dictionary(["pid": .uint32(UInt32(pid)), "start-time": .uint64(start), "uid": .int32(Int32(bitPattern: uid))])
+    }
+
+    private func check(_ process: BusValue, _ details: [String: String], flags: UInt32, cancel: Descriptor?)
+        throws(BusError) -> BusValue?
+    {
         let bus: Bus = try Bus()
         let authority: BusObject = BusObject(
             owner: try bus.owner(starting: Self.service, cancel: cancel), path: "/org/freedesktop/PolicyKit1/Authority",
             interface: "org.freedesktop.PolicyKit1.Authority")
         let arguments: [BusValue] = [
-            .list([.string("unix-process"), process]), .string(Self.action), .strings(Self.details(of: prompt)),
-            .uint32(Self.allowUserInteraction), .string(Self.cancellationID),
+            .list([.string("unix-process"), process]), .string(Self.action), .strings(details),
+            .uint32(flags), .string(Self.cancellationID),
         ]
         do {
             let reply: BusValue = try bus.call(

@@ -1,6 +1,6 @@
 import KeystoreCore
 
-/// What is known of the logins on seats, and what a change in them means for their users.
+/// What is known of the logins on seats and remote desktops, and what a change in them means for their users.
 ///
 /// Of a user's several logins, the latest change counts: a text console never says that it has been unlocked, so
 /// waiting for all of them would keep the user locked for good.
@@ -10,6 +10,9 @@ struct Seats {
     private var logins: [String: Login] = [:]
     /// The logins whose latest signal or hint said locked. Some lockers obey the signal and set no hint.
     private var locked: Set<String> = []
+    /// logind does not save LockedHint, so after a restart it shows every session as unlocked.
+    var mayHaveLostHints: Bool = false
+    private var isFirstReading: Bool = true
 
     init(reportingTo observer: any SeatObserver) { self.observer = observer }
 
@@ -32,7 +35,11 @@ struct Seats {
     mutating func update(to present: [String: Login]) {
         let known: [String: Login] = exchange(&logins, with: present)
         let kept: Set<String> = Set(present.keys.filter { known[$0]?.uid == present[$0]?.uid })
-        let changed: [String: Login] = present.filter { !kept.contains($0) || known[$0]?.lockedHint != $1.lockedHint }
+        let trustsClearedHints = !exchange(&mayHaveLostHints, with: false)
+        let unlocked: SeatEvent = exchange(&isFirstReading, with: false) ? .screenFound : .screenUnlocked
+        let changed: [String: Login] = present.filter {
+            !kept.contains($0) || known[$0]?.lockedHint != $1.lockedHint && ($1.lockedHint || trustsClearedHints)
+        }
         locked = locked.intersection(kept).subtracting(changed.keys).union(changed.filter(\.value.lockedHint).keys)
 
         for uid: UInt32 in Set(known.filter { !kept.contains($0.key) }.values.map(\.uid)) {
@@ -48,7 +55,7 @@ struct Seats {
             let hasLocked: Bool = news.contains(where: \.lockedHint)
             if hasLocked { observer.note(.screenLocked, of: uid) }
             if !hasLocked || news.contains(where: { $0.isActive && !$0.lockedHint }) {
-                observer.note(.screenUnlocked, of: uid)
+                observer.note(hasLocked ? .screenUnlocked : unlocked, of: uid)
             }
         }
     }

@@ -38,10 +38,12 @@ package struct Callers: Sendable {
         overflowUID = mapsEveryone ? nil : overflow.flatMap { Self.numbers(in: $0).first } ?? 65_534
     }
 
-    /// Throws `PermissionDenied` if the facts cannot be had.
+    /// Throws `PermissionDenied` if the facts cannot be had, or `Departure` if that is because the process has gone.
     package func identify(_ socket: Descriptor) throws -> any Peer {
         do {
             return Connected(facts: try facts(of: socket), settings: settings)
+        } catch Refusal.exited {
+            throw Departure(uid: try UnixSocket.credentials(of: socket).uid, refusal: Refusal.exited.error)
         } catch let refusal as Refusal {
             throw refusal.error
         } catch {

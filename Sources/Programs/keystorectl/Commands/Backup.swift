@@ -7,7 +7,7 @@ import POSIX
 import SecretMemory
 
 struct BackupCommand: Subcommand {
-    private static let database: String = "keystore.db"
+    private static let database: String = StoreFolder.database
     private static let deviceKey: String = "device.key"
     private static let chunkSize: Int = 256 * 1024
 
@@ -34,6 +34,13 @@ struct BackupCommand: Subcommand {
         let keystore: Keystore = try context.connect()
         let backend: BackendKind = try keystore.status().backend
         let members: [Member] = try openSnapshot(of: keystore)
+        // A snapshot's folder lies in the state folder, so here even a hard link to a file of the store is found.
+        for member in members {
+            for destination in context.invocation.destinations {
+                try destination.keepOut(
+                    of: Files.parent(of: Files.parent(of: member.file.name)), holding: "the keystore")
+            }
+        }
         for member: Member in members { try write(member, to: output.descriptor) }
         try output.descriptor.write(TarHeader.trailer)
         try output.finish()
@@ -109,5 +116,5 @@ struct BackupCommand: Subcommand {
 
 extension Argument {
     fileprivate static let archive: Argument = Argument(
-        "FILE", kind: .file, summary: "The archive, made with mode 0600; - is standard output")
+        "FILE", kind: .output(inPlace: false), summary: "The archive, made with mode 0600; - is standard output")
 }

@@ -1,4 +1,5 @@
 import CommandKit
+import KeystoreAPI
 import KeystoreClient
 
 struct PurgeCommand: Subcommand {
@@ -6,14 +7,17 @@ struct PurgeCommand: Subcommand {
 
     let declaration: Command = Command(
         "purge", summary: "Destroy all of an owner's keys (root only)",
-        discussion: ["Do this when a user is removed, so that nobody who gets the same uid inherits the keys."],
+        discussion: [
+            "Do this when a user is removed. Until then, a new account with the same uid cannot use the keystore.",
+            "The owner \(Release.setAside) frees the TPM's counters of the stores that 'reset' has moved aside.",
+        ],
         arguments: [owner], options: [.yes],
         examples: [Example("Remove a former user's keys", "sudo keystorectl purge uid:1001")])
 
     func run(_ context: Context) throws {
         let owner: String = try context.invocation.required(Self.owner).withoutSurroundingBlanks
-        try context.invocation.confirm(
-            "This destroys every key of \(owner). What they sealed is lost.", byTyping: owner)
+        let loss = owner == Release.setAside ? "the passcodes and PINs of the old stores" : "every key of \(owner)"
+        try context.invocation.confirm("This destroys \(loss). What they sealed is lost.", byTyping: owner)
         try context.connect().purge(owner: owner)
         try context.reportDone("Purged \(owner).")
     }
@@ -22,7 +26,10 @@ struct PurgeCommand: Subcommand {
 struct ResetCommand: Subcommand {
     let declaration: Command = Command(
         "reset", summary: "Move the store aside and start an empty one (root only)",
-        discussion: ["Every key of every user stops working. This is the way on after a TPM was cleared or replaced."],
+        discussion: [
+            "Every key of every user stops working. This is the way on after a TPM was cleared or replaced.",
+            "The old store stays whole. If it is not wanted back, 'purge \(Release.setAside)' frees its part of the TPM.",
+        ],
         options: [.yes], examples: [Example("Start again", "sudo keystorectl reset")])
 
     func run(_ context: Context) throws {

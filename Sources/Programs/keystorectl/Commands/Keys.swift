@@ -33,7 +33,7 @@ struct ShowCommand: Subcommand {
         examples: [Example("See whether a key is in the TPM", "keystorectl show release")])
 
     func run(_ context: Context) throws {
-        let key: Key = try context.connect().key(context.alias)
+        let key: Key = try context.connect().keyCheckingPCRs(context.alias)
         try context.report(
             key, rows: facts(of: key) + restrictions(of: key) + labelled("Protection", Protection(key: key).sentences))
     }
@@ -62,7 +62,11 @@ struct ShowCommand: Subcommand {
         add("Not before", "notBefore", policy.notBefore.map(Timestamp.format))
         add("Not after", "notAfter", policy.notAfter.map(Timestamp.format))
         add("Uses", "maxUses", policy.maxUses?.description, left: key.usesLeft?.description)
-        add("PCRs", "pcrs", policy.pcrs?.map(\.description).joined(separator: ","))
+        add(
+            "PCRs", "pcrs",
+            policy.pcrs.map {
+                $0.map(\.description).joined(separator: ",") + (key.pcrsChanged == true ? ", CHANGED" : "")
+            })
         add("Lease", "lease", policy.lease?.subject, left: key.leaseSecondsLeft.map(TimeSpan.format))
         return rows
     }

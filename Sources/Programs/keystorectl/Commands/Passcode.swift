@@ -138,5 +138,6 @@ extension Option {
     fileprivate static let newRecoveryCode: Option = Option(
         "new-recovery-code", summary: "Replace the recovery code too")
     fileprivate static let codeOutput: Option = Option(
-        "output", short: "o", value: "FILE", kind: .file, summary: "Write the new recovery code to this file")
+        "output", short: "o", value: "FILE", kind: .output(inPlace: false),
+        summary: "Write the new recovery code to this file")
 }

@@ -11,7 +11,7 @@ struct SealCommand: Subcommand {
     let declaration: Command = Command(
         "seal", summary: "Encrypt a file of any size",
         discussion: ["Needs an aes256 key, or a p256 key that was made with --purpose seal."],
-        arguments: [.alias, .input], options: [.context, .output] + KeyUse.options,
+        arguments: [.alias, .input], options: [.context, .outputInPlace] + KeyUse.options,
         examples: [Example("Seal an archive", "tar c notes | keystorectl seal backups -o notes.sealed")])
 
     func run(_ context: Context) throws {
@@ -45,7 +45,7 @@ struct UnsealCommand: Subcommand {
             "An output file has mode 0600, and appears only if all of the input is authentic. A pipe gets each part "
                 + "as it is checked: discard what came through if the command fails."
         ],
-        arguments: [.alias, .input], options: [.context, .output] + KeyUse.options,
+        arguments: [.alias, .input], options: [.context, .outputInPlace] + KeyUse.options,
         examples: [Example("Open an archive", "keystorectl unseal backups notes.sealed -o notes.tar")])
 
     func run(_ context: Context) throws {
@@ -88,6 +88,9 @@ struct UnsealCommand: Subcommand {
 }
 
 extension Option {
+    /// Each of the two commands undoes the other, so a result that replaces its input loses nothing.
+    fileprivate static let outputInPlace: Option = Option(
+        output.name, short: output.short, value: "FILE", kind: .output(inPlace: true), summary: output.summary)
     fileprivate static let context: Option = Option(
         "context", value: "TEXT", summary: "Words that must be the same for sealing and unsealing; they are not stored")
 }

@@ -1,0 +1,67 @@
+import Glibc
+import JSON
+import KeystoreAPI
+import POSIX
+
+/// Which account each uid's keys belong to. A uid outlives its account, and `adduser` hands it to the next person.
+///
+/// An account of another name is refused until root says whose the keys are. Nothing is deleted, because a renamed
+/// account looks just the same. This lock may be taken under the store's.
+final class UIDClaims: Sendable {
+    /// A name that was looked up before the store was locked.
+    struct Claim {
+        fileprivate let claims: UIDClaims
+        fileprivate let account: (uid: UInt32, name: String)?
+
+        /// Call it in the transaction that first stores something of the uid. An earlier claim stays.
+        func record(in tables: Tables) throws {
+            guard let (uid, name) = account, claims.name(of: uid) == nil else { return }
+            try claims.save(name, of: uid, in: tables)
+        }
+    }
+
+    private let directory: any AccountDirectory
+    /// Empty for a uid that had no account.
+    private let names: Guarded<[UInt32: String]>
+
+    /// Uids whose keys come from format 1 go to the accounts that have them now. One whose lookup fails waits for the next
+    /// start.
+    init(in store: Store, directory: any AccountDirectory) throws {
+        let (recorded, unclaimed) = try store.read(for: .user(0)) { (try $0.accountNames(), try $0.uidsInUse()) }
+        let found = unclaimed.filter { recorded[$0] == nil }.compactMap { uid in
+            try? (uid, directory.name(of: uid) ?? "")
+        }
+        self.directory = directory
+        self.names = Guarded(recorded.merging(found) { first, _ in first })
+        guard !found.isEmpty else { return }
+        // On a full disk they last until the daemon stops.
+        try? store.write(for: .user(0)) { tables in
+            for (uid, name) in found { try tables.saveAccountName(name, of: uid) }
+        }
+    }
+
+    func claim(for owner: Owner) throws -> Claim {
+        guard let uid = owner.uid, name(of: uid) == nil else { return Claim(claims: self, account: nil) }
+        return Claim(claims: self, account: (uid, try directory.name(of: uid) ?? ""))
+    }
+
+    /// Refuses a uid whose `present` account is not the one that its keys belong to. A uid without an account passes,
+    /// since its directory may only be out of reach. Root and the daemon's own user can read the store anyway.
+    func check(_ uid: UInt32, present: () throws -> String?) throws {
+        guard uid != 0, let recorded = name(of: uid), let present = try present(), !present.isIdentical(to: recorded),
+            uid != geteuid()
+        else { return }
+        throw KeystoreError.permissionDenied(
+            reason:
+                "the keys of uid \(uid) may belong to an earlier account. As root, run `keystorectl adopt uid:\(uid)` "
+                + "if they are this person's, or `keystorectl purge uid:\(uid)` to destroy them")
+    }
+
+    /// Nil forgets the uid.
+    func save(_ name: String?, of uid: UInt32, in tables: Tables) throws {
+        try tables.saveAccountName(name, of: uid)
+        tables.afterCommit { self.names.withLock { $0[uid] = name } }
+    }
+
+    private func name(of uid: UInt32) -> String? { names.withLock { $0[uid] } }
+}

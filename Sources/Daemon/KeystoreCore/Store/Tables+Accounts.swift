@@ -1,0 +1,50 @@
+import Database
+
+/// The tables `accounts` and `locks`. Their rows have no tag: whoever can edit them can also take any uid.
+extension Tables {
+    func accountNames() throws -> [UInt32: String] {
+        guard try exists("accounts") else { return [:] }
+        return try database.rows("SELECT uid, name FROM accounts").reduce(into: [:]) { names, row in
+            if let uid = row.integer(0).flatMap(UInt32.init(exactly:)) { names[uid] = row.text(1) }
+        }
+    }
+
+    /// Nil deletes it.
+    func saveAccountName(_ name: String?, of uid: UInt32) throws {
+        try database.execute(
+            name.map { "REPLACE INTO accounts VALUES (\(Int(uid)), \($0))" }
+                ?? "DELETE FROM accounts WHERE uid = \(Int(uid))")
+    }
+
+    func lockedUIDs(inBoot boot: String) throws -> Set<UInt32> {
+        guard try exists("locks") else { return [] }
+        let rows = try database.rows("SELECT uid FROM locks WHERE boot = \(boot)")
+        return Set(rows.compactMap { $0.integer(0).flatMap(UInt32.init(exactly:)) })
+    }
+
+    /// Nil says that the user is unlocked.
+    func saveLock(of uid: UInt32, inBoot boot: String?) throws {
+        try database.execute(
+            boot.map { "REPLACE INTO locks VALUES (\(Int(uid)), \($0))" } ?? "DELETE FROM locks WHERE uid = \(Int(uid))"
+        )
+    }
+
+    /// Format 1 has neither.
+    private func exists(_ table: String) throws -> Bool {
+        try !database.rows("SELECT 1 FROM sqlite_schema WHERE name = \(table)").isEmpty
+    }
+
+    /// Those with a key, a passcode or an attestation key. It steps from owner to owner, and reads no key.
+    func uidsInUse() throws -> Set<UInt32> {
+        let owners = try database.rows(
+            """
+            WITH RECURSIVE owners(name) AS (
+                SELECT min(owner) FROM keys
+                UNION ALL SELECT (SELECT min(owner) FROM keys WHERE owner > name) FROM owners WHERE name NOT NULL
+                LIMIT 1000000
+            )
+            SELECT name FROM owners UNION SELECT owner FROM attestors UNION SELECT 'uid:' || uid FROM users
+            """)
+        return Set(owners.compactMap { $0.text(0).flatMap(Owner.init)?.uid })
+    }
+}

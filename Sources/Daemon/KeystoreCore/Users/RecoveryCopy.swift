@@ -1,0 +1,40 @@
+import Cryptography
+import KeystoreAPI
+import SecretMemory
+
+/// The user secret, as the recovery code opens it.
+struct RecoveryCopy: Sendable {
+    private static let hpke: HPKE = HPKE(curve: .x25519, cipher: .aes256GCM, info: Array("keystored/recovery/v2".utf8))
+
+    let sealed: [UInt8]
+    /// The public half of the code's key, to which each new user secret is sealed. A code from format 1 has none: its
+    /// copy is wrapped under the code itself, and so cannot be replaced without it.
+    let recipient: [UInt8]?
+
+    static func recipient(of code: RecoveryCode, _ deviceKey: DeviceKey) throws -> [UInt8] {
+        try key(of: code, deviceKey).publicKey.point
+    }
+
+    func open(with code: RecoveryCode, context: [UInt8], _ deviceKey: DeviceKey) throws -> UserSecret {
+        do {
+            return UserSecret(
+                bytes: try recipient == nil
+                    ? AESGCM.unwrap(sealed, key: deviceKey.bind(code.symbols, as: "user"), associatedData: context)
+                    : Self.hpke.open(
+                        SecretBytes(copying: sealed), with: Self.key(of: code, deviceKey), associatedData: context))
+        } catch CryptographyError.notAuthentic {
+            throw KeystoreError.wrongRecoveryCode
+        }
+    }
+
+    private static func key(of code: RecoveryCode, _ deviceKey: DeviceKey) throws -> PrivateKey {
+        try PrivateKey(x25519: deviceKey.bind(code.symbols, as: "recovery"))
+    }
+}
+
+extension RecoveryCopy {
+    init(of secret: UserSecret, for recipient: [UInt8], context: [UInt8]) throws {
+        let key = try PublicKey(curve: .x25519, point: recipient)
+        self.init(sealed: try Self.hpke.seal(secret.bytes, to: key, associatedData: context), recipient: recipient)
+    }
+}
