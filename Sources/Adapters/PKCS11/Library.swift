@@ -12,12 +12,16 @@ final class Library {
     nonisolated(unsafe) private static var lastHandle: CK_ULONG = 0
 
     let token: Token
+    let renewal: Renewal
     /// Only reported back to the host. It opens nothing.
     var isLoggedIn: Bool = false
     private(set) var sessions: [CK_SESSION_HANDLE: Session] = [:]
     private let pid: pid_t = getpid()
 
-    private init(token: Token) { self.token = token }
+    private init(token: Token) {
+        self.token = token
+        renewal = Renewal(on: token)
+    }
 
     static func initialize() throws {
         try require(current?.pid != getpid(), else: CKR_CRYPTOKI_ALREADY_INITIALIZED)

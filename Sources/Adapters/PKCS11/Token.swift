@@ -17,6 +17,9 @@ final class Token {
 
     func object(_ handle: CK_OBJECT_HANDLE) -> TokenObject? { objects[handle] }
 
+    /// The keys as they were last seen, in the order of their aliases.
+    var known: [KeyEntry] { entries.values.sorted { $0.alias < $1.alias } }
+
     func privateKey(_ handle: CK_OBJECT_HANDLE) throws -> KeyEntry {
         let object: TokenObject = try required(objects[handle], else: CKR_KEY_HANDLE_INVALID)
         try require(object.role == .privateKey, else: CKR_KEY_FUNCTION_NOT_PERMITTED)
@@ -92,7 +95,10 @@ final class Token {
         case .privateKey:
             try keystore.deleteKey(object.entry.alias)
             forget(object.entry)
-        case .certificate: try setCertificates([], of: object.entry)
+        case .certificate:
+            let chain = object.entry.certificates
+            try setCertificates([], of: object.entry)
+            object.entry.destroyedCertificates = chain
         case .publicKey, .issuer: throw Failure(CKR_ACTION_PROHIBITED)
         }
     }
@@ -121,6 +127,7 @@ final class Token {
         if chain != entry.certificates {
             for handle: CK_OBJECT_HANDLE in entry.certificateHandles { objects[handle] = nil }
             entry.certificates = chain
+            entry.destroyedCertificates = []
             entry.handles =
                 entry.handles.prefix(2) + chain.indices.compactMap { TokenObject(certificate: $0, of: entry) }.map(add)
         }

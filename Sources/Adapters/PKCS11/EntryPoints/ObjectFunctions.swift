@@ -6,9 +6,9 @@ public func createObject(
 ) -> CK_RV {
     inSession(handle) { library, session in
         let result: NumberPointer = try required(result)
-        let request: CertificateRequest = try CertificateRequest(Template(template, count))
+        let template = try Template(template, count)
         try session.requireWritable()
-        result.pointee = try request.perform(on: library.token)
+        result.pointee = try library.renewal.create(template)
     }
 }
 
@@ -17,7 +17,7 @@ public func destroyObject(_ handle: CK_SESSION_HANDLE, _ object: CK_OBJECT_HANDL
     inSession(handle) { library, session in
         if library.holder(ofSecret: object)?.secrets.removeValue(forKey: object) != nil { return }
         try session.requireWritable()
-        try library.token.destroy(object)
+        try library.renewal.destroy(object)
     }
 }
 
@@ -37,7 +37,7 @@ public func getAttributeValue(
 }
 
 /// Nothing can be changed, so this succeeds only where a search by the same template finds the object already.
-/// That holds for the id that NSS sets on a new key.
+/// That holds for the id that NSS sets on a new key, and for a key's label as its id, which Java sets.
 @c(C_SetAttributeValue)
 public func setAttributeValue(
     _ handle: CK_SESSION_HANDLE, _ object: CK_OBJECT_HANDLE, _ template: CK_ATTRIBUTE_PTR?, _ count: CK_ULONG
@@ -47,6 +47,9 @@ public func setAttributeValue(
             library.attributes(of: object), Template(template, count)
         )
         try require(template.items.allSatisfy { attributes[$0.type] != nil }, else: CKR_ATTRIBUTE_TYPE_INVALID)
+        if let key = library.token.object(object), let id = try template.bytes(CKA_ID) {
+            library.renewal.setID(id, of: key.entry)
+        }
         try require(
             library.token.object(object)?.matches(template) ?? attributes.match(template), else: CKR_ATTRIBUTE_READ_ONLY
         )

@@ -1,8 +1,15 @@
 import CPKCS11
 import Cryptography
 
-/// The parts of an X.509 certificate that are attributes, each in DER. Nothing is verified.
+/// The parts of an X.509 certificate that are attributes, each in DER.
 struct CertificateFields {
+    /// Of the schemes of ECDSA and PKCS#1 v1.5.
+    private static let hashes: [ObjectID: HashFunction] = [
+        [1, 2, 840, 10_045, 4, 3, 2]: .sha256, [1, 2, 840, 10_045, 4, 3, 3]: .sha384,
+        [1, 2, 840, 10_045, 4, 3, 4]: .sha512, [1, 2, 840, 113_549, 1, 1, 11]: .sha256,
+        [1, 2, 840, 113_549, 1, 1, 12]: .sha384, [1, 2, 840, 113_549, 1, 1, 13]: .sha512,
+    ]
+
     let der: [UInt8]
     let serialNumber: [UInt8]
     let issuer: [UInt8]
@@ -14,6 +21,17 @@ struct CertificateFields {
         let fields: [[UInt8]] = signed.drop { $0.tag == .context(0) }.map { Array($0.encoded) }
         guard fields.count >= 6 else { throw MalformedASN1() }
         (self.der, serialNumber, issuer, subject, publicKeyInfo) = (der, fields[0], fields[2], fields[4], fields[5])
+    }
+
+    var publicHalf: PublicHalf? { PublicHalf(der: publicKeyInfo) }
+
+    /// An authority may keep its name and change its key, so the name decides only where the signature cannot be checked.
+    func isIssued(by other: CertificateFields) -> Bool {
+        guard let parts = try? ASN1(der).children(atLeast: 3), let signature = try? parts[2].bits(),
+            let scheme = try? parts[1].children(atLeast: 1)[0].identifier(), let hash = Self.hashes[scheme]
+        else { return issuer == other.subject }
+        let key = try? SubjectKey(ASN1(other.publicKeyInfo))
+        return key?.isValid(signature: signature, for: Array(parts[0].encoded), hash: hash) == true
     }
 
     /// All but those that depend on its key.

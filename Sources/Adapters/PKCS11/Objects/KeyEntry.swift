@@ -14,7 +14,9 @@ final class KeyEntry {
     /// The private key, the public key, then the certificates. Empty once the key is gone.
     var handles: [CK_OBJECT_HANDLE] = []
     var certificates: [[UInt8]] = []
-    /// The id that this process proposed when it made the key.
+    /// The chain that this process destroyed, while that may be the first step of a `Renewal`.
+    var destroyedCertificates: [[UInt8]] = []
+    /// The id that this process proposed for the key.
     var proposedID: [UInt8]?
 
     /// Nil unless it is a pair under the token's prefix that signs or agrees.
