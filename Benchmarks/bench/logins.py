@@ -36,12 +36,12 @@ def _enrol(bed: Bed, database: str | None, keys: int) -> tuple[Server, list[Andr
     ]
     server.sql(
         f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {keys - len(phones)}) "
-        f"INSERT INTO identities SELECT {_SCATTERED[bool(database)]}, 'filler' || n, '{{}}', NULL, 0 FROM numbers"
+        f"INSERT INTO identities SELECT {_SCATTERED[bool(database)]}, 'filler' || n, '{{}}', NULL, 0, 0 FROM numbers"
     )
     server.sql(
         "INSERT INTO keys SELECT i.id, i.id, name, platform, verification, public_key, state, secret, failures, "
-        "counter, chain, relaxed_until, k.created, last_login FROM identities i, (SELECT * FROM keys LIMIT 1) k "
-        "WHERE i.created = 0 ORDER BY i.id"
+        "counter, chain, relaxed_until, k.created, last_login, provenance "
+        "FROM identities i, (SELECT * FROM keys LIMIT 1) k WHERE i.created = 0 ORDER BY i.id"
     )
     for statement in ("VACUUM ANALYZE", "CHECKPOINT") if database else ("ANALYZE",):
         server.sql(statement)

@@ -141,12 +141,14 @@ def test_a_when_unlocked_key_is_not_attested_while_locked(enrolled, server):
 
 
 def test_a_pcr_key_is_attested_only_in_its_platform_state(enrolled, server):
+    enrolled.tpm.measure()
     key = enrolled.client.create("key", policy={"pcrs": [7]})
     assert_accepted(server, attest(enrolled), key)
     enrolled.tpm.tool("pcrextend", f"7:sha256={'ab' * 32}")
     with refused("PlatformStateChanged"):
         attest(enrolled)
     enrolled.tpm.reboot()
+    enrolled.tpm.measure()
     assert_accepted(server, attest(enrolled), key)
 
 

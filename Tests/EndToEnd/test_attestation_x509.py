@@ -69,6 +69,7 @@ def test_a_plain_key_is_described_at_every_level(daemon, client, challenge):
         key = client.create(level, securityLevel=level)
         entries = authorizations(client, key, challenge)
         assert key["owner"].encode() in entries.pop(APPLICATION)
+        assert json.loads(entries.pop(WHOLE_POLICY)) == key["policy"]
         assert entries == {
             PURPOSES: [2],
             ALGORITHM: 3,

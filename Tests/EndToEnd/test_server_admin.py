@@ -9,7 +9,7 @@ import uuid
 from support.flows import Account, by_invitation, by_password, is_refused, level_of, log_in, step_up, token_of
 from support.phones import Android
 from support.programs import program, run
-from support.relying_party import EMAIL, PASSWORD
+from support.relying_party import EMAIL, PASSWORD, configuration
 
 
 def creation(email=EMAIL, password=PASSWORD):
@@ -48,6 +48,44 @@ def test_an_identity_needs_an_address_and_a_fit_password(each_server):
         server.add_identity(f"{index}@example.org", password)
         log_in(server, by_password(f"{index}@example.org", password)).expect(200)
     assert server.admin("POST", "/admin/identities", creation(" 0@EXAMPLE.org")).status == 409
+
+
+def test_what_an_admin_asks_for_is_done_or_refused_by_name(sqlite_server):
+    server = sqlite_server
+    password = creation()["credentials"]["password"]
+    unkept = {
+        "metadata_public": {"metadata_public": {"role": "reader"}},
+        "verifiable_addresses": {"verifiable_addresses": [{"value": EMAIL}]},
+        "schema_id": {"schema_id": "staff"},
+        "state": {"state": "inactive"},
+        "credentials.totp": {"credentials": {"password": password, "totp": {"config": {"totp_url": "x"}}}},
+        "credentials.password.password": {"credentials": {"password": password["config"]}},
+        "hashed_password": {"credentials": {"password": {"config": {"hashed_password": "x"}}}},
+        "\\u{200b}": {"traits": {"email": "al\u200bice@example.org"}},
+    }
+    for name, fields in unkept.items():
+        assert name in server.admin("POST", "/admin/identities", creation() | fields).expect(400)["error"]["reason"]
+    empty = {"metadata_admin": None, "metadata_public": {}, "recovery_addresses": []}
+    identity = server.admin("POST", "/admin/identities", creation() | empty).expect(201)["id"]
+    assert server.admin("POST", "/device/invitations", {"identity_id": identity, "expires_in": "1m"}).status == 400
+    for query in "ids=x", "page=2", "page_size=1&page_size=2":
+        assert server.admin("GET", f"/admin/identities?{query}").status == 400
+    assert server.admin("DELETE", f"/admin/identities/{identity}?dry_run=true").status == 400
+    assert server.admin("GET", "/admin/identities?credentials_identifier=").json == []
+    assert [each["id"] for each in server.admin("GET", "/admin/identities").json] == [identity]
+
+
+def test_a_stored_identifier_with_an_invisible_character_still_signs_in(sqlite_server):
+    Account(sqlite_server)
+    sqlite_server.sql("UPDATE identities SET identifier = ?", hidden := "al\u200bice@example.org")
+    log_in(sqlite_server, by_password(hidden)).expect(200)
+
+
+def test_min_password_length_binds_the_listener_and_the_command(new_server):
+    server = new_server(configuration({"selfservice.methods.password.config.min_password_length": 12})).start()
+    assert server.admin("POST", "/admin/identities", creation(password="x" * 11)).status == 400
+    assert b"12" in server.identity_command("add", EMAIL, "--password-file", "-", input=b"x" * 11, check=False).stderr
+    server.add_identity(password="x" * 12)
 
 
 def test_identities_come_in_pages(each_server):
@@ -108,7 +146,7 @@ def test_the_commands_add_list_invite_and_delete(new_server, database):
     assert re.search(rf"{identity} +{EMAIL}|{EMAIL} +{identity}", listing) and "bob@example.org" in listing
 
     code = server.identity_command("invite", EMAIL).stdout.decode().strip()
-    step_up(server, token, by_invitation(code)).expect(200)
+    token = token_of(step_up(server, token, by_invitation(code)))
     unconfirmed = server.identity_command("delete", identity, check=False)
     assert unconfirmed.returncode and b"--yes" in unconfirmed.stderr
     assert level_of(server, token) == "aal2"

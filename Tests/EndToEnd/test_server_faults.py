@@ -33,7 +33,7 @@ from support.programs import DEADLINE, wait_until
 MOST = 10
 CUTS = [Break.REFUSED, Break.UNANSWERED]
 # Those that others refer to come first.
-TABLES = ["identities", "keys", "sessions", "proofs", "flows", "invitations", "throttles", "deliveries"]
+TABLES = ["identities", "keys", "sessions", "proofs", "flows", "invitations", "throttles", "familiar", "deliveries"]
 COUNTS = {
     "identities": "count(*) FROM identities",
     "sessions": "count(*) FROM sessions",
@@ -68,8 +68,9 @@ class World:
         self.server, alice = server, Account(server)
         self.identity, self.phone = alice.id, alice.enrol(Android())
         self.weary, self.iphone = alice.enrol(Android()), alice.enrol(IPhone("none"))
+        server.sql("DELETE FROM sessions")
         self.token, self.low, self.code = (
-            token_of(log_in(server, self.phone.login)),
+            token_of(step_up(server, alice.sign_in(), self.phone.login)),
             alice.sign_in(),
             server.invite(alice.id),
         )
@@ -113,7 +114,7 @@ class World:
         return lambda: step_up(self.server, self.low, by_invitation(code)).status == 200
 
     def redeem(self):
-        step_up(self.server, self.low, by_invitation(self.code)).expect(200)
+        return self.session_check(step_up(self.server, self.low, by_invitation(self.code)), "aal2")
 
     def check_in(self):
         body = copy.copy(self.iphone).check_in("n")
@@ -136,16 +137,16 @@ REMOVED = {
     "keys": -1,
     "PIN secrets": -1,
     "sessions": -1,
-    "proofs": -1,
+    "proofs": -2,
     "session": None,
     "revoked": True,
     "phone": False,
 }
-ALL_REMOVED = REMOVED | {"keys": -3, "PIN secrets": -2}
+ALL_REMOVED = REMOVED | {"keys": -3, "PIN secrets": -2, "invitations": -1}
 OPERATIONS = {
     "add identity": Operation(World.add_identity, {"identities": 1}),
     "delete identity": Operation(
-        World.delete, ALL_REMOVED | {"identities": -1, "sessions": -3, "proofs": -4, "invitations": -1, "low": None}
+        World.delete, ALL_REMOVED | {"identities": -1, "sessions": -2, "proofs": -3, "low": None}
     ),
     "remove all keys": Operation(lambda world: world.delete("/credentials/deviceauthn?identifier=*"), ALL_REMOVED),
     "sign in": Operation(
@@ -161,9 +162,9 @@ OPERATIONS = {
     "rotate": Operation(World.rotate, {"phone": False}),
     "remove": Operation(World.remove, REMOVED),
     "invite": Operation(World.invite, {"invitations": 1}),
-    "redeem": Operation(World.redeem, {"invitations": -1, "proofs": 1, "low": "aal2"}),
+    "redeem": Operation(World.redeem, {"invitations": -1, "proofs": 1, "low": None}),
     "check in": Operation(World.check_in, {"assertions": 1}),
-    "log out": Operation(World.log_out, {"sessions": -1, "proofs": -1, "session": None}),
+    "log out": Operation(World.log_out, {"sessions": -1, "proofs": -2, "session": None}),
 }
 
 
@@ -251,6 +252,7 @@ def changed(facts, changes):
     return facts | {name: facts[name] + value if name in COUNTS else value for name, value in changes.items()}
 
 
+@pytest.mark.long
 def test_each_request_leaves_the_old_state_or_the_new(storage):
     world, spoiler = World(storage.server.start()), storage.spoiler
     storage.save()

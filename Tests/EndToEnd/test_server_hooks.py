@@ -3,13 +3,14 @@
 import contextlib
 import hmac
 import socket
+import time
 from datetime import datetime
 
 import pytest
 
 from support.flows import Account, change, lock_out, log_in
 from support.phones import Android
-from support.programs import wait_until
+from support.programs import DEADLINE, wait_until
 from support.receiver import Receiver
 from support.relying_party import configuration
 
@@ -87,6 +88,12 @@ def test_a_failed_delivery_is_repeated_and_a_redirect_is_not_followed(new_server
     wait_until(lambda: server.metric("hook_deliveries_total") == 2, "both attempts are counted")
 
 
+def test_an_event_from_a_clock_that_ran_ahead_is_delivered(new_server, database, receiver):
+    server = new_server(configuration(hooks=[{"url": receiver.url}]), database=database).start()
+    server.sql("INSERT INTO deliveries VALUES ('id', '', 'removed', '{}', 0, ?, 1)", int(time.time()) + 86400)
+    assert receiver.next().json == {}
+
+
 def test_another_instance_delivers_what_a_killed_one_could_not(new_server, database, receiver):
     receiver.status = 503
     config = configuration(hooks=[{"url": receiver.url}])
@@ -108,6 +115,34 @@ def test_a_receiver_that_never_answers_holds_up_nobody(new_server):
         log_in(server, alice.rotate(alice.enrol(Android())).login).expect(200)
         assert server.sql("SELECT count(DISTINCT id) FROM deliveries") == [(2,)]
         assert server.stop() == 0
+
+
+def queue_events(server, ids, event="removed"):
+    rows = ", ".join(f"""('{id}', '', '{event}', '{{"id": "{id}"}}', 0, 0, {place})""" for place, id in enumerate(ids))
+    server.sql(f"INSERT INTO deliveries VALUES {rows}")
+
+
+def test_refused_events_hold_up_no_other(new_server, database, receiver):
+    server = new_server(configuration(hooks=[{"url": receiver.url}]), database=database).start()
+    receiver.status = 422
+    queue_events(server, ["from a later release"], event="unknown")
+    queue_events(server, range(120))
+    seen = set()
+    while len(seen) < 120:
+        seen.add(receiver.next().json["id"])
+    receiver.status = 200
+    drained(server, receiver)
+
+
+def test_a_call_that_hangs_holds_up_no_other_event_or_hook(new_server, receiver):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(DEADLINE)
+        hooks = [{"url": f"http://127.0.0.1:{silent.getsockname()[1]}"}, {"url": receiver.url}]
+        server = new_server(configuration(hooks=hooks)).start()
+        queue_events(server, ["a", "b"])
+        with silent.accept()[0], silent.accept()[0]:
+            assert {receiver.next().json["id"] for _ in range(2)} == {"a", "b"}
+            assert "did not take the event" not in server.log
 
 
 def test_androids_revocation_list_may_come_from_a_url(new_server, receiver):

@@ -28,7 +28,7 @@ from support.flows import (
 )
 from support.phones import Android, IPhone
 from support.postgres import PostgreSQL
-from support.programs import DEADLINE, wait_until
+from support.programs import DEADLINE, run, wait_until
 
 
 @pytest.fixture
@@ -81,7 +81,10 @@ def test_an_assertions_counter_is_accepted_once(pair):
 def test_no_session_outlives_a_removal_that_it_raced(pair):
     alice = Account(pair[0])
     for _ in range(3):
+        alice.token = alice.sign_in()
+        alice.elevate()
         phone = alice.enrol(Android())
+        alice.token = alice.sign_in()
         submissions = [(flow, phone.login(flow.nonce)) for flow in [Flow(pair[0], "login") for _ in range(10)]]
         submissions.insert(5, (Flow(pair[0], "settings", alice.elevate()), phone.removal()))
         replies = race(pair, submissions)
@@ -96,7 +99,7 @@ def test_instances_hold_no_state_of_their_own(pair):
     lock_out(first, phone, 4)
     code, flow = first.invite(alice.id), Flow(first, "login")
     first.kill()
-    step_up(second, alice.token, by_invitation(code)).expect(200)
+    alice.token = token_of(step_up(second, alice.token, by_invitation(code)))
     assert is_refused(flow.submit(phone.wrong_login, via=second))
     assert second.keys(alice.id)[phone.id]["state"] == "locked"
     phone.receive(change(second, alice.token, phone.rotation).expect(200))
@@ -165,6 +168,34 @@ def test_a_crash_of_postgresql_is_a_503_and_loses_nothing_acknowledged(new_serve
         flow.submit(by_password()).expect(200)
         assert server.call("GET", "/health/ready").status == 200
         assert server.metric("requests_total", status="500") == 0
+
+
+def test_the_server_follows_the_host_that_takes_writes(new_server):
+    def set_read_only(cluster, value):
+        with psycopg.connect(cluster.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+            connection.execute("SELECT pg_reload_conf()")
+
+    def readiness():
+        return server.call("GET", "/health/ready").status
+
+    with contextlib.closing(PostgreSQL()) as first, contextlib.closing(PostgreSQL()) as second:
+        first.start()
+        server = new_server(database=f"postgres://tests@/postgres?host={first.folder},{second.folder}&port=5432")
+        server.start()
+        set_read_only(first, "on")
+        wait_until(lambda: readiness() == 503, "a primary that was made read-only is given up")
+        set_read_only(first, "off")
+        wait_until(lambda: readiness() == 200, "it is taken again")
+
+        first.crash()
+        run("cp", "--archive", first.folder / "data", second.folder)
+        (first.folder / "data/standby.signal").touch()
+        first.start()
+        assert readiness() == 503
+        second.start()
+        assert readiness() == 200
+        Flow(server, "login")
 
 
 @contextlib.contextmanager

@@ -81,6 +81,23 @@ def test_a_tpm_key_works_until_its_chip_is_revoked(new_setting, database):
     assert ask_to_certify(server, daemon, alice.token).error == (400, "attestation_refused")
 
 
+def test_a_maker_that_is_taken_out_vouches_for_nothing_until_it_is_back(new_setting):
+    server, alice, daemon = new_setting()
+    laptop = alice.enrol(Laptop(daemon, server.url))
+    token = token_of(log_in(server, laptop.login))
+    trust(server, Authority()).reload()
+    assert is_refused(log_in(server, laptop.login)) and is_refused(step_up(server, alice.token, laptop.login))
+    assert (level_of(server, token), server.call("POST", "/device/check-in", laptop.check_in("n")).status) == (
+        None,
+        403,
+    )
+    assert code_of(change(server, alice.token, laptop.rotation)) == "untrusted_key"
+    second = Laptop(daemon, server.url, alias="2")
+    assert code_of(change(server, alice.elevate(), second.registration)) == "untrusted_root"
+    for authority in maker().root, maker().issuer:
+        log_in(trust(server, authority).reload(), laptop.login).expect(200)
+
+
 def test_certifying_needs_a_session_and_a_trusted_maker(new_setting):
     server, alice, daemon = new_setting()
     assert ask_to_certify(server, daemon, None).error == (401, "session_inactive")

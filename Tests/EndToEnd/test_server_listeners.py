@@ -9,7 +9,7 @@ import ssl
 
 import pytest
 
-from support.flows import Account, Flow, at_once, by_password, log_in
+from support.flows import Account, Flow, at_once, by_password, log_in, whoami
 from support.phones import Android
 from support.programs import DEADLINE, run, wait_until
 from support.relying_party import configuration, connect
@@ -83,6 +83,34 @@ def test_the_rate_is_limited_and_a_strangers_proxy_header_does_not_help(new_serv
     reply = server.call("GET", LOGIN)
     assert reply.json["error"]["code"] == 429 and 1 <= int(reply.headers["Retry-After"]) <= 60
     assert server.call("GET", "/health/alive").status == server.admin("GET", "/admin/identities").status == 200
+
+
+def test_whoami_counts_only_misses_against_an_address(new_server):
+    server = new_server(configuration()).start()
+    token = Account(server).token
+    server.reload(configuration(limited(requests_per_minute=1)))
+    assert [whoami(server, each).status for each in (token, token, "x", "x", None, token)] == [
+        200,
+        200,
+        401,
+        429,
+        429,
+        200,
+    ]
+
+
+def test_strangers_do_not_delay_a_password_at_an_address_that_its_user_signs_in_from(new_server):
+    server = new_server(configuration({"serve.public.trusted_proxies": ["127.0.0.1"]})).start()
+    Account(server)
+
+    def status(address, **password):
+        path, headers = Flow(server, "login").path, {"X-Forwarded-For": address}
+        return server.call("POST", path, by_password(**password), headers=headers).status
+
+    assert status("192.0.2.1") == 200
+    assert [status(f"198.51.100.{number}", password="another") for number in range(5)] == [400] * 5
+    server.age("throttles", minutes=-10)
+    assert [status(address) for address in ("198.51.100.9", "192.0.2.1", "198.51.100.9")] == [429, 200, 429]
 
 
 @pytest.mark.parametrize("proxies", [[], ["127.0.0.1"]])

@@ -22,7 +22,7 @@ from support.flows import (
     token_of,
 )
 from support.forged import APP, SERIAL
-from support.phones import Android, IPhone, b64
+from support.phones import PACKAGE, Android, IPhone, b64
 from support.relying_party import configuration, merged
 
 
@@ -41,7 +41,7 @@ def test_all_failed_logins_look_alike(each_server):
     pin, locked, removed, finger = (alice.enrol(Android(level)) for level in ("pin", "pin", "pin", "platform"))
     plain, iphone, bobs = alice.enrol(Android("none")), alice.enrol(IPhone()), bob.enrol(Android())
     lock_out(server, locked)
-    change(server, alice.token, removed.removal).expect(200)
+    change(server, alice.elevate(), removed.removal).expect(200)
     failures = {
         "an unknown key": Android().login,
         "no key's id": lambda nonce: pin.login(nonce, client_key_id="phone"),
@@ -90,8 +90,7 @@ def test_the_level_of_a_key_decides_whether_it_is_a_first_factor(new_server, opt
         phone, token = alice.enrol(kind(level)), alice.sign_in()
         reply = log_in(server, phone.login)
         assert level_of(server, token_of(reply)) == "aal2" if is_first_factor else is_refused(reply), (kind, level)
-        assert token_of(step_up(server, token, phone.login)) == token
-        assert level_of(server, token) == "aal2"
+        assert level_of(server, token_of(step_up(server, token, phone.login))) == "aal2"
 
 
 def test_a_key_is_only_a_second_factor_unless_first_factor_is_on(sqlite_server):
@@ -159,11 +158,28 @@ def test_an_iphones_app_is_checked_at_enrolment_and_at_each_login(new_server):
     server = new_server(configuration(ios_app_ids=[APP])).start()
     alice = Account(server)
     phone = alice.enrol(IPhone())
-    log_in(server, phone.login).expect(200)
+    token = token_of(log_in(server, phone.login))
     server.reload(configuration(ios_app_ids=[APP + "2"], android_app_ids=["org.example.app"]))
-    assert is_refused(log_in(server, phone.login))
+    assert is_refused(log_in(server, phone.login)) and level_of(server, token) is None
     for other in IPhone(), Android():
         assert code_of(change(server, alice.elevate(), other.registration)) == "wrong_app"
+
+
+@pytest.mark.parametrize("is_from_0_1_0", [False, True])
+def test_an_android_key_stops_when_its_app_is_taken_out(new_server, is_from_0_1_0):
+    server = new_server(configuration(android_app_ids=[PACKAGE, "org.example.other"])).start()
+    alice = Account(server)
+    phone = alice.enrol(Android())
+    if is_from_0_1_0:
+        server.sql("UPDATE keys SET provenance = ''")
+    token = token_of(log_in(server, phone.login))
+    server.reload(configuration(android_app_ids=["org.example.other"])).restart()
+    assert is_refused(log_in(server, phone.login)) and is_refused(step_up(server, alice.token, phone.login))
+    assert (level_of(server, token), server.call("POST", "/device/check-in", phone.check_in("n")).status) == (None, 403)
+    server.reload(configuration(android_app_ids=[PACKAGE]))
+    assert is_refused(log_in(server, phone.login)) == is_from_0_1_0
+    server.reload(configuration(android_app_ids=["org.example.new", "org.example.other", PACKAGE]))
+    assert level_of(server, token) == "aal2"
 
 
 def test_a_revoked_android_key_stops_working(new_server):

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from support.flows import Account, Flow, by_password, change, is_refused, lock_out, log_in, nodes
 from support.phones import Android
-from support.programs import DEADLINE
+from support.programs import DEADLINE, run
 from support.relying_party import configuration
 
 KRATOS = """\ufeff# Only some of this is ours.
@@ -46,8 +46,19 @@ def test_a_kratos_file_saved_on_windows_is_read(new_server):
     log_in(server, phone.login).expect(200)
     lock_out(server, phone, 2)
     assert is_refused(log_in(server, phone.login))
-    assert "android_app_ids is empty" in server.log and "android_revocation_list" in server.log
-    assert "ios_app_ids" not in server.log
+    assert "no effect here: version, log, serve.public.cors, selfservice.default_browser_return_url\n" in server.log
+
+
+def test_the_units_check_fails_on_what_a_reload_would_not_take(new_server):
+    server = new_server()
+    for settings, status in ({}, 0), ({"tpm_crls": ["missing.crl"]}, 1), ({"android_revocation_list": "missing"}, 1):
+        server.config = configuration(**settings)
+        result = run(*server.command_line(), "--check", check=False)
+        assert (result.returncode, b"missing" in result.stderr) == (status, bool(status))
+    tls = {"cert": {"path": "missing.pem"}, "key": {"path": "missing.key"}}
+    server.config = configuration({"serve.public.tls": tls})
+    assert b"missing.pem" in run(*server.command_line(), "--check", check=False).stderr
+    assert not server.database.exists()
 
 
 def test_dev_without_a_file_takes_a_simulated_phone_and_warns(new_server):

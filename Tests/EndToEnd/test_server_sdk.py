@@ -108,7 +108,7 @@ def test_a_phone_enrols_logs_in_is_locked_out_rotates_and_leaves(each_server, ki
 
     app.public.perform_native_logout(ory.PerformNativeLogoutBody(session_token=second.session_token))
     assert refusal(401, app.public.to_session, second.session_token).id == "session_inactive"
-    assert nodes(app.change(first.session_token, phone.removal), "deviceauthn_remove") == []
+    assert nodes(app.change(raised.session_token, phone.removal), "deviceauthn_remove") == []
     assert app.keys(identity) == []
 
 
@@ -119,8 +119,10 @@ def test_a_key_without_a_pin_steps_up(sqlite_server, kind, level):
     app.add_identity()
     token = app.log_in(by_password()).session_token
     phone.receive(app.change(token, phone.registration))
-    assert app.log_in(phone.login, token, aal="aal2").session.authenticator_assurance_level == "aal2"
-    assert app.log_in(by_password(), token, refresh=True).session_token == token
+    assert refusal(403, app.public.to_session, token).id == "session_aal2_required"
+    raised = app.log_in(phone.login, token, aal="aal2")
+    assert raised.session.authenticator_assurance_level == "aal2"
+    assert app.log_in(by_password(), raised.session_token, refresh=True).session.id == raised.session.id
 
 
 def test_an_invitation_is_a_lookup_secret(sqlite_server):
@@ -138,7 +140,7 @@ def test_an_administrator_lists_and_deletes_identities_and_keys(each_server):
     assert [each.id for each in app.admin.list_identities(credentials_identifier=EMAIL)] == [alice.id]
 
     identity, token = str(alice.id), app.log_in(by_password()).session_token
-    app.log_in(by_invitation(each_server.invite(identity)), token, aal="aal2")
+    token = app.log_in(by_invitation(each_server.invite(identity)), token, aal="aal2").session_token
     for phone in phones:
         app.change(token, phone.registration)
     app.admin.delete_identity_credentials(identity, "deviceauthn", phones[0].id)

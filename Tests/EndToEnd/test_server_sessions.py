@@ -123,6 +123,7 @@ def test_an_invitation_raises_one_session_of_its_identity(each_server):
     tokens = [alice.sign_in() for _ in range(3)]
     replies = at_once([lambda each=each: step_up(server, each, by_invitation(code)) for each in tokens])
     assert sorted(reply.status for reply in replies) == [200, 400, 400]
+    tokens = [reply.json.get("session_token", token) for reply, token in zip(replies, tokens, strict=True)]
     assert sorted(level_of(server, each) for each in tokens) == ["aal1", "aal1", "aal2"]
     assert server.call("POST", "/device/invitations", {"identity_id": alice.id}).error == (401, "session_inactive")
     assert server.admin("POST", "/device/invitations", {"identity_id": str(uuid.uuid4())}).status == 404
@@ -161,7 +162,9 @@ def test_an_expired_flow_names_a_successor_of_its_kind(each_server):
     server, alice = each_server, Account(each_server)
     phone = alice.enrol(Android("none"))
     flows = [(Flow(server, "login", alice.token, aal="aal2"), phone.login)]
-    flows += [(Flow(server, "settings", alice.token), Android().registration)]
+    flows += [
+        (Flow(server, "settings", token_of(step_up(server, alice.sign_in(), phone.login))), Android().registration)
+    ]
     server.age("flows", minutes=11)
     for flow, body in flows:
         reply = flow.submit(body)

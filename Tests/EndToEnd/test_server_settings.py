@@ -37,7 +37,7 @@ def test_a_password_alone_neither_adds_nor_removes_a_key(each_server):
     assert server.call("POST", "/device/invitations", {"identity_id": alice.id}, stolen).error == NEEDS_AAL2
     assert list(alice.keys()) == [phone.id]
 
-    step_up(server, alice.token, phone.login).expect(200)
+    alice.step_up(phone.login)
     change(server, alice.token, Android().registration).expect(200)
     change(server, alice.token, phone.removal).expect(200)
 
@@ -75,15 +75,15 @@ def test_settings_need_a_recent_first_factor_and_a_step_up_is_none(each_server):
     server.age("sessions", minutes=59)
     alice.rotate(phone)
     server.age("sessions", minutes=2)
-    step_up(server, alice.token, phone.login).expect(200)
+    alice.step_up(phone.login)
     step_up_again = Flow(server, "login", alice.token, aal="aal2", refresh="true")
-    step_up_again.submit(by_invitation(server.invite(alice.id))).expect(200)
+    alice.token = token_of(step_up_again.submit(by_invitation(server.invite(alice.id))))
     for body in Android().registration, phone.removal, phone.rotation:
         assert change(server, alice.token, body).error == NEEDS_REFRESH
 
-    assert token_of(Flow(server, "login", alice.token, refresh="true").submit(by_password())) == alice.token
+    alice.token = token_of(Flow(server, "login", alice.token, refresh="true").submit(by_password()))
     alice.rotate(phone)
-    change(server, token_of(log_in(server, phone.login)), Android().registration).expect(200)
+    change(server, token_of(log_in(server, phone.login)), phone.removal).expect(200)
 
 
 def test_a_settings_flow_belongs_to_its_identity(each_server):
@@ -176,7 +176,7 @@ def test_removing_a_key_ends_the_sessions_that_it_invited_at_any_remove(each_ser
     server.call("DELETE", "/self-service/logout/api", {"session_token": first}).expect(204)
     third, other = invited_by(second), invited_by(token_of(log_in(server, kept.login)))
     change(server, other, lost.removal).expect(200)
-    assert [level_of(server, token) for token in (second, third, other, alice.token)] == [None, None, "aal2", "aal2"]
+    assert [level_of(server, token) for token in (second, third, other, alice.token)] == [None, None, "aal2", "aal1"]
 
 
 def test_old_names_absent_fields_nulls_and_unknown_fields_are_taken(sqlite_server):

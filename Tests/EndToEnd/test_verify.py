@@ -70,6 +70,9 @@ class Verifier:
         kind, evidence = "android", (SAMPLES / entry["file"]).read_bytes()
         if entry["file"].startswith("appattest"):
             kind, evidence = "ios", base64.b64decode(json.loads(evidence)["attestation_b64"])
+        elif "--dev" not in options:
+            listed = {"android_app_ids": entry["expected"].get("app_signature_digests", [])}
+            settings = listed | {"android_revocation_list": self.file("none.json", revocations()).name} | settings
         challenge = bytes.fromhex(entry["expected"]["challenge_hex"])
         return self.report(kind, evidence, "--at", at or entry["valid_at"], *options, challenge=challenge, **settings)
 
@@ -114,7 +117,12 @@ def test_a_locked_phone_is_accepted_with_its_facts(verify):
     facts = report["facts"]
     assert (facts["keymint_level"], facts["device_locked"], facts["boot_state"]) == ("strongbox", True, "verified")
     assert facts["signers"] == expected["app_signature_digests"]
-    assert [warning.split()[0] for warning in report["warnings"]] == ["android_app_ids", "android_revocation_list"]
+    assert report["warnings"] == []
+
+
+def test_no_phone_is_accepted_without_its_app_and_no_android_without_a_list(verify):
+    assert verify.real("pixel9pro", android_app_ids=None)["code"] == verify.real("iphone11")["code"] == "wrong_app"
+    assert verify.real("pixel9pro", android_revocation_list=None)["code"] == "revocation_unavailable"
 
 
 def test_the_verdict_leads_the_text_report(verify):

@@ -58,6 +58,8 @@ def test_the_unit_serves_from_a_tight_sandbox_with_only_its_declared_dependencie
     wait_until(lambda: "configuration reloaded" in server.run(f"journalctl _PID={pid}"), "it has reloaded")
 
     server.run(f"sed -i s/first_factor/first_facter/ {CONFIG}")
+    assert server.attempt(f"systemctl reload {SERVICE}").returncode != 0
+    assert readiness(server) == 200
     assert server.attempt(f"systemctl restart {SERVICE}").returncode != 0
 
 

@@ -30,14 +30,14 @@ selfservice:
         # Wrong PINs in a row that lock a key. At most 10.
         pin_max_attempts: 5
 
-        # The TPM makers that you trust. Until one is listed, no Linux machine can enrol.
+        # The TPM makers that you trust. Until one is listed, Linux machines are refused.
         #tpm_roots: [roots/makers.pem]
         #tpm_crls: [roots/makers.crl]
 
-        # While a list is empty, any app on that platform may enrol.
+        # Your apps. Until one is listed, phones of that kind are refused.
         #android_app_ids: ["org.example.app:SHA-256 of its signing certificate"]
         #ios_app_ids: [ABCDE12345.org.example.App]
-        # Without it, Android keys that Google has revoked are accepted.
+        # Android phones are also refused until this is set.
         #android_revocation_list: https://android.googleapis.com/attestation/status
 
         # Leases for vaults that are unlocked without a network. These are the defaults.

@@ -1,3 +1,4 @@
+import Attestation
 import CommandKit
 import Cryptography
 import POSIX
@@ -37,9 +38,13 @@ package final class Server {
             throw SetupError(
                 "\(socket.authority) is no address that devices can use", nextStep: "Set serve.public.base_url.")
         }
+        // A start that fails on this file should not have migrated the database.
+        if try Files.status(of: secretsFile) != nil { _ = try ServerSecrets(file: secretsFile) }
         let store: Store = try Store(address)
         let secrets: ServerSecrets = try Self.secrets(in: secretsFile, of: store, log: log)
         let token: SecretBytes = try Self.adminToken(in: options.adminTokenFile, beside: secretsFile, log: log)
+
+        try store.use { try $0.noteFormerAndroidApps(configuration.trust.android.apps) }
 
         let baseURL: String = configuration.publicSite.baseURL ?? url
         var scoped: Configuration = configuration
@@ -52,10 +57,9 @@ package final class Server {
         let limits: Limits = configuration.limits
         let routers: [Router] = [nil, token].map { [service] in Router(service: service, adminToken: $0) }
         listeners = try [
-            // All of a proxy's clients come from one address.
             HTTPServer(
                 on: socket, tls: configuration.publicSite.tls, connections: limits.connections,
-                perAddress: configuration.trustedProxies.isEmpty ? limits.connectionsPerAddress : 0
+                perAddress: limits.connectionsPerAddress, proxies: configuration.trustedProxies
             ) { routers[0].answer($0) },
             HTTPServer(
                 on: adminSocket, tls: configuration.adminSite.tls, connections: Limits.adminConnections, perAddress: 0
@@ -68,6 +72,13 @@ package final class Server {
         log("admin listening on \(adminURL)")
     }
 
+    /// Finds the faults in the settings that a start would, without opening the database or a port.
+    package static func check(_ configuration: Configuration, database: String?) throws {
+        _ = try DatabaseAddress(database, configuration)
+        for site in [configuration.publicSite, configuration.adminSite] { _ = try site.tls.map(TLSIdentity.init) }
+        try configuration.checkRevocationList()
+    }
+
     /// Reads the configuration and its lists again, and keeps the old one if the new one is faulty.
     package func reload() {
         let old: Configuration = service.configuration.read { $0 }
@@ -75,6 +86,8 @@ package final class Server {
             var new: Configuration = try Configuration(file: old.file, isDevelopment: old.isDevelopment)
             new.trust.scope = scope
             service.replaceConfiguration(with: new)
+            // A database that is down must not hold the settings back. The next start notes them.
+            try? service.store.use { [new] in try $0.noteFormerAndroidApps(new.trust.android.apps) }
             for warning: String in new.warnings { service.log("warning: \(warning)") }
             service.log("configuration reloaded; addresses, TLS files, dsn and connection limits need a restart")
         } catch {
@@ -96,7 +109,8 @@ package final class Server {
         try every(.seconds(1), "drop slow connections") {
             for listener in listeners { listener.connections.dropSlow() }
         }
-        try every(.seconds(1), "call the hooks") { try Courier(service: service).deliverWhatIsDue() }
+        let courier = Courier(service: service)
+        try every(.seconds(1), "call the hooks") { try courier.deliverWhatIsDue() }
         try every(.seconds(60), "clean up") {
             service.rates.forgetIdle()
             while try service.store.use({ try $0.sweep() }) {}

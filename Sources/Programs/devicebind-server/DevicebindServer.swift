@@ -18,7 +18,9 @@ enum DevicebindServer {
             options: [.json, .config, .secretsFile, .dev],
             examples: [
                 Example("Serve on loopback, with SQLite", "devicebind-server serve"),
-                Example("Check a phone's chain", "devicebind-server verify android chain.pem --challenge 6e6f6e6365"),
+                Example(
+                    "Check a phone's chain",
+                    "devicebind-server verify android chain.pem --challenge 6e6f6e6365 --config server.yml"),
             ],
             subcommands: subcommands.map(\.declaration) + [Verify.declaration, Certify.declaration]))
 

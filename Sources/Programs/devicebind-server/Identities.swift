@@ -1,4 +1,5 @@
 import CommandKit
+import Glibc
 import JSON
 import POSIX
 import RelyingParty
@@ -6,6 +7,7 @@ import SecretMemory
 
 /// Works on the database itself, whether or not a server runs.
 struct Identities: Subcommand {
+    private static let systemConfiguration: String = "/etc/devicebind-server/config.yml"
     private static let pageSize: Int = 1000
     private static let email: Argument = Argument("EMAIL", summary: "What the user signs in as")
     private static let who: Argument = Argument("IDENTITY", summary: "Its e-mail address or its id")
@@ -30,7 +32,8 @@ struct Identities: Subcommand {
         ])
 
     func run(_ invocation: Invocation) throws {
-        let address: DatabaseAddress = try DatabaseAddress(invocation[.database], invocation.configuration())
+        let configuration = try Self.configuration(for: invocation)
+        let address: DatabaseAddress = try DatabaseAddress(invocation[.database], configuration)
         // An empty database, made on the spot, would pass for the server's.
         if invocation.path.last != "add", case .sqlite(let path) = address, try Files.status(of: path) == nil {
             throw Failure(
@@ -39,7 +42,7 @@ struct Identities: Subcommand {
         }
         let store: Store = try Store(address)
         defer { store.close() }
-        let directory: Directory = Directory(store)
+        let directory: Directory = Directory(store, configuration)
         let output: Descriptor = .standardOutput
         switch invocation.path.last {
         case "add":
@@ -72,6 +75,14 @@ struct Identities: Subcommand {
             try output.write(
                 invocation.has(.json) ? all.map(\.summary).line : Table.text([["ID", "EMAIL", "CREATED"]] + rows))
         }
+    }
+
+    /// Root's usual database is the service's, and so the service's settings apply to it.
+    private static func configuration(for invocation: Invocation) throws -> Configuration {
+        guard geteuid() == 0, !invocation.has(.config), !invocation.has(.database),
+            try Files.status(of: systemConfiguration) != nil
+        else { return try invocation.configuration() }
+        return try Configuration(file: systemConfiguration, isDevelopment: invocation.has(.dev))
     }
 }
 

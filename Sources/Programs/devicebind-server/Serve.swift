@@ -12,6 +12,8 @@ struct Serve: Subcommand {
     private static let adminTokenFile: Option = Option(
         "admin-token-file", value: "FILE", kind: .file,
         summary: "The admin listener's bearer token (default: admin-token, made beside the secrets file)")
+    private static let check: Option = Option(
+        "check", summary: "Only read the configuration and the files that it names, and fail if one is faulty")
 
     let declaration: Command = Command(
         "serve", summary: "Serve sign-in with device keys",
@@ -20,7 +22,7 @@ struct Serve: Subcommand {
                 + "its admin token on the first start.",
             "SIGHUP reloads the configuration, and keeps the old one if the new one is faulty. SIGTERM stops it.",
         ],
-        options: [.database, listen, adminListen, adminTokenFile],
+        options: [.database, listen, adminListen, adminTokenFile, check],
         examples: [
             Example("Try it out", "devicebind-server serve --dev"),
             Example(
@@ -32,6 +34,9 @@ struct Serve: Subcommand {
 
     func run(_ invocation: Invocation) throws {
         try ProcessHardening.apply()
+        guard !invocation.has(Self.check) else {
+            return try Server.check(invocation.configuration(), database: invocation[.database])
+        }
         let signals: Signals = try Signals()
         var options: Server.Options = try Server.Options(
             listen: invocation.required(Self.listen).withoutSurroundingBlanks,

@@ -23,7 +23,9 @@ struct Verify {
     static let declaration: Command = Command(
         "verify", summary: "Show what a piece of evidence proves, or why it is refused", options: [challenge, .time],
         examples: [
-            Example("Check a phone's chain", "devicebind-server verify android chain.pem --challenge 6e6f6e6365")
+            Example(
+                "Check a phone's chain",
+                "devicebind-server verify android chain.pem --challenge 6e6f6e6365 --config server.yml")
         ],
         subcommands: [
             Command(
@@ -32,7 +34,8 @@ struct Verify {
                 examples: [
                     Example(
                         "Check an old chain",
-                        "devicebind-server verify android chain.pem --challenge 6e6f6e6365 --at 2025-09-26T16:00:00Z")
+                        "devicebind-server verify android chain.pem --challenge 6e6f6e6365 --config server.yml "
+                            + "--at 2025-09-26T16:00:00Z")
                 ]),
             Command(
                 "ios", summary: "An App Attest attestation, in CBOR", arguments: [file],
@@ -50,7 +53,8 @@ struct Verify {
                 examples: [
                     Example(
                         "Check a Linux machine's key",
-                        "devicebind-server verify tpm key.cbor --challenge 6e6f6e6365 --secrets-file secrets.json")
+                        "devicebind-server verify tpm key.cbor --challenge 6e6f6e6365 --config server.yml "
+                            + "--secrets-file secrets.json")
                 ]),
         ])
 
@@ -88,13 +92,9 @@ struct Verify {
             trust.android.apps = [app]
         }
         trust.loadAndroidRevocations()
-        report.warn(trust.android.apps.isEmpty, "android_app_ids is empty, so any app is accepted")
         report.warn(
             trust.android.apps.contains { $0.signer == nil },
             "an app is named by its package alone, a name that any app can take")
-        if case .notChecked = trust.android.revocations {
-            report.warn(true, "android_revocation_list is not set, so revoked keys are accepted")
-        }
         // PEM takes a third more than the certificates in it.
         let text: [UInt8] = try readEvidence(invocation[Self.file], limit: 2 * EvidenceLimits.size)
         let evidence: AndroidEvidence = try AndroidEvidence(chain: PEM.blocks("CERTIFICATE", in: text))
@@ -106,7 +106,6 @@ struct Verify {
         if let app = invocation[Self.appID] { trust.apple.appIDs = [app.withoutSurroundingBlanks] }
         let last: UInt32 = try invocation.value(Self.counter, expected: "a whole number") { UInt32($0) } ?? 0
         let second: [UInt8] = try invocation.bytes(Self.assertionChallenge) ?? challenge
-        report.warn(trust.apple.appIDs.isEmpty, "ios_app_ids is empty, so any app is accepted")
         let evidence: AppAttestEvidence = try AppAttestEvidence(decoding: readEvidence(invocation[Self.file]))
         report.describe(evidence, under: trust.apple)
         try evidence.verify(challenge: challenge, under: trust.apple, at: time)

@@ -15,3 +15,11 @@ func theAddressesOfOneSubscriberShareItsConnections(first: String, second: Strin
     connections.remove(2)
     #expect(connections.hasRoom(for: IPAddress(first)))
 }
+
+@Test func onlyAProxyIsSparedTheLimitOnConnections() throws {
+    let connections = OpenConnections(perSubscriber: 1, proxies: [try #require(AddressRange("192.0.2.1"))])
+    connections.add(1, from: IPAddress("192.0.2.1"))
+    connections.add(2, from: IPAddress("192.0.2.2"))
+    #expect(connections.hasRoom(for: IPAddress("192.0.2.1")))
+    #expect(!connections.hasRoom(for: IPAddress("192.0.2.2")))
+}

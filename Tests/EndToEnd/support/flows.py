@@ -100,7 +100,8 @@ def whoami(server, token):
 def level_of(server, token):
     """`aal1`, `aal2`, or None for a session that has ended."""
     reply = whoami(server, token)
-    return None if reply.error == (401, "session_inactive") else reply.expect(200)["authenticator_assurance_level"]
+    assert reply.error in [(200, None), (401, "session_inactive"), (403, "session_aal2_required")], reply.body
+    return reply.json.get("authenticator_assurance_level")
 
 
 def lock_out(server, phone, attempts=5):
@@ -140,14 +141,20 @@ class Account:
         return token_of(log_in(self.server, by_password(self.email)))
 
     def elevate(self):
-        """Raises `token` to aal2 by an invitation, so that it depends on no key."""
+        """Raises `token` to aal2 by an invitation."""
         if level_of(self.server, self.token) == "aal1":
-            step_up(self.server, self.token, by_invitation(self.server.invite(self.id))).expect(200)
+            self.step_up(by_invitation(self.server.invite(self.id)))
+        return self.token
+
+    def step_up(self, body):
+        self.token = token_of(step_up(self.server, self.token, body))
         return self.token
 
     def enrol(self, phone):
-        """A further key needs aal2, so from the second one on `token` has it."""
-        token = self.elevate() if self.keys() else self.token
+        """A further key needs aal2, which a session of its own gets by an invitation."""
+        token = self.token
+        if self.keys():
+            token = token_of(step_up(self.server, self.sign_in(), by_invitation(self.server.invite(self.id))))
         return phone.receive(change(self.server, token, phone.registration).expect(200))
 
     def rotate(self, phone):

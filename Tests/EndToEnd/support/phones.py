@@ -11,6 +11,7 @@ from pyhpke import AEADId, CipherSuite, KDFId, KEMId, KEMKey
 
 from .forged import assertion, der, forged_android, forged_ios, new_key, sha256
 
+PACKAGE = "org.example.phone"
 _SUITE = CipherSuite.new(KEMId.DHKEM_X25519_HKDF_SHA256, KDFId.HKDF_SHA256, AEADId.AES128_GCM)
 
 
@@ -90,6 +91,8 @@ class Android(Phone):
     def evidence(self, challenge):
         by_biometric, by_nothing = der("bf8378", der("02", b"\x02")), der("bf8377", der("05"))
         claims = by_biometric if self.level == "platform" else by_nothing
+        packages = der("31", der("30", der("04", PACKAGE.encode()), der("02", b"\x01")))
+        claims += der("bf8545", der("04", der("30", packages, der("31"))))
         chain = forged_android(key=self.key, challenge=challenge, claims=claims)
         return {"certificate_chain_android": [b64(each.public_bytes(Encoding.DER)) for each in chain]}
 

@@ -244,7 +244,7 @@ class Server:
     def age(self, table, **duration):
         """Makes a table's rows as they would be after this much time, as in `age("flows", minutes=11)`."""
         seconds = int(datetime.timedelta(**duration).total_seconds())
-        self.sql(f"UPDATE {table} SET " + ", ".join(f"{name} = {name} - {seconds}" for name in _TIMES[table]))
+        self.sql(f"UPDATE {table} SET " + ", ".join(f"{name} = {name} - ({seconds})" for name in _TIMES[table]))
 
     def dump(self):
         """What a thief of the database gets: pg_dump's text, or SQLite's files with their free pages and log."""

@@ -9,6 +9,10 @@ struct AndroidQuirkTests {
     static let challenge: [UInt8] = [1, 2, 3]
     static let generated = DER.explicit(702, DER.integer(0))
     static let imported = DER.explicit(702, DER.integer(2))
+    static let app = DER.explicit(
+        709,
+        DER.octets(
+            DER.sequence([DER.set([DER.sequence([DER.octets(Array("a.b".utf8)), DER.integer(1)])]), DER.set([])])))
     static let locked = boot(locked: 0xFF)
 
     let root: Authority
@@ -23,7 +27,7 @@ struct AndroidQuirkTests {
     static func description(_ hardware: [[UInt8]], software: [[UInt8]] = [], levels: [Int] = [1, 1]) -> [UInt8] {
         DER.sequence([
             DER.integer(300), DER.enumerated(levels[0]), DER.integer(300), DER.enumerated(levels[1]),
-            DER.octets(challenge), DER.octets([]), DER.sequence(software), DER.sequence(hardware),
+            DER.octets(challenge), DER.octets([]), DER.sequence(software + [app]), DER.sequence(hardware),
         ])
     }
 
@@ -37,6 +41,8 @@ struct AndroidQuirkTests {
     func judge(chain: [[UInt8]], isRelaxed: Bool = false) throws -> Refusal.Code? {
         var policy = AndroidPolicy()
         (policy.rootKeyIDs, policy.isRelaxed) = ([root.certificate.keyID], isRelaxed)
+        policy.apps = [try #require(AndroidApp("a.b"))]
+        policy.revocations = .serials([])
         return try verdict {
             try AndroidEvidence(chain: chain + [root.certificate.der])
                 .verify(challenge: Self.challenge, under: policy, at: 1_800_000_000)

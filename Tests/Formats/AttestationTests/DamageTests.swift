@@ -22,8 +22,9 @@ private struct Accepted {
         try Sample.all("android").filter { $0.expected.deviceLocked.flag == true }.map { sample in
             let (chain, time) = try (sample.file.certificates(), sample.valid_at.time())
             let challenge = try sample.expected.challenge_hex.unhexed()
+            let policy = try listing(AndroidEvidence(chain: chain))
             return Accepted(name: sample.name, parts: chain, signed: try chain.flatMap(stretches)) {
-                try AndroidEvidence(chain: $0).verify(challenge: challenge, under: AndroidPolicy(), at: time)
+                try AndroidEvidence(chain: $0).verify(challenge: challenge, under: policy, at: time)
             }
         }
     }
@@ -36,6 +37,7 @@ private struct Accepted {
             let challenge = try file.challenge_hex.unhexed()
             let object = try AttestationObject(decoding: bytes, format: "apple-appattest")
             var policy = ApplePolicy()
+            policy.appIDs = [sample.expected.app_id.text]
             policy.isRelaxed = file.environment.text == "development"
             // Relaxed attestation waives the root, and with it the signature on the intermediate.
             let chain = object.chain.prefix(policy.isRelaxed ? 1 : 2)

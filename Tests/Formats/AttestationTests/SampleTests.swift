@@ -58,7 +58,7 @@ struct SampleTests {
             let evidence = try AndroidEvidence(chain: sample.file.certificates())
             let challenge = try sample.expected.challenge_hex.unhexed()
             func judge(_ challenge: [UInt8], at time: Int) throws -> Refusal.Code? {
-                try verdict { try evidence.verify(challenge: challenge, under: AndroidPolicy(), at: time) }
+                try verdict { try evidence.verify(challenge: challenge, under: listing(evidence), at: time) }
             }
             let time = try sample.valid_at.time()
             #expect(try judge(challenge, at: time) == refused[sample.file.text], sample.name)

@@ -1,5 +1,6 @@
 import Cryptography
 import Foundation
+import POSIX
 import TestSupport
 import Testing
 
@@ -39,10 +40,6 @@ struct Sample {
     var tpmIdentity: [String] { [self.manufacturer.text, self.model.text, self.version.text] }
 }
 
-extension Trait where Self == ConditionTrait {
-    static var needsSamples: Self { .enabled(if: PublicData.isPresent, "the public samples are absent") }
-}
-
 extension TPMIdentity {
     var fields: [String] { [manufacturer, model, version] }
 }
@@ -55,6 +52,15 @@ func verdict(_ body: () throws -> Void) throws -> Refusal.Code? {
     } catch let refusal as Refusal {
         return refusal.code
     }
+}
+
+/// Lists the app that the evidence names, and has consulted a revocation list.
+func listing(_ evidence: AndroidEvidence) -> AndroidPolicy {
+    var policy = AndroidPolicy()
+    let application = evidence.description.software.application ?? evidence.description.hardware.application
+    policy.apps = (application?.signers ?? []).compactMap { AndroidApp($0.hex) }
+    policy.revocations = .serials([])
+    return policy
 }
 
 func trusting(_ files: [Sample]) throws -> TPMPolicy {

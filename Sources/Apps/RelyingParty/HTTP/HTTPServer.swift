@@ -23,14 +23,14 @@ final class HTTPServer: @unchecked Sendable {
     private var daemon: OpaquePointer?
 
     init(
-        on listener: TCPListener, tls: Site.TLS?, connections limit: Int, perAddress: Int,
+        on listener: TCPListener, tls: Site.TLS?, connections limit: Int, perAddress: Int, proxies: [AddressRange] = [],
         answer: @escaping @Sendable (Request) -> Response
     ) throws {
         func address(_ text: SecretBytes?) -> UnsafePointer<CChar>? {
             text?.withBytes { $0.baseAddress?.assumingMemoryBound(to: CChar.self) }
         }
         self.answer = answer
-        connections = OpenConnections(perSubscriber: perAddress)
+        connections = OpenConnections(perSubscriber: perAddress, proxies: proxies)
         identity = try tls.map(TLSIdentity.init)
         var settings: shim_mhd_settings = Self.callbacks
         // libmicrohttpd closes the socket that it is given.

@@ -22,17 +22,22 @@ final class OpenConnections: Sendable {
     }
 
     private let perSubscriber: Int
+    private let proxies: [AddressRange]
     private let state: Monitor<State> = Monitor(State())
 
-    /// 0 is no limit.
-    init(perSubscriber: Int) { self.perSubscriber = perSubscriber }
+    /// 0 is no limit. `proxies` have none, since all their clients come from one address.
+    init(perSubscriber: Int, proxies: [AddressRange] = []) {
+        self.perSubscriber = perSubscriber
+        self.proxies = proxies
+    }
 
     /// One thread accepts connections, and adds each before it asks about the next.
     func hasRoom(for peer: IPAddress?) -> Bool {
         let subscriber: [UInt8] = peer?.subscriber ?? []
+        let isExempt = perSubscriber == 0 || proxies.contains { peer.map($0.contains) == true }
         return state.read { state in
             !state.isStopping
-                && (perSubscriber == 0 || state.entries.values.count { $0.subscriber == subscriber } < perSubscriber)
+                && (isExempt || state.entries.values.count { $0.subscriber == subscriber } < perSubscriber)
         }
     }
 

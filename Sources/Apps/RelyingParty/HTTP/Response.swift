@@ -40,6 +40,8 @@ struct APIError: Error {
     private var retryAfter: Int?
     /// The flow that takes the place of an expired one.
     var newFlow: UUID?
+    /// That of a session which falls short, for backends that go by the level and not by the status.
+    var level: Int?
 
     init(_ status: Int, _ reason: String, retryAfter: Int? = nil) {
         (self.status, self.reason, self.retryAfter) = (status, reason, retryAfter)
@@ -51,7 +53,9 @@ struct APIError: Error {
         let error: JSON = JSON([
             "id": id?.rawValue, "code": status, "status": Self.phrases[status], "reason": reason, "message": reason,
         ])
-        var response: Response = Response(status, JSON(["error": error, "use_flow_id": newFlow]))
+        var response: Response = Response(
+            status,
+            JSON(["error": error, "use_flow_id": newFlow, "authenticator_assurance_level": level.map { "aal\($0)" }]))
         if let retryAfter: Int { response.headers.append(("Retry-After", String(retryAfter))) }
         if status == 401 { response.headers.append(("WWW-Authenticate", "Bearer")) }
         return response

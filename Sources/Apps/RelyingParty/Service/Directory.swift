@@ -9,17 +9,29 @@ package struct Directory {
     static let unknownIdentity: APIError = APIError(404, "There is no such identity.")
 
     private let store: Store
+    private let configuration: Configuration
 
-    package init(_ store: Store) { self.store = store }
+    package init(_ store: Store, _ configuration: Configuration) {
+        self.store = store
+        self.configuration = configuration
+    }
 
     package func add(email: String, password: SecretBytes) throws -> Identity {
-        try add(traits: JSON(["email": email.withoutSurroundingBlanks]), password: PasswordHash(of: password))
+        try add(traits: JSON(["email": email.withoutSurroundingBlanks]), password: hash(password))
+    }
+
+    func hash(_ password: SecretBytes) throws -> PasswordHash {
+        try PasswordHash(of: password, leastCharacters: configuration.leastPasswordCharacters)
     }
 
     func add(traits: JSON, password: PasswordHash?) throws -> Identity {
-        guard
-            let identifier = traits["email"].flatMap({ try? String(json: $0, .ignoreUnknown) }).flatMap(Identifier.init)
+        guard let email = traits["email"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
+            let identifier = Identifier(email)
         else { throw APIError(400, "traits.email must be one line of 1 to \(Limits.identifierBytes) bytes.") }
+        // Only here, so that an identity which has such a character can still sign in.
+        if let hidden = email.withoutSurroundingBlanks.unicodeScalars.first(where: \.isInvisible) {
+            throw APIError(400, "traits.email holds the invisible character \(String(hidden).printable).")
+        }
         guard traits.serialized().count <= Limits.traitsBytes else {
             throw APIError(400, "The traits are over \(Limits.traitsBytes) bytes.")
         }
@@ -45,7 +57,10 @@ package struct Directory {
         return found
     }
 
-    package func invite(_ id: UUID) throws -> Invitation { try locking(id) { try $0.invite(id, from: nil) } }
+    package func invite(_ id: UUID) throws -> Invitation {
+        guard configuration.allowsInvitations else { throw APIError.noInvitations }
+        return try locking(id) { try $0.invite(id, from: nil) }
+    }
 
     /// Returns how many keys went with it.
     @discardableResult
@@ -58,12 +73,15 @@ package struct Directory {
         }
     }
 
-    /// Removes one key, or with nil all of them, and returns how many.
+    /// Removes one key, or with nil all of them, and returns how many. Whoever has the lost device may have the
+    /// password too, so the next key needs an invitation.
     func removeKeys(_ wanted: KeyID?, of id: UUID) throws -> Int {
         try locking(id) { tables in
             let keys: [DeviceKey] = try tables.keys(of: id).filter { $0.id == wanted ?? $0.id }
             guard wanted == nil || !keys.isEmpty else { throw APIError(404, "This identity has no such key.") }
             try keys.forEach(tables.remove)
+            if wanted == nil { try tables.revokeInvitations(of: id) }
+            try tables.setNeedsInvitation(true, for: id)
             return keys.count
         }
     }

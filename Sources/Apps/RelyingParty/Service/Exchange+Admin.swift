@@ -1,32 +1,26 @@
 import DeviceAuthn
 import JSON
+import POSIX
 import SecretMemory
 
 /// The routes of the admin listener. The router has checked the token.
 extension Exchange {
     private static let pageSizes: ClosedRange<Int> = 1...1000
 
+    private var directory: Directory { Directory(store, configuration) }
+
     func createIdentity() throws -> Response {
-        let body: JSON = try request.json()
-        let credential: JSON? = body["credentials"]?["password"]?["config"]
-        // To ignore either would make another identity than the one asked for.
-        guard credential?["hashed_password"] == nil else {
-            throw APIError(400, "hashed_password cannot be imported. Give password.")
+        let new = try NewIdentity(request.json())
+        let password = try new.password.map { text in
+            try service.hashing.take(for: nil, within: configuration.limits) { try directory.hash(text.utf8) }
         }
-        guard try body["state"].map({ try String(json: $0, .ignoreUnknown) }) ?? "active" == "active" else {
-            throw APIError(400, "The only state of an identity is active.")
-        }
-        let password: PasswordHash? = try credential?["password"].map { text in
-            try service.hashing.take(among: configuration.limits.passwordHashes) {
-                try PasswordHash(of: SecretText(json: text, .ignoreUnknown).utf8)
-            }
-        }
-        let identity: Identity = try Directory(store).add(traits: body["traits"] ?? .null, password: password)
+        let identity = try directory.add(traits: new.traits, password: password)
         return Response(201, views.identity(identity, credentials: views.credentials(of: identity, keys: nil)))
     }
 
     func listIdentities() throws -> Response {
-        if let name: String = request.parameter("credentials_identifier") {
+        // An empty one finds nobody, and not everybody.
+        if let name = request.query.first(where: { $0.name == "credentials_identifier" })?.value {
             let found: Identity? = try store.use { try Identifier(name).flatMap($0.identity(named:)) }
             return Response(found.map { [views.identity($0)] } ?? [])
         }
@@ -36,7 +30,7 @@ extension Exchange {
         else {
             throw APIError(400, "page_size is 1 to \(Self.pageSizes.upperBound), and page_token is from a Link header.")
         }
-        let page: [Identity] = try Directory(store).page(after: token.flatMap(UUID.init), size: size + 1)
+        let page: [Identity] = try directory.page(after: token.flatMap(UUID.init), size: size + 1)
         var response: Response = Response(page.prefix(size).map { views.identity($0) })
         if page.count > size {
             let next: String = "/admin/identities?page_size=\(size)&page_token=\(page[size - 1].id.text)"
@@ -55,19 +49,34 @@ extension Exchange {
         }
     }
 
-    func deleteIdentity() throws -> Response { removed(try Directory(store).delete(identityInPath())) }
+    func deleteIdentity() throws -> Response { removed(try directory.delete(identityInPath())) }
 
     func removeKeys() throws -> Response {
         guard let text: String = request.parameter("identifier"), text == "*" || KeyID(text) != nil else {
             throw APIError(400, "The parameter identifier is a client_key_id, or * for all.")
         }
-        return removed(try Directory(store).removeKeys(KeyID(text), of: identityInPath()))
+        return removed(try directory.removeKeys(KeyID(text), of: identityInPath()))
     }
 
     func inviteAsAdmin() throws -> Response {
-        var fields: Fields = try Fields(request.json(), .ignoreUnknown)
+        let body = try request.json()
+        try body.refuseFields(beyond: ["identity_id"])
+        var fields = try Fields(body, .ignoreUnknown)
         guard let id: UUID = UUID(try fields.required("identity_id")) else { throw Directory.unknownIdentity }
-        return Response(201, try Directory(store).invite(id))
+        return Response(201, try directory.invite(id))
+    }
+
+    /// A filter that is passed over would have a script act on identities that it never asked for.
+    func refuseParameters(beyond known: [String]) throws(APIError) {
+        for (name, _) in request.query {
+            guard known.contains(name) else {
+                throw APIError(
+                    400, "This route takes no parameter \(String(name.unicodeScalars.prefix(64)).printable).")
+            }
+            guard name == "include_credential" || request.query.count(where: { $0.name == name }) == 1 else {
+                throw APIError(400, "The parameter \(name) is given twice.")
+            }
+        }
     }
 
     func showMetrics() -> Response {

@@ -15,6 +15,7 @@ extension Exchange {
         let id: String
         let key: SubjectKey?
         let chain: [String]
+        let provenance: Provenance
         let needsUser: Bool
     }
 
@@ -46,6 +47,7 @@ extension Exchange {
                 return DeviceKey(
                     id: id, identity: identity, name: registration.name, platform: attested.platform,
                     verification: registration.verification, publicKey: key, chain: attested.chain,
+                    provenance: attested.provenance,
                     relaxedUntil: trust.isRelaxed ? now + Self.relaxedSeconds : nil, created: now, lastLogin: now)
             }
         } catch let refusal as Refusal {
@@ -62,12 +64,15 @@ extension Exchange {
             try evidence.verify(challenge: challenge, under: trust.android, at: time)
             return Attested(
                 platform: .android, id: evidence.clientKeyID, key: evidence.chain[0].key,
-                chain: evidence.chain.map(\.serial.hex), needsUser: evidence.needsUser(under: trust.android))
+                chain: evidence.chain.map(\.serial.hex), provenance: evidence.provenance(at: time),
+                needsUser: evidence.needsUser(under: trust.android))
         case .ios(let bytes):
             let evidence: AppAttestEvidence = try AppAttestEvidence(decoding: bytes)
             try evidence.verify(challenge: challenge, under: trust.apple, at: time)
             // App Attest says nothing of the user. That is the app's word, and why its first factor is an opt-in.
-            return Attested(platform: .ios, id: evidence.clientKeyID, key: evidence.key, chain: [], needsUser: true)
+            return Attested(
+                platform: .ios, id: evidence.clientKeyID, key: evidence.key, chain: [], provenance: evidence.provenance,
+                needsUser: true)
         case .tpm(let bytes):
             let evidence: TPMEvidence = try TPMEvidence(decoding: bytes)
             try evidence.verify(
@@ -78,6 +83,7 @@ extension Exchange {
             }
             return Attested(
                 platform: .linux, id: evidence.clientKeyID, key: evidence.key, chain: evidence.endorsementChain,
+                provenance: evidence.provenance,
                 needsUser: policy?.authentication?.validSeconds == 0)
         }
     }

@@ -21,14 +21,14 @@ extension Exchange {
                 return response
             }
             guard accept(signature, of: claim.message, by: &key), key.state == .confirmed,
-                isStillTrusted(key, at: tables.now)
+                try isStillTrusted(key, in: tables)
             else { throw refused }
             let offline: Offline = configuration.offline
             guard configuration.isEnabled, offline.isEnabled else {
                 throw APIError(403, "This server gives no leases.")
             }
             let seconds: Int = min(offline.windowSeconds, key.lastLogin + offline.policy.signInSeconds - tables.now)
-            guard seconds > 0 else {
+            guard seconds > 0, key.lastLogin <= tables.latest else {
                 throw APIError(
                     403, .refreshRequired, "The device's last sign-in is too long ago. Sign in with its key.")
             }

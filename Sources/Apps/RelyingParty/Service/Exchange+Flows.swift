@@ -7,6 +7,7 @@ extension APIError {
         401, .firstFactorRequired, "A second factor needs a session. Sign in.")
     static let noSecondFactor: APIError = APIError(
         403, .secondFactorRequired, "This needs a session at aal2. Step up with a device key or an invitation.")
+    static let noInvitations: APIError = APIError(403, "Invitations are turned off: lookup_secret is not enabled.")
 }
 
 /// What login and settings flows have in common.
@@ -27,8 +28,8 @@ extension Exchange {
             guard let flow: Flow = try UUID(text).flatMap({ try tables.flow($0) }),
                 (flow.purpose == .settings) == ofSettings
             else { throw APIError.unknownFlow }
-            let session: Session? = try flow.identity == nil ? nil : tables.session(token: request.sessionToken)
-            return (flow, session, flow.expires <= tables.now)
+            let session: Session? = try flow.identity == nil ? nil : self.session(in: tables)
+            return (flow, session, flow.expires <= tables.now || flow.issued > tables.latest)
         }
         guard !needsSession || session?.identity.id == flow.identity else {
             guard session == nil else { throw APIError(403, .identityMismatch, "The flow is another identity's.") }

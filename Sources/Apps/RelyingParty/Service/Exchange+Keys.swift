@@ -26,7 +26,7 @@ extension Exchange {
         guard configuration.isEnabled, let (found, identity) = try tables.lockKey(claim.key) else { return nil }
         var key: DeviceKey = found
         guard identity.id == flow.identity ?? identity.id, key.state == .confirmed,
-            flow.purpose == .stepUp || mayBeFirstFactor(key), isStillTrusted(key, at: tables.now),
+            flow.purpose == .stepUp || mayBeFirstFactor(key), try isStillTrusted(key, in: tables),
             (claim.proof != nil) == (key.verification == .pin), accept(claim.signature, of: nonce.bytes, by: &key)
         else { return nil }
         var isProved: Bool = true
@@ -64,13 +64,21 @@ extension Exchange {
     }
 
     /// Whether what let the key in still holds.
-    func isStillTrusted(_ key: DeviceKey, at time: Int) -> Bool {
-        let trust: Trust = configuration.trust
-        if let end: Int = key.relaxedUntil, !trust.isRelaxed || end <= time { return false }
-        return switch key.platform {
-        case .android: (try? trust.android.revocations.check(key.chain.compactMap([UInt8].init(hex:)))) != nil
-        case .linux: (try? trust.tpm.revoked.check(key.chain)) != nil
-        case .ios: true
+    func isStillTrusted(_ key: DeviceKey, in tables: Tables) throws -> Bool {
+        let trust = configuration.trust
+        if let end = key.relaxedUntil, !trust.isRelaxed || end <= tables.now { return false }
+        do {
+            switch key.platform {
+            case .android:
+                try trust.android.checkStanding(
+                    of: key.chain.compactMap([UInt8].init(hex:)), key.provenance,
+                    formerApps: key.provenance.words.isEmpty ? tables.formerAndroidApps() : [])
+            case .ios: try trust.apple.checkStanding(of: key.provenance)
+            case .linux: try trust.tpm.checkStanding(of: key.chain, key.provenance)
+            }
+            return true
+        } catch is Refusal {
+            return false
         }
     }
 
@@ -98,7 +106,7 @@ extension Exchange {
         Array("devicebind/pin-secret/v1 \(key.identity?.text ?? "") \(key.id)".utf8)
     }
 
-    private func mayBeFirstFactor(_ key: DeviceKey) -> Bool {
+    func mayBeFirstFactor(_ key: DeviceKey) -> Bool {
         guard configuration.allowsFirstFactor else { return false }
         return switch (key.verification, key.platform) {
         case (.none, _): false

@@ -10,7 +10,7 @@ extension Exchange {
     private static let refusalTime: Duration = .milliseconds(50)
 
     func beginLogin() throws -> Response {
-        let session: Session? = try store.use { try $0.session(token: request.sessionToken) }
+        let session: Session? = try store.use { try self.session(in: $0) }
         let refreshes: Bool = request.parameter("refresh")?.lowercased() == "true"
         let level: String = request.parameter("aal")?.lowercased() ?? "aal1"
         guard ["aal1", "aal2"].contains(level) else { throw APIError(400, "The parameter aal is aal1 or aal2.") }
@@ -26,14 +26,14 @@ extension Exchange {
     }
 
     func submitLogin() throws -> Response {
-        var (flow, session): (Flow, Session?) = try flow(in: "flow", ofSettings: false)
+        var flow = try flow(in: "flow", ofSettings: false).flow
         let body: JSON = try request.json()
         let method: Method? = body["method"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Method.init)
         let outcome: Result<JSON, FlowMessage>
         switch (method, flow.purpose == .stepUp) {
-        case (.password, false): outcome = try logIn(withPassword: body, flow, session)
-        case (.deviceKey, _): outcome = try logIn(withKey: body, &flow, session)
-        case (.invitation, true): outcome = try stepUp(withInvitation: body, flow, session)
+        case (.password, false) where configuration.allowsPasswords: outcome = try logIn(withPassword: body, flow)
+        case (.deviceKey, _): outcome = try logIn(withKey: body, &flow)
+        case (.invitation, true) where configuration.allowsInvitations: outcome = try stepUp(withInvitation: body, flow)
         default:
             let refusal: FlowMessage = FlowMessage(
                 code: "unknown_method", "The method is not one that this flow offers.")
@@ -54,18 +54,16 @@ extension Exchange {
         return .noContent
     }
 
-    private func logIn(withPassword body: JSON, _ flow: Flow, _ session: Session?) throws -> Result<JSON, FlowMessage> {
+    private func logIn(withPassword body: JSON, _ flow: Flow) throws -> Result<JSON, FlowMessage> {
         guard let typed: String = body["identifier"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
             let password: SecretText = body["password"].flatMap({ try? SecretText(json: $0, .ignoreUnknown) })
         else { return .failure(FlowMessage(code: "malformed", "Give identifier and password, as strings.")) }
         let wrong: FlowMessage = FlowMessage(MessageID.wrongPassword, "The identifier or the password is wrong.")
         guard let identifier: Identifier = Identifier(typed) else { return .failure(wrong) }
-        // Keyed, because people type passwords into the wrong field.
-        let throttle: [UInt8] = try HKDF.derive(
-            from: service.secrets.pinSecretKey, salt: Array(identifier.text.utf8), label: "devicebind/throttle/v1"
-        ).withBytes { Array($0) }
-        let proved: Identity? = try service.hashing.take(among: configuration.limits.passwordHashes) {
-            let identity: Identity? = try store.transaction { tables in
+        let address = try throttleName(identifier.text, at: client)
+        let throttle = try store.use { try $0.isFamiliar(address) } ? address : throttleName(identifier.text, at: nil)
+        let proved: Identity? = try service.hashing.take(for: client?.subscriber, within: configuration.limits) {
+            let identity = try store.transaction { tables in
                 try tables.countGuess(at: throttle)
                 return try tables.identity(named: identifier)
             }
@@ -75,12 +73,11 @@ extension Exchange {
         return try store.transaction { tables in
             guard let identity: Identity = try tables.identity(id, locking: true) else { return .failure(wrong) }
             try tables.forgetGuesses(at: throttle)
-            return .success(try admit(identity, by: .password, flow, session, in: tables))
+            return .success(try admit(identity, by: .password, flow, in: tables))
         }
     }
 
-    private func logIn(withKey body: JSON, _ flow: inout Flow, _ session: Session?) throws -> Result<JSON, FlowMessage>
-    {
+    private func logIn(withKey body: JSON, _ flow: inout Flow) throws -> Result<JSON, FlowMessage> {
         let start: Duration = Clocks.monotonic
         let claim: KeyClaim? = try? KeyClaim(json: body, .ignoreUnknown)
         var reply: JSON?
@@ -92,37 +89,52 @@ extension Exchange {
             guard let claim: KeyClaim, let identity: Identity = try judge(claim, nonce, flow, in: tables) else {
                 return nil
             }
-            return try admit(identity, by: .deviceKey, keys: [claim.key], flow, session, in: tables)
+            return try admit(identity, by: .deviceKey, keys: [claim.key], flow, in: tables)
         }
         if let reply: JSON { return .success(reply) }
         return .failure(FlowMessage(MessageID.deviceRefused, "The device could not be verified."))
     }
 
-    private func stepUp(withInvitation body: JSON, _ flow: Flow, _ session: Session?) throws -> Result<
-        JSON, FlowMessage
-    > {
-        let code: SecretText? = body[Method.invitation.rawValue].flatMap { try? SecretText(json: $0, .ignoreUnknown) }
+    private func stepUp(withInvitation body: JSON, _ flow: Flow) throws -> Result<JSON, FlowMessage> {
+        let code = body[Method.invitation.rawValue].flatMap { try? SecretText(json: $0, .ignoreUnknown) }
         return try store.transaction { tables in
-            guard let code: SecretText, let owner: UUID = flow.identity,
-                let identity: Identity = try tables.identity(owner, locking: true),
-                let keys: [KeyID] = try tables.redeemInvitation(code.utf8, for: owner)
+            guard let code, let session = try flow.identity.map({ try lockSession(of: $0, in: tables) }),
+                let keys = try tables.redeemInvitation(code.utf8, in: session)
             else {
                 return .failure(FlowMessage(MessageID.wrongInvitation, "The invitation is wrong, used or expired."))
             }
-            return .success(try admit(identity, by: .invitation, keys: keys, flow, session, in: tables))
+            return .success(try admit(session.identity, by: .invitation, keys: keys, flow, in: tables))
         }
     }
 
     /// Records what was proved, in the flow's session or in a new one. The identity's lock is held.
-    private func admit(
-        _ identity: Identity, by method: Method, keys: [KeyID] = [], _ flow: Flow, _ session: Session?,
-        in tables: Tables
-    ) throws -> JSON {
-        let (id, token): (UUID, SecretBytes?) =
-            try session.map { (try tables.lockSession($0.id, of: identity.id).id, request.sessionToken) }
-            ?? tables.openSession(for: identity, lasting: configuration.sessionSeconds)
+    ///
+    /// Whoever has a copy of the old token has not proved this, so the session gets a new one. Only a key that steps
+    /// up once more, as in a change of PIN, adds nothing to it.
+    private func admit(_ identity: Identity, by method: Method, keys: [KeyID] = [], _ flow: Flow, in tables: Tables)
+        throws -> JSON
+    {
+        let id: UUID
+        let token: SecretBytes?
+        if flow.purpose == .login {
+            (id, token) = try tables.openSession(for: identity, lasting: configuration.sessionSeconds)
+        } else {
+            let session = try lockSession(of: identity.id, in: tables)
+            let isRepeat = flow.purpose == .stepUp && method == .deviceKey && keys.allSatisfy(session.isSigned)
+            id = session.id
+            token = try isRepeat ? request.sessionToken : tables.replaceToken(of: id)
+        }
         try tables.addProof(method, keys: keys, isFirstFactor: flow.purpose != .stepUp, to: id)
-        guard let admitted: Session = try tables.session(token: token) else { throw APIError.inactiveSession }
+        // A key must not earn its holder more guesses at the password.
+        if let client, method == .password { try tables.markFamiliar(throttleName(identity.identifier, at: client)) }
+        guard let admitted = try tables.session(token: token) else { throw APIError.inactiveSession }
         return JSON(["session": views.session(admitted), "session_token": token.flatMap(SecretText.init)])
+    }
+
+    /// Keyed, because people type passwords into the wrong field. No identifier holds a zero byte.
+    private func throttleName(_ identifier: String, at address: IPAddress?) throws -> [UInt8] {
+        let salt = Array(identifier.utf8) + (address.map { [0] + $0.subscriber } ?? [])
+        return try HKDF.derive(from: service.secrets.pinSecretKey, salt: salt, label: "devicebind/throttle/v1")
+            .withBytes { Array($0) }
     }
 }

@@ -3,6 +3,8 @@ import JSON
 
 /// Adding, removing and rotating an identity's own keys.
 extension Exchange {
+    private static let passwordSecondsBesideKey: Int = 300
+
     func beginSettings() throws -> Response {
         let identity: Identity = try signedInSession().identity
         return try settingsResponse(openFlow(.settings, for: identity.id), of: identity)
@@ -39,8 +41,9 @@ extension Exchange {
 
     func inviteFromSession() throws -> Response {
         let found: Session = try signedInSession()
+        guard configuration.allowsInvitations else { throw APIError.noInvitations }
         return try store.transaction { tables in
-            let session: Session = try tables.lockSession(found.id, of: found.identity.id)
+            let session: Session = try lockSession(of: found.identity.id, in: tables)
             guard session.level == 2 else { throw APIError.noSecondFactor }
             return Response(201, try tables.invite(session.identity.id, from: session.id))
         }
@@ -53,12 +56,12 @@ extension Exchange {
         case .register(let registration):
             guard configuration.isEnabled else { throw FlowMessage.disabled }
             // Evidence is costly to check, so that happens between two looks at the session, and under no lock.
-            _ = try store.use { try keysOpen(to: session, needsSecondFactor: true, in: $0) }
+            try store.use { try check(session, mayCause: .enrolled, in: $0) }
             var key: DeviceKey = try attestedKey(registration, nonce, for: session.identity.id)
             let secret: SealedPINSecret? = try registration.transportKey.map {
                 try drawPINSecret(for: &key, transport: $0)
             }
-            try commit(.enrolled, session, &flow) { keys, tables in
+            try commit(.enrolled, session, &flow) { current, keys, tables in
                 guard keys.count < configuration.maxKeys else {
                     throw FlowMessage(
                         code: "too_many_keys", "An account has at most \(configuration.maxKeys) keys. Remove one.")
@@ -66,16 +69,25 @@ extension Exchange {
                 guard try tables.insert(key) else {
                     throw FlowMessage(code: "duplicate_key", "This key is or was enrolled. Make a new one.")
                 }
+                try tables.setNeedsInvitation(false, for: current.identity.id)
+                // The session is on the device that has this key, so it must not stay at aal2 once that is lost.
+                if current.has(.invitation) {
+                    try tables.addProof(.invitation, keys: [key.id], isFirstFactor: false, to: current.id)
+                }
                 try tables.announce(.enrolled, of: key)
             }
             return secret
         case .remove(let id):
-            try commit(.removed, session, &flow) { try $1.remove(Self.key(id, among: $0)) }
+            try commit(.removed, session, &flow) { current, keys, tables in
+                try tables.remove(Self.key(id, among: keys))
+                // Only a key that signed this session is known not to be lost.
+                if !current.isSigned(by: id) { try tables.setNeedsInvitation(true, for: current.identity.id) }
+            }
             return nil
         case .rotate(let rotation):
             guard configuration.isEnabled else { throw FlowMessage.disabled }
-            return try commit(.rotated, session, &flow) {
-                try rotate(Self.key(rotation.key, among: $0), rotation, nonce, in: $1)
+            return try commit(.rotated, session, &flow) { _, keys, tables in
+                try rotate(Self.key(rotation.key, among: keys), rotation, nonce, in: tables)
             }
         }
     }
@@ -91,7 +103,7 @@ extension Exchange {
         else {
             throw FlowMessage(code: "bad_signature", "The key did not sign this nonce and this transport key.")
         }
-        guard isStillTrusted(key, at: tables.now) else {
+        guard try isStillTrusted(key, in: tables) else {
             throw FlowMessage(code: "untrusted_key", "The key's attestation is no longer accepted. Enrol a new key.")
         }
         let secret: SealedPINSecret = try drawPINSecret(for: &key, transport: rotation.transportKey)
@@ -102,30 +114,41 @@ extension Exchange {
 
     /// Makes a change under the identity's lock, if the session may make it then.
     private func commit<Result>(
-        _ event: KeyEvent, _ session: Session, _ flow: inout Flow, _ change: ([DeviceKey], Tables) throws -> Result
+        _ event: KeyEvent, _ session: Session, _ flow: inout Flow,
+        _ change: (Session, [DeviceKey], Tables) throws -> Result
     ) throws -> Result {
         var succeeded: Flow = flow
         let result: Result = try store.transaction { tables in
             try tables.markSucceeded(&succeeded)
-            let current: Session = try tables.lockSession(session.id, of: session.identity.id)
-            // Rotation is the way back from a lockout, so it cannot need the key that is locked.
-            return try change(keysOpen(to: current, needsSecondFactor: event != .rotated, in: tables), tables)
+            let current = try lockSession(of: session.identity.id, in: tables)
+            try check(current, mayCause: event, in: tables)
+            return try change(current, tables.keys(of: current.identity.id), tables)
         }
         flow = succeeded
         service.metrics.count(event)
         return result
     }
 
-    /// The identity's keys, if this session may change them.
-    private func keysOpen(to session: Session, needsSecondFactor: Bool, in tables: Tables) throws -> [DeviceKey] {
-        guard session.firstFactor > tables.now - configuration.privilegedSeconds else {
+    private func check(_ session: Session, mayCause event: KeyEvent, in tables: Tables) throws {
+        func isRecent(_ time: Int, within seconds: Int = .max) -> Bool {
+            time > tables.now - min(seconds, configuration.privilegedSeconds) && time <= tables.latest
+        }
+        guard isRecent(session.firstFactor) else {
             throw APIError(403, .refreshRequired, "The last sign-in is too long ago for this. Sign in again.")
         }
-        let keys: [DeviceKey] = try tables.keys(of: session.identity.id)
-        guard session.level == 2 || keys.isEmpty || !needsSecondFactor || !configuration.settingsNeedSecondFactor else {
+        // A key's session lies on the key's own device. If it could choose a PIN, the device alone would be enough.
+        // Every ordinary sign-in proves the password first, so that counts only briefly.
+        let term = session.has(.deviceKey) ? Self.passwordSecondsBesideKey : .max
+        let hasPassword = session.proofs.contains { $0.method == .password && isRecent($0.completed, within: term) }
+        guard event == .removed || (hasPassword && configuration.allowsPasswords) else {
+            throw APIError(403, .refreshRequired, "A new key or PIN needs a recent sign-in by password.")
+        }
+        // Rotation is the way back from a lockout, so it cannot need the key that is locked.
+        if event != .rotated, session.level < 2, configuration.settingsNeedSecondFactor,
+            try tables.needsSecondFactor(session.identity.id)
+        {
             throw APIError.noSecondFactor
         }
-        return keys
     }
 
     private static func key(_ id: KeyID, among keys: [DeviceKey]) throws(FlowMessage) -> DeviceKey {

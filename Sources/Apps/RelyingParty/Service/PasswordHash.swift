@@ -5,19 +5,19 @@ import SecretMemory
 
 /// Argon2id of a password in NFKC, with the costs that it was made with.
 struct PasswordHash: Sendable {
-    private static let leastCharacters: Int = 8
-    private static let mostBytes: Int = 1024
+    static let leastCharacters: Int = 8
+    static let mostBytes: Int = 1024
 
     private let costs: Argon2id
     private let salt: [UInt8]
     private let hash: [UInt8]
 
-    init(of password: SecretBytes) throws {
+    init(of password: SecretBytes, leastCharacters: Int) throws {
         guard password.count <= Self.mostBytes, let normal: SecretBytes = password.normalized,
-            normal.withBytes({ $0.count { $0 & 0xC0 != 0x80 } }) >= Self.leastCharacters
+            normal.withBytes({ $0.count { $0 & 0xC0 != 0x80 } }) >= leastCharacters
         else {
             throw APIError(
-                400, "A password is UTF-8, from \(Self.leastCharacters) characters to \(Self.mostBytes) bytes long.")
+                400, "A password is UTF-8, from \(leastCharacters) characters to \(Self.mostBytes) bytes long.")
         }
         (costs, salt) = (.standard, try Random.bytes(16))
         hash = try costs.derive(from: normal, salt: salt).withBytes { Array($0) }
@@ -47,23 +47,5 @@ extension PasswordHash: JSONObject, JSONEncodable {
             "memoryKiB": Int(costs.memoryKiB), "passes": Int(costs.passes), "lanes": Int(costs.lanes),
             "salt": Bytes(salt), "argon2id": Bytes(hash),
         ])
-    }
-}
-
-/// Bounds how many passwords are hashed at one time, and with that the memory.
-final class HashingTurns: Sendable {
-    private let counts: Monitor<(running: Int, peak: Int)> = Monitor((0, 0))
-
-    var peak: Int { counts.read(\.peak) }
-
-    func take<Result>(among limit: Int, _ work: () throws -> Result) throws -> Result {
-        let turn: Void? = counts.wait(until: Clocks.monotonic + Limits.patience) { counts in
-            guard counts.running < limit else { return nil }
-            counts = (counts.running + 1, max(counts.peak, counts.running + 1))
-            return ()
-        }
-        guard turn != nil else { throw APIError.busy }
-        defer { counts.change { $0.running -= 1 } }
-        return try work()
     }
 }

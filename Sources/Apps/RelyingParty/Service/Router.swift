@@ -9,16 +9,26 @@ struct Router: Sendable {
     private struct Route: Sendable {
         let method: String
         let pattern: String
+        /// The admin listener refuses all others.
+        let parameters: [String]
         let handle: @Sendable (Exchange) throws -> Response
 
-        init(_ method: String, _ pattern: String, _ handle: @escaping @Sendable (Exchange) throws -> Response) {
-            (self.method, self.pattern, self.handle) = (method, pattern, handle)
+        init(
+            _ method: String, _ pattern: String, taking parameters: [String] = [],
+            _ handle: @escaping @Sendable (Exchange) throws -> Response
+        ) {
+            self.method = method
+            self.pattern = pattern
+            self.parameters = parameters
+            self.handle = handle
         }
 
         func matches(_ path: [String]) -> Bool {
             pattern.split(separator: "/").elementsEqual(path) { $0 == ":id" || $0 == $1 }
         }
     }
+
+    private static let whoAmI: Route = Route("GET", "/sessions/whoami") { try $0.whoAmI() }
 
     private static let healthRoutes: [Route] = [
         Route("GET", "/health/alive") { _ in Response(JSON(["status": "ok"])) },
@@ -36,7 +46,7 @@ struct Router: Sendable {
             Route("GET", "/self-service/settings/api") { try $0.beginSettings() },
             Route("GET", "/self-service/settings/flows") { try $0.showFlow(ofSettings: true) },
             Route("POST", "/self-service/settings") { try $0.submitSettings() },
-            Route("GET", "/sessions/whoami") { try Response($0.views.session($0.signedInSession())) },
+            whoAmI,
             Route("DELETE", "/self-service/logout/api") { try $0.logOut() },
             Route("POST", "/device/invitations") { try $0.inviteFromSession() },
             Route("POST", CheckIn.route) { try $0.checkIn() },
@@ -47,10 +57,15 @@ struct Router: Sendable {
     private static let adminRoutes: [Route] =
         healthRoutes + [
             Route("POST", "/admin/identities") { try $0.createIdentity() },
-            Route("GET", "/admin/identities") { try $0.listIdentities() },
-            Route("GET", "/admin/identities/:id") { try $0.showIdentity() },
+            Route(
+                "GET", "/admin/identities",
+                taking: ["credentials_identifier", "page_size", "page_token", "consistency"]
+            ) { try $0.listIdentities() },
+            Route("GET", "/admin/identities/:id", taking: ["include_credential"]) { try $0.showIdentity() },
             Route("DELETE", "/admin/identities/:id") { try $0.deleteIdentity() },
-            Route("DELETE", "/admin/identities/:id/credentials/deviceauthn") { try $0.removeKeys() },
+            Route("DELETE", "/admin/identities/:id/credentials/deviceauthn", taking: ["identifier"]) {
+                try $0.removeKeys()
+            },
             Route("POST", "/device/invitations") { try $0.inviteAsAdmin() },
             Route("GET", "/metrics") { $0.showMetrics() },
         ]
@@ -62,7 +77,6 @@ struct Router: Sendable {
     func answer(_ request: Request) -> Response {
         let exchange: Exchange = Exchange(
             service: service, request: request, configuration: service.configuration.read { $0 })
-        let client: IPAddress? = request.client(behind: exchange.configuration.trustedProxies)
         let routes: [Route] = (adminToken == nil ? Self.publicRoutes : Self.adminRoutes).filter {
             $0.matches(request.path)
         }
@@ -74,8 +88,9 @@ struct Router: Sendable {
                 guard request.bearerToken == adminToken else {
                     throw APIError(401, "Send the admin token as a bearer token.")
                 }
-            } else if !isProbe {
-                try service.rates.admit(client, perMinute: exchange.configuration.limits.requestsPerMinute)
+                if let route, !isProbe { try exchange.refuseParameters(beyond: route.parameters) }
+            } else if !isProbe, route?.pattern != Self.whoAmI.pattern {
+                try exchange.countAgainstRate()
             }
             guard Request.isFramedClearly(by: request.headers) else {
                 throw APIError(400, "Give one Content-Length, or else chunks, and no blank in a header's name.")
@@ -92,7 +107,7 @@ struct Router: Sendable {
         let name: String = route.map { "\($0.method) \($0.pattern)" } ?? "unknown"
         service.metrics.count(.requests, ["route": name, "status": String(response.status)])
         if !isProbe || response.status != 200 {
-            service.log("\(client?.description ?? "-") \(name) \(response.status)")
+            service.log("\(exchange.client?.description ?? "-") \(name) \(response.status)")
         }
         return response
     }

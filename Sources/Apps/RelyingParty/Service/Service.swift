@@ -27,13 +27,7 @@ struct Exchange {
     let request: Request
     let configuration: Configuration
 
+    var client: IPAddress? { request.client(behind: configuration.trustedProxies) }
     var store: Store { service.store }
     var views: Views { Views(baseURL: service.baseURL, configuration: configuration) }
-
-    func signedInSession() throws -> Session {
-        guard let session: Session = try store.use({ try $0.session(token: request.sessionToken) }) else {
-            throw APIError.inactiveSession
-        }
-        return session
-    }
 }

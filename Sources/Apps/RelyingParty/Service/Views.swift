@@ -42,8 +42,14 @@ struct Views {
     }
 
     func session(_ session: Session) -> JSON {
-        let methods: [JSON] = session.proofs.map { method, completed in
-            JSON(["method": method.rawValue, "aal": "aal\(method.level)", "completed_at": Timestamp.format(completed)])
+        var methods: [JSON] = []
+        for proof in session.proofs {
+            let method = JSON([
+                "method": proof.method.rawValue, "aal": "aal\(proof.method.level)",
+                "completed_at": Timestamp.format(proof.completed),
+            ])
+            // An invitation has a proof for each key on which it rests.
+            if methods.last?.text != method.text { methods.append(method) }
         }
         return JSON([
             "id": session.id, "active": true, "issued_at": Timestamp.format(session.issued),
@@ -55,13 +61,15 @@ struct Views {
 
     func login(_ flow: Flow, refusal: FlowMessage? = nil) -> JSON {
         let isStepUp: Bool = flow.purpose == .stepUp
-        var nodes: [JSON] =
-            isStepUp
-            ? [input("lookup_secret", "text", in: .invitation), submit(.invitation)]
-            : [
+        var nodes: [JSON] = []
+        if isStepUp, configuration.allowsInvitations {
+            nodes = [input("lookup_secret", "text", in: .invitation), submit(.invitation)]
+        } else if !isStepUp, configuration.allowsPasswords {
+            nodes = [
                 input("identifier", "text", in: .password), input("password", "password", in: .password),
                 submit(.password),
             ]
+        }
         if configuration.isEnabled, isStepUp || configuration.allowsFirstFactor { nodes += deviceNodes(flow) }
         return self.flow(
             flow, state: "choose_method", nodes: nodes, refusal: refusal,

@@ -2,7 +2,7 @@ import Attestation
 import CommandKit
 import POSIX
 
-/// The server's settings. The file may be a whole Kratos configuration, so only our own blocks refuse unknown keys.
+/// The server's settings. The file may be a whole Kratos configuration, of which `KratosSetting` judges the rest.
 package struct Configuration: Sendable {
     /// What `pin_max_attempts` is clamped to.
     private static let mostPINAttempts: Int = 10
@@ -25,11 +25,18 @@ package struct Configuration: Sendable {
     private(set) var offline: Offline = Offline()
     private(set) var hooks: [Hook] = []
 
+    private(set) var allowsPasswords: Bool = true
+    private(set) var leastPasswordCharacters: Int = PasswordHash.leastCharacters
+    private(set) var allowsInvitations: Bool = true
+
     private(set) var loginFlowSeconds: Int = 600
     private(set) var settingsFlowSeconds: Int = 600
     private(set) var privilegedSeconds: Int = 3600
     private(set) var sessionSeconds: Int = 86_400
     private(set) var settingsNeedSecondFactor: Bool = true
+    private(set) var whoAmINeedsSecondFactor: Bool = true
+    /// Kratos's settings that have no effect here.
+    private var idleSettings: [String] = []
 
     /// With no file, the defaults; and then `isDevelopment` also allows a first factor and relaxes attestation.
     package init(file: String?, isDevelopment: Bool) throws {
@@ -38,26 +45,45 @@ package struct Configuration: Sendable {
         trust = try Trust(root, from: file, isDevelopment: isDevelopment)
         allowsFirstFactor = file == nil && isDevelopment
         guard let root: YAMLNode else { return }
+        idleSettings = try KratosSetting.file.check(root)
         dsn = try root.node(at: "dsn").map { try DatabaseAddress.isURL($0.text()) ? $0.text() : $0.path() }
         try readListeners(root.node(at: "serve"))
         try readMethod(root.node(at: "selfservice", "methods", "deviceauthn"))
+        try readOtherMethods(root.node(at: "selfservice", "methods"))
         try readLifespans(root)
+    }
+
+    /// Throws unless Android's list can be had, which is the one thing named here that `init` does not read.
+    package func checkRevocationList() throws {
+        var trust = trust
+        trust.loadAndroidRevocations()
+        if case .unavailable(let reason) = trust.android.revocations {
+            throw SetupError("cannot load android_revocation_list: \(reason)", nextStep: "Check the file or the URL.")
+        }
     }
 
     /// What an operator should hear at each start.
     var warnings: [String] {
         [
             (trust.isRelaxed, "attestation is relaxed, so keys may be in no secure hardware"),
-            (trust.android.apps.isEmpty, "android_app_ids is empty, so any Android app is accepted"),
-            (trust.apple.appIDs.isEmpty, "ios_app_ids is empty, so any iOS app is accepted"),
-            (trust.revocationList == nil, "android_revocation_list is not set, so revoked Android keys are accepted"),
-            (trust.tpm.roots.isEmpty && !trust.isRelaxed, "tpm_roots is empty, so no Linux device can enrol"),
+            (
+                !trust.android.apps.isEmpty && trust.revocationList == nil && !trust.isRelaxed,
+                "android_revocation_list is not set, so Android devices are refused"
+            ),
+            (
+                trust.android.apps.contains { $0.signer == nil },
+                "an app in android_app_ids is named by its package alone, a name that any app can take"
+            ),
+            (trust.tpm.roots.isEmpty && !trust.isRelaxed, "tpm_roots is empty, so Linux devices are refused"),
             (trust.tpm.revoked.nextUpdate ?? .max < Clocks.wall, "a list in tpm_crls is out of date"),
             (
                 publicSite.isEncrypted && publicSite.tls == nil && trustedProxies.isEmpty,
                 "trusted_proxies is empty, so all clients behind the proxy share one address's limits"
             ),
             (!settingsNeedSecondFactor, "required_aal is aal1, so a password alone can add and remove keys"),
+            (!whoAmINeedsSecondFactor, "session.whoami.required_aal is aal1, so a password alone passes whoami"),
+            (!allowsPasswords, "passwords are turned off, so nobody can enrol a key or replace a forgotten PIN"),
+            (!idleSettings.isEmpty, "these settings have no effect here: \(idleSettings.joined(separator: ", "))"),
         ]
         .filter(\.0).map(\.1)
     }
@@ -86,6 +112,13 @@ package struct Configuration: Sendable {
         hooks = try (setting("hooks")?.items() ?? []).map(Hook.init)
     }
 
+    private mutating func readOtherMethods(_ methods: YAMLNode?) throws {
+        allowsPasswords = try methods?.node(at: "password", "enabled")?.boolean() ?? true
+        allowsInvitations = try methods?.node(at: "lookup_secret", "enabled")?.boolean() ?? true
+        let length = try methods?.node(at: "password", "config", "min_password_length")
+        leastPasswordCharacters = try max(length?.number(in: 1...PasswordHash.mostBytes) ?? 0, leastPasswordCharacters)
+    }
+
     private mutating func readLifespans(_ root: YAMLNode) throws {
         let flows: YAMLNode? = try root.node(at: "selfservice", "flows")
         loginFlowSeconds = try flows?.node(at: "login", "lifespan")?.seconds() ?? loginFlowSeconds
@@ -94,6 +127,8 @@ package struct Configuration: Sendable {
             try flows?.node(at: "settings", "privileged_session_max_age")?.seconds() ?? privilegedSeconds
         settingsNeedSecondFactor =
             try flows?.node(at: "settings", "required_aal")?.word(among: ["aal1", "highest_available"]) != "aal1"
+        whoAmINeedsSecondFactor =
+            try root.node(at: "session", "whoami", "required_aal")?.word(among: ["aal1", "highest_available"]) != "aal1"
         sessionSeconds = try root.node(at: "session", "lifespan")?.seconds() ?? sessionSeconds
     }
 }

@@ -23,8 +23,8 @@ struct Site: Sendable, Equatable {
             baseURL = text
         }
         guard let block: YAMLNode = try node?.node(at: "tls")?.allowing(["cert", "key"]) else { return }
-        guard let certificate: YAMLNode = try block.node(at: "cert", "path"),
-            let key: YAMLNode = try block.node(at: "key", "path")
+        guard let certificate: YAMLNode = try block.node(at: "cert")?.allowing(["path"]).node(at: "path"),
+            let key: YAMLNode = try block.node(at: "key")?.allowing(["path"]).node(at: "path")
         else { throw block.fault("tls needs cert.path and key.path", "Name a PEM file in each.") }
         tls = try TLS(certificateFile: certificate.path(), keyFile: key.path())
     }

@@ -122,18 +122,21 @@ package struct Trust: Sendable {
                 else { throw item.fault("'\(id)' is no iOS app id", "Write one like ABCDE12345.org.example.App.") }
                 return id
             }
-        case .tpmRoots: try forEachBlock("CERTIFICATE", in: value) { tpm.roots += try Certificate.chain([$0]) }
-        case .tpmCRLs: try forEachBlock("X509 CRL", in: value) { try tpm.revoked.add(crl: $0) }
+        case .tpmRoots:
+            try forEachFile(in: value) { file in
+                for der in try PEM.blocks("CERTIFICATE", in: file) { tpm.roots += try Certificate.chain([der]) }
+            }
+        case .tpmCRLs: try forEachFile(in: value) { try tpm.revoked.add(file: $0) }
         case .relaxed: break
         }
     }
 }
 
-private func forEachBlock(_ label: String, in files: YAMLNode, _ body: ([UInt8]) throws -> Void) throws {
+private func forEachFile(in files: YAMLNode, _ body: ([UInt8]) throws -> Void) throws {
     for item in try files.items() {
         let path: String = try item.path()
         do {
-            for der in try PEM.blocks(label, in: Files.read(path, limit: 16 << 20)) { try body(der) }
+            try body(Files.read(path, limit: 16 << 20))
         } catch {
             throw item.fault(
                 error is SystemError ? "\(error)" : "\(path): \(error)", "Name a readable PEM or DER file.")

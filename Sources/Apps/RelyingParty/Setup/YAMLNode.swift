@@ -75,8 +75,12 @@ struct YAMLNode {
         for pair in UnsafeBufferPointer(start: start, count: top - start) {
             guard let at = YAMLNode(document, index: pair.key) else { continue }
             let key: String = try at.text().lowercased()
-            // Either would quietly leave settings out.
+            // Each would quietly leave settings out.
             guard key != "<<" else { throw at.fault("merge keys are not supported", "Write the settings out.") }
+            guard !key.contains(".") else {
+                throw at.fault(
+                    "\(key) is written with dots", "Put each part on a line of its own, indented below the last.")
+            }
             guard !entries.contains(where: { $0.key == key }) else {
                 throw at.fault("\(key) is given twice", "Keep one of them.")
             }

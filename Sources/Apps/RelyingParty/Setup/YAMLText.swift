@@ -56,7 +56,7 @@ struct YAMLText {
     private static func hiddenScalar(in line: Substring) -> Unicode.Scalar? {
         let code: [Unicode.Scalar] = Array(line.unicodeScalars.prefix { $0 != "#" })
         return code.prefix((code.firstIndex(of: ":") ?? code.count) + 2).first {
-            !$0.isASCII && ($0.properties.isWhitespace || $0.properties.generalCategory == .format)
+            !$0.isASCII && ($0.properties.isWhitespace || $0.isInvisible)
         }
     }
 }

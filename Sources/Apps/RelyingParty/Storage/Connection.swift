@@ -39,7 +39,7 @@ extension SQLite: Connection {
         try database.useWriteAheadLog()
         try database.execute("PRAGMA synchronous = FULL")
         try database.execute("PRAGMA foreign_keys = ON")
-        try database.execute("PRAGMA secure_delete = ON")
+        try database.keepNoOldRows()
         try database.allowCheckpointOnClose()
         // A read makes the log. SQLite syncs its name too, but takes no notice if that fails.
         try database.execute("PRAGMA user_version")

@@ -27,6 +27,10 @@ package enum DatabaseAddress: Sendable {
                 "the database's URL holds a password",
                 nextStep: "Put it in a libpq password file, and add ?passfile=PATH to the URL.")
         }
+        guard [nil, "any", "primary", "read-write"].contains(settings["target_session_attrs"]) else {
+            throw SetupError(
+                "the database's URL asks for a host that may take no writes", nextStep: "Remove target_session_attrs.")
+        }
         // libpq's default takes any certificate, or none, without a word.
         guard Self.isLocal(settings) || settings["sslmode"] != nil || Environment.value(of: "PGSSLMODE") != nil else {
             throw SetupError(

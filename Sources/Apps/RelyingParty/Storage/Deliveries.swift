@@ -8,7 +8,8 @@ struct Delivery {
     let id: String
     /// Empty until a running server, which knows the hooks, has made a copy for each.
     let hook: String
-    let event: KeyEvent
+    /// As it is stored, so that one which this release does not know holds up no other.
+    let event: String
     let body: String
     let attempts: Int
     let due: Int
@@ -30,35 +31,46 @@ extension Tables {
             """)
     }
 
-    func dueDeliveries() throws -> [Delivery] {
+    /// Makes due what was put off for longer than `seconds`, which takes a clock that ran ahead.
+    func expediteDeliveries(beyond seconds: Int) throws {
+        guard try !sql.rows("SELECT 1 FROM deliveries WHERE due > \(latest + seconds) LIMIT 1").isEmpty else { return }
+        try sql.execute("UPDATE deliveries SET due = \(now) WHERE due > \(latest + seconds)")
+    }
+
+    func hooksWithDueDeliveries() throws -> [String] {
+        try sql.rows("SELECT DISTINCT hook FROM deliveries WHERE due <= \(now) AND hook <> ''").map {
+            try $0.text(0).orDamaged()
+        }
+    }
+
+    func dueDeliveries(to hook: String, limit: Int) throws -> [Delivery] {
         try sql.rows(
             """
             SELECT id, hook, event, body, attempts, due, position FROM deliveries WHERE due <= \(now)
-                ORDER BY due, position LIMIT 100
+                AND hook = \(hook) ORDER BY due, position LIMIT \(limit)
             """
         ).map { row in
             try Delivery(
                 id: row.text(0).orDamaged(), hook: row.text(1).orDamaged(),
-                event: row.text(2).flatMap(KeyEvent.init).orDamaged(), body: row.text(3).orDamaged(),
+                event: row.text(2).orDamaged(), body: row.text(3).orDamaged(),
                 attempts: row.integer(4).orDamaged(), due: row.integer(5).orDamaged(),
                 position: row.integer(6).orDamaged())
         }
     }
 
-    /// Returns false if another instance was first.
-    func distribute(_ delivery: Delivery, to hooks: [String]) throws -> Bool {
-        guard try drop(delivery) else { return false }
+    /// Does nothing if another instance was first.
+    func distribute(_ delivery: Delivery, to hooks: [String]) throws {
+        guard try drop(delivery) else { return }
         for hook: String in hooks {
             try sql.execute(
                 """
-                INSERT INTO deliveries VALUES (\(delivery.id), \(hook), \(delivery.event.rawValue), \(delivery.body), 0,
+                INSERT INTO deliveries VALUES (\(delivery.id), \(hook), \(delivery.event), \(delivery.body), 0,
                     \(delivery.due), \(delivery.position)) ON CONFLICT DO NOTHING
                 """)
         }
-        return true
     }
 
-    /// Counts an attempt and keeps other instances off meanwhile. Returns false if one of them was first.
+    /// Counts an attempt and keeps other threads and instances off meanwhile. Returns false if one of them was first.
     func claim(_ delivery: Delivery, for seconds: Int) throws -> Bool {
         try sql.execute(
             """

@@ -38,7 +38,7 @@ extension Tables {
         try sql.execute(
             """
             INSERT INTO identities VALUES (\(identity.id.text), \(identity.identifier), \(identity.traits.text),
-                \(identity.password?.stored), \(identity.created)) ON CONFLICT DO NOTHING
+                \(identity.password?.stored), \(identity.created), 0) ON CONFLICT DO NOTHING
             """) == 1
     }
 
@@ -52,6 +52,20 @@ extension Tables {
 
     func identities(after last: UUID?, limit: Int) throws -> [Identity] {
         try identities("WHERE id > \(last?.text ?? "") ORDER BY id LIMIT \(limit)")
+    }
+
+    /// Whether the password alone falls short: the identity has a key, or one was taken from it and not replaced.
+    func needsSecondFactor(_ id: UUID) throws -> Bool {
+        try !sql.rows(
+            """
+            SELECT 1 FROM identities WHERE id = \(id.text)
+                AND (needs_invitation = 1 OR EXISTS (SELECT 1 FROM keys WHERE identity = \(id.text)))
+            """
+        ).isEmpty
+    }
+
+    func setNeedsInvitation(_ isNeeded: Bool, for id: UUID) throws {
+        try sql.execute("UPDATE identities SET needs_invitation = \(isNeeded ? 1 : 0) WHERE id = \(id.text)")
     }
 
     /// Its keys must be removed first. Its sessions and invitations go with it.

@@ -28,20 +28,33 @@ extension Tables {
         return invitation
     }
 
+    /// Ends the unused ones, and the sessions that the used ones raised.
+    func revokeInvitations(of identity: UUID) throws {
+        try sql.execute("DELETE FROM invitations WHERE identity = \(identity.text)")
+        try sql.execute(
+            """
+            DELETE FROM sessions WHERE identity = \(identity.text) AND EXISTS (
+                SELECT 1 FROM proofs WHERE proofs.session = sessions.id AND proofs.method = \(Method.invitation.rawValue))
+            """)
+    }
+
     /// Uses a code up, and returns the keys on which the inviting session rests. Nil if the code is not good.
     ///
-    /// The invited session rests on them too. Otherwise a stolen key's `aal2` would outlive the key's removal, passed
-    /// from session to session.
-    func redeemInvitation(_ typed: SecretBytes, for identity: UUID) throws -> [KeyID]? {
-        let hash: [UInt8] = try HashFunction.sha256.hash(WrittenCode(reading: typed).symbols)
-        let used: [Row] = try sql.rows(
+    /// The invited session rests on them too, and lasts no longer than the inviting one. Otherwise `aal2` could be
+    /// passed from session to session for ever, with no key and past a key's removal.
+    func redeemInvitation(_ typed: SecretBytes, in session: Session) throws -> [KeyID]? {
+        let hash = try HashFunction.sha256.hash(WrittenCode(reading: typed).symbols)
+        let used = try sql.rows(
             """
-            DELETE FROM invitations WHERE code = \(hash) AND identity = \(identity.text) AND expires > \(now)
-                RETURNING session
+            DELETE FROM invitations WHERE code = \(hash) AND identity = \(session.identity.id.text)
+                AND expires > \(now) AND expires <= \(latest + Invitation.seconds) RETURNING session
             """)
-        return try used.first.map { invitation in
-            try sql.rows("SELECT DISTINCT key FROM proofs WHERE session = \(invitation.text(0)) AND key <> ''")
-                .map { try $0.text(0).flatMap(KeyID.init).orDamaged() }
-        }
+        guard let invitation = used.first else { return nil }
+        guard let inviter = invitation.text(0) else { return [] }
+        guard let end = try sql.rows("SELECT expires FROM sessions WHERE id = \(inviter)").first?.integer(0), end > now
+        else { return nil }
+        try sql.execute("UPDATE sessions SET expires = \(min(end, session.expires)) WHERE id = \(session.id.text)")
+        return try sql.rows("SELECT DISTINCT key FROM proofs WHERE session = \(inviter) AND key <> ''")
+            .map { try $0.text(0).flatMap(KeyID.init).orDamaged() }
     }
 }

@@ -1,3 +1,4 @@
+import Attestation
 import Cryptography
 import Database
 import DeviceAuthn
@@ -26,6 +27,7 @@ struct DeviceKey: Sendable {
     var counter: UInt32 = 0
     /// The certificates that vouched for it, as revocation lists name them.
     let chain: [String]
+    let provenance: Provenance
     /// Set for a key that only relaxed attestation let in.
     let relaxedUntil: Int?
     let created: Int
@@ -41,7 +43,8 @@ extension Tables {
             INSERT INTO keys VALUES (\(key.id.text), \(key.identity?.text), \(key.name), \(key.platform.rawValue),
                 \(key.verification.rawValue), \(key.publicKey.der), \(key.state.rawValue), \(key.secret),
                 \(key.failures), \(Int(key.counter)), \(key.chain.joined(separator: " ")), \(key.relaxedUntil),
-                \(key.created), \(key.lastLogin)) ON CONFLICT DO NOTHING
+                \(key.created), \(key.lastLogin), \(key.provenance.words.joined(separator: " ")))
+                ON CONFLICT DO NOTHING
             """) == 1
     }
 
@@ -77,16 +80,26 @@ extension Tables {
         try sql.execute(
             """
             UPDATE keys SET identity = NULL, name = '', state = \(DeviceKey.State.removed.rawValue), secret = NULL,
-                chain = '' WHERE id = \(key.id.text)
+                chain = '', provenance = '' WHERE id = \(key.id.text)
             """)
         try announce(.removed, of: key)
+    }
+
+    /// Release 0.1.0 did not note the app of an Android key. Such keys are credited to the first list that a later
+    /// release serves.
+    func noteFormerAndroidApps(_ apps: [AndroidApp]) throws {
+        if !apps.isEmpty { _ = try settle("android_apps", as: apps.map(\.text).joined(separator: "\n")) }
+    }
+
+    func formerAndroidApps() throws -> [AndroidApp] {
+        try (meta("android_apps") ?? "").split(separator: "\n").map { try AndroidApp(String($0)).orDamaged() }
     }
 
     private func keys(_ condition: SQL) throws -> [DeviceKey] {
         try sql.rows(
             """
             SELECT id, identity, name, platform, verification, public_key, state, secret, failures, counter, chain,
-                relaxed_until, created, last_login FROM keys \(condition)
+                relaxed_until, created, last_login, provenance FROM keys \(condition)
             """
         ).map { row in
             try DeviceKey(
@@ -97,7 +110,9 @@ extension Tables {
                 state: row.text(6).flatMap(DeviceKey.State.init).orDamaged(), secret: row.blob(7),
                 failures: Int(row.integer(8).flatMap(UInt8.init(exactly:)).orDamaged()),
                 counter: row.integer(9).flatMap(UInt32.init(exactly:)).orDamaged(),
-                chain: row.text(10).orDamaged().split(separator: " ").map(String.init), relaxedUntil: row.integer(11),
+                chain: row.text(10).orDamaged().split(separator: " ").map(String.init),
+                provenance: Provenance(words: row.text(14).orDamaged().split(separator: " ").map(String.init)),
+                relaxedUntil: row.integer(11),
                 created: row.integer(12).orDamaged(), lastLogin: row.integer(13).orDamaged())
         }
     }

@@ -24,6 +24,7 @@ final class PostgreSQL: Connection {
         let settings: [(String, String)] = [
             ("connect_timeout", "5"), ("tcp_user_timeout", "15000"), ("keepalives_idle", "10"),
             ("fallback_application_name", "devicebind-server"), ("dbname", url), ("client_encoding", "UTF8"),
+            ("target_session_attrs", "read-write"),
         ]
         let made: OpaquePointer? = Self.lending(settings.map { Array($0.0.utf8) } + [nil]) { names in
             Self.lending(settings.map { Array($0.1.utf8) } + [nil]) { PQconnectdbParams(names, $0, 1) }
@@ -59,13 +60,14 @@ final class PostgreSQL: Connection {
 
     /// The server writes to an idle connection only as it ends it.
     var isUsable: Bool {
-        guard PQtransactionStatus(handle) == PQTRANS_IDLE else { return false }
+        guard PQtransactionStatus(handle) == PQTRANS_IDLE, !isReadOnly else { return false }
         return (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [false]
     }
 
     func rows(_ sql: SQL) throws(DatabaseError) -> [Row] {
         let result: OpaquePointer = try run(sql)
         defer { PQclear(result) }
+        guard !isReadOnly else { throw DatabaseError(.other, "PostgreSQL no longer takes writes") }
         return (0..<PQntuples(result)).map { row in
             Row(values: (0..<PQnfields(result)).map { Self.value(in: result, row, $0) })
         }
@@ -143,6 +145,11 @@ final class PostgreSQL: Connection {
             _ = try? Poll.wait(for: interests.map { (socket, $0) }, until: Clocks.monotonic + Self.pollInterval)
             guard PQconsumeInput(handle) == 1 else { throw failure(nil) }
         }
+    }
+
+    /// A primary can be made read-only under an open connection. From version 14 on it says so with its next reply.
+    private var isReadOnly: Bool {
+        PQparameterStatus(handle, "default_transaction_read_only").map { String(cString: $0) } == "on"
     }
 
     private var socket: Descriptor { Descriptor(borrowing: PQsocket(handle), name: "PostgreSQL") }

@@ -51,7 +51,13 @@ extension Tables {
                 due BIGINT NOT NULL, position BIGINT NOT NULL, PRIMARY KEY (id, hook))
             """,
             "CREATE INDEX deliveries_by_time ON deliveries (due)",
-        ]
+        ],
+        [
+            "ALTER TABLE identities ADD COLUMN needs_invitation BIGINT NOT NULL DEFAULT 0",
+            "ALTER TABLE keys ADD COLUMN provenance TEXT NOT NULL DEFAULT ''",
+            "CREATE TABLE familiar (address BYTEA PRIMARY KEY, expires BIGINT NOT NULL)",
+            "CREATE INDEX familiar_by_expiry ON familiar (expires)",
+        ],
     ]
 
     /// Within a transaction, so that a crash leaves the old version or the new.
@@ -87,6 +93,10 @@ extension Tables {
             "DELETE FROM flows WHERE id IN (SELECT id FROM flows WHERE expires <= \(flows) LIMIT \(batch))",
             "DELETE FROM sessions WHERE id IN (SELECT id FROM sessions WHERE expires <= \(now) LIMIT \(batch))",
             "DELETE FROM invitations WHERE expires <= \(now)",
+            """
+            DELETE FROM familiar WHERE expires <= \(now)
+                AND address IN (SELECT address FROM familiar WHERE expires <= \(now) LIMIT \(batch))
+            """,
             """
             DELETE FROM throttles WHERE until <= \(throttles)
                 AND identifier IN (SELECT identifier FROM throttles WHERE until <= \(throttles) LIMIT \(batch))

@@ -12,6 +12,13 @@ enum Method: String, Sendable {
 }
 
 struct Session: Sendable {
+    struct Proof: Sendable {
+        let method: Method
+        /// The key that signed, or one on which an invitation rests. The session ends with it.
+        let key: KeyID?
+        let completed: Int
+    }
+
     let id: UUID
     let identity: Identity
     let issued: Int
@@ -19,22 +26,32 @@ struct Session: Sendable {
     let firstFactor: Int
     let expires: Int
     /// Oldest first.
-    let proofs: [(method: Method, completed: Int)]
+    let proofs: [Proof]
 
     var level: Int { proofs.map(\.method.level).max() ?? 1 }
+
+    func has(_ method: Method) -> Bool { proofs.contains { $0.method == method } }
+    func isSigned(by key: KeyID) -> Bool { proofs.contains { $0.method == .deviceKey && $0.key == key } }
 }
 
 extension Tables {
-    /// A session with nothing proved yet, and its token: 200 random bits, of which only a hash is stored.
+    /// A session with nothing proved yet, and its token.
     func openSession(for identity: Identity, lasting seconds: Int) throws -> (id: UUID, token: SecretBytes) {
         let id: UUID = try UUID()
-        let token: SecretBytes = try SecretBytes(joining: Array("dbst_".utf8), WrittenCode(randomSymbols: 40).symbols)
+        let token = try Self.newToken()
         try sql.execute(
             """
             INSERT INTO sessions VALUES (\(id.text), \(HashFunction.sha256.hash(token)), \(identity.id.text), \(now),
                 \(now), \(now + seconds))
             """)
         return (id, token)
+    }
+
+    /// The token that the session had stops working.
+    func replaceToken(of session: UUID) throws -> SecretBytes {
+        let token = try Self.newToken()
+        try sql.execute("UPDATE sessions SET token = \(HashFunction.sha256.hash(token)) WHERE id = \(session.text)")
+        return token
     }
 
     /// The session ends when one of `keys` is removed.
@@ -49,16 +66,9 @@ extension Tables {
         if isFirstFactor { try sql.execute("UPDATE sessions SET first_factor = \(now) WHERE id = \(session.text)") }
     }
 
-    func session(token: SecretBytes?) throws -> Session? {
-        try token.flatMap { try session("token = \(HashFunction.sha256.hash($0))") }
-    }
-
-    /// The session as it is under its identity's lock, and its own against a logout.
-    func lockSession(_ id: UUID, of identity: UUID) throws -> Session {
-        guard try self.identity(identity, locking: true) != nil,
-            let session: Session = try session("id = \(id.text)\(sql.rowLock)")
-        else { throw APIError.inactiveSession }
-        return session
+    /// As it is stored. `Exchange.session` also asks whether the settings still accept it.
+    func session(token: SecretBytes?, locking: Bool = false) throws -> Session? {
+        try token.flatMap { try session("token = \(HashFunction.sha256.hash($0))\(locking ? sql.rowLock : "" as SQL)") }
     }
 
     /// Returns whether there was one.
@@ -66,20 +76,30 @@ extension Tables {
         try sql.execute("DELETE FROM sessions WHERE token = \(HashFunction.sha256.hash(token))") == 1
     }
 
+    /// 200 random bits, of which only a hash is stored.
+    private static func newToken() throws -> SecretBytes {
+        try SecretBytes(joining: Array("dbst_".utf8), WrittenCode(randomSymbols: 40).symbols)
+    }
+
     private func session(_ condition: SQL) throws -> Session? {
         let found: [Row] = try sql.rows(
-            "SELECT id, identity, issued, first_factor, expires FROM sessions WHERE expires > \(now) AND \(condition)")
+            """
+            SELECT id, identity, issued, first_factor, expires FROM sessions
+                WHERE expires > \(now) AND issued <= \(latest) AND \(condition)
+            """)
         guard let row: Row = found.first,
             let identity: Identity = try identity(row.text(1).flatMap(UUID.init).orDamaged())
         else { return nil }
         let proofs: [Row] = try sql.rows(
-            """
-            SELECT DISTINCT method, completed FROM proofs WHERE session = \(row.text(0))
-                ORDER BY completed, method DESC
-            """)
+            "SELECT method, key, completed FROM proofs WHERE session = \(row.text(0)) ORDER BY completed, method DESC")
         return try Session(
             id: row.text(0).flatMap(UUID.init).orDamaged(), identity: identity, issued: row.integer(2).orDamaged(),
             firstFactor: row.integer(3).orDamaged(), expires: row.integer(4).orDamaged(),
-            proofs: proofs.map { try ($0.text(0).flatMap(Method.init).orDamaged(), $0.integer(1).orDamaged()) })
+            proofs: proofs.map { proof in
+                try Session.Proof(
+                    method: proof.text(0).flatMap(Method.init).orDamaged(),
+                    key: proof.text(1).flatMap { $0.isEmpty ? nil : try KeyID($0).orDamaged() },
+                    completed: proof.integer(2).orDamaged())
+            })
     }
 }

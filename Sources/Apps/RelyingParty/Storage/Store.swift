@@ -61,4 +61,8 @@ package final class Store: Sendable {
 struct Tables {
     let sql: any Connection
     let now: Int = Clocks.wall
+
+    /// Instances' clocks may differ by this much. What is dated later was written while a clock ran ahead, and would
+    /// last that much longer if it were believed.
+    var latest: Int { now + 300 }
 }

@@ -4,36 +4,60 @@ import SecretMemory
 import WebClient
 
 /// Takes stored events to the hooks, each at least once. Any instance may deliver any event.
-struct Courier: Sendable {
+///
+/// Each hook has threads of its own, which take its events in the order in which they fall due. A failure postpones
+/// that one event. A hook that keeps up has one thread, and one that falls behind gets another each round.
+final class Courier: Sendable {
     private static let timeoutSeconds: Int = 10
     private static let longestDelaySeconds: Int = 3600
     /// About three days.
     private static let mostAttempts: Int = 84
+    private static let mostThreadsForHook: Int = 16
 
-    let service: Service
+    private let service: Service
+    /// How many run, by the hook's id.
+    private let threads: Guarded<[String: Int]> = Guarded([:])
+    /// What last ended a thread, for the next round to report.
+    private let failure: Guarded<(any Error)?> = Guarded(nil)
 
+    init(service: Service) { self.service = service }
+
+    /// One round, which waits for no hook.
     func deliverWhatIsDue() throws {
-        let hooks: [Hook] = service.configuration.read(\.hooks)
-        // One hook that hangs costs the others one timeout a round.
-        var failing: Set<String> = []
-        var hasProgressed: Bool = true
-        while hasProgressed {
-            hasProgressed = false
-            for delivery: Delivery in try service.store.use({ try $0.dueDeliveries() }) {
-                if delivery.hook.isEmpty {
-                    let ids: [String] = hooks.filter { $0.events.contains(delivery.event) }.map(\.id)
-                    hasProgressed =
-                        try service.store.transaction { try $0.distribute(delivery, to: ids) } || hasProgressed
-                } else if try service.store.use({ try $0.claim(delivery, for: 3 * Self.timeoutSeconds) }) {
-                    let hook: Hook? = hooks.first { $0.id == delivery.hook }
-                    let isDelivered: Bool =
-                        try !failing.contains(delivery.hook) && hook.map { try send(delivery, to: $0) } == true
-                    if !isDelivered { failing.insert(delivery.hook) }
-                    try finish(delivery, isDelivered: isDelivered)
-                    hasProgressed = hasProgressed || isDelivered
-                }
-            }
+        let hooks = service.configuration.read(\.hooks)
+        try service.store.use { try $0.expediteDeliveries(beyond: Self.longestDelaySeconds) }
+        for delivery in try service.store.use({ try $0.dueDeliveries(to: "", limit: 1000) }) {
+            let ids = hooks.filter { $0.events.map(\.rawValue).contains(delivery.event) }.map(\.id)
+            try service.store.transaction { try $0.distribute(delivery, to: ids) }
         }
+        for hook in try service.store.use({ try $0.hooksWithDueDeliveries() }) { try addThread(for: hook) }
+        if let error = failure.withLock({ $0.take() }) { throw error }
+    }
+
+    private func addThread(for hook: String) throws {
+        try threads.withLock { running in
+            guard running[hook, default: 0] < Self.mostThreadsForHook else { return }
+            try Threads.spawn { [self] in
+                do {
+                    while try deliverNext(to: hook) {}
+                } catch {
+                    failure.withLock { $0 = error }
+                }
+                threads.withLock { $0[hook, default: 0] -= 1 }
+            }
+            running[hook, default: 0] += 1
+        }
+    }
+
+    /// False if nothing is due. An event for a hook that is not configured here fails: another instance may know it.
+    private func deliverNext(to id: String) throws -> Bool {
+        guard let delivery = try service.store.use({ try $0.dueDeliveries(to: id, limit: 1) }).first else {
+            return false
+        }
+        guard try service.store.use({ try $0.claim(delivery, for: 3 * Self.timeoutSeconds) }) else { return true }
+        let hook = service.configuration.read(\.hooks).first { $0.id == id }
+        try finish(delivery, isDelivered: hook.map { try send(delivery, to: $0) } ?? false)
+        return true
     }
 
     private func send(_ delivery: Delivery, to hook: Hook) throws -> Bool {

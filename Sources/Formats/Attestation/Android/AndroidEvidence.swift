@@ -9,14 +9,35 @@ package struct AndroidPolicy: Sendable {
         "feb2ea7551ee316ed4bb443c8293b884dbfdea40b603ee3e4f4a897e4580fbae",
         "3ee44512a1af2beb39c889490c60ea3f82e43f5d5a5532f5ab9419f676cd07ec",
     ]
-    /// Empty accepts any app.
     package var apps: [AndroidApp] = []
     package var allowsExpiredFactoryCertificates: Bool = false
     package var revocations: AndroidRevocations = .notChecked
-    /// For development: waives the root, the dates, the security level and the boot state.
+    /// For development: waives the root, the dates, the security level, the boot state, and that there are lists.
     package var isRelaxed: Bool = false
 
     package init() {}
+
+    /// What can change after a key is enrolled: the apps, the revocation list and the waiver of dates.
+    ///
+    /// A key with no provenance may belong to any of `formerApps`, so it stands while all of those are listed.
+    package func checkStanding(of serials: [[UInt8]], _ provenance: Provenance, formerApps: [AndroidApp] = [])
+        throws(Refusal)
+    {
+        try revocations.check(serials)
+        let isListed =
+            provenance.words.isEmpty
+            ? !formerApps.isEmpty && formerApps.allSatisfy(apps.contains) : apps.contains { $0.matches(provenance) }
+        try require(
+            isListed || (isRelaxed && apps.isEmpty), .wrongApp,
+            "the key belongs to an app that is not in android_app_ids")
+        guard !isRelaxed else { return }
+        if case .notChecked = revocations {
+            throw Refusal(.revocationUnavailable, "android_revocation_list is not set")
+        }
+        try require(
+            provenance[.expired].isEmpty || allowsExpiredFactoryCertificates, .expired,
+            "a factory certificate had expired when the key was enrolled")
+    }
 }
 
 /// A key attestation chain, leaf first. Reading it proves nothing; `verify` does.
@@ -47,7 +68,6 @@ package struct AndroidEvidence: Sendable {
 
     package func verify(challenge: [UInt8], under policy: AndroidPolicy, at time: Int) throws(Refusal) {
         try verifyChain(under: policy, at: time)
-        try policy.revocations.check(chain.map(\.serial))
         try require(description.challenge == challenge, .wrongChallenge, "the evidence was made for another challenge")
         guard case .ec = chain[0].key else {
             throw Refusal(.unsuitableKey, "the key is not an EC key on P-224 to P-521")
@@ -66,11 +86,17 @@ package struct AndroidEvidence: Sendable {
             try require(boot.isLocked, .insecureBoot, "the bootloader is unlocked")
             try require(boot.bootState == 0, .insecureBoot, "the boot was not verified by the device's maker")
         }
-        let application: Authorizations.Application? =
-            description.software.application ?? description.hardware.application
-        try require(
-            policy.apps.isEmpty || policy.apps.contains { application.map($0.matches) == true }, .wrongApp,
-            "the key belongs to an app that is not in android_app_ids")
+        try policy.checkStanding(of: chain.map(\.serial), provenance(at: time))
+    }
+
+    package func provenance(at time: Int) -> Provenance {
+        let application = description.software.application ?? description.hardware.application
+        let expired = chain.dropFirst().dropLast().filter { $0.validity?.contains(time) != true }
+        // An empty name marks a key of no app, which must not pass for one with no provenance.
+        return Provenance([
+            .package: (application?.packages ?? []).map { Array($0.utf8).hex } + [""],
+            .signer: application?.signers.map(\.hex) ?? [], .expired: expired.map(\.serial.hex),
+        ])
     }
 
     private func lists(_ policy: AndroidPolicy) -> [Authorizations] {
@@ -106,7 +132,7 @@ package struct AndroidEvidence: Sendable {
 }
 
 /// An entry of `android_app_ids`.
-package struct AndroidApp: Sendable {
+package struct AndroidApp: Equatable, Sendable {
     package static let forms: String = "the SHA-256 of its signing certificate, its package name, or PACKAGE:SHA-256"
 
     package let package: String?
@@ -121,8 +147,11 @@ package struct AndroidApp: Sendable {
         guard signer.map({ $0.utf8.count == 64 && $0.allSatisfy(\.isHexDigit) }) ?? (package != nil) else { return nil }
     }
 
-    fileprivate func matches(_ application: Authorizations.Application) -> Bool {
-        (package.map { name in application.packages.contains { $0.isIdentical(to: name) } } ?? true)
-            && (signer.map(application.signers.map(\.hex).contains) ?? true)
+    /// What `init` reads.
+    package var text: String { [package, signer].compactMap(\.self).joined(separator: ":") }
+
+    fileprivate func matches(_ provenance: Provenance) -> Bool {
+        (package.map { provenance[.package].contains(Array($0.utf8).hex) } ?? true)
+            && (signer.map(provenance[.signer].contains) ?? true)
     }
 }

@@ -4,6 +4,7 @@ import SecretMemory
 
 /// Google's list of revoked and suspended attestation keys.
 package enum AndroidRevocations: Sendable {
+    /// No list is configured, which only relaxed attestation lets pass.
     case notChecked
     /// A list is configured and could not be had, so nothing is accepted.
     case unavailable(reason: String)
@@ -33,8 +34,7 @@ package enum AndroidRevocations: Sendable {
         return String(digits.drop { $0 == "0" })
     }
 
-    /// For enrolment, and again for each login.
-    package func check(_ chain: [[UInt8]]) throws(Refusal) {
+    func check(_ chain: [[UInt8]]) throws(Refusal) {
         switch self {
         case .notChecked: return
         case .unavailable(let reason):

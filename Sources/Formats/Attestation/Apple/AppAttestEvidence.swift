@@ -10,17 +10,18 @@ package struct ApplePolicy: Sendable {
             hex:
                 "044531e198b5b4ec04da1502045704ed4f877272d76135b26116cfc88b615d0a000719ba69858dfe77caa3b839e020ddd656141404702831e"
                 + "43f70b88fd6c394b608ea2bd6ae61e9f598c12f46af52937266e57f14eb61fec530f7144f53812e35") ?? [])
-    /// Each is a team's id, a dot and a bundle id. Empty accepts any app.
+    /// Each is a team's id, a dot and a bundle id.
     package var appIDs: [String] = []
-    /// For development: waives the root and the dates, and takes keys from Apple's development environment.
+    /// For development: waives the root, the dates and that an app is listed, and takes keys from Apple's development environment.
     package var isRelaxed: Bool = false
 
     package init() {}
 
-    fileprivate func checkApp(of data: AuthenticatorData) throws(Refusal) {
-        let hashes: [[UInt8]] = try appIDs.map { id throws(Refusal) in try sha256(id.utf8) }
+    /// Whether the key's app is still listed. Of a key with no provenance, only its next assertion tells the app.
+    package func checkStanding(of provenance: Provenance) throws(Refusal) {
+        let hashes = try appIDs.map { id throws(Refusal) in try sha256(id.utf8).hex }
         try require(
-            hashes.isEmpty || hashes.contains(data.relyingPartyHash), .wrongApp,
+            hashes.isEmpty ? isRelaxed : provenance[.app].allSatisfy(hashes.contains), .wrongApp,
             "the key belongs to an app that is not in ios_app_ids")
     }
 }
@@ -42,6 +43,7 @@ package struct AppAttestEvidence: Sendable {
     /// Apple's own name for the key, the hash of its point.
     package var appleKeyID: [UInt8] { object.credential.id }
     package var appIDHash: [UInt8] { object.data.relyingPartyHash }
+    package var provenance: Provenance { Provenance([.app: [appIDHash.hex]]) }
     package var isDevelopment: Bool { object.credential.aaguid == Self.development }
 
     package func verify(challenge: [UInt8], under policy: ApplePolicy, at time: Int) throws(Refusal) {
@@ -67,7 +69,7 @@ package struct AppAttestEvidence: Sendable {
         else {
             throw Refusal(.unsuitableKey, "the credential is not the certified P-256 key")
         }
-        try policy.checkApp(of: object.data)
+        try policy.checkStanding(of: provenance)
         try require(object.data.counter == 0, .counter, "the counter of a new key is not 0")
         try require(
             isDevelopment || object.credential.aaguid == Self.production, .malformed, "the AAGUID is not App Attest's")
@@ -98,7 +100,7 @@ package struct AppAttestAssertion: Sendable {
             key?.isValid(signature: signature, for: sha256(data.encoded + challenge), hash: .sha256) == true,
             .badSignature,
             "the assertion is not this key's signature over this challenge")
-        try policy.checkApp(of: data)
+        try policy.checkStanding(of: Provenance([.app: [data.relyingPartyHash.hex]]))
         try require(
             data.counter > lastCounter, .counter,
             "the assertion's counter, \(data.counter), did not rise above \(lastCounter)")

@@ -33,13 +33,15 @@ struct AttestationKeyTerms {
     let identity: String?
     /// The endorsement key's chain, for revocation lists that come later.
     let endorsement: [String]
+    /// The ids of the keys that signed that chain, for lists of roots that come later.
+    let issuers: [String]
     /// The endorsement key was not checked against a maker's root.
     let isRelaxed: Bool
 
     var generalNames: [[UInt8]] {
         let terms: [String] =
             ["identity:\(identity ?? "")"] + endorsement.map { "endorsement:\($0)" }
-            + (isRelaxed ? ["relaxed:yes"] : [])
+            + issuers.map { "issuer:\($0)" } + (isRelaxed ? ["relaxed:yes"] : [])
         return terms.map { DER.implicit(6, primitive: Array((Self.prefix + $0).utf8)) }
     }
 }
@@ -54,7 +56,7 @@ extension AttestationKeyTerms {
             return uris.filter { $0.utf8.starts(with: start.utf8) }.map { String($0.dropFirst(start.count)) }
         }
         self.init(
-            identity: values("identity").first, endorsement: values("endorsement"),
+            identity: values("identity").first, endorsement: values("endorsement"), issuers: values("issuer"),
             isRelaxed: !values("relaxed").isEmpty)
     }
 }
@@ -87,7 +89,7 @@ extension Authority {
         }
         let terms: AttestationKeyTerms = try AttestationKeyTerms(
             identity: sha256(identity.utf8).hex, endorsement: TPMPolicy.references(to: path),
-            isRelaxed: policy.isRelaxed)
+            issuers: path.dropFirst().map(\.keyID), isRelaxed: policy.isRelaxed)
         return try reading("one of the two keys") {
             let leaf: [UInt8] = try issue(
                 for: key.der, commonName: nil,

@@ -50,8 +50,9 @@ package struct TPMEvidence: Sendable {
 
     package var tpm: TPMIdentity? { TPMIdentity(object.chain[0]) }
 
-    /// What `RevokedCertificates.check` takes, so that later lists can be applied to the key.
+    /// With `provenance`, what `TPMPolicy.checkStanding` takes, so that later settings can be applied to the key.
     package var endorsementChain: [String] { AttestationKeyTerms(object.chain[0]).endorsement }
+    package var provenance: Provenance { Provenance([.issuer: AttestationKeyTerms(object.chain[0]).issuers]) }
 
     package var claims: Claims? {
         guard let claims = object.data.extensions?[Self.extensionName], let owner = claims["owner"]?.string,
@@ -102,7 +103,7 @@ package struct TPMEvidence: Sendable {
         try require(
             !terms.isRelaxed || policy.isRelaxed, .development,
             "the attestation key was certified without a TPM maker's root")
-        try policy.revoked.check(terms.endorsement)
+        try policy.checkStanding(of: terms.endorsement, provenance)
         try require(
             area.attributes.contains(.sign) && !key.isRSA, .unsuitableKey, "the key is not an EC key that can sign")
         try require(object.credential.id.hex == clientKeyID, .malformed, "the credential's id is not the key's")

@@ -58,6 +58,25 @@ package struct TPMPolicy: Sendable {
         return path
     }
 
+    /// Whether a TPM that `verifyEndorsement` accepted earlier still has a maker in `roots`, and is in no list.
+    package func checkStanding(of chain: [String], _ provenance: Provenance) throws(Refusal) {
+        try revoked.check(chain)
+        guard !isRelaxed else { return }
+        let issuers = provenance[.issuer]
+        let isListed =
+            issuers.isEmpty
+            ? roots.flatMap(RevokedCertificates.spellings).contains(where: Self.top(of: chain).contains)
+            : roots.contains { $0.isAuthority && issuers.contains($0.keyID) }
+        try require(isListed, .untrustedRoot, "the TPM's maker is not in tpm_roots")
+    }
+
+    /// Release 0.1.0 noted no issuers' keys, only each certificate's issuer and serial. A maker can write another's
+    /// into the certificates below its own, so only those count whose issuer is that of the last, which was trusted.
+    private static func top(of chain: [String]) -> [String] {
+        let issuer = chain.last?.prefix { $0 != ":" }
+        return chain.dropFirst().filter { $0.prefix { $0 != ":" } == issuer }
+    }
+
     static func references(to path: [Certificate]) throws(Refusal) -> [String] {
         try path.map { certificate throws(Refusal) in
             try RevokedCertificates.reference(issuer: certificate.issuer, serial: certificate.serial)
