@@ -1,7 +1,7 @@
 """Every change to an account, with a fault at each write, each sync and each call to the daemon."""
 
 import contextlib
-import json
+import hashlib
 
 import pytest
 
@@ -10,6 +10,7 @@ from support.devicebind import NEW_PIN, PIN, WRONG_PIN
 from support.faulty_disk import Fault
 from support.flows import cheap_hash
 from support.relying_party import EMAIL, PASSWORD
+from support.sweep import sampled
 from support.users import needs_root
 
 ALL_KEYS = ["pin", "session", "sign"]
@@ -82,8 +83,13 @@ class AccountStage(Stage):
         self.session = key = None
         if command.prepare:
             command.prepare(device)
-            self.session, key = device.call("whoami")["id"], device.state.get("key")
+            self.session, key = self.session_id(), device.state.get("key")
         return command.filled(url=device.site.url, id=key and key["id"])
+
+    def session_id(self):
+        """From the server's table, since whoami does not describe a session that must step up."""
+        digest = hashlib.sha256(self.home.token.encode()).digest()
+        return self.home.site.server.sql("SELECT id FROM sessions WHERE token = ?", digest)[0][0]
 
     def next_command(self):
         return self.home.run("token", check=False)
@@ -99,13 +105,11 @@ class AccountStage(Stage):
 
     def observe(self, _, tries):
         device, state = self.home, {}
-        result = device.run("--json", "whoami", check=False)
-        if result.returncode:
-            state["session"] = json.loads(result.stderr)["error"].rpartition(".")[2]
+        failure = device.attempt("whoami")
+        if failure and failure.name != "SecondFactorRequired":
+            state["session"] = failure.name
         else:
-            session = json.loads(result.stdout)
-            age = "old" if session["id"] == self.session else "new"
-            state["session"] = f"{age} {session['authenticator_assurance_level']}"
+            state["session"] = f"{'old' if self.session_id() == self.session else 'new'} {device.level}"
         state["files"] = sorted(path.name for path in device.state_folder.glob("*") if path.suffix != ".lock")
         state["keys"], state["enrolled"] = device.roles, len(device.site.keys)
         [(state["failures"],)] = device.site.server.sql("SELECT coalesce(sum(failures), 0) FROM keys")
@@ -124,7 +128,7 @@ def new_stage(new_device, new_site):
         yield lambda command: stack.enter_context(contextlib.closing(AccountStage(device, command)))
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", [sampled(name, is_sample=name == "change-pin") for name in COMMANDS])
 def test_an_account_is_left_old_or_new(new_stage, name):
     new_stage(COMMANDS[name]).sweep(name)
 
@@ -138,4 +142,5 @@ def test_a_read_only_account_keeps_its_session_and_calls_a_wrong_pin_wrong(bound
     mounts = read_only(bound.state_folder)
     assert "wrong PIN" in bound.run("login", under=mounts, check=False, pin=WRONG_PIN).stderr
     assert "has room" in bound.run("login", under=mounts, check=False, pin=PIN).stderr
-    assert "aal1" in bound.run("whoami", under=mounts).stdout
+    assert "has room" in bound.run("step-up", under=mounts, check=False, pin=PIN).stderr
+    assert bound.level == "aal1"

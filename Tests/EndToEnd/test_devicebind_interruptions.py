@@ -63,7 +63,7 @@ def test_exactly_one_pin_opens_the_secret_after_a_change(bound):
 def test_a_rotation_leaves_a_pin_that_works_or_says_to_rotate_again(bound):
     old, new, outcomes = PIN, NEW_PIN, set()
     for step in itertools.count(1):
-        blob = bound.state["key"]["pin"]
+        blob = bound.sign_in().state["key"]["pin"]
         was_interrupted = cut_off(bound, step, "rotate", new_pin=new)
         if bound.state["key"]["pin"] != blob:
             outcomes.add("new")

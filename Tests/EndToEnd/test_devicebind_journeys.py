@@ -28,11 +28,12 @@ def test_a_pin_key_logs_in_steps_up_and_logs_out(device, site):
 
     by_password = device.token
     device.call("step-up", pin=PIN)
-    assert (device.token, device.level) == (by_password, "aal2")
+    assert (site.level_of(by_password), device.level) == (None, "aal2")
     device.call("step-up", pin=PIN)
 
+    raised = device.token
     device.assert_logs_in()
-    assert site.level_of(by_password) is None
+    assert site.level_of(raised) is None
     assert device.call("whoami")["identity"]["id"] == site.identity
     assert device.run("whoami").stdout.startswith(f"Signed in as {EMAIL} at aal2")
 

@@ -81,4 +81,5 @@ def test_no_pin_key_secret_password_or_token_outlasts_a_command(new_device, site
     assert_clean("login", pin=first)
     assert_clean("step-up", pin=wrong, sets=wrong, status=REFUSED)
     assert_clean("change-pin", pin=first, new_pin=second, sets=second)
+    assert_clean("signin", "bob@example.org", password=password)
     assert_clean("rotate", new_pin=third, sets=third)

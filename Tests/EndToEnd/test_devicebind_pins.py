@@ -104,7 +104,8 @@ def test_a_change_proves_the_old_pin_and_keeps_the_secret_which_rotation_replace
     assert bound.fails(REFUSED, "WrongPin", "login", pin=PIN).parameters["tries"] == 1
     bound.assert_logs_in(NEW_PIN)
 
-    bound.call("rotate", new_pin=NEW_PIN)
+    assert "signin" in bound.fails(REFUSED, "SignInTooOld", "rotate", new_pin=NEW_PIN).words
+    bound.sign_in().call("rotate", new_pin=NEW_PIN)
     assert bound.open_secret(NEW_PIN)[1] != secret
 
 
@@ -120,7 +121,7 @@ def test_an_offline_change_warns_and_cannot_notice_a_wrong_pin(bound, site):
     wrong = bound.run("change-pin", "--offline", pin=WRONG_PIN, new_pin=PIN)
     assert (wrong.stdout, wrong.stderr) == (right.stdout, right.stderr)
     bound.fails(REFUSED, "WrongPin", "login", pin=PIN)
-    bound.call("rotate", new_pin=PIN)
+    bound.sign_in().call("rotate", new_pin=PIN)
     bound.assert_logs_in()
 
 

@@ -141,7 +141,7 @@ def test_a_form_on_another_origin_is_not_submitted(plain, elsewhere):
 
 def test_plain_http_goes_through_no_proxy_of_the_environments(plain, elsewhere):
     plain.environment |= {"http_proxy": elsewhere.url, "ALL_PROXY": elsewhere.url}
-    assert plain.call("whoami")["identity"]["id"] == plain.site.identity
+    assert plain.call("step-up")["identity"]["id"] == plain.site.identity
 
 
 def test_an_expired_flow_is_restarted_once(device, site):
@@ -150,7 +150,7 @@ def test_an_expired_flow_is_restarted_once(device, site):
         return site.proxy.forward(request)
 
     for command, route in [("enroll", SUBMIT_SETTINGS), ("login", SUBMIT_LOGIN), ("rotate", SUBMIT_SETTINGS)]:
-        roles = device.roles
+        roles = device.sign_in().roles
         with site.proxy.intercepting(expire, route) as submissions:
             device.fails(FAILED, "FlowExpired", command, pin=PIN)
         assert ([each.reply.status for each in submissions], device.roles) == ([410, 410], roles)

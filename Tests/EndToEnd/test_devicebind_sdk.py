@@ -30,6 +30,7 @@ def test_the_models_accept_every_body(new_site, new_device, options, unknown):
     device.call("change-pin", pin=NEW_PIN, new_pin=PIN)
     device.assert_logs_in()
     device.sign_in(invitation=site.server.invite(site.identity))
+    device.call("step-up", pin=PIN)
     device.call("remove", device.key_id, *options)
     device.sign_in().call("enroll", "--verification", "none", "--attestation", "x509", *options)
     device.call("step-up")

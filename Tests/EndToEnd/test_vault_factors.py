@@ -5,6 +5,7 @@ import json
 
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
+from support import devicebind
 from support.client import encode
 from support.devicebind import FAILED, REFUSED, UNREACHABLE, USAGE
 from support.gates import NO_DELAYS
@@ -106,12 +107,78 @@ def test_a_spent_password_comes_back_only_by_a_connected_sign_in(leased_vault, d
     vault.assert_opens(password=NEW_PASSWORD)
 
     vault.call("factor", "remove", "pin")
+    vault.run("add-file", "minutes", "-", input="text", password=NEW_PASSWORD)
     before = vault.stored_files()
     assert vault.attempt("recover", new_password=PASSWORD).status == USAGE
     assert vault.stored_files() == before
     vault.call("recover", "--yes", new_password=PASSWORD)
     assert vault.call("list", password=PASSWORD) == {"entries": []}
-    assert len(vault.aliases) == 1
+    assert (len(vault.aliases), [*vault.stored_files()]) == (1, ["vault.db"])
+
+
+def test_a_pin_and_what_the_device_holds_give_no_new_password(new_vault, bound, site):
+    vault = new_vault(bound.daemon)
+
+    def sign_in():
+        bound.sign_in().call("step-up", pin=devicebind.PIN)
+
+    def assert_refused():
+        vault.fails(REFUSED, "SignInRequired", "recover", pin=devicebind.PIN, new_password=NEW_PASSWORD)
+        vault.fails(REFUSED, "SignInRequired", "recover", "--start-again", "--yes", new_password=NEW_PASSWORD)
+
+    sign_in()
+    vault.call(*vault.leasing(bound), password=PASSWORD)
+    vault.call("factor", "add", "pin", password=PASSWORD, new_pin=devicebind.PIN)
+    first = vault.wrapper("password")
+    assert_refused()
+    bound.call("login", pin=devicebind.PIN)
+    assert_refused()
+    bound.sign_in()
+    site.server.sql("UPDATE proofs SET completed = completed - 300")
+    bound.call("step-up", pin=devicebind.PIN)
+    assert_refused()
+    sign_in()
+    vault.edit_header(source={"identity": "another"})
+    assert_refused()
+    assert vault.wrapper("password") == first
+    vault.edit_header(source={"identity": site.identity})
+    vault.call("recover", pin=devicebind.PIN, new_password=NEW_PASSWORD)
+    assert vault.call("list", password=NEW_PASSWORD) == {"entries": []}
+
+
+def counters(vault):
+    return {each["factor"]: each["enforcedBy"] for each in vault.status()["factors"] if "attemptsLeft" in each}
+
+
+def test_no_change_moves_a_count_out_of_the_tpm_unasked(local_vault, new_vault):
+    vault, client = local_vault.add_pin(), local_vault.daemon.client
+    for number in range(4):
+        client.create(f"other{number}", "aes256", policy={"pinAttempts": 3}, pin=PIN.encode())
+    assert client.get("other3")["enforcedBy"]["pinAttempts"] == "daemon"
+    changes = [
+        (["factor", "add", "pin"], {"password": PASSWORD, "new_pin": WRONG_PIN}),
+        (["change-password"], {"password": PASSWORD, "new_password": PASSWORD}),
+        (["recover"], vault.quickly | {"new_password": PASSWORD}),
+        (["rekey"], {"password": PASSWORD}),
+    ]
+    # A copy frees no guard, so it may not borrow the spare one.
+    copy, keys = new_vault(vault.daemon).copy_from(vault), vault.aliases
+    for words, secrets in changes:
+        copy.fails(FAILED, "NeedsTPMGuard", *words, **secrets)
+    assert (counters(copy), copy.aliases) == ({"password": "tpm", "pin": "tpm"}, keys)
+    copy.call("change-password", "--allow-daemon-count", password=PASSWORD, new_password=NEW_PASSWORD)
+    assert counters(copy) == {"password": "daemon", "pin": "tpm"}
+    for words, secrets in changes:
+        vault.call(*words, **secrets)
+        assert set(counters(vault).values()) == {"tpm"}, words
+
+
+def test_a_recovery_on_a_chip_without_guards_must_be_asked_for(local_vault, new_vault, new_daemon):
+    copy = new_vault(new_daemon("tpm").set_policy("[Keystore]\nMaxTPMGuards=0\n").start()).copy_from(local_vault)
+    copy.fails(FAILED, "NeedsTPMGuard", "recover", new_password=NEW_PASSWORD, **copy.quickly)
+    assert copy.aliases == set()
+    copy.call("recover", "--allow-daemon-count", new_password=NEW_PASSWORD, **copy.quickly)
+    assert counters(copy) == {"password": "daemon"}
 
 
 def test_costs_are_raised_after_a_good_unlock_and_no_other(local_vault):

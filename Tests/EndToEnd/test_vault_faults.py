@@ -9,6 +9,7 @@ import pytest
 from support.command_sweep import Command, Stage, read_only
 from support.devicebind import FAILED, NOT_FOUND, REFUSED
 from support.faulty_disk import Fault, FaultyDisk
+from support.sweep import sampled
 from support.users import needs_root
 from support.vault import (
     FIELD,
@@ -60,6 +61,11 @@ def signed_in(_, device):
 
 def leased(vault, device):
     vault.init_leased(device)
+
+
+def signed_in_again(vault, device):
+    leased(vault, device)
+    device.sign_in().call("step-up")
 
 
 def forbidding_pins(vault, device):
@@ -150,18 +156,16 @@ LEASED = {
         ["recover"],
         {"opens": (BY_NEW_PASSWORD, [RECORD])},
         BY_PIN | {"new_password": NEW_PASSWORD},
-        leased,
+        signed_in_again,
         tries=[BY_NEW_PASSWORD, BY_PASSWORD],
         most=2,
     ),
-    # The old vault goes before the new one is made.
     "start again": Command(
         ["recover", "--start-again", "--yes"],
         EMPTY | {"factors": {"password": 10}},
         BY_PASSWORD,
-        leased,
+        signed_in_again,
         tries=[BY_PASSWORD],
-        unfinished={"keys": []},
         most=3,
     ),
     # The policy holds at once. The key that it forbids goes before the lease is renewed.
@@ -192,11 +196,6 @@ class VaultStage(Stage):
     def next_command(self):
         return self.home.run("list", check=False, recovery_code=self.key or "none")
 
-    def finish(self):
-        if "--start-again" in self.command.words and self.home.state == "unenrolled":
-            return self.home.run(*self.home.leasing(self.device), **BY_PASSWORD)
-        return self.act()
-
     def observe(self, printed, tries):
         vault, status = self.home, self.home.status()
         state = {"state": status["state"], "policy": status.get("policyVersion"), "recovery": None, "contents": None}
@@ -220,12 +219,13 @@ class VaultStage(Stage):
         return None if result.returncode else (secret, [each["name"] for each in json.loads(result.stdout)["entries"]])
 
 
-@pytest.mark.parametrize("name", LOCAL)
+@pytest.mark.parametrize("name", [sampled(name, is_sample=name in ("put", "rekey")) for name in LOCAL])
 def test_a_local_vault_is_left_old_or_new(new_vault, tpm_daemon, name):
     with contextlib.closing(VaultStage(new_vault(tpm_daemon), LOCAL[name])) as stage:
         stage.sweep(f"local {name}")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", LEASED)
 def test_a_leased_vault_is_left_old_or_new(new_vault, device, name):
     with contextlib.closing(VaultStage(new_vault(device.daemon), LEASED[name], device)) as stage:

@@ -115,5 +115,5 @@ def test_bad_input_and_damaged_files_change_nothing(copied_vault):
         vault.restore({"vault.db": damaged}).refuses("Damaged", status=FAILED)
         vault.fails(FAILED, "Damaged", "init", "--local", password=PASSWORD)
         assert vault.stored_files() == {"vault.db": damaged}
-    vault.restore(files).sql("PRAGMA user_version = 2")
+    vault.restore(files).sql("PRAGMA user_version = 3")
     vault.refuses("NewerFormat", status=FAILED)

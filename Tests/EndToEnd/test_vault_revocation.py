@@ -1,6 +1,7 @@
 """Only the pinned issuer's answer to this very request destroys a vault, and it does so before any key is used."""
 
 import json
+import shutil
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -9,7 +10,7 @@ from support.client import decode
 from support.devicebind import FAILED, NOT_FOUND, REFUSED, UNREACHABLE
 from support.proxy import Reply
 from support.users import needs_root
-from support.vault import CHECK_IN, PASSWORD, make_stale, revoke, statement
+from support.vault import CHECK_IN, PASSWORD, add_account, make_stale, revoke, statement
 
 
 def assert_destroyed(vault):
@@ -48,6 +49,45 @@ def test_a_check_in_applies_it_in_any_state(leased_vault, site, state):
         if state == "unlocked":
             shell.assert_ends("no vault", status=NOT_FOUND)
     assert_destroyed(leased_vault)
+
+
+@pytest.mark.parametrize("fate", ["forgotten", "deleted", "damaged", "enrolled anew"])
+def test_it_is_heard_whatever_became_of_the_account(leased_vault, device, site, fate):
+    file = device.state_folder / "default.json"
+    if fate == "deleted":
+        shutil.rmtree(device.state_folder)
+    elif fate == "damaged":
+        file.write_text("{")
+    else:
+        device.call("forget", "--yes")
+    if fate == "enrolled anew":
+        add_account(device).call("enroll", "--verification", "none")
+        (device.state_folder / "bob.json").rename(file)
+    leased_vault.assert_opens()
+    revoke(site)
+    leased_vault.refuses("Revoked")
+    assert_destroyed(leased_vault)
+
+
+def test_a_vault_of_format_1_asks_the_server_of_an_account_that_has_a_new_key(leased_vault, device, site):
+    vault = leased_vault.make_format_1()
+    device.call("forget", "--yes")
+    add_account(device).call("enroll", "--verification", "none")
+    (device.state_folder / "bob.json").rename(device.state_folder / "default.json")
+    vault.assert_opens()
+    revoke(site)
+    vault.refuses("Revoked")
+
+
+def test_a_vault_of_format_1_stays_closed_until_it_has_learnt_whom_to_ask(leased_vault, device, site):
+    vault, away = leased_vault.make_format_1(), device.state_folder.with_name("away")
+    device.state_folder.rename(away)
+    vault.refuses("DeviceKeyChanged")
+    away.rename(device.state_folder)
+    vault.assert_opens()
+    device.state_folder.rename(away)
+    revoke(site)
+    vault.refuses("Revoked")
 
 
 def test_no_network_error_is_one(leased_vault, site):

@@ -199,7 +199,7 @@ def test_no_lease_reaches_past_the_greatest_age_of_a_sign_in(leased_vault, devic
     site.server.sql("UPDATE keys SET last_login = last_login - ?", 9 * HOUR)
     assert 0 < leased_vault.call("check-in")["leaseSecondsLeft"] <= HOUR
     site.server.sql("UPDATE keys SET last_login = last_login - ?", HOUR)
-    assert leased_vault.attempt("check-in").status == REFUSED
+    assert "step-up" in leased_vault.fails(REFUSED, "SignInTooOld", "check-in").words
     device.sign_in().call("step-up")
     assert leased_vault.call("check-in")["leaseSecondsLeft"] > 9 * HOUR
 

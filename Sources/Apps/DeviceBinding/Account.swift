@@ -66,7 +66,7 @@ public struct Account: Sendable {
         try transact { try $0.authenticate(.login, pin: pin) }
     }
 
-    /// Raises the session to `aal2` with the device's key.
+    /// Raises the session to `aal2` with the device's key. The session gets a new token.
     @discardableResult
     public func stepUp(pin: () throws -> SecretBytes = Account.noPIN) throws -> Session {
         try transact { try $0.stepUp(pin: pin) }
@@ -83,7 +83,7 @@ public struct Account: Sendable {
         try transact { try $0.redeem(invitation: code) }
     }
 
-    /// Asks the server about the session.
+    /// Asks the server about the session. One that must step up first throws `DeviceBindingError.secondFactorRequired`.
     public func session() throws -> Session {
         try transact { try $0.session(of: $0.token()) }
     }
@@ -100,7 +100,7 @@ public struct Account: Sendable {
 
     // MARK: Keys
 
-    /// Makes a key on this device and enrols it, under the account's session.
+    /// Makes a key on this device and enrols it. It needs a recent `signIn`.
     ///
     /// `newPIN` is called before the server is. After an interruption, or `DeviceBindingError.keyLost`, call this again.
     @discardableResult
@@ -127,7 +127,7 @@ public struct Account: Sendable {
         try transact { try DeviceKey($0.changePIN(offline: offline, old: old, new: new)) }
     }
 
-    /// Gets a new PIN secret for the same key, and clears its lock. It needs a recent sign-in, and not the old PIN.
+    /// Gets a new PIN secret for the same key, and clears its lock. It needs a recent `signIn`, and not the old PIN.
     @discardableResult
     public func rotate(newPIN: () throws -> NewPIN) throws -> DeviceKey {
         try transact { try DeviceKey($0.rotate(newPIN: newPIN)) }
@@ -166,7 +166,10 @@ public struct Account: Sendable {
     package func send(_ method: String, _ path: String, _ body: JSON? = nil, seconds: Int? = nil) throws -> Reply {
         try transact { transaction in
             transaction.connection.seconds = seconds
-            return try transaction.connection.send(method, path, body)
+            let reply = try transaction.connection.send(method, path, body)
+            // With no session, the sign-in that the server finds too old is the key's.
+            guard reply.errorID != .refreshRequired else { throw DeviceBindingError.keyUnusedTooLong }
+            return reply
         }
     }
 

@@ -61,8 +61,13 @@ extension DeviceBindingError: Explained {
             )
         case .signInTooOld:
             (
-                "SignInTooOld", .refused, "your sign-in is too old to change keys",
-                "Run 'devicebind login' or 'devicebind signin IDENTIFIER', and try again."
+                "SignInTooOld", .refused, "changing keys needs a recent sign-in, and a new key or PIN one by password",
+                "Run 'devicebind signin IDENTIFIER', and try again."
+            )
+        case .keyUnusedTooLong:
+            (
+                "SignInTooOld", .refused, "this device's key has not signed in for too long to get a lease",
+                "Run 'devicebind step-up', after 'devicebind signin IDENTIFIER' if you are not signed in."
             )
         case .secondFactorRequired:
             (

@@ -24,8 +24,10 @@ public enum DeviceBindingError: Error, Hashable, Sendable {
 
     /// The account has no session, or the server has ended it.
     case notSignedIn
-    /// The session is too old to change settings.
+    /// Changing keys needs a recent sign-in, and a new key or PIN needs one by password.
     case signInTooOld
+    /// The device's key has not logged in or stepped up for too long to get a lease.
+    case keyUnusedTooLong
     /// The session must be at `aal2`.
     case secondFactorRequired
     /// The server takes a device key only as a second factor.

@@ -21,6 +21,9 @@ public struct Vault: Sendable {
 
     /// An absolute path.
     public let folder: String
+    /// Lets the daemon count wrong guesses at a new password or PIN, if the TPM counted the old one's and has no room.
+    /// Root can undo the daemon's count. Without this, such a change throws `VaultError.needsTPMGuard`.
+    public var allowsDaemonCount: Bool = false
     private let given: Keystore?
 
     /// Names a vault, which need not exist yet. The keystore is by default `Keystore.connect()`.
@@ -47,7 +50,7 @@ public struct Vault: Sendable {
     public func enroll(
         with account: Account, insecureAllowSoftware: Bool = false, password: (PasswordKind) throws -> SecretBytes
     ) throws -> FactorStatus {
-        try VaultError.translating { try makeLeased(account, insecureAllowSoftware, replacing: nil, password) }
+        try VaultError.translating { try makeLeased(account, insecureAllowSoftware, password) }
     }
 
     // MARK: Unlocking
@@ -91,7 +94,7 @@ public struct Vault: Sendable {
 
     // MARK: Factors
 
-    /// Adds a PIN of 6 to 100 digits, or replaces the one that the vault has.
+    /// Adds a PIN of 6 to 100 digits, or replaces the one that the vault has. One that is easily guessed is refused.
     @discardableResult
     public func addPIN(password: Secret, pin: Secret) throws -> FactorStatus {
         try manage { try add(.pin, to: $0, password, pin) }
@@ -113,8 +116,8 @@ public struct Vault: Sendable {
 
     /// Sets a new password without the old one.
     ///
-    /// A local vault takes its recovery key, on any machine. A leased one takes its PIN or fingerprint, and its account
-    /// must be signed in at `aal2`.
+    /// A local vault takes its recovery key, on any machine. A leased one takes its PIN or fingerprint, and a new
+    /// session: `Account.signIn` with the account's password in the last five minutes, and then `Account.stepUp`.
     @discardableResult
     public func recover(with factor: Factor, secret: Secret = Vault.noSecret, newPassword: Secret) throws
         -> FactorStatus
@@ -122,13 +125,10 @@ public struct Vault: Sendable {
         try manage { try recover($0, by: factor, secret, newPassword) }
     }
 
-    /// Replaces a leased vault with an empty one, for when no factor is left. Its account must be signed in at `aal2`.
+    /// Replaces a leased vault with an empty one, for when no factor is left. It needs the sign-in that `recover` does.
     @discardableResult
     public func startAgain(password: (PasswordKind) throws -> SecretBytes) throws -> FactorStatus {
-        try VaultError.translating {
-            let old: VaultFile = try existing()
-            return try makeLeased(account(of: old.header), old.header.allowsSoftware, replacing: old, password)
-        }
+        try manage { try empty($0, password) }
     }
 
     /// Replaces the data key and records' keys, and drops the PIN and the fingerprint.
@@ -141,8 +141,12 @@ public struct Vault: Sendable {
 
     // MARK: Ending
 
-    /// Destroys the vault's keystore keys, and then its files. The account stays signed in.
-    public func logOut() throws { try manage(destroy) }
+    /// Destroys the keystore keys that this folder owns, and then its files. The account stays signed in.
+    public func logOut() throws { try manage { try destroy($0) } }
+
+    /// Takes over `VaultStatus.keysOfOtherFolders`, and destroys those that this folder does not use. Ask first: it is
+    /// for a vault that was restored to a new path, or moved to another disk, and has no other folder in use.
+    public func claimKeys() throws { try manage(claim) }
 
     /// Destroys `VaultStatus.leftoverKeys`. Ask first: their vault may only be moved, or not mounted.
     public func removeLeftoverKeys() throws {
@@ -154,7 +158,9 @@ public struct Vault: Sendable {
 
     // MARK: -
 
-    func keeper() throws -> Keeper { Keeper(keystore: try given ?? Keystore.connect(), folder: folder) }
+    func keeper() throws -> Keeper {
+        Keeper(keystore: try given ?? Keystore.connect(), folder: folder, allowsDaemonCount: allowsDaemonCount)
+    }
 
     /// Nil if there is no finished vault. One whose making or destruction was interrupted is destroyed first.
     func fileIfAny() throws -> VaultFile? {

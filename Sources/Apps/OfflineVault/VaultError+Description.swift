@@ -53,12 +53,25 @@ extension VaultError: CustomStringConvertible, Explained {
                 "NeedsTPM", .failed, "a vault needs keys in a TPM, and this keystore has none",
                 "See 'keystorectl doctor'. For development only, 'init' takes --insecure-allow-software."
             )
+        case .needsTPMGuard(let factor, let reason):
+            (
+                "NeedsTPMGuard", .failed,
+                "the TPM cannot count wrong guesses at a new \(factor.words), so nothing was changed (\(reason))",
+                "Delete a key with a PIN that you no longer need, or see 'devicevault status'. To have the daemon count, "
+                    + "which root can undo, add --allow-daemon-count."
+            )
+        case .signInRequired:
+            (
+                "SignInRequired", .refused,
+                "a recovery needs a new sign-in with the account's password, at most \(Vault.signInSeconds / 60) minutes old",
+                "Run 'devicebind signin' and 'devicebind step-up', and try again."
+            )
         case .notLeased:
             ("NotLeased", .usage, "this is a local vault, which has no server", "See 'devicevault status'.")
         case .deviceKeyChanged:
             (
                 "DeviceKeyChanged", .refused, "the account no longer has the key that this vault is leased to",
-                "Run 'devicevault logout', and 'devicevault init' once the device is enrolled."
+                "If the account's file was moved, put it back. Otherwise run 'devicevault logout', and 'devicevault init' once the device is enrolled."
             )
         case .untrustedAnswer(let reason):
             (

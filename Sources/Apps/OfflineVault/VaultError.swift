@@ -30,6 +30,10 @@ public enum VaultError: Error, Hashable, Sendable {
     /// The text cannot be this factor. No attempt was spent.
     case unacceptableSecret(reason: String)
     case needsTPM
+    /// The TPM cannot count wrong guesses at the new secret. See `Vault.allowsDaemonCount`.
+    case needsTPMGuard(Factor, reason: String)
+    /// A recovery needs a new sign-in, with the password of the identity that the vault is leased to.
+    case signInRequired
     /// The call is for a leased vault.
     case notLeased
     /// The account no longer has the key that the vault was leased to.

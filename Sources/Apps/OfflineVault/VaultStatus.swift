@@ -27,8 +27,11 @@ public struct VaultStatus: Sendable {
     public internal(set) var factors: [FactorStatus] = []
     /// Changed prints removed the fingerprint. Offer to add it again after an unlock by password.
     public internal(set) var offersFingerprint: Bool = false
-    /// The aliases of keystore keys that were made for a vault which is no longer in this folder.
+    /// The aliases of keystore keys that were made for a vault, or a state of it, which is no longer in this folder.
     public internal(set) var leftoverKeys: [String] = []
+    /// The aliases of this vault's keystore keys that belong to its original or to a copy. Nothing that is done in this
+    /// folder deletes them, short of `Vault.claimKeys()`.
+    public internal(set) var keysOfOtherFolders: [String] = []
 }
 
 extension VaultStatus: JSONEncodable {
@@ -39,17 +42,25 @@ extension VaultStatus: JSONEncodable {
             "lastChecked": lastChecked.map(Timestamp.format),
             "lastSynchronised": lastSynchronised.map(Timestamp.format),
             "policyVersion": policyVersion, "factors": factors, "offersFingerprint": offersFingerprint,
-            "leftoverKeys": leftoverKeys,
+            "leftoverKeys": leftoverKeys, "keysOfOtherFolders": keysOfOtherFolders,
         ])
     }
 }
 
 extension Vault {
     func readStatus() throws -> VaultStatus {
-        let (keeper, file): (Keeper, VaultFile?) = try (keeper(), fileIfAny())
-        var status: VaultStatus = VaultStatus()
-        status.leftoverKeys = try keeper.leftovers(besides: file?.header.id)
-        guard let file: VaultFile else { return status }
+        let keeper = try keeper()
+        guard let file = try fileIfAny() else {
+            return try VaultStatus(leftoverKeys: keeper.leftovers(among: keeper.allAliases(), besides: nil))
+        }
+        return try file.reading { try status(of: file, keeper) }
+    }
+
+    private func status(of file: VaultFile, _ keeper: Keeper) throws -> VaultStatus {
+        let all = try keeper.allAliases()
+        var status = try VaultStatus(leftoverKeys: keeper.leftovers(among: all, besides: file))
+        let local = try keeper.ownAliases(of: file) + status.leftoverKeys
+        status.keysOfOtherFolders = all.filter { Keeper.vault(of: $0) == file.header.id && !local.contains($0) }
         let header: Header = file.header
         (status.account, status.passwordKind) = (header.source?.account, header.passwordKind)
         (status.lastChecked, status.lastSynchronised) = (header.checked, header.synchronised)

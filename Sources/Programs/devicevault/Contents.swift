@@ -50,20 +50,24 @@ struct Contents {
     }
 
     func cat(_ name: String, offset: Int? = nil, length: Int? = nil, to output: Descriptor) throws {
+        try vault.withDocument(name) { try cat($0, offset: offset, length: length, to: output) }
+    }
+
+    func cat(_ document: OpenDocument, offset: Int? = nil, length: Int? = nil, to output: Descriptor) throws {
         defer { withExtendedLifetime(output) {} }
-        let (size, start): (Int, Int) = (try vault.info(ofDocument: name).size, offset ?? 0)
+        let (size, start): (Int, Int) = (document.info.size, offset ?? 0)
         guard start <= size, length ?? 0 <= size - start else {
             throw VaultError.invalidArgument(reason: "that range reaches past the document's \(size) bytes")
         }
         let range: Range<Int> = start..<(length.map { start + $0 } ?? size)
         if output.isTerminal {
             guard range.count <= Self.pieceSize else { throw Failure.binaryOutput("that is more than 1 MiB") }
-            return try write(vault.readDocument(name, range: range), to: output, endingLine: false)
+            return try write(document.read(range), to: output, endingLine: false)
         }
         try ProgressLine.during("Reading", total: range.count) { progress in
-            guard range.count < size else { return try vault.readDocument(name, to: output.number, progress: progress) }
+            guard range.count < size else { return try document.write(to: output.number, progress: progress) }
             for piece: Int in stride(from: start, to: range.upperBound, by: Self.pieceSize) {
-                try output.write(vault.readDocument(name, range: (piece..<piece + Self.pieceSize).clamped(to: range)))
+                try output.write(document.read((piece..<piece + Self.pieceSize).clamped(to: range)))
                 progress(piece - start)
             }
         }

@@ -11,20 +11,30 @@ struct Context: Sendable {
     var wantsJSON: Bool { invocation.has(.json) }
 
     func vault() throws -> Vault {
+        let vault = try namedVault()
+        for destination in invocation.destinations { try destination.keepOut(of: vault.folder, holding: "the vault") }
+        return vault
+    }
+
+    private func namedVault() throws -> Vault {
         // Every unlock comes this way first.
         do {
             try PrivateFile.removeLeftovers()
         } catch {
             invocation.tell("WARNING: a document that was opened earlier may be left in the clear: \(error)")
         }
-        if let folder: String = invocation[.folder] { return try Vault(folder: folder) }
-        if let data: String = Environment.value(of: "XDG_DATA_HOME"), data.hasPrefix("/") {
-            return try Vault(folder: "\(data)/devicevault")
-        }
-        guard let home: String = Environment.value(of: "HOME") else {
+        var vault = try Vault(folder: folder())
+        vault.allowsDaemonCount = invocation.has(.allowDaemonCount)
+        return vault
+    }
+
+    private func folder() throws(UsageError) -> String {
+        if let folder = invocation[.folder] { return folder }
+        if let data = Environment.value(of: "XDG_DATA_HOME"), data.hasPrefix("/") { return "\(data)/devicevault" }
+        guard let home = Environment.value(of: "HOME") else {
             throw UsageError("neither XDG_DATA_HOME nor HOME is set", nextStep: "Add --dir DIR.")
         }
-        return try Vault(folder: "\(home)/.local/share/devicevault")
+        return "\(home)/.local/share/devicevault"
     }
 
     /// The one that `--factor` or a secret's file names. Files of the factors in `ignored` serve another purpose.
@@ -75,6 +85,14 @@ struct Context: Sendable {
     func report(new status: FactorStatus, _ news: String) throws(SystemError) {
         warn(about: status)
         try report(status, rows: [[news]])
+    }
+
+    /// After a change of factors, says if it did not reach the vault's other folders.
+    func tellOfOtherFolders(_ vault: Vault) {
+        guard (try? vault.status().keysOfOtherFolders.isEmpty) == false else { return }
+        invocation.tell(
+            "another folder owns keys of this vault, and they still open it there. If this folder is the only one in "
+                + "use, run 'devicevault claim'.")
     }
 
     func warn(about status: FactorStatus) {

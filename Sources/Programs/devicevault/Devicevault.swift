@@ -7,7 +7,8 @@ enum Devicevault {
     private static let subcommands: [any Subcommand<Context>] = [
         InitCommand(), StatusCommand(), CheckInCommand(), PutCommand(), GetCommand(), ListCommand(), RemoveCommand(),
         AddFileCommand(), CatCommand(), OpenCommand(), ShellCommand(), FactorCommand(), ChangePasswordCommand(),
-        RecoverCommand(), RekeyCommand(), LogoutCommand(), GitCredentialCommand(), ImportPINRecordCommand(),
+        RecoverCommand(), RekeyCommand(), ClaimCommand(), LogoutCommand(), GitCredentialCommand(),
+        ImportPINRecordCommand(),
     ]
 
     private static let program: Program = Program(

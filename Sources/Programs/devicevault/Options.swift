@@ -13,9 +13,12 @@ extension Option {
         "factor", value: "FACTOR", kind: .choice(Factor.allCases.map(\.rawValue)),
         summary: "What to unlock with, if not the password or the secret whose file is given")
     static let output: Option = Option(
-        "output", short: "o", value: "FILE", kind: .file, summary: "Write to this file instead of standard output")
+        "output", short: "o", value: "FILE", kind: .output(inPlace: false),
+        summary: "Write to this file instead of standard output")
     static let idleTimeout: Option = Option(
         "idle-timeout", value: "TIME", summary: "Lock after this long without use; a server's policy may lock sooner")
+    static let allowDaemonCount: Option = Option(
+        "allow-daemon-count", summary: "If the TPM has no room, let the daemon count wrong guesses; root can undo that")
 
     static let vaultPINFile: Option = secretFile("pin-file", "the PIN")
     static let recoveryCodeFile: Option = secretFile("recovery-code-file", "the recovery key")

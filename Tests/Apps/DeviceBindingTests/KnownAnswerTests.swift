@@ -15,8 +15,8 @@ struct Vectors {
 
     init(json: JSON) { self.json = json }
 
-    init(_ name: String) throws {
-        json = try JSON(parsing: SecretBytes(copying: PublicData.read(name)), maxValues: 1000)
+    init(_ file: [UInt8]) throws {
+        json = try JSON(parsing: SecretBytes(copying: file), maxValues: 1000)
     }
 
     func text(_ name: String) throws -> String { try #require(json.text(name)) }
@@ -25,7 +25,6 @@ struct Vectors {
     func number(_ name: String) throws -> UInt32 { try UInt32(Int(json: json[name] ?? .null, .ignoreUnknown)) }
 }
 
-@Suite(.enabled(if: PublicData.isPresent, "needs the test vectors"))
 struct KnownAnswerTests {
     let vectors: Vectors
     let nonce: Nonce
@@ -33,7 +32,7 @@ struct KnownAnswerTests {
     let transportKey: PrivateKey
 
     init() throws {
-        let vectors = try Vectors("../deviceauthn-vectors.json")
+        let vectors = try Vectors(TestFiles.read("deviceauthn-vectors.json"))
         self.vectors = vectors
         nonce = try #require(Nonce(nodeValue: vectors.text("nonce_node_value")))
         key = try KeyID(publicKey: vectors.bytes("device_public_key"))
@@ -88,8 +87,8 @@ struct KnownAnswerTests {
         #expect(try layer.open(ciphertext, with: wrong).bytes == inner.secret("wrong_pin_yields"))
     }
 
-    @Test func argon2idGivesTheReferenceAnswers() throws {
-        let cases = try Vectors("vectors/rfc9106-argon2id.json").json
+    @Test(.needsSamples) func argon2idGivesTheReferenceAnswers() throws {
+        let cases = try Vectors(PublicData.read("vectors/rfc9106-argon2id.json")).json
             .list("reference_implementation_vectors_from_src/test.c").map(Vectors.init(json:))
         #expect(cases.count == 8)
         for each in cases {
@@ -100,8 +99,8 @@ struct KnownAnswerTests {
     }
 
     /// This vector has a secret and associated data, which `Argon2id` does not offer, so it goes to the library itself.
-    @Test func theArgon2LibraryGivesTheAnswerOfRFC9106() throws {
-        let rfc = try Vectors("vectors/rfc9106-argon2id.json")
+    @Test(.needsSamples) func theArgon2LibraryGivesTheAnswerOfRFC9106() throws {
+        let rfc = try Vectors(PublicData.read("vectors/rfc9106-argon2id.json"))
         var buffers: [UnsafeMutableBufferPointer<UInt8>] = []
         defer { for buffer in buffers { buffer.deallocate() } }
         func lend(_ bytes: [UInt8]) -> (UnsafeMutablePointer<UInt8>?, UInt32) {

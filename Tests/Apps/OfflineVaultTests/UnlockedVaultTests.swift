@@ -24,6 +24,14 @@ struct UnlockedVaultTests {
         try vault.unlock(with: .password, idleTimeout: idle) { bytes("open sesame") }
     }
 
+    func add(_ text: String, as name: String, to open: UnlockedVault) throws {
+        let source = URL(fileURLWithPath: daemon.folder.path + "/source")
+        try Data(text.utf8).write(to: source)
+        let input = try FileHandle(forReadingFrom: source)
+        try open.addDocument(name, from: input.fileDescriptor)
+        try input.close()
+    }
+
     @Test func lockEndsEveryKindOfAccessToThatUnlockAlone() throws {
         let (open, other) = try (unlock(), unlock())
         try open.put(bytes("value"), as: "field", in: "record")
@@ -36,6 +44,17 @@ struct UnlockedVaultTests {
         #expect(throws: VaultError.locked) { try open.readDocument("record", range: 0..<1) }
         #expect(throws: VaultError.locked) { try open.markSynchronised() }
         #expect(try other.get("field", in: "record") == bytes("value"))
+    }
+
+    /// SQLite's rebalancing leaves copies of rows between a leaf's cell pointers and its cells.
+    @Test func noPageKeepsACopyOfARow() throws {
+        let open = try unlock()
+        for number in 0..<60 { try open.put(bytes("value"), as: "field", in: "record \(number)") }
+        let file = try Array(Data(contentsOf: URL(fileURLWithPath: daemon.folder.path + "/vault/vault.db")))
+        func number(at offset: Int) -> Int { Int(file[offset]) << 8 | Int(file[offset + 1]) }
+        let leaves = stride(from: 0, to: file.count, by: number(at: 16)).filter { [10, 13].contains(file[$0]) }
+        let unused = leaves.flatMap { file[($0 + 8 + 2 * number(at: $0 + 3))..<($0 + number(at: $0 + 5))] }
+        #expect(Set(unused) == [0])
     }
 
     @Test func anIdleVaultLocksHoweverOftenItsStateIsRead() throws {
@@ -75,6 +94,62 @@ struct UnlockedVaultTests {
         try open.put(["7": ["b": bytes("later")]])
         #expect(try open.entries().map(\.name) == batch.keys.sorted())
         #expect(try ["a", "b"].map { try open.get($0, in: "7") } == [bytes("a7"), bytes("later")])
+    }
+
+    @Test func spellingsOfOneTextAreOneNameAndLookalikesAreNot() throws {
+        let open = try unlock()
+        let spellings = ["\u{1EC7}K", "e\u{323}\u{302}K", "\u{EA}\u{323}\u{212A}"]
+        for (number, name) in spellings.enumerated().reversed() {
+            try open.put(bytes("\(number)"), as: name, in: name)
+            for other in spellings { #expect(try open.get(other, in: other) == bytes("\(number)")) }
+            try add("text", as: "document \(name)", to: open)
+        }
+        #expect(try open.entries().count == 2)
+        #expect(try open.fields(in: spellings[0]).count == 1)
+        try open.put(["\u{FB01}": ["a": bytes("")], "fi": ["a": bytes("")]])
+        try open.remove(spellings[1])
+        #expect(try open.entries().count == 3)
+    }
+
+    @Test func anOpenDocumentStaysOneVersion() throws {
+        let open = try unlock()
+        try add("first", as: "document", to: open)
+        try open.withDocument("document") { document in
+            #expect(try document.read(0..<2) == bytes("fi"))
+            try add("the second", as: "document", to: open)
+            #expect(try document.read(2..<document.info.size) == bytes("rst"))
+        }
+        #expect(try open.readDocument("document", range: 0..<3) == bytes("the"))
+    }
+
+    @Test func anUnlockThatAChangeOvertakesMeetsTheNewState() throws {
+        let password = { bytes("open sesame") }
+        try unlock().put(bytes("value"), as: "field", in: "record")
+        func overtaken(by change: () throws -> Void) throws -> UnlockedVault {
+            try vault.unlock(with: .password) {
+                try change()
+                return password()
+            }
+        }
+        let open = try overtaken { try vault.rekey(password: password) { _ in } }
+        #expect(try open.get("field", in: "record") == bytes("value"))
+        #expect(throws: VaultError.wrongSecret(.password, attemptsLeft: 9)) {
+            try overtaken { try vault.changePassword(old: password) { bytes("close barley") } }
+        }
+        #expect(throws: VaultError.notEnrolled) { try overtaken(by: vault.logOut) }
+    }
+
+    @Test func aSecretThatAThiefTriesFirstIsRefused() throws {
+        let password = { bytes("open sesame") }
+        for pin in ["000000", "123456", "251287", "\u{FF11}\u{FF12}3456", String(repeating: "12", count: 50)] {
+            let error = #expect(throws: VaultError.self) { try vault.addPIN(password: password) { bytes(pin) } }
+            #expect(error?.description.contains("too easy") == true)
+        }
+        for new in ["Password1", "12345678"] {
+            let error = #expect(throws: VaultError.self) { try vault.changePassword(old: password) { bytes(new) } }
+            #expect(error?.description.contains("too easy") == true)
+        }
+        #expect(try vault.status().factors.map(\.factor) == [.password, .recoveryKey])
     }
 
     @Test func onlyMarkSynchronisedMakesDataLookFresh() throws {

@@ -155,6 +155,13 @@ class Vault(Home):
     def edit_header(self, **changes):
         self.sql("UPDATE header SET record = ?", json.dumps(merged(self.header, changes)))
 
+    def make_format_1(self):
+        """Takes from the header what format 2 added."""
+        source = {"source": {"server": None, "session": None}} if "source" in self.header else {}
+        self.edit_header(home=None, twins=None, **source)
+        self.sql("PRAGMA user_version = 1")
+        return self
+
     def wrapper(self, factor):
         return json.loads(self.sql("SELECT record FROM wrappers WHERE factor = ?", factor)[0][0])
 

@@ -1,6 +1,8 @@
 """Opens a vault from its recovery key with OpenSSL and SQLite alone. It shares no code with the product."""
 
 import hmac
+import os
+import unicodedata
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -18,6 +20,11 @@ def _derive(key, label):
 
 def _unwrap(key, sealed, context):
     return AESGCM(key).decrypt(sealed[:12], sealed[12:], context)
+
+
+def _wrap(key, plaintext, context):
+    nonce = os.urandom(12)
+    return nonce + AESGCM(key).encrypt(nonce, plaintext, context)
 
 
 def split_stream(stream):
@@ -48,7 +55,10 @@ class VaultReader:
                 _unwrap(self.shelf_key(shelf), sealed, self._context(self.key_id, id_, lookup, f"{kind} {part}"))
                 for part, sealed in zip(["name", "key"], parts, strict=True)
             )
-            assert lookup == hmac.digest(_derive(self.data_key, f"{shelf}/lookup"), name, "sha256")
+            spellings = [unicodedata.normalize("NFC", name.decode()).encode(), name]
+            assert lookup in [
+                hmac.digest(_derive(self.data_key, f"{shelf}/lookup"), each, "sha256") for each in spellings
+            ]
             found[name.decode()] = id_, kind, key
         return found
 
@@ -56,6 +66,27 @@ class VaultReader:
         """Each record's fields and each document's bytes, by name."""
         readers = {"record": self._fields, "document": self._document}
         return {name: readers[kind](id_, key) for name, (id_, kind, key) in self.objects().items()}
+
+    def add_as_format_1(self, name, fields):
+        """Writes a record whose names are told apart by their bytes."""
+        id_, key, shelf = os.urandom(16), os.urandom(32), "credentials" if name.startswith("git/") else "general"
+        lookup = hmac.digest(_derive(self.data_key, f"{shelf}/lookup"), name.encode(), "sha256")
+        parts = [
+            _wrap(self.shelf_key(shelf), text, self._context(self.key_id, id_, lookup, f"record {part}"))
+            for part, text in [("name", name.encode()), ("key", key)]
+        ]
+        self.vault.sql("INSERT INTO objects VALUES (?, ?, ?, 'record', ?, ?)", id_, lookup, shelf, *parts)
+        for field, value in fields.items():
+            lookup = hmac.digest(_derive(key, "fields/lookup"), field.encode(), "sha256")
+            parts = [
+                _wrap(
+                    _derive(key, "fields/encryption"),
+                    text.encode(),
+                    self._context(id_.hex(), id_, lookup, f"field {part}"),
+                )
+                for part, text in [("name", field), ("value", value)]
+            ]
+            self.vault.sql("INSERT INTO fields VALUES (?, ?, ?, ?)", id_, lookup, *parts)
 
     def _fields(self, id_, key):
         def unwrap(sealed, lookup, part):

@@ -24,7 +24,7 @@ extension Transaction {
     }
 
     func authenticate(_ kind: Flow.Kind, with record: KeyRecord, secret: () throws -> PINSecret?) throws -> Session {
-        let sealingKey: KeyAlias = try readySessionKey()
+        let sealingKey: KeyAlias = try readySessionKey(for: kind)
         let first: Flow = try connection.open(kind)
         try connection.checkOrigin(of: first.action)
         if case .login = kind, first.nonce == nil { throw DeviceBindingError.firstFactorOff }

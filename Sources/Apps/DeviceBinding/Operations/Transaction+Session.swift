@@ -9,7 +9,7 @@ extension Transaction {
         guard let password: SecretText = SecretText(utf8: password) else {
             throw DeviceBindingError.invalidArgument(reason: "the password is not UTF-8")
         }
-        let sealingKey: KeyAlias = try readySessionKey()
+        let sealingKey: KeyAlias = try readySessionKey(for: .login)
         let reply: Reply = try connection.submit(.login) { _ in
             JSON(["method": "password", "identifier": identifier.withoutSurroundingBlanks, "password": password])
         }
@@ -20,7 +20,8 @@ extension Transaction {
         guard let code: SecretText = SecretText(utf8: code.withoutSurroundingBlanks) else {
             throw DeviceBindingError.wrongInvitation
         }
-        let (kind, sealingKey): (Flow.Kind, KeyAlias) = try (.stepUp(token: token()), readySessionKey())
+        let kind = try Flow.Kind.stepUp(token: token())
+        let sealingKey = try readySessionKey(for: kind)
         let reply: Reply = try connection.submit(kind) { _ in JSON(["method": "lookup_secret", "lookup_secret": code]) }
         return try keepSession(in: reply, under: sealingKey, after: kind)
     }
@@ -48,7 +49,10 @@ extension Transaction {
     }
 
     /// The key that will seal a token. It is tried first, so that a locked device opens no session that it cannot keep.
-    func readySessionKey() throws -> KeyAlias {
+    ///
+    /// A step-up ends the stored token, so before one the disk is tried too.
+    func readySessionKey(for kind: Flow.Kind) throws -> KeyAlias {
+        if kind.token != nil { try update { _ in } }
         let alias: KeyAlias =
             try state.sessionKey.flatMap { try workingKey($0) == nil ? nil : $0 } ?? makeKey(.session).alias
         _ = try keystore.seal(SecretBytes(copying: [0]), with: alias.text)

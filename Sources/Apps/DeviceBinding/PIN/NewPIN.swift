@@ -13,7 +13,7 @@ public struct NewPIN: Sendable {
                 reason: "minimumDigits must be from \(PIN.lengths.lowerBound) to \(PIN.lengths.upperBound)")
         }
         pin = try PIN(text, minimumDigits: minimumDigits)
-        if let weakness: String = pin.digits.withBytes({ PINPatterns(digits: $0).weakness }) {
+        if let weakness: String = pin.digits.withBytes({ PINPatterns.weakness(of: $0) }) {
             throw .unacceptablePIN(reason: "is too easy to guess: it is \(weakness)")
         }
     }

@@ -1,5 +1,5 @@
 /// Finds what a guesser would try first. It reads the digits where they lie, so that no copy needs wiping.
-struct PINPatterns {
+package struct PINPatterns {
     /// Shapes on a keypad, counting games, spelled words and famous numbers that no other rule catches.
     private static let wellKnown: [String] = [
         "0007", "0852", "1004", "1337", "1379", "1397", "1470", "2580", "3690", "4200", "5150", "5683", "7410", "8520",
@@ -7,13 +7,19 @@ struct PINPatterns {
         "159357", "159753", "246810", "258369", "258456", "271828", "314159", "321654", "369258", "456123", "520131",
         "741852", "753159", "753951", "789123", "789456", "852456", "951753", "963852", "987456", "1314520", "5201314",
         "8675309", "10203040", "14725836", "31415926", "123654789", "147258369", "147852369", "741852963", "789456123",
+        "100200", "111222333", "12345678910",
     ]
 
     /// ASCII digits, at least four.
-    let digits: UnsafeRawBufferPointer
+    private let digits: UnsafeRawBufferPointer
 
-    /// Worded to follow "it is".
-    var weakness: String? {
+    /// Worded to follow "it is". Nil also for a text that is not four digits or more.
+    package static func weakness(of text: UnsafeRawBufferPointer) -> String? {
+        guard text.count >= 4, text.allSatisfy({ $0 &- UInt8(ascii: "0") < 10 }) else { return nil }
+        return PINPatterns(digits: text).weakness
+    }
+
+    private var weakness: String? {
         if isRepeat { return "a repeat" }
         if isRun { return "a run" }
         if Self.wellKnown.contains(where: { $0.utf8.elementsEqual(digits) }) { return "a well-known value" }
@@ -32,10 +38,10 @@ struct PINPatterns {
         return different <= 2 || hasPeriod || isDoubled || digits.elementsEqual(digits.reversed())
     }
 
-    /// Equal steps, up or down and round past 9: 123456, 987654, 890123, 135791.
+    /// Equal steps, up or down and round past 9: 123456, 987654, 890123, 135791. After five, the last digit is free: 123450.
     private var isRun: Bool {
         func step(_ index: Int) -> Int { (Int(digits[index]) - Int(digits[index - 1]) + 10) % 10 }
-        return (2..<count).allSatisfy { step($0) == step(1) }
+        return (2..<(count > 5 ? count - 1 : count)).allSatisfy { step($0) == step(1) }
     }
 
     /// A day with its month and year in any usual order, or a year with or without a month.

@@ -4,6 +4,7 @@ import POSIX
 extension UnlockedVault {
     private struct Credential {
         let record: String
+        let object: Object
         let isExact: Bool
         let user: SecretBytes
         let password: SecretBytes
@@ -11,7 +12,9 @@ extension UnlockedVault {
 
     /// The lines for git. Nil if no record serves.
     package func answer(_ request: CredentialRequest) throws -> SecretBytes? {
-        guard let found: Credential = try credentials(for: request.name).first else { return nil }
+        guard let found: Credential = try reading({ try credentials(for: request.name, in: $0) }).first else {
+            return nil
+        }
         guard found.user.isOneLine, found.password.isOneLine else {
             throw VaultError.invalidArgument(
                 reason: "'\(found.record)' holds a line break or a NUL, so git gets nothing")
@@ -25,7 +28,7 @@ extension UnlockedVault {
     package func store(_ request: CredentialRequest) throws {
         guard let password: SecretBytes = request.password else { return }
         let user: SecretBytes = SecretBytes(copying: request.name.user)
-        let known: Credential? = try credentials(for: request.name).first { $0.user == user }
+        let known = try reading { try credentials(for: request.name, in: $0) }.first { $0.user == user }
         guard known?.password != password else { return }
         let own: String? = known.flatMap { $0.isExact ? $0.record : nil }
         try put([own ?? request.name.description: ["username": user, "password": password]])
@@ -33,38 +36,40 @@ extension UnlockedVault {
 
     /// A refusal by one host or path says nothing of a record that is another's, or whose password is newer.
     package func erase(_ request: CredentialRequest) throws {
-        for found: Credential in try credentials(for: request.name)
-        where found.isExact && (request.password ?? found.password) == found.password {
-            try remove(found.record)
+        try writing { index in
+            for found in try credentials(for: request.name, in: index)
+            where found.isExact && (request.password ?? found.password) == found.password {
+                try index.delete(found.object)
+            }
         }
     }
 
     /// The closest first: this host before its domain, and this path before none.
-    private func credentials(for wanted: CredentialName) throws -> [Credential] {
+    private func credentials(for wanted: CredentialName, in index: Index) throws -> [Credential] {
         var ranks: [[Credential]] = [[], [], [], []]
-        for entry: Entry in try entries() where entry.kind == .record {
-            guard let name: CredentialName = CredentialName(entry.name), name.path.isEmpty || name.path == wanted.path
+        for entry in try index.entries() where entry.kind == .record {
+            guard let name = CredentialName(entry.name), name.path.isEmpty || name.path == wanted.path else { continue }
+            let object = try index.object(named: entry.name, as: .record)
+            /// Without the line ending that `echo` or an editor leaves.
+            func text(_ field: String) throws -> SecretBytes? {
+                try index.value(of: field, in: object)?.withoutTextFraming
+            }
+            let isOwnHost = name.origin == wanted.origin
+            let isOwnPath = name.path == wanted.path
+            guard try isOwnHost || (Self.isDomain(text("scope")) && name.origin.sharesDomain(with: wanted.origin)),
+                let password = try text("password")
             else { continue }
-            let (isOwnHost, isOwnPath): (Bool, Bool) = (name.origin == wanted.origin, name.path == wanted.path)
-            guard try isOwnHost || (servesDomain(entry.name) && name.origin.sharesDomain(with: wanted.origin)),
-                let password: SecretBytes = try text("password", in: entry.name)
-            else { continue }
-            let user: SecretBytes = try text("username", in: entry.name) ?? SecretBytes(copying: name.user)
+            let user = try text("username") ?? SecretBytes(copying: name.user)
             guard wanted.user.isEmpty || user.equalsInConstantTime(wanted.user) else { continue }
             ranks[(isOwnHost ? 0 : 2) + (isOwnPath ? 0 : 1)].append(
-                Credential(record: entry.name, isExact: isOwnHost && isOwnPath, user: user, password: password))
+                Credential(
+                    record: entry.name, object: object, isExact: isOwnHost && isOwnPath, user: user, password: password)
+            )
         }
         return ranks.flatMap(\.self)
     }
 
-    private func servesDomain(_ record: String) throws -> Bool {
-        try text("scope", in: record)?.withoutSurroundingBlanks.withBytes {
-            String(decoding: $0, as: UTF8.self).lowercased() == "domain"
-        } ?? false
-    }
-
-    /// Without the line ending that `echo` or an editor leaves.
-    private func text(_ field: String, in record: String) throws -> SecretBytes? {
-        try reading { try $0.value(of: field, in: $0.object(named: record, as: .record)) }?.withoutTextFraming
+    private static func isDomain(_ scope: SecretBytes?) -> Bool {
+        scope?.withoutSurroundingBlanks.withBytes { String(decoding: $0, as: UTF8.self).lowercased() } == "domain"
     }
 }

@@ -10,21 +10,19 @@ struct Keeper: Sendable {
 
     let keystore: Keystore
     let folder: String
+    var allowsDaemonCount: Bool
 
     /// Makes a key for a factor and has it seal the data key. It is a stray until the wrapper is saved.
     func wrap(
         _ dataKey: SecretBytes, for factor: Factor, pin: SecretBytes?, stretching: Stretching? = nil,
-        requireTPMGuard: Bool = false, _ header: Header, in file: VaultFile
+        _ header: Header, in file: VaultFile
     ) throws -> (wrapper: Wrapper, status: FactorStatus) {
         let attempts: Int = try factor == .password ? Limits.attempts : header.policy().pinAttempts
         let policy: Policy = Policy(
             accessibility: .whenUnlocked, authentication: pin == nil ? Authentication([.fingerprint]) : nil,
             pinAttempts: pin == nil ? nil : attempts, lease: header.source?.terms)
-        let alias: String = try "\(place())\(header.id)/\(factor.rawValue)-\(Random.bytes(6).hex)"
-        try file.list(alias)
-        let key: Key = try keystore.createKey(
-            alias, .aes256, securityLevel: header.allowsSoftware ? nil : .tpm, policy: policy, pin: pin,
-            requireTPMGuard: requireTPMGuard)
+        let key = try makeKey(for: factor, policy, pin: pin, header, in: file)
+        let alias = key.alias
         let sealed: [UInt8] = try keystore.seal(
             dataKey, with: alias, context: Wrapper.context(of: factor, header), pin: pin,
             reason: "Add your fingerprint to the vault")
@@ -33,14 +31,44 @@ struct Keeper: Sendable {
         )
     }
 
-    func wrap(
-        _ dataKey: SecretBytes, for password: Password, requireTPMGuard: Bool = false, _ header: Header,
-        in file: VaultFile
-    ) throws -> (wrapper: Wrapper, status: FactorStatus) {
-        let stretching: Stretching = try Stretching()
+    func wrap(_ dataKey: SecretBytes, for password: Password, _ header: Header, in file: VaultFile) throws -> (
+        wrapper: Wrapper, status: FactorStatus
+    ) {
+        let stretching = try Stretching()
         return try wrap(
-            dataKey, for: .password, pin: stretching.pin(for: password), stretching: stretching,
-            requireTPMGuard: requireTPMGuard, header, in: file)
+            dataKey, for: .password, pin: stretching.pin(for: password), stretching: stretching, header, in: file)
+    }
+
+    /// The new key is as well protected as the one that it replaces, or is not made.
+    private func makeKey(for factor: Factor, _ policy: Policy, pin: SecretBytes?, _ header: Header, in file: VaultFile)
+        throws -> Key
+    {
+        let old = try key(of: file.wrapper(of: factor))
+        // A password whose key is gone, as on a new machine, is taken to have had the best that this keystore offers.
+        let isLost = old == nil && factor == .password && header.stage == .ready
+        let wasInTPM = try isLost ? hasTPM() : (old ?? key(of: file.wrapper(of: .password)))?.securityLevel == .tpm
+        let wasCountedByTPM = isLost ? wasInTPM : old?.enforcedBy["pinAttempts"] == .tpm
+        // The spare guard is only for a key that is about to be deleted.
+        let replaced = try ownAliases(of: file).first { $0 == old?.alias && old?.invalidated == false }
+        let alias = try "\(Self.prefix)\(Self.place(of: folder))/\(header.id)/\(factor.rawValue)-\(Random.bytes(6).hex)"
+        try file.list(alias)
+        func create(requireTPMGuard: Bool) throws(KeystoreError) -> Key {
+            try keystore.createKey(
+                alias, .aes256, securityLevel: header.allowsSoftware && !wasInTPM ? nil : .tpm, policy: policy,
+                pin: pin,
+                requireTPMGuard: requireTPMGuard, replacing: requireTPMGuard ? replaced : nil)
+        }
+        guard wasCountedByTPM else { return try create(requireTPMGuard: false) }
+        do {
+            return try create(requireTPMGuard: true)
+        } catch {
+            switch error {
+            case .limitExceeded, .unsupported:
+                guard allowsDaemonCount else { throw VaultError.needsTPMGuard(factor, reason: "\(error)") }
+                return try create(requireTPMGuard: false)
+            default: throw error
+            }
+        }
     }
 
     /// Nil if this keystore does not have it.
@@ -66,35 +94,34 @@ struct Keeper: Sendable {
     }
 
     func checkLevel(allowsSoftware: Bool) throws {
-        let status: Status = try keystore.status()
-        if let problem: String = status.problem, status.algorithms.isEmpty {
-            throw KeystoreError.backendUnavailable(reason: problem)
-        }
-        guard allowsSoftware || status.algorithms[.aes256]?.contains(.tpm) == true else { throw VaultError.needsTPM }
+        guard try hasTPM() || allowsSoftware else { throw VaultError.needsTPM }
     }
 
-    /// Deletes the keys that the file lists and no longer needs. Call it inside `VaultFile.exclusively`.
+    private func hasTPM() throws -> Bool {
+        let status = try keystore.status()
+        if let problem = status.problem, status.algorithms.isEmpty {
+            throw KeystoreError.backendUnavailable(reason: problem)
+        }
+        return status.algorithms[.aes256]?.contains(.tpm) == true
+    }
+
+    /// Deletes the keys that the folder owns and no longer needs. Call it inside `VaultFile.exclusively`.
     func sweep(_ file: VaultFile) throws {
-        let strays: [String] = try file.strayAliases()
+        let unused = try file.strayAliases()
+        let strays = unused.isEmpty ? [] : try ownAliases(of: file).filter(unused.contains)
         guard !strays.isEmpty else { return }
         try file.synchronize()
-        for alias: String in strays where Self.vault(of: alias) == file.header.id { try delete(alias) }
+        try strays.forEach(delete)
         // A key that is gone and still listed does no harm.
         try? file.writing { try strays.forEach(file.unlist) }
     }
 
-    /// All of a vault's keys, with those that were made in its folder after the state that was restored there.
-    func aliases(of file: VaultFile) throws -> [String] {
-        try Set(aliases(under: place()) + file.aliases()).filter { Self.vault(of: $0) == file.header.id }.sorted()
-    }
-
-    func leftovers(besides vault: String?) throws -> [String] {
-        try aliases(under: place()).filter { Self.vault(of: $0) != vault }
-    }
-
-    func wasMadeHere(_ alias: String) throws -> Bool { try alias.hasPrefix(place()) }
-
     func delete(_ alias: String) throws {
+        for place in try claims(on: alias) { try deleteIfPresent("\(alias)/\(place)") }
+        try deleteIfPresent(alias)
+    }
+
+    func deleteIfPresent(_ alias: String) throws {
         do {
             try keystore.deleteKey(alias)
         } catch {
@@ -102,20 +129,21 @@ struct Keeper: Sendable {
         }
     }
 
-    private func place() throws -> String {
-        "\(Self.prefix)\(Array(try HashFunction.sha256.hash(Array(folder.utf8))[..<8]).hex)/"
+    static func place(of folder: String) throws -> String {
+        Array(try HashFunction.sha256.hash(Array(folder.utf8))[..<8]).hex
     }
 
-    private static func vault(of alias: String) -> String? {
+    static func vault(of alias: String) -> String? {
         let parts: [Substring] = alias.split(separator: "/")
         return alias.hasPrefix(prefix) && parts.count == 4 ? String(parts[2]) : nil
     }
 
-    private func aliases(under prefix: String) throws -> [String] {
-        var (aliases, after): ([String], String?) = ([], prefix)
-        while let start: String = after, start.hasPrefix(prefix) {
+    /// The keys of all this owner's vaults.
+    func allAliases() throws -> [String] {
+        var (aliases, after): ([String], String?) = ([], Self.prefix)
+        while let start: String = after, start.hasPrefix(Self.prefix) {
             let page: KeyPage = try keystore.listKeys(after: start, limit: 50)
-            aliases += page.keys.map(\.alias).filter { $0.hasPrefix(prefix) }
+            aliases += page.keys.map(\.alias).filter { Self.vault(of: $0) != nil }
             after = page.next
         }
         return aliases

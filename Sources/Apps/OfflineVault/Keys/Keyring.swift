@@ -55,7 +55,7 @@ struct Cipher: Sendable {
         return (head + [object, field, Array(purpose.utf8)]).flatMap { UInt32(clamping: $0.count).bigEndianBytes + $0 }
     }
 
-    /// Finds a name's row, and tells nothing of the name.
+    /// Finds the row of a name in one spelling, and tells nothing of the name.
     func lookup(_ name: String) throws -> [UInt8] {
         try HMAC.authenticate(Array(name.utf8), key: naming).withBytes { Array($0) }
     }

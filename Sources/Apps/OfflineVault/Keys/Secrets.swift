@@ -1,4 +1,5 @@
 import Cryptography
+import DeviceBinding
 import JSON
 import POSIX
 
@@ -47,6 +48,13 @@ extension Stretching: JSONObject, JSONEncodable {
 
 /// A password or an app passcode, in NFKC.
 struct Password {
+    /// Of those that are long enough, and more than digits.
+    private static let commonest: [String] = [
+        "password", "password1", "password12", "password123", "passw0rd", "qwertyui", "qwertyuiop", "qwerty123",
+        "1q2w3e4r", "1q2w3e4r5t", "1qaz2wsx", "abcd1234", "abcdefgh", "iloveyou", "sunshine", "princess", "football",
+        "baseball", "superman", "admin123",
+    ]
+
     let text: SecretBytes
 
     init(_ typed: SecretBytes) throws(VaultError) {
@@ -61,6 +69,12 @@ struct Password {
         guard text.withBytes({ $0.count { $0 & 0xC0 != 0x80 } }) >= kind.minimumLength else {
             throw .unacceptableSecret(reason: "the \(kind.words) needs at least \(kind.minimumLength) characters")
         }
+        let isCommon = text.withBytes { bytes in
+            Self.commonest.contains { $0.utf8.elementsEqual(bytes) { $0 == $1 | 0x20 } }
+        }
+        if let weakness = isCommon ? "a well-known value" : text.withBytes({ PINPatterns.weakness(of: $0) }) {
+            throw .unacceptableSecret(reason: "the \(kind.words) is too easy to guess: it is \(weakness)")
+        }
     }
 }
 
@@ -72,6 +86,15 @@ enum PIN {
         guard let digits: SecretBytes = typed.slice(0..<Limits.secret).normalized?.withoutSurroundingBlanks,
             lengths.contains(digits.count), digits.withBytes({ $0.allSatisfy { $0 &- 0x30 < 10 } })
         else { throw .unacceptableSecret(reason: "a PIN has \(lengths.lowerBound) to \(lengths.upperBound) digits") }
+        return digits
+    }
+
+    /// The same for one that is being chosen.
+    static func digits(inNew typed: SecretBytes) throws(VaultError) -> SecretBytes {
+        let digits = try digits(in: typed)
+        if let weakness = digits.withBytes({ PINPatterns.weakness(of: $0) }) {
+            throw .unacceptableSecret(reason: "the PIN is too easy to guess: it is \(weakness)")
+        }
         return digits
     }
 }

@@ -1,3 +1,4 @@
+import CommandKit
 import Cryptography
 import DeviceAuthn
 import JSON
@@ -30,7 +31,7 @@ extension Account {
         var request: CheckIn = CheckIn(key: source.key, nonce: nonce)
         request.signature = try sign(request.message, reason: "Renew the vault's lease")
         let reply: Reply = try send("POST", CheckIn.route, request.json)
-        if try Self.revokes(reply, source, nonce: nonce) { return .revocation }
+        if try reply.revokes(source, nonce: nonce) { return .revocation }
         let text: String = try reply.decoded("lease")
         do {
             let lease: Lease = try Lease(verifying: text, from: source.issuer, subject: source.key.text)
@@ -41,16 +42,19 @@ extension Account {
         }
         return .lease(text)
     }
+}
 
-    func isRevoked(_ source: Header.Source, seconds: Int?) throws -> Bool {
-        let request: CheckIn = CheckIn(key: source.key, nonce: try Random.bytes(16).hex)
-        return try Self.revokes(
-            send("POST", CheckIn.route, request.json, seconds: seconds), source, nonce: request.nonce)
+extension ServerAddress {
+    func hasRevoked(_ source: Header.Source, seconds: Int?) throws -> Bool {
+        let request = CheckIn(key: source.key, nonce: try Random.bytes(16).hex)
+        return try post(request.json, to: CheckIn.route, seconds: seconds).revokes(source, nonce: request.nonce)
     }
+}
 
-    private static func revokes(_ reply: Reply, _ source: Header.Source, nonce: String) throws -> Bool {
-        guard reply.body["revocation"] != nil else { return false }
-        let text: String = try reply.decoded("revocation")
+extension Reply {
+    fileprivate func revokes(_ source: Header.Source, nonce: String) throws -> Bool {
+        guard body["revocation"] != nil else { return false }
+        let text: String = try decoded("revocation")
         do {
             try Revocation.verify(text, from: source.issuer, subject: source.key.text, nonce: nonce)
         } catch {
@@ -61,8 +65,15 @@ extension Account {
 }
 
 extension Session {
-    var usedPassword: Bool {
-        guard case .array(let methods) = json["authentication_methods"] else { return false }
-        return methods.contains { $0["method"].flatMap { try? String(json: $0, .ignoreUnknown) } == "password" }
+    var usedPassword: Bool { passwordProof != nil }
+
+    /// When the account's password was given, by the server's clock.
+    var passwordTime: Int? {
+        passwordProof?["completed_at"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Timestamp.parse)
+    }
+
+    private var passwordProof: JSON? {
+        guard case .array(let methods) = json["authentication_methods"] else { return nil }
+        return methods.last { $0["method"].flatMap { try? String(json: $0, .ignoreUnknown) } == "password" }
     }
 }

@@ -18,7 +18,7 @@ extension Vault {
         guard let source: Header.Source = file.header.source else { throw VaultError.notLeased }
         let (keeper, account): (Keeper, Account) = try (keeper(), account(of: file.header))
         // This needs no signature, and so reaches a device that is locked or has lost its key.
-        try applyRevocation(if: account.isRevoked(source, seconds: nil), to: file)
+        try applyRevocation(if: server(of: source, in: file).hasRevoked(source, seconds: nil), to: file)
         guard try account.deviceKey()?.id == source.key.text else { throw VaultError.deviceKeyChanged }
         guard case .lease(let lease) = try account.checkIn(source, nonce: keeper.keystore.beginLease(source.terms))
         else {
@@ -41,13 +41,28 @@ extension Vault {
     /// Asks briefly. Whatever is not a signed revocation counts as being offline.
     func heedRevocation(of file: VaultFile) throws {
         guard let source: Header.Source = file.header.source else { return }
-        let isRevoked: Bool? = try? account(of: file.header).isRevoked(source, seconds: Self.askingSeconds)
+        let server = try server(of: source, in: file)
+        let isRevoked = try? server.hasRevoked(source, seconds: Self.askingSeconds)
         try applyRevocation(if: isRevoked == true, to: file)
+    }
+
+    /// The vault keeps its server's address, so that it hears of a revocation whatever becomes of the account. While the
+    /// account is at that server, its pins are the newer ones. A vault that knows of no server to ask stays closed.
+    private func server(of source: Header.Source, in file: VaultFile) throws -> ServerAddress {
+        let remembered = Result { try ServerAddress.remembered(by: account(of: file.header)) }
+        if let (server, key) = try? remembered.get(), key == source.key || server.url == source.server?.url {
+            if server != source.server { try? file.writing { try file.change { $0.source?.server = server } } }
+            return server
+        }
+        if let server = source.server { return server }
+        // Format 1 kept none. The account's is the best guess, and only the pinned issuer's answers count.
+        guard let server = try remembered.get()?.server else { throw VaultError.deviceKeyChanged }
+        return server
     }
 
     private func applyRevocation(if isRevoked: Bool, to file: VaultFile) throws {
         guard isRevoked else { return }
-        try destroy(file)
+        try destroy(file, withCopies: true)
         throw VaultError.revoked
     }
 }

@@ -14,11 +14,10 @@ extension Vault {
         return try make(header, password) { try RecoveryKey.wrap($0, header, keep: keep) }
     }
 
-    func makeLeased(
-        _ account: Account, _ allowsSoftware: Bool, replacing old: VaultFile?,
-        _ password: (PasswordKind) throws -> SecretBytes
-    ) throws -> FactorStatus {
-        guard try old != nil || fileIfAny() == nil else { throw VaultError.alreadyEnrolled }
+    func makeLeased(_ account: Account, _ allowsSoftware: Bool, _ password: (PasswordKind) throws -> SecretBytes) throws
+        -> FactorStatus
+    {
+        guard try fileIfAny() == nil else { throw VaultError.alreadyEnrolled }
         let keeper: Keeper = try keeper()
         try keeper.checkLevel(allowsSoftware: allowsSoftware)
         guard let key: KeyID = try account.deviceKey().flatMap({ KeyID($0.id) }) else {
@@ -29,13 +28,13 @@ extension Vault {
         let password: Password = try Password(new: password(kind), as: kind)
         var source: Header.Source = try Header.Source(
             account: account.name, accountFolder: VaultFile.absolute(account.folder), identity: session.identityID,
-            key: key, issuer: account.leaseIssuer(), lease: "")
+            key: key, issuer: account.leaseIssuer(), lease: "", server: ServerAddress.remembered(by: account)?.server,
+            session: session.id)
         guard case .lease(let lease) = try account.checkIn(source, nonce: keeper.keystore.beginLease(source.terms))
         else {
             throw DeviceBindingError.keyRefused
         }
         source.lease = lease
-        if let old: VaultFile { try destroy(old) }
         let header: Header = try Header(
             id: Header.newID(), keyID: Header.newID(), passwordKind: kind, allowsSoftware: allowsSoftware,
             source: source,
@@ -44,12 +43,17 @@ extension Vault {
     }
 
     /// Keys go first: without them the files are of no use, wherever a copy lies. It can be run again at any point.
-    func destroy(_ file: VaultFile) throws {
+    func destroy(_ file: VaultFile, withCopies: Bool = false) throws {
+        let keeper = try keeper()
+        let all = try keeper.allAliases().filter { Keeper.vault(of: $0) == file.header.id }
         // The mark lets a later call finish the work. A disk that cannot take it must not save the keys.
-        try? file.writing { try file.change { $0.stage = .doomed } }
+        try? file.writing {
+            if withCopies { try keeper.settle(file, owning: all) }
+            try file.change { $0.stage = .doomed }
+        }
         try? file.synchronize()
-        let keeper: Keeper = try keeper()
-        for alias: String in try keeper.aliases(of: file) { try keeper.delete(alias) }
+        let doomed = try withCopies ? all : keeper.ownAliases(of: file) + keeper.leftovers(among: all, besides: file)
+        try doomed.forEach(keeper.delete)
         try file.deleteFiles()
     }
 
@@ -57,10 +61,7 @@ extension Vault {
     func clearUnfinished() throws {
         try VaultFile.removeDraft(in: folder)
         guard let file: VaultFile = try VaultFile(in: folder), file.header.stage != .ready else { return }
-        // A copy that was taken while a vault was made lists the keys of that vault, which may have been finished since.
-        let keeper: Keeper = try keeper()
-        let isCopy: Bool = try file.header.stage == .unfinished && !file.aliases().allSatisfy(keeper.wasMadeHere)
-        try isCopy ? file.deleteFiles() : destroy(file)
+        try destroy(file)
     }
 
     private func make(_ header: Header, _ password: Password, recovery: (SecretBytes) throws -> Wrapper?) throws
@@ -81,7 +82,10 @@ extension Vault {
                 let wrappers: [Wrapper] = [wrapper, try recovery(dataKey)].compactMap(\.self)
                 try file.writing {
                     try wrappers.forEach(file.save)
-                    try file.change { $0.stage = .ready }
+                    try file.change {
+                        $0.stage = .ready
+                        $0.home = file.location
+                    }
                 }
                 return status
             } catch {

@@ -13,7 +13,7 @@ extension Vault {
         }
         let proof: Proof = try prove(.password, of: file, password)
         let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(
-            proof.dataKey, for: factor, pin: factor == .pin ? PIN.digits(in: pin()) : nil, proof.header, in: file)
+            proof.dataKey, for: factor, pin: factor == .pin ? PIN.digits(inNew: pin()) : nil, proof.header, in: file)
         try commit(to: file, keeper) {
             try file.save(wrapper)
             try file.change { $0.offersFingerprint = $0.offersFingerprint && factor != .fingerprint }
@@ -39,20 +39,13 @@ extension Vault {
         let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(
             proof.dataKey, for: Password(new: new(), as: proof.header.passwordKind), proof.header, in: file)
         try commit(to: file, keeper) {
-            if factor == .recoveryKey { try disownForeignKeys(of: file, keeper) }
+            // On another machine, or in an old backup, the other factors have lost their keys too.
+            for other in try file.wrappers() where try other.alias != nil && keeper.key(of: other) == nil {
+                try file.removeWrapper(of: other.factor)
+            }
             try file.save(wrapper)
         }
         return status
-    }
-
-    func recover(_ file: VaultFile, by factor: Factor, _ secret: Secret, _ new: Secret) throws -> FactorStatus {
-        if file.header.source != nil {
-            try renew(file)
-            _ = try account(of: file.header).sessionAtSecondLevel()
-        } else if factor != .recoveryKey {
-            throw VaultError.invalidArgument(reason: "a local vault is recovered with its recovery key")
-        }
-        return try setPassword(of: file, provedBy: factor, secret, new)
     }
 
     func replaceDataKey(of file: VaultFile, _ password: Secret, _ keep: RecoveryKeyKeeper) throws -> FactorStatus {
@@ -77,26 +70,24 @@ extension Vault {
         return status
     }
 
+    func claim(_ file: VaultFile) throws {
+        let keeper = try keeper()
+        try commit(to: file, keeper) {
+            try keeper.settle(file, owning: keeper.allAliases().filter { Keeper.vault(of: $0) == file.header.id })
+        }
+    }
+
     /// The change is not done until the keys that it retires are gone.
-    private func commit(to file: VaultFile, _ keeper: Keeper, _ change: () throws -> Void) throws {
+    func commit(to file: VaultFile, _ keeper: Keeper, _ change: () throws -> Void) throws {
         try file.writing {
             guard file.header.stage == .ready else { throw VaultError.notEnrolled }
+            try keeper.settle(file, owning: keeper.ownAliases(of: file))
             try change()
         }
         do {
             try keeper.sweep(file)
         } catch {
             throw VaultError.cleanupFailed(reason: "\(error)")
-        }
-    }
-
-    /// A recovered copy gives up keys that it does not have, or that the original in another folder still uses.
-    private func disownForeignKeys(of file: VaultFile, _ keeper: Keeper) throws {
-        for wrapper: Wrapper in try file.wrappers() {
-            guard let alias: String = wrapper.alias, try !keeper.wasMadeHere(alias) || keeper.key(of: wrapper) == nil
-            else { continue }
-            try file.removeWrapper(of: wrapper.factor)
-            try file.unlist(alias)
         }
     }
 }

@@ -21,9 +21,11 @@ extension Vault {
         let proof: Proof = try prove(factor, of: file, secret)
         // None of this may stand in the way of an unlock, and the next one tries again.
         file.emptyTrash()
+        try? composeNames(in: file, after: proof)
         if let keeper: Keeper {
             try? VaultFile.exclusively(in: folder, waiting: .zero) {
                 defer { try? keeper.sweep(file) }
+                try keeper.followMove(of: file)
                 try raiseCosts(after: proof, of: file, keeper)
             }
         }
@@ -33,9 +35,33 @@ extension Vault {
             idleTimeout: proof.header.source == nil ? idleTimeout ?? usual : min(idleTimeout ?? usual, usual))
     }
 
-    /// All that can refuse without the secret does so before that is asked for or stretched.
+    /// A change of keys may overtake this while the secret is typed. It is then tested against the new key.
     func prove(_ factor: Factor, of file: VaultFile, _ secret: Secret) throws -> Proof {
-        let (found, header): (Wrapper?, Header) = try file.reading { (try file.wrapper(of: factor), file.header) }
+        var typed: SecretBytes?
+        while true {
+            let (wrapper, header) = try file.reading { (try file.wrapper(of: factor), file.header) }
+            guard header.stage == .ready else { throw VaultError.notEnrolled }
+            do {
+                return try prove(factor, by: wrapper, header, of: file) {
+                    let given = try typed ?? secret()
+                    typed = given
+                    return given
+                }
+            } catch let error as VaultError
+                where [.otherDevice, .stale, .factorLost(.password), .noSuchFactor(factor)].contains(error)
+            {
+                let isOvertaken = try file.reading {
+                    try file.wrapper(of: factor)?.alias != wrapper?.alias || file.header.stage != .ready
+                }
+                guard isOvertaken else { throw error }
+            }
+        }
+    }
+
+    /// All that can refuse without the secret does so before that is asked for or stretched.
+    private func prove(_ factor: Factor, by found: Wrapper?, _ header: Header, of file: VaultFile, _ secret: Secret)
+        throws -> Proof
+    {
         if factor == .recoveryKey {
             guard let found: Wrapper else { throw VaultError.noSuchFactor(factor) }
             return Proof(dataKey: try RecoveryKey.unwrap(found, header, with: secret()), header: header, wrapper: found)
@@ -63,6 +89,7 @@ extension Vault {
             switch error {
             case .wrongPin(0), .keyInvalidated: throw lose(wrapper, of: file, keeper)
             case .wrongPin(let left): throw VaultError.wrongSecret(factor, attemptsLeft: left)
+            case .keyNotFound: throw VaultError.otherDevice
             case .unsealFailed:
                 throw VaultError.damaged(reason: "the wrapper of the \(factor.words) is not this vault's")
             default: throw error
@@ -83,13 +110,23 @@ extension Vault {
         return .factorLost(wrapper.factor)
     }
 
-    /// Nobody is there to accept a weaker counter, so one in the TPM stays there or nothing changes.
+    /// Brings the names of format 1 up to date, which takes the data key.
+    private func composeNames(in file: VaultFile, after proof: Proof) throws {
+        guard proof.header.twins == nil else { return }
+        try file.writing {
+            guard file.header.keyID == proof.header.keyID else { return }
+            try Index(file: file, keyring: Keyring(dataKey: proof.dataKey, proof.header)).composeNames()
+        }
+    }
+
+    /// Nobody asked for this, so it never weakens the count, and takes no guard for a copy.
     private func raiseCosts(after proof: Proof, of file: VaultFile, _ keeper: Keeper) throws {
-        guard let password: Password = proof.password, proof.wrapper.stretching?.isOutdated == true,
-            try file.wrapper(of: .password)?.alias == proof.wrapper.alias
+        guard let password = proof.password, proof.wrapper.stretching?.isOutdated == true,
+            let alias = try file.wrapper(of: .password)?.alias, alias == proof.wrapper.alias,
+            try keeper.ownAliases(of: file).contains(alias)
         else { return }
-        let isInTPM: Bool = try FactorStatus(.password, keeper.key(of: proof.wrapper)).enforcedBy == .tpm
-        try file.save(
-            keeper.wrap(proof.dataKey, for: password, requireTPMGuard: isInTPM, proof.header, in: file).wrapper)
+        var keeper = keeper
+        keeper.allowsDaemonCount = false
+        try file.save(keeper.wrap(proof.dataKey, for: password, proof.header, in: file).wrapper)
     }
 }

@@ -1,5 +1,6 @@
 import Cryptography
 import DeviceAuthn
+import DeviceBinding
 import JSON
 import Lease
 import POSIX
@@ -25,8 +26,26 @@ struct Header {
         let issuer: PublicKey
         /// The last one, kept whole so that its policy stays signed.
         var lease: String
+        /// Whom to ask about a revocation when the account is gone. Format 1 has none.
+        var server: ServerAddress?
+        /// The id of the session that made the vault, which cannot recover it. Format 1 has none.
+        var session: String?
 
         var terms: LeaseTerms { LeaseTerms(issuer: issuer.der, subject: key.text) }
+
+        func claims() throws(VaultError) -> JSON {
+            guard let lease = try? Lease(verifying: lease, from: issuer, subject: key.text) else {
+                throw .damaged(reason: "its lease is not the issuer's")
+            }
+            return lease.claims
+        }
+    }
+
+    /// Where a vault's file lay when it last took stock of its keystore keys.
+    struct Home: Equatable {
+        let folder: String
+        /// The file's device and inode, which a rename keeps and a copy does not.
+        let file: String
     }
 
     let id: String
@@ -39,18 +58,17 @@ struct Header {
     var checked: Int?
     var synchronised: Int?
     var offersFingerprint: Bool = false
+    /// Format 1 has none.
+    var home: Home?
+    /// How many entries have a name that another has too, in another spelling. Nil until `Index.composeNames` has run.
+    var twins: Int? = 0
 
     /// Whose data this is, as associated data names it.
     var account: String { "\(id) \(source.map { "\($0.identity) \($0.key)" } ?? "local")" }
 
     /// A local vault has the defaults.
     func policy() throws -> OfflinePolicy {
-        guard let source: Source else { return OfflinePolicy() }
-        guard let lease: Lease = try? Lease(verifying: source.lease, from: source.issuer, subject: source.key.text)
-        else {
-            throw VaultError.damaged(reason: "its lease is not the issuer's")
-        }
-        return try OfflinePolicy(json: lease.claims["policy"] ?? .null, .ignoreUnknown)
+        try source.map { try OfflinePolicy(json: $0.claims()["policy"] ?? .null, .ignoreUnknown) } ?? OfflinePolicy()
     }
 
     static func newID() throws -> String { try Random.bytes(12).hex }
@@ -67,15 +85,26 @@ extension Header: JSONObject, JSONEncodable {
         checked = try fields.optional("checked")
         synchronised = try fields.optional("synchronised")
         offersFingerprint = try fields.required("offersFingerprint")
+        home = try fields.optional("home")
+        twins = try fields.optional("twins")
     }
 
     var json: JSON {
         JSON([
             "id": id, "stage": stage.rawValue, "keyId": keyID, "passwordKind": passwordKind.rawValue,
             "allowsSoftware": allowsSoftware, "source": source, "checked": checked, "synchronised": synchronised,
-            "offersFingerprint": offersFingerprint,
+            "offersFingerprint": offersFingerprint, "home": home, "twins": twins,
         ])
     }
+}
+
+extension Header.Home: JSONObject, JSONEncodable {
+    init(from fields: inout Fields) throws(JSONError) {
+        folder = try fields.required("folder")
+        file = try fields.required("file")
+    }
+
+    var json: JSON { JSON(["folder": folder, "file": file]) }
 }
 
 extension Header.Source: JSONObject, JSONEncodable {
@@ -85,6 +114,8 @@ extension Header.Source: JSONObject, JSONEncodable {
         identity = try fields.required("identity")
         key = try fields.required("key")
         lease = try fields.required("lease")
+        server = try fields.optional("server")
+        session = try fields.optional("session")
         let der: [UInt8] = try fields.required("issuer", as: Bytes.self).array
         guard let issuer: PublicKey = try? PublicKey(der: der) else {
             throw .field(path: "issuer", problem: "is no key")
@@ -95,7 +126,7 @@ extension Header.Source: JSONObject, JSONEncodable {
     var json: JSON {
         JSON([
             "account": account, "accountFolder": accountFolder, "identity": identity, "key": key,
-            "issuer": Bytes(issuer.der), "lease": lease,
+            "issuer": Bytes(issuer.der), "lease": lease, "server": server, "session": session,
         ])
     }
 }

@@ -10,7 +10,8 @@ import POSIX
 final class VaultFile {
     /// "ksvt".
     private static let applicationID: Int = 0x6B73_7674
-    private static let version: Int = 1
+    /// Format 2 adds optional members to the header, so the one step from format 1 is the first `change`.
+    private static let version: Int = 2
     private static let schema: [SQL] = [
         "CREATE TABLE header (record TEXT NOT NULL) STRICT",
         "CREATE TABLE wrappers (factor TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT",
@@ -33,6 +34,8 @@ final class VaultFile {
 
     let folder: String
     let database: SQLite
+    /// Where it lies now.
+    let location: Header.Home
     /// As of the last transaction.
     private(set) var header: Header
 
@@ -44,6 +47,9 @@ final class VaultFile {
         guard try Files.status(of: Self.path(in: folder)) != nil else { return nil }
         self.folder = folder
         database = try Self.connect(to: Self.path(in: folder))
+        var status = stat()
+        try systemCall("look at \(Self.path(in: folder))") { stat(Self.path(in: folder), &status) }
+        location = Header.Home(folder: folder, file: "\(status.st_dev):\(status.st_ino)")
         guard try database.integer("PRAGMA application_id") == Self.applicationID,
             let version: Int = try database.integer("PRAGMA user_version")
         else { throw VaultError.damaged(reason: "vault.db is not a vault") }
@@ -123,6 +129,8 @@ final class VaultFile {
     /// Call it inside `writing`.
     func change(_ edit: (inout Header) -> Void) throws {
         edit(&header)
+        if try database.integer("PRAGMA user_version") == 1 { try database.eraseOldRows() }
+        try database.execute("PRAGMA user_version = \(constant: Self.version)")
         try database.execute("UPDATE header SET record = \(header.json.text)")
     }
 
@@ -145,7 +153,7 @@ final class VaultFile {
         try database.execute("DELETE FROM wrappers WHERE factor = \(factor.rawValue)")
     }
 
-    func list(_ alias: String) throws { try database.execute("INSERT INTO aliases VALUES (\(alias))") }
+    func list(_ alias: String) throws { try database.execute("INSERT OR IGNORE INTO aliases VALUES (\(alias))") }
     func unlist(_ alias: String) throws { try database.execute("DELETE FROM aliases WHERE alias = \(alias)") }
 
     func strayAliases() throws -> [String] {
@@ -159,6 +167,14 @@ final class VaultFile {
 
     func putInTrash(_ id: [UInt8]) throws { try database.execute("INSERT OR IGNORE INTO trash VALUES (\(id))") }
     func takeFromTrash(_ id: [UInt8]) throws { try database.execute("DELETE FROM trash WHERE id = \(id)") }
+
+    /// Call it inside `writing`.
+    func removeAllEntries() throws {
+        try database.execute("INSERT OR IGNORE INTO trash SELECT id FROM objects WHERE kind = 'document'")
+        try database.execute("DELETE FROM fields")
+        try database.execute("DELETE FROM objects")
+        try change { $0.twins = 0 }
+    }
 
     /// Deletes the files of documents that were removed, replaced or never finished.
     ///
@@ -206,7 +222,7 @@ final class VaultFile {
         try database.execute("PRAGMA busy_timeout = 10000")
         // With a rollback journal, a vault at rest is one file, and no log keeps what was deleted.
         try database.execute("PRAGMA synchronous = EXTRA")
-        try database.execute("PRAGMA secure_delete = ON")
+        try database.keepNoOldRows()
         try database.execute("PRAGMA temp_store = MEMORY")
         try database.execute("PRAGMA cell_size_check = ON")
         return database

@@ -1,4 +1,5 @@
 import Cryptography
+import Glibc
 import JSON
 import POSIX
 import SealedStream
@@ -11,6 +12,35 @@ public struct DocumentInfo: Hashable, Sendable {
     public let fileName: String?
 }
 
+/// One version of a document, whatever becomes of its name meanwhile. For one thread at a time.
+public struct OpenDocument {
+    public let info: DocumentInfo
+    fileprivate let file: Descriptor
+    fileprivate let key: FileKey
+
+    /// Writes all of it. Only authentic chunks are written, but a later one can fail: then discard the output.
+    public func write(to output: Int32, progress: (Int) -> Void = { _ in }) throws {
+        try fromStart {
+            // This finds a file that was cut before anything is written.
+            _ = try SealedStreamReader($0, key: key)
+            try SealedStream.unseal(from: $0, to: output, key: key, progress: progress)
+        }
+    }
+
+    /// Reads a range, without the rest.
+    public func read(_ range: Range<Int>) throws -> SecretBytes {
+        try fromStart { try SealedStreamReader($0, key: key).read(range) }
+    }
+
+    private func fromStart<Value>(_ work: (Int32) throws -> Value) throws -> Value {
+        defer { withExtendedLifetime(file) {} }
+        return try VaultError.translating {
+            try systemCall("rewind \(file.name)") { lseek(file.number, 0, SEEK_SET) }
+            return try work(file.number)
+        }
+    }
+}
+
 /// Documents: files of any size, read and written in constant memory. Descriptors stay open.
 extension UnlockedVault {
     private static let infoField: String = "info"
@@ -20,13 +50,11 @@ extension UnlockedVault {
     public func addDocument(
         _ name: String, from input: Int32, fileName: String? = nil, progress: (Int) -> Void = { _ in }
     ) throws -> DocumentInfo {
-        func replaced(in index: Index) throws -> Object? {
-            let old: Object? = try index.object(named: name)
-            guard old?.kind != .record else { throw VaultError.wrongKind(name: name) }
-            return old
+        func checkKind(in index: Index) throws {
+            guard try index.object(named: name)?.kind != .record else { throw VaultError.wrongKind(name: name) }
         }
         let (object, path): (Object, String) = try reading { index in
-            _ = try replaced(in: index)
+            try checkKind(in: index)
             let object: Object = try Object(new: .document)
             try Files.makeFolder(index.file.documents, mode: 0o700)
             return (object, index.file.path(ofDocument: object.id))
@@ -45,8 +73,8 @@ extension UnlockedVault {
         try writing { try $0.file.putInTrash(object.id) }
         defer { emptyTrash() }
         try writing { index in
-            try replaced(in: index).map(index.delete)
-            try index.save(object, as: name)
+            try checkKind(in: index)
+            try index.replace(named: name, with: object)
             try index.set([Self.infoField: JSON(["size": size, "fileName": fileName]).serialized()], in: object)
             try index.file.takeFromTrash(object.id)
             try file.commit()
@@ -55,39 +83,37 @@ extension UnlockedVault {
     }
 
     public func info(ofDocument name: String) throws -> DocumentInfo {
-        try reading { index in
-            let text: SecretBytes? = try index.value(of: Self.infoField, in: index.object(named: name, as: .document))
-            var fields: Fields = try Fields(
-                JSON(parsing: text ?? SecretBytes(copying: []), maxValues: 16), .ignoreUnknown)
-            return try DocumentInfo(size: fields.required("size"), fileName: fields.optional("fileName"))
-        }
+        try reading { try Self.info(of: $0.object(named: name, as: .document), in: $0) }
     }
 
     /// Writes a whole document. Only authentic chunks are written, but a later one can fail: then discard the output.
     public func readDocument(_ name: String, to output: Int32, progress: (Int) -> Void = { _ in }) throws {
-        try withDocument(name) { file, key in
-            // This finds a file that was cut before anything is written.
-            _ = try SealedStreamReader(file, key: key)
-            try SealedStream.unseal(from: file, to: output, key: key, progress: progress)
-        }
+        try withDocument(name) { try $0.write(to: output, progress: progress) }
     }
 
-    /// Reads a range of a document, without the rest.
+    /// Reads a range of a document, without the rest. For several ranges of one version, use `withDocument`.
     public func readDocument(_ name: String, range: Range<Int>) throws -> SecretBytes {
-        try withDocument(name) { try SealedStreamReader($0, key: $1).read(range) }
+        try withDocument(name) { try $0.read(range) }
     }
 
-    private func withDocument<Value>(_ name: String, _ work: (Int32, FileKey) throws -> Value) throws -> Value {
-        let (file, key): (Descriptor, FileKey) = try reading { index in
-            let object: Object = try index.object(named: name, as: .document)
-            let path: String = index.file.path(ofDocument: object.id)
+    /// Lends `work` the document as it is now. It holds the document's key, so do not keep it beyond the call.
+    public func withDocument<Value>(_ name: String, _ work: (OpenDocument) throws -> Value) throws -> Value {
+        let document = try reading { index in
+            let object = try index.object(named: name, as: .document)
+            let path = index.file.path(ofDocument: object.id)
             guard try Files.status(of: path) != nil else {
                 throw VaultError.damaged(reason: "a document's file is missing")
             }
-            return try (Descriptor(opening: path), Self.key(of: object))
+            return try OpenDocument(
+                info: Self.info(of: object, in: index), file: Descriptor(opening: path), key: Self.key(of: object))
         }
-        defer { withExtendedLifetime(file) {} }
-        return try streaming { try work(file.number, key) }
+        return try streaming { Result { try work(document) } }.get()
+    }
+
+    private static func info(of object: Object, in index: Index) throws -> DocumentInfo {
+        let text = try index.value(of: infoField, in: object)
+        var fields = try Fields(JSON(parsing: text ?? SecretBytes(copying: []), maxValues: 16), .ignoreUnknown)
+        return try DocumentInfo(size: fields.required("size"), fileName: fields.optional("fileName"))
     }
 
     private static func key(of object: Object) throws -> FileKey {

@@ -1,4 +1,4 @@
-/// A name in a vault. Names are compared as bytes.
+/// A name in a vault. Spellings that are canonically equivalent in Unicode are one name.
 public struct Entry: Hashable, Sendable {
     @nonexhaustive
     public enum Kind: String, Sendable {
@@ -55,11 +55,7 @@ extension UnlockedVault {
     }
 
     /// All records and documents, in byte order of name.
-    public func entries() throws -> [Entry] {
-        var entries: [Entry] = []
-        try reading { try $0.forEachEntry { entries.append($0) } }
-        return entries.sorted { $0.name.utf8.lexicographicallyPrecedes($1.name.utf8) }
-    }
+    public func entries() throws -> [Entry] { try reading { try $0.entries() } }
 
     /// Removes a record or a document.
     public func remove(_ name: String) throws {
@@ -68,6 +64,8 @@ extension UnlockedVault {
                 throw VaultError.notFound(name: name, field: nil)
             }
             try index.delete(object)
+            // A twin that is left answers to every spelling from now on.
+            if index.file.header.twins ?? 0 > 0, index.keyring.shelves == Shelf.allCases { try index.composeNames() }
         }
         emptyTrash()
     }

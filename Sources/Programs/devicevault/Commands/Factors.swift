@@ -12,9 +12,9 @@ struct FactorCommand: Subcommand {
             Command(
                 "add", summary: "Add a factor, or replace it",
                 discussion: [
-                    "It takes the password. A PIN has 6 to 100 digits. A fingerprint needs a keystore passcode, and one match."
+                    "It takes the password. A PIN has 6 to 100 digits, and is no repeat, run, date or well-known value. A fingerprint needs a keystore passcode, and one match."
                 ],
-                arguments: [kind], options: [.passwordFile, .newPINFile, .vaultPINFile],
+                arguments: [kind], options: [.passwordFile, .newPINFile, .vaultPINFile, .allowDaemonCount],
                 examples: [Example("Unlock by finger", "devicevault factor add fingerprint")]),
             Command(
                 "remove", summary: "Remove a factor, and destroy its key", arguments: [kind],
@@ -26,6 +26,7 @@ struct FactorCommand: Subcommand {
         let factor: Factor = context.invocation[Self.kind] == Factor.pin.rawValue ? .pin : .fingerprint
         guard context.invocation.path.last == "add" else {
             try vault.remove(factor)
+            context.tellOfOtherFolders(vault)
             return try context.report(rows: [["The \(factor.words) is removed."]])
         }
         let status: FactorStatus = try context.approving(if: factor == .fingerprint) {
@@ -34,6 +35,7 @@ struct FactorCommand: Subcommand {
             return try vault.addPIN(
                 password: password, pin: { try context.newSecret("PIN", from: .newPINFile, or: .vaultPINFile) })
         }
+        context.tellOfOtherFolders(vault)
         try context.report(new: status, "The \(factor.words) is added. Unlock with --factor \(factor.rawValue).")
     }
 }
@@ -42,7 +44,8 @@ struct ChangePasswordCommand: Subcommand {
     let declaration: Command = Command(
         "change-password", summary: "Change the vault's password",
         discussion: ["Only the vault's: the password with which you sign in to a server stays as it is."],
-        options: [.passwordFile, .newPasswordFile], examples: [Example("Type both", "devicevault change-password")])
+        options: [.passwordFile, .newPasswordFile, .allowDaemonCount],
+        examples: [Example("Type both", "devicevault change-password")])
 
     func run(_ context: Context) throws {
         let vault: Vault = try context.vault()
@@ -52,6 +55,7 @@ struct ChangePasswordCommand: Subcommand {
                 old: { try context.secret(of: .password, for: vault) },
                 new: { try context.newSecret(name, from: .newPasswordFile) })
         }
+        context.tellOfOtherFolders(vault)
         try context.report(new: status, "The \(name) is changed.")
     }
 }
@@ -64,9 +68,9 @@ struct RecoverCommand: Subcommand {
         "recover", summary: "Set a new password without the old one",
         discussion: [
             "A local vault takes its recovery key, on any machine.",
-            "For a leased vault, first sign in with this device's key. It then takes its PIN or fingerprint. If it has neither, it is replaced with an empty one, after a confirmation.",
+            "For a leased vault, first run 'devicebind signin', with the account's password, and 'devicebind step-up'. For five minutes it then takes its PIN or fingerprint. If it has neither, it is replaced with an empty one, after a confirmation.",
         ],
-        options: Option.unlocking + [.newPasswordFile, startAgain, .yes],
+        options: Option.unlocking + [.newPasswordFile, startAgain, .allowDaemonCount, .yes],
         examples: [Example("Open a copy on a new machine", "devicevault --dir /media/backup/vault recover")])
 
     func run(_ context: Context) throws {
@@ -90,6 +94,7 @@ struct RecoverCommand: Subcommand {
             let status: FactorStatus = try context.approving(if: true) {
                 try vault.startAgain(password: context.onlyNewPassword)
             }
+            context.tellOfOtherFolders(vault)
             return try context.report(new: status, "The vault is new and empty.")
         }
         let status: FactorStatus = try context.approving(if: before.account != nil) {
@@ -97,6 +102,7 @@ struct RecoverCommand: Subcommand {
                 with: factor, secret: { try context.secret(of: factor, for: vault) },
                 newPassword: { try context.onlyNewPassword(before.passwordKind) })
         }
+        context.tellOfOtherFolders(vault)
         try context.report(new: status, "The vault has a new \(before.passwordKind.words).")
     }
 }
@@ -107,7 +113,8 @@ struct RekeyCommand: Subcommand {
         discussion: [
             "It removes the PIN and the fingerprint. A local vault's new recovery key is printed on standard output; keep the old one until this has succeeded."
         ],
-        options: [.passwordFile], examples: [Example("After a recovery key was seen", "devicevault rekey")])
+        options: [.passwordFile, .allowDaemonCount],
+        examples: [Example("After a recovery key was seen", "devicevault rekey")])
 
     func run(_ context: Context) throws {
         let vault: Vault = try context.vault()
@@ -118,6 +125,7 @@ struct RekeyCommand: Subcommand {
                 keepRecoveryKey: context.reveal(recoveryKey:))
         }
         context.warn(about: status)
+        context.tellOfOtherFolders(vault)
         guard !context.wantsJSON else { return before.account == nil ? () : try context.report() }
         context.invocation.tell("the data key is replaced")
         for factor: Factor in before.factors.map(\.factor) where factor == .pin || factor == .fingerprint {

@@ -57,7 +57,7 @@ struct LogoutCommand: Subcommand {
     let declaration: Command = Command(
         "logout", summary: "Destroy the vault: first its keystore keys, then its files",
         discussion: [
-            "Where the vault is gone, it removes the keys that were left over. Other vaults and devicebind's session stay."
+            "Where the vault is gone, it removes the keys that were left over. Other vaults, the original of a copy, and devicebind's session stay."
         ],
         options: [.yes, leftovers], examples: [Example("Before you hand the device on", "devicevault logout")])
 
@@ -70,6 +70,10 @@ struct LogoutCommand: Subcommand {
                     + (status.account == nil ? " It is local, and may hold the only copy of your data." : ""),
                 byTyping: "destroy")
             try vault.logOut()
+            for alias in status.keysOfOtherFolders {
+                context.invocation.tell(
+                    "a key that another folder owns is kept. If that is gone for good: keystorectl delete \(alias)")
+            }
             return try context.report(rows: [["The vault is destroyed."]])
         }
         guard !status.leftoverKeys.isEmpty else {
@@ -81,6 +85,25 @@ struct LogoutCommand: Subcommand {
                 + "password, PIN and fingerprint will never unlock it again.", byTyping: "destroy")
         try vault.removeLeftoverKeys()
         try context.report(rows: [["Leftover keys removed: \(status.leftoverKeys.count)."]])
+    }
+}
+
+struct ClaimCommand: Subcommand {
+    let declaration: Command = Command(
+        "claim", summary: "Take over the keystore keys of the vault's other folders",
+        discussion: [
+            "A copy deletes none of its original's keys, and a vault that was restored to a new path, or moved to another disk, looks like a copy. This makes it the original, and destroys the vault's keys that it does not use."
+        ],
+        options: [.yes], examples: [Example("After a move to a new disk", "devicevault --dir /data/vault claim")])
+
+    func run(_ context: Context) throws {
+        let vault = try context.vault()
+        guard try vault.status().state != .unenrolled else { throw VaultError.notEnrolled }
+        try context.invocation.confirm(
+            "This gives the folder \(vault.folder) all of its vault's keys. The original and other copies may lose their "
+                + "password, PIN and fingerprint, now or at the next change.", byTyping: "claim")
+        try vault.claimKeys()
+        try context.report(rows: [["This folder owns the vault's keys."]])
     }
 }
 

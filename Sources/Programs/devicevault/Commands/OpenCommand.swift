@@ -57,9 +57,14 @@ struct OpenCommand: Subcommand {
     private func showNamed(_ name: String, in program: String, isLauncher: Bool, _ context: Context) throws -> Int32 {
         let root: String = try PrivateFile.makeRoot()
         let contents: Contents = try Contents(context)
-        let file: PrivateFile = try PrivateFile(contents.vault.info(ofDocument: name).fileName ?? name, under: root)
-        defer { file.remove() }
-        try contents.cat(name, to: file.create())
+        var made: PrivateFile?
+        defer { made?.remove() }
+        let file = try contents.vault.withDocument(name) { document in
+            let file = try PrivateFile(document.info.fileName ?? name, under: root)
+            made = file
+            try contents.cat(document, to: file.create())
+            return file
+        }
         let viewer: Child = try start(program, on: file.path, passing: nil)
         while contents.vault.state == .unlocked {
             if let status: Int32 = try viewer.status() {

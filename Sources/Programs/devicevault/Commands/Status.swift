@@ -47,6 +47,7 @@ extension Context {
             rows.append(["Factor", facts.compactMap(\.self).joined(separator: ", ")])
         }
         rows += status.leftoverKeys.map { ["Leftover key", $0] }
+        rows += status.keysOfOtherFolders.map { ["Another folder's key", $0] }
         try report(status, rows: rows + Self.nextSteps(after: status).map { ["Next", $0] })
         if !wantsJSON { status.factors.forEach(warn(about:)) }
     }
@@ -59,6 +60,10 @@ extension Context {
             (status.state != .unenrolled && !hasPassword, "No password works here. Run 'devicevault recover'."),
             (status.offersFingerprint, "Your prints have changed. Run 'devicevault factor add fingerprint'."),
             (!status.leftoverKeys.isEmpty, "If their vault is gone for good, run 'devicevault logout --leftovers'."),
+            (
+                !status.keysOfOtherFolders.isEmpty,
+                "If no other folder of this vault is in use, run 'devicevault claim'."
+            ),
         ]
         return steps.filter(\.applies).map(\.text)
     }

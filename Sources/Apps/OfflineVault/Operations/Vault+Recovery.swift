@@ -1,0 +1,52 @@
+import CommandKit
+import Cryptography
+import JSON
+
+// A new password without the old one. A PIN or a finger alone never gives one.
+extension Vault {
+    /// How long a sign-in can recover a vault.
+    static let signInSeconds: Int = 300
+
+    func recover(_ file: VaultFile, by factor: Factor, _ secret: Secret, _ new: Secret) throws -> FactorStatus {
+        if file.header.source != nil {
+            try requireNewSignIn(for: file)
+        } else if factor != .recoveryKey {
+            throw VaultError.invalidArgument(reason: "a local vault is recovered with its recovery key")
+        }
+        return try setPassword(of: file, provedBy: factor, secret, new)
+    }
+
+    func empty(_ file: VaultFile, _ password: (PasswordKind) throws -> SecretBytes) throws -> FactorStatus {
+        let keeper = try keeper()
+        try requireNewSignIn(for: file)
+        var header = file.header
+        try keeper.checkLevel(allowsSoftware: header.allowsSoftware)
+        header.keyID = try Header.newID()
+        let password = try Password(new: password(header.passwordKind), as: header.passwordKind)
+        let (wrapper, status) = try keeper.wrap(Random.secret(32), for: password, header, in: file)
+        defer { file.emptyTrash() }
+        try commit(to: file, keeper) {
+            try file.removeAllEntries()
+            try Factor.allCases.forEach(file.removeWrapper(of:))
+            try file.save(wrapper)
+            try file.change {
+                $0.keyID = header.keyID
+                $0.synchronised = nil
+                $0.offersFingerprint = false
+            }
+        }
+        return status
+    }
+
+    /// Only the account's password counts. Whoever holds the device has its stored session and can step that up, and a
+    /// login by the device's key may take the same digits or the same finger as the vault.
+    private func requireNewSignIn(for file: VaultFile) throws {
+        try renew(file)
+        let session = try account(of: file.header).sessionAtSecondLevel()
+        // The new lease tells the time by the server's clock.
+        guard let source = file.header.source, case .integer(let now) = try source.claims()["iat"],
+            session.identityID == source.identity, session.id != source.session,
+            let signedIn = session.passwordTime, now < signedIn + Self.signInSeconds
+        else { throw VaultError.signInRequired }
+    }
+}
