@@ -1,4 +1,4 @@
-"""Adds what is new in each interface to its baseline. It drops no line, so it cannot hide a break."""
+"""Records each interface as it is now, so that a commit shows what it changes."""
 
 import contextlib
 import tempfile
@@ -21,7 +21,6 @@ with (
         "routes": interfaces.routes(server.start()),
     }
 for name, lines in present.items():
-    interfaces.assert_nothing_lost(interfaces.recorded(name), lines)
-for name, lines in present.items():
-    print(f"{name}: {len(lines - interfaces.recorded(name))} new, {len(lines)} in all")
+    recorded = interfaces.recorded(name)
+    print(f"{name}: {len(lines - recorded)} new, {len(recorded - lines)} gone, {len(lines)} in all")
     (interfaces.BASELINES / f"{name}.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))

@@ -95,6 +95,8 @@ def make_keys(client, level, lease):
 
 def make_store(backend):
     daemon, folder = new_daemon(backend, backend).start(), f"store-{backend}"
+    if daemon.tpm:
+        daemon.tpm.measure()
     client, issuer = daemon.client, ec.generate_private_key(ec.SECP256R1())
     lease = {"issuer": subject_public_key_info(issuer.public_key()), "subject": "device"}
     notes = {"backend": backend, "passcode": gates.PASSCODE, "pin": gates.PIN, "leaseKey": private_bytes(issuer, PEM)}

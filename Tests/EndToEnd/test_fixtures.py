@@ -1,6 +1,7 @@
 """Copies of what each release stored, opened and used by the programs under test."""
 
 import json
+import re
 import time
 import types
 
@@ -10,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from support.client import decode, refused
 from support.devicebind import FAILED, Device
-from support.endorsed import CHALLENGE, SCOPE
+from support.endorsed import CHALLENGE, PEM, SCOPE, Authority
 from support.fixtures import ADDRESS, CONTEXT, DOCUMENT, FIXTURES, MESSAGE, release, renew_lease, serving_root
 from support.flows import by_invitation, by_password, level_of, log_in, step_up, token_of
 from support.gates import NEW_PASSCODE, PendingSignature
@@ -18,6 +19,9 @@ from support.judges import assert_signs, public_key, subject_public_key_info
 from support.postgres import tool
 from support.programs import run
 from support.relying_party import configuration
+
+# This release's key is bound to PCRs into which nothing was measured.
+UNMEASURED = "0.1.0"
 
 
 @pytest.fixture(params=sorted(path.name for path in FIXTURES.iterdir() if path.is_dir()))
@@ -49,6 +53,12 @@ def known(present, recorded):
     return present
 
 
+def makers_root(kept):
+    """A stand-in for the root of a release's TPMs, which was not kept. 0.1.0 recorded only its name and serial."""
+    serials = re.findall(r"\b[0-9a-f]{64}:([0-9a-f]+)", (kept / "site-postgres/server/dump.sql").read_text())
+    return Authority(serial=int(serials[-1], 16))
+
+
 def without(fields, *names):
     return {name: value for name, value in fields.items() if name not in names}
 
@@ -61,6 +71,8 @@ def daemon_of(new_daemon):
         daemon = serving_root(new_daemon("tpm" if (folder / "chip").exists() else "file"))
         if daemon.tpm:
             daemon.tpm.replace(folder / "chip")
+            if folder.parent.name != UNMEASURED:
+                daemon.tpm.measure()
         copy(folder / "state", daemon.state)
         return daemon
 
@@ -81,10 +93,13 @@ def server_of(new_server, request):
         if (dump := folder / "server/dump.sql").exists():
             url = request.getfixturevalue("postgres").new_database()
             run(tool("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", dump, url)
-        server = new_server(configuration(insecure_allow_relaxed_attestation=False), dev=False, database=url)
+        config = configuration(insecure_allow_relaxed_attestation=False, tpm_roots=["roots.pem"])
+        server = new_server(config, dev=False, database=url)
+        (server.folder / "roots.pem").write_bytes(makers_root(folder.parent).certificate.public_bytes(PEM))
         copy(folder / "server", server.folder)
         for table in ["sessions", "invitations"]:
             server.sql(f"UPDATE {table} SET expires = expires + ?", int(time.time()) - notes_in(folder)["made"])
+        server.sql("UPDATE sessions SET issued = issued + ?", int(time.time()) - notes_in(folder)["made"])
         server.listen[0] = ADDRESS
         return server
 
@@ -158,6 +173,9 @@ def test_a_store_is_whole_and_every_key_works(kept, backend, source, daemon_of):
     assert client.status().get("problem") is None
 
     keys = [without(key, "leaseSecondsLeft") for key in notes["keys"]]
+    for key in keys:
+        if "pcrs" in key["policy"] and kept.name == UNMEASURED:
+            key["enforcedBy"]["pcrs"] = "daemon"
     assert known(client.keys(), keys) == keys
     events = client.events(limit=1000)[-len(notes["events"]) :]
     assert known(events, notes["events"]) == notes["events"]
@@ -188,6 +206,17 @@ def test_the_recovery_code_replaces_the_passcode(kept, backend, daemon_of):
     assert_signs(client, next(key for key in notes["keys"] if key["alias"] == "software/when-unlocked"))
 
 
+def test_the_recovery_code_outlasts_a_change_of_passcode_and_every_key_moves_with_it(kept, backend, daemon_of):
+    folder = kept / f"store-{backend}"
+    daemon, notes = daemon_of(folder).start(), notes_in(folder)
+    daemon.client.set_passcode(NEW_PASSCODE, current=decode(notes["passcode"]))
+    daemon.restart().client.set_passcode(decode(notes["passcode"]), recoveryCode=notes["recoveryCode"])
+    daemon.restart().client.unlock(decode(notes["passcode"]))
+    for key in notes["keys"]:
+        if "lease" not in key["policy"]:
+            use(daemon, key, notes)
+
+
 def test_a_store_under_a_credential_and_without_a_passcode_signs(kept, daemon_of):
     daemon, notes = daemon_of(kept / "store-credential"), notes_in(kept / "store-credential")
     daemon.set_credential("keystored.device-key", decode(notes["credential"]))
@@ -198,7 +227,10 @@ def test_the_attestation_key_still_convinces_the_server_that_certified_it(kept, 
     client = daemon_of(kept / "store-tpm").start().client
     (server.folder / "secrets.json").touch(mode=0o600)
     (server.folder / "secrets.json").write_bytes((kept / "store-tpm/certifier.json").read_bytes())
-    assert server.verdict(client.attest_tpm("tpm/p256", CHALLENGE, SCOPE)) == "accepted"
+    evidence = client.attest_tpm("tpm/p256", CHALLENGE, SCOPE)
+    assert server.verdict(evidence) == "untrusted_root"
+    server.trust(makers_root(kept))
+    assert server.verdict(evidence) == "accepted"
 
 
 def unseal(daemon, content, **options):
@@ -223,6 +255,10 @@ def test_a_server_and_its_client_know_each_other(kept, kind, server_of, device_o
     assert device.level == "aal2"
     device.call("logout")
     device.assert_logs_in(notes["pin"])
+
+    (server.folder / "roots.pem").write_bytes(Authority().certificate.public_bytes(PEM))
+    server.reload()
+    assert device.level is None and device.attempt("login", pin=notes["pin"])
 
 
 def assert_reads(vault, notes, document):
