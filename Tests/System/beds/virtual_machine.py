@@ -4,24 +4,24 @@ import contextlib
 import socket
 import subprocess
 import tarfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from beds.host import BedError, require, run
 
 BOOT_DEADLINE = 600
+SAVED = "The results are saved"
 
-# Power-off after a suspend can panic the kernel, so the results are on their disk first, and they alone are judged.
-UNIT = """\
+# Power-off after a suspend can hang or panic the kernel, so the host ends the machine when the console says SAVED.
+UNIT = f"""\
 [Unit]
 After=multi-user.target
-SuccessAction=poweroff-force
-FailureAction=poweroff-force
 
 [Service]
 WorkingDirectory=/root/results
 ExecStart=/bin/bash /root/scenario
-ExecStopPost=/bin/sh -c 'journalctl --boot --lines=150 >journal; tar -cf /dev/vdb . && sync /dev/vdb'
+ExecStopPost=/bin/sh -c 'journalctl --boot --lines=150 >journal; tar -cf /dev/vdb . && sync /dev/vdb; echo {SAVED}'
 StandardOutput=journal+console
 """
 
@@ -41,6 +41,19 @@ def chip(folder: Path) -> Iterator[int]:
             swtpm.kill()
 
 
+def wait_for_results(qemu: subprocess.Popen[str], console: Path) -> str:
+    """Ends QEMU as soon as the results are saved, and returns what else there is to say about its end."""
+    deadline = time.monotonic() + BOOT_DEADLINE
+    try:
+        while qemu.poll() is None and SAVED.encode() not in console.read_bytes():
+            if time.monotonic() > deadline:
+                return f"QEMU still ran after {BOOT_DEADLINE} s."
+            time.sleep(0.2)
+    finally:
+        qemu.kill()
+    return qemu.communicate()[1]
+
+
 def play(scenario: Path, root: Path) -> dict[str, str]:
     """Boots the tree, runs the script in it as root, and returns the files that it left in its working folder."""
     require("qemu-system-x86_64", "swtpm", "mkfs.ext4")
@@ -50,6 +63,7 @@ def play(scenario: Path, root: Path) -> dict[str, str]:
     (root / "etc/systemd/system/scenario.service").write_text(UNIT)
     run("mkfs.ext4", "-q", "-d", root, image, "2G")
     run("truncate", "--size=16M", results)
+    console.touch()
 
     with chip(root.with_suffix(".tpm")) as control:
         options = {
@@ -71,17 +85,13 @@ def play(scenario: Path, root: Path) -> dict[str, str]:
         command += [word for option in options.items() for word in option]
         for disk in (image, results):
             command += ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"]
-        try:
-            ending = subprocess.run(
-                command, pass_fds=[control], capture_output=True, text=True, timeout=BOOT_DEADLINE, check=False
-            ).stderr
-        except subprocess.TimeoutExpired:
-            ending = f"QEMU still ran after {BOOT_DEADLINE} s."
+        with subprocess.Popen(command, pass_fds=[control], stderr=subprocess.PIPE, text=True) as qemu:
+            ending = wait_for_results(qemu, console)
 
     with tarfile.open(results) as archive:
         files = {Path(file.name).name: archive.extractfile(file).read().decode() for file in archive if file.isfile()}
     if "finished" not in files:
-        shown = console.read_text(errors="replace")[-4000:] if console.exists() else ""
+        shown = console.read_text(errors="replace")[-4000:]
         raise BedError(
             f"The virtual machine did not finish its scenario. {ending}\n{shown}\n{files.get('journal', '')}"
         )
