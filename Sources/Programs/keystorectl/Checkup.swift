@@ -38,8 +38,7 @@ enum Checkup {
         do {
             let keystore: Keystore = try Keystore.connect(socket: path)
             let status: Status = try keystore.status()
-            checks += [daemon(status), tpm(reportedIn: status), store(status), keys(in: keystore, status)]
-            if status.problem == nil { checks += bootState(in: keystore) }
+            checks += [daemon(status), tpm(reportedIn: status), store(status)] + keys(in: keystore, status)
             checks.append(appIsolation(status))
         } catch {
             checks += [Check("daemon", .fault, error.description, nextStep: readLog), tpm(reportedIn: nil)]
@@ -154,8 +153,8 @@ enum Checkup {
     }
 
     /// Nothing unless a key's PCRs have changed.
-    private static func bootState(in keystore: Keystore) -> [Check] {
-        let bound = ((try? keystore.keys()) ?? []).filter { $0.policy.pcrs != nil && !$0.invalidated }
+    private static func bootState(of keys: [Key], in keystore: Keystore) -> [Check] {
+        let bound = keys.filter { $0.policy.pcrs != nil && !$0.invalidated }
         let stranded = bound.filter { (try? keystore.keyCheckingPCRs($0.alias))?.pcrsChanged == true }
         guard !stranded.isEmpty else { return [] }
         return [
@@ -169,15 +168,20 @@ enum Checkup {
         keys.prefix(10).map { "'\($0.alias)'" }.joined(separator: ", ") + (keys.count > 10 ? ", …" : "")
     }
 
-    private static func keys(in keystore: Keystore, _ status: Status) -> Check {
-        let keys: [Key]
+    private static func keys(in keystore: Keystore, _ status: Status) -> [Check] {
         do {
-            keys = try keystore.keys()
+            let keys = try keystore.keys()
+            return [validity(of: keys)] + (status.problem == nil ? bootState(of: keys, in: keystore) : [])
         } catch {
-            return Check(
-                "keys", .fault, status.problem == nil ? error.description : "they cannot be listed",
-                nextStep: status.problem == nil ? readLog : "Mend the store first.")
+            return [
+                Check(
+                    "keys", .fault, status.problem == nil ? error.description : "they cannot be listed",
+                    nextStep: status.problem == nil ? readLog : "Mend the store first.")
+            ]
         }
+    }
+
+    private static func validity(of keys: [Key]) -> Check {
         let broken = keys.filter(\.invalidated)
         guard !broken.isEmpty else { return Check("keys", .ok, "you have \(keys.count), and none is invalidated") }
         return Check(
