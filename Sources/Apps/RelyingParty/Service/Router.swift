@@ -75,8 +75,7 @@ struct Router: Sendable {
     let adminToken: SecretBytes?
 
     func answer(_ request: Request) -> Response {
-        let exchange: Exchange = Exchange(
-            service: service, request: request, configuration: service.configuration.read { $0 })
+        let exchange = Exchange(of: request, in: service)
         let routes: [Route] = (adminToken == nil ? Self.publicRoutes : Self.adminRoutes).filter {
             $0.matches(request.path)
         }

@@ -26,8 +26,15 @@ struct Exchange {
     let service: Service
     let request: Request
     let configuration: Configuration
+    let client: IPAddress?
 
-    var client: IPAddress? { request.client(behind: configuration.trustedProxies) }
+    init(of request: Request, in service: Service) {
+        self.service = service
+        self.request = request
+        configuration = service.configuration.read { $0 }
+        client = request.client(behind: configuration.trustedProxies)
+    }
+
     var store: Store { service.store }
     var views: Views { Views(baseURL: service.baseURL, configuration: configuration) }
 }
