@@ -89,7 +89,7 @@ extension Custodian {
     {
         if let recipient = try code.map({ try RecoveryCopy.recipient(of: $0, store.deviceKey) }) ?? copy?.recipient {
             let next = try UserSecret.random()
-            return (next, try RecoveryCopy(of: next, for: recipient, context: Array(UserRecord.context(uid).utf8)))
+            return (next, try RecoveryCopy(next, of: uid, for: recipient))
         }
         guard let secret, let copy else { throw KeystoreError.passcodeNotSet }
         return (secret, copy)
@@ -137,8 +137,7 @@ extension Custodian {
         case (_?, nil): throw KeystoreError.passcodeNotSet
         case (.passcode(let current)?, _?): return try prove(current, of: user, turn)
         case (.recoveryCode(let code)?, let passcode?):
-            return try passcode.recovery.open(
-                with: code, context: Array(UserRecord.context(user.uid).utf8), store.deviceKey)
+            return try passcode.recovery.open(with: code, of: user.uid, store.deviceKey)
         }
     }
 }

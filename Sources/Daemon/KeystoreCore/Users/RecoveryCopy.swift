@@ -15,7 +15,8 @@ struct RecoveryCopy: Sendable {
         try key(of: code, deviceKey).publicKey.point
     }
 
-    func open(with code: RecoveryCode, context: [UInt8], _ deviceKey: DeviceKey) throws -> UserSecret {
+    func open(with code: RecoveryCode, of uid: UInt32, _ deviceKey: DeviceKey) throws -> UserSecret {
+        let context = UserRecord.associatedData(uid)
         do {
             return UserSecret(
                 bytes: try recipient == nil
@@ -33,7 +34,8 @@ struct RecoveryCopy: Sendable {
 }
 
 extension RecoveryCopy {
-    init(of secret: UserSecret, for recipient: [UInt8], context: [UInt8]) throws {
+    init(_ secret: UserSecret, of uid: UInt32, for recipient: [UInt8]) throws {
+        let context = UserRecord.associatedData(uid)
         let key = try PublicKey(curve: .x25519, point: recipient)
         self.init(sealed: try Self.hpke.seal(secret.bytes, to: key, associatedData: context), recipient: recipient)
     }

@@ -31,7 +31,7 @@ struct UserRecord: Sendable {
         self.uid = uid
         self.publicKeys = try userSecret.publicKeys
         self.secret = try AESGCM.wrap(
-            userSecret.bytes, key: deviceKey.bind(strong, as: "user"), associatedData: Array(Self.context(uid).utf8))
+            userSecret.bytes, key: deviceKey.bind(strong, as: "user"), associatedData: Self.associatedData(uid))
         self.passcode = passcode
     }
 
@@ -47,10 +47,13 @@ struct UserRecord: Sendable {
     func secret(strong: SecretBytes, _ deviceKey: DeviceKey) throws -> UserSecret {
         UserSecret(
             bytes: try AESGCM.unwrap(
-                secret, key: deviceKey.bind(strong, as: "user"), associatedData: Array(Self.context(uid).utf8)))
+                secret, key: deviceKey.bind(strong, as: "user"), associatedData: Self.associatedData(uid)))
     }
 
-    static func context(_ uid: UInt32) -> String { "user/\(uid)" }
+    /// Ties each copy of the user secret to its user.
+    static func associatedData(_ uid: UInt32) -> [UInt8] { Array(context(uid).utf8) }
+
+    private static func context(_ uid: UInt32) -> String { "user/\(uid)" }
 }
 
 extension UserRecord: JSONObject, JSONEncodable {
