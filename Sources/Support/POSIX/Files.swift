@@ -13,7 +13,7 @@ package struct FileStatus: Sendable {
     package let inode: UInt
     /// How many names it has.
     package let links: Int
-    private let device: dev_t
+    package let device: dev_t
 
     init(_ status: stat) {
         kind =

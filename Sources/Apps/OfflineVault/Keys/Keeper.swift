@@ -138,6 +138,11 @@ struct Keeper: Sendable {
         return alias.hasPrefix(prefix) && parts.count == 4 ? String(parts[2]) : nil
     }
 
+    /// The keys of one vault, whichever folder owns them.
+    func allAliases(of file: VaultFile) throws -> [String] {
+        try allAliases().filter { Self.vault(of: $0) == file.header.id }
+    }
+
     /// The keys of all this owner's vaults.
     func allAliases() throws -> [String] {
         var (aliases, after): ([String], String?) = ([], Self.prefix)

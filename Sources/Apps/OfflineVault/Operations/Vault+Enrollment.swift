@@ -45,7 +45,7 @@ extension Vault {
     /// Keys go first: without them the files are of no use, wherever a copy lies. It can be run again at any point.
     func destroy(_ file: VaultFile, withCopies: Bool = false) throws {
         let keeper = try keeper()
-        let all = try keeper.allAliases().filter { Keeper.vault(of: $0) == file.header.id }
+        let all = try keeper.allAliases(of: file)
         // The mark lets a later call finish the work. A disk that cannot take it must not save the keys.
         try? file.writing {
             if withCopies { try keeper.settle(file, owning: all) }

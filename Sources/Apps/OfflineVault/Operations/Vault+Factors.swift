@@ -72,9 +72,7 @@ extension Vault {
 
     func claim(_ file: VaultFile) throws {
         let keeper = try keeper()
-        try commit(to: file, keeper) {
-            try keeper.settle(file, owning: keeper.allAliases().filter { Keeper.vault(of: $0) == file.header.id })
-        }
+        try commit(to: file, keeper) { try keeper.settle(file, owning: keeper.allAliases(of: file)) }
     }
 
     /// The change is not done until the keys that it retires are gone.

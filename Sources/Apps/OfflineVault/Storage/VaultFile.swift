@@ -44,12 +44,10 @@ final class VaultFile {
 
     /// Nil if there is none.
     init?(in folder: String) throws {
-        guard try Files.status(of: Self.path(in: folder)) != nil else { return nil }
+        guard let status = try Files.status(of: Self.path(in: folder)) else { return nil }
         self.folder = folder
         database = try Self.connect(to: Self.path(in: folder))
-        var status = stat()
-        try systemCall("look at \(Self.path(in: folder))") { stat(Self.path(in: folder), &status) }
-        location = Header.Home(folder: folder, file: "\(status.st_dev):\(status.st_ino)")
+        location = Header.Home(folder: folder, file: "\(status.device):\(status.inode)")
         guard try database.integer("PRAGMA application_id") == Self.applicationID,
             let version: Int = try database.integer("PRAGMA user_version")
         else { throw VaultError.damaged(reason: "vault.db is not a vault") }
@@ -129,8 +127,10 @@ final class VaultFile {
     /// Call it inside `writing`.
     func change(_ edit: (inout Header) -> Void) throws {
         edit(&header)
-        if try database.integer("PRAGMA user_version") == 1 { try database.eraseOldRows() }
-        try database.execute("PRAGMA user_version = \(constant: Self.version)")
+        if try database.integer("PRAGMA user_version") != Self.version {
+            try database.eraseOldRows()
+            try database.execute("PRAGMA user_version = \(constant: Self.version)")
+        }
         try database.execute("UPDATE header SET record = \(header.json.text)")
     }
 
