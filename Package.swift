@@ -30,13 +30,9 @@ func tests(of name: String, in folder: String, _ imports: [Target.Dependency] = 
 
 let package: Package = Package(
     name: "keystored",
+    // The programs are not listed: SwiftPM builds them anyway, and a listed one would bring the names of all its
+    // modules into every app that depends on this package.
     products: [
-        .executable(name: "keystored", targets: ["keystored"]),
-        .executable(name: "keystorectl", targets: ["keystorectl"]),
-        .executable(name: "keystored-prints", targets: ["keystored-prints"]),
-        .executable(name: "devicebind-server", targets: ["devicebind-server"]),
-        .executable(name: "devicebind", targets: ["devicebind"]),
-        .executable(name: "devicevault", targets: ["devicevault"]),
         .library(name: "OfflineVault", targets: ["OfflineVault"]),
         .library(name: "DeviceBinding", targets: ["DeviceBinding"]),
         .library(name: "KeystoreClient", targets: ["KeystoreClient"]),
@@ -49,26 +45,28 @@ let package: Package = Package(
             "keystored",
             [
                 "KeystoreService", "TPMBackend", "FileBackend", "LinuxHost", "KeystoreCore", "KeystoreAPI",
-                "PolicyFiles", "CommandKit", "SecretMemory", "POSIX", "COneLibraryContext", "CWipingAllocator",
+                "PolicyFiles", "CommandKit", "SecretMemory", "KeystorePOSIX", "COneLibraryContext", "CWipingAllocator",
             ]),
         program(
             "devicebind-server",
             [
-                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "Cryptography", "JSON", "Database",
-                "CommandKit", "SecretMemory", "POSIX", "CSystemd", "CWipingAllocator",
+                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "KeystoreCryptography", "KeystoreJSON",
+                "KeystoreDatabase",
+                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CSystemd", "CWipingAllocator",
             ]),
         program(
             "devicebind",
             [
-                "DeviceBinding", "DeviceAuthn", "KeystoreCommands", "KeystoreClient", "KeystoreAPI", "Attestation",
-                "JSON", "CommandKit",
-                "SecretMemory", "POSIX", "CWipingAllocator",
+                "DeviceBinding", "KeystoreDeviceAuthn", "KeystoreCommands", "KeystoreClient", "KeystoreAPI",
+                "Attestation",
+                "KeystoreJSON", "CommandKit",
+                "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
             ]),
         program(
             "devicevault",
             [
-                "OfflineVault", "DeviceBinding", "KeystoreCommands", "KeystoreClient", "KeystoreAPI", "JSON",
-                "CommandKit", "SecretMemory", "POSIX", "CMemoryFile", "CWipingAllocator",
+                "OfflineVault", "DeviceBinding", "KeystoreCommands", "KeystoreClient", "KeystoreAPI", "KeystoreJSON",
+                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CMemoryFile", "CWipingAllocator",
             ]),
         // It sees only what an app in another package would.
         .executableTarget(
@@ -78,123 +76,170 @@ let package: Package = Package(
             packageAccess: false),
         .executableTarget(
             name: "bench-driver",
-            dependencies: ["OfflineVault", "KeystoreClient", "JSON", "POSIX", "COpenSSL", "CPKCS11"],
+            dependencies: [
+                "OfflineVault", "KeystoreClient", "KeystoreJSON", "KeystorePOSIX", "CKeystoreOpenSSL", "CPKCS11",
+            ],
             path: "Benchmarks/Driver"),
-        program("keystored-prints", ["KeystoreAPI", "Cryptography", "CommandKit", "POSIX"]),
+        program("keystored-prints", ["KeystoreAPI", "KeystoreCryptography", "CommandKit", "KeystorePOSIX"]),
         program(
             "keystorectl",
             [
                 "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
-                "SSHAgent", "KeyFiles", "Cryptography", "JSON", "CommandKit", "SecretMemory", "POSIX",
+                "SSHAgent", "KeyFiles", "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX",
                 "CWipingAllocator",
             ]),
 
-        module(
-            "KeystoreService", in: "Daemon",
-            ["KeystoreCore", "PolicyFiles", "KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
+        .target(
+            name: "KeystoreService",
+            dependencies: [
+                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory",
+                "KeystorePOSIX",
+            ], path: "Sources/Daemon/KeystoreService",
+            resources: ["io.keystored.Keys", "io.keystored.User", "io.keystored.Attestation", "org.varlink.service"].map
+            { .embedInCode("Interfaces/\($0).varlink") },
+            swiftSettings: strict),
         module(
             "TPMBackend", in: "Daemon",
             [
-                "KeystoreCore", "KeystoreAPI", "Attestation", "TPMStructures", "Cryptography", "JSON", "SecretMemory",
-                "POSIX", "CTSS2",
+                "KeystoreCore", "KeystoreAPI", "Attestation", "TPMStructures", "KeystoreCryptography", "KeystoreJSON",
+                "KeystoreText", "SecretMemory",
+                "KeystorePOSIX", "CTSS2",
             ]),
         module(
             "FileBackend", in: "Daemon",
-            ["KeystoreCore", "KeystoreAPI", "Cryptography", "JSON", "SecretMemory", "POSIX"]),
+            ["KeystoreCore", "KeystoreAPI", "KeystoreCryptography", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
         module(
             "LinuxHost", in: "Daemon",
-            ["KeystoreCore", "PolicyFiles", "KeystoreAPI", "SecretMemory", "POSIX", "CShim", "CSystemd"]),
+            [
+                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "SecretMemory", "KeystorePOSIX", "CKeystoreShim",
+                "CSystemd",
+            ]),
         module(
             "KeystoreCore", in: "Daemon",
             [
-                "PolicyFiles", "KeystoreAPI", "Lease", "Attestation", "TPMStructures", "Cryptography", "JSON",
-                "Database",
-                "SecretMemory", "POSIX",
+                "PolicyFiles", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures", "KeystoreCryptography",
+                "KeystoreJSON",
+                "KeystoreDatabase",
+                "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
 
         module(
             "SSHAgent", in: "Adapters",
-            ["KeystoreClient", "KeystoreAPI", "Cryptography", "JSON", "SecretMemory", "POSIX"]),
+            [
+                "KeystoreClient", "KeystoreAPI", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
         module(
-            "PAM", in: "Adapters", ["KeystoreClient", "KeystoreAPI", "SecretMemory", "POSIX", "CPAM", "CNoEnvironment"]),
+            "PAM", in: "Adapters",
+            ["KeystoreClient", "KeystoreAPI", "SecretMemory", "KeystorePOSIX", "CPAM", "CNoEnvironment"]),
         module(
             "PKCS11", in: "Adapters",
-            ["KeystoreClient", "KeystoreAPI", "Cryptography", "SecretMemory", "POSIX", "CPKCS11", "CNoEnvironment"]),
+            [
+                "KeystoreClient", "KeystoreAPI", "KeystoreCryptography", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX", "CPKCS11", "CNoEnvironment",
+            ]),
 
         module(
             "RelyingParty", in: "Apps",
             [
-                "DeviceAuthn", "KeystoreAPI", "Lease", "Attestation", "TPMStructures", "KeyFiles", "WebClient",
-                "Cryptography", "JSON", "Database", "CommandKit", "SecretMemory", "POSIX", "CMicroHTTPD",
+                "KeystoreDeviceAuthn", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures", "KeyFiles",
+                "KeystoreWebClient",
+                "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "CommandKit", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX", "CMicroHTTPD",
                 "CPostgreSQL", "CYAML",
             ]),
         module(
             "DeviceBinding", in: "Apps",
             [
-                "DeviceAuthn", "KeystoreClient", "KeystoreAPI", "KeyFiles", "WebClient", "Cryptography", "JSON",
-                "CommandKit", "SecretMemory", "POSIX",
+                "KeystoreDeviceAuthn", "KeystoreClient", "KeystoreAPI", "KeyFiles", "KeystoreWebClient",
+                "KeystoreCryptography", "KeystoreJSON",
+                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module(
             "OfflineVault", in: "Apps",
             [
-                "DeviceBinding", "DeviceAuthn", "SealedStream", "KeystoreClient", "KeystoreAPI", "Lease",
-                "Cryptography", "JSON", "Database",
-                "CommandKit", "SecretMemory", "POSIX", "CPSL",
+                "DeviceBinding", "KeystoreDeviceAuthn", "SealedStream", "KeystoreClient", "KeystoreAPI",
+                "KeystoreLease",
+                "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase",
+                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CKeystorePSL",
             ]),
-        module("DeviceAuthn", in: "Apps", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
+        module(
+            "KeystoreDeviceAuthn", in: "Apps",
+            ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
         module(
-            "KeystoreCommands", in: "Client",
-            ["KeystoreClient", "KeystoreAPI", "JSON", "CommandKit", "SecretMemory", "POSIX"]),
-        module("SealedStream", in: "Client", ["Cryptography", "SecretMemory", "POSIX"]),
-        module("KeystoreClient", in: "Client", ["KeystoreAPI", "Varlink", "JSON", "SecretMemory", "POSIX"]),
-        module("PolicyFiles", in: "Client", ["KeystoreAPI", "CommandKit", "POSIX", "CInih"]),
-        module("KeystoreAPI", in: "Client", ["JSON", "SecretMemory", "POSIX"]),
+            "KeystoreCommands", in: "Commands",
+            [
+                "KeystoreClient", "KeystoreAPI", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
+        module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
+        module(
+            "KeystoreClient", in: "Client",
+            ["KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
+        module("PolicyFiles", in: "Client", ["KeystoreAPI", "CommandKit", "KeystoreText", "KeystorePOSIX", "CInih"]),
+        module("KeystoreAPI", in: "Client", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
 
         module(
-            "Attestation", in: "Formats", ["TPMStructures", "Cryptography", "JSON", "SecretMemory", "POSIX", "CCBOR"]),
-        module("KeyFiles", in: "Formats", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
-        module("Lease", in: "Formats", ["Cryptography", "JSON", "SecretMemory", "POSIX"]),
-        module("TPMStructures", in: "Formats", ["Cryptography", "SecretMemory", "POSIX"]),
-        module("Varlink", in: "Formats", ["JSON", "SecretMemory", "POSIX"]),
+            "Attestation", in: "Formats",
+            [
+                "TPMStructures", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX", "CCBOR",
+            ]),
+        module(
+            "KeyFiles", in: "Formats",
+            ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+        module(
+            "KeystoreLease", in: "Formats",
+            ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+        module("TPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
+        module("KeystoreVarlink", in: "Formats", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
 
-        module("Cryptography", in: "Support", ["SecretMemory", "POSIX", "COpenSSL", "CArgon2", "CUTF8Proc"]),
-        module("JSON", in: "Support", ["SecretMemory", "POSIX"]),
-        module("Database", in: "Support", ["CSQLite", "CSQLitePages"]),
-        module("WebClient", in: "Support", ["SecretMemory", "POSIX", "CCurl"]),
-        module("CommandKit", in: "Support", ["JSON", "SecretMemory", "POSIX", "CShim"]),
-        module("SecretMemory", in: "Support", ["POSIX"]),
-        module("POSIX", in: "Support", ["CShim"]),
+        module(
+            "KeystoreCryptography", in: "Support",
+            ["SecretMemory", "KeystorePOSIX", "CKeystoreOpenSSL", "CKeystoreArgon2", "CKeystoreUTF8Proc"]),
+        module("KeystoreJSON", in: "Support", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+        module("KeystoreDatabase", in: "Support", ["CKeystoreSQLite", "CKeystoreSQLitePages"]),
+        module("KeystoreWebClient", in: "Support", ["SecretMemory", "KeystorePOSIX", "CKeystoreCurl"]),
+        module(
+            "CommandKit", in: "Commands",
+            ["KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CKeystoreShim"]),
+        module("KeystoreText", in: "Support", ["SecretMemory", "KeystorePOSIX"]),
+        module("SecretMemory", in: "Support", ["KeystorePOSIX"]),
+        module("KeystorePOSIX", in: "Support", ["CKeystoreShim"]),
 
         .target(name: "CMemoryFile", path: "Sources/System/CMemoryFile"),
         .target(name: "CNoEnvironment", path: "Sources/System/CNoEnvironment"),
         .target(name: "COneLibraryContext", path: "Sources/System/COneLibraryContext"),
         .target(name: "CPAM", path: "Sources/System/CPAM"),
-        .target(name: "CShim", path: "Sources/System/CShim"),
-        .target(name: "CSQLitePages", path: "Sources/System/CSQLitePages"),
+        .target(name: "CKeystoreShim", path: "Sources/System/CKeystoreShim"),
+        .target(name: "CKeystoreSQLitePages", path: "Sources/System/CKeystoreSQLitePages"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
-        systemLibrary("CArgon2"),
+        systemLibrary("CKeystoreArgon2"),
         systemLibrary("CCBOR"),
-        systemLibrary("CCurl"),
+        systemLibrary("CKeystoreCurl"),
         systemLibrary("CInih"),
         systemLibrary("CMicroHTTPD"),
-        systemLibrary("COpenSSL"),
+        systemLibrary("CKeystoreOpenSSL"),
         systemLibrary("CPKCS11"),
         systemLibrary("CPostgreSQL"),
-        systemLibrary("CPSL"),
-        systemLibrary("CSQLite"),
+        systemLibrary("CKeystorePSL"),
+        systemLibrary("CKeystoreSQLite"),
         systemLibrary("CSystemd"),
         systemLibrary("CTSS2"),
-        systemLibrary("CUTF8Proc"),
+        systemLibrary("CKeystoreUTF8Proc"),
         systemLibrary("CYAML"),
 
-        .target(name: "TestSupport", dependencies: ["SecretMemory", "POSIX"], path: "Tests/TestSupport"),
+        .target(
+            name: "TestSupport", dependencies: ["KeystoreText", "SecretMemory", "KeystorePOSIX"],
+            path: "Tests/TestSupport"),
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
-        tests(of: "SSHAgent", in: "Adapters", ["Cryptography"]),
-        tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "Cryptography", "KeystoreAPI", "POSIX"]),
-        tests(of: "DeviceBinding", in: "Apps", ["DeviceAuthn", "Cryptography", "JSON"]),
+        tests(of: "SSHAgent", in: "Adapters", ["KeystoreCryptography"]),
+        tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "KeystoreCryptography", "KeystoreAPI", "KeystorePOSIX"]),
+        tests(of: "DeviceBinding", in: "Apps", ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON"]),
         tests(of: "OfflineVault", in: "Apps"),
         tests(of: "RelyingParty", in: "Apps"),
         tests(of: "SealedStream", in: "Client"),
@@ -202,13 +247,14 @@ let package: Package = Package(
         tests(of: "KeystoreAPI", in: "Client"),
         tests(of: "LinuxHost", in: "Daemon"),
         tests(of: "PolicyFiles", in: "Client"),
-        tests(of: "Attestation", in: "Formats", ["Cryptography", "TPMStructures"]),
+        tests(of: "Attestation", in: "Formats", ["KeystoreCryptography", "TPMStructures"]),
         tests(of: "TPMStructures", in: "Formats"),
-        tests(of: "Varlink", in: "Formats"),
-        tests(of: "Cryptography", in: "Support", ["JSON"]),
-        tests(of: "JSON", in: "Support"),
-        tests(of: "Database", in: "Support"),
-        tests(of: "CommandKit", in: "Support"),
+        tests(of: "KeystoreVarlink", in: "Formats"),
+        tests(of: "KeystoreCryptography", in: "Support", ["KeystoreJSON"]),
+        tests(of: "KeystoreJSON", in: "Support"),
+        tests(of: "KeystoreDatabase", in: "Support"),
+        tests(of: "CommandKit", in: "Commands"),
+        tests(of: "KeystoreText", in: "Support"),
         tests(of: "SecretMemory", in: "Support"),
     ],
     swiftLanguageModes: [.v6]

@@ -19,14 +19,22 @@ TOOLCHAIN: set[str] = {"Glibc", "Synchronization"}
 HOMES: dict[str, set[str]] = {
     "CTSS2": {"TPMBackend"},
     "CSystemd": {"LinuxHost", "devicebind-server"},
-    "COpenSSL": {"Cryptography"},
-    "CSQLite": {"Database"},
-    "CCurl": {"WebClient"},
+    "CKeystoreOpenSSL": {"KeystoreCryptography"},
+    "CKeystoreSQLite": {"KeystoreDatabase"},
+    "CKeystoreCurl": {"KeystoreWebClient"},
 }
 # What a module, or each in a folder, may not use itself.
 FORBIDDEN: dict[str, set[str]] = {
-    "KeystoreCore": {"Varlink", "KeystoreClient", "KeystoreCommands", "WebClient"},
-    "Adapters": {"Varlink", "Database", "KeyFiles", "DeviceBinding", "OfflineVault", "RelyingParty", "WebClient"},
+    "KeystoreCore": {"KeystoreVarlink", "KeystoreClient", "KeystoreCommands", "KeystoreWebClient"},
+    "Adapters": {
+        "KeystoreVarlink",
+        "KeystoreDatabase",
+        "KeyFiles",
+        "DeviceBinding",
+        "OfflineVault",
+        "RelyingParty",
+        "KeystoreWebClient",
+    },
 }
 # The core may learn that its caller has hung up, and does nothing else with a socket.
 SOCKET_USE: re.Pattern[str] = re.compile(r"\bUnixSocket\b(?!\.hasHungUp)|\bsockaddr|\bAF_[A-Z]|\bsocket(pair)?\(")

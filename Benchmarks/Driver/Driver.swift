@@ -1,6 +1,6 @@
 import Glibc
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 
 /// One client of one keystore, doing one thing as fast as it can.
 protocol Work {

@@ -1,4 +1,4 @@
-import COpenSSL
+import CKeystoreOpenSSL
 
 /// The limit: OpenSSL with a key and a context that are ready.
 final class OpenSSLSigning: Work {

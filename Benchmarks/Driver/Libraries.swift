@@ -1,6 +1,7 @@
 import KeystoreClient
+import KeystorePOSIX
+import KeystoreText
 import OfflineVault
-import POSIX
 
 struct ClientSigning: Work {
     let point: [UInt8]?

@@ -1,6 +1,7 @@
 import CPKCS11
 import Glibc
-import POSIX
+import KeystorePOSIX
+import KeystoreText
 
 /// A session with the first initialised token of a PKCS#11 module.
 final class Token {

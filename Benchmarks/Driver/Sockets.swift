@@ -1,7 +1,8 @@
 import Glibc
-import JSON
 import KeystoreClient
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 /// A blocking connection with nothing between the caller and the kernel.
 private final class Wire {

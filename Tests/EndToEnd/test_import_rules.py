@@ -29,18 +29,22 @@ def rules(declared, tmp_path):
 @pytest.mark.parametrize(
     ("module", "line", "words"),
     [
-        ("POSIX", "import JSON", "not below it"),
-        ("Varlink", "import TPMStructures", "not below it"),
+        ("KeystorePOSIX", "import KeystoreJSON", "not below it"),
+        ("KeystoreVarlink", "import TPMStructures", "not below it"),
         ("keystorectl", "import KeystoreCore", "for the daemon alone"),
         ("LinuxHost", "internal import CTSS2", "for TPMBackend alone"),
         ("KeystoreCore", "internal import CSystemd", "for LinuxHost"),
-        ("KeystoreCore", "import Varlink", "not for KeystoreCore"),
+        ("KeystoreCore", "import KeystoreVarlink", "not for KeystoreCore"),
         ("KeystoreCore", "let made = try UnixSocket.connect(to: path)", "uses a socket"),
-        ("SSHAgent", "import Varlink", "not for Adapters"),
-        ("JSON", "import Foundation", "not in the table"),
-        ("JSON", "import Glibc; @preconcurrency public import struct FoundationEssentials.Data", "not in the table"),
-        ("Database", "import CSQLite", "needs `internal import`"),
-        ("KeystoreClient", "import Cryptography", "Package.swift does not give"),
+        ("SSHAgent", "import KeystoreVarlink", "not for Adapters"),
+        ("KeystoreJSON", "import Foundation", "not in the table"),
+        (
+            "KeystoreJSON",
+            "import Glibc; @preconcurrency public import struct FoundationEssentials.Data",
+            "not in the table",
+        ),
+        ("KeystoreDatabase", "import CKeystoreSQLite", "needs `internal import`"),
+        ("KeystoreClient", "import KeystoreCryptography", "Package.swift does not give"),
     ],
 )
 def test_a_line_that_breaks_a_rule_is_named(rules, module, line, words):
@@ -57,7 +61,7 @@ def test_a_line_that_breaks_a_rule_is_named(rules, module, line, words):
     [
         ("KeystoreAPI", "KeystoreClient", "not below it"),
         ("devicevault", "FileBackend", "for the daemon alone"),
-        ("Varlink", "Cryptography", "KeystoreClient links COpenSSL"),
+        ("KeystoreVarlink", "KeystoreCryptography", "KeystoreClient links CKeystoreOpenSSL"),
     ],
 )
 def test_a_dependency_that_breaks_a_rule_is_named(rules, module, used, words):

@@ -1,4 +1,5 @@
-import POSIX
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 package struct NotHexadecimal: Error {}

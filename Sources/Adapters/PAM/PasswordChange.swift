@@ -2,7 +2,7 @@ internal import CPAM
 import Glibc
 import KeystoreAPI
 import KeystoreClient
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// Carries the passcode along when the login password has changed.

@@ -2,7 +2,7 @@ internal import CPAM
 import Glibc
 import KeystoreAPI
 import KeystoreClient
-import POSIX
+import KeystorePOSIX
 
 /// Locks again what a remote login has unlocked, when its session closes or else when its transaction ends.
 final class Relock {

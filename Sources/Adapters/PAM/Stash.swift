@@ -2,7 +2,7 @@ internal import CPAM
 import Glibc
 import KeystoreAPI
 import KeystoreClient
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// A typed password, held until the application shows that PAM accepted it.

@@ -1,6 +1,6 @@
 internal import CPAM
 import Glibc
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// A PAM handle, for the length of one call from libpam. It only reads what other modules have asked for.

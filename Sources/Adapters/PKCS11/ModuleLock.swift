@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// The lock under which all of the module's code runs, except while it waits for the daemon's reply.
 ///

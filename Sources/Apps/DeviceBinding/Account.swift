@@ -1,9 +1,9 @@
 import CommandKit
-import Cryptography
-@_exported import DeviceAuthn
-import JSON
 @_exported import KeystoreClient
-import POSIX
+import KeystoreCryptography
+@_exported import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
 
 /// One identity at one server, and this device's key for it.
 ///

@@ -1,6 +1,7 @@
 import CommandKit
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreText
 
 /// One of an identity's keys, as the server lists it.
 public struct Device: Hashable, Sendable {

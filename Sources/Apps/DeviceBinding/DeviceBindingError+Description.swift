@@ -1,7 +1,7 @@
 import CommandKit
-import DeviceAuthn
-import JSON
-import POSIX
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
 
 extension DeviceBindingError: CustomStringConvertible {
     /// One line: the cause, and then the next step.

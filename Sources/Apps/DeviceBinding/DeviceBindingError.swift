@@ -1,4 +1,4 @@
-import DeviceAuthn
+import KeystoreDeviceAuthn
 
 /// Why an account's call failed. The keystore's own refusals, `deviceLocked` among them, come as `KeystoreError`.
 ///

@@ -1,6 +1,6 @@
-import DeviceAuthn
 import Glibc
 import KeystoreAPI
+import KeystoreDeviceAuthn
 
 /// How a device is to be enrolled. The defaults give a key in the TPM, with a PIN.
 public struct Enrollment: Sendable {

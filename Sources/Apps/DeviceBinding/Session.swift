@@ -1,5 +1,6 @@
 import CommandKit
-import JSON
+import KeystoreJSON
+import KeystoreText
 import SecretMemory
 
 /// A sign-in, as the server describes it. Its token is `Account.token()`.

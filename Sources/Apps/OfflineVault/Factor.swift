@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// A way to unlock a vault. Each opens all of it.
 @nonexhaustive

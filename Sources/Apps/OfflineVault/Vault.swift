@@ -1,6 +1,6 @@
-import DeviceAuthn
 @_exported import DeviceBinding
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 /// Records and documents in a folder, encrypted, behind factors that this device checks without a network.
 ///

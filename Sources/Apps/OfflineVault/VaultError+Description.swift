@@ -1,6 +1,6 @@
 import CommandKit
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 
 extension VaultError: CustomStringConvertible, Explained {
     public var description: String { failure.line.printable }

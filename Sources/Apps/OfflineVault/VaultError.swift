@@ -1,8 +1,8 @@
 import CommandKit
-import Cryptography
-import Database
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreDatabase
+import KeystoreJSON
+import KeystorePOSIX
 import SealedStream
 
 /// Why a vault's call failed. Later releases may add cases. `description` gives the cause and the next step.

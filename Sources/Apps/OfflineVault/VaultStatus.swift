@@ -1,6 +1,7 @@
 import CommandKit
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreText
 
 @nonexhaustive
 public enum VaultState: String, Sendable {

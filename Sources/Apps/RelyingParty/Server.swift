@@ -1,9 +1,9 @@
 import Attestation
 import CommandKit
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreWebClient
 import SecretMemory
-import WebClient
 
 /// A running server: its two listeners, and the threads that look after it.
 package final class Server {

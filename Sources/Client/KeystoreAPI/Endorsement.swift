@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// What a server needs in order to certify an attestation key. It identifies the machine for good.
 public struct Endorsement: Hashable, Sendable {

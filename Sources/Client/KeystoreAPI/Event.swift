@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// An entry of the audit log.
 public struct Event: Hashable, Sendable {

@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// What can be known of a key. Its private part never leaves the daemon.
 public struct Key: Hashable, Sendable {

@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// The kind of a key. `Status.algorithms` lists those that a daemon offers.
 public struct Algorithm: Term, JSONCodable {

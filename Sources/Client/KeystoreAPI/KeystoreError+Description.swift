@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 extension KeystoreError: CustomStringConvertible {
     /// One line: the cause, and then the next step.

@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// The errors as they travel.
 extension KeystoreError {

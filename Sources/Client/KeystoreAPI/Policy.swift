@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// The conditions under which a key works. They are fixed when it is made, and all of them must hold.
 public struct Policy: Hashable, Sendable {

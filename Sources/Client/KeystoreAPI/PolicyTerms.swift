@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// In which lock states of its user a key works.
 public struct Accessibility: Term, JSONCodable {

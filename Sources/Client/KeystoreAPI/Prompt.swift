@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// A call that waits for the user's approval.
 public struct Prompt: Hashable, Sendable {

@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// The daemon's account of itself.
 public struct Status: Hashable, Sendable {

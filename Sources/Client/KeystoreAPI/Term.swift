@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// A value of one of the protocol's enums.
 ///

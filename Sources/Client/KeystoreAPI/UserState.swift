@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// A user's lock and passcode.
 public struct UserState: Hashable, Sendable {

@@ -1,5 +1,5 @@
-import JSON
 import KeystoreAPI
+import KeystoreJSON
 import SecretMemory
 
 // The calls of io.keystored.User, by what they return.

@@ -1,6 +1,6 @@
-import JSON
 import KeystoreAPI
-import Varlink
+import KeystoreJSON
+import KeystoreVarlink
 
 /// One method call, and how to read its reply. The blocking and the `async` API both run these.
 struct Call<Value: Sendable>: Sendable {

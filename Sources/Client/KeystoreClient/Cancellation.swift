@@ -1,6 +1,6 @@
 import KeystoreAPI
-import POSIX
-import Varlink
+import KeystorePOSIX
+import KeystoreVarlink
 
 /// Lets one thread end another's wait for a reply. It hangs up, which also tells the daemon to drop the call.
 final class Cancellation: @unchecked Sendable {

@@ -1,9 +1,9 @@
 import Glibc
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreVarlink
 import SecretMemory
-import Varlink
 
 /// One connection to the daemon, used by one thread at a time.
 final class Connection: @unchecked Sendable {

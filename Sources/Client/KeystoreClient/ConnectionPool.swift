@@ -1,6 +1,6 @@
 import KeystoreAPI
-import POSIX
-import Varlink
+import KeystorePOSIX
+import KeystoreVarlink
 
 /// Waits until a socket has input or has ended. False if `patience` ran out first.
 package typealias ReplyWait = @Sendable (_ socket: Descriptor, _ patience: Duration?) -> Bool

@@ -1,5 +1,5 @@
-import JSON
 import KeystoreAPI
+import KeystoreJSON
 import SecretMemory
 
 /// Keys and certificates from elsewhere.

@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// Leases, without which a key with `Policy.lease` does not work.
 ///

@@ -1,5 +1,5 @@
 @_exported import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 @_exported import SecretMemory
 
 /// A client of keystored.

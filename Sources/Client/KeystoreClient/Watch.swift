@@ -1,6 +1,6 @@
 import KeystoreAPI
-import POSIX
-import Varlink
+import KeystorePOSIX
+import KeystoreVarlink
 
 /// Events from the daemon, on a connection of their own.
 ///

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 
 /// Runs blocking calls for `async` callers, off the cooperative threads.
 ///

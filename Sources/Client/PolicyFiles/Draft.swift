@@ -1,4 +1,5 @@
 import CommandKit
+import KeystoreText
 
 /// A configuration that is being read. It goes on after a fault, so that one run shows them all.
 struct Draft {

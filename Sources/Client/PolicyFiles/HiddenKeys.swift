@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Looks for keys that an `[App]` section would put out of its callers' reach.
 ///

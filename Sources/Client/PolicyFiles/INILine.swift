@@ -1,6 +1,6 @@
 internal import CInih
 import CommandKit
-import POSIX
+import KeystorePOSIX
 
 /// One line of a policy file.
 ///

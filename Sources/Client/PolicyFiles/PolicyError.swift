@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Everything that is wrong with a set of policy files.
 package struct PolicyError: Error, CustomStringConvertible {

@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 extension Configuration {
     /// The vendor's folder, then the administrator's.

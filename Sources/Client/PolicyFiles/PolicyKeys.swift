@@ -1,5 +1,6 @@
 import CommandKit
 import KeystoreAPI
+import KeystoreText
 
 /// The name of a setting. An empty value puts any setting back to its default.
 protocol PolicyKey: RawRepresentable<String>, CaseIterable {}

@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
+import KeystoreText
 
 /// A setting's value that is not empty, and the ways to read it.
 struct PolicyValue {

@@ -1,5 +1,5 @@
-internal import Cryptography
-import POSIX
+internal import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// Seals or opens the chunks of one stream, with one cipher context and one pair of buffers for them all.

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 extension Descriptor {
     static func input(_ number: Int32) -> Descriptor { Descriptor(borrowing: number, name: "the input") }

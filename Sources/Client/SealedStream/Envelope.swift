@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 // The envelope carries a wrapped file key in front of its stream. No chunk depends on it, so the key can be wrapped
 // anew without touching one.

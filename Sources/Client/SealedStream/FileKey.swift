@@ -1,4 +1,4 @@
-internal import Cryptography
+internal import KeystoreCryptography
 import SecretMemory
 
 /// The key of one stream. Make a new one for every stream that is sealed, a changed file included.

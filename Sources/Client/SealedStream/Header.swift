@@ -1,5 +1,5 @@
-internal import Cryptography
-import POSIX
+internal import KeystoreCryptography
+import KeystorePOSIX
 
 /// The start of a stream. It has no tag of its own: it is part of every chunk's associated data.
 struct Header {

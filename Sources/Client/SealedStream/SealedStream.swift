@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Encrypts data of any size in constant memory. `docs/sealed-stream.md` gives the format.
 ///

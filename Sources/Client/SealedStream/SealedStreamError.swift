@@ -1,5 +1,5 @@
-internal import Cryptography
-import POSIX
+internal import KeystoreCryptography
+import KeystorePOSIX
 
 /// Why a stream could not be sealed or opened.
 @nonexhaustive

@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// Reads any range of a stream that lies in a file, without the rest. For one thread at a time.

@@ -1,8 +1,8 @@
-import Cryptography
-import JSON
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// Takes the device key from a systemd credential, or else from a file beside the store.

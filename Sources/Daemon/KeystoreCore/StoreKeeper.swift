@@ -1,8 +1,8 @@
-import Cryptography
 import Glibc
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 
 /// The life cycle of the store: making it, opening it, reporting why it does not open, and replacing it.
 ///

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Lets one thread through at a time for each key, and no more than `capacity` in all.
 final class Turnstile<Key: Hashable & Sendable>: Sendable {

@@ -1,6 +1,6 @@
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 /// Shares out connections and message memory, so that no caller can take what others need.
 final class Admission: Sendable {

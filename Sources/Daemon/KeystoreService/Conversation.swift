@@ -1,9 +1,9 @@
-import JSON
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreVarlink
 import SecretMemory
-import Varlink
 
 /// One connection, served by its own thread: read a call, answer it, wipe what it left.
 final class Conversation {

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 
 /// Connections whose callers are not yet known, in a queue and with a thread for each uid.
 ///

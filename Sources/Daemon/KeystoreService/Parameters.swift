@@ -1,6 +1,6 @@
-import JSON
 import KeystoreAPI
 import KeystoreCore
+import KeystoreJSON
 import SecretMemory
 
 /// A call's parameters, and the readers for those that several methods share.

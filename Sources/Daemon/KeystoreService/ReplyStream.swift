@@ -1,7 +1,7 @@
-import JSON
 import KeystoreCore
-import POSIX
-import Varlink
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreVarlink
 
 /// Sends the replies before the last to a call that was made with `more`.
 struct ReplyStream {

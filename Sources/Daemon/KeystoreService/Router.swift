@@ -1,8 +1,8 @@
-import JSON
 import KeystoreAPI
 import KeystoreCore
+import KeystoreJSON
+import KeystoreVarlink
 import SecretMemory
-import Varlink
 
 /// A Varlink interface: its description, and its methods.
 struct Interface: Sendable {

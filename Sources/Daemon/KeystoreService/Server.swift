@@ -1,9 +1,9 @@
 import Glibc
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
+import KeystoreVarlink
 import PolicyFiles
-import Varlink
 
 /// Accepts connections, and gives each one that is admitted a thread.
 package final class Server: Sendable {

@@ -1,7 +1,7 @@
-import JSON
 import KeystoreAPI
 import KeystoreCore
-import Varlink
+import KeystoreJSON
+import KeystoreVarlink
 
 extension VarlinkReply {
     /// The one place where an error meets the wire.

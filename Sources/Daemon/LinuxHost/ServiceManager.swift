@@ -1,5 +1,5 @@
 internal import CSystemd
-import POSIX
+import KeystorePOSIX
 
 /// systemd's side of the daemon's life. Without systemd there is no socket, no watchdog, and nobody to tell.
 package struct ServiceManager: Sendable {

@@ -1,5 +1,5 @@
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// systemd's credentials: files in the folder that `$CREDENTIALS_DIRECTORY` names.

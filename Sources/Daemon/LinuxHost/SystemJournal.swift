@@ -2,7 +2,7 @@ internal import CSystemd
 import Glibc
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 /// Messages go to standard error. Audit events go to systemd's journal, if that is what standard error is.
 package struct SystemJournal: Journal {

@@ -1,5 +1,5 @@
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 package struct SystemTime: TimeSource {
     package let bootID: String

@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// The machine's own TPM 2.0, behind the kernel's resource manager.
 package struct TPMDevice: Sendable {

@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 import TPMStructures
 
 /// What a store remembers of its TPM.

@@ -1,6 +1,7 @@
 import Attestation
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
+import KeystoreText
 import TPMStructures
 
 /// The TPM's endorsement key, found as the TCG's EK Credential Profile lays it out.

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 import TPMStructures
 
 /// What a chip is and has.

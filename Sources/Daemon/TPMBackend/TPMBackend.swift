@@ -1,7 +1,7 @@
-import Cryptography
-import JSON
 import KeystoreAPI
 import KeystoreCore
+import KeystoreCryptography
+import KeystoreJSON
 import SecretMemory
 
 /// Has the TPM seal the device key, so that a copy of the store is useless anywhere else.

@@ -1,8 +1,8 @@
 import Attestation
-import Cryptography
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 import TPMStructures
 

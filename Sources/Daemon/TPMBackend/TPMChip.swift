@@ -1,7 +1,7 @@
-import Cryptography
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 import TPMStructures
 

@@ -1,6 +1,6 @@
-import Cryptography
 import KeystoreAPI
 import KeystoreCore
+import KeystoreCryptography
 import TPMStructures
 
 /// The objects that this backend makes.

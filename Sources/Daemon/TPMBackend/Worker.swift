@@ -1,6 +1,6 @@
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 /// The one thread that talks to the TPM. It serves the daemon's own chores first, and then owners in turn.
 final class Worker: Sendable {

@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 import TPMStructures
 
 /// WebAuthn's authenticator data, which App Attest uses too.

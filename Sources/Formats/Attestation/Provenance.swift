@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// What a key's acceptance rested on. A server stores it, and holds it against the settings of each later day.
 ///

@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 /// Why evidence is not accepted.
 package struct Refusal: Error, Equatable, CustomStringConvertible {

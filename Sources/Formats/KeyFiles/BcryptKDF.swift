@@ -1,6 +1,6 @@
-import Cryptography
 import Glibc
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// OpenSSH's bcrypt_pbkdf, from Botan. That large library is loaded only here, so no other command waits for it.

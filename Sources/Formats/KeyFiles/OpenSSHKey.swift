@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// A private key in the format of OpenSSH's PROTOCOL.key. Its public key lies outside the encryption, so a key that no

@@ -1,5 +1,6 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 extension PEMBlock {

@@ -1,5 +1,6 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// One block of a PEM file that may hold private keys. Its body never leaves secret memory.

@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// A secret that a TPM releases only if it holds both an endorsement key and an object of a certain Name.

@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// A private key from outside in the form that TPM2_Import takes: inside the inner wrapper of Part 1, "Duplication".

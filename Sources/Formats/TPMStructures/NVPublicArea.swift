@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// TPMS_NV_PUBLIC, for an index whose Name is made with SHA-256.
 package struct NVPublicArea: Equatable, Sendable {

@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 /// Computes an authPolicy as a SHA-256 policy session would.
 package struct PolicyDigest: Sendable {

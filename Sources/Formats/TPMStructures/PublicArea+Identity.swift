@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 extension TPMAlgorithm {
     /// Nil for what is no hash, and for SHA-1, under which two objects could have one Name.

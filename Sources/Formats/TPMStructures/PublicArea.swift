@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 /// TPMT_PUBLIC: what a TPM object is, and its public part. With an empty public part it is a template.
 package struct PublicArea: Equatable, Sendable {

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// TPM_ALG_ID.
 package struct TPMAlgorithm: RawRepresentable, Hashable, Sendable {

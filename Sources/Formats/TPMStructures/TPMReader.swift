@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// The bytes are not the TPM structure that was expected.
 package struct MalformedStructure: Error, Equatable {

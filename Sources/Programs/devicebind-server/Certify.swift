@@ -1,8 +1,8 @@
 import Attestation
 import CommandKit
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 import RelyingParty
 import SecretMemory
 

@@ -1,9 +1,10 @@
 import Attestation
 import CommandKit
 import Glibc
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import RelyingParty
 
 @main

@@ -1,7 +1,8 @@
 import CommandKit
 import Glibc
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import RelyingParty
 import SecretMemory
 

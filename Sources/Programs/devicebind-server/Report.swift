@@ -1,8 +1,9 @@
 import Attestation
 import CommandKit
-import Cryptography
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import TPMStructures
 
 /// What a piece of evidence says, and the verdict on it. Of refused evidence, the rest is only its own claim.

@@ -1,7 +1,7 @@
 internal import CSystemd
 import CommandKit
 import Glibc
-import POSIX
+import KeystorePOSIX
 import RelyingParty
 
 struct Serve: Subcommand {

@@ -1,7 +1,7 @@
 import Attestation
 import CommandKit
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 import RelyingParty
 
 /// Judges one piece of evidence as enrolment would.

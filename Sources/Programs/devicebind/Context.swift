@@ -1,8 +1,9 @@
 import CommandKit
 import DeviceBinding
-import JSON
 import KeystoreCommands
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 /// What a command works with: its command line, its account, its secrets and its output.
 struct Context: Sendable {

@@ -1,7 +1,7 @@
 import CommandKit
-import JSON
+import KeystoreJSON
+import KeystorePOSIX
 import OfflineVault
-import POSIX
 
 /// The work on an unlocked vault that single commands and the shell share.
 struct Contents {

@@ -1,7 +1,7 @@
 import CommandKit
 import KeystoreCommands
+import KeystorePOSIX
 import OfflineVault
-import POSIX
 
 // Asking for secrets. The vault calls for each only once it could be of use, so a stale one asks nothing.
 extension Context {

@@ -1,8 +1,9 @@
 import CommandKit
-import JSON
 import KeystoreCommands
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import OfflineVault
-import POSIX
 
 /// What a command works with: its command line, its vault and its output.
 struct Context: Sendable {

@@ -1,6 +1,6 @@
 import CommandKit
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// A line typed at `devicevault shell`. It may hold a secret, so it is split without becoming a `String`.

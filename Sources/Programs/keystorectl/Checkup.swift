@@ -1,8 +1,8 @@
 import Glibc
-import JSON
 import KeystoreAPI
 import KeystoreClient
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 
 /// One finding of `doctor`.
 struct Check: JSONEncodable {

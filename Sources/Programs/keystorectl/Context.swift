@@ -1,9 +1,9 @@
 import CommandKit
-import JSON
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 
 /// What a command works with: its command line, the daemon, and its input and output.
 struct Context {

@@ -1,6 +1,6 @@
 import CommandKit
-import Cryptography
 import KeyFiles
+import KeystoreCryptography
 
 extension Failure {
     static func wrongInput(_ cause: String, _ nextStep: String) -> Failure {

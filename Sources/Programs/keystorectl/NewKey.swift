@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreCommands
+import KeystoreText
 import SecretMemory
 
 /// What `create` and `import` are told about a new key, apart from the key itself.

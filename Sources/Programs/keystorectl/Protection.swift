@@ -1,5 +1,6 @@
 import CommandKit
 import KeystoreAPI
+import KeystoreText
 
 /// A key's protection in plain words. A claim beyond the daemon's own checks rests on `Key.enforcedBy` alone.
 struct Protection {

@@ -1,9 +1,10 @@
 import Attestation
 import CommandKit
-import Cryptography
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import SSHAgent
 
 extension PublicHalf {

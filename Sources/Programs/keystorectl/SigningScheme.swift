@@ -1,10 +1,10 @@
 import CommandKit
-import Cryptography
 import Glibc
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// How a key signs, as far as the command line has a say in it.

@@ -1,6 +1,6 @@
 import CommandKit
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// Keeps outputs out of a daemon's state folder. The daemon does not say where that is, and may not have been started
 /// yet, so the folder is known by its database.

@@ -1,6 +1,6 @@
 import CommandKit
 import KeystoreCommands
-import POSIX
+import KeystorePOSIX
 import SealedStream
 
 extension SealedStreamError: Explained {

@@ -1,6 +1,6 @@
 import CommandKit
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// Answers one question on each connection: a uid in four bytes, big-endian. The answer is a byte of length and the
 /// digest, which is empty if the user has no prints. If they cannot be read, there is no answer.

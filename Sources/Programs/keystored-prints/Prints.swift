@@ -1,6 +1,6 @@
-import Cryptography
 import Glibc
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 /// Digests the files that fprintd keeps for one user, at USER/DRIVER/DEVICE/FINGER.
 ///

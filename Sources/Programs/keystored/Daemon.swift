@@ -4,9 +4,9 @@ import FileBackend
 import Glibc
 import KeystoreAPI
 import KeystoreCore
+import KeystorePOSIX
 import KeystoreService
 import LinuxHost
-import POSIX
 import PolicyFiles
 import SecretMemory
 import TPMBackend

@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// A block of zeroed memory that is kept out of swap and core files, and wiped when it is released.
 ///

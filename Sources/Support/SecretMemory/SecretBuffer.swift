@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Builds a secret whose length is not known beforehand. Growing leaves no copy behind.
 @usableFromInline

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Bytes that must not outlive their use: a passcode, a key, a plaintext.
 ///

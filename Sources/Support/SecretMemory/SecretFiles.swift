@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 extension SecretBytes {
     /// Reads to the end of the input. More than `limit` bytes is the error `EFBIG`.

@@ -1,8 +1,9 @@
-import CArgon2
-import Cryptography
-import DeviceAuthn
-import JSON
-import POSIX
+import CKeystoreArgon2
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 import TestSupport
 import Testing

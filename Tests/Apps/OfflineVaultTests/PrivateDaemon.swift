@@ -1,6 +1,6 @@
 import Foundation
+import KeystorePOSIX
 import OfflineVault
-import POSIX
 import TestSupport
 import Testing
 

@@ -1,8 +1,8 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreVarlink
 import TestSupport
 import Testing
-import Varlink
 
 @testable import KeystoreClient
 

@@ -1,9 +1,9 @@
-import JSON
 import KeystoreClient
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreVarlink
 import TestSupport
 import Testing
-import Varlink
 
 private let done = #"{"parameters":{}}"#
 private let noKeys = #"{"parameters":{"keys":[]}}"#

@@ -1,8 +1,8 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreVarlink
 import SecretMemory
 import TestSupport
-import Varlink
 
 /// A stand-in for the daemon, on a socket of its own, that answers each call as its script says.
 final class ScriptedServer: Sendable {

@@ -1,8 +1,8 @@
-import Cryptography
 import FileBackend
 import Foundation
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import PolicyFiles
 import SecretMemory
 import Synchronization

@@ -1,9 +1,9 @@
-import Cryptography
-import Database
-import JSON
 import KeystoreAPI
-import Lease
-import POSIX
+import KeystoreCryptography
+import KeystoreDatabase
+import KeystoreJSON
+import KeystoreLease
+import KeystorePOSIX
 import Testing
 
 @testable import KeystoreCore

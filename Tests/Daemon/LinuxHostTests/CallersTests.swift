@@ -1,7 +1,7 @@
 import Glibc
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 import PolicyFiles
 import TestSupport
 import Testing

@@ -1,5 +1,5 @@
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 import Testing
 
 @testable import LinuxHost

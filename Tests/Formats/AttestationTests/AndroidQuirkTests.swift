@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 import TestSupport
 import Testing
 

@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 import TPMStructures
 import TestSupport
 import Testing

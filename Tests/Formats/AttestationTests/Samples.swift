@@ -1,6 +1,7 @@
-import Cryptography
 import Foundation
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 import TestSupport
 import Testing
 

@@ -1,3 +1,4 @@
+import KeystoreText
 import Testing
 
 @testable import Attestation

@@ -1,3 +1,4 @@
+import KeystoreText
 import TPMStructures
 import TestSupport
 import Testing

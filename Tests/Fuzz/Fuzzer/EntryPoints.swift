@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 // libFuzzer owns `main` and the arguments. scripts/fuzz names the target in FUZZ_TARGET, and starts the program in an
 // empty folder.

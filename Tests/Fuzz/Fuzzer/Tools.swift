@@ -1,7 +1,7 @@
-import Cryptography
 import Glibc
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// A broken promise ends the program, so that libFuzzer keeps the input.

@@ -1,5 +1,5 @@
 import CPKCS11
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 enum AttributeValue {

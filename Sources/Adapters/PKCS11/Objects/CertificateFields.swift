@@ -1,5 +1,5 @@
 import CPKCS11
-import Cryptography
+import KeystoreCryptography
 
 /// The parts of an X.509 certificate that are attributes, each in DER.
 struct CertificateFields {

@@ -1,7 +1,8 @@
 import CPKCS11
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// One key of the daemon, and what its objects share.
 final class KeyEntry {

@@ -1,6 +1,6 @@
 import CPKCS11
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 
 /// What is known of a key pair even before it is made, so that a template is held against the very attributes that
 /// the key will have.

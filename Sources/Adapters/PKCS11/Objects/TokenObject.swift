@@ -1,5 +1,5 @@
 import CPKCS11
-import Cryptography
+import KeystoreCryptography
 
 /// A private key, a public key or a certificate, as the host sees it.
 struct TokenObject {

@@ -1,5 +1,5 @@
 import CPKCS11
-import Cryptography
+import KeystoreCryptography
 
 /// The template of `C_CreateObject` for a certificate.
 struct CertificateRequest {

@@ -1,5 +1,5 @@
 import CPKCS11
-import Cryptography
+import KeystoreCryptography
 import SecretMemory
 
 /// ECDH into a secret that lasts as long as its session. The token can only hand it out.

@@ -1,6 +1,6 @@
 import CPKCS11
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 /// One digest, from `C_DigestInit` on. It is made in the host's process.
 final class Digesting {

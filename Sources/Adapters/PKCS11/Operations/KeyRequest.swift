@@ -1,7 +1,8 @@
 import CPKCS11
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// The templates of `C_GenerateKeyPair`, judged in full before any key is made.
 struct KeyRequest {

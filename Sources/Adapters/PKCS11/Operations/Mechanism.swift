@@ -1,6 +1,6 @@
 import CPKCS11
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 
 /// What the token can do. The list is fixed, because asking the daemon what the chip has would touch the chip.
 struct Mechanism {

@@ -1,6 +1,6 @@
 import CPKCS11
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 
 /// Stores certificates, and puts back the old ones when a replacement fails half way.
 ///

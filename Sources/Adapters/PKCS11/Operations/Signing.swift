@@ -1,7 +1,7 @@
 import CPKCS11
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// What the daemon is asked to sign.

@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 import SecretMemory
 
 /// A server's public key. Of a certificate it is the key alone: who vouches for it is for `ssh` to judge.

@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 
 /// How a key signs for SSH: RFC 5656 for ECDSA, RFC 8332 for RSA and RFC 8709 for Ed25519.
 struct SignatureScheme {

@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 import Synchronization
 
 /// An SSH agent for this user's keys under `ssh/`. Each client has a thread, so a prompt holds up only its own.

@@ -1,6 +1,6 @@
 import Glibc
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// One client's requests, answered in order.

@@ -1,6 +1,6 @@
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 /// A key that the agent offers.
 struct Identity: Sendable {

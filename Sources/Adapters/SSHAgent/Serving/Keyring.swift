@@ -1,7 +1,7 @@
-import Cryptography
 import KeystoreAPI
 import KeystoreClient
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 /// The keys under `ssh/`, and the agent's only way to the daemon.
 ///

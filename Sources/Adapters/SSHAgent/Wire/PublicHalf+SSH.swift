@@ -1,5 +1,6 @@
-import Cryptography
-import JSON
+import KeystoreCryptography
+import KeystoreJSON
+import KeystoreText
 
 extension PublicHalf {
     /// The first word of a line of `authorized_keys`.

@@ -1,6 +1,6 @@
-import JSON
 import KeystoreClient
-import WebClient
+import KeystoreJSON
+import KeystoreWebClient
 
 /// Gives the evidence for one enrolment.
 ///

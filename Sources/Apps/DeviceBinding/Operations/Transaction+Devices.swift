@@ -1,5 +1,5 @@
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
 import SecretMemory
 
 // Listing and removing keys.

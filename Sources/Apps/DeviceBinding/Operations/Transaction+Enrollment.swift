@@ -1,8 +1,8 @@
 import CommandKit
-import Cryptography
-import DeviceAuthn
-import JSON
 import KeystoreClient
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 // Enrolling a key, and finishing an enrolment that was interrupted.
 

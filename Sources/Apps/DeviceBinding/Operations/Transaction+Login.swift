@@ -1,7 +1,7 @@
-import Cryptography
-import DeviceAuthn
-import JSON
 import KeystoreClient
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 // Proving the device's key to the server.
 

@@ -1,7 +1,7 @@
-import Cryptography
-import DeviceAuthn
-import JSON
 import KeystoreClient
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 // Sealing, resealing and replacing the PIN secret.
 

@@ -1,6 +1,6 @@
 import CommandKit
-import JSON
 import KeystoreClient
+import KeystoreJSON
 
 // Getting, keeping and ending a session.
 

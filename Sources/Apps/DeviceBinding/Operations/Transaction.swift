@@ -1,7 +1,7 @@
-import Cryptography
-import DeviceAuthn
 import KeystoreClient
-import WebClient
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreWebClient
 
 /// One call on an account, from taking its lock to releasing it.
 final class Transaction {

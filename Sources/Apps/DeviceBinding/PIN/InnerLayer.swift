@@ -1,6 +1,6 @@
-import Cryptography
-import DeviceAuthn
-import POSIX
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystorePOSIX
 import SecretMemory
 
 /// AES-256-CTR under Argon2id(PIN), around the PIN secret.

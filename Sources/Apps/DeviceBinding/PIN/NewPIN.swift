@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// A PIN that is fit to be chosen: enough digits, and no repeat, run, well-known value or date.

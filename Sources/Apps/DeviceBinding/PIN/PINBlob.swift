@@ -1,7 +1,8 @@
-import Cryptography
-import DeviceAuthn
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 /// The PIN secret at rest: its inner layer, sealed by a keystore key that seals nothing else.
 struct PINBlob {

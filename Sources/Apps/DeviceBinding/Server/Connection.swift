@@ -1,7 +1,7 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreWebClient
 import SecretMemory
-import WebClient
 
 /// JSON requests to one server. The one place where HTTP's failures become `DeviceBindingError`.
 final class Connection {
@@ -39,8 +39,9 @@ final class Connection {
     }
 
     func checkOrigin(of url: String) throws(DeviceBindingError) {
-        guard WebClient.Origin(url) == server.origin else {
-            throw badReply("it points to \(WebClient.Origin(url)?.description ?? "no origin"), which is not followed")
+        guard KeystoreWebClient.Origin(url) == server.origin else {
+            throw badReply(
+                "it points to \(KeystoreWebClient.Origin(url)?.description ?? "no origin"), which is not followed")
         }
     }
 

@@ -1,5 +1,5 @@
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
 import SecretMemory
 
 /// A form that the server has opened, for a login or for settings.

@@ -1,5 +1,5 @@
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 /// A server's answer in JSON, with a status of 2xx or 4xx.
 package struct Reply {

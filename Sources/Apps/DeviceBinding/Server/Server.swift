@@ -1,22 +1,24 @@
 import CommandKit
 import Glibc
-import JSON
 import KeyFiles
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
+import KeystoreWebClient
 import SecretMemory
-import WebClient
 
 /// Where an account signs in, and how that server is recognised.
 struct Server: Equatable {
     /// The origin and any path before the routes, with no slash at the end.
     let url: String
-    let origin: WebClient.Origin
+    let origin: KeystoreWebClient.Origin
     private(set) var caFile: String?
     private(set) var pinnedKey: String?
 
     init(url text: String) throws(DeviceBindingError) {
         let text: String = text.withoutSurroundingBlanks
-        guard let origin: WebClient.Origin = WebClient.Origin(text), !text.contains(where: { "?#".contains($0) })
+        guard let origin: KeystoreWebClient.Origin = KeystoreWebClient.Origin(text),
+            !text.contains(where: { "?#".contains($0) })
         else { throw .invalidArgument(reason: "the server's address must read like https://login.example.org") }
         guard origin.isSecure else {
             throw .invalidArgument(reason: "\(origin) is plain HTTP, which is refused except on loopback; use https")

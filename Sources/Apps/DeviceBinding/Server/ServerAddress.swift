@@ -1,5 +1,5 @@
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 /// An account's server with its pins, for a module that must still reach it when the account is gone.
 package struct ServerAddress: Equatable {

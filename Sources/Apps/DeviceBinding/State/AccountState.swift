@@ -1,5 +1,5 @@
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 /// What an account keeps on disk. Nothing in it is of use without this machine's keystore.
 struct AccountState {

@@ -1,6 +1,7 @@
-import Cryptography
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 /// The name of a keystore key that an account made.
 ///

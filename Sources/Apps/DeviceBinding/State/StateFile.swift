@@ -1,6 +1,6 @@
 import Glibc
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// An account's file, which this value alone may use while it lives. A change is whole or not made, and durable once

@@ -1,4 +1,5 @@
-import POSIX
+import KeystorePOSIX
+import KeystoreText
 
 /// The name of a credential's record: `git/SCHEME://USER@HOST:PORT/PATH`. The user and the path are optional, and
 /// percent-encoded.

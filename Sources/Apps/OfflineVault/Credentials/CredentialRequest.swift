@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// What git tells a credential helper: lines of `KEY=VALUE`, up to an empty line or the end (git-credential(1)).
 package struct CredentialRequest {

@@ -1,4 +1,4 @@
-internal import CPSL
+internal import CKeystorePSL
 
 /// Where git would send a credential: a scheme, a host and a port, in one spelling.
 struct Origin: Equatable, CustomStringConvertible {

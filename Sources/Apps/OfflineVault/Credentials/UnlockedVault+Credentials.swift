@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 // Git sends a credential unasked, so a record serves its own scheme, host and port, unless its `scope` is `domain`.
 extension UnlockedVault {

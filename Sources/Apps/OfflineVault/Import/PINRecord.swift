@@ -1,8 +1,8 @@
 import CommandKit
-import Cryptography
 import Glibc
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 
 /// Another program's root key, encrypted under a PIN alone. It falls to an offline search, so it is only ever read.
 package struct PINRecord {

@@ -1,6 +1,7 @@
-import Cryptography
-import DeviceAuthn
-import POSIX
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystorePOSIX
+import KeystoreText
 
 /// A vault's keys in the keystore, named `devicevault/PLACE/VAULT/FACTOR-RANDOM`.
 ///

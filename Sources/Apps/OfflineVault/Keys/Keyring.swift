@@ -1,5 +1,6 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// A part of a vault that has a subkey of its own.
 enum Shelf: String, CaseIterable, Sendable {

@@ -1,7 +1,8 @@
-import Cryptography
 import DeviceBinding
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 /// How a password becomes its keystore key's PIN.
 struct Stretching {

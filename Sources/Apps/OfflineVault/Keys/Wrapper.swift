@@ -1,5 +1,5 @@
-import Cryptography
-import JSON
+import KeystoreCryptography
+import KeystoreJSON
 
 /// The data key, wrapped for one factor.
 struct Wrapper {

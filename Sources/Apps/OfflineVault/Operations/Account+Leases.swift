@@ -1,9 +1,10 @@
 import CommandKit
-import Cryptography
-import DeviceAuthn
-import JSON
-import Lease
-import POSIX
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreLease
+import KeystorePOSIX
+import KeystoreText
 
 /// What the pinned issuer said to one check-in.
 enum CheckInAnswer {

@@ -1,8 +1,8 @@
-import Cryptography
-import DeviceAuthn
-import JSON
-import Lease
-import POSIX
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreLease
+import KeystorePOSIX
 
 // Leases and revocations.
 extension Vault {

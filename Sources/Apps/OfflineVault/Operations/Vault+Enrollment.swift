@@ -1,7 +1,7 @@
-import Cryptography
-import DeviceAuthn
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
 
 // Making a vault, and destroying one.
 extension Vault {

@@ -1,5 +1,5 @@
-import Cryptography
-import DeviceAuthn
+import KeystoreCryptography
+import KeystoreDeviceAuthn
 
 // Changing factors and the data key. Each holds the folder's lock, makes its new key, and switches in one transaction.
 extension Vault {

@@ -1,6 +1,6 @@
 import CommandKit
-import Cryptography
-import JSON
+import KeystoreCryptography
+import KeystoreJSON
 
 // A new password without the old one. A PIN or a finger alone never gives one.
 extension Vault {

@@ -1,5 +1,5 @@
-import Cryptography
-import DeviceAuthn
+import KeystoreCryptography
+import KeystoreDeviceAuthn
 
 // From a factor to the data key.
 extension Vault {

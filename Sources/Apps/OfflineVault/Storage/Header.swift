@@ -1,9 +1,10 @@
-import Cryptography
-import DeviceAuthn
 import DeviceBinding
-import JSON
-import Lease
-import POSIX
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreLease
+import KeystorePOSIX
+import KeystoreText
 
 /// What a vault says of itself, in the clear. Editing it opens nothing: the keystore keys carry their own gates, and
 /// the wrappers are bound to `account`, `keyID`, the issuer, `passwordKind` and `allowsSoftware`.

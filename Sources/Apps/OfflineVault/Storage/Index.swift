@@ -1,7 +1,7 @@
-import Cryptography
-import Database
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreDatabase
+import KeystoreJSON
+import KeystorePOSIX
 
 /// A record or a document, with its own key unwrapped.
 struct Object {

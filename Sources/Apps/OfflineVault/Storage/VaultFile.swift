@@ -1,7 +1,8 @@
-import Database
 import Glibc
-import JSON
-import POSIX
+import KeystoreDatabase
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 /// A vault's SQLite file, for one thread at a time. `docs/formats.md` describes it.
 ///

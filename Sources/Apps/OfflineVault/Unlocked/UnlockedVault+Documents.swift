@@ -1,7 +1,7 @@
-import Cryptography
 import Glibc
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 import SealedStream
 
 /// What a vault knows of a document besides its content.

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// A vault's contents, until it locks: by `lock()`, when it is released, after the idle timeout, when the device locks,
 /// when the daemon stops, or when the lease ends. Locking wipes its keys, and it never unlocks again.

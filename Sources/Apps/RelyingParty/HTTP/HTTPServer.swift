@@ -1,6 +1,6 @@
 internal import CMicroHTTPD
 import Glibc
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// libmicrohttpd on one socket, with a thread for each connection. It runs until `stop`.

@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// A listener's connections, by socket. It keeps the limits that libmicrohttpd's own fall short of: those count each
 /// address of an IPv6 subscriber apart, start their time-out anew at each byte, and cut replies off at a stop.

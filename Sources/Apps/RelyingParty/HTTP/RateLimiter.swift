@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Allows each subscriber a minute's requests at once, and then their steady rate.
 final class RateLimiter: Sendable {

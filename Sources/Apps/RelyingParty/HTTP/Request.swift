@@ -1,6 +1,6 @@
 import CommandKit
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// A whole HTTP request. Any header may hold a secret.

@@ -1,6 +1,6 @@
 import CommandKit
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// A bound TCP socket.
 struct TCPListener {

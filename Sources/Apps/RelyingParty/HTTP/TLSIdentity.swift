@@ -1,6 +1,6 @@
 import Attestation
 import KeyFiles
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// A listener's chain and key, as C strings of PEM in the one layout that GnuTLS is sure to read whole.

@@ -1,7 +1,7 @@
 import CommandKit
-import DeviceAuthn
-import JSON
-import POSIX
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// What an administrator does to identities, over HTTP or on the command line.

@@ -1,6 +1,6 @@
-import DeviceAuthn
-import JSON
-import POSIX
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// The routes of the admin listener. The router has checked the token.

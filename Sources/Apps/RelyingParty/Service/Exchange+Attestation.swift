@@ -1,9 +1,10 @@
 import Attestation
-import Cryptography
-import DeviceAuthn
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import TPMStructures
 
 /// From a device's evidence to a key that may be enrolled.

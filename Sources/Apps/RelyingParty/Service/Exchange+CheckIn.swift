@@ -1,7 +1,7 @@
-import Cryptography
-import DeviceAuthn
-import JSON
-import Lease
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreLease
 
 /// Leases for offline vaults, and revocations.
 extension Exchange {

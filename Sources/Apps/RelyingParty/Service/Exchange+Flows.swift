@@ -1,5 +1,5 @@
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 extension APIError {
     static let unknownFlow: APIError = APIError(404, "There is no such flow. Start a new one.")

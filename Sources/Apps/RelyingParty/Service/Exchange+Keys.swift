@@ -1,9 +1,10 @@
 import Attestation
-import Cryptography
-import Database
-import DeviceAuthn
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreDatabase
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// What a device sends to log in.

@@ -1,4 +1,4 @@
-import JSON
+import KeystoreJSON
 
 /// Finding the caller's session. One counts only while the settings accept all that it rests on.
 extension Exchange {

@@ -1,5 +1,5 @@
-import DeviceAuthn
-import JSON
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 /// Adding, removing and rotating an identity's own keys.
 extension Exchange {

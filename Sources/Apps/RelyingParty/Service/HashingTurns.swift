@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Bounds how many passwords are hashed at one time, and with that the memory. Addresses take turns, so one with many
 /// attempts waiting holds another up by one attempt.

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// This instance's counters, in Prometheus's text format. No label holds anything that a client chose.
 final class Metrics: Sendable {

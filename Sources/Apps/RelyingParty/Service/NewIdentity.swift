@@ -1,5 +1,5 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 
 /// The body of `POST /admin/identities`. What this server cannot keep is refused, since to drop it would make another
 /// identity than the one asked for.

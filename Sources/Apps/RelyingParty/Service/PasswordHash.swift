@@ -1,6 +1,6 @@
-import Cryptography
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// Argon2id of a password in NFKC, with the costs that it was made with.

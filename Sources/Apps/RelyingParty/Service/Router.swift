@@ -1,7 +1,7 @@
-import Database
-import DeviceAuthn
-import JSON
-import POSIX
+import KeystoreDatabase
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// Takes a listener's requests to their routes. It is the one place where errors become replies.

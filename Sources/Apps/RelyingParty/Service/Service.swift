@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// What all requests share. Only the store holds state that another instance needs.
 final class Service: Sendable {

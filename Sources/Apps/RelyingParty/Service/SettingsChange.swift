@@ -1,7 +1,7 @@
 import CommandKit
-import Cryptography
-import DeviceAuthn
-import JSON
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
 
 /// What a settings body asks for.
 enum SettingsChange: JSONObject {

@@ -1,7 +1,8 @@
 import CommandKit
-import Cryptography
-import DeviceAuthn
-import JSON
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreText
 
 /// Why a submission was refused, as a flow's `ui.messages` says it.
 struct FlowMessage: Error {

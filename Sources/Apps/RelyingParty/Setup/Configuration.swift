@@ -1,6 +1,6 @@
 import Attestation
 import CommandKit
-import POSIX
+import KeystorePOSIX
 
 /// The server's settings. The file may be a whole Kratos configuration, of which `KratosSetting` judges the rest.
 package struct Configuration: Sendable {

@@ -1,7 +1,8 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
+import KeystoreWebClient
 import SecretMemory
-import WebClient
 
 /// What can happen to a key.
 enum KeyEvent: String, CaseIterable, Sendable {

@@ -1,4 +1,4 @@
-import DeviceAuthn
+import KeystoreDeviceAuthn
 
 /// The block `offline`: the leases that check-ins get.
 struct Offline: Sendable {

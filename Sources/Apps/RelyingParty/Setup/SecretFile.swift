@@ -1,6 +1,6 @@
 import CommandKit
 import Glibc
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// A file that holds a key or a token of the server.

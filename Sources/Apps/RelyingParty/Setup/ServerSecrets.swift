@@ -1,8 +1,9 @@
 import Attestation
 import CommandKit
-import Cryptography
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// The server's own keys, kept in a file and never in its database.

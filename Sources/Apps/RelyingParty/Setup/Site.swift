@@ -1,4 +1,4 @@
-import WebClient
+import KeystoreWebClient
 
 /// How one listener is reached: `serve.public` or `serve.admin`.
 struct Site: Sendable, Equatable {

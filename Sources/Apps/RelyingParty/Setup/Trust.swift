@@ -1,8 +1,8 @@
 import Attestation
 import CommandKit
-import POSIX
+import KeystorePOSIX
+import KeystoreWebClient
 import SecretMemory
-import WebClient
 
 /// Which evidence this server accepts: the part of its configuration that concerns attestation.
 package struct Trust: Sendable {

@@ -1,7 +1,8 @@
 internal import CYAML
 import CommandKit
 import Glibc
-import POSIX
+import KeystorePOSIX
+import KeystoreText
 
 /// A place in a YAML file. Nodes are visited only on request, so aliases cannot blow a small file up.
 struct YAMLNode {

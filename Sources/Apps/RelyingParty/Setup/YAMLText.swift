@@ -1,5 +1,5 @@
 import CommandKit
-import POSIX
+import KeystorePOSIX
 
 /// The text of a YAML file, without the faults that libyaml misreads or cannot place.
 struct YAMLText {

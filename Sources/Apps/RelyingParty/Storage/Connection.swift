@@ -1,6 +1,6 @@
-import Database
 import Glibc
-import POSIX
+import KeystoreDatabase
+import KeystorePOSIX
 
 /// A connection to either database, for one thread at a time.
 protocol Connection: AnyObject {

@@ -1,7 +1,7 @@
 import CommandKit
-import Database
 import Glibc
-import POSIX
+import KeystoreDatabase
+import KeystorePOSIX
 
 /// Where the server's data lies.
 package enum DatabaseAddress: Sendable {

@@ -1,7 +1,8 @@
 import CommandKit
-import Database
-import DeviceAuthn
-import JSON
+import KeystoreDatabase
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreText
 
 /// An event on its way to a hook. It is stored in the transaction that causes it, so a crash cannot lose it.
 struct Delivery {

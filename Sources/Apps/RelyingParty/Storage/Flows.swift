@@ -1,5 +1,5 @@
-import Database
-import DeviceAuthn
+import KeystoreDatabase
+import KeystoreDeviceAuthn
 
 struct Flow: Sendable {
     enum Purpose: String, Sendable {

@@ -1,8 +1,9 @@
 import CommandKit
-import Cryptography
-import Database
-import DeviceAuthn
-import JSON
+import KeystoreCryptography
+import KeystoreDatabase
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreText
 import SecretMemory
 
 /// A one-time code that raises a session of its identity to `aal2`. With 100 bits, it needs no throttle.

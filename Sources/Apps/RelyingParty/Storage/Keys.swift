@@ -1,7 +1,7 @@
 import Attestation
-import Cryptography
-import Database
-import DeviceAuthn
+import KeystoreCryptography
+import KeystoreDatabase
+import KeystoreDeviceAuthn
 
 /// An enrolled key. A removed one stays as a tombstone, with no identity, name or secret.
 struct DeviceKey: Sendable {

@@ -1,7 +1,7 @@
 internal import CPostgreSQL
-import Database
 import Glibc
-import POSIX
+import KeystoreDatabase
+import KeystorePOSIX
 
 /// A connection through libpq. Parameters and results travel in binary form.
 final class PostgreSQL: Connection {

@@ -1,4 +1,4 @@
-import Database
+import KeystoreDatabase
 
 extension Tables {
     /// Each entry takes the schema one version on. A released one never changes.

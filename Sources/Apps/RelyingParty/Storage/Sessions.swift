@@ -1,6 +1,6 @@
-import Cryptography
-import Database
-import DeviceAuthn
+import KeystoreCryptography
+import KeystoreDatabase
+import KeystoreDeviceAuthn
 import SecretMemory
 
 enum Method: String, Sendable {

@@ -1,5 +1,5 @@
-import Database
-import POSIX
+import KeystoreDatabase
+import KeystorePOSIX
 
 /// The database, through a pool of connections. A thread must not ask for a second while it has one.
 ///

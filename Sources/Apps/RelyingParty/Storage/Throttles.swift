@@ -1,4 +1,4 @@
-import Database
+import KeystoreDatabase
 
 /// Password guesses, counted by identifier whether or not anyone has it, so that a refusal tells nothing.
 ///

@@ -1,6 +1,7 @@
-import Cryptography
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 /// The id of an identity, a session, a flow or an event.
 package struct UUID: Hashable, Sendable, JSONEncodable {

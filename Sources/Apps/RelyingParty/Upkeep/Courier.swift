@@ -1,7 +1,8 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
+import KeystoreWebClient
 import SecretMemory
-import WebClient
 
 /// Takes stored events to the hooks, each at least once. Any instance may deliver any event.
 ///

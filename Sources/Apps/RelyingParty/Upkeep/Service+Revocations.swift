@@ -1,5 +1,5 @@
 import Attestation
-import POSIX
+import KeystorePOSIX
 
 extension Service {
     /// Loads Android's revocation list anew. If that fails the last one stays, and with none no Android key works.

@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// The system's users and groups, from wherever the C library finds them.
 package enum Accounts {

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// What a process's place in the cgroup tree says of it.
 ///

@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// An open `/proc/PID`. All that is read through it is about one process, even if the pid passes to another.
 package struct ProcessFolder {

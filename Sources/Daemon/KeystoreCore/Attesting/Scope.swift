@@ -1,5 +1,5 @@
-import JSON
 import KeystoreAPI
+import KeystoreJSON
 
 /// A relying party's origin. Each has an attestation key of its own, so that key does not link an owner across them.
 package struct Scope: Sendable, CustomStringConvertible {

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 
 /// Records what happens to keys and passcodes, in the store and in the journal.
 ///

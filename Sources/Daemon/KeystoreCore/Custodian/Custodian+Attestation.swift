@@ -1,7 +1,7 @@
 import Attestation
-import Cryptography
-import JSON
 import KeystoreAPI
+import KeystoreCryptography
+import KeystoreJSON
 import PolicyFiles
 import SecretMemory
 import TPMStructures

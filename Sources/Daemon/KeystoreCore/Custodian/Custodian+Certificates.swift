@@ -1,6 +1,6 @@
 import Attestation
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 
 extension Custodian {
     /// The daemon only keeps certificates for others to present, so it does not judge who issued them.

@@ -1,5 +1,5 @@
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 import SecretMemory
 
 /// A key's secret on its way out of its user's classes, and from one user secret to the next.

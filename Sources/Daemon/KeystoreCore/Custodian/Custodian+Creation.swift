@@ -1,6 +1,7 @@
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 import PolicyFiles
 import SecretMemory
 

@@ -1,5 +1,5 @@
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 import SecretMemory
 
 /// A new passcode, and the right to set it.

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 
 /// The steps that need something of a person.

@@ -1,5 +1,5 @@
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 import SecretMemory
 
 /// Makes keys and operates with them, at one security level.

@@ -1,5 +1,5 @@
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 import SecretMemory
 
 /// Keys that OpenSSL uses in the daemon's memory, on the caller's own thread.

@@ -1,7 +1,7 @@
-import Cryptography
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 
 /// What the store keeps of a guard, which turns a weak secret into a strong one a limited number of times.
 struct GuardRecord: Sendable {

@@ -1,6 +1,6 @@
-import Cryptography
-import JSON
 import KeystoreAPI
+import KeystoreCryptography
+import KeystoreJSON
 import SecretMemory
 
 /// A passcode or a PIN: text that a person can remember, and so one that only a guard makes safe.

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 
 /// Everything that the core needs of the machine around it.
 package struct Host: Sendable {

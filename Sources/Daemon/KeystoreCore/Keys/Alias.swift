@@ -1,5 +1,5 @@
-import JSON
 import KeystoreAPI
+import KeystoreJSON
 
 /// A key's name. Aliases are equal only if their bytes are, as in the store, and unlike Swift's strings.
 package struct Alias: Hashable, Sendable, CustomStringConvertible {

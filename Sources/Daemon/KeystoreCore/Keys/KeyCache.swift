@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// The records that were used last, and their keys once opened, so that a busy key costs no disk and no decryption.
 ///

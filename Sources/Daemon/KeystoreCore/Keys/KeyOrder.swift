@@ -1,5 +1,5 @@
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 import SecretMemory
 
 /// A key that a caller wants made or taken in, checked for sense in itself.

@@ -1,5 +1,5 @@
-import JSON
 import KeystoreAPI
+import KeystoreJSON
 
 /// A key as the store holds it, once its tag has been checked.
 struct KeyRecord: Sendable {

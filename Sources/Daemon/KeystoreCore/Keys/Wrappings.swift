@@ -1,5 +1,5 @@
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 import SecretMemory
 
 /// The layers round a key's secret, from the inside out: its PIN, the class `passcode`, the class of its accessibility,

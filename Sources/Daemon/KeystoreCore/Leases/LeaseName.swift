@@ -1,6 +1,6 @@
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 
 /// What identifies a lease in the store. All of an owner's keys with the same terms share one.
 struct LeaseName: Hashable, Sendable {

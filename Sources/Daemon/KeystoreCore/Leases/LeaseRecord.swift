@@ -1,5 +1,5 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 
 /// One reading of the machine's clocks.
 struct Moment: Sendable {

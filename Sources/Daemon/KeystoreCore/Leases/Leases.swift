@@ -1,8 +1,9 @@
-import Cryptography
-import JSON
 import KeystoreAPI
-import Lease
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystoreLease
+import KeystorePOSIX
+import KeystoreText
 
 /// Renews leases and counts their time. The store holds live ones only, so one that was seen expired stays so,
 /// whatever the clock does next.

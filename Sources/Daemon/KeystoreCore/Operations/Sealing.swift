@@ -1,6 +1,6 @@
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// Sealing, written once above the engines. The byte formats are in docs/formats.md.

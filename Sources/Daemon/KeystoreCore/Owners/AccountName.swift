@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// The name of a caller's account. It is looked up once, and only by a call that needs it, since a directory can stall.
 package final class AccountName: Sendable {

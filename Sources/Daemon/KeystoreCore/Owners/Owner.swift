@@ -1,5 +1,5 @@
-import JSON
 import KeystoreAPI
+import KeystoreJSON
 
 /// Whose keys. Each owner has aliases of its own.
 package enum Owner: Hashable, Sendable, CustomStringConvertible {

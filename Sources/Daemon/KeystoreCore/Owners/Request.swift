@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Who asks, about whose keys, and what they bring.
 package struct Request: Sendable {

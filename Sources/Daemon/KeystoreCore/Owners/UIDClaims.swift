@@ -1,7 +1,7 @@
 import Glibc
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 
 /// Which account each uid's keys belong to. A uid outlives its account, and `adduser` hands it to the next person.
 ///

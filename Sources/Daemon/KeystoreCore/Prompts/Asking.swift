@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 
 /// Asks the user about one call by all open methods at once, on the call's own thread. The first approval wins.
 ///

@@ -1,6 +1,7 @@
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// The user's yes to one call. It never leaves the daemon, so there is no token to steal or replay.
 struct Approval: Sendable {

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Writes that their callers need not wait for while the store is busy. They run in order, on a thread that lasts as
 /// long as there are any.

@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// The root of a store's key hierarchy, and what is done with the keys derived from it.

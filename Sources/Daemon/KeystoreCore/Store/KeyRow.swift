@@ -1,7 +1,7 @@
-import Database
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreDatabase
+import KeystoreJSON
+import KeystorePOSIX
 
 /// A row of the table `keys` that nobody has vouched for yet.
 ///

@@ -1,7 +1,7 @@
-import Database
 import Glibc
 import KeystoreAPI
-import POSIX
+import KeystoreDatabase
+import KeystorePOSIX
 
 /// Words for faults of the store. Each names the cause and then the next step.
 package enum Problem {

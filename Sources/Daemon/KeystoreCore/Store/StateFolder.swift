@@ -1,6 +1,6 @@
 import Glibc
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 
 /// The folder that holds a store, locked against a second daemon for as long as this value lives.
 ///

@@ -1,8 +1,8 @@
-import Cryptography
-import Database
 import Glibc
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystoreDatabase
+import KeystorePOSIX
 
 /// The SQLite file of a store: its format, its tie to a backend, and what makes a change to it durable.
 ///

@@ -1,4 +1,4 @@
-import Database
+import KeystoreDatabase
 
 /// The tables `accounts` and `locks`. Their rows have no tag: whoever can edit them can also take any uid.
 extension Tables {

@@ -1,6 +1,6 @@
-import Database
-import JSON
 import KeystoreAPI
+import KeystoreDatabase
+import KeystoreJSON
 import SecretMemory
 
 /// A key that signs evidence for an owner: the TPM's attestation key for a scope, or with no scope the X.509 root.

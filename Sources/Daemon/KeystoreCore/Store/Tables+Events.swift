@@ -1,5 +1,5 @@
-import Database
 import KeystoreAPI
+import KeystoreDatabase
 
 /// The table `events`: a ring for each owner and kind of event, inside a larger one for each account.
 extension Tables {

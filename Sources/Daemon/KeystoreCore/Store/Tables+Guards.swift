@@ -1,6 +1,6 @@
-import Database
 import KeystoreAPI
-import POSIX
+import KeystoreDatabase
+import KeystorePOSIX
 
 /// Whose secret a guard protects: a key's PIN, or with no alias a user's passcode.
 struct GuardHolder: Hashable, Sendable {

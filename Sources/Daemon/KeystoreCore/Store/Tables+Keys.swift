@@ -1,6 +1,6 @@
-import Database
-import JSON
 import KeystoreAPI
+import KeystoreDatabase
+import KeystoreJSON
 
 /// The table `keys`.
 extension Tables {

@@ -1,7 +1,7 @@
-import Database
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreDatabase
+import KeystoreJSON
+import KeystorePOSIX
 
 /// The table `leases`. A row's tag covers its owner and its terms.
 extension Tables {

@@ -1,7 +1,7 @@
-import Database
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreDatabase
+import KeystoreJSON
+import KeystorePOSIX
 
 /// The table `users`. A user has a row from their first gated key or passcode on.
 extension Tables {

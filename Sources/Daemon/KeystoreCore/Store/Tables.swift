@@ -1,4 +1,4 @@
-import Database
+import KeystoreDatabase
 
 /// The database, as seen by whoever holds the store's lock. Each table's queries are in an extension of their own.
 final class Tables {

@@ -1,7 +1,7 @@
-import Cryptography
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 /// A set of keys that open and close together. Each class of each user is an X25519 pair: anyone can seal a key to it,

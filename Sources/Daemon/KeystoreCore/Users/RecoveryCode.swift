@@ -1,5 +1,5 @@
-import Cryptography
-import JSON
+import KeystoreCryptography
+import KeystoreJSON
 import SecretMemory
 
 /// 160 random bits for a person to write down. It needs no guard.

@@ -1,5 +1,5 @@
-import Cryptography
 import KeystoreAPI
+import KeystoreCryptography
 import SecretMemory
 
 /// The user secret, as the recovery code opens it.

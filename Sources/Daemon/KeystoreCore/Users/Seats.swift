@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// The locks and unlocks so far, and what the login manager has said. It needs no store and outlives one, so a lock
 /// always has somewhere to take effect. It gives each user's lock its first state.

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 
 /// News for one watcher, whose thread polls `ready` beside its socket.
 package final class Subscription<Element: Sendable>: Sendable {

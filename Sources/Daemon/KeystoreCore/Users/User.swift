@@ -1,6 +1,6 @@
-import Cryptography
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// What is in memory of one user: their lock, the class keys that it holds, and approvals that still last.

@@ -1,6 +1,6 @@
-import Cryptography
-import JSON
 import KeystoreAPI
+import KeystoreCryptography
+import KeystoreJSON
 import SecretMemory
 
 /// A user's part of the key hierarchy, as it is stored: the wrapped user secret, and the public halves of its classes.

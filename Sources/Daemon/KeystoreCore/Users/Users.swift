@@ -1,5 +1,5 @@
 import KeystoreAPI
-import POSIX
+import KeystorePOSIX
 
 /// The users of an open store, each brought into memory when first needed, and what locks and unlocks them.
 ///

@@ -1,13 +1,14 @@
-import JSON
 import KeystoreAPI
 import KeystoreCore
+import KeystoreJSON
 import SecretMemory
 
 extension Interface {
     static func attestation(_ keeper: StoreKeeper) -> Interface {
         let methods: AttestationMethods = AttestationMethods(keeper: keeper)
         return Interface(
-            name: "io.keystored.Attestation", description: attestationDescription,
+            name: "io.keystored.Attestation",
+            description: String(decoding: PackageResources.io_keystored_Attestation_varlink, as: UTF8.self),
             methods: [
                 "GetEndorsement": methods.getEndorsement, "CertifyAttestationKey": methods.certifyAttestationKey,
                 "AttestTPM": methods.attestTPM, "AttestX509": methods.attestX509,

@@ -1,5 +1,5 @@
-import JSON
 import KeystoreAPI
+import KeystoreJSON
 
 extension Interface {
     /// org.varlink.service, which describes itself and `others`.
@@ -26,20 +26,6 @@ extension Interface {
             ])
     }
 
-    private static let introspectionDescription: String = """
-        # What every Varlink service offers. InvalidParameter and PermissionDenied also carry a reason, in words.
-        interface org.varlink.service
-
-        method GetInfo() -> (vendor: string, product: string, version: string, url: string, interfaces: []string)
-
-        method GetInterfaceDescription(interface: string) -> (description: string)
-
-        error InterfaceNotFound(interface: string)
-        error MethodNotFound(method: string)
-        error MethodNotImplemented(method: string)
-        error InvalidParameter(parameter: string, reason: ?string)
-        error PermissionDenied(reason: ?string)
-        error ExpectedMore()
-
-        """
+    private static let introspectionDescription: String = String(
+        decoding: PackageResources.org_varlink_service_varlink, as: UTF8.self)
 }

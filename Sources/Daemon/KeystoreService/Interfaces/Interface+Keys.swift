@@ -1,13 +1,14 @@
-import JSON
 import KeystoreAPI
 import KeystoreCore
+import KeystoreJSON
 import SecretMemory
 
 extension Interface {
     static func keys(_ keeper: StoreKeeper) -> Interface {
         let methods: KeysMethods = KeysMethods(keeper: keeper)
         return Interface(
-            name: "io.keystored.Keys", description: keysDescription,
+            name: "io.keystored.Keys",
+            description: String(decoding: PackageResources.io_keystored_Keys_varlink, as: UTF8.self),
             methods: [
                 "GetStatus": methods.getStatus, "CreateKey": methods.createKey, "GetKey": methods.getKey,
                 "ListKeys": methods.listKeys, "DeleteKey": methods.deleteKey, "Sign": methods.sign,

@@ -1,12 +1,13 @@
-import JSON
 import KeystoreAPI
 import KeystoreCore
+import KeystoreJSON
 
 extension Interface {
     static func user(_ keeper: StoreKeeper) -> Interface {
         let methods: UserMethods = UserMethods(keeper: keeper)
         return Interface(
-            name: "io.keystored.User", description: userDescription,
+            name: "io.keystored.User",
+            description: String(decoding: PackageResources.io_keystored_User_varlink, as: UTF8.self),
             methods: [
                 "GetState": methods.getState, "WatchState": methods.watchState, "Lock": methods.lock,
                 "Unlock": methods.unlock,

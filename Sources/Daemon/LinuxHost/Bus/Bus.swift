@@ -1,5 +1,5 @@
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// One interface of one object of one process.
 struct BusObject: Equatable {

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 enum BusError: Error, CustomStringConvertible {
     /// The connection cannot be used any more.

@@ -1,6 +1,6 @@
 internal import CSystemd
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// One message of sd-bus. Only `BusSocket` makes them, and they stay on its thread.
 final class BusMessage {

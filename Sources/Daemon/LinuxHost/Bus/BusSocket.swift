@@ -1,6 +1,6 @@
 internal import CSystemd
 import Glibc
-import POSIX
+import KeystorePOSIX
 
 /// A connection to the system bus that moves messages and judges none. sd-bus has no locks, so it is not `Sendable`.
 final class BusSocket {

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// A D-Bus value, as far as logind, polkit and fprintd need them. Each accessor gives nil for any other type.
 enum BusValue {

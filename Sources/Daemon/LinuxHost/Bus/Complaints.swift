@@ -1,5 +1,5 @@
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 /// Logs why a service cannot be used. Any caller can bring such a failure about again and again, so one that repeats
 /// the last is left out.

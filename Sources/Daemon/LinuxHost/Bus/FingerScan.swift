@@ -1,5 +1,5 @@
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 /// One question to the reader, on a connection of its own. If all else fails, fprintd ends the claim when that closes.
 struct FingerScan {

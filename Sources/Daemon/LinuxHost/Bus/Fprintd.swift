@@ -1,6 +1,6 @@
 import Glibc
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 /// Asks for a finger through fprintd, and for the digest of a user's prints through keystored-prints.
 package struct Fprintd: FingerprintReader {

@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// A person's login on a seat or at a remote desktop, which has not begun to close.
 struct Login {

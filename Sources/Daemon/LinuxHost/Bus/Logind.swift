@@ -1,5 +1,5 @@
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 /// Follows logind on a thread of its own, for the life of the process. While nothing happens, with or without a bus,
 /// that thread sleeps without a timer.

@@ -1,7 +1,7 @@
 import Glibc
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 
 /// Asks through the desktop's own dialog. Each question has a connection of its own, so no answer can reach another.
 package struct Polkit: PolkitAuthority {

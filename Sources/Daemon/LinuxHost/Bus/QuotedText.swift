@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 extension String {
     /// A user's words in quotes that they cannot close. It also escapes `<`, which some dialogs take for markup, and

@@ -1,5 +1,5 @@
 internal import CSystemd
-import POSIX
+import KeystorePOSIX
 
 /// Notices when logind rewrites its records of sessions.
 ///

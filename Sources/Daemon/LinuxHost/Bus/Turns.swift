@@ -1,4 +1,4 @@
-import POSIX
+import KeystorePOSIX
 
 /// Lets threads do something one at a time, in order of arrival. One that waits can be called off by a descriptor.
 struct Turns: Sendable {

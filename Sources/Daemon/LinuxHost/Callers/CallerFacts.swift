@@ -1,5 +1,5 @@
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 import PolicyFiles
 
 /// All that is known of a connected process, and the decision whose keys it gets.

@@ -1,7 +1,7 @@
 import Glibc
 import KeystoreAPI
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
 import PolicyFiles
 
 /// Finds out from the kernel who is at the other end of a socket.

@@ -1,6 +1,6 @@
-internal import CShim
+internal import CKeystoreShim
 import Glibc
-import POSIX
+import KeystorePOSIX
 import PolicyFiles
 
 /// What the kernel recorded of the peer when it connected, beyond its ids.

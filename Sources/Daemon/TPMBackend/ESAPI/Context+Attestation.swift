@@ -1,5 +1,5 @@
 internal import CTSS2
-import Cryptography
+import KeystoreCryptography
 import SecretMemory
 import TPMStructures
 

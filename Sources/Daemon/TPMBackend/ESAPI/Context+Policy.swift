@@ -1,6 +1,6 @@
 internal import CTSS2
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import TPMStructures
 
 /// The commands that satisfy a policy, each on a policy session.

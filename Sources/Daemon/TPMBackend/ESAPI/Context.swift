@@ -1,6 +1,6 @@
 internal import CTSS2
 import Glibc
-import POSIX
+import KeystorePOSIX
 import SecretMemory
 import TPMStructures
 

@@ -1,6 +1,7 @@
-import Cryptography
-import JSON
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 /// What a server asks of Android evidence.
 package struct AndroidPolicy: Sendable {

@@ -1,5 +1,6 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// Google's list of revoked and suspended attestation keys.

@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 
 /// Android's attestation extension: what the device says of a key.
 package struct KeyDescription: Sendable {

@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 
 /// The daemon's own word about a key, in Android's format. It proves nothing about hardware, and says so: both
 /// security levels are Software, and the hardware's list is empty.

@@ -1,5 +1,6 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// What a server asks of App Attest evidence.
 package struct ApplePolicy: Sendable {

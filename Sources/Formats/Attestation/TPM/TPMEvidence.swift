@@ -1,5 +1,6 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 import TPMStructures
 
 /// An attestation object in WebAuthn's format `tpm`. Reading it proves nothing; `verify` does.

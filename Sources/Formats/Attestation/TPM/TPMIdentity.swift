@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 
 /// What a certificate's alternative name says of a TPM.
 package struct TPMIdentity: Equatable, Sendable {

@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 
 /// What a server asks of TPMs.
 package struct TPMPolicy: Sendable {

@@ -1,4 +1,4 @@
-import Cryptography
+import KeystoreCryptography
 import SecretMemory
 
 /// A P-256 key that signs certificates, and its own self-signed one.

@@ -1,5 +1,6 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// An X.509 certificate, read tolerantly. An extension is parsed only when it is asked for, since real devices ship
 /// malformed ones, and the signature is checked over the bytes as they came.

@@ -1,5 +1,6 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// A distinguished name, for comparing. A revocation list may spell its issuer in another type of string, order, letter

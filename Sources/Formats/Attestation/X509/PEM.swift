@@ -1,5 +1,6 @@
-import JSON
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// Files of certificates and revocation lists. Not for private keys: what it reads is not wiped.

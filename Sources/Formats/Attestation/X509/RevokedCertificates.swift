@@ -1,5 +1,6 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// What a set of CRLs revokes. The administrator supplies them and they can only refuse, so they are not authenticated.
 ///

@@ -1,6 +1,7 @@
 import CommandKit
 import DeviceBinding
-import JSON
+import KeystoreJSON
+import KeystoreText
 
 struct InviteCommand: Subcommand {
     let declaration: Command = Command(

@@ -2,7 +2,7 @@ import Attestation
 import CommandKit
 import DeviceBinding
 import KeystoreCommands
-import POSIX
+import KeystorePOSIX
 
 struct EnrollCommand: Subcommand {
     let declaration: Command = Command(

@@ -1,7 +1,7 @@
 import CommandKit
 import DeviceBinding
-import JSON
 import KeystoreCommands
+import KeystoreJSON
 
 struct SignInCommand: Subcommand {
     private static let identifier: Argument = Argument("IDENTIFIER", summary: "Your e-mail address at the server")

@@ -1,6 +1,6 @@
 import CommandKit
+import KeystorePOSIX
 import OfflineVault
-import POSIX
 
 struct AddFileCommand: Subcommand {
     private static let file: Argument = Argument(

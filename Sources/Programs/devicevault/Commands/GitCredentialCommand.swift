@@ -1,6 +1,6 @@
 import CommandKit
+import KeystorePOSIX
 import OfflineVault
-import POSIX
 
 struct GitCredentialCommand: Subcommand {
     private static let action: Argument = Argument("ACTION", summary: "What git asks for: get, store or erase")

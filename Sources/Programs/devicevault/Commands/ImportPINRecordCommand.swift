@@ -1,5 +1,5 @@
 import CommandKit
-import JSON
+import KeystoreJSON
 import OfflineVault
 
 struct ImportPINRecordCommand: Subcommand {

@@ -1,8 +1,8 @@
 internal import CMemoryFile
 import CommandKit
 import Glibc
+import KeystorePOSIX
 import OfflineVault
-import POSIX
 
 struct OpenCommand: Subcommand {
     /// It hands a path to another program, and may end before that one has read the file.

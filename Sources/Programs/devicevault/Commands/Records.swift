@@ -1,7 +1,7 @@
 import CommandKit
 import Glibc
+import KeystorePOSIX
 import OfflineVault
-import POSIX
 
 struct PutCommand: Subcommand {
     let declaration: Command = Command(

@@ -1,8 +1,8 @@
 import CommandKit
 import Glibc
-import JSON
+import KeystoreJSON
+import KeystorePOSIX
 import OfflineVault
-import POSIX
 
 struct ShellCommand: Subcommand {
     private static let interval: Duration = .milliseconds(250)

@@ -1,4 +1,5 @@
 import CommandKit
+import KeystoreText
 import OfflineVault
 
 struct StatusCommand: Subcommand {

@@ -1,6 +1,7 @@
 import CommandKit
 import Glibc
-import POSIX
+import KeystorePOSIX
+import KeystoreText
 
 /// A document in the clear, for a viewer that needs a name: `$XDG_RUNTIME_DIR/devicevault/RANDOM/NAME`.
 ///

@@ -1,10 +1,10 @@
 import Attestation
 import CommandKit
-import JSON
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 struct AttestCommand: Subcommand {

@@ -1,7 +1,8 @@
 import CommandKit
-import JSON
 import KeystoreAPI
 import KeystoreClient
+import KeystoreJSON
+import KeystoreText
 
 struct AuditCommand: Subcommand {
     private static let limit: Option = Option("limit", value: "N", summary: "Show at most this many, up to 1000")

@@ -1,9 +1,9 @@
 import CommandKit
 import Glibc
-import JSON
 import KeystoreAPI
 import KeystoreClient
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 struct BackupCommand: Subcommand {

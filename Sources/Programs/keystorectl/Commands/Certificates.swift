@@ -1,11 +1,12 @@
 import Attestation
 import CommandKit
-import Cryptography
-import JSON
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
 
 struct CSRCommand: Subcommand {
     private static let subject: Option = Option(

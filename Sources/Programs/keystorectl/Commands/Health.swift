@@ -1,7 +1,8 @@
 import CommandKit
-import JSON
 import KeystoreAPI
 import KeystoreClient
+import KeystoreJSON
+import KeystoreText
 
 // Both commands print their report, and then exit 1 if it shows a problem.
 

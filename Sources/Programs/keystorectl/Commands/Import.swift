@@ -1,11 +1,11 @@
 import CommandKit
-import Cryptography
 import Glibc
 import KeyFiles
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 struct ImportCommand: Subcommand {

@@ -1,8 +1,9 @@
 import Attestation
 import CommandKit
-import JSON
 import KeystoreAPI
 import KeystoreClient
+import KeystoreJSON
+import KeystoreText
 
 struct ListCommand: Subcommand {
     let declaration: Command = Command(

@@ -1,10 +1,10 @@
 import CommandKit
 import Glibc
-import JSON
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
 import SecretMemory
 
 struct PasscodeCommand: Subcommand {

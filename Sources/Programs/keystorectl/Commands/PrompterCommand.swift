@@ -1,7 +1,7 @@
 import CommandKit
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystorePOSIX
 
 struct PrompterCommand: Subcommand {
     private static let pinentry: Option = Option(

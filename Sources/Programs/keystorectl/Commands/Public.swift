@@ -1,9 +1,9 @@
 import CommandKit
-import Cryptography
-import JSON
 import KeystoreAPI
 import KeystoreClient
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 
 struct PublicCommand: Subcommand {
     private static let format: Option = Option(

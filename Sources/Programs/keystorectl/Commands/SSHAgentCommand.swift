@@ -1,6 +1,6 @@
 import CommandKit
 import Glibc
-import POSIX
+import KeystorePOSIX
 import SSHAgent
 
 struct SSHAgentCommand: Subcommand {

@@ -3,7 +3,7 @@ import Glibc
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystorePOSIX
 import SealedStream
 import SecretMemory
 

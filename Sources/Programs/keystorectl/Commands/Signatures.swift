@@ -1,10 +1,10 @@
 import CommandKit
-import Cryptography
-import JSON
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import POSIX
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
 
 struct SignCommand: Subcommand {
     let declaration: Command = Command(

@@ -1,8 +1,9 @@
 import Attestation
 import CommandKit
-import Cryptography
 import Glibc
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// The kinds of subject alternative name that a request can ask for, by their tags in RFC 5280.
 enum AlternativeName: Int, CaseIterable {

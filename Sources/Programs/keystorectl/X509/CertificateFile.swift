@@ -1,9 +1,9 @@
 import Attestation
 import CommandKit
-import Cryptography
 import KeyFiles
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 /// The certificates in a file, in any order and each counted once.

@@ -1,5 +1,5 @@
 import CommandKit
-import Cryptography
+import KeystoreCryptography
 
 /// PKCS#10, as in RFC 2986.
 struct CertificateRequest {

@@ -1,6 +1,7 @@
 import CommandKit
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 /// A subject, read from OpenSSL's `/O=b/CN=a` or from RFC 4514's `CN=a,O=b`, which lists the same parts last to first.
 struct DistinguishedName {

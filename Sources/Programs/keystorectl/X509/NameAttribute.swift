@@ -1,5 +1,5 @@
 import CommandKit
-import Cryptography
+import KeystoreCryptography
 
 /// A kind of part in a distinguished name, with the string type and the length that RFC 5280 gives it.
 struct NameAttribute {

@@ -1,7 +1,8 @@
-import Cryptography
 import Glibc
 import KeystoreAPI
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 
 @testable import KeystoreCommands
 @testable import SSHAgent

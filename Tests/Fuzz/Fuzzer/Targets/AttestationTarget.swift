@@ -1,5 +1,6 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
+import KeystoreText
 import TPMStructures
 
 @testable import Attestation

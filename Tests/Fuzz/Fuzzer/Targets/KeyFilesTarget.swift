@@ -1,5 +1,5 @@
 import Attestation
-import Cryptography
+import KeystoreCryptography
 import OfflineVault
 import SecretMemory
 

@@ -1,7 +1,8 @@
-import Cryptography
-import DeviceAuthn
-import JSON
-import Lease
+import KeystoreCryptography
+import KeystoreDeviceAuthn
+import KeystoreJSON
+import KeystoreLease
+import KeystoreText
 
 /// Leases, revocations and check-ins. An input with a line break is a header and claims, which the issuer then signs.
 struct LeaseTarget: FuzzTarget {

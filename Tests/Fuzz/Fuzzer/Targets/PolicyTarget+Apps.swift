@@ -1,7 +1,7 @@
 import Attestation
 import CommandKit
-import POSIX
-import WebClient
+import KeystorePOSIX
+import KeystoreWebClient
 
 @testable import DeviceBinding
 @testable import OfflineVault
@@ -31,8 +31,8 @@ extension PolicyTarget {
         if let range = AddressRange(text), let start = IPAddress(String(text.prefix { $0 != "/" })) {
             expect(range.contains(start), "a range holds its start")
         }
-        if let origin = WebClient.Origin(text) {
-            expect(WebClient.Origin("\(origin)") == origin, "an origin reads what it wrote")
+        if let origin = KeystoreWebClient.Origin(text) {
+            expect(KeystoreWebClient.Origin("\(origin)") == origin, "an origin reads what it wrote")
         }
         if let name = CredentialName(text) {
             expect(CredentialName("\(name)")?.description == "\(name)", "a credential's name reads what it wrote")

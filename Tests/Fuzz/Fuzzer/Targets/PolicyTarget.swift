@@ -1,7 +1,8 @@
 import CommandKit
 import Glibc
 import KeystoreCore
-import POSIX
+import KeystorePOSIX
+import KeystoreText
 
 @testable import LinuxHost
 @testable import PolicyFiles

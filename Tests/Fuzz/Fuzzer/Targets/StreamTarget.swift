@@ -1,6 +1,6 @@
-import Cryptography
 import Glibc
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import SecretMemory
 
 @testable import SealedStream

@@ -1,5 +1,5 @@
-import Cryptography
-import POSIX
+import KeystoreCryptography
+import KeystorePOSIX
 import TPMStructures
 
 /// The TPM's structures, and what is computed from a stranger's.

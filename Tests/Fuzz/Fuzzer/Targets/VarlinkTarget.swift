@@ -1,10 +1,11 @@
 import FileBackend
-import JSON
 import KeystoreAPI
-import POSIX
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreText
+import KeystoreVarlink
 import PolicyFiles
 import SecretMemory
-import Varlink
 
 @testable import KeystoreCore
 @testable import KeystoreService

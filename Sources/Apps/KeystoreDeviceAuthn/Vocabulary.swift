@@ -1,0 +1,46 @@
+import KeystoreJSON
+
+/// What a device key asks of its user. It is fixed at enrolment.
+@nonexhaustive
+public enum UserVerification: String, CaseIterable, Sendable {
+    /// Nothing. Such a key is only ever a second factor.
+    case none
+    /// The device checks the user at each use, by default by a fingerprint.
+    case platform
+    /// A PIN that only the server can check.
+    case pin
+}
+
+extension UserVerification: JSONCodable {
+    package var json: JSON { rawValue.json }
+
+    package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
+        guard let level: Self = try Self(rawValue: String(json: json, strictness)) else {
+            throw .expected("none, platform or pin")
+        }
+        self = level
+    }
+}
+
+/// The numbers in a flow's messages and labels.
+package enum MessageID {
+    /// The label of an enrolled key.
+    package static let keyLabel: Int = 1_050_021
+    package static let invalidRequest: Int = 4_000_001
+    package static let wrongPassword: Int = 4_000_006
+    package static let wrongInvitation: Int = 4_000_016
+    /// Every failed login with a device key.
+    package static let deviceRefused: Int = 4_000_044
+}
+
+/// The ids of the errors on which a client acts.
+package enum ErrorID: String, Sendable {
+    case sessionAlreadyAvailable = "session_already_available"
+    case sessionInactive = "session_inactive"
+    case firstFactorRequired = "session_aal1_required"
+    case refreshRequired = "session_refresh_required"
+    case secondFactorRequired = "session_aal2_required"
+    case identityMismatch = "security_identity_mismatch"
+    case flowExpired = "self_service_flow_expired"
+    case attestationRefused = "attestation_refused"
+}

@@ -1,0 +1,73 @@
+import Glibc
+import KeystoreJSON
+import KeystorePOSIX
+
+/// An error that knows how the user is to meet it.
+package protocol Explained: Error {
+    var failure: Failure { get }
+}
+
+/// An error as the user meets it: its words, its JSON form and its exit status.
+package struct Failure: Explained {
+    package let cause: String
+    /// Absent when `cause` says it already.
+    package let nextStep: String?
+    package let status: ExitStatus
+    let name: String
+    let parameters: JSON
+
+    package var failure: Failure { self }
+    package var json: JSON { JSON(["error": name, "parameters": parameters]) }
+
+    /// An error of the program itself, as opposed to a daemon's.
+    package init(_ name: String = "Failed", cause: String, nextStep: String, status: ExitStatus = .failed) {
+        self.init(
+            qualifiedName: "io.keystored.Command.\(name)", parameters: JSON(["reason": cause, "nextStep": nextStep]),
+            cause: cause, nextStep: nextStep, status: status)
+    }
+
+    /// An error that a protocol defines, and that keeps its name and parameters in JSON.
+    package init(qualifiedName: String, parameters: JSON, cause: String, nextStep: String?, status: ExitStatus) {
+        (name, self.parameters) = (qualifiedName, parameters)
+        (self.cause, self.nextStep, self.status) = (cause, nextStep, status)
+    }
+
+    /// `nextStep` serves an error that does not explain itself.
+    package init(_ error: any Error, otherwise nextStep: String) {
+        self = (error as? any Explained)?.failure ?? Failure(cause: "\(error)", nextStep: nextStep)
+    }
+
+    /// For a log, which has no use for the next step.
+    package static func cause(of error: any Error) -> String { (error as? any Explained)?.failure.cause ?? "\(error)" }
+
+    package static func binaryOutput(_ cause: String) -> Failure {
+        Failure(
+            "BinaryOutput", cause: "\(cause), so it is not written to a terminal",
+            nextStep: "Add -o FILE, or pipe it to another program.", status: .usage)
+    }
+
+    /// The cause and the next step on one line, for a command that goes on.
+    package var line: String { nextStep.map { "\(cause). \($0)" } ?? cause }
+}
+
+extension UsageError: Explained {
+    package var failure: Failure { Failure("Usage", cause: cause, nextStep: nextStep, status: .usage) }
+}
+
+extension SecretSource.Unusable: Explained {
+    var failure: Failure { Failure("NoSecret", cause: cause, nextStep: nextStep) }
+}
+
+extension SystemError: Explained {
+    package var failure: Failure {
+        let nextStep: String =
+            switch code {
+            case ENOENT, ENOTDIR, EISDIR: "Check the path."
+            case EACCES, EPERM, EROFS: "Check the permissions of the file and of its folder."
+            case EFBIG where isInputTooLong: "Check that it is the right file."
+            case ENOSPC, EDQUOT, EFBIG: "Make room, or write somewhere else."
+            default: "Check the file and try again."
+            }
+        return Failure("FileError", cause: description, nextStep: nextStep)
+    }
+}

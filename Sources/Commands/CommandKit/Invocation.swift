@@ -1,0 +1,82 @@
+import KeystorePOSIX
+import KeystoreText
+
+/// A command line that fits the program's declaration.
+package struct Invocation: Sendable {
+    let programName: String
+    /// The command words after the program's name: `["passcode", "set"]`. Empty if the program has no subcommands.
+    package let path: [String]
+    /// By option name. A flag's value is empty.
+    let options: [String: String]
+    let arguments: [String: String]
+    var declaredOptions: [Option] = []
+    var declaredArguments: [Argument] = []
+
+    /// Prints one line on standard error, under the program's name.
+    package func tell(_ message: String) {
+        Program.tell(message, as: programName)
+    }
+
+    /// Whether the option was typed.
+    package func has(_ option: Option) -> Bool {
+        options[option.name] != nil
+    }
+
+    /// The option's value or else its default. A choice is spelled as it was declared.
+    package subscript(option: Option) -> String? {
+        options[option.name] ?? option.defaultValue
+    }
+
+    package subscript(argument: Argument) -> String? {
+        arguments[argument.name]
+    }
+
+    /// The value of an option that is required or has a default.
+    package func required(_ option: Option) throws(UsageError) -> String {
+        guard let value: String = self[option] else {
+            throw UsageError("\(option.spelling) is missing", nextStep: "Add it to the command.")
+        }
+        return value
+    }
+
+    package func required(_ argument: Argument) throws(UsageError) -> String {
+        guard let value: String = self[argument] else {
+            throw UsageError("\(argument.name) is missing", nextStep: "Add it to the command.")
+        }
+        return value
+    }
+
+    /// Converts the option's value, without its surrounding blanks. `expected` completes "Give …".
+    package func value<Value>(
+        _ option: Option, expected: String, _ convert: (String) -> Value?
+    ) throws(UsageError) -> Value? {
+        guard let text: String = self[option] else { return nil }
+        guard let value: Value = convert(text.withoutSurroundingBlanks) else {
+            throw UsageError("'\(text)' is not a valid value for \(option.spelling)", nextStep: "Give \(expected).")
+        }
+        return value
+    }
+}
+
+extension String {
+    package var withoutSurroundingBlanks: String {
+        var rest: Substring = drop(while: \.isWhitespace)
+        while rest.last?.isWhitespace == true { rest.removeLast() }
+        return String(rest)
+    }
+
+    /// The items between commas, without their surrounding blanks. Empty ones are kept, for the caller to refuse.
+    package var commaSeparatedItems: [String] {
+        split(separator: ",", omittingEmptySubsequences: false).map { String($0).withoutSurroundingBlanks }
+    }
+}
+
+extension Invocation {
+    /// An option's value in hexadecimal, which may have "0x" before it and colons or blanks in it.
+    package func bytes(_ option: Option) throws(UsageError) -> [UInt8]? {
+        try value(option, expected: "bytes in hexadecimal, such as 6e6f6e6365") { text in
+            let digits: String = text.lowercased().filter { $0 != ":" && !$0.isWhitespace }
+            return [UInt8](hex: digits.dropFirst(digits.hasPrefix("0x") ? 2 : 0)).flatMap { $0.isEmpty ? nil : $0 }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+import Glibc
+import KeystorePOSIX
+
+/// Where a command's result goes: standard output, a pipe or a device, or a file that appears whole or not at all.
+package struct Output {
+    package let descriptor: Descriptor
+    private let pending: PendingFile?
+
+    /// No path, or `-`, is standard output. A secret's file is 0600; another keeps the mode of the one it replaces.
+    package init(path: String?, isSecret: Bool = false) throws(SystemError) {
+        guard let path: String, path != "-" else {
+            (descriptor, pending) = (.standardOutput, nil)
+            return
+        }
+        if let number: Int32 = Self.inheritedDescriptor(named: path) {
+            // One that closes on exec was not inherited: it is this process's own socket or input.
+            guard fcntl(number, F_GETFD) == 0 else { throw SystemError("open \(path)", code: EBADF) }
+            (descriptor, pending) = (Descriptor(borrowing: number, name: path), nil)
+            return
+        }
+        let existing: FileStatus? = try Files.status(of: path)
+        guard existing == nil || existing?.kind == .regular else {
+            (descriptor, pending) = (try Descriptor(opening: path, flags: O_WRONLY), nil)
+            return
+        }
+        let file: PendingFile = try PendingFile(
+            at: existing == nil ? path : Self.replaceableTarget(of: path),
+            mode: isSecret ? 0o600 : (existing?.mode ?? 0o666) & 0o666)
+        if let hiddenPath = file.hiddenPath { Interruption.remove(hiddenPath) }
+        (descriptor, pending) = (file.descriptor, file)
+    }
+
+    /// Fails if writing is bound to: the descriptor is read-only, its device takes nothing, or its reader has left.
+    package func checkWritable() throws(SystemError) {
+        let action: String = "write to \(descriptor.name)"
+        guard try !Poll.wait(for: [(descriptor, .hangUp)], until: Clocks.monotonic)[0] else {
+            throw SystemError(action, code: EPIPE)
+        }
+        try systemCall(action) { write(descriptor.number, "", 0) }
+    }
+
+    /// Until this is called, a file's path is as it was.
+    package func finish() throws(SystemError) {
+        try pending?.commit()
+    }
+
+    /// These names mean the open descriptor. Opening them anew would lose its position, and replacing the file behind
+    /// them would lose what others wrote there.
+    static func inheritedDescriptor(named path: String) -> Int32? {
+        if path == "/dev/stdout" { return STDOUT_FILENO }
+        if path == "/dev/stderr" { return STDERR_FILENO }
+        return ["/dev/fd/", "/proc/self/fd/"].first(where: path.hasPrefix).flatMap { Int32(path.dropFirst($0.count)) }
+    }
+
+    /// As with a shell's `>`, a symbolic link is followed and a read-only file is refused.
+    private static func replaceableTarget(of path: String) throws(SystemError) -> String {
+        try systemCall("write to \(path)") { access(path, W_OK) }
+        return try Files.resolve(path)
+    }
+}
+
+extension Descriptor {
+    /// A command's input. No path, or `-`, is standard input.
+    package static func input(path: String?) throws(SystemError) -> Descriptor {
+        guard let path: String, path != "-" else { return .standardInput }
+        let input: Descriptor = try Descriptor(opening: path)
+        guard try input.status().kind != .folder else { throw SystemError("read \(path)", code: EISDIR) }
+        return input
+    }
+}

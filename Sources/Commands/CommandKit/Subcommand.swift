@@ -1,0 +1,48 @@
+import Glibc
+import KeystoreJSON
+import KeystorePOSIX
+
+/// A word after the program's name: its declaration and its work.
+package protocol Subcommand<Surroundings>: Sendable {
+    /// What the commands of one program work with.
+    associatedtype Surroundings
+
+    var declaration: Command { get }
+
+    func run(_ surroundings: Surroundings) throws
+}
+
+extension Invocation {
+    /// Runs the subcommand that the first command word names.
+    package func dispatch<Surroundings>(
+        to subcommands: [any Subcommand<Surroundings>], with surroundings: Surroundings
+    ) throws {
+        try subcommands.first { $0.declaration.name == path.first }?.run(surroundings)
+    }
+}
+
+extension Option {
+    package static let json: Option = Option("json", summary: "Print results and errors as JSON")
+}
+
+extension Program {
+    /// A tool's whole life: reads the command line, runs `body`, and ends the process if either fails, with the error
+    /// as text or, after `--json`, as JSON. `nextStep` serves an error that does not explain itself.
+    package func run(otherwise nextStep: String = "Try again.", _ body: (Invocation) throws -> Void) {
+        // A closed pipe ends the command silently, whatever the parent had set. A file size limit is reported.
+        signal(SIGPIPE, SIG_DFL)
+        signal(SIGXFSZ, SIG_IGN)
+        var wantsJSON: Bool = Option.json.isOnCommandLine
+        do {
+            let invocation: Invocation = try readCommandLine()
+            wantsJSON = invocation.has(.json)
+            try invocation.checkOutputsSpareInputs()
+            try body(invocation)
+        } catch {
+            let failure: Failure = Failure(error, otherwise: nextStep)
+            guard wantsJSON else { exit(failure.status, failure.cause, nextStep: failure.nextStep) }
+            try? Descriptor.standardError.write(failure.json.line)
+            failure.status.exit()
+        }
+    }
+}

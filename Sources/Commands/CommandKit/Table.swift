@@ -1,0 +1,33 @@
+import KeystorePOSIX
+
+/// Text in aligned columns. Cells are escaped, so they may hold anyone's words.
+package enum Table {
+    package static func text(_ rows: [[String]]) -> String {
+        let cells: [[String]] = rows.map { $0.map(\.printable) }
+        var widths: [Int] = Array(repeating: 0, count: cells.map(\.count).max() ?? 0)
+        for row: [String] in cells {
+            for column: Int in row.indices.dropLast() { widths[column] = max(widths[column], width(of: row[column])) }
+        }
+        var text: String = ""
+        for row: [String] in cells {
+            for (cell, room): (String, Int) in zip(row.dropLast(), widths) {
+                text += cell + String(repeating: " ", count: room - width(of: cell) + 2)
+            }
+            text += (row.last ?? "") + "\n"
+        }
+        return text
+    }
+
+    /// The main East Asian blocks, whose characters fill two cells of a terminal.
+    private static let wide: [ClosedRange<UInt32>] = [
+        0x1100...0x115F, 0x2E80...0xA4CF, 0xAC00...0xD7A3, 0xF900...0xFAFF, 0xFE30...0xFE6F, 0xFF01...0xFF60,
+        0x20000...0x3FFFD,
+    ]
+
+    private static func width(of text: String) -> Int {
+        if text.utf8.count == text.unicodeScalars.count { return text.utf8.count }
+        return text.compactMap(\.unicodeScalars.first).reduce(0) { total, scalar in
+            total + (scalar.properties.isEmojiPresentation || wide.contains { $0.contains(scalar.value) } ? 2 : 1)
+        }
+    }
+}

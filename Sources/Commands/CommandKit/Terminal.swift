@@ -1,0 +1,73 @@
+import Glibc
+import KeystorePOSIX
+import SecretMemory
+
+/// How a request for a secret ended.
+package enum SecretReply {
+    case given(SecretBytes)
+    /// The user gave none.
+    case declined
+    /// It was no longer wanted.
+    case abandoned
+}
+
+/// The controlling terminal. Questions go here rather than through standard input, which may carry data.
+package struct Terminal {
+    /// The longest line that the kernel delivers.
+    private static let lineLimit: Int = 4096
+
+    private let device: Descriptor
+
+    /// Nil if the process has none.
+    package init?() {
+        guard let device: Descriptor = try? Descriptor(opening: "/dev/tty", flags: O_RDWR) else { return nil }
+        self.device = device
+    }
+
+    /// False for a background job, which the kernel stops if it asks a question.
+    package var isInForeground: Bool { tcgetpgrp(device.number) == getpgrp() }
+
+    package func show(_ lines: [String]) throws(SystemError) {
+        try device.write(lines.map { $0.printable + "\n" }.joined())
+    }
+
+    /// Reads one line without echo. It gives up, and discards what was typed, once `ended` becomes readable.
+    package func readSecret(_ question: String, until ended: Descriptor? = nil) throws(SystemError) -> SecretReply {
+        try forbidDumps()
+        defer { try? device.write("\n") }
+        return try TerminalModes.withoutEcho(on: device) { () throws(SystemError) in
+            try device.write(question.printable)
+            var line: SecretBuffer = SecretBuffer(capacity: Self.lineLimit)
+            while !line.withBytes({ $0.last == UInt8(ascii: "\n") }) {
+                if let ended: Descriptor, try Poll.wait(for: [(ended, .input), (device, .input)], until: nil)[0] {
+                    return .abandoned
+                }
+                guard try line.append(atMost: Self.lineLimit, device.read(into:)) > 0 else { return .declined }
+            }
+            let secret: SecretBytes = line.finish().withoutTextFraming
+            return secret.isEmpty ? .declined : .given(secret)
+        }
+    }
+
+    /// Runs `body`, in which another program may use the terminal, and then undoes what that left: its modes, and
+    /// input that it did not read.
+    package func lend<Result>(_ body: () throws -> Result) rethrows -> Result {
+        var modes: termios = termios()
+        guard isInForeground, tcgetattr(device.number, &modes) == 0 else { return try body() }
+        defer { TerminalModes.restore(modes, on: device.number) }
+        return try body()
+    }
+
+    /// Shows the warning, and returns whether the user then types `word`.
+    package func confirm(_ warning: String, byTyping word: String) throws(SystemError) -> Bool {
+        // What was typed ahead is no answer to a question that had not been asked.
+        tcflush(device.number, TCIFLUSH)
+        try device.write("\(warning.printable)\nType '\(word.printable)' to go on: ")
+        let line: UnsafeMutableRawBufferPointer = .allocate(byteCount: Self.lineLimit, alignment: 1)
+        defer { line.deallocate() }
+        let count: Int = try device.read(into: line)
+        if count == 0 { try device.write("\n") }
+        let answer: String = String(decoding: line[..<count], as: UTF8.self).withoutSurroundingBlanks
+        return !answer.isEmpty && answer.lowercased() == word.lowercased()
+    }
+}

@@ -1,0 +1,145 @@
+import Glibc
+import KeystorePOSIX
+import KeystoreText
+import SecretMemory
+
+/// A child process that speaks Assuan, GnuPG's line protocol, on its standard input and output.
+///
+/// libassuan keeps lines in memory that is neither locked nor wiped, and cannot stop waiting for one.
+final class Assuan {
+    enum Response {
+        /// With the decoded data that came before it.
+        case ok(SecretBytes)
+        /// `code` is libgpg-error's, without the part that names its source.
+        case error(code: UInt32, text: String)
+    }
+
+    /// `ended` became readable before the response came.
+    struct Abandoned: Error {}
+
+    /// The protocol's limit on a line, its ending included.
+    private static let lineLimit: Int = 1000
+    private static let dataLimit: Int = 16 << 10
+
+    private let pid: pid_t
+    private let socket: Descriptor
+    private let ended: Descriptor
+
+    /// Starts the program. Its greeting is the first response.
+    init(starting path: String, until ended: Descriptor) throws(SystemError) {
+        var pair: [Int32] = [-1, -1]
+        try systemCall("run \(path)") {
+            socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &pair)
+        }
+        defer { close(pair[1]) }
+        socket = Descriptor(owning: pair[0], name: path)
+        self.ended = ended
+        pid = try Self.spawn(path, talkingOn: pair[1])
+    }
+
+    /// Ends the child. SIGINT comes first, since it lets a dialog clear the screen.
+    func stop() {
+        UnixSocket.shutDown(socket)
+        kill(pid, SIGINT)
+        let deadline: Duration = Clocks.monotonic + .seconds(2)
+        while waitpid(pid, nil, WNOHANG) == 0 {
+            if Clocks.monotonic > deadline { kill(pid, SIGKILL) }
+            Clocks.sleep(for: .milliseconds(5))
+        }
+    }
+
+    /// Sends a command and waits for its response. Text that does not fit in a line is cut.
+    func send(_ command: String, _ text: String = "") throws -> Response {
+        var line: [UInt8] = Array((text.isEmpty ? command : command + " ").utf8)
+        for scalar: Unicode.Scalar in text.unicodeScalars {
+            let isSpecial: Bool = scalar == "%" || scalar.value < 0x20
+            let piece: String = isSpecial ? "%" + [UInt8(scalar.value)].hex.uppercased() : String(scalar)
+            guard line.count + piece.utf8.count + "...\n".utf8.count < Self.lineLimit else {
+                line += "...".utf8
+                break
+            }
+            line += piece.utf8
+        }
+        try UnixSocket.send(line + [UInt8(ascii: "\n")], on: socket, by: Clocks.monotonic + .seconds(10))
+        return try receive()
+    }
+
+    func receive() throws -> Response {
+        var data: SecretBuffer = SecretBuffer()
+        while true {
+            let line: SecretBytes = try readLine()
+            func begins(_ word: String) -> Bool {
+                line.withBytes { $0.prefix { $0 != UInt8(ascii: " ") }.elementsEqual(word.utf8) }
+            }
+            if begins("OK") { return .ok(data.finish()) }
+            if begins("ERR") {
+                let text: String = line.withBytes { String(decoding: $0.dropFirst(4), as: UTF8.self) }
+                return .error(code: (UInt32(text.prefix { $0 != " " }) ?? 0) & 0xFFFF, text: text)
+            }
+            if begins("D") {
+                guard line.withBytes({ Self.decode($0.dropFirst(2), into: &data) }), data.count <= Self.dataLimit
+                else { throw violation }
+            } else if !begins("S"), line.withBytes({ $0.first ?? UInt8(ascii: "#") }) != UInt8(ascii: "#") {
+                throw violation
+            }
+        }
+    }
+
+    private var violation: SystemError { SystemError("understand \(socket.name)", code: EPROTO) }
+
+    /// Reads byte by byte, so that nothing is held beyond the line.
+    private func readLine() throws -> SecretBytes {
+        var line: SecretBuffer = SecretBuffer()
+        while !line.withBytes({ $0.last == UInt8(ascii: "\n") }) {
+            // The limit is two bytes more where it is counted without the ending.
+            guard line.count < Self.lineLimit + 2 else { throw violation }
+            if try Poll.wait(for: [(ended, .input), (socket, .input)], until: nil)[0] { throw Abandoned() }
+            guard try line.append(atMost: 1, socket.read(into:)) > 0 else {
+                throw SystemError("get an answer from \(socket.name)", code: EPIPE)
+            }
+        }
+        return line.finish().withoutTextFraming
+    }
+
+    /// Returns false for a `%` without two hexadecimal digits.
+    private static func decode(_ escaped: Slice<UnsafeRawBufferPointer>, into data: inout SecretBuffer) -> Bool {
+        var rest: Slice<UnsafeRawBufferPointer> = escaped
+        func digit() -> UInt8? {
+            rest.popFirst().flatMap { Character(Unicode.Scalar($0)).hexDigitValue }.map { UInt8($0) }
+        }
+        while let byte: UInt8 = rest.popFirst() {
+            if byte == UInt8(ascii: "%") {
+                guard let high: UInt8 = digit(), let low: UInt8 = digit() else { return false }
+                data.append(high << 4 | low)
+            } else {
+                data.append(byte)
+            }
+        }
+        return true
+    }
+
+    private static func spawn(_ path: String, talkingOn socket: Int32) throws(SystemError) -> pid_t {
+        var actions: posix_spawn_file_actions_t = posix_spawn_file_actions_t()
+        var attributes: posix_spawnattr_t = posix_spawnattr_t()
+        posix_spawn_file_actions_init(&actions)
+        posix_spawnattr_init(&attributes)
+        let arguments: [UnsafeMutablePointer<CChar>?] = [strdup(path), nil]
+        defer {
+            posix_spawn_file_actions_destroy(&actions)
+            posix_spawnattr_destroy(&attributes)
+            free(arguments[0])
+        }
+        posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO)
+        posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO)
+        // The child would inherit the signals that this process blocks or ignores.
+        var (none, all): (sigset_t, sigset_t) = (sigset_t(), sigset_t())
+        sigfillset(&all)
+        posix_spawnattr_setsigmask(&attributes, &none)
+        posix_spawnattr_setsigdefault(&attributes, &all)
+        posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF))
+        var pid: pid_t = 0
+        let code: Int32 = posix_spawn(&pid, path, &actions, &attributes, arguments, environ)
+        guard code == 0 else { throw SystemError("run \(path)", code: code) }
+        return pid
+    }
+}

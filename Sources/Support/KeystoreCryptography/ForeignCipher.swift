@@ -1,0 +1,35 @@
+internal import CKeystoreOpenSSL
+import KeystorePOSIX
+import SecretMemory
+
+/// A cipher that another program's file names. Nothing is authenticated: the caller must check what comes out.
+package struct ForeignCipher {
+    private let cipher: Handle
+
+    /// `name` is OpenSSL's.
+    package init(named name: String) throws(CryptographyError) {
+        cipher = try Handle(EVP_CIPHER_fetch(nil, name, nil), free: EVP_CIPHER_free)
+    }
+
+    package var keySize: Int { Int(cipher.use(EVP_CIPHER_get_key_length)) }
+    package var ivSize: Int { Int(cipher.use(EVP_CIPHER_get_iv_length)) }
+
+    /// Takes whole blocks, and removes no padding.
+    package func decrypt(_ input: SecretBytes, key: SecretBytes, iv: SecretBytes) throws -> SecretBytes {
+        guard key.count == keySize, iv.count == ivSize, let count: Int32 = Int32(exactly: input.count) else {
+            throw CryptographyError.invalidKey
+        }
+        return try Handle(EVP_CIPHER_CTX_new(), free: EVP_CIPHER_CTX_free).use { context in
+            try check(
+                key.withBytes { key in
+                    iv.withBytes { iv in cipher.use { EVP_DecryptInit_ex2(context, $0, key.start, iv.start, nil) } }
+                })
+            try check(EVP_CIPHER_CTX_set_padding(context, 0))
+            var written: Int32 = 0
+            let output: SecretBytes = try SecretBytes(count: input.count + Int(EVP_MAX_BLOCK_LENGTH)) { output in
+                try check(input.withBytes { EVP_DecryptUpdate(context, output.start, &written, $0.start, count) })
+            }
+            return output.slice(0..<Int(written))
+        }
+    }
+}

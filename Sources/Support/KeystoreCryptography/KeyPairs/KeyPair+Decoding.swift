@@ -1,0 +1,150 @@
+internal import CKeystoreOpenSSL
+import KeystorePOSIX
+import SecretMemory
+
+/// Why bytes from a key file give no key pair.
+package enum KeyDecodingError: Error, Equatable {
+    case malformed
+    /// Damage to the encrypted bytes looks the same.
+    case wrongPassphrase
+    /// OpenSSL does not know the encryption, or has retired it.
+    case unsupportedEncryption
+    /// A key of a kind that no keystore holds, such as "4096-bit RSA".
+    case unsupportedKey(String)
+}
+
+/// The forms in which files hold private keys. A pair that is read here needs `checkSoundness` before any use.
+extension KeyPair {
+    /// Reads PKCS#8, PKCS#1 or SEC 1.
+    package init(der: SecretBytes) throws {
+        defer { ERR_clear_error() }
+        try self.init(decoded: Self.parse(der) { d2i_AutoPrivateKey(nil, $0, $1) }, else: .malformed)
+    }
+
+    package static func isEncryptedPKCS8(_ der: SecretBytes) -> Bool {
+        (try? Handle(parse(der) { d2i_X509_SIG(nil, $0, $1) }, free: X509_SIG_free)) != nil
+    }
+
+    package init(encryptedPKCS8 der: SecretBytes, passphrase: SecretBytes) throws {
+        defer { ERR_clear_error() }
+        let sealed: Handle = try Handle(Self.parse(der) { d2i_X509_SIG(nil, $0, $1) }, free: X509_SIG_free)
+        let info: OpaquePointer? = passphrase.withBytes { bytes in
+            let text: UnsafePointer<CChar> = UnsafeRawPointer(bytes.start).assumingMemoryBound(to: CChar.self)
+            return sealed.use { PKCS8_decrypt($0, text, Int32(clamping: bytes.count)) }
+        }
+        guard info != nil else { throw Self.decryptionFailure() }
+        try self.init(decoded: Handle(info, free: PKCS8_PRIV_KEY_INFO_free).use(EVP_PKCS82PKEY), else: .malformed)
+    }
+
+    /// Reads a PEM block that is encrypted in the traditional way, which the value of its `DEK-Info` header names.
+    package init(encrypted body: SecretBytes, dekInfo: String, passphrase: SecretBytes) throws {
+        defer { ERR_clear_error() }
+        var header: [CChar] = Array("Proc-Type: 4,ENCRYPTED\nDEK-Info: \(dekInfo)\n".utf8CString)
+        var cipher: EVP_CIPHER_INFO = EVP_CIPHER_INFO()
+        guard PEM_get_EVP_CIPHER_INFO(&header, &cipher) == 1 else { throw KeyDecodingError.unsupportedEncryption }
+        var length: Int = body.count
+        let der: SecretBytes = try SecretBytes(count: body.count) { bytes in
+            body.withBytes { bytes.copyMemory(from: $0) }
+            let result: Int32 = SecretBytes(joining: passphrase, [UInt8(0)]).withBytes {
+                PEM_do_header(&cipher, bytes.start, &length, nil, UnsafeMutableRawPointer(mutating: $0.start))
+            }
+            guard result == 1 else { throw Self.decryptionFailure() }
+        }
+        // One wrong passphrase in 256 gives valid padding.
+        try self.init(
+            decoded: Self.parse(der.slice(0..<length)) { d2i_AutoPrivateKey(nil, $0, $1) }, else: .wrongPassphrase)
+    }
+
+    /// From a curve's big-endian scalar, or from Ed25519's seed.
+    package init(secret: SecretBytes, kind: PublicHalf.Kind) throws {
+        guard !kind.isRSA, secret.count <= kind.size else { throw KeyDecodingError.malformed }
+        // In both forms the secret comes last, so the encoding is made around zeros and the secret is put in after.
+        let zeros: [UInt8] = DER.octets(Array(repeating: 0, count: kind.size))
+        let curve: ObjectID = kind == .p256 ? [1, 2, 840, 10_045, 3, 1, 7] : [1, 3, 132, 0, 34]
+        let algorithm: [ObjectID] = kind == .ed25519 ? [[1, 3, 101, 112]] : [[1, 2, 840, 10_045, 2, 1], curve]
+        let blank: [UInt8] = DER.sequence([
+            DER.integer(0), DER.sequence(algorithm.map(DER.identifier)),
+            DER.octets(kind == .ed25519 ? zeros : DER.sequence([DER.integer(1), zeros])),
+        ])
+        try self.init(der: SecretBytes(joining: Array(blank.dropLast(secret.count)), secret))
+    }
+
+    /// From RSA's big-endian numbers, under their names in RFC 8017.
+    package init(n: SecretBytes, e: SecretBytes, d: SecretBytes, p: SecretBytes, q: SecretBytes, qInv: SecretBytes)
+        throws
+    {
+        defer { ERR_clear_error() }
+        func number(_ bytes: SecretBytes) throws -> Handle {
+            let made: Handle = try Handle(BN_secure_new(), free: BN_clear_free)
+            BN_set_flags(made.pointer, BN_FLG_CONSTTIME)
+            try check(bytes.withBytes { BN_bin2bn($0.start, Int32(clamping: $0.count), made.pointer) } == nil ? 0 : 1)
+            return made
+        }
+        func exponent(for prime: SecretBytes) throws -> Handle {
+            let (whole, order, result): (Handle, Handle, Handle) = try (number(d), number(prime), number(d))
+            let scratch: Handle = try Handle(BN_CTX_secure_new(), free: BN_CTX_free)
+            defer { withExtendedLifetime((whole, order, scratch)) {} }
+            guard BN_sub_word(order.pointer, 1) == 1,
+                BN_div(nil, result.pointer, whole.pointer, order.pointer, scratch.pointer) == 1
+            else { throw KeyDecodingError.malformed }
+            return result
+        }
+        // The builder keeps the names and the numbers by reference.
+        let numbers: [(name: StaticString, value: Handle)] = try [
+            ("n", number(n)), ("e", number(e)), ("d", number(d)), ("rsa-factor1", number(p)),
+            ("rsa-factor2", number(q)), ("rsa-exponent1", exponent(for: p)), ("rsa-exponent2", exponent(for: q)),
+            ("rsa-coefficient1", number(qInv)),
+        ]
+        defer { withExtendedLifetime(numbers) {} }
+        let builder: Handle = try Handle(OSSL_PARAM_BLD_new(), free: OSSL_PARAM_BLD_free)
+        for (name, value): (StaticString, Handle) in numbers {
+            let text: UnsafePointer<CChar> = UnsafeRawPointer(name.utf8Start).assumingMemoryBound(to: CChar.self)
+            try check(OSSL_PARAM_BLD_push_BN(builder.pointer, text, value.pointer))
+        }
+        guard let parameters: UnsafeMutablePointer<OSSL_PARAM> = builder.use(OSSL_PARAM_BLD_to_param) else {
+            throw CryptographyError.queued()
+        }
+        defer { OSSL_PARAM_free(parameters) }
+        var made: OpaquePointer?
+        try Handle(EVP_PKEY_CTX_new_from_name(nil, "RSA", nil), free: EVP_PKEY_CTX_free).use { context in
+            try check(EVP_PKEY_fromdata_init(context))
+            try check(EVP_PKEY_fromdata(context, &made, SHIM_EVP_PKEY_KEYPAIR, parameters))
+        }
+        try self.init(decoded: made, else: .malformed)
+    }
+
+    /// Takes over what a decoder returned.
+    private init(decoded pointer: OpaquePointer?, else failure: KeyDecodingError) throws {
+        guard pointer != nil else { throw failure }
+        let key: Handle = try Handle(pointer, free: EVP_PKEY_free)
+        guard let pair: KeyPair = try KeyPair(key) else { throw KeyDecodingError.unsupportedKey(key.use(Self.name)) }
+        guard (try? key.number("rsa-factor3")) == nil else {
+            throw KeyDecodingError.unsupportedKey("RSA with more than two primes")
+        }
+        self = pair
+    }
+
+    private static func name(of key: OpaquePointer) -> String {
+        let type: String = EVP_PKEY_get0_type_name(key).map { String(cString: $0) } ?? "unknown"
+        if type == "RSA" { return "\(EVP_PKEY_get_bits(key))-bit RSA" }
+        var curve: [CChar] = Array(repeating: 0, count: 64)
+        guard type == "EC", EVP_PKEY_get_group_name(key, &curve, curve.count, nil) == 1 else { return type }
+        return "EC on the curve "
+            + String(decoding: curve.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)), as: UTF8.self)
+    }
+
+    private static func parse(
+        _ der: SecretBytes, _ decoder: (UnsafeMutablePointer<UnsafePointer<UInt8>?>, Int) -> OpaquePointer?
+    ) -> OpaquePointer? {
+        der.withBytes { bytes in
+            var next: UnsafePointer<UInt8>? = bytes.start
+            return decoder(&next, bytes.count)
+        }
+    }
+
+    private static func decryptionFailure() -> KeyDecodingError {
+        let reason: String = ERR_reason_error_string(ERR_peek_error()).map { String(cString: $0) } ?? ""
+        return reason.hasPrefix("unsupported") || reason.hasPrefix("unknown")
+            ? .unsupportedEncryption : .wrongPassphrase
+    }
+}

@@ -1,0 +1,124 @@
+internal import CKeystoreOpenSSL
+import KeystorePOSIX
+import SecretMemory
+
+/// A private key of any kind that a keystore holds, in OpenSSL's hands. Threads may share it.
+package struct KeyPair: Sendable {
+    package let publicHalf: PublicHalf
+    private let key: Handle
+
+    package init(generating kind: PublicHalf.Kind) throws(CryptographyError) {
+        let type: String = kind.isRSA ? "RSA" : kind == .ed25519 ? "ED25519" : "EC"
+        var made: OpaquePointer?
+        try Handle(EVP_PKEY_CTX_new_from_name(nil, type, nil), free: EVP_PKEY_CTX_free).use {
+            context throws(CryptographyError) in
+            try check(EVP_PKEY_keygen_init(context))
+            if kind.isRSA { try check(EVP_PKEY_CTX_set_rsa_keygen_bits(context, Int32(kind.size * 8))) }
+            if type == "EC" { try check(EVP_PKEY_CTX_set_group_name(context, "P-\(kind.size * 8)")) }
+            try check(EVP_PKEY_generate(context, &made))
+        }
+        guard let pair: KeyPair = try KeyPair(Handle(made, free: EVP_PKEY_free)) else { throw .invalidKey }
+        self = pair
+    }
+
+    /// Reads PKCS#8 in DER. Nil for a key of another kind. One from outside needs `checkSoundness` before any use.
+    package init?(pkcs8: SecretBytes) throws(CryptographyError) {
+        let (parsed, length): (OpaquePointer?, Int) = pkcs8.withBytes { bytes in
+            var next: UnsafePointer<UInt8>? = bytes.start
+            return (d2i_PKCS8_PRIV_KEY_INFO(nil, &next, bytes.count), (next ?? bytes.start) - bytes.start)
+        }
+        let info: Handle = try Handle(parsed, free: PKCS8_PRIV_KEY_INFO_free, else: .invalidKey)
+        guard length == pkcs8.count else { throw .invalidKey }
+        // Decoding a DSA or DH key computes its public half, which takes seconds with numbers that are made for that.
+        let algorithm: Int32 = info.use { info in
+            var id: OpaquePointer?
+            return PKCS8_pkey_get0(&id, nil, nil, nil, info) == 1 ? OBJ_obj2nid(id) : NID_undef
+        }
+        guard [NID_rsaEncryption, NID_X9_62_id_ecPublicKey, NID_ED25519].contains(algorithm) else { return nil }
+        try self.init(Handle(info.use(EVP_PKCS82PKEY), free: EVP_PKEY_free, else: .invalidKey))
+    }
+
+    /// Nil for a key of another kind.
+    init?(_ key: Handle) throws(CryptographyError) {
+        guard let half: PublicHalf = try Self.publicHalf(of: key) else { return nil }
+        (self.key, publicHalf) = (key, half)
+    }
+
+    /// Fails unless the numbers are in range and belong together. Signing with others could give the key away.
+    package func checkSoundness() throws(CryptographyError) {
+        if publicHalf.kind.isRSA {
+            // OpenSSL tests the primes first, which for oversized ones would take minutes.
+            _ = try (
+                key.number(Self.prime(1), size: publicHalf.kind.size),
+                key.number(Self.prime(2), size: publicHalf.kind.size)
+            )
+            guard (try? key.number(Self.prime(3))) == nil else { throw .invalidKey }
+        }
+        try check(key.makeOperation().use(EVP_PKEY_check), else: .invalidKey)
+    }
+
+    package func pkcs8() throws(CryptographyError) -> SecretBytes {
+        try Handle(key.use(EVP_PKEY2PKCS8), free: PKCS8_PRIV_KEY_INFO_free).use { info throws(CryptographyError) in
+            let count: Int32 = i2d_PKCS8_PRIV_KEY_INFO(info, nil)
+            guard count > 0 else { throw .queued() }
+            return try SecretBytes(count: Int(count)) { bytes throws(CryptographyError) in
+                var next: UnsafeMutablePointer<UInt8>? = bytes.start
+                guard i2d_PKCS8_PRIV_KEY_INFO(info, &next) == count else { throw .queued() }
+            }
+        }
+    }
+
+    /// What yields the rest together with the public key: a curve's scalar, or one of RSA's primes. Big-endian.
+    package func secretNumber() throws(CryptographyError) -> SecretBytes {
+        try publicHalf.kind.isRSA
+            ? key.number(Self.prime(1)) : key.number(OSSL_PKEY_PARAM_PRIV_KEY, size: publicHalf.kind.size)
+    }
+
+    /// An ECDSA signature is DER.
+    package func sign(_ signable: Signable) throws(CryptographyError) -> [UInt8] {
+        var length: Int = Int(key.use(EVP_PKEY_get_size))
+        var signature: [UInt8] = Array(repeating: 0, count: max(length, 0))
+        switch signable {
+        case .digest(let digest, let hash, let padding):
+            try key.makeOperation().use { context throws(CryptographyError) in
+                try check(EVP_PKEY_sign_init(context))
+                if publicHalf.kind.isRSA { try padding.choose(with: hash, in: context) }
+                try check(EVP_PKEY_sign(context, &signature, &length, digest, digest.count))
+            }
+        case .message(let message):
+            guard publicHalf.kind == .ed25519 else { throw .invalidKey }
+            try Handle(EVP_MD_CTX_new(), free: EVP_MD_CTX_free).use { context throws(CryptographyError) in
+                try check(key.use { EVP_DigestSignInit(context, nil, nil, nil, $0) })
+                try check(message.withBytes { EVP_DigestSign(context, &signature, &length, $0.start, $0.count) })
+            }
+        }
+        return Array(signature[..<length])
+    }
+
+    private static func prime(_ number: Int) -> String { OSSL_PKEY_PARAM_RSA_FACTOR + String(number) }
+
+    /// Built from the numbers, so that a compressed point or spelt-out curve parameters give the usual encoding.
+    private static func publicHalf(of key: Handle) throws(CryptographyError) -> PublicHalf? {
+        func bytes(_ name: String, size: Int? = nil) throws(CryptographyError) -> [UInt8] {
+            try key.number(name, size: size).disclosed
+        }
+        defer { ERR_clear_error() }
+        if key.use({ EVP_PKEY_is_a($0, "RSA") }) == 1 {
+            return try PublicHalf(.rsa(modulus: bytes(OSSL_PKEY_PARAM_RSA_N), exponent: bytes(OSSL_PKEY_PARAM_RSA_E)))
+        }
+        if key.use({ EVP_PKEY_is_a($0, "ED25519") }) == 1 {
+            var der: UnsafeMutablePointer<UInt8>?
+            let count: Int32 = key.use { i2d_PUBKEY($0, &der) }
+            defer { shim_OPENSSL_free(der) }
+            guard count > 0 else { throw .invalidKey }
+            return PublicHalf(der: Array(UnsafeBufferPointer(start: der, count: Int(count))))
+        }
+        var name: [CChar] = Array(repeating: 0, count: 64)
+        guard key.use({ EVP_PKEY_is_a($0, "EC") == 1 && EVP_PKEY_get_group_name($0, &name, 64, nil) == 1 }),
+            let size: Int = [NID_X9_62_prime256v1: 32, NID_secp384r1: 48][OBJ_sn2nid(name)]
+        else { return nil }
+        let point: [UInt8] =
+            try [4] + bytes(OSSL_PKEY_PARAM_EC_PUB_X, size: size) + bytes(OSSL_PKEY_PARAM_EC_PUB_Y, size: size)
+        return PublicHalf(.ec(bits: size * 8, point: point))
+    }
+}

@@ -1,0 +1,131 @@
+internal import CKeystoreShim
+import Glibc
+
+/// Stream sockets in the file system.
+package enum UnixSocket {
+    /// Who was at the other end when the connection was made, as the kernel tells it.
+    package struct Credentials: Sendable {
+        /// 0 when the process is outside this process's PID namespace.
+        package let pid: pid_t
+        package let uid: uid_t
+        package let gid: gid_t
+    }
+
+    /// Waits for a place in a full backlog until `deadline`, on `Clocks.monotonic`, and by default for 10 s.
+    package static func connect(to path: String, by deadline: Duration? = nil) throws(SystemError) -> Descriptor {
+        let deadline: Duration = deadline ?? Clocks.monotonic + .seconds(10)
+        let socket: Descriptor = try make(name: path, flags: 0)
+        try call("connect to \(path)", at: path) { address, length in
+            // Set at each try, so that signals do not prolong the wait, and never to zero, which means no limit.
+            // Sends do not block, so it affects nothing else.
+            let left: timespec = max(deadline - Clocks.monotonic, .milliseconds(1)).asTimespec
+            var patience: timeval = timeval(tv_sec: left.tv_sec, tv_usec: left.tv_nsec / 1000)
+            let size: socklen_t = socklen_t(MemoryLayout<timeval>.size)
+            guard setsockopt(socket.number, SOL_SOCKET, SO_SNDTIMEO, &patience, size) == 0 else { return -1 }
+            return Glibc.connect(socket.number, address, length)
+        }
+        return socket
+    }
+
+    /// Listens at `path`, which appears only when it accepts connections and has its mode. It takes the place of a
+    /// socket that nothing listens on, and of nothing else.
+    package static func listen(at path: String, mode: mode_t) throws(SystemError) -> Descriptor {
+        try checkVacant(path)
+        let socket: Descriptor = try make(name: path, flags: Int32(SOCK_NONBLOCK.rawValue))
+        let draft: String = path + "~"
+        if try Files.status(of: draft)?.kind == .socket { try Files.remove(draft) }
+        try call("listen at \(path)", at: draft) { bind(socket.number, $0, $1) }
+        try systemCall("set the mode of \(path)") { chmod(draft, mode) }
+        try systemCall("listen at \(path)") { Glibc.listen(socket.number, SOMAXCONN) }
+        try Files.move(draft, to: path)
+        return socket
+    }
+
+    /// Fails if `listen` would refuse `path`.
+    package static func checkVacant(_ path: String) throws(SystemError) {
+        guard let status = try Files.status(of: path) else { return }
+        guard status.kind == .socket else { throw SystemError("listen at \(path)", code: EEXIST) }
+        do {
+            _ = try connect(to: path)
+        } catch {
+            if error.code == ECONNREFUSED { return }
+            throw error
+        }
+        throw SystemError("listen at \(path)", code: EADDRINUSE)
+    }
+
+    package static func accept(on listener: Descriptor) throws(SystemError) -> Descriptor {
+        Descriptor(owning: try systemCall("accept a connection") { shim_accept(listener.number) }, name: "the socket")
+    }
+
+    /// For a server's loop, which no failure here may end. Nil if no connection can be had now.
+    package static func acceptIfAble(on listener: Descriptor) -> Descriptor? {
+        do {
+            return try accept(on: listener)
+        } catch {
+            // Out of descriptors or memory, the listener stays readable; without a pause the loop would spin.
+            if error.code != EAGAIN && error.code != ECONNABORTED { Clocks.sleep(for: .milliseconds(50)) }
+            return nil
+        }
+    }
+
+    package static func credentials(of socket: Descriptor) throws(SystemError) -> Credentials {
+        var (pid, uid, gid): (pid_t, uid_t, gid_t) = (0, 0, 0)
+        try systemCall("identify the peer") { shim_peer_credentials(socket.number, &pid, &uid, &gid) }
+        return Credentials(pid: pid, uid: uid, gid: gid)
+    }
+
+    /// Whether the peer has closed its end. One that has only finished sending has not.
+    package static func hasHungUp(_ socket: Descriptor) -> Bool { shim_peer_has_hung_up(socket.number) != 0 }
+
+    /// Sends all of `bytes` by `deadline`, or fails with `ETIMEDOUT`. A closed peer is `EPIPE`, never a signal.
+    package static func send(_ bytes: some ByteSource, on socket: Descriptor, by deadline: Duration?)
+        throws(SystemError)
+    {
+        var sent: Int = 0
+        while sent < bytes.count {
+            do {
+                sent += try systemCall("send on \(socket.name)") {
+                    bytes.withBytes {
+                        Glibc.send(
+                            socket.number, $0.baseAddress?.advanced(by: sent), $0.count - sent,
+                            Int32(MSG_NOSIGNAL | MSG_DONTWAIT))
+                    }
+                }
+            } catch {
+                guard error.code == EAGAIN else { throw error }
+                guard try Poll.wait(for: [(socket, .output)], until: deadline)[0] else {
+                    throw SystemError("send on \(socket.name)", code: ETIMEDOUT)
+                }
+            }
+        }
+    }
+
+    /// Ends the connection in both directions, which wakes any thread that is blocked on it.
+    package static func shutDown(_ socket: Descriptor) { shutdown(socket.number, Int32(SHUT_RDWR)) }
+
+    private static func make(name: String, flags: Int32) throws(SystemError) -> Descriptor {
+        let type: Int32 = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue) | flags
+        return Descriptor(owning: try systemCall("make a socket") { socket(AF_UNIX, type, 0) }, name: name)
+    }
+
+    private static func call(
+        _ action: String, at path: String, _ body: (UnsafePointer<sockaddr>, socklen_t) -> Int32
+    ) throws(SystemError) {
+        var address: sockaddr_un = sockaddr_un()
+        address.sun_family = sa_family_t(AF_UNIX)
+        // An empty path or a NUL would name an abstract socket, which anyone can take.
+        guard !path.isEmpty, !path.utf8.contains(0) else { throw SystemError(action, code: EINVAL) }
+        guard path.utf8.count < MemoryLayout.size(ofValue: address.sun_path) else {
+            throw SystemError(action, code: ENAMETOOLONG)
+        }
+        withUnsafeMutableBytes(of: &address.sun_path) { $0.copyBytes(from: path.utf8) }
+        try systemCall(action) {
+            withUnsafePointer(to: address) { pointer in
+                pointer.withMemoryRebound(to: sockaddr.self, capacity: 1) {
+                    body($0, socklen_t(MemoryLayout<sockaddr_un>.size))
+                }
+            }
+        }
+    }
+}

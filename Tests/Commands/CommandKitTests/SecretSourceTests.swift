@@ -1,0 +1,38 @@
+import Foundation
+import KeystorePOSIX
+import SecretMemory
+import TestSupport
+import Testing
+
+@testable import CommandKit
+
+private func secret(inFileOf bytes: [UInt8]) throws -> [UInt8] {
+    let folder = try TemporaryFolder()
+    defer { withExtendedLifetime(folder) {} }
+    try Data(bytes).write(to: URL(fileURLWithPath: folder.path + "/secret"))
+    return try SecretSource.secret(in: .input(path: folder.path + "/secret")).revealed
+}
+
+struct SecretSourceTests {
+    @Test(arguments: [" a b ", " a b \n", " a b \r\n", "\u{FEFF} a b \r\n"])
+    func dropsAnEditorsFramingAndKeepsBlanks(text: String) throws {
+        #expect(try secret(inFileOf: Array(text.utf8)) == Array(" a b ".utf8))
+    }
+
+    @Test(arguments: ["", "\r\n", "a\n\n", "a\nb", "a\0b\0", String(repeating: "a", count: 4097)])
+    func refusesWhatNobodyCouldType(text: String) {
+        #expect(throws: SecretSource.Unusable.self) { try secret(inFileOf: Array(text.utf8)) }
+    }
+
+    @Test func standardInputServesOnePurpose() throws {
+        let options = ["a", "b"].map { Option($0, value: "FILE", summary: "") }
+        func check(_ given: [String: String], data: [String]) throws {
+            try Invocation(programName: "tool", path: [], options: given, arguments: [:]).checkStandardInput(
+                secrets: options, data: data)
+        }
+        try check(["a": "-", "b": "file"], data: ["file"])
+        try check(["a": "file"], data: ["-"])
+        #expect(throws: UsageError.self) { try check(["a": "-", "b": "/dev/stdin"], data: []) }
+        #expect(throws: UsageError.self) { try check(["b": "-"], data: ["-"]) }
+    }
+}
