@@ -1,6 +1,7 @@
 internal import CInih
 import CommandKit
 import KeystorePOSIX
+import KeystoreText
 
 /// One line of a policy file.
 ///
@@ -19,10 +20,13 @@ enum INILine: Equatable {
 
     /// A file's lines, whichever system's line endings it has.
     static func split(_ bytes: [UInt8]) throws(Complaint) -> [String] {
-        guard !bytes.isUTF16 else { throw Complaint("the file is in UTF-16", "Save it as UTF-8.") }
-        return String(decoding: bytes, as: UTF8.self)
-            .split(omittingEmptySubsequences: false) { $0 == "\n" || $0 == "\r\n" || $0 == "\r" }
-            .map { String(String($0.unicodeScalars.drop { $0 == "\u{FEFF}" })).withoutSurroundingBlanks }
+        do {
+            return try String(text: bytes, of: "the file")
+                .split(omittingEmptySubsequences: false) { $0 == "\n" || $0 == "\r\n" || $0 == "\r" }
+                .map { String($0).withoutLeadingMarks.withoutSurroundingBlanks }
+        } catch {
+            throw Complaint(error.description, error.nextStep)
+        }
     }
 
     /// Takes a line as `split` gives it.

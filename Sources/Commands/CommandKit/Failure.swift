@@ -1,6 +1,7 @@
 import Glibc
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 
 /// An error that knows how the user is to meet it.
 package protocol Explained: Error {
@@ -56,6 +57,10 @@ extension UsageError: Explained {
 
 extension SecretSource.Unusable: Explained {
     var failure: Failure { Failure("NoSecret", cause: cause, nextStep: nextStep) }
+}
+
+extension EncodingError: Explained {
+    package var failure: Failure { Failure("WrongInput", cause: description, nextStep: nextStep) }
 }
 
 extension SystemError: Explained {

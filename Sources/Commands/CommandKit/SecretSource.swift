@@ -1,6 +1,7 @@
 internal import CKeystoreShim
 import Glibc
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// Where a passcode, a PIN or a recovery code comes from: the file that an option names, or else the terminal.
@@ -80,13 +81,14 @@ package enum SecretSource {
         }
         let secret: SecretBytes
         do {
-            secret = try SecretBytes(readingToEndOf: input, limit: fileLimit).withoutTextFraming
-        } catch {
-            guard error.code == EFBIG else { throw error }
+            secret = try SecretBytes(readingToEndOf: input, limit: fileLimit).text(of: input.name).withoutLineEnding
+        } catch is EncodingError {
+            throw unusable("is UTF-16 or binary")
+        } catch let error as SystemError where error.code == EFBIG {
             throw unusable("is too long to be a secret")
         }
         guard !secret.isEmpty else { throw unusable("is empty") }
-        guard !secret.isUTF16, !secret.withBytes({ $0.contains(0) }) else { throw unusable("is UTF-16 or binary") }
+        guard !secret.withBytes({ $0.contains(0) }) else { throw unusable("is UTF-16 or binary") }
         guard !secret.withBytes({ $0.contains(0x0A) || $0.contains(0x0D) }) else {
             throw unusable("has more than one line")
         }

@@ -1,5 +1,6 @@
 import Glibc
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// How a request for a secret ended.

@@ -98,7 +98,7 @@ final class Assuan {
                 throw SystemError("get an answer from \(socket.name)", code: EPIPE)
             }
         }
-        return line.finish().withoutTextFraming
+        return line.finish().withoutLineEnding
     }
 
     /// Returns false for a `%` without two hexadecimal digits.

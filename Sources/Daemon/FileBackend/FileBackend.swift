@@ -3,6 +3,7 @@ import KeystoreCore
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// Takes the device key from a systemd credential, or else from a file beside the store.

@@ -1,4 +1,5 @@
 import KeystoreCore
+import KeystoreText
 import SecretMemory
 import TPMStructures
 

@@ -3,6 +3,7 @@ import CommandKit
 import KeystoreAPI
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import RelyingParty
 import SecretMemory
 
@@ -34,10 +35,8 @@ enum Certify {
             throw UsageError("--identity is empty", nextStep: "Give the id of the account that the device belongs to.")
         }
         let path: String = try invocation.required(.secretsFile)
-        let text: SecretBytes = SecretBytes(
-            copying: try readEvidence(invocation[input], limit: 2 * EvidenceLimits.size)
-        ).withoutTextFraming
-        try text.refuseUTF16(in: invocation[input] ?? "the input")
+        let text = try SecretBytes(copying: readEvidence(invocation[input], limit: 2 * EvidenceLimits.size))
+            .text(of: invocation[input] ?? "the input")
         guard let endorsement = try? Endorsement(json: JSON(parsing: text, maxValues: 64), .ignoreUnknown) else {
             throw Refusal(.malformed, "the input is not the JSON that 'keystorectl endorsement' prints")
         }

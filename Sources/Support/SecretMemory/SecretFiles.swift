@@ -13,18 +13,16 @@ extension SecretBytes {
         self = buffer.finish()
     }
 
-    /// The content of a file that an editor may have saved: without a UTF-8 byte-order mark and one line ending.
-    package var withoutTextFraming: SecretBytes {
+    /// Without the one line ending that `echo` or an editor leaves.
+    package var withoutLineEnding: SecretBytes {
         withBytes { bytes in
-            var text: Slice<UnsafeRawBufferPointer> = bytes.dropFirst(bytes.starts(with: [0xEF, 0xBB, 0xBF]) ? 3 : 0)
+            var text = bytes[...]
             if text.last == UInt8(ascii: "\n") { text = text.dropLast() }
             if text.last == UInt8(ascii: "\r") { text = text.dropLast() }
             return slice(text.startIndex..<text.endIndex)
         }
     }
-}
 
-extension SecretBytes {
     package var withoutSurroundingBlanks: SecretBytes {
         withBytes { bytes in
             let isText: (UInt8) -> Bool = { $0 != 0x20 && !(0x09...0x0D).contains($0) }

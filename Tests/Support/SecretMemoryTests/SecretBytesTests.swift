@@ -39,9 +39,4 @@ struct SecretBytesTests {
         #expect(secret != SecretBytes(copying: [1, 2, 4]))
         #expect(secret != secret.slice(0..<2))
     }
-
-    @Test(arguments: [("a\n", "a"), ("\u{FEFF}a\r\n", "a"), (" a \n\n", " a \n"), ("\n", ""), ("", "")])
-    func dropsOnlyWhatAnEditorAdds(saved: String, meant: String) {
-        #expect(SecretBytes(copying: saved.utf8).withoutTextFraming.revealed == Array(meant.utf8))
-    }
 }

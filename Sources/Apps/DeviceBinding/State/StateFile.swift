@@ -1,6 +1,7 @@
 import Glibc
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// An account's file, which this value alone may use while it lives. A change is whole or not made, and durable once

@@ -1,4 +1,5 @@
 import KeystorePOSIX
+import KeystoreText
 
 /// What git tells a credential helper: lines of `KEY=VALUE`, up to an empty line or the end (git-credential(1)).
 package struct CredentialRequest {
@@ -19,7 +20,7 @@ package struct CredentialRequest {
             let key: String = line.slice(0..<split).withBytes { String(decoding: $0, as: UTF8.self) }
             values[key] = line.slice(split + 1..<line.count)
         }
-        func bytes(_ key: String) -> [UInt8] { values[key]?.withBytes { Array($0) } ?? [] }
+        func bytes(_ key: String) -> [UInt8] { values[key]?.disclosed ?? [] }
         guard !bytes("host").isEmpty else { return nil }
         guard let origin: Origin = Origin(scheme: bytes("protocol"), authority: bytes("host")) else {
             throw VaultError.invalidArgument(reason: "git's request needs a protocol, and a HOST or HOST:PORT in ASCII")

@@ -1,4 +1,5 @@
 import KeystorePOSIX
+import KeystoreText
 
 // Git sends a credential unasked, so a record serves its own scheme, host and port, unless its `scope` is `domain`.
 extension UnlockedVault {

@@ -3,6 +3,7 @@ import Glibc
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 
 /// Another program's root key, encrypted under a PIN alone. It falls to an offline search, so it is only ever read.
 package struct PINRecord {
@@ -29,8 +30,7 @@ package struct PINRecord {
 
     package init(reading input: Descriptor) throws {
         do {
-            let text: SecretBytes = try SecretBytes(readingToEndOf: input, limit: Self.fileLimit).withoutTextFraming
-            try text.refuseUTF16(in: input.name)
+            let text: SecretBytes = try SecretBytes(readingToEndOf: input, limit: Self.fileLimit).text(of: input.name)
             var fields: Fields = try Fields(JSON(parsing: text, maxValues: 1024), .ignoreUnknown)
             let form: Int = try fields.optional("pwNorm") ?? 0
             guard form == 0 || form == 1 else { throw Problem.malformed(reason: "pwNorm must be 0 or 1") }
@@ -55,7 +55,7 @@ package struct PINRecord {
     package func rootKey(pin typed: SecretBytes) throws -> SecretBytes {
         guard let pin: SecretBytes = normalizesPIN ? typed.decomposed : typed else { throw Problem.wrongPIN }
         let key: SecretBytes = try PBKDF2.derive(from: pin.withoutSurroundingBlanks, salt: salt, rounds: rounds)
-        let iv: [UInt8] = material.slice(0..<16).withBytes { Array($0) }
+        let iv: [UInt8] = material.slice(0..<16).disclosed
         let (tag, ciphertext): (SecretBytes, SecretBytes) = (material.slice(16..<48), material.slice(48..<80))
         let digest: [UInt8] = try HashFunction.sha256.hash(SecretBytes(joining: iv, ciphertext))
         guard try HMAC.authenticate(digest, key: key).equalsInConstantTime(tag) else { throw Problem.wrongPIN }

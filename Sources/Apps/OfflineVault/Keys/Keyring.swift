@@ -58,7 +58,7 @@ struct Cipher: Sendable {
 
     /// Finds the row of a name in one spelling, and tells nothing of the name.
     func lookup(_ name: String) throws -> [UInt8] {
-        try HMAC.authenticate(Array(name.utf8), key: naming).withBytes { Array($0) }
+        try HMAC.authenticate(Array(name.utf8), key: naming).disclosed
     }
 
     func seal(_ plaintext: SecretBytes, _ object: [UInt8], _ field: [UInt8], _ purpose: String) throws -> [UInt8] {

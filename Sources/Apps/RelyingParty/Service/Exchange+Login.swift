@@ -135,6 +135,6 @@ extension Exchange {
     private func throttleName(_ identifier: String, at address: IPAddress?) throws -> [UInt8] {
         let salt = Array(identifier.utf8) + (address.map { [0] + $0.subscriber } ?? [])
         return try HKDF.derive(from: service.secrets.pinSecretKey, salt: salt, label: "devicebind/throttle/v1")
-            .withBytes { Array($0) }
+            .disclosed
     }
 }

@@ -20,7 +20,7 @@ struct PasswordHash: Sendable {
                 400, "A password is UTF-8, from \(leastCharacters) characters to \(Self.mostBytes) bytes long.")
         }
         (costs, salt) = (.standard, try Random.bytes(16))
-        hash = try costs.derive(from: normal, salt: salt).withBytes { Array($0) }
+        hash = try costs.derive(from: normal, salt: salt).disclosed
     }
 
     /// Takes as long when there is no hash, so that the time does not tell who has an account.

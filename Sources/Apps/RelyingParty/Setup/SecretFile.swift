@@ -1,6 +1,7 @@
 import CommandKit
 import Glibc
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// A file that holds a key or a token of the server.
@@ -13,13 +14,12 @@ enum SecretFile {
             throw SetupError(
                 "other users have access to \(path) (mode \(String(mode, radix: 8)))", nextStep: "Run chmod 600 on it.")
         }
-        return try SecretBytes(readingToEndOf: file, limit: 64 * 1024).withoutTextFraming
+        return try SecretBytes(readingToEndOf: file, limit: 64 * 1024)
     }
 
     /// One word of visible ASCII, long enough not to be guessed.
     static func token(in path: String) throws -> SecretBytes {
-        let token: SecretBytes = try read(path).withoutSurroundingBlanks
-        try token.refuseUTF16(in: path)
+        let token: SecretBytes = try read(path).text(of: path).withoutSurroundingBlanks
         guard token.count >= 16, token.withBytes({ $0.allSatisfy { (0x21...0x7E).contains($0) } }) else {
             throw SetupError(
                 "\(path) does not hold one word of at least 16 ASCII characters",

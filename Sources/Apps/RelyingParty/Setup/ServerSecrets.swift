@@ -18,8 +18,7 @@ package struct ServerSecrets: Sendable {
     let leaseKey: PrivateKey
 
     package init(file path: String) throws {
-        let text: SecretBytes = try SecretFile.read(path)
-        try text.refuseUTF16(in: path)
+        let text: SecretBytes = try SecretFile.read(path).text(of: path)
         do {
             var fields: Fields = try Fields(JSON(parsing: text, maxValues: 64), .refuseUnknown)
             guard try fields.required("version") <= Self.version else {

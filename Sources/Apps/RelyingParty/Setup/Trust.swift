@@ -1,6 +1,7 @@
 import Attestation
 import CommandKit
 import KeystorePOSIX
+import KeystoreText
 import KeystoreWebClient
 import SecretMemory
 
@@ -66,8 +67,8 @@ package struct Trust: Sendable {
         guard let (source, isURL) = revocationList else { return }
         do {
             let list: [UInt8] = try isURL ? Self.download(source) : Files.read(source, limit: 16 << 20)
-            try list.refuseUTF16(in: "the list")
-            android.revocations = try AndroidRevocations(list: list)
+            android.revocations = try AndroidRevocations(
+                list: SecretBytes(copying: list).text(of: "the list").disclosed)
         } catch {
             android.revocations = .unavailable(reason: Failure.cause(of: error))
         }
@@ -98,7 +99,7 @@ package struct Trust: Sendable {
         guard response.status == 200 else {
             throw SetupError("its server answered with the status \(response.status)", nextStep: "Check the URL.")
         }
-        return response.body.withUnsafeBytes { Array($0) }
+        return response.body.disclosed
     }
 
     private mutating func read(_ key: Key, _ value: YAMLNode) throws {

@@ -1,5 +1,6 @@
 import CommandKit
 import KeystorePOSIX
+import KeystoreText
 
 /// The text of a YAML file, without the faults that libyaml misreads or cannot place.
 struct YAMLText {
@@ -9,14 +10,18 @@ struct YAMLText {
 
     init(file path: String) throws {
         let bytes: [UInt8] = try Files.read(path, limit: 1 << 20)
-        let text: String = String(Self.decode(bytes).unicodeScalars.drop { $0 == "\u{FEFF}" })
-        (self.path, utf8) = (path, Array(text.utf8))
+        let text: String
+        do {
+            text = try String(text: bytes, of: "the file", allowsUTF16: true)
+        } catch {
+            throw SetupError("\(path):1: \(error)", nextStep: "Save the file as UTF-8.")
+        }
+        self.path = path
+        utf8 = Array(text.utf8)
         lines = text.split(omittingEmptySubsequences: false, whereSeparator: \.isNewline)
         for (index, line): (Int, Substring) in lines.enumerated() {
             guard !line.unicodeScalars.contains(where: { $0 == "\u{FFFD}" || $0 == "\0" }) else {
-                throw fault(
-                    inLine: index, bytes.isUTF16 ? "the file is in UTF-16" : "the line is not UTF-8",
-                    "Save the file as UTF-8.")
+                throw fault(inLine: index, "the line is not UTF-8", "Save the file as UTF-8.")
             }
             if let scalar: Unicode.Scalar = Self.hiddenScalar(in: line) {
                 let digits: String = String(scalar.value, radix: 16, uppercase: true)
@@ -39,16 +44,6 @@ struct YAMLText {
 
     private func fault(inLine index: Int, _ cause: String, _ nextStep: String) -> SetupError {
         SetupError("\(path):\(index + 1): \(cause)", nextStep: nextStep)
-    }
-
-    /// YAML may be UTF-16, after a byte-order mark.
-    private static func decode(_ bytes: [UInt8]) -> String {
-        guard let high: Int = [[0xFE, 0xFF], [0xFF, 0xFE]].firstIndex(of: Array(bytes.prefix(2))), bytes.count % 2 == 0
-        else { return String(decoding: bytes, as: UTF8.self) }
-        let units: [UInt16] = stride(from: 0, to: bytes.count, by: 2).map {
-            UInt16(bytes[$0 + high]) << 8 | UInt16(bytes[$0 + 1 - high])
-        }
-        return String(decoding: units, as: UTF16.self)
     }
 
     /// One that lies before the line's value. Text from a web page is often indented with no-break spaces, which YAML

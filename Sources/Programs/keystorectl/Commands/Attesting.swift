@@ -5,6 +5,7 @@ import KeystoreClient
 import KeystoreCommands
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 struct AttestCommand: Subcommand {
@@ -103,8 +104,7 @@ struct CertifyCommand: Subcommand {
 
     func run(_ context: Context) throws {
         let input: Descriptor = try context.openInput()
-        let text: SecretBytes = try SecretBytes(readingToEndOf: input, limit: 1 << 20).withoutTextFraming
-        try text.refuseUTF16(in: input.name)
+        let text: SecretBytes = try SecretBytes(readingToEndOf: input, limit: 1 << 20).text(of: input.name)
         guard let answer = try? AttestationKeyCredential(json: JSON(parsing: text, maxValues: 64), .ignoreUnknown)
         else {
             throw Failure(
