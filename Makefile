@@ -16,7 +16,9 @@ REPORTS := .build/reports
 # Many tests wait for a timeout or a program, so three keep two cores busy.
 PYTEST := $(VENV)/pytest --numprocesses 3 --dist loadfile
 # The end-to-end tests of `make check`: a few seconds with each program and module.
-CHECK_TESTS := keys sealing lock_state cli_keys pkcs11_tools server_factors devicebind_sdk vault_documents fixtures
+CHECK_TESTS := daemon/keys/test_life_cycle.py daemon/keys/test_sealing.py daemon/gates/test_lock_state.py \
+	programs/keystorectl/test_keys.py adapters/pkcs11/test_tools.py apps/server/test_factors.py \
+	apps/devicebind/test_sdk.py apps/vault/test_documents.py project/test_fixtures.py
 # -z now makes the table of imported functions read-only before the program runs.
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
@@ -52,7 +54,7 @@ demo-login:
 	@scripts/demo-login
 
 check: lint test-swift
-	$(PYTEST) $(CHECK_TESTS:%=Tests/EndToEnd/test_%.py) $(PYTEST_FLAGS)
+	$(PYTEST) $(CHECK_TESTS:%=Tests/EndToEnd/%) $(PYTEST_FLAGS)
 
 test: test-swift
 	$(PYTEST) -m 'not long' --junit-xml $(REPORTS)/end-to-end.xml $(PYTEST_FLAGS)

@@ -1,6 +1,6 @@
 """Has the programs of this release write one of everything that they store, into fixtures/RELEASE.
 
-Each part has a notes.json with its secrets and with what the programs said of it, for test_fixtures.py.
+Each part has a notes.json with its secrets and with what the programs said of it, for project/test_fixtures.py.
 """
 
 import contextlib
