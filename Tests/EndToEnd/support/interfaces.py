@@ -36,14 +36,14 @@ def assert_matches(baseline, present):
     )
 
 
-def products(kind):
-    """The names of the package's products of the kind `library` or `executable`."""
-    return re.findall(rf'\.{kind}\(name: "([\w-]+)"', (CHECKOUT / "Package.swift").read_text())
+def libraries():
+    """The names of the package's library products."""
+    return re.findall(r'\.library\(name: "([\w-]+)"', (CHECKOUT / "Package.swift").read_text())
 
 
 def swift_api():
     """All that an app in another package can name, from the modules beside the programs under test."""
-    lines = {f"{name} is a product" for name in products("library")}
+    lines = {f"{name} is a product" for name in libraries()}
     exported = set()
     for path in SOURCES.rglob("*.swift"):
         for name in re.findall(r"^@_exported\s+(?:public\s+)?import (\w+)", path.read_text(), re.MULTILINE):
@@ -53,7 +53,7 @@ def swift_api():
     maps += [f"-fmodule-map-file={path}" for path in PROGRAMS.glob("C*.build/module.modulemap")]
     options = ["-I", PROGRAMS / "Modules", *(word for each in maps for word in ("-Xcc", each))]
     options += ["-module-cache-path", PROGRAMS / "ModuleCache"]
-    return lines.union(*(declarations(name, *options) for name in exported.union(products("library"))))
+    return lines.union(*(declarations(name, *options) for name in exported.union(libraries())))
 
 
 def declarations(module, *options):
@@ -156,7 +156,7 @@ def _required(path, shape, members):
 def commands():
     """Every program's commands, arguments and options, the words that those take, and what each command requires."""
     lines = set()
-    for name in products("executable"):
+    for name in (folder.name for folder in (SOURCES / "Programs").iterdir()):
         completions = run(program(name), "--generate", "fish", text=True).stdout
         lines |= options_in(completions)
         for command in {name} | {line.partition(":")[0] for line in lines if line.startswith(f"{name} ")}:
