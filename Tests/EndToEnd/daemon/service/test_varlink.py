@@ -52,6 +52,17 @@ def test_every_method_in_the_description_is_known_to_the_daemon(file_daemon, int
             client.call(f"{interface}.{method}", more=True, noSuchField=True)
 
 
+def test_the_daemon_serves_the_files_of_the_repository_and_pypi_varlink_parses_them(file_daemon):
+    files = {path.stem: path.read_bytes().decode() for path in CHECKOUT.glob("Sources/**/*.varlink")}
+    client = file_daemon.client
+    assert sorted(client.call(f"{SERVICE}.GetInfo")["interfaces"]) == sorted(files)
+    for name, text in files.items():
+        assert client.call(f"{SERVICE}.GetInterfaceDescription", interface=name)["description"] == text
+        parsed = varlink.Interface(text)
+        assert parsed.name == name
+        assert list(parsed.members) == re.findall(r"^(?:type|method|error) (\w+)", text, re.MULTILINE)
+
+
 def test_unknown_names_get_the_standard_errors(file_daemon):
     client = file_daemon.client
     with refused("MethodNotFound"):
