@@ -64,6 +64,11 @@ def test_the_app_links_none_of_them(consumer):
     assert re.findall("lib(?:tss2|ssl|crypto|sqlite|Foundation)", libraries) == []
 
 
+def test_the_app_has_modules_of_its_own_under_common_names(consumer):
+    names = ["Attestation", "CSQLite", "CommandKit", "Cryptography", "Database", "JSON", "POSIX"]
+    assert run(consumer, "modules", text=True).stdout.split() == [f"{name}/Own.swift" for name in names]
+
+
 def test_the_app_signs_blocking_async_and_after_fork_across_restarts(consumer, daemon):
     app = subprocess.Popen([consumer], env=daemon.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 

@@ -1,7 +1,15 @@
 // Signs each line of its input in the way that the line names, over one client, and answers in hexadecimal.
+// With an argument, it names a file of each of its own modules instead.
 
+import Attestation
+import CSQLite
+import CommandKit
+import Cryptography
+import Database
 import Glibc
+import JSON
 import KeystoreClient
+import POSIX
 
 func answer(_ text: String) {
     print(text)
@@ -32,6 +40,11 @@ func inChild(_ body: () throws -> String) {
     }
     var status: Int32 = 0
     if waitpid(child, &status, 0) != child || status != 0 { answer("the child ended with status \(status)") }
+}
+
+if CommandLine.arguments.count > 1 {
+    print(Attestation.file, CSQLite.file, CommandKit.file, Cryptography.file, Database.file, JSON.file, POSIX.file)
+    exit(0)
 }
 
 let keystore = try connect()

@@ -1,0 +1,1 @@
+public let file: String = #fileID
