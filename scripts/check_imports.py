@@ -36,6 +36,11 @@ FORBIDDEN: dict[str, set[str]] = {
         "KeystoreWebClient",
     },
 }
+# SwiftPM has one name space for an app and its packages, so what a library product pulls in is named for this one.
+PREFIXES: tuple[str, ...] = ("Keystore", "CKeystore")
+UNPREFIXED: set[str] = {"DeviceBinding", "OfflineVault", "SealedStream", "SecretMemory"}
+# A switch in the core names every case, so that a new one does not compile until each decision handles it.
+DEFAULT_CASE: re.Pattern[str] = re.compile(r"(?:^|[{;])[ \t]*(?:@unknown\s+)?(?:default|case\s+_)\s*:", re.MULTILINE)
 # The core may learn that its caller has hung up, and does nothing else with a socket.
 SOCKET_USE: re.Pattern[str] = re.compile(r"\bUnixSocket\b(?!\.hasHungUp)|\bsockaddr|\bAF_[A-Z]|\bsocket(pair)?\(")
 # The functions that this module exports are declared in the types of that header.
@@ -53,6 +58,8 @@ class Module:
     dependencies: list[str]
     # Whether it is a library of the distribution's, which a program has to link.
     is_c_library: bool
+    # Whether an app can depend on it.
+    is_product: bool
 
     @property
     def folder(self) -> str:
@@ -63,15 +70,17 @@ def read_modules(root: Path) -> dict[str, Module]:
     """The targets under Sources, as SwiftPM reads the manifest."""
     with tempfile.TemporaryDirectory() as scratch:
         command: list[str] = ["swift", "package", "--scratch-path", scratch, "dump-package"]
-        targets: list[Any] = json.loads(subprocess.check_output(command, cwd=root))["targets"]
+        package: Any = json.loads(subprocess.check_output(command, cwd=root))
+    products = {name for product in package["products"] for name in product["targets"]}
     return {
         target["name"]: Module(
             target["name"],
             Path(target["path"]),
             [arguments[0] for dependency in target["dependencies"] for arguments in dependency.values()],
             target["type"] == "system",
+            target["name"] in products,
         )
-        for target in targets
+        for target in package["targets"]
         if not target.get("path", "Sources/").startswith(("Tests/", "Benchmarks/", "docs/"))
     }
 
@@ -108,6 +117,10 @@ class Rules:
         for name in sorted(self.reach("KeystoreClient")):
             if self.modules[name].is_c_library:
                 yield f"Package.swift: KeystoreClient links {name}, and may link no C library"
+        for product in (name for name, module in self.modules.items() if module.is_product):
+            for name in sorted(self.reach(product) - UNPREFIXED):
+                if not name.startswith(PREFIXES):
+                    yield f"Package.swift: the product {product} pulls in {name}, which lacks the prefix Keystore"
 
     def in_source(self, module: Module, text: str) -> Iterator[str]:
         for line in imports_in(text):
@@ -124,6 +137,8 @@ class Rules:
                 yield f"it imports {used}, which needs `internal import`"
         if module.name == "KeystoreCore" and SOCKET_USE.search(text):
             yield "it uses a socket, which the core may not"
+        if module.name == "KeystoreCore" and DEFAULT_CASE.search(text):
+            yield "a switch has a default, where the core names every case"
 
     def objections(self, module: Module, used: str) -> Iterator[str]:
         if used not in self.places:
@@ -134,6 +149,8 @@ class Rules:
             yield "which is not below it in the table"
         if self.places[used][1] == "Daemon" and module.folder != "Daemon" and module.name != "keystored":
             yield "which is for the daemon alone"
+        if used == "CommandKit" and module.folder not in ("Commands", "Programs"):
+            yield "which is for Commands and Programs alone"
         if used in HOMES and module.name not in HOMES[used]:
             yield f"which is for {' and '.join(sorted(HOMES[used]))} alone"
         for subject in (module.name, module.folder):

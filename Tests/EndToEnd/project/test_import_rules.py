@@ -36,6 +36,10 @@ def rules(declared, tmp_path):
         ("KeystoreCore", "internal import CSystemd", "for LinuxHost"),
         ("KeystoreCore", "import KeystoreVarlink", "not for KeystoreCore"),
         ("KeystoreCore", "let made = try UnixSocket.connect(to: path)", "uses a socket"),
+        ("KeystoreCore", "switch method {\n    case .pin: true\n    default: false\n}", "has a default"),
+        ("KeystoreCore", "switch method { case .pin: true; @unknown default: false }", "has a default"),
+        ("KeystoreCore", "switch method {\n    case .pin: true\n    case _: false\n}", "has a default"),
+        ("RelyingParty", "import CommandKit", "for Commands and Programs alone"),
         ("SSHAgent", "import KeystoreVarlink", "not for Adapters"),
         ("KeystoreJSON", "import Foundation", "not in the table"),
         (
@@ -62,11 +66,23 @@ def test_a_line_that_breaks_a_rule_is_named(rules, module, line, words):
         ("KeystoreAPI", "KeystoreClient", "not below it"),
         ("devicevault", "FileBackend", "for the daemon alone"),
         ("KeystoreVarlink", "KeystoreCryptography", "KeystoreClient links CKeystoreOpenSSL"),
+        ("LinuxHost", "CommandKit", "for Commands and Programs alone"),
+        ("SealedStream", "TPMStructures", "SealedStream pulls in TPMStructures, which lacks the prefix"),
+        ("KeystorePOSIX", "CMemoryFile", "OfflineVault pulls in CMemoryFile, which lacks the prefix"),
     ],
 )
 def test_a_dependency_that_breaks_a_rule_is_named(rules, module, used, words):
     rules.modules[module].dependencies.append(used)
     assert any(each.startswith("Package.swift: ") and words in each for each in rules.breaches())
+
+
+def test_a_program_that_is_declared_a_product_is_named(rules):
+    rules.modules["keystorectl"].is_product = True
+    assert any("keystorectl pulls in CommandKit" in each for each in rules.breaches())
+
+
+def test_the_core_may_give_a_dictionary_a_default(rules):
+    assert list(rules.in_source(rules.modules["KeystoreCore"], "uses[epoch, default: 0] += 1\n")) == []
 
 
 def test_the_table_lists_every_module_and_no_other(rules):
