@@ -85,9 +85,8 @@ let package: Package = Package(
             "keystorectl",
             [
                 "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
-                "SSHAgent", "KeyFiles", "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX",
-                "CWipingAllocator",
+                "SSHAgent", "KeyFiles", "SSHWire", "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
             ]),
 
         .target(
@@ -127,7 +126,7 @@ let package: Package = Package(
         module(
             "SSHAgent", in: "Adapters",
             [
-                "KeystoreClient", "KeystoreAPI", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory",
+                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystoreCryptography", "KeystoreText", "SecretMemory",
                 "KeystorePOSIX",
             ]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
@@ -185,15 +184,17 @@ let package: Package = Package(
         module(
             "Attestation", in: "Formats",
             [
-                "TPMStructures", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory",
-                "KeystorePOSIX", "CCBOR",
+                "TPMStructures", "CBOR", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
             ]),
         module(
             "KeyFiles", in: "Formats",
-            ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+            ["SSHWire", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module(
             "KeystoreLease", in: "Formats",
             ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+        module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "KeystorePOSIX"]),
+        module("CBOR", in: "Formats", ["CCBOR"]),
         module("TPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreVarlink", in: "Formats", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
 
@@ -248,6 +249,7 @@ let package: Package = Package(
         tests(of: "LinuxHost", in: "Daemon"),
         tests(of: "PolicyFiles", in: "Client"),
         tests(of: "Attestation", in: "Formats", ["KeystoreCryptography", "TPMStructures"]),
+        tests(of: "SSHWire", in: "Formats"),
         tests(of: "TPMStructures", in: "Formats"),
         tests(of: "KeystoreVarlink", in: "Formats"),
         tests(of: "KeystoreCryptography", in: "Support", ["KeystoreJSON"]),

@@ -54,14 +54,14 @@ final class TPMKey: OpenKey {
     /// RSA's padding is done here. Chips differ in the length of the PSS salt that they choose, which TLS fixes, and in the
     /// hashes that they have.
     func sign(_ signable: Signable, _ turn: Turn) throws -> [UInt8] {
-        switch (signable, area.key) {
+        switch (signable, area.key?.numbers) {
         case (.digest(let digest, _, _), .ec(let bits, _)):
             return try use(turn) { try $0.context.sign(digest: digest, size: bits / 8, with: $1, session: $2) }
         case (.digest(let digest, let hash, let padding), .rsa(let modulus, _)):
             let block: [UInt8] = try padding.block(for: digest, hash, modulus: modulus)
             let signature: [UInt8] = try use(turn) { try $0.context.raise(block, with: $1, session: $2) }
             // One wrong RSA signature can give away the primes, and not every chip checks its own.
-            guard try area.key.flatMap(PublicHalf.init)?.isValid(signature: signature, for: signable) == true else {
+            guard try area.key?.isValid(signature: signature, for: signable) == true else {
                 throw KeystoreError.backendUnavailable(
                     reason: "The TPM made a wrong signature, which is withheld. Try again.")
             }

@@ -61,10 +61,10 @@ extension PublicArea {
             let number: UInt32 = exponent.reduce(0) { $0 << 8 | UInt32($1) }
             area.body = .rsa(
                 cipher: cipher, scheme: scheme, bits: bits, exponent: number == 65_537 ? 0 : number, modulus: modulus)
-        case (.ecc(let cipher, let scheme, let curve, let kdf, _, _), .curve(let point)):
+        case (.ecc(let cipher, let scheme, let curve, let kdf, _, _), .ec(let bits, let point)):
             area.body = .ecc(
-                cipher: cipher, scheme: scheme, curve: curve, kdf: kdf, x: Array(point[1...key.kind.size]),
-                y: point.suffix(key.kind.size))
+                cipher: cipher, scheme: scheme, curve: curve, kdf: kdf, x: Array(point[1...bits / 8]),
+                y: point.suffix(bits / 8))
         default: throw CryptographyError.invalidKey
         }
         return area

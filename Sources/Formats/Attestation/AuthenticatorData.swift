@@ -1,3 +1,4 @@
+import CBOR
 import KeystoreCryptography
 import TPMStructures
 
@@ -6,7 +7,7 @@ struct AuthenticatorData: Sendable {
     struct Credential: Sendable {
         let aaguid: [UInt8]
         let id: [UInt8]
-        let key: SubjectKey?
+        let key: PublicHalf?
     }
 
     static let userPresent: UInt8 = 0x01
@@ -39,12 +40,13 @@ struct AuthenticatorData: Sendable {
 
     /// For a credential that comes from no registered model of authenticator.
     static func encode(relyingParty: String, isUserPresent: Bool, key: PublicHalf, extensions: CBOR) throws -> [UInt8] {
-        let (size, isP256): (Int, Bool) = (key.kind.size, key.kind == .p256)
+        guard let size = key.kind?.size else { throw CryptographyError.invalidKey }
+        let isP256 = key.kind == .p256
         let cose: [(Int, CBOR)] =
             switch key.numbers {
             case .rsa(let modulus, let exponent):
                 [(1, .integer(3)), (3, .integer(-257)), (-1, .bytes(modulus)), (-2, .bytes(exponent))]
-            case .curve(let point):
+            case .ec(_, let point):
                 [
                     (1, .integer(2)), (3, .integer(isP256 ? -7 : -35)), (-1, .integer(isP256 ? 1 : 2)),
                     (-2, .bytes(Array(point[1...size]))), (-3, .bytes(point.suffix(size))),
@@ -58,16 +60,17 @@ struct AuthenticatorData: Sendable {
     }
 
     /// Reads a COSE key.
-    private static func key(_ cose: CBOR) -> SubjectKey? {
+    private static func key(_ cose: CBOR) -> PublicHalf? {
         func bytes(_ label: Int) -> [UInt8]? { cose[.integer(label)]?.bytes }
         if cose[.integer(1)] == .integer(3), let modulus = bytes(-1), let exponent = bytes(-2) {
-            return .rsa(modulus: Array(modulus.drop { $0 == 0 }), exponent: Array(exponent.drop { $0 == 0 }))
+            return PublicHalf(
+                .rsa(modulus: Array(modulus.drop { $0 == 0 }), exponent: Array(exponent.drop { $0 == 0 })))
         }
         guard cose[.integer(1)] == .integer(2), case .integer(let curve) = cose[.integer(-1)],
             let bits = [1: 256, 2: 384, 3: 521][curve],
             let x = bytes(-2), let y = bytes(-3)
         else { return nil }
-        return .ec(bits: bits, point: [4] + x + y)
+        return PublicHalf(.ec(bits: bits, point: [4] + x + y))
     }
 }
 

@@ -40,7 +40,6 @@ package enum EvidenceLimits {
     package static let size: Int = 64 * 1024
     package static let certificates: Int = 8
     package static let tooLarge: Refusal = Refusal(.tooLarge, "the evidence is larger than \(size / 1024) KiB")
-    static let depth: Int = 8
 
     static func check(size count: Int, certificates chain: Int = 0) throws(Refusal) {
         guard count <= size else { throw tooLarge }

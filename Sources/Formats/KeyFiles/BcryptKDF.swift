@@ -5,7 +5,9 @@ import SecretMemory
 
 /// OpenSSH's bcrypt_pbkdf, from Botan. That large library is loaded only here, so no other command waits for it.
 enum BcryptKDF {
-    private static let library: String = "libbotan-2.so.19"
+    /// Botan's soname changes with minor releases, while its C interface stays. Botan 2 ends at 2.19.
+    private static let libraries: [String] =
+        (0...63).reversed().map { "libbotan-3.so.\($0)" } + (11...19).reversed().map { "libbotan-2.so.\($0)" }
 
     /// `botan_pwdhash` of Botan's stable C interface: a name, three costs, the output, the passphrase and the salt.
     private typealias Function =
@@ -14,20 +16,19 @@ enum BcryptKDF {
             UnsafeRawPointer?, Int
         ) -> Int32
 
-    static func derive(count: Int, from passphrase: SecretBytes, salt: SecretBytes, rounds: Int) throws -> SecretBytes {
+    static func derive(count: Int, from passphrase: SecretBytes, salt: [UInt8], rounds: Int) throws -> SecretBytes {
         // Botan takes a length of 0 to mean a C string.
         guard !passphrase.isEmpty else { throw KeyDecodingError.wrongPassphrase }
-        guard let handle: UnsafeMutableRawPointer = dlopen(library, RTLD_NOW | RTLD_LOCAL),
-            let symbol: UnsafeMutableRawPointer = dlsym(handle, "botan_pwdhash")
-        else { throw KeyFileError.missingLibrary(library) }
+        let handles = libraries.lazy.compactMap { dlopen($0, RTLD_NOW | RTLD_LOCAL) }
+        guard let symbol = handles.compactMap({ dlsym($0, "botan_pwdhash") }).first else {
+            throw KeyFileError.missingBotan
+        }
         let function: Function = unsafeBitCast(symbol, to: Function.self)
         return try SecretBytes(count: count) { output in
             let result: Int32 = passphrase.withBytes { text in
-                salt.withBytes { salt in
-                    function(
-                        "Bcrypt-PBKDF", rounds, 0, 0, output.baseAddress, count, text.baseAddress, text.count,
-                        salt.baseAddress, salt.count)
-                }
+                function(
+                    "Bcrypt-PBKDF", rounds, 0, 0, output.baseAddress, count, text.baseAddress, text.count, salt,
+                    salt.count)
             }
             guard result == 0 else { throw CryptographyError.library("Botan's bcrypt returned \(result)") }
         }

@@ -24,7 +24,7 @@ package enum KeyFile {
         guard let block: PEMBlock = keys.first else { throw KeyFileError.noPrivateKey(content(of: blocks)) }
         guard keys.count == 1 else { throw KeyFileError.severalKeys }
         guard let body: SecretBytes = block.body else { throw KeyDecodingError.malformed }
-        if block.label == "OPENSSHPRIVATEKEY" { return try OpenSSHKey(body).open(passphrase: passphrase) }
+        if block.label == "OPENSSHPRIVATEKEY" { return try OpenSSHKey.read(body, passphrase: passphrase) }
         guard let dekInfo: String = block.dekInfo else { return try decode(der: body, passphrase: passphrase) }
         return try KeyPair(encrypted: body, dekInfo: dekInfo, passphrase: passphrase())
     }

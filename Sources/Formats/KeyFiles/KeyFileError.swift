@@ -11,5 +11,5 @@ package enum KeyFileError: Error, Equatable {
     case securityKey
     /// The numbers of the key do not belong together.
     case unsound
-    case missingLibrary(String)
+    case missingBotan
 }

@@ -21,18 +21,19 @@ extension PublicArea {
     }
 
     /// Nil for a symmetric object or an unknown curve.
-    package var key: SubjectKey? {
+    package var key: PublicHalf? {
         switch body {
         case .rsa(_, _, _, let exponent, let modulus):
             let number: UInt32 = exponent == 0 ? 65_537 : exponent
-            return .rsa(
-                modulus: Array(modulus.drop { $0 == 0 }), exponent: Array(number.bigEndianBytes.drop { $0 == 0 }))
+            return PublicHalf(
+                .rsa(modulus: Array(modulus.drop { $0 == 0 }), exponent: Array(number.bigEndianBytes.drop { $0 == 0 })))
         case .ecc(_, _, let curve, _, let x, let y):
             guard let bits = [2: 224, 3: 256, 4: 384, 5: 521][curve], case let size = (bits + 7) / 8, x.count <= size,
                 y.count <= size
             else { return nil }
             // A chip may leave out a coordinate's leading zeros.
-            return .ec(bits: bits, point: [4] + [x, y].flatMap { Array(repeating: 0, count: size - $0.count) + $0 })
+            let coordinates = [x, y].flatMap { Array(repeating: 0, count: size - $0.count) + $0 }
+            return PublicHalf(.ec(bits: bits, point: [4] + coordinates))
         case .keyedHash: return nil
         }
     }

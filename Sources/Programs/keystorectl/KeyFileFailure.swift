@@ -37,10 +37,10 @@ extension KeyFileError {
                 "\(file) refers to a key in a FIDO security key, which never gives it out",
                 "Make a new key with 'keystorectl create'.")
         case .unsound: .damagedKey("the key in \(file) is damaged: its numbers do not belong together")
-        case .missingLibrary(let library):
+        case .missingBotan:
             Failure(
-                cause: "\(file) is an encrypted OpenSSH key, and opening it takes \(library), which cannot be loaded",
-                nextStep: "Install the package libbotan-2-19.")
+                cause: "\(file) is an encrypted OpenSSH key, and opening it takes Botan, which cannot be loaded",
+                nextStep: "Install the library of Botan 2 or 3. On Debian 12 its package is libbotan-2-19.")
         }
     }
 }

@@ -5,7 +5,7 @@ import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
-import SSHAgent
+import SSHWire
 
 extension PublicHalf {
     /// The public half of a key, if it has one that can be relied on.
@@ -20,7 +20,7 @@ extension PublicHalf {
                 cause: "'\(key.alias)' has no public key, because \(key.algorithm) is symmetric",
                 nextStep: "Create a p256 key if others must verify or seal.")
         }
-        guard let half: PublicHalf = PublicHalf(der: der) else {
+        guard let half: PublicHalf = PublicHalf(der: der), half.kind != nil else {
             throw Failure(
                 cause: "this keystorectl cannot read a public key of the kind \(key.algorithm)",
                 nextStep: "Use the keystorectl that came with the daemon.")
@@ -38,10 +38,10 @@ extension PublicHalf {
         switch numbers {
         case .rsa(let modulus, let exponent):
             JSON(["kty": "RSA", "n": Self.base64URL(modulus), "e": Self.base64URL(exponent)])
-        case .curve(let point):
+        case .ec(let bits, let point):
             JSON([
-                "kty": "EC", "crv": "P-\(kind.size * 8)", "x": Self.base64URL(Array(point[1...kind.size])),
-                "y": Self.base64URL(point.suffix(kind.size)),
+                "kty": "EC", "crv": "P-\(bits)", "x": Self.base64URL(Array(point[1...bits / 8])),
+                "y": Self.base64URL(point.suffix(bits / 8)),
             ])
         case .edwards(let point): JSON(["kty": "OKP", "crv": "Ed25519", "x": Self.base64URL(point)])
         }

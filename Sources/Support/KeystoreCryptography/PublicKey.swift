@@ -1,7 +1,8 @@
 internal import CKeystoreOpenSSL
 import KeystorePOSIX
 
-/// A public key that is known to lie on its curve.
+/// A P-256 or X25519 key that OpenSSL has checked and holds ready. Unlike a `PublicHalf`, it is not decoded again for
+/// each use, which sealing and signing rely on for their speed.
 package struct PublicKey: Sendable {
     /// The DER of a P-256 SubjectPublicKeyInfo, up to its uncompressed point.
     private static let p256Header: [UInt8] = [

@@ -1,36 +1,14 @@
 import KeystoreCryptography
+import SSHWire
 import Testing
 
 @testable import SSHAgent
 
 @Suite struct WireTests {
-    /// The first three are the examples of RFC 4251.
-    @Test(
-        arguments: [
-            ([0], [0, 0, 0, 0]),
-            (
-                [9, 0xA3, 0x78, 0xF9, 0xB2, 0xE3, 0x32, 0xA7],
-                [0, 0, 0, 8, 9, 0xA3, 0x78, 0xF9, 0xB2, 0xE3, 0x32, 0xA7]
-            ),
-            ([0x80], [0, 0, 0, 2, 0, 0x80]),
-            ([0, 0, 0x7F], [0, 0, 0, 1, 0x7F]),
-            ([0, 0, 0xFF, 0], [0, 0, 0, 3, 0, 0xFF, 0]),
-        ] as [([UInt8], [UInt8])])
-    func numbersAreAsShortAsTheyCanBe(magnitude: [UInt8], encoded: [UInt8]) throws {
-        #expect(SSHWire.mpint(magnitude) == encoded)
-        var reader = SSHReader(encoded)
-        #expect(try reader.magnitude() == magnitude.drop { $0 == 0 })
-    }
-
-    @Test func aNegativeNumberIsMalformed() {
-        var reader = SSHReader([0, 0, 0, 2, 0xED, 0xCC] as [UInt8])
-        #expect(throws: MalformedSSH()) { try reader.magnitude() }
-    }
-
     @Test(arguments: [256, 384])
     func aShortNumberLosesItsZerosAndAHighOneGainsOne(bits: Int) throws {
         let size = bits / 8
-        let key = try #require(PublicHalf(.ec(bits: bits, point: [4] + Array(repeating: 1, count: 2 * size))))
+        let key = PublicHalf(.ec(bits: bits, point: [4] + Array(repeating: 1, count: 2 * size)))
         let scheme = try SignatureScheme(for: key, flags: 0)
         let numbers: [[UInt8]] = [
             [1], Array(repeating: 0x7F, count: size - 1), [0] + Array(repeating: 0x80, count: size - 1),
@@ -56,7 +34,7 @@ import Testing
     }
 
     @Test func theLongestListFitsAReply() throws {
-        let key = try #require(PublicHalf(.rsa(modulus: Array(repeating: 0xFF, count: 384), exponent: [255, 0, 0, 1])))
+        let key = PublicHalf(.rsa(modulus: Array(repeating: 0xFF, count: 384), exponent: [255, 0, 0, 1]))
         // Escaping makes four bytes of each byte of an alias at most.
         #expect(5 + AgentLimits.keys * (8 + key.sshBlob.count + 4 * 128) <= AgentLimits.message)
     }

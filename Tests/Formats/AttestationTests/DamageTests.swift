@@ -1,3 +1,4 @@
+import CBOR
 import KeystoreCryptography
 import TestSupport
 import Testing

@@ -25,7 +25,7 @@ struct Sample {
     var number: Int? { value as? Int }
     var flag: Bool? { value as? Bool }
     var name: Comment { Comment(rawValue: self.file.text) }
-    /// The kind of key, as `SubjectKey` describes it.
+    /// The kind of key, as `PublicHalf` describes it.
     var keyKind: String { text == "EC secp256r1" ? "P-256" : text }
 
     func unhexed() throws -> [UInt8] { try [UInt8](hex: text) }

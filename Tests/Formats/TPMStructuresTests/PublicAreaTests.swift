@@ -43,7 +43,7 @@ struct PublicAreaTests {
     @Test func padsShortCoordinatesAndRefusesLongOnes() {
         let zeros = [UInt8](repeating: 0, count: 31)
         let point = Array([[4], zeros, [7], zeros, [8]].joined())
-        #expect(PublicArea(.p256(x: [7], y: [8]), []).key == .ec(bits: 256, point: point))
+        #expect(PublicArea(.p256(x: [7], y: [8]), []).key?.numbers == .ec(bits: 256, point: point))
         #expect(PublicArea(.p256(x: zeros + [1, 2], y: [8]), []).key == nil)
     }
 }

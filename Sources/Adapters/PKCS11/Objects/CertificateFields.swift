@@ -30,7 +30,7 @@ struct CertificateFields {
         guard let parts = try? ASN1(der).children(atLeast: 3), let signature = try? parts[2].bits(),
             let scheme = try? parts[1].children(atLeast: 1)[0].identifier(), let hash = Self.hashes[scheme]
         else { return issuer == other.subject }
-        let key = try? SubjectKey(ASN1(other.publicKeyInfo))
+        let key = other.publicHalf
         return key?.isValid(signature: signature, for: Array(parts[0].encoded), hash: hash) == true
     }
 

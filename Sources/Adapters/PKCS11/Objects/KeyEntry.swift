@@ -23,9 +23,10 @@ final class KeyEntry {
     /// Nil unless it is a pair under the token's prefix that signs or agrees.
     init?(_ key: Key) {
         guard key.alias.utf8.starts(with: Token.prefix.utf8), key.purpose == .sign || key.purpose == .agree,
-            let id: [UInt8] = [UInt8](hex: key.id), let half: PublicHalf = key.publicKey.flatMap(PublicHalf.init(der:))
+            let id: [UInt8] = [UInt8](hex: key.id), let half: PublicHalf = key.publicKey.flatMap(PublicHalf.init(der:)),
+            let kind = half.kind
         else { return nil }
-        (alias, self.id, publicHalf, traits) = (key.alias, id, half, KeyTraits(key, kind: half.kind))
+        (alias, self.id, publicHalf, traits) = (key.alias, id, half, KeyTraits(key, kind: kind))
         hexID = key.id
     }
 
@@ -33,7 +34,7 @@ final class KeyEntry {
 
     var certificateHandles: ArraySlice<CK_OBJECT_HANDLE> { handles.dropFirst(2) }
 
-    func describes(_ key: Key) -> Bool { key.id == hexID && KeyTraits(key, kind: publicHalf.kind) == traits }
+    func describes(_ key: Key) -> Bool { key.id == hexID && KeyTraits(key, kind: traits.kind) == traits }
 
     /// NSS looks for a key by the SHA-1 of its modulus or point, whatever id the token gives it.
     func answers(toID other: UnsafeRawBufferPointer) -> Bool {
@@ -41,7 +42,7 @@ final class KeyEntry {
         guard other.count == HashFunction.sha1.size else { return false }
         let number: [UInt8] =
             switch publicHalf.numbers {
-            case .rsa(let number, _), .curve(let number), .edwards(let number): number
+            case .rsa(let number, _), .ec(_, let number), .edwards(let number): number
             }
         return Array(other) == (try? HashFunction.sha1.hash(number))
     }

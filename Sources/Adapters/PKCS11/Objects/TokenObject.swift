@@ -35,7 +35,7 @@ struct TokenObject {
         case .rsa(let modulus, let exponent):
             attributes[CKA_MODULUS] = .bytes(modulus)
             attributes[CKA_PUBLIC_EXPONENT] = .bytes(exponent)
-        case .curve(let point), .edwards(let point): attributes[CKA_EC_POINT] = .bytes(DER.octets(point))
+        case .ec(_, let point), .edwards(let point): attributes[CKA_EC_POINT] = .bytes(DER.octets(point))
         }
     }
 

@@ -20,7 +20,7 @@ struct Derivation {
         let mechanism: Mechanism = try Mechanism(request.mechanism)
         try require(mechanism.job == .derive, else: CKR_MECHANISM_INVALID)
         try mechanism.requireFit(entry.traits)
-        let size: Int = entry.publicHalf.kind.size
+        let size: Int = entry.traits.kind.size
         (self.entry, peer) = (entry, try Self.peer(in: request, size: size))
 
         let type: CK_KEY_TYPE = try template.number(CKA_KEY_TYPE) ?? CKK_GENERIC_SECRET
@@ -61,7 +61,8 @@ struct Derivation {
             else: CKR_MECHANISM_PARAM_INVALID)
         let given: [UInt8] = Array(try HostMemory.bytes(asked.pPublicData, asked.ulPublicDataLen))
         let point: [UInt8]? = given.count == pointSize ? given : try? ASN1(given).octets()
-        return try required(
-            point.flatMap { PublicHalf(.ec(bits: size * 8, point: $0)) }, else: CKR_MECHANISM_PARAM_INVALID)
+        let peer = PublicHalf(.ec(bits: size * 8, point: point ?? []))
+        try require(peer.kind != nil, else: CKR_MECHANISM_PARAM_INVALID)
+        return peer
     }
 }

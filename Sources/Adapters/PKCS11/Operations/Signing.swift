@@ -44,7 +44,7 @@ final class Signing {
 
     var signatureSize: Int { kind.isRSA ? kind.size : 2 * kind.size }
 
-    private var kind: PublicHalf.Kind { entry.publicHalf.kind }
+    private var kind: PublicHalf.Kind { entry.traits.kind }
 
     func add(_ part: UnsafeRawBufferPointer) throws {
         hasParts = true

@@ -1,3 +1,5 @@
+import SSHWire
+
 /// A client's message, without its length. Reading one is a pure function of its bytes, and never fails.
 package enum AgentRequest: Equatable, Sendable {
     case list

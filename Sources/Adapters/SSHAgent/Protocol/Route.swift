@@ -1,3 +1,5 @@
+import SSHWire
+
 /// What one connection has shown of where its requests come from and go to, and the words for that in a prompt.
 ///
 /// The local `ssh` sends the first bind. Once it has forwarded the connection, all that follows is the remote host's,

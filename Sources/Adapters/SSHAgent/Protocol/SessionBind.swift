@@ -1,3 +1,5 @@
+import SSHWire
+
 /// A client's claim that this connection serves an SSH session, with the server's signature from the key exchange.
 package struct SessionBind: Equatable, Sendable {
     static let name: String = "session-bind@openssh.com"

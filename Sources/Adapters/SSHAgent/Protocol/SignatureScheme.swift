@@ -1,4 +1,5 @@
 import KeystoreCryptography
+import SSHWire
 
 /// How a key signs for SSH: RFC 5656 for ECDSA, RFC 8332 for RSA and RFC 8709 for Ed25519.
 struct SignatureScheme {
@@ -7,31 +8,32 @@ struct SignatureScheme {
 
     /// Nil for Ed25519, which takes the whole message.
     let hash: HashFunction?
-    private let name: String
-    private let kind: PublicHalf.Kind
+    private let key: PublicHalf
 
     /// As in OpenSSH, other keys ignore the flags for RSA.
     init(for key: PublicHalf, flags: UInt32) throws(Refusal) {
         guard flags & ~(Self.rsaSHA256 | Self.rsaSHA512) == 0 else {
             throw Refusal("the request has unknown flags (\(flags)).")
         }
-        kind = key.kind
-        switch kind {
-        case .p256: (name, hash) = (key.sshType, .sha256)
-        case .p384: (name, hash) = (key.sshType, .sha384)
-        case .ed25519: (name, hash) = (key.sshType, nil)
+        self.key = key
+        switch key.kind {
+        case .p256: hash = .sha256
+        case .p384: hash = .sha384
+        case .ed25519: hash = nil
         case .rsa2048, .rsa3072:
             guard flags != 0 else {
                 throw Refusal("ssh-rsa signatures use SHA-1. Use rsa-sha2-256 or rsa-sha2-512, or a p256 key.")
             }
-            (name, hash) = flags & Self.rsaSHA256 != 0 ? ("rsa-sha2-256", .sha256) : ("rsa-sha2-512", .sha512)
+            hash = flags & Self.rsaSHA256 != 0 ? .sha256 : .sha512
+        case nil: throw Refusal("the agent cannot sign with a key of the kind \(key).")
         }
     }
 
     /// The SSH form of a signature as the daemon gives it.
     func encode(_ signature: [UInt8]) throws(CryptographyError) -> [UInt8] {
-        guard kind == .p256 || kind == .p384 else { return SSHWire.string(name) + SSHWire.string(signature) }
-        let (r, s): ([UInt8], [UInt8]) = try ECDSASignature.numbers(of: signature, size: kind.size)
-        return SSHWire.string(name) + SSHWire.string(SSHWire.mpint(r) + SSHWire.mpint(s))
+        let name = key.isRSA ? (hash == .sha256 ? "rsa-sha2-256" : "rsa-sha2-512") : key.sshType
+        guard case .ec(let bits, _) = key.numbers else { return SSHWriter.string(name) + SSHWriter.string(signature) }
+        let (r, s): ([UInt8], [UInt8]) = try ECDSASignature.numbers(of: signature, size: bits / 8)
+        return SSHWriter.string(name) + SSHWriter.string(SSHWriter.mpint(r) + SSHWriter.mpint(s))
     }
 }

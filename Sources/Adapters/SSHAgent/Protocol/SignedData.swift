@@ -1,3 +1,5 @@
+import SSHWire
+
 /// What a signature over some bytes would be good for. Anything but an exact match is `other`.
 package enum SignedData: Equatable, Sendable {
     /// RFC 4252, section 7. With OpenSSH's host-bound method it names a host key, and no other server accepts it.

@@ -1,6 +1,7 @@
 import Glibc
 import KeystoreAPI
 import KeystorePOSIX
+import SSHWire
 import SecretMemory
 
 /// One client's requests, answered in order.

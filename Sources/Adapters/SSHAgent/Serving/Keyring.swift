@@ -2,6 +2,7 @@ import KeystoreAPI
 import KeystoreClient
 import KeystoreCryptography
 import KeystorePOSIX
+import SSHWire
 
 /// The keys under `ssh/`, and the agent's only way to the daemon.
 ///

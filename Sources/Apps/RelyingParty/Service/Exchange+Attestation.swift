@@ -14,7 +14,7 @@ extension Exchange {
     private struct Attested {
         let platform: DeviceKey.Platform
         let id: String
-        let key: SubjectKey?
+        let key: PublicHalf?
         let chain: [String]
         let provenance: Provenance
         let needsUser: Bool
@@ -39,7 +39,7 @@ extension Exchange {
             return try configuration.trust.judging { trust in
                 let attested: Attested = try verify(registration.evidence, challenge, identity, under: trust, at: now)
                 // With one encoding for each key, one key cannot have two ids.
-                guard let key: SubjectKey = attested.key, case let id = try KeyID(publicKey: key.der),
+                guard let key: PublicHalf = attested.key, case let id = try KeyID(publicKey: key.der),
                     id.text == attested.id
                 else { throw Refusal(.unsuitableKey, "the key is not in its usual encoding") }
                 guard attested.needsUser || registration.verification != .platform else {

@@ -18,7 +18,7 @@ struct DeviceKey: Sendable {
     let name: String
     let platform: Platform
     let verification: UserVerification
-    let publicKey: SubjectKey
+    let publicKey: PublicHalf
     var state: State = .confirmed
     /// The PIN secret, encrypted.
     var secret: [UInt8]?
@@ -106,7 +106,7 @@ extension Tables {
                 id: row.text(0).flatMap(KeyID.init).orDamaged(), identity: row.text(1).flatMap(UUID.init),
                 name: row.text(2).orDamaged(), platform: row.text(3).flatMap(DeviceKey.Platform.init).orDamaged(),
                 verification: row.text(4).flatMap(UserVerification.init).orDamaged(),
-                publicKey: row.blob(5).flatMap { try? SubjectKey(ASN1($0)) }.orDamaged(),
+                publicKey: row.blob(5).flatMap(PublicHalf.init(der:)).orDamaged(),
                 state: row.text(6).flatMap(DeviceKey.State.init).orDamaged(), secret: row.blob(7),
                 failures: Int(row.integer(8).flatMap(UInt8.init(exactly:)).orDamaged()),
                 counter: row.integer(9).flatMap(UInt32.init(exactly:)).orDamaged(),

@@ -72,7 +72,7 @@ package struct KeyOrder: Sendable {
             throw KeystoreError.unsupported(
                 what: "a private key that is not P-256, P-384, Ed25519, or RSA of 2048 or 3072 bits")
         }
-        self = try order(Algorithm(rawValue: pair.publicHalf.kind.rawValue))
+        self = try order(Algorithm(rawValue: pair.kind.rawValue))
         imported = pair
     }
 

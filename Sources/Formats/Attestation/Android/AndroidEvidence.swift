@@ -70,7 +70,7 @@ package struct AndroidEvidence: Sendable {
     package func verify(challenge: [UInt8], under policy: AndroidPolicy, at time: Int) throws(Refusal) {
         try verifyChain(under: policy, at: time)
         try require(description.challenge == challenge, .wrongChallenge, "the evidence was made for another challenge")
-        guard case .ec = chain[0].key else {
+        guard case .ec = chain[0].key?.numbers else {
             throw Refusal(.unsuitableKey, "the key is not an EC key on P-224 to P-521")
         }
         try require(

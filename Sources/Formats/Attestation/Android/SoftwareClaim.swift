@@ -42,7 +42,7 @@ package struct SoftwareClaim: Sendable {
         let application: [UInt8] = DER.sequence([
             DER.set([DER.sequence([DER.octets(name), DER.integer(0)])]), DER.set([DER.octets(try sha256(name))]),
         ])
-        let kind: PublicHalf.Kind = publicKey.kind
+        guard let kind = publicKey.kind else { throw CryptographyError.invalidKey }
         // KeyMint's numbers. Its digest 0 is "none", which is what it says of Ed25519.
         let curve: Int? = [.p256: 1, .p384: 2, .ed25519: 4][kind]
         let digests: [Int] = kind == .ed25519 ? [0] : [4, 5, 6]

@@ -1,3 +1,4 @@
+import CBOR
 import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
@@ -5,12 +6,13 @@ import KeystoreText
 /// What a server asks of App Attest evidence.
 package struct ApplePolicy: Sendable {
     /// The key of Apple's App Attestation root.
-    var root: SubjectKey = .ec(
-        bits: 384,
-        point: [UInt8](
-            hex:
-                "044531e198b5b4ec04da1502045704ed4f877272d76135b26116cfc88b615d0a000719ba69858dfe77caa3b839e020ddd656141404702831e"
-                + "43f70b88fd6c394b608ea2bd6ae61e9f598c12f46af52937266e57f14eb61fec530f7144f53812e35") ?? [])
+    var root: PublicHalf = PublicHalf(
+        .ec(
+            bits: 384,
+            point: [UInt8](
+                hex:
+                    "044531e198b5b4ec04da1502045704ed4f877272d76135b26116cfc88b615d0a000719ba69858dfe77caa3b839e020ddd656141404702831e"
+                    + "43f70b88fd6c394b608ea2bd6ae61e9f598c12f46af52937266e57f14eb61fec530f7144f53812e35") ?? []))
     /// Each is a team's id, a dot and a bundle id.
     package var appIDs: [String] = []
     /// For development: waives the root, the dates and that an app is listed, and takes keys from Apple's development environment.
@@ -40,7 +42,7 @@ package struct AppAttestEvidence: Sendable {
     }
 
     package var clientKeyID: String { object.chain[0].keyID }
-    package var key: SubjectKey? { object.chain[0].key }
+    package var key: PublicHalf? { object.chain[0].key }
     /// Apple's own name for the key, the hash of its point.
     package var appleKeyID: [UInt8] { object.credential.id }
     package var appIDHash: [UInt8] { object.data.relyingPartyHash }
@@ -65,7 +67,7 @@ package struct AppAttestEvidence: Sendable {
         try require(
             nonce == sha256(object.data.encoded + challenge), .wrongChallenge,
             "the evidence was made for another challenge, or its authData was changed")
-        guard case .ec(256, let point) = leaf.key, object.credential.key == leaf.key,
+        guard case .ec(256, let point) = leaf.key?.numbers, object.credential.key == leaf.key,
             try object.credential.id == sha256(point)
         else {
             throw Refusal(.unsuitableKey, "the credential is not the certified P-256 key")
@@ -93,7 +95,7 @@ package struct AppAttestAssertion: Sendable {
     }
 
     /// Returns the new counter, which the server must store before it accepts another assertion.
-    package func verify(challenge: [UInt8], key: SubjectKey?, lastCounter: UInt32, under policy: ApplePolicy)
+    package func verify(challenge: [UInt8], key: PublicHalf?, lastCounter: UInt32, under policy: ApplePolicy)
         throws(Refusal) -> UInt32
     {
         // The message is itself a hash, so it is hashed twice.

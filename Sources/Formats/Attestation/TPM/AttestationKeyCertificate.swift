@@ -120,11 +120,12 @@ extension PublicArea {
     }
 }
 
-extension SubjectKey {
+extension PublicHalf {
     fileprivate var isFitToAttest: Bool {
-        switch self {
+        switch numbers {
         case .rsa(let modulus, _): (256...512).contains(modulus.count)
         case .ec(let bits, _): bits == 256
+        case .edwards: false
         }
     }
 }

@@ -1,3 +1,4 @@
+import CBOR
 import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
@@ -26,7 +27,7 @@ package struct TPMEvidence: Sendable {
     package let algorithm: Int
     package let area: PublicArea
     package let info: CertifyInfo
-    package let key: SubjectKey
+    package let key: PublicHalf
     package let clientKeyID: String
     private let object: AttestationObject
     private let signed: [UInt8]

@@ -13,7 +13,7 @@ package struct Certificate: Sendable {
     /// Seconds since 1970. Nil if the dates cannot be read.
     package let validity: ClosedRange<Int>?
     /// Nil for a kind of key that is neither RSA nor on a NIST curve.
-    package let key: SubjectKey?
+    package let key: PublicHalf?
     /// SHA-256 of the SubjectPublicKeyInfo, in lowercase hexadecimal.
     package let keyID: String
     private let extensions: [(id: ObjectID, value: ASN1)]
@@ -33,7 +33,7 @@ package struct Certificate: Sendable {
         serial = try fields[0].magnitude()
         (issuer, subject) = (fields[2], fields[4])
         validity = dates.count == 2 && dates[0] <= dates[1] ? dates[0]...dates[1] : nil
-        key = try SubjectKey(fields[5])
+        key = try PublicHalf(info: fields[5])
         keyID = try sha256(fields[5].encoded).hex
         extensions = try fields[6...].filter { $0.tag == .context(3) }.flatMap { try $0.inner().children() }.map {
             entry in
@@ -76,7 +76,7 @@ package struct Certificate: Sendable {
     var hasAcceptableAlgorithm: Bool { ObjectID.signatureSchemes[algorithm] != nil }
 
     /// Names play no part. SHA-1 is not accepted.
-    package func isSigned(by key: SubjectKey?) -> Bool {
+    package func isSigned(by key: PublicHalf?) -> Bool {
         guard let key, let scheme = ObjectID.signatureSchemes[algorithm], scheme.isRSA == key.isRSA else {
             return false
         }

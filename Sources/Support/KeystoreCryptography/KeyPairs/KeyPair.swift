@@ -5,6 +5,7 @@ import SecretMemory
 /// A private key of any kind that a keystore holds, in OpenSSL's hands. Threads may share it.
 package struct KeyPair: Sendable {
     package let publicHalf: PublicHalf
+    package let kind: PublicHalf.Kind
     private let key: Handle
 
     package init(generating kind: PublicHalf.Kind) throws(CryptographyError) {
@@ -40,17 +41,19 @@ package struct KeyPair: Sendable {
 
     /// Nil for a key of another kind.
     init?(_ key: Handle) throws(CryptographyError) {
-        guard let half: PublicHalf = try Self.publicHalf(of: key) else { return nil }
-        (self.key, publicHalf) = (key, half)
+        guard let half: PublicHalf = try Self.publicHalf(of: key), let kind = half.kind else { return nil }
+        self.key = key
+        self.kind = kind
+        publicHalf = half
     }
 
     /// Fails unless the numbers are in range and belong together. Signing with others could give the key away.
     package func checkSoundness() throws(CryptographyError) {
-        if publicHalf.kind.isRSA {
+        if kind.isRSA {
             // OpenSSL tests the primes first, which for oversized ones would take minutes.
             _ = try (
-                key.number(Self.prime(1), size: publicHalf.kind.size),
-                key.number(Self.prime(2), size: publicHalf.kind.size)
+                key.number(Self.prime(1), size: kind.size),
+                key.number(Self.prime(2), size: kind.size)
             )
             guard (try? key.number(Self.prime(3))) == nil else { throw .invalidKey }
         }
@@ -70,8 +73,8 @@ package struct KeyPair: Sendable {
 
     /// What yields the rest together with the public key: a curve's scalar, or one of RSA's primes. Big-endian.
     package func secretNumber() throws(CryptographyError) -> SecretBytes {
-        try publicHalf.kind.isRSA
-            ? key.number(Self.prime(1)) : key.number(OSSL_PKEY_PARAM_PRIV_KEY, size: publicHalf.kind.size)
+        try kind.isRSA
+            ? key.number(Self.prime(1)) : key.number(OSSL_PKEY_PARAM_PRIV_KEY, size: kind.size)
     }
 
     /// An ECDSA signature is DER.
@@ -82,11 +85,11 @@ package struct KeyPair: Sendable {
         case .digest(let digest, let hash, let padding):
             try key.makeOperation().use { context throws(CryptographyError) in
                 try check(EVP_PKEY_sign_init(context))
-                if publicHalf.kind.isRSA { try padding.choose(with: hash, in: context) }
+                if kind.isRSA { try padding.choose(with: hash, in: context) }
                 try check(EVP_PKEY_sign(context, &signature, &length, digest, digest.count))
             }
         case .message(let message):
-            guard publicHalf.kind == .ed25519 else { throw .invalidKey }
+            guard kind == .ed25519 else { throw .invalidKey }
             try Handle(EVP_MD_CTX_new(), free: EVP_MD_CTX_free).use { context throws(CryptographyError) in
                 try check(key.use { EVP_DigestSignInit(context, nil, nil, nil, $0) })
                 try check(message.withBytes { EVP_DigestSign(context, &signature, &length, $0.start, $0.count) })

@@ -1,9 +1,7 @@
-internal import CKeystoreOpenSSL
-import KeystorePOSIX
-import SecretMemory
-
-/// The public key of a pair of one of the kinds that a keystore holds.
-package struct PublicHalf: Hashable, Sendable {
+/// A public key as its numbers: a keystore's own, or one from a certificate, a TPM or an SSH server. Reading and
+/// writing it does not involve OpenSSL, which checks the numbers when they are used.
+package struct PublicHalf: Hashable, Sendable, CustomStringConvertible {
+    /// The sizes and curves that a keystore holds.
     package enum Kind: String, CaseIterable, Sendable {
         case p256, p384, rsa2048, rsa3072, ed25519
 
@@ -23,76 +21,89 @@ package struct PublicHalf: Hashable, Sendable {
     package enum Numbers: Hashable, Sendable {
         /// Big-endian, without leading zeros.
         case rsa(modulus: [UInt8], exponent: [UInt8])
-        /// 0x04 and both coordinates.
-        case curve(point: [UInt8])
+        /// On a NIST curve. The usual form of a point is 0x04 and both coordinates.
+        case ec(bits: Int, point: [UInt8])
         case edwards(point: [UInt8])
     }
 
-    private static let edwardsHeader: [UInt8] = [
-        0x30, 0x2A, 0x30, 0x05, 0x06, 0x03, 0x2B, 0x65, 0x70, 0x03, 0x21, 0x00,
+    private static let rsaID: ObjectID = [1, 2, 840, 113_549, 1, 1, 1]
+    /// What the certificates of older TPMs call an RSA key.
+    private static let oaepID: ObjectID = [1, 2, 840, 113_549, 1, 1, 7]
+    private static let ecID: ObjectID = [1, 2, 840, 10_045, 2, 1]
+    private static let edwardsID: ObjectID = [1, 3, 101, 112]
+    private static let curves: [Int: ObjectID] = [
+        224: [1, 3, 132, 0, 33], 256: [1, 2, 840, 10_045, 3, 1, 7], 384: [1, 3, 132, 0, 34], 521: [1, 3, 132, 0, 35],
     ]
 
-    package let kind: Kind
     package let numbers: Numbers
 
-    /// Nil for another size or curve.
-    package init?(_ key: SubjectKey) {
-        switch key {
-        case .rsa(let modulus, let exponent):
-            guard let kind: Kind = Kind.allCases.first(where: { $0.isRSA && $0.size == modulus.count }),
-                modulus[0] >= 0x80, exponent.count <= 4
-            else { return nil }
-            (self.kind, numbers) = (kind, .rsa(modulus: modulus, exponent: exponent))
-        case .ec(let bits, let point):
-            guard let kind: Kind = [256: .p256, 384: .p384][bits], point.count == 1 + 2 * kind.size, point[0] == 4
-            else { return nil }
-            (self.kind, numbers) = (kind, .curve(point: point))
+    package init(_ numbers: Numbers) { self.numbers = numbers }
+
+    /// Reads a SubjectPublicKeyInfo. Nil for another algorithm or curve.
+    package init?(info: ASN1) throws(MalformedASN1) {
+        let parts = try info.children(atLeast: 2)
+        let algorithm = try parts[0].children(atLeast: 1)
+        switch try algorithm[0].identifier() {
+        case Self.rsaID, Self.oaepID:
+            let integers = try ASN1(parts[1].bits()).children(atLeast: 2)
+            numbers = try .rsa(modulus: integers[0].magnitude(), exponent: integers[1].magnitude())
+        case Self.ecID:
+            let named = try? algorithm.last?.identifier()
+            guard let bits = Self.curves.first(where: { $0.value == named })?.key else { return nil }
+            numbers = .ec(bits: bits, point: try parts[1].bits())
+        case Self.edwardsID:
+            numbers = .edwards(point: Array(info.encoded.suffix(Kind.ed25519.size)))
+            guard info.encoded.elementsEqual(der) else { return nil }
+        default: return nil
         }
     }
 
-    /// Reads a SubjectPublicKeyInfo. Nil if it is malformed or of another kind. OpenSSL is not involved.
+    /// Nil also if the SubjectPublicKeyInfo is malformed.
     package init?(der: [UInt8]) {
-        if der.starts(with: Self.edwardsHeader), der.count == Self.edwardsHeader.count + Kind.ed25519.size {
-            self.init(edwards: Array(der[Self.edwardsHeader.count...]))
-        } else {
-            guard let key: SubjectKey = try? SubjectKey(ASN1(der)) else { return nil }
-            self.init(key)
+        guard let key = try? PublicHalf(info: ASN1(der)) else { return nil }
+        self = key
+    }
+
+    /// Nil for a key that no keystore holds: one of another size or curve, or with a point in another form.
+    package var kind: Kind? {
+        switch numbers {
+        case .rsa(_, let exponent): exponent.count <= 4 ? [2048: .rsa2048, 3072: .rsa3072][bits] : nil
+        case .ec(_, let point): point.first == 4 && point.count == 1 + bits / 4 ? [256: .p256, 384: .p384][bits] : nil
+        case .edwards(let point): point.count == Kind.ed25519.size ? .ed25519 : nil
         }
     }
 
-    private init(edwards point: [UInt8]) { (kind, numbers) = (.ed25519, .edwards(point: point)) }
-
-    /// Nil for Ed25519.
-    private var subjectKey: SubjectKey? {
+    /// The size of the modulus or of the curve.
+    package var bits: Int {
         switch numbers {
-        case .rsa(let modulus, let exponent): .rsa(modulus: modulus, exponent: exponent)
-        case .curve(let point): .ec(bits: kind.size * 8, point: point)
-        case .edwards: nil
+        case .rsa(let modulus, _): modulus.count * 8 - (modulus.first?.leadingZeroBitCount ?? 0)
+        case .ec(let bits, _): bits
+        case .edwards: Kind.ed25519.size * 8
         }
+    }
+
+    package var isRSA: Bool {
+        if case .rsa = numbers { true } else { false }
     }
 
     /// The SubjectPublicKeyInfo.
     package var der: [UInt8] {
-        if case .edwards(let point) = numbers { Self.edwardsHeader + point } else { subjectKey?.der ?? [] }
+        func info(_ id: ObjectID, _ parameters: [UInt8], key: [UInt8]) -> [UInt8] {
+            DER.sequence([DER.sequence([DER.identifier(id), parameters]), DER.bits(key)])
+        }
+        return switch numbers {
+        case .rsa(let modulus, let exponent):
+            info(Self.rsaID, DER.null, key: DER.sequence([modulus, exponent].map(DER.integer(magnitude:))))
+        case .ec(let bits, let point): info(Self.ecID, Self.curves[bits].map(DER.identifier) ?? DER.null, key: point)
+        case .edwards(let point): info(Self.edwardsID, [], key: point)
+        }
     }
 
-    /// An ECDSA signature is DER.
-    package func isValid(signature: [UInt8], for signable: Signable) throws(CryptographyError) -> Bool {
-        let key: Handle = try Handle(publicKeyInfo: der)
-        defer { ERR_clear_error() }
-        switch signable {
-        case .digest(let digest, let hash, let padding):
-            return try key.makeOperation().use { context throws(CryptographyError) in
-                try check(EVP_PKEY_verify_init(context))
-                if kind.isRSA { try padding.choose(with: hash, in: context) }
-                return EVP_PKEY_verify(context, signature, signature.count, digest, digest.count) == 1
-            }
-        case .message(let message):
-            return try Handle(EVP_MD_CTX_new(), free: EVP_MD_CTX_free).use { context throws(CryptographyError) in
-                try check(key.use { EVP_DigestVerifyInit(context, nil, nil, nil, $0) })
-                return message.withBytes { EVP_DigestVerify(context, signature, signature.count, $0.start, $0.count) }
-                    == 1
-            }
+    package var description: String {
+        switch numbers {
+        case .rsa: "RSA-\(bits)"
+        case .ec: "P-\(bits)"
+        case .edwards: "Ed25519"
         }
     }
 }

@@ -3,6 +3,7 @@ import KeystoreAPI
 import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
+import SSHWire
 
 @testable import KeystoreCommands
 @testable import SSHAgent
@@ -24,25 +25,25 @@ struct AgentTarget: FuzzTarget {
     }
 
     func seeds() throws -> [[UInt8]] {
-        func strings(_ texts: String...) -> [UInt8] { texts.flatMap { SSHWire.string($0) } }
+        func strings(_ texts: String...) -> [UInt8] { texts.flatMap { SSHWriter.string($0) } }
         func sign(_ data: [UInt8]) -> [UInt8] {
-            SSHWire.string([13] + strings("key") + SSHWire.string(data) + [0, 0, 0, 2])
+            SSHWriter.string([13] + strings("key") + SSHWriter.string(data) + [0, 0, 0, 2])
         }
         func bind(_ key: [UInt8], _ signature: [UInt8], forwarding: UInt8 = 0) -> [UInt8] {
-            let fields = [SessionBind.name.ascii, key, "id".ascii, signature].flatMap { SSHWire.string($0) }
-            return SSHWire.string([27] + fields + [forwarding])
+            let fields = [SessionBind.name.ascii, key, "id".ascii, signature].flatMap { SSHWriter.string($0) }
+            return SSHWriter.string([27] + fields + [forwarding])
         }
         let own = host.publicHalf.sshBlob
         let head = strings("id") + [50] + strings("ada", "ssh-connection")
         let login = sign(head + strings("publickey") + [1] + strings("a", "k"))
         let bound = sign(
-            head + strings("publickey-hostbound-v00@openssh.com") + [1] + strings("a", "k") + SSHWire.string(own))
+            head + strings("publickey-hostbound-v00@openssh.com") + [1] + strings("a", "k") + SSHWriter.string(own))
         let curve = try KeyPair(secret: fixedSecret(1), kind: .p256)
         let signature = try SignatureScheme(for: curve.publicHalf, flags: 0)
             .encode(curve.sign(.digest(HashFunction.sha256.hash("id".ascii), .sha256, .pkcs1)))
-        let rsa = strings("ssh-rsa") + SSHWire.mpint([3]) + SSHWire.mpint(Array(repeating: 0xC1, count: 128))
+        let rsa = strings("ssh-rsa") + SSHWriter.mpint([3]) + SSHWriter.mpint(Array(repeating: 0xC1, count: 128))
         return [
-            SSHWire.string([11]) + SSHWire.string([27] + strings("query")) + SSHWire.string([17]),
+            SSHWriter.string([11]) + SSHWriter.string([27] + strings("query")) + SSHWriter.string([17]),
             sign("SSHSIG".ascii + strings("git", "", "sha512", "digest")), bind(own, []) + login,
             bind(own, [], forwarding: 1) + bind(own, []) + bound, bind(curve.publicHalf.sshBlob, signature) + login,
             bind(rsa, strings("rsa-sha2-256", "1")),

@@ -1,3 +1,4 @@
+import CBOR
 import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
@@ -27,7 +28,7 @@ struct AttestationTarget: FuzzTarget {
         android.rootKeyIDs = [maker.root.keyID]
         android.apps = [AndroidApp("org.example.app")].compactMap(\.self)
         android.revocations = .serials(["8"])
-        (apple.root, apple.appIDs) = (.ec(bits: 256, point: maker.key.publicKey.point), [Self.scope])
+        (apple.root, apple.appIDs) = (PublicHalf(.ec(bits: 256, point: maker.key.publicKey.point)), [Self.scope])
         tpm.roots = [maker.root]
 
         let words = CBOR(["keystored": CBOR(["owner": CBOR("uid:1"), "policy": CBOR("{}"), "enforcedBy": CBOR("{}")])])

@@ -14,7 +14,7 @@ struct DERTarget: FuzzTarget {
     func seeds() throws -> [[UInt8]] {
         let names = [Maker.tpmName, DER.implicit(2, primitive: "a.b".ascii), DER.implicit(7, primitive: [1, 2, 3, 4])]
         let leaf = try maker.issue(for: maker.key, [(.subjectAltName, DER.sequence(names))])
-        let rsa = SubjectKey.rsa(modulus: Array(repeating: 0xC1, count: 256), exponent: [1, 0, 1])
+        let rsa = PublicHalf(.rsa(modulus: Array(repeating: 0xC1, count: 256), exponent: [1, 0, 1]))
         return try [
             leaf, [0x10, 1, 0, 0, 0, 0, 0] + maker.root.der, PEM.text("CERTIFICATE", leaf).ascii,
             maker.revocationList(), maker.key.publicKey.der, rsa.der, maker.key.sign(message: []),
@@ -33,10 +33,9 @@ struct DERTarget: FuzzTarget {
         try walk(value, depth: 0)
         var revoked = RevokedCertificates()
         try? revoked.add(crl: input)
-        if let key = try? SubjectKey(value) {
-            expect(try SubjectKey(ASN1(key.der)) == key && !key.description.isEmpty, "a key reads what it wrote")
+        if let key = try? PublicHalf(info: value) {
+            expect(PublicHalf(der: key.der) == key && !key.description.isEmpty, "a key reads what it wrote")
         }
-        if let half = PublicHalf(der: input) { expect(PublicHalf(der: half.der) == half, "a key reads what it wrote") }
         if let key = try? PublicKey(der: input) { expect(PublicHalf(der: key.der)?.kind == .p256, "the readers agree") }
         if let (r, s) = try? ECDSASignature.numbers(of: input, size: 32) {
             expect(try ECDSASignature.numbers(of: ECDSASignature.der(r: r, s: s), size: 32) == (r, s), "r and s last")

@@ -20,7 +20,7 @@ struct KeyFilesTarget: FuzzTarget {
         let text = (isBare ? PEM.text("OPENSSH PRIVATE KEY", input).ascii : input).secret
         guard let pair = try? KeyFile.read(text, passphrase: { try passphrase(for: text) }) else { return }
         let digest = Signable.digest(fixedSecret(1).disclosed, .sha256, .pkcs1)
-        let signable = pair.publicHalf.kind == .ed25519 ? .message(text) : digest
+        let signable = pair.kind == .ed25519 ? .message(text) : digest
         let imported = try KeyPair(pkcs8: pair.pkcs8())
         expect(imported?.publicHalf == pair.publicHalf, "the daemon is given the key that was read")
         expect(try pair.publicHalf.isValid(signature: imported?.sign(signable) ?? [], for: signable), "the key signs")

@@ -38,7 +38,7 @@ struct TPMTarget: FuzzTarget {
         guard let area = try? PublicArea(decoding: input) else { return }
         expect(area.encoded == input, "a Name covers the very bytes that were given")
         expect(try PublicArea(decoding: area.template.encoded) == area.template, "a template reads what it wrote")
-        if let key = area.key { expect(try SubjectKey(ASN1(key.der)) == key, "an area's key can be written") }
+        if let key = area.key { expect(PublicHalf(der: key.der) == key, "an area's key can be written") }
         _ = try? Credential(of: fixedSecret(1), for: area, to: area)
         _ = try? Duplicate(of: area, number: fixedSecret(1), authorization: fixedSecret(2))
     }

@@ -1,12 +1,19 @@
 internal import CCBOR
 
 /// The part of CBOR that attestations use: no floats, tags or indefinite lengths.
-indirect enum CBOR: Equatable, Sendable {
-    struct Malformed: Error {}
+package indirect enum CBOR: Equatable, Sendable {
+    package struct Malformed: Error {
+        package init() {}
+    }
 
-    struct Pair: Equatable, Sendable {
+    package struct Pair: Equatable, Sendable {
         let key: CBOR
         let value: CBOR
+
+        package init(key: CBOR, value: CBOR) {
+            self.key = key
+            self.value = value
+        }
     }
 
     case integer(Int)
@@ -19,21 +26,22 @@ indirect enum CBOR: Equatable, Sendable {
 
     /// No real map comes near this, and it bounds the search for repeated keys.
     private static let maxPairs: Int = 64
+    private static let maxDepth: Int = 8
 
-    init(_ text: String) { self = .text(Array(text.utf8)) }
+    package init(_ text: String) { self = .text(Array(text.utf8)) }
 
     /// The keys are written in the order given, which must be the canonical one.
-    init(_ pairs: KeyValuePairs<String, CBOR>) { self = .map(pairs.map { Pair(key: CBOR($0), value: $1) }) }
+    package init(_ pairs: KeyValuePairs<String, CBOR>) { self = .map(pairs.map { Pair(key: CBOR($0), value: $1) }) }
 
     /// Reads exactly one value.
-    init(decoding bytes: [UInt8]) throws(Malformed) {
+    package init(decoding bytes: [UInt8]) throws(Malformed) {
         var rest: ArraySlice<UInt8> = bytes[...]
         try self.init(takingFrom: &rest)
         guard rest.isEmpty else { throw Malformed() }
     }
 
-    init(takingFrom rest: inout ArraySlice<UInt8>, depth: Int = 0) throws(Malformed) {
-        guard !rest.isEmpty, depth <= EvidenceLimits.depth else { throw Malformed() }
+    package init(takingFrom rest: inout ArraySlice<UInt8>, depth: Int = 0) throws(Malformed) {
+        guard !rest.isEmpty, depth <= Self.maxDepth else { throw Malformed() }
         let token: shim_cbor_token = rest.withUnsafeBufferPointer { shim_cbor_next($0.baseAddress, $0.count) }
         guard token.size >= 1, token.size <= rest.count, let value = Int(exactly: token.value) else {
             throw Malformed()
@@ -63,7 +71,7 @@ indirect enum CBOR: Equatable, Sendable {
         }
     }
 
-    var encoded: [UInt8] {
+    package var encoded: [UInt8] {
         func head(_ encode: (UnsafeMutablePointer<UInt8>?, Int) -> Int) -> [UInt8] {
             var buffer: [UInt8] = Array(repeating: 0, count: 9)
             let count: Int = encode(&buffer, 9)
@@ -85,17 +93,17 @@ indirect enum CBOR: Equatable, Sendable {
         }
     }
 
-    subscript(key: CBOR) -> CBOR? {
+    package subscript(key: CBOR) -> CBOR? {
         if case .map(let pairs) = self { pairs.first { $0.key == key }?.value } else { nil }
     }
 
-    subscript(key: String) -> CBOR? { self[CBOR(key)] }
+    package subscript(key: String) -> CBOR? { self[CBOR(key)] }
 
-    var bytes: [UInt8]? {
+    package var bytes: [UInt8]? {
         if case .bytes(let bytes) = self { bytes } else { nil }
     }
 
-    var string: String? {
+    package var string: String? {
         if case .text(let bytes) = self { String(decoding: bytes, as: UTF8.self) } else { nil }
     }
 }
