@@ -1,9 +1,9 @@
-import CommandKit
 @_exported import KeystoreClient
 import KeystoreCryptography
 @_exported import KeystoreDeviceAuthn
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 
 /// One identity at one server, and this device's key for it.
 ///

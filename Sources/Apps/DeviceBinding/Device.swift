@@ -1,4 +1,3 @@
-import CommandKit
 import KeystoreDeviceAuthn
 import KeystoreJSON
 import KeystoreText

@@ -1,32 +1,23 @@
-import CommandKit
 import KeystoreDeviceAuthn
-import KeystoreJSON
-import KeystorePOSIX
+import KeystoreText
 
 extension DeviceBindingError: CustomStringConvertible {
     /// One line: the cause, and then the next step.
-    public var description: String { failure.line.printable }
+    public var description: String { line }
 }
 
-extension DeviceBindingError: Explained {
-    /// The one place where these errors get their names, words and exit statuses.
-    package var failure: Failure {
-        let (name, status, cause, nextStep): Explanation = explanation
-        var (tries, retrySeconds): (Int?, Int?) = (nil, nil)
+extension DeviceBindingError: DiagnosticError {
+    package var domain: String { "DeviceBinding" }
+
+    package var detail: (name: String, value: Int)? {
         switch self {
-        case .wrongPIN(let count), .probablyLocked(let count): tries = count
-        case .throttled(let seconds): retrySeconds = seconds
-        default: break
+        case .wrongPIN(let count), .probablyLocked(let count): ("tries", count)
+        case .throttled(let seconds): ("retrySeconds", seconds)
+        default: nil
         }
-        return Failure(
-            qualifiedName: "io.keystored.DeviceBinding.\(name)",
-            parameters: JSON(["reason": cause, "nextStep": nextStep, "tries": tries, "retrySeconds": retrySeconds]),
-            cause: cause, nextStep: nextStep, status: status)
     }
 
-    private typealias Explanation = (name: String, status: ExitStatus, cause: String, nextStep: String)
-
-    private var explanation: Explanation {
+    package var diagnostic: Diagnostic {
         switch self {
         case .wrongPIN(let tries):
             (
@@ -167,10 +158,10 @@ extension DeviceBindingError: Explained {
         }
     }
 
-    private static func unfinished(_ work: String, _ cause: DeviceBindingError?, _ nextStep: String) -> Explanation {
-        guard let cause: Explanation = cause?.explanation else {
+    private static func unfinished(_ work: String, _ cause: DeviceBindingError?, _ nextStep: String) -> Diagnostic {
+        guard let cause = cause?.diagnostic else {
             return ("Unfinished", .failed, "an earlier \(work) was interrupted", nextStep)
         }
-        return ("Unfinished", cause.status, "the \(work) is unfinished, because \(cause.cause)", nextStep)
+        return ("Unfinished", cause.kind, "the \(work) is unfinished, because \(cause.cause)", nextStep)
     }
 }

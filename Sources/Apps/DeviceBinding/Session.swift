@@ -1,4 +1,3 @@
-import CommandKit
 import KeystoreJSON
 import KeystoreText
 import SecretMemory

@@ -1,21 +1,15 @@
-import CommandKit
-import KeystoreJSON
-import KeystorePOSIX
+import KeystoreText
 
-extension VaultError: CustomStringConvertible, Explained {
-    public var description: String { failure.line.printable }
+extension VaultError: CustomStringConvertible, DiagnosticError {
+    public var description: String { line }
 
-    package var failure: Failure {
-        let (name, status, cause, nextStep): (String, ExitStatus, String, String) = explanation
-        var attemptsLeft: Int?
-        if case .wrongSecret(_, let left) = self { attemptsLeft = left }
-        return Failure(
-            qualifiedName: "io.keystored.Vault.\(name)",
-            parameters: JSON(["reason": cause, "nextStep": nextStep, "attemptsLeft": attemptsLeft]), cause: cause,
-            nextStep: nextStep, status: status)
+    package var domain: String { "Vault" }
+
+    package var detail: (name: String, value: Int)? {
+        if case .wrongSecret(_, let left?) = self { ("attemptsLeft", left) } else { nil }
     }
 
-    private var explanation: (String, ExitStatus, String, String) {
+    package var diagnostic: Diagnostic {
         let retry: String = "Correct it, and try again."
         let recover: String = "Run 'devicevault recover'."
         return switch self {

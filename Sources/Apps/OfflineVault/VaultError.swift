@@ -1,4 +1,3 @@
-import CommandKit
 import KeystoreCryptography
 import KeystoreDatabase
 import KeystoreJSON

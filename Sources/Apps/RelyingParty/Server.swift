@@ -1,5 +1,4 @@
 import Attestation
-import CommandKit
 import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreWebClient
@@ -91,7 +90,7 @@ package final class Server {
             for warning: String in new.warnings { service.log("warning: \(warning)") }
             service.log("configuration reloaded; addresses, TLS files, dsn and connection limits need a restart")
         } catch {
-            service.log("the old configuration stays in force: \(Failure.cause(of: error))")
+            service.log("the old configuration stays in force: \(error)")
         }
     }
 

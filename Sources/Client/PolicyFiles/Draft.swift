@@ -1,4 +1,3 @@
-import CommandKit
 import KeystoreText
 
 /// A configuration that is being read. It goes on after a fault, so that one run shows them all.

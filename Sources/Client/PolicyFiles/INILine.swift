@@ -1,5 +1,4 @@
 internal import CInih
-import CommandKit
 import KeystorePOSIX
 import KeystoreText
 
@@ -25,7 +24,7 @@ enum INILine: Equatable {
                 .split(omittingEmptySubsequences: false) { $0 == "\n" || $0 == "\r\n" || $0 == "\r" }
                 .map { String($0).withoutLeadingMarks.withoutSurroundingBlanks }
         } catch {
-            throw Complaint(error.description, error.nextStep)
+            throw Complaint(error.diagnostic.cause, error.diagnostic.nextStep)
         }
     }
 

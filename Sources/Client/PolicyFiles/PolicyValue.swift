@@ -1,4 +1,3 @@
-import CommandKit
 import KeystoreAPI
 import KeystorePOSIX
 import KeystoreText

@@ -3,7 +3,7 @@ import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
 
-/// An error that knows how the user is to meet it.
+/// An error that a command words for its user. A library's own errors are `DiagnosticError`s.
 package protocol Explained: Error {
     var failure: Failure { get }
 }
@@ -35,11 +35,21 @@ package struct Failure: Explained {
 
     /// `nextStep` serves an error that does not explain itself.
     package init(_ error: any Error, otherwise nextStep: String) {
-        self = (error as? any Explained)?.failure ?? Failure(cause: "\(error)", nextStep: nextStep)
+        switch error {
+        case let error as any Explained: self = error.failure
+        case let error as any DiagnosticError: self.init(error)
+        default: self.init(cause: "\(error)", nextStep: nextStep)
+        }
     }
 
-    /// For a log, which has no use for the next step.
-    package static func cause(of error: any Error) -> String { (error as? any Explained)?.failure.cause ?? "\(error)" }
+    private init(_ error: any DiagnosticError) {
+        let (name, kind, cause, nextStep) = error.diagnostic
+        let words = [JSON.Member("reason", cause.json), JSON.Member("nextStep", nextStep.json)]
+        let detail = error.detail.map { [JSON.Member($0.name, $0.value.json)] } ?? []
+        self.init(
+            qualifiedName: "io.keystored.\(error.domain).\(name)", parameters: .object(words + detail), cause: cause,
+            nextStep: nextStep, status: ExitStatus(kind))
+    }
 
     package static func binaryOutput(_ cause: String) -> Failure {
         Failure(
@@ -57,10 +67,6 @@ extension UsageError: Explained {
 
 extension SecretSource.Unusable: Explained {
     var failure: Failure { Failure("NoSecret", cause: cause, nextStep: nextStep) }
-}
-
-extension EncodingError: Explained {
-    package var failure: Failure { Failure("WrongInput", cause: description, nextStep: nextStep) }
 }
 
 extension SystemError: Explained {

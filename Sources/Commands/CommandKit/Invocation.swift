@@ -56,22 +56,7 @@ package struct Invocation: Sendable {
         }
         return value
     }
-}
 
-extension String {
-    package var withoutSurroundingBlanks: String {
-        var rest: Substring = drop(while: \.isWhitespace)
-        while rest.last?.isWhitespace == true { rest.removeLast() }
-        return String(rest)
-    }
-
-    /// The items between commas, without their surrounding blanks. Empty ones are kept, for the caller to refuse.
-    package var commaSeparatedItems: [String] {
-        split(separator: ",", omittingEmptySubsequences: false).map { String($0).withoutSurroundingBlanks }
-    }
-}
-
-extension Invocation {
     /// An option's value in hexadecimal, which may have "0x" before it and colons or blanks in it.
     package func bytes(_ option: Option) throws(UsageError) -> [UInt8]? {
         try value(option, expected: "bytes in hexadecimal, such as 6e6f6e6365") { text in

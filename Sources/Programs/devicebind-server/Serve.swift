@@ -2,6 +2,7 @@ internal import CSystemd
 import CommandKit
 import Glibc
 import KeystorePOSIX
+import KeystoreText
 import RelyingParty
 
 struct Serve: Subcommand {

@@ -2,6 +2,7 @@ import Attestation
 import CommandKit
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import RelyingParty
 
 /// Judges one piece of evidence as enrolment would.

@@ -4,6 +4,7 @@ import KeystoreClient
 import KeystoreCommands
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 
 /// What a command works with: its command line, the daemon, and its input and output.
 struct Context {

@@ -1,5 +1,6 @@
 import CommandKit
 import KeystoreAPI
+import KeystoreText
 
 // The words that several commands share.
 

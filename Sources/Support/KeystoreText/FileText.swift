@@ -2,9 +2,10 @@ import KeystorePOSIX
 import SecretMemory
 
 /// A file in UTF-16 looks right in an editor, so no error of its reader would lead to the cause.
-package struct EncodingError: Error, CustomStringConvertible {
-    package let description: String
-    package let nextStep: String = "Save it as UTF-8."
+package struct EncodingError: DiagnosticError {
+    let name: String
+
+    package var diagnostic: Diagnostic { ("WrongInput", .failed, "\(name) is in UTF-16", "Save it as UTF-8.") }
 }
 
 extension SecretBytes {
@@ -18,7 +19,7 @@ extension SecretBytes {
             let zeros = bytes.indices.prefix(4).filter { bytes[$0] == 0 }
             guard highByte != nil || zeros == [0, 2] || zeros == [1, 3] else { return withoutMark }
             guard allowsUTF16, let highByte, count % 2 == 0 else {
-                throw EncodingError(description: "\(name) is in UTF-16")
+                throw EncodingError(name: name)
             }
             let units = stride(from: 2, to: count, by: 2).lazy.map {
                 UInt16(bytes[$0 + highByte]) << 8 | UInt16(bytes[$0 + 1 - highByte])

@@ -29,7 +29,7 @@ private func read(_ line: String) throws -> Configuration {
 ])
 func aSettingThatIsNotObeyedIsRefusedByName(line: String, name: String) {
     let error = #expect(throws: SetupError.self) { try read(line) }
-    #expect(error?.cause.contains(name) == true)
+    #expect(error?.diagnostic.cause.contains(name) == true)
 }
 
 @Test func aSettingWithNoEffectIsNamed() throws {

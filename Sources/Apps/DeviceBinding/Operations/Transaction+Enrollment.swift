@@ -1,8 +1,8 @@
-import CommandKit
 import KeystoreClient
 import KeystoreCryptography
 import KeystoreDeviceAuthn
 import KeystoreJSON
+import KeystoreText
 
 // Enrolling a key, and finishing an enrolment that was interrupted.
 

@@ -1,6 +1,6 @@
-import CommandKit
 import KeystoreClient
 import KeystoreJSON
+import KeystoreText
 
 // Getting, keeping and ending a session.
 

@@ -1,4 +1,3 @@
-import CommandKit
 import Glibc
 import KeystoreCryptography
 import KeystoreJSON
@@ -63,20 +62,18 @@ package struct PINRecord {
     }
 }
 
-extension PINRecord.Problem: Explained {
-    package var failure: Failure {
-        let (name, status, cause, nextStep): (String, ExitStatus, String, String) =
-            switch self {
-            case .malformed(let reason):
-                ("BadRecord", .failed, "that is no PIN record: \(reason)", "Export it again, and give that file.")
-            case .wrongPIN:
-                ("WrongRecordPin", .refused, "wrong PIN for this record, or the record is damaged", "Try again.")
-            case .nameTaken(let name):
-                ("AlreadyExists", .failed, "the vault has '\(name)' already", "Give another --name.")
-            }
-        return Failure(
-            qualifiedName: "io.keystored.Vault.\(name)", parameters: JSON(["reason": cause, "nextStep": nextStep]),
-            cause: cause, nextStep: nextStep, status: status)
+extension PINRecord.Problem: DiagnosticError {
+    package var domain: String { "Vault" }
+
+    package var diagnostic: Diagnostic {
+        switch self {
+        case .malformed(let reason):
+            ("BadRecord", .failed, "that is no PIN record: \(reason)", "Export it again, and give that file.")
+        case .wrongPIN:
+            ("WrongRecordPin", .refused, "wrong PIN for this record, or the record is damaged", "Try again.")
+        case .nameTaken(let name):
+            ("AlreadyExists", .failed, "the vault has '\(name)' already", "Give another --name.")
+        }
     }
 }
 

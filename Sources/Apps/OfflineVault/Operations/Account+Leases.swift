@@ -1,4 +1,3 @@
-import CommandKit
 import KeystoreCryptography
 import KeystoreDeviceAuthn
 import KeystoreJSON

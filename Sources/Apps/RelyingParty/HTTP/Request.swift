@@ -1,6 +1,6 @@
-import CommandKit
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// A whole HTTP request. Any header may hold a secret.

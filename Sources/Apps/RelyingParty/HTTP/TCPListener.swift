@@ -1,4 +1,3 @@
-import CommandKit
 import Glibc
 import KeystorePOSIX
 
@@ -15,7 +14,8 @@ struct TCPListener {
         guard let colon: String.Index = text.lastIndex(of: ":"), colon != text.startIndex,
             let port: UInt16 = UInt16(text[colon...].dropFirst())
         else {
-            throw UsageError("'\(text)' is not HOST:PORT", nextStep: "Write it like 127.0.0.1:4433 or [::]:4433.")
+            throw SetupError(
+                usage: "'\(text)' is not HOST:PORT", nextStep: "Write it like 127.0.0.1:4433 or [::]:4433.")
         }
         let host: String = String(text[..<colon])
         var hints: addrinfo = addrinfo()

@@ -1,7 +1,7 @@
-import CommandKit
 import KeystoreDeviceAuthn
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// What an administrator does to identities, over HTTP or on the command line.
@@ -94,14 +94,13 @@ package struct Directory {
     }
 }
 
-extension APIError: Explained {
-    var failure: Failure {
-        let reason: String = String(reason.dropLast())
+extension APIError: DiagnosticError {
+    var diagnostic: Diagnostic {
+        let cause = String(reason.dropLast())
         return switch status {
-        case 404:
-            Failure("NotFound", cause: reason, nextStep: "See 'devicebind-server identity list'.", status: .notFound)
-        case 409: Failure("Exists", cause: reason, nextStep: "Choose another, or delete that one first.")
-        default: Failure("Invalid", cause: reason, nextStep: "Correct it, and try again.", status: .usage)
+        case 404: ("NotFound", .notFound, cause, "See 'devicebind-server identity list'.")
+        case 409: ("Exists", .failed, cause, "Choose another, or delete that one first.")
+        default: ("Invalid", .usage, cause, "Correct it, and try again.")
         }
     }
 }

@@ -1,7 +1,7 @@
-import CommandKit
 import KeystoreCryptography
 import KeystoreDeviceAuthn
 import KeystoreJSON
+import KeystoreText
 
 /// What a settings body asks for.
 enum SettingsChange: JSONObject {

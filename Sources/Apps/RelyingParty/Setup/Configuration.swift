@@ -1,5 +1,4 @@
 import Attestation
-import CommandKit
 import KeystorePOSIX
 
 /// The server's settings. The file may be a whole Kratos configuration, of which `KratosSetting` judges the rest.

@@ -1,5 +1,4 @@
 import Attestation
-import CommandKit
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX

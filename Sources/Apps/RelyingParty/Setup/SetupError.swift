@@ -1,14 +1,10 @@
-import CommandKit
+import KeystoreText
 
-/// A file that the administrator gave cannot be used.
-struct SetupError: Explained {
-    let cause: String
-    let nextStep: String
+/// A file or an option that the administrator gave cannot be used.
+struct SetupError: DiagnosticError {
+    let diagnostic: Diagnostic
 
-    var failure: Failure { Failure("InvalidSetup", cause: cause, nextStep: nextStep) }
+    init(_ cause: String, nextStep: String) { diagnostic = ("InvalidSetup", .failed, cause, nextStep) }
 
-    init(_ cause: String, nextStep: String) {
-        self.cause = cause
-        self.nextStep = nextStep
-    }
+    init(usage cause: String, nextStep: String) { diagnostic = ("Usage", .usage, cause, nextStep) }
 }

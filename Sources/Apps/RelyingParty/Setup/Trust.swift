@@ -1,5 +1,4 @@
 import Attestation
-import CommandKit
 import KeystorePOSIX
 import KeystoreText
 import KeystoreWebClient
@@ -69,8 +68,10 @@ package struct Trust: Sendable {
             let list: [UInt8] = try isURL ? Self.download(source) : Files.read(source, limit: 16 << 20)
             android.revocations = try AndroidRevocations(
                 list: SecretBytes(copying: list).text(of: "the list").disclosed)
+        } catch let refusal as Refusal {
+            android.revocations = .unavailable(reason: "refused (\(refusal.code.rawValue)): \(refusal)")
         } catch {
-            android.revocations = .unavailable(reason: Failure.cause(of: error))
+            android.revocations = .unavailable(reason: "\(error)")
         }
     }
 

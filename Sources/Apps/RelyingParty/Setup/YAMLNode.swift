@@ -1,5 +1,4 @@
 internal import CYAML
-import CommandKit
 import Glibc
 import KeystorePOSIX
 import KeystoreText

@@ -1,4 +1,3 @@
-import CommandKit
 import KeystorePOSIX
 import KeystoreText
 

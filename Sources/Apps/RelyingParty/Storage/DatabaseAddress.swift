@@ -1,7 +1,7 @@
-import CommandKit
 import Glibc
 import KeystoreDatabase
 import KeystorePOSIX
+import KeystoreText
 
 /// Where the server's data lies.
 package enum DatabaseAddress: Sendable {

@@ -1,4 +1,3 @@
-import CommandKit
 import KeystoreDatabase
 import KeystoreDeviceAuthn
 import KeystoreJSON

@@ -1,8 +1,8 @@
-import CommandKit
 import KeystoreCryptography
 import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// What a user signs in as, in the one form in which it is stored and compared.

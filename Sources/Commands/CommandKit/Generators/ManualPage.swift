@@ -1,3 +1,5 @@
+import KeystoreText
+
 /// One page in man(7) for a program and all its commands.
 struct ManualPage {
     /// Besides the escape character, these are the ones that roff would print as typographic look-alikes, which a

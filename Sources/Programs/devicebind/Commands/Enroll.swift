@@ -3,6 +3,7 @@ import CommandKit
 import DeviceBinding
 import KeystoreCommands
 import KeystorePOSIX
+import KeystoreText
 
 struct EnrollCommand: Subcommand {
     let declaration: Command = Command(

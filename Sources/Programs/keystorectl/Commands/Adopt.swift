@@ -1,5 +1,6 @@
 import CommandKit
 import KeystoreClient
+import KeystoreText
 
 struct AdoptCommand: Subcommand {
     private static let owner: Argument = Argument("OWNER", summary: "Whose keys, such as uid:1000")

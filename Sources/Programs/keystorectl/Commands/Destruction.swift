@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreClient
+import KeystoreText
 
 struct PurgeCommand: Subcommand {
     private static let owner: Argument = Argument("OWNER", summary: "Whose keys, such as uid:1000")

@@ -4,6 +4,7 @@ import KeyFiles
 import KeystoreAPI
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// The certificates in a file, in any order and each counted once.
