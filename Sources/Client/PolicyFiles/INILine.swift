@@ -1,20 +1,13 @@
-internal import CInih
-import KeystorePOSIX
 import KeystoreText
 
-/// One line of a policy file.
-///
-/// libinih is given one line at a time. Given a file, it reports only the first error, passes over a section without
-/// settings, joins an indented line to the one before, and cuts what is too long without a word.
+/// One line of a policy file. No line continues another.
 enum INILine: Equatable {
     /// Empty, or a comment.
     case blank
     case section(String)
     case setting(key: String, value: String)
 
-    /// libinih's buffer also holds a line ending and a NUL.
-    private static let maxLength: Int = Int(INI_MAX_LINE) - 3
-    /// Its `MAX_SECTION`, less the NUL.
+    private static let maxLength: Int = 197
     private static let maxSectionLength: Int = 49
 
     /// A file's lines, whichever system's line endings it has.
@@ -43,65 +36,56 @@ enum INILine: Equatable {
         guard text.utf8.count <= Self.maxLength else {
             throw Complaint("the line is longer than \(Self.maxLength) bytes", "Shorten it.")
         }
-        if Self.opensSection(text) {
-            self = .section(try Self.sectionName(in: text))
-        } else if let entry: Entry = Self.parse(text), !entry.key.isEmpty {
-            self = .setting(key: entry.key, value: Self.bare(entry.value))
-        } else {
-            throw Complaint("'\(text)' is not a setting", "Write Key=value, or start a comment with #.")
-        }
+        self = try Self.opensSection(text) ? Self.section(in: text) : Self.setting(in: text)
     }
 
     static func opensSection(_ text: String) -> Bool { text.utf8.first == UInt8(ascii: "[") }
 
     private static func isComment(_ text: String) -> Bool { text.utf8.first.map("#;".utf8.contains) ?? false }
 
-    /// A value without a comment after it or quotes around it. libinih knows only the comments that start with `;`.
-    private static func bare(_ value: String) -> String {
-        let end: String.Index? = value.indices.first { value[$0].isWhitespace && value[$0...].dropFirst().first == "#" }
-        let text: String = String(value[..<(end ?? value.endIndex)]).withoutSurroundingBlanks
-        let isQuoted: Bool = text.count >= 2 && text.first == text.last && (text.first == "\"" || text.first == "'")
-        return isQuoted ? String(text.dropFirst().dropLast()).withoutSurroundingBlanks : text
-    }
+    private static func isBlank(_ byte: UInt8) -> Bool { " \t\u{B}\u{C}".utf8.contains(byte) }
 
-    private static func sectionName(in text: String) throws(Complaint) -> String {
-        // libinih names a section only along with a setting in it.
-        guard let entry: Entry = parse(text + "\nkey="), let end = text.utf8.firstIndex(of: UInt8(ascii: "]")) else {
+    private static func section(in text: String) throws(Complaint) -> INILine {
+        guard let end = beforeSemicolonComment(text).firstIndex(of: UInt8(ascii: "]")) else {
             throw Complaint("the section's name is not closed", "End it with ].")
         }
-        guard text.utf8[..<end].count - 1 <= maxSectionLength else {
+        let name = text.utf8[..<end].dropFirst()
+        guard name.count <= maxSectionLength else {
             throw Complaint("the section's name is longer than \(maxSectionLength) bytes", "Shorten it.")
         }
-        let rest: String = String(decoding: text.utf8[end...].dropFirst(), as: UTF8.self).withoutSurroundingBlanks
+        let rest = trimmed(text.utf8[end...].dropFirst())
         guard rest.isEmpty || isComment(rest) else {
             throw Complaint("'\(rest)' follows the section's name", "Put it on a line of its own.")
         }
-        return entry.section
+        return .section(trimmed(name))
     }
 
-    private struct Entry {
-        let section: String
-        let key: String
-        let value: String
-
-        init(_ section: UnsafePointer<CChar>?, _ key: UnsafePointer<CChar>?, _ value: UnsafePointer<CChar>?) {
-            func text(_ pointer: UnsafePointer<CChar>?) -> String {
-                pointer.map { String(cString: $0).withoutSurroundingBlanks } ?? ""
-            }
-            (self.section, self.key, self.value) = (text(section), text(key), text(value))
-        }
+    private static func setting(in text: String) throws(Complaint) -> INILine {
+        let code = beforeSemicolonComment(text)
+        guard let sign = code.firstIndex(where: "=:".utf8.contains),
+            case let key = trimmed(code[..<sign]).withoutLeadingMarks.withoutSurroundingBlanks, !key.isEmpty
+        else { throw Complaint("'\(text)' is not a setting", "Write Key=value, or start a comment with #.") }
+        return .setting(key: key, value: bare(trimmed(code[sign...].dropFirst())))
     }
 
-    private static func parse(_ text: String) -> Entry? {
-        var entry: Entry?
-        let faultyLine: Int32 = withUnsafeMutablePointer(to: &entry) { result in
-            ini_parse_string(
-                text,
-                { result, section, key, value in
-                    result?.assumingMemoryBound(to: Entry?.self).pointee = Entry(section, key, value)
-                    return 1
-                }, result)
+    /// A `;` after an ASCII blank starts a comment anywhere in a line.
+    private static func beforeSemicolonComment(_ text: String) -> Substring.UTF8View {
+        let bytes = text.utf8
+        let end = bytes.indices.first {
+            isBlank(bytes[$0]) && bytes[$0...].dropFirst().first == UInt8(ascii: ";")
         }
-        return faultyLine == 0 ? entry : nil
+        return bytes[..<(end ?? bytes.endIndex)]
+    }
+
+    /// A value without a `#` comment after it or quotes around it.
+    private static func bare(_ value: String) -> String {
+        let end = value.indices.first { value[$0].isWhitespace && value[$0...].dropFirst().first == "#" }
+        let text = String(value[..<(end ?? value.endIndex)]).withoutSurroundingBlanks
+        let isQuoted = text.count >= 2 && text.first == text.last && (text.first == "\"" || text.first == "'")
+        return isQuoted ? String(text.dropFirst().dropLast()).withoutSurroundingBlanks : text
+    }
+
+    private static func trimmed(_ bytes: Substring.UTF8View) -> String {
+        String(decoding: bytes.drop(while: isBlank), as: UTF8.self).withoutSurroundingBlanks
     }
 }

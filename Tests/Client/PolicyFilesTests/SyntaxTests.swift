@@ -37,7 +37,7 @@ private let clean = """
     ("\n", "\r\n"), ("\n", "\r"), ("\n", " \t\n\n\t  "), ("=", " =\t"), ("=", "=\u{A0}"), ("[Key", "\u{FEFF}[Key"),
     ("[App web]", "[ APP  web ] # the server"), ("MaxKeys", "maxkeys"), ("=tpm", "=TPM"), ("=no", "=False"),
     ("whenUnlocked", "when-unlocked"), ("passcode polkit", "Polkit, passcode"), ("=7", "=7 ; seven"),
-    ("=9", "=9  # nine"), ("=tpm", "='tpm'"), ("root 4242", #""root 4242" # both"#),
+    ("=9", "=9  # nine"), ("=", ": "), ("=3", "=3\t;=4"), ("=tpm", "='tpm'"), ("root 4242", #""root 4242" # both"#),
     ("\n", "\n# \(String(repeating: "MaxKeys=1 ", count: 99))\n"),
 ])
 func anotherWayOfSavingReadsTheSame(old: String, new: String) throws {
@@ -55,6 +55,7 @@ func authenticationIsAFlagOrAList(text: String, methods: [AuthenticationMethod]?
     ("[Other]", 1, "Write [Keystore] or [App NAME]"),
     ("[]", 1, "is not a section"),
     ("[Keystore\nMaxKeys=1", 1, "End it with ]"),
+    ("[Keystore ;]", 1, "End it with ]"),
     ("[Keystore] MaxKeys=1", 1, "a line of its own"),
     ("[App]\nUnit=a.service", 1, "needs one name"),
     ("[App a/b]\nUnit=a.service", 1, "needs one name"),
@@ -74,6 +75,9 @@ func authenticationIsAFlagOrAList(text: String, methods: [AuthenticationMethod]?
     ("[Keystore]\nMaxKey=1", 2, "Did you mean 'MaxKeys'?"),
     ("[Keystore]\nColour=red", 2, "This section takes Backend"),
     ("[Keystore]\nMaxKeys", 2, "Key=value"),
+    ("[Keystore]\nMaxKeys ;=1", 2, "Key=value"),
+    ("[Keystore]\n=1", 2, "Key=value"),
+    ("[Keystore]\nMaxKeys=1;2", 2, "from 1 to"),
     ("[Keystore]\nAllowGroups=root\n  adm", 3, "Key=value"),
     ("[Keystore]\nMaxKeys=0", 2, "from 1 to"),
     ("[Keystore]\nMaxKeys=99999999999999999999", 2, "from 1 to"),
