@@ -50,17 +50,16 @@ let package: Package = Package(
         program(
             "devicebind-server",
             [
-                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "KeystoreCryptography", "KeystoreJSON",
-                "KeystoreDatabase",
-                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CSystemd", "CWipingAllocator",
+                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "X509", "KeystorePEM",
+                "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "CommandKit", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX", "CSystemd", "CWipingAllocator",
             ]),
         program(
             "devicebind",
             [
                 "DeviceBinding", "KeystoreDeviceAuthn", "KeystoreCommands", "KeystoreClient", "KeystoreAPI",
-                "Attestation",
-                "KeystoreJSON", "CommandKit",
-                "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
+                "Attestation", "X509", "KeystorePEM", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX", "CWipingAllocator",
             ]),
         program(
             "devicevault",
@@ -85,8 +84,8 @@ let package: Package = Package(
             "keystorectl",
             [
                 "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
-                "SSHAgent", "KeyFiles", "SSHWire", "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
+                "SSHAgent", "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON",
+                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
             ]),
 
         .target(
@@ -101,13 +100,15 @@ let package: Package = Package(
         module(
             "TPMBackend", in: "Daemon",
             [
-                "KeystoreCore", "KeystoreAPI", "Attestation", "TPMStructures", "KeystoreCryptography", "KeystoreJSON",
-                "KeystoreText", "SecretMemory",
-                "KeystorePOSIX", "CTSS2",
+                "KeystoreCore", "KeystoreAPI", "Attestation", "TPMStructures", "X509", "KeystoreCryptography",
+                "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CTSS2",
             ]),
         module(
             "FileBackend", in: "Daemon",
-            ["KeystoreCore", "KeystoreAPI", "KeystoreCryptography", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
+            [
+                "KeystoreCore", "KeystoreAPI", "KeystoreText", "KeystoreCryptography", "KeystoreJSON", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
         module(
             "LinuxHost", in: "Daemon",
             [
@@ -117,10 +118,9 @@ let package: Package = Package(
         module(
             "KeystoreCore", in: "Daemon",
             [
-                "PolicyFiles", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures", "KeystoreCryptography",
-                "KeystoreJSON",
-                "KeystoreDatabase",
-                "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "PolicyFiles", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures", "X509",
+                "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
             ]),
 
         module(
@@ -136,25 +136,22 @@ let package: Package = Package(
         module(
             "PKCS11", in: "Adapters",
             [
-                "KeystoreClient", "KeystoreAPI", "KeystoreCryptography", "KeystoreText", "SecretMemory",
+                "KeystoreClient", "KeystoreAPI", "X509", "KeystoreCryptography", "KeystoreText", "SecretMemory",
                 "KeystorePOSIX", "CPKCS11", "CNoEnvironment",
             ]),
 
         module(
             "RelyingParty", in: "Apps",
             [
-                "KeystoreDeviceAuthn", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures", "KeyFiles",
-                "KeystoreWebClient",
-                "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "CommandKit", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX", "CMicroHTTPD",
-                "CPostgreSQL", "CYAML",
+                "KeystoreDeviceAuthn", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures",
+                "KeystoreWebClient", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase",
+                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CMicroHTTPD", "CPostgreSQL", "CYAML",
             ]),
         module(
             "DeviceBinding", in: "Apps",
             [
-                "KeystoreDeviceAuthn", "KeystoreClient", "KeystoreAPI", "KeyFiles", "KeystoreWebClient",
-                "KeystoreCryptography", "KeystoreJSON",
-                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "KeystoreDeviceAuthn", "KeystoreClient", "KeystoreAPI", "KeystoreWebClient", "KeystorePEM",
+                "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module(
             "OfflineVault", in: "Apps",
@@ -184,15 +181,19 @@ let package: Package = Package(
         module(
             "Attestation", in: "Formats",
             [
-                "TPMStructures", "CBOR", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory",
-                "KeystorePOSIX",
+                "TPMStructures", "CBOR", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX",
             ]),
         module(
             "KeyFiles", in: "Formats",
-            ["SSHWire", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+            ["SSHWire", "KeystorePEM", "KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module(
             "KeystoreLease", in: "Formats",
             ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+        module(
+            "X509", in: "Formats",
+            ["KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+        module("KeystorePEM", in: "Formats", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "KeystorePOSIX"]),
         module("CBOR", in: "Formats", ["CCBOR"]),
         module("TPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
@@ -249,6 +250,8 @@ let package: Package = Package(
         tests(of: "LinuxHost", in: "Daemon"),
         tests(of: "PolicyFiles", in: "Client"),
         tests(of: "Attestation", in: "Formats", ["KeystoreCryptography", "TPMStructures"]),
+        tests(of: "X509", in: "Formats"),
+        tests(of: "KeystorePEM", in: "Formats"),
         tests(of: "SSHWire", in: "Formats"),
         tests(of: "TPMStructures", in: "Formats"),
         tests(of: "KeystoreVarlink", in: "Formats"),

@@ -3,6 +3,7 @@ import KeystoreAPI
 import KeystorePOSIX
 import KeystoreText
 import TPMStructures
+import X509
 
 /// The TPM's endorsement key, found as the TCG's EK Credential Profile lays it out.
 struct EndorsementKey: Sendable {

@@ -1,6 +1,7 @@
 import CBOR
 import KeystoreCryptography
 import TPMStructures
+import X509
 
 /// WebAuthn's authenticator data, which App Attest uses too.
 struct AuthenticatorData: Sendable {

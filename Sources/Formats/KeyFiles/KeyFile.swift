@@ -1,12 +1,10 @@
 import KeystoreCryptography
+import KeystorePEM
 import KeystorePOSIX
 import SecretMemory
 
 /// Reads the one private key in a PEM, DER or OpenSSH file.
 package enum KeyFile {
-    /// Leaves room for a bundle of certificates around the key.
-    package static let sizeLimit: Int = 1 << 20
-
     /// `passphrase` is called only if the key is encrypted. Throws `KeyFileError` or `KeyDecodingError`.
     package static func read(_ file: SecretBytes, passphrase: () throws -> SecretBytes) throws -> KeyPair {
         let pair: KeyPair = try decode(file, passphrase: passphrase)
@@ -20,7 +18,7 @@ package enum KeyFile {
             if let other: KeyFileError.Content = content(ofBare: file) { throw KeyFileError.noPrivateKey(other) }
             return try decode(der: file, passphrase: passphrase)
         }
-        let keys: [PEMBlock] = blocks.filter { $0.label.hasSuffix("PRIVATEKEY") }
+        let keys: [PEMBlock] = blocks.filter { $0.kind == .privateKey }
         guard let block: PEMBlock = keys.first else { throw KeyFileError.noPrivateKey(content(of: blocks)) }
         guard keys.count == 1 else { throw KeyFileError.severalKeys }
         guard let body: SecretBytes = block.body else { throw KeyDecodingError.malformed }
@@ -34,10 +32,9 @@ package enum KeyFile {
     }
 
     private static func content(of blocks: [PEMBlock]) -> KeyFileError.Content {
-        let endings: [(ending: String, content: KeyFileError.Content)] = [
-            ("CERTIFICATE", .certificate), ("PUBLICKEY", .publicKey), ("REQUEST", .request),
-        ]
-        return endings.first { known in blocks.contains { $0.label.hasSuffix(known.ending) } }?.content ?? .unknown
+        let kinds = blocks.map(\.kind)
+        if kinds.contains(.certificate) { return .certificate }
+        return kinds.contains(.publicKey) ? .publicKey : kinds.contains(.request) ? .request : .unknown
     }
 
     /// What a file without PEM blocks holds. Nil for DER that may be a private key.
@@ -49,11 +46,11 @@ package enum KeyFile {
                 // How every line of authorized_keys goes on after its type.
                 return mentions(" AAAA") ? .publicKey : .unknown
             }
-            let outer: Shape = Shape(ofValueAt: 0, in: bytes)
+            let outer: DEROutline = DEROutline(ofValueAt: 0, in: bytes)
             switch outer.tags {
             case [0x30, 0x03], [0x02, 0x02]: return outer.isWhole ? .publicKey : nil
             case [0x30, 0x30, 0x03]:
-                return Shape(ofValueAt: outer.start, in: bytes).tags.count > 4 ? .certificate : .request
+                return DEROutline(ofValueAt: outer.start, in: bytes).tags.count > 4 ? .certificate : .request
             case [0x02, 0x30], [0x02, 0x30, 0x30]: return outer.isWhole ? .pkcs12 : nil
             default: return nil
             }
@@ -62,7 +59,7 @@ package enum KeyFile {
 }
 
 /// The tags inside a DER value. Unlike `ASN1`, it copies no content, which here may be a key.
-private struct Shape {
+private struct DEROutline {
     let start: Int
     private(set) var tags: [UInt8] = []
     let isWhole: Bool

@@ -5,6 +5,7 @@ import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
 import TPMStructures
+import X509
 
 /// What a piece of evidence says, and the verdict on it. Of refused evidence, the rest is only its own claim.
 struct Report {

@@ -1,9 +1,11 @@
 import Attestation
 import CommandKit
 import KeystoreJSON
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
 import RelyingParty
+import X509
 
 /// Judges one piece of evidence as enrolment would.
 struct Verify {

@@ -1,6 +1,7 @@
 import CommandKit
 import KeyFiles
 import KeystoreCryptography
+import X509
 
 extension Failure {
     static func wrongInput(_ cause: String, _ nextStep: String) -> Failure {
@@ -61,6 +62,30 @@ extension KeyDecodingError {
             .wrongInput(
                 "the key in \(file) is \(kind), which is not supported",
                 "Use one of: " + PublicHalf.Kind.allCases.map(\.rawValue).joined(separator: ", ") + ".")
+        }
+    }
+}
+
+extension CertificateFile.Fault {
+    func failure(in file: String, for alias: String) -> Failure {
+        let advice = "Give what the CA issued, as PEM or DER. 'openssl pkcs7 -print_certs' unpacks a .p7b file."
+        return switch self {
+        case .noCertificate: .wrongInput("\(file) holds no certificate", advice)
+        case .onlyRequest: .wrongInput("\(file) holds a request, not a certificate", advice)
+        case .damaged(let item):
+            Failure(
+                "DamagedInput", cause: "item \(item) in \(file) is damaged, or is not a certificate",
+                nextStep: "Get the file from the CA again.")
+        case .noneForKey:
+            .wrongInput(
+                "no certificate in \(file) is for the key '\(alias)'",
+                "Check the alias, or ask for one with 'keystorectl csr'.")
+        case .severalForKey(let count):
+            .wrongInput("\(file) holds \(count) certificates for the key '\(alias)'", "Keep the one that you mean.")
+        case .notInChain(let title, let last, let issuer):
+            .wrongInput(
+                "'\(title)' in \(file) is not in the chain, which breaks off at '\(last)'",
+                "Take it out, or add the certificate of '\(issuer)'.")
         }
     }
 }

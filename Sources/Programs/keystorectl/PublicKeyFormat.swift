@@ -1,8 +1,8 @@
-import Attestation
 import CommandKit
 import KeystoreAPI
 import KeystoreCryptography
 import KeystoreJSON
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
 import SSHWire

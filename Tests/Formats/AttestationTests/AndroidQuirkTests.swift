@@ -1,6 +1,7 @@
 import KeystoreCryptography
 import TestSupport
 import Testing
+import X509
 
 @testable import Attestation
 
@@ -35,7 +36,7 @@ struct AndroidQuirkTests {
     func certificate(_ descriptions: [[UInt8]], from issuer: Authority) throws -> [UInt8] {
         try issuer.issue(
             for: #require(holder.certificate.key).der, commonName: "key",
-            descriptions.map { Authority.Extension(id: KeyDescription.id, value: $0) })
+            descriptions.map { CertificateExtension(id: KeyDescription.id, value: $0) })
     }
 
     func judge(chain: [[UInt8]], isRelaxed: Bool = false) throws -> Refusal.Code? {

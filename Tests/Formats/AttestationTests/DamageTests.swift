@@ -2,6 +2,7 @@ import CBOR
 import KeystoreCryptography
 import TestSupport
 import Testing
+import X509
 
 @testable import Attestation
 

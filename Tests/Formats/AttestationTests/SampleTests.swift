@@ -2,6 +2,7 @@ import KeystoreCryptography
 import TPMStructures
 import TestSupport
 import Testing
+import X509
 
 @testable import Attestation
 

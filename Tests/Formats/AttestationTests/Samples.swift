@@ -1,9 +1,11 @@
 import Foundation
 import KeystoreCryptography
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
 import TestSupport
 import Testing
+import X509
 
 @testable import Attestation
 

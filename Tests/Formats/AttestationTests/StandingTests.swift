@@ -2,6 +2,7 @@ import KeystoreText
 import Testing
 
 @testable import Attestation
+@testable import X509
 
 /// Later settings, held against keys that were accepted earlier.
 struct StandingTests {

@@ -1,4 +1,5 @@
 import KeystoreCryptography
+import X509
 
 @testable import Attestation
 

@@ -1,5 +1,6 @@
 import CPKCS11
 import KeystoreCryptography
+import X509
 
 /// A private key, a public key or a certificate, as the host sees it.
 struct TokenObject {
@@ -19,8 +20,8 @@ struct TokenObject {
 
     /// Nil if the certificate at that place of the chain cannot be read.
     init?(certificate index: Int, of entry: KeyEntry) {
-        guard let fields: CertificateFields = try? CertificateFields(entry.certificates[index]) else { return nil }
-        (self.entry, role, attributes) = (entry, index == 0 ? .certificate : .issuer, fields.attributes)
+        guard let certificate: Certificate = try? Certificate(der: entry.certificates[index]) else { return nil }
+        (self.entry, role, attributes) = (entry, index == 0 ? .certificate : .issuer, certificate.attributes)
         attributes[CKA_LABEL] = .bytes(entry.label + (index == 0 ? [] : Array(" issuer \(index)".utf8)))
         attributes[CKA_ID] = .bytes(index == 0 ? entry.id : [])
         attributes[CKA_DESTROYABLE] = .flag(index == 0)

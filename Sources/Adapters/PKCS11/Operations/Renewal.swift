@@ -1,6 +1,7 @@
 import CPKCS11
 import KeystoreAPI
 import KeystoreCryptography
+import X509
 
 /// Stores certificates, and puts back the old ones when a replacement fails half way.
 ///
@@ -23,9 +24,11 @@ final class Renewal {
     func destroy(_ handle: CK_OBJECT_HANDLE) throws {
         if let object = token.object(handle), object.role == .issuer {
             func needs(_ chain: [[UInt8]]) -> Bool {
-                chain.compactMap { try? CertificateFields($0) }.contains { certificate in
-                    certificate.issuer != certificate.subject
-                        && certificate.issuer.withUnsafeBytes { object.attributes[CKA_SUBJECT]?.equals($0) == true }
+                chain.compactMap { try? Certificate(der: $0) }.contains { certificate in
+                    certificate.issuer.encoded != certificate.subject.encoded
+                        && certificate.issuer.encoded.withUnsafeBytes {
+                            object.attributes[CKA_SUBJECT]?.equals($0) == true
+                        }
                 }
             }
             for entry in token.known where needs(entry.destroyedCertificates) && !needs(object.entry.certificates) {
@@ -39,11 +42,11 @@ final class Renewal {
         let kind = try required(template.number(CKA_CLASS), else: CKR_TEMPLATE_INCOMPLETE)
         try require(kind == CKO_CERTIFICATE, else: CKR_ATTRIBUTE_VALUE_INVALID)
         let label = try? template.bytes(CKA_LABEL)
-        let key = try? template.bytes(CKA_VALUE).flatMap { try CertificateFields($0).publicHalf }
+        let key = try? template.bytes(CKA_VALUE).flatMap { try Certificate(der: $0).key }
         let isIssuer = unfinished != nil && label == nil && key != unfinished?.publicHalf
         do {
-            let request = try CertificateRequest(template)
-            if isIssuer, let unfinished { return try add(issuer: request.fields, to: unfinished) }
+            let request = try CertificateTemplate(template)
+            if isIssuer, let unfinished { return try add(issuer: request.certificate, to: unfinished) }
             return try replaceCertificate(request)
         } catch {
             let meant = token.known.filter { isIssuer ? $0 === unfinished : $0.label == label || $0.publicHalf == key }
@@ -61,20 +64,20 @@ final class Renewal {
         unfinished = nil
     }
 
-    private func replaceCertificate(_ request: CertificateRequest) throws -> CK_OBJECT_HANDLE {
+    private func replaceCertificate(_ request: CertificateTemplate) throws -> CK_OBJECT_HANDLE {
         unfinished = nil
-        let key = request.fields.publicHalf
+        let key = request.certificate.key
         let owners = try token.list().filter { $0.publicHalf == key }
         let entry = try required(
             owners.first { $0.label == request.label } ?? owners.first, else: CKR_ATTRIBUTE_VALUE_INVALID)
         if request.issuersFollow { try restoreAuthorities(of: entry.destroyedCertificates) }
-        try store([request.fields], for: entry)
+        try store([request.certificate], for: entry)
         if request.issuersFollow { unfinished = entry } else { entry.destroyedCertificates = [] }
         return try required(entry.certificateHandles.first, else: CKR_FUNCTION_FAILED)
     }
 
-    private func add(issuer: CertificateFields, to entry: KeyEntry) throws -> CK_OBJECT_HANDLE {
-        let chain = try entry.certificates.map(CertificateFields.init)
+    private func add(issuer: Certificate, to entry: KeyEntry) throws -> CK_OBJECT_HANDLE {
+        let chain = try entry.certificates.map(Certificate.init(der:))
         if !entry.certificates.contains(issuer.der) {
             let issued = try required(chain.firstIndex { $0.isIssued(by: issuer) }, else: CKR_ATTRIBUTE_VALUE_INVALID)
             try store(chain[...issued] + [issuer], for: entry)
@@ -85,19 +88,21 @@ final class Renewal {
     }
 
     /// Completes the chain from the key's old one, or else from another key's: Java sends no issuer that it sees there.
-    private func store(_ start: [CertificateFields], for entry: KeyEntry) throws {
+    private func store(_ start: [Certificate], for entry: KeyEntry) throws {
         let destroyed = entry.destroyedCertificates
         var chain = start
         var own = (entry.certificates.isEmpty ? destroyed : entry.certificates).dropFirst()
-            .compactMap { try? CertificateFields($0) }
+            .compactMap { try? Certificate(der: $0) }
         let others = token.known.filter { $0 !== entry }.flatMap(\.certificates).compactMap {
-            try? CertificateFields($0)
+            try? Certificate(der: $0)
         }
         while chain.count < Limits.certificates, let last = chain.last, !last.isIssued(by: last) {
             if let place = own.firstIndex(where: last.isIssued) {
                 chain += own[place...].filter { old in !chain.contains { $0.der == old.der } }
                 own = []
-            } else if let next = others.first(where: { $0.subject == last.issuer && last.isIssued(by: $0) }),
+            } else if let next = others.first(where: {
+                $0.subject.encoded == last.issuer.encoded && last.isIssued(by: $0)
+            }),
                 !chain.contains(where: { $0.der == next.der })
             {
                 chain.append(next)
@@ -111,11 +116,11 @@ final class Renewal {
 
     /// An issuer that the first step destroyed may have been the certificate of another of the token's keys.
     private func restoreAuthorities(of chain: [[UInt8]]) throws {
-        let issuers = chain.compactMap { try? CertificateFields($0).issuer }
+        let issuers = chain.compactMap { try? Certificate(der: $0).issuer.encoded }
         for other in token.known where other.certificates.isEmpty {
             let destroyed = other.destroyedCertificates
-            guard destroyed != chain, let subject = try? destroyed.first.map(CertificateFields.init)?.subject,
-                issuers.contains(subject)
+            guard destroyed != chain, let subject = try? destroyed.first.map(Certificate.init(der:))?.subject,
+                issuers.contains(subject.encoded)
             else { continue }
             try token.setCertificates(destroyed, of: other)
             try restoreAuthorities(of: destroyed)

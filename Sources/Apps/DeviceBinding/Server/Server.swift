@@ -1,6 +1,6 @@
 import Glibc
-import KeyFiles
 import KeystoreJSON
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
 import KeystoreWebClient
@@ -37,11 +37,11 @@ struct Server: Equatable {
         guard let caFile: String else { return nil }
         let file: SecretBytes
         do {
-            file = try SecretBytes(readingToEndOf: Descriptor(opening: caFile), limit: KeyFile.sizeLimit)
+            file = try SecretBytes(readingToEndOf: Descriptor(opening: caFile), limit: PEM.sizeLimit)
         } catch {
             throw .untrusted(server: url, reason: error.description)
         }
-        guard let text: SecretBytes = PEMBlock.tidied(["CERTIFICATE", "TRUSTED CERTIFICATE"], in: file) else {
+        guard let text: SecretBytes = PEM.normalized(["CERTIFICATE", "TRUSTED CERTIFICATE"], in: file) else {
             throw .untrusted(server: url, reason: "\(caFile) holds no certificate in PEM, or a damaged one")
         }
         return text

@@ -1,5 +1,5 @@
 import Attestation
-import KeyFiles
+import KeystorePEM
 import KeystorePOSIX
 import SecretMemory
 
@@ -17,7 +17,7 @@ struct TLSIdentity {
             throw SetupError("\(files.certificateFile): \(refusal)", nextStep: "Give the chain in PEM, leaf first.")
         }
         let labels: [String] = ["PRIVATE KEY", "EC PRIVATE KEY", "RSA PRIVATE KEY"]
-        guard let text: SecretBytes = PEMBlock.tidied(labels, in: try SecretFile.read(files.keyFile)) else {
+        guard let text: SecretBytes = PEM.normalized(labels, in: try SecretFile.read(files.keyFile)) else {
             throw SetupError(
                 "\(files.keyFile) holds no private key in PEM, or one that is encrypted or damaged",
                 nextStep: "Write it out with 'openssl pkey'.")

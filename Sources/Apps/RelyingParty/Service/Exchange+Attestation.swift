@@ -6,6 +6,7 @@ import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
 import TPMStructures
+import X509
 
 /// From a device's evidence to a key that may be enrolled.
 extension Exchange {

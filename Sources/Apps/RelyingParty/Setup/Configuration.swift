@@ -1,5 +1,6 @@
 import Attestation
 import KeystorePOSIX
+import X509
 
 /// The server's settings. The file may be a whole Kratos configuration, of which `KratosSetting` judges the rest.
 package struct Configuration: Sendable {

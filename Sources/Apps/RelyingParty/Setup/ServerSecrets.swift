@@ -4,6 +4,7 @@ import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
 import SecretMemory
+import X509
 
 /// The server's own keys, kept in a file and never in its database.
 package struct ServerSecrets: Sendable {

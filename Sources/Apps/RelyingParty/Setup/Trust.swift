@@ -1,8 +1,10 @@
 import Attestation
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
 import KeystoreWebClient
 import SecretMemory
+import X509
 
 /// Which evidence this server accepts: the part of its configuration that concerns attestation.
 package struct Trust: Sendable {

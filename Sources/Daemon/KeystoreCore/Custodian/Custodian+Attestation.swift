@@ -5,6 +5,7 @@ import KeystoreJSON
 import PolicyFiles
 import SecretMemory
 import TPMStructures
+import X509
 
 /// Evidence about keys. The TPM proves where a key lives; its gates are only ever the daemon's word.
 extension Custodian {

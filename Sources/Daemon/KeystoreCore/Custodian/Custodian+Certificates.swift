@@ -1,6 +1,7 @@
 import Attestation
 import KeystoreAPI
 import KeystoreCryptography
+import X509
 
 extension Custodian {
     /// The daemon only keeps certificates for others to present, so it does not judge who issued them.

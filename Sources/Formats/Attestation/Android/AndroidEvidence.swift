@@ -2,6 +2,7 @@ import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
+import X509
 
 /// What a server asks of Android evidence.
 package struct AndroidPolicy: Sendable {

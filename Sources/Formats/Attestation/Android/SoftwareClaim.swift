@@ -1,4 +1,5 @@
 import KeystoreCryptography
+import X509
 
 /// The daemon's own word about a key, in Android's format. It proves nothing about hardware, and says so: both
 /// security levels are Software, and the hardware's list is empty.
@@ -31,7 +32,7 @@ package struct SoftwareClaim: Sendable {
         ])
         let leaf: [UInt8] = try authority.issue(
             for: publicKey.der, commonName: "keystored key",
-            [Authority.Extension(id: KeyDescription.id, value: description)])
+            [CertificateExtension(id: KeyDescription.id, value: description)])
         return [leaf, authority.certificate.der]
     }
 

@@ -2,6 +2,7 @@ import CBOR
 import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
+import X509
 
 /// What a server asks of App Attest evidence.
 package struct ApplePolicy: Sendable {

@@ -3,6 +3,7 @@ import KeystorePOSIX
 import KeystoreText
 import SecretMemory
 import TPMStructures
+import X509
 
 /// A certificate that only the TPM which holds both the endorsement key and the attestation key can open.
 package struct SealedCertificates: Sendable {
@@ -95,9 +96,10 @@ extension Authority {
             let leaf: [UInt8] = try issue(
                 for: key.der, commonName: nil,
                 [
-                    Extension(id: .keyUsage, isCritical: true, value: DER.bits([0x80], unused: 7)),
-                    Extension(id: .extendedKeyUsage, value: DER.sequence([DER.identifier(Self.attestationKeyUsage)])),
-                    Extension(
+                    CertificateExtension(id: .keyUsage, isCritical: true, value: DER.bits([0x80], unused: 7)),
+                    CertificateExtension(
+                        id: .extendedKeyUsage, value: DER.sequence([DER.identifier(Self.attestationKeyUsage)])),
+                    CertificateExtension(
                         id: .subjectAltName, isCritical: true,
                         value: DER.sequence([tpm.generalName] + terms.generalNames)),
                 ])

@@ -3,6 +3,7 @@ import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
 import TPMStructures
+import X509
 
 /// An attestation object in WebAuthn's format `tpm`. Reading it proves nothing; `verify` does.
 package struct TPMEvidence: Sendable {

@@ -1,4 +1,5 @@
 import KeystoreCryptography
+import X509
 
 /// What a certificate's alternative name says of a TPM.
 package struct TPMIdentity: Equatable, Sendable {

@@ -1,4 +1,5 @@
 import KeystoreCryptography
+import X509
 
 /// What a server asks of TPMs.
 package struct TPMPolicy: Sendable {
@@ -39,7 +40,7 @@ package struct TPMPolicy: Sendable {
                 break
             }
         }
-        try revoked.check(Self.references(to: path))
+        try checkRevocation(of: Self.references(to: path))
         guard !isRelaxed else { return path }
         guard let trustedFrom else {
             try require(
@@ -60,7 +61,7 @@ package struct TPMPolicy: Sendable {
 
     /// Whether a TPM that `verifyEndorsement` accepted earlier still has a maker in `roots`, and is in no list.
     package func checkStanding(of chain: [String], _ provenance: Provenance) throws(Refusal) {
-        try revoked.check(chain)
+        try checkRevocation(of: chain)
         guard !isRelaxed else { return }
         let issuers = provenance[.issuer]
         let isListed =
@@ -68,6 +69,12 @@ package struct TPMPolicy: Sendable {
             ? roots.flatMap(RevokedCertificates.spellings).contains(where: Self.top(of: chain).contains)
             : roots.contains { $0.isAuthority && issuers.contains($0.keyID) }
         try require(isListed, .untrustedRoot, "the TPM's maker is not in tpm_roots")
+    }
+
+    private func checkRevocation(of chain: [String]) throws(Refusal) {
+        try require(
+            !revoked.contains(anyOf: chain), .revoked,
+            "the TPM's maker has revoked a certificate in its endorsement key's chain")
     }
 
     /// Release 0.1.0 noted no issuers' keys, only each certificate's issuer and serial. A maker can write another's
@@ -79,7 +86,9 @@ package struct TPMPolicy: Sendable {
 
     static func references(to path: [Certificate]) throws(Refusal) -> [String] {
         try path.map { certificate throws(Refusal) in
-            try RevokedCertificates.reference(issuer: certificate.issuer, serial: certificate.serial)
+            try reading("an issuer's name") {
+                try RevokedCertificates.reference(issuer: certificate.issuer, serial: certificate.serial)
+            }
         }
     }
 }

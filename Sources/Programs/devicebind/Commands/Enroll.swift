@@ -2,8 +2,10 @@ import Attestation
 import CommandKit
 import DeviceBinding
 import KeystoreCommands
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
+import X509
 
 struct EnrollCommand: Subcommand {
     let declaration: Command = Command(

@@ -4,9 +4,11 @@ import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
 import KeystoreJSON
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
 import SecretMemory
+import X509
 
 struct AttestCommand: Subcommand {
     private static let challenge: Option = Option(

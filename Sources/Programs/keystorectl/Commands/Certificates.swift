@@ -1,12 +1,13 @@
-import Attestation
 import CommandKit
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
 import KeystoreCryptography
 import KeystoreJSON
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
+import X509
 
 struct CSRCommand: Subcommand {
     private static let subject: Option = Option(
@@ -29,9 +30,7 @@ struct CSRCommand: Subcommand {
     func run(_ context: Context) throws {
         let invocation: Invocation = context.invocation
         try invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile])
-        let request: CertificateRequest = try CertificateRequest(
-            subject: DistinguishedName(parsing: invocation.required(Self.subject)),
-            names: AlternativeName.encoded(from: invocation))
+        let request = try CertificateRequest(subject: invocation.required(Self.subject), namesIn: invocation)
         let output: Output = try context.openOutput(isBinary: false)
         let keystore: Keystore = try context.connect()
         let key: Key = try keystore.key(context.alias)
@@ -91,10 +90,16 @@ struct CertificateCommand: Subcommand {
     }
 
     private func set(_ context: Context) throws {
-        let given: CertificateFile = try CertificateFile(.input(path: context.invocation.required(Self.file)))
-        let keystore: Keystore = try context.connect()
-        let chain: [Certificate] = try given.chain(for: keystore.key(context.alias))
-        try keystore.setCertificates(chain.map(\.der), for: context.alias)
+        let input = try Descriptor.input(path: context.invocation.required(Self.file))
+        let chain: [Certificate]
+        do {
+            let given = try CertificateFile(input.readKeyFile())
+            let keystore = try context.connect()
+            chain = try given.chain(for: PublicHalf(of: keystore.key(context.alias)))
+            try keystore.setCertificates(chain.map(\.der), for: context.alias)
+        } catch let fault as CertificateFile.Fault {
+            throw fault.failure(in: input.name, for: try context.alias)
+        }
         for certificate: Certificate in chain where certificate.validity?.contains(Clocks.wall) == false {
             Keystorectl.program.tell("warning: '\(certificate.title)' is valid only \(dates(of: certificate))")
         }

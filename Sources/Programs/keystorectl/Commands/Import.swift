@@ -5,8 +5,10 @@ import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
 import KeystoreCryptography
+import KeystorePEM
 import KeystorePOSIX
 import SecretMemory
+import X509
 
 struct ImportCommand: Subcommand {
     private static let file: Argument = Argument(
@@ -65,7 +67,7 @@ extension Descriptor {
     /// A file of keys or certificates. Either kind may hold a private key.
     func readKeyFile() throws -> SecretBytes {
         do {
-            return try SecretBytes(readingToEndOf: self, limit: KeyFile.sizeLimit)
+            return try SecretBytes(readingToEndOf: self, limit: PEM.sizeLimit)
         } catch {
             guard error.code == EFBIG else { throw error }
             throw Failure.wrongInput("\(name) is too large to be a key or its certificates", "Check the path.")

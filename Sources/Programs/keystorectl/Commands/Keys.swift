@@ -4,6 +4,7 @@ import KeystoreAPI
 import KeystoreClient
 import KeystoreJSON
 import KeystoreText
+import X509
 
 struct ListCommand: Subcommand {
     let declaration: Command = Command(

@@ -3,6 +3,7 @@ import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
 import TPMStructures
+import X509
 
 @testable import Attestation
 

@@ -1,9 +1,9 @@
 import KeystoreCryptography
+import KeystorePEM
 import KeystorePOSIX
+import X509
 
 @testable import Attestation
-@testable import CommandKit
-@testable import PKCS11
 
 /// ASN.1, certificates, revocation lists, PEM, public keys, signatures, and the names in a certificate request.
 struct DERTarget: FuzzTarget {
@@ -57,9 +57,7 @@ struct DERTarget: FuzzTarget {
     }
 
     private func readCertificate(_ der: [UInt8]) {
-        let fields = try? CertificateFields(der)
         guard let certificate = try? Certificate(der: der) else { return }
-        expect(fields?.subject == Array(certificate.subject.encoded), "the token shows the subject that is verified")
         _ = (certificate.isAuthority, TPMIdentity(certificate)?.generalName, AttestationKeyTerms(certificate))
         _ = (DistinguishedName.text(of: certificate.subject), AlternativeName.texts(in: certificate))
         _ = try? TPMPolicy.references(to: [certificate])
@@ -73,10 +71,8 @@ struct DERTarget: FuzzTarget {
             }
         }
         for kind in AlternativeName.allCases where text.utf8.count < 300 {
-            let invocation = Invocation(programName: "", path: [], options: [kind.option.name: text], arguments: [:])
-            for name in (try? AlternativeName.encoded(from: invocation)) ?? [] where kind != .ip {
-                expect(try ASN1(name).content.allSatisfy { (0x21...0x7E).contains($0) }, "an IA5String is ASCII")
-            }
+            guard let name = kind.encode(text), kind != .ip else { continue }
+            expect(try ASN1(name).content.allSatisfy { (0x21...0x7E).contains($0) }, "an IA5String is ASCII")
         }
     }
 }

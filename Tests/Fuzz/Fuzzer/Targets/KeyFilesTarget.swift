@@ -1,5 +1,5 @@
-import Attestation
 import KeystoreCryptography
+import KeystorePEM
 import OfflineVault
 import SecretMemory
 
@@ -28,7 +28,7 @@ struct KeyFilesTarget: FuzzTarget {
 
     /// Only the traditional encryption is cheap. bcrypt refuses an empty passphrase after its options are read.
     private func passphrase(for text: SecretBytes) throws -> SecretBytes {
-        let block = PEMBlock.all(in: text).first { $0.label.hasSuffix("PRIVATEKEY") }
+        let block = PEMBlock.all(in: text).first { $0.kind == .privateKey }
         if block?.dekInfo != nil, block?.label != "OPENSSHPRIVATEKEY" { return "fuzzer".ascii.secret }
         guard block?.label == "OPENSSHPRIVATEKEY" else { throw KeyDecodingError.wrongPassphrase }
         return [UInt8]().secret

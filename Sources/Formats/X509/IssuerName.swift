@@ -13,7 +13,9 @@ struct IssuerName {
 
     init(_ name: ASN1) throws {
         func hash(_ attributes: [(ObjectID, String)]) throws -> String {
-            try sha256(DER.set(attributes.map { DER.sequence([DER.identifier($0), DER.text($1.lowercased())]) })).hex
+            try HashFunction.sha256.hash(
+                DER.set(attributes.map { DER.sequence([DER.identifier($0), DER.text($1.lowercased())]) })
+            ).hex
         }
         digest = try hash(
             name.children().flatMap { try $0.children(of: .set) }.map { attribute in

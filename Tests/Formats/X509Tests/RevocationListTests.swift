@@ -1,7 +1,7 @@
 import KeystoreCryptography
+import KeystorePEM
 import Testing
-
-@testable import Attestation
+import X509
 
 private func name(_ values: [UInt8]...) -> [UInt8] {
     DER.sequence(values.map { DER.set([DER.sequence([DER.identifier([2, 5, 4, 11]), $0])]) })
@@ -34,7 +34,7 @@ private func revoked(of issuer: [UInt8] = signer, in file: [UInt8]) throws -> [U
     try lists.add(file: file)
     return try (1...4).filter {
         let reference = try RevokedCertificates.reference(issuer: ASN1(issuer), serial: [$0])
-        return (try? lists.check([reference])) == nil
+        return lists.contains(anyOf: [reference])
     }
 }
 
@@ -61,7 +61,7 @@ private func revoked(of issuer: [UInt8] = signer, in file: [UInt8]) throws -> [U
         pem(sound) + pem(sound, label: "CRL"),
     ]
     for (index, file) in files.enumerated() {
-        #expect(throws: Refusal.self, "file \(index)") { try revoked(in: file) }
+        #expect(throws: X509Error.self, "file \(index)") { try revoked(in: file) }
     }
 }
 
@@ -81,7 +81,8 @@ private func revoked(of issuer: [UInt8] = signer, in file: [UInt8]) throws -> [U
 @Test func aReferenceOfTheFirstReleaseIsStillRevoked() throws {
     var lists = RevokedCertificates()
     try lists.add(crl: list(by: name(DER.text("Dropped"), DER.text("Two  Blanks")), entry(1)))
-    let stored = try sha256(DER.set([DER.sequence([DER.identifier([2, 5, 4, 11]), DER.text("two  blanks")])]))
+    let stored = try HashFunction.sha256.hash(
+        DER.set([DER.sequence([DER.identifier([2, 5, 4, 11]), DER.text("two  blanks")])]))
     let hex = stored.map { String($0 >> 4, radix: 16) + String($0 & 15, radix: 16) }.joined()
-    #expect(throws: Refusal.self) { try lists.check([hex + ":01"]) }
+    #expect(lists.contains(anyOf: [hex + ":01"]))
 }

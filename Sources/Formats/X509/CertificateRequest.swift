@@ -1,23 +1,21 @@
-import CommandKit
 import KeystoreCryptography
 
 /// PKCS#10, as in RFC 2986.
-struct CertificateRequest {
+package struct CertificateRequest {
     private static let extensionRequest: ObjectID = [1, 2, 840, 113_549, 1, 9, 14]
 
     private let subject: DistinguishedName
     private let names: [[UInt8]]
 
-    /// `names` are the encoded alternative names.
-    init(subject: DistinguishedName, names: [[UInt8]]) throws(UsageError) {
-        guard !subject.isEmpty || !names.isEmpty else {
-            throw UsageError("the request names nobody", nextStep: "Give a subject, or add --dns, --ip or --email.")
-        }
+    /// `names` are the encoded alternative names. Nil if the request would name nobody.
+    package init?(subject: DistinguishedName, names: [[UInt8]]) {
+        guard !subject.isEmpty || !names.isEmpty else { return nil }
         (self.subject, self.names) = (subject, names)
     }
 
     /// `hash` is nil for Ed25519, and `padding` is set for RSA alone.
-    func der(for key: PublicHalf, hash: HashFunction?, padding: RSAPadding?, sign: ([UInt8]) throws -> [UInt8]) rethrows
+    package func der(for key: PublicHalf, hash: HashFunction?, padding: RSAPadding?, sign: ([UInt8]) throws -> [UInt8])
+        rethrows
         -> [UInt8]
     {
         let body: [UInt8] = DER.sequence([DER.integer(0), subject.der, key.der, DER.explicit(0, attributes)])
@@ -27,11 +25,8 @@ struct CertificateRequest {
     private var attributes: [UInt8] {
         guard !names.isEmpty else { return [] }
         // RFC 5280 wants the extension critical where it is the only name.
-        let entry: [UInt8] = DER.sequence([
-            DER.identifier(AlternativeName.extensionID), subject.isEmpty ? DER.boolean(true) : [],
-            DER.octets(DER.sequence(names)),
-        ])
-        return DER.sequence([DER.identifier(Self.extensionRequest), DER.set([DER.sequence([entry])])])
+        let entry = CertificateExtension(id: .subjectAltName, isCritical: subject.isEmpty, value: DER.sequence(names))
+        return DER.sequence([DER.identifier(Self.extensionRequest), DER.set([DER.sequence([entry.der])])])
     }
 
     /// The parts of the AlgorithmIdentifier, from RFC 8410, RFC 5758 and RFC 4055.

@@ -1,4 +1,3 @@
-import CommandKit
 import KeystoreCryptography
 
 /// A kind of part in a distinguished name, with the string type and the length that RFC 5280 gives it.
@@ -33,27 +32,27 @@ struct NameAttribute {
         NameAttribute(names: ["emailAddress", "E"], id: [1, 2, 840, 113_549, 1, 9, 1], type: .ascii, length: 1...255),
     ]
 
-    static func named(_ name: String) throws(UsageError) -> NameAttribute {
+    static func named(_ name: String) throws(X509Error) -> NameAttribute {
         if let known: NameAttribute = all.first(where: { $0.names.contains { $0.lowercased() == name.lowercased() } }) {
             return known
         }
-        throw UsageError(
+        throw X509Error(
             "'\(name)' is not a known part of a subject",
             nextStep: "Choose from: \(all.map { $0.names[0] }.joined(separator: ", ")).")
     }
 
     /// The AttributeTypeAndValue.
-    func encode(_ bytes: [UInt8]) throws(UsageError) -> [UInt8] {
+    func encode(_ bytes: [UInt8]) throws(X509Error) -> [UInt8] {
         guard let value: String = String(validating: bytes, as: UTF8.self), value.unicodeScalars.allSatisfy(allows)
         else {
             let allowed: [StringType: String] = [.printable: "letters, digits and '()+,-./:=?", .ascii: "ASCII"]
-            throw UsageError(
+            throw X509Error(
                 "the subject's \(names[0]) has a character that it cannot hold",
                 nextStep: "Use only \(allowed[type] ?? "UTF-8 without control characters").")
         }
         guard length.contains(value.unicodeScalars.count) else {
             let span: String = length.count == 1 ? "" : "\(length.lowerBound) to "
-            throw UsageError(
+            throw X509Error(
                 "the subject's \(names[0]) has \(value.unicodeScalars.count) characters",
                 nextStep: "Give it \(span)\(length.upperBound).")
         }

@@ -6,13 +6,15 @@ import KeystoreText
 /// malformed ones, and the signature is checked over the bytes as they came.
 package struct Certificate: Sendable {
     package let der: [UInt8]
-    /// Without leading zeros.
+    package let serialNumber: ASN1
+    /// Its bytes without leading zeros.
     package let serial: [UInt8]
     package let issuer: ASN1
     package let subject: ASN1
     /// Seconds since 1970. Nil if the dates cannot be read.
     package let validity: ClosedRange<Int>?
-    /// Nil for a kind of key that is neither RSA nor on a NIST curve.
+    package let publicKeyInfo: ASN1
+    /// Nil for an algorithm or a curve that is not known.
     package let key: PublicHalf?
     /// SHA-256 of the SubjectPublicKeyInfo, in lowercase hexadecimal.
     package let keyID: String
@@ -30,11 +32,13 @@ package struct Certificate: Sendable {
         guard try outer[1].children(atLeast: 1)[0].identifier() == algorithm else { throw MalformedASN1() }
         let dates: [Int] = try fields[3].children().compactMap { try? $0.time() }
         self.der = der
+        serialNumber = fields[0]
         serial = try fields[0].magnitude()
         (issuer, subject) = (fields[2], fields[4])
         validity = dates.count == 2 && dates[0] <= dates[1] ? dates[0]...dates[1] : nil
+        publicKeyInfo = fields[5]
         key = try PublicHalf(info: fields[5])
-        keyID = try sha256(fields[5].encoded).hex
+        keyID = try HashFunction.sha256.hash(Array(fields[5].encoded)).hex
         extensions = try fields[6...].filter { $0.tag == .context(3) }.flatMap { try $0.inner().children() }.map {
             entry in
             let parts: [ASN1] = try entry.children(atLeast: 2)
@@ -42,15 +46,6 @@ package struct Certificate: Sendable {
         }
         signed = Array(outer[0].encoded)
         signature = try outer[2].bits()
-    }
-
-    /// Reads a chain from a stranger, within the limits on evidence.
-    package static func chain(_ ders: [[UInt8]]) throws(Refusal) -> [Certificate] {
-        try EvidenceLimits.check(size: ders.reduce(0) { $0 + $1.count }, certificates: ders.count)
-        try require(!ders.isEmpty, .malformed, "there is no certificate")
-        return try ders.enumerated().map { index, der throws(Refusal) in
-            try reading("certificate \(index + 1)") { try Certificate(der: der) }
-        }
     }
 
     /// Splits certificates that lie one after the other, as in a TPM's NV memory. A TPM 1.2 header before them and any
@@ -73,7 +68,7 @@ package struct Certificate: Sendable {
 
     package var isAuthority: Bool { (try? value(of: .basicConstraints)?.children().first?.boolean()) == true }
 
-    var hasAcceptableAlgorithm: Bool { ObjectID.signatureSchemes[algorithm] != nil }
+    package var hasAcceptableAlgorithm: Bool { ObjectID.signatureSchemes[algorithm] != nil }
 
     /// Names play no part. SHA-1 is not accepted.
     package func isSigned(by key: PublicHalf?) -> Bool {
@@ -82,17 +77,11 @@ package struct Certificate: Sendable {
         }
         return key.isValid(signature: signature, for: signed, hash: scheme.hash)
     }
-
-    func checkDates(at time: Int, as role: String, allowingExpiry: Bool = false) throws(Refusal) {
-        guard let validity else { throw Refusal(.malformed, "the dates of \(role) cannot be read") }
-        try require(time >= validity.lowerBound, .expired, "\(role) is not valid yet")
-        try require(time <= validity.upperBound || allowingExpiry, .expired, "\(role) has expired")
-    }
 }
 
 extension ASN1 {
     /// The attributes of a distinguished name.
-    func attributes() throws -> [ObjectID: String] {
+    package func attributes() throws -> [ObjectID: String] {
         try children().flatMap { try $0.children(of: .set) }.reduce(into: [:]) { attributes, entry in
             let parts: [ASN1] = try entry.children(atLeast: 2)
             attributes[try parts[0].identifier()] = parts[1].text
@@ -101,13 +90,13 @@ extension ASN1 {
 }
 
 extension ObjectID {
-    static let commonName: ObjectID = [2, 5, 4, 3]
-    static let serialNumber: ObjectID = [2, 5, 4, 5]
-    static let keyUsage: ObjectID = [2, 5, 29, 15]
-    static let subjectAltName: ObjectID = [2, 5, 29, 17]
-    static let basicConstraints: ObjectID = [2, 5, 29, 19]
-    static let extendedKeyUsage: ObjectID = [2, 5, 29, 37]
-    static let ecdsaWithSHA256: ObjectID = [1, 2, 840, 10_045, 4, 3, 2]
+    package static let commonName: ObjectID = [2, 5, 4, 3]
+    package static let serialNumber: ObjectID = [2, 5, 4, 5]
+    package static let keyUsage: ObjectID = [2, 5, 29, 15]
+    package static let subjectAltName: ObjectID = [2, 5, 29, 17]
+    package static let basicConstraints: ObjectID = [2, 5, 29, 19]
+    package static let extendedKeyUsage: ObjectID = [2, 5, 29, 37]
+    package static let ecdsaWithSHA256: ObjectID = [1, 2, 840, 10_045, 4, 3, 2]
 
     fileprivate static let signatureSchemes: [ObjectID: (isRSA: Bool, hash: HashFunction)] = [
         ecdsaWithSHA256: (false, .sha256), [1, 2, 840, 10_045, 4, 3, 3]: (false, .sha384),

@@ -1,26 +1,25 @@
-import CommandKit
 import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
 
 /// A subject, read from OpenSSL's `/O=b/CN=a` or from RFC 4514's `CN=a,O=b`, which lists the same parts last to first.
-struct DistinguishedName {
+package struct DistinguishedName {
     /// A byte of the text, and whether an escape or quotation marks took away its meaning.
     private typealias Token = (byte: UInt8, isLiteral: Bool)
 
     private var parts: [[UInt8]] = []
 
-    var der: [UInt8] { DER.sequence(parts) }
+    package var der: [UInt8] { DER.sequence(parts) }
     var isEmpty: Bool { parts.isEmpty }
 
-    init(parsing text: String) throws(UsageError) {
+    package init(parsing text: String) throws(X509Error) {
         let bytes: [UInt8] = Array(text.drop(while: \.isWhitespace).utf8)
         let isSlashed: Bool = bytes.first == UInt8(ascii: "/")
         let tokens: [Token] = try Self.tokens(in: bytes[...], isSlashed: isSlashed)
         for part: ArraySlice<Token> in Self.split(tokens[...], at: isSlashed ? "/" : ",") where !part.isEmpty {
             let entries: [ArraySlice<Token>] = Self.split(part, at: "+")
             guard isSlashed || !entries.contains(where: Self.hasEncodedValue) else {
-                throw UsageError(
+                throw X509Error(
                     "a value in the subject starts with #, which RFC 4514 takes for encoded bytes",
                     nextStep: "Give the value as text, and write \\# to mean the mark.")
             }
@@ -30,7 +29,7 @@ struct DistinguishedName {
     }
 
     /// An encoded name in the form of RFC 4514.
-    static func text(of name: ASN1) -> String {
+    package static func text(of name: ASN1) -> String {
         ((try? name.children()) ?? []).reversed().map { part in
             ((try? part.children(of: .set)) ?? []).map(text(ofAttribute:)).joined(separator: "+")
         }.joined(separator: ",")
@@ -45,8 +44,10 @@ struct DistinguishedName {
             + fields[1].text.unicodeScalars.map { (special.contains($0) ? "\\" : "") + String($0) }.joined()
     }
 
-    private static func tokens(in text: ArraySlice<UInt8>, isSlashed: Bool) throws(UsageError) -> [Token] {
-        var (rest, tokens, isQuoted): (ArraySlice<UInt8>, [Token], Bool) = (text, [], false)
+    private static func tokens(in text: ArraySlice<UInt8>, isSlashed: Bool) throws(X509Error) -> [Token] {
+        var rest = text
+        var tokens: [Token] = []
+        var isQuoted = false
         while let byte: UInt8 = rest.popFirst() {
             if byte == UInt8(ascii: "\""), !isSlashed {
                 isQuoted.toggle()
@@ -60,11 +61,11 @@ struct DistinguishedName {
             } else if let escaped: UInt8 = rest.popFirst() {
                 tokens.append((escaped, true))
             } else {
-                throw UsageError("the subject ends in a backslash", nextStep: "Write two to mean one.")
+                throw X509Error("the subject ends in a backslash", nextStep: "Write two to mean one.")
             }
         }
         guard !isQuoted else {
-            throw UsageError("a quotation mark in the subject is not closed", nextStep: "Write \\\" to mean the mark.")
+            throw X509Error("a quotation mark in the subject is not closed", nextStep: "Write \\\" to mean the mark.")
         }
         return tokens
     }
@@ -85,11 +86,11 @@ struct DistinguishedName {
         return first == (UInt8(ascii: "#"), false)
     }
 
-    private static func attribute(_ tokens: ArraySlice<Token>) throws(UsageError) -> [UInt8] {
+    private static func attribute(_ tokens: ArraySlice<Token>) throws(X509Error) -> [UInt8] {
         let sides: [[UInt8]] = split(tokens, at: "=", times: 1).map { $0.map(\.byte) }
         let name: String = String(decoding: sides.first ?? [], as: UTF8.self)
         guard sides.count == 2 else {
-            throw UsageError(
+            throw X509Error(
                 "'\(name)' in the subject is not of the form TYPE=value",
                 nextStep: "Write /O=Example/CN=web or CN=web,O=Example, with a backslash before a / , or + in a value.")
         }
@@ -101,7 +102,7 @@ struct DistinguishedName {
             if inner.count == 2,
                 (try? NameAttribute.named(String(decoding: inner[0].map(\.byte), as: UTF8.self))) != nil
             {
-                throw UsageError(
+                throw X509Error(
                     "the subject mixes slashes and commas between its parts",
                     nextStep: "Write /O=Example/CN=web or CN=web,O=Example.")
             }

@@ -3,12 +3,6 @@ import SecretMemory
 
 /// A P-256 key that signs certificates, and its own self-signed one.
 package struct Authority: Sendable {
-    struct Extension {
-        let id: ObjectID
-        var isCritical: Bool = false
-        let value: [UInt8]
-    }
-
     /// From 1970 to RFC 5280's "no expiry". A certificate here says where a key lives, which time does not change, and
     /// the two machines' clocks need not agree.
     private static let validity: [UInt8] = DER.sequence([DER.time(0), DER.time(.max)])
@@ -18,10 +12,10 @@ package struct Authority: Sendable {
 
     package init(named name: String) throws {
         let key: PrivateKey = try PrivateKey(generatingOn: .p256)
-        let extensions: [Extension] = [
-            Extension(
+        let extensions: [CertificateExtension] = [
+            CertificateExtension(
                 id: .basicConstraints, isCritical: true, value: DER.sequence([DER.boolean(true), DER.integer(0)])),
-            Extension(id: .keyUsage, isCritical: true, value: DER.bits([0x04], unused: 2)),
+            CertificateExtension(id: .keyUsage, isCritical: true, value: DER.bits([0x04], unused: 2)),
         ]
         self.key = key
         self.certificate = try Certificate(
@@ -41,31 +35,31 @@ package struct Authority: Sendable {
     package func scalar() throws -> SecretBytes { try key.scalar() }
 
     /// An end entity's certificate. With no `commonName` its subject is empty.
-    func issue(for publicKey: [UInt8], commonName: String?, _ extensions: [Extension]) throws -> [UInt8] {
-        let endEntity: Extension = Extension(id: .basicConstraints, isCritical: true, value: DER.sequence([]))
+    package func issue(for publicKey: [UInt8], commonName: String?, _ extensions: [CertificateExtension]) throws
+        -> [UInt8]
+    {
+        let endEntity = CertificateExtension(id: .basicConstraints, isCritical: true, value: DER.sequence([]))
         return try Self.sign(
             publicKey, subject: commonName.map(Self.name) ?? DER.sequence([]),
             issuer: Array(certificate.subject.encoded),
             [endEntity] + extensions, with: key)
     }
 
-    static func name(_ attributes: [(ObjectID, String)]) -> [UInt8] {
+    package static func name(_ attributes: [(ObjectID, String)]) -> [UInt8] {
         DER.sequence(attributes.map { DER.set([DER.sequence([DER.identifier($0), DER.text($1)])]) })
     }
 
     private static func name(_ commonName: String) -> [UInt8] { name([(.commonName, commonName)]) }
 
     private static func sign(
-        _ publicKey: [UInt8], subject: [UInt8], issuer: [UInt8], _ extensions: [Extension], with key: PrivateKey
+        _ publicKey: [UInt8], subject: [UInt8], issuer: [UInt8], _ extensions: [CertificateExtension],
+        with key: PrivateKey
     ) throws -> [UInt8] {
         let algorithm: [UInt8] = DER.sequence([DER.identifier(.ecdsaWithSHA256)])
-        let list: [[UInt8]] = extensions.map {
-            DER.sequence([DER.identifier($0.id), $0.isCritical ? DER.boolean(true) : [], DER.octets($0.value)])
-        }
         let signed: [UInt8] = DER.sequence([
             DER.explicit(0, DER.integer(2)), DER.integer(magnitude: try [1] + Random.bytes(16)), algorithm, issuer,
             validity, subject,
-            publicKey, DER.explicit(3, DER.sequence(list)),
+            publicKey, DER.explicit(3, DER.sequence(extensions.map(\.der))),
         ])
         return DER.sequence([signed, algorithm, DER.bits(try key.sign(digest: HashFunction.sha256.hash(signed)))])
     }

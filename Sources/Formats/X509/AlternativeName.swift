@@ -1,43 +1,19 @@
-import Attestation
-import CommandKit
 import Glibc
 import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
 
 /// The kinds of subject alternative name that a request can ask for, by their tags in RFC 5280.
-enum AlternativeName: Int, CaseIterable {
+package enum AlternativeName: Int, CaseIterable {
     case dns = 2
     case ip = 7
     case email = 1
 
-    static let extensionID: ObjectID = [2, 5, 29, 17]
+    /// The GeneralName. Nil if the text is not a name of this kind.
+    package func encode(_ text: String) -> [UInt8]? { content(of: text).map { DER.implicit(rawValue, primitive: $0) } }
 
-    var option: Option {
-        switch self {
-        case .dns: Option("dns", value: "NAMES", summary: "Host names, separated by commas")
-        case .ip: Option("ip", value: "ADDRESSES", summary: "IPv4 or IPv6 addresses, separated by commas")
-        case .email: Option("email", value: "ADDRESSES", summary: "Email addresses, separated by commas")
-        }
-    }
-
-    static func encoded(from invocation: Invocation) throws(UsageError) -> [[UInt8]] {
-        var names: [[UInt8]] = []
-        for kind: AlternativeName in allCases {
-            for item: String in invocation[kind.option]?.commaSeparatedItems ?? [] {
-                guard let content: [UInt8] = kind.content(of: item) else {
-                    throw UsageError(
-                        "'\(item)' is not a valid value for \(kind.option.spelling)", nextStep: kind.advice)
-                }
-                let name: [UInt8] = DER.implicit(kind.rawValue, primitive: content)
-                if !names.contains(name) { names.append(name) }
-            }
-        }
-        return names
-    }
-
-    static func texts(in certificate: Certificate) -> [String] {
-        ((try? certificate.value(of: extensionID)?.children()) ?? []).map { name in
+    package static func texts(in certificate: Certificate) -> [String] {
+        ((try? certificate.value(of: .subjectAltName)?.children()) ?? []).map { name in
             switch name.tag {
             case .context(dns.rawValue), .context(email.rawValue), .context(uriTag): name.text
             case .context(ip.rawValue): text(ofAddress: Array(name.content))
@@ -47,14 +23,6 @@ enum AlternativeName: Int, CaseIterable {
     }
 
     private static let uriTag: Int = 6
-
-    private var advice: String {
-        switch self {
-        case .dns: "Give a name such as www.example.org, an international one in its xn-- form. Addresses go in --ip."
-        case .ip: "Give an address such as 192.0.2.1 or 2001:db8::1."
-        case .email: "Give an address in ASCII, such as ada@example.org."
-        }
-    }
 
     private func content(of text: String) -> [UInt8]? {
         switch self {

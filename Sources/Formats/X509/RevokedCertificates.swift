@@ -1,6 +1,8 @@
 import KeystoreCryptography
+import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
+import SecretMemory
 
 /// What a set of CRLs revokes. The administrator supplies them and they can only refuse, so they are not authenticated.
 ///
@@ -22,55 +24,53 @@ package struct RevokedCertificates: Sendable {
     package init() {}
 
     /// Takes every list in a PEM or DER file, and refuses one in which a list could be passed over.
-    package mutating func add(file: [UInt8]) throws(Refusal) {
-        let lists = try PEM.blocks("X509 CRL", in: file)
+    package mutating func add(file: [UInt8]) throws(X509Error) {
+        let lists = try X509File.items("X509 CRL", in: file)
         let isComplete: Bool
         if file.starts(with: lists.joined()) {
             isComplete = file.dropFirst(lists.joined().count).allSatisfy { $0 <= 0x20 }
         } else {
-            let words = String(decoding: file.filter { (0x21...0x7E).contains($0) }, as: UTF8.self).uppercased()
-            let blocks = words.split(separator: "-").count {
-                $0.hasPrefix("BEGIN") && $0.hasSuffix("CRL") || $0 == "BEGINPKCS7"
+            let blocks = PEMBlock.all(in: SecretBytes(copying: file)).count {
+                [.revocationList, .pkcs7].contains($0.kind)
             }
             // A list in DER starts with two bytes that UTF-8 never has together.
             let hasDER = zip(file, file.dropFirst()).contains { $0 == 0x30 && (0x81...0x84).contains($1) }
             isComplete = blocks == lists.count && !hasDER
         }
-        try require(
-            isComplete, .malformed, "after \(lists.count) of its lists, the rest is damaged or in another format")
-        for list in lists { try add(crl: list) }
-    }
-
-    package mutating func add(crl der: [UInt8]) throws(Refusal) {
-        try reading("a revocation list") { () -> Void? in
-            let fields = Array(try ASN1(der).children(atLeast: 3)[0].children().drop { $0.tag == .integer })
-            guard fields.count >= 3 else { return nil }
-            _ = try fields[2].time()
-            var rest = fields[3...]
-            func take(_ tags: ASN1.Tag...) -> ASN1? {
-                rest.first.map { tags.contains($0.tag) } == true ? rest.popFirst() : nil
-            }
-            if let next = try? take(.utcTime, .generalizedTime)?.time() { nextUpdate = min(next, nextUpdate ?? next) }
-            let entries = try take(.sequence)?.children() ?? []
-            _ = try Self.extensions(take(.context(0))?.inner())
-            guard rest.isEmpty else { return nil }
-            return try add(entries, ofListBy: fields[1])
+        guard isComplete else {
+            throw X509Error("after \(lists.count) of its lists, the rest is damaged or in another format")
+        }
+        do {
+            for list in lists { try add(crl: list) }
+        } catch {
+            throw error as? X509Error ?? X509Error("a revocation list is missing or malformed")
         }
     }
 
-    package func check(_ chain: [String]) throws(Refusal) {
-        try require(
-            references.isDisjoint(with: chain), .revoked,
-            "the TPM's maker has revoked a certificate in its endorsement key's chain")
+    package mutating func add(crl der: [UInt8]) throws {
+        let fields = Array(try ASN1(der).children(atLeast: 3)[0].children().drop { $0.tag == .integer })
+        guard fields.count >= 3 else { throw MalformedASN1() }
+        _ = try fields[2].time()
+        var rest = fields[3...]
+        func take(_ tags: ASN1.Tag...) -> ASN1? {
+            rest.first.map { tags.contains($0.tag) } == true ? rest.popFirst() : nil
+        }
+        if let next = try? take(.utcTime, .generalizedTime)?.time() { nextUpdate = min(next, nextUpdate ?? next) }
+        let entries = try take(.sequence)?.children() ?? []
+        _ = try Self.extensions(take(.context(0))?.inner())
+        guard rest.isEmpty else { throw MalformedASN1() }
+        try add(entries, ofListBy: fields[1])
     }
 
+    package func contains(anyOf chain: [String]) -> Bool { !references.isDisjoint(with: chain) }
+
     /// How a certificate is remembered, so that it can be checked against later lists.
-    static func reference(issuer: ASN1, serial: [UInt8]) throws(Refusal) -> String {
-        try reading("an issuer's name") { try "\(IssuerName(issuer).digest):\(serial.hex)" }
+    package static func reference(issuer: ASN1, serial: [UInt8]) throws -> String {
+        try "\(IssuerName(issuer).digest):\(serial.hex)"
     }
 
     /// Every way in which a release has remembered it.
-    static func spellings(of certificate: Certificate) -> [String] {
+    package static func spellings(of certificate: Certificate) -> [String] {
         ((try? IssuerName(certificate.issuer).digests) ?? []).map { "\($0):\(certificate.serial.hex)" }
     }
 
@@ -81,12 +81,14 @@ package struct RevokedCertificates: Sendable {
             let parts = try entry.children(atLeast: 2)
             guard parts.count <= 3 else { throw MalformedASN1() }
             let extensions = try Self.extensions(parts.dropFirst(2).first)
-            try require(
-                try extensions[Self.reasonCode]?.inner().integer() != Self.removeFromCRL, .malformed,
-                "a delta list takes a revocation back, which only the issuer's full list can do here")
+            guard try extensions[Self.reasonCode]?.inner().integer() != Self.removeFromCRL else {
+                throw X509Error("a delta list takes a revocation back, which only the issuer's full list can do here")
+            }
             if let names = try extensions[Self.certificateIssuer]?.inner().children() {
                 issuers = try names.filter { $0.tag == .context(4) }.flatMap { try IssuerName($0.inner()).digests }
-                try require(!issuers.isEmpty, .malformed, "a list names an issuer, but not by its distinguished name")
+                guard !issuers.isEmpty else {
+                    throw X509Error("a list names an issuer, but not by its distinguished name")
+                }
             }
             let serial = try parts[0].magnitude().hex
             for issuer in issuers { references.insert("\(issuer):\(serial)") }
@@ -98,9 +100,9 @@ package struct RevokedCertificates: Sendable {
         try (list?.children() ?? []).reduce(into: [:]) { values, item in
             let parts = try item.children(atLeast: 2)
             let id = try parts[0].identifier()
-            try require(
-                try parts.count == 2 || !parts[1].boolean() || known.contains(id), .malformed,
-                "a revocation list has a critical extension that is not supported")
+            guard try parts.count == 2 || !parts[1].boolean() || known.contains(id) else {
+                throw X509Error("a revocation list has a critical extension that is not supported")
+            }
             guard values.updateValue(parts[parts.count - 1], forKey: id) == nil else { throw MalformedASN1() }
         }
     }

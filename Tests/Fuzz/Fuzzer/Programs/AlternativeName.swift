@@ -1,1 +1,0 @@
-../../../../Sources/Programs/keystorectl/X509/AlternativeName.swift
