@@ -14,6 +14,7 @@ from support.cgroups import new_machine  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
 from support.devicebind import Device, Site  # noqa: E402
 from support.endorsed import Server, maker  # noqa: E402
+from support.fixtures import UNMEASURED, copy, serving_root  # noqa: E402
 from support.gates import NO_DELAYS  # noqa: E402
 from support.postgres import PostgreSQL  # noqa: E402
 from support.vault import Vault  # noqa: E402
@@ -33,6 +34,22 @@ def new_daemon(workspace):
     numbers = itertools.count()
     with contextlib.ExitStack() as stack:
         yield lambda backend: stack.enter_context(contextlib.closing(Daemon(workspace / str(next(numbers)), backend)))
+
+
+@pytest.fixture
+def daemon_of(new_daemon):
+    """Makes stopped daemons with a copy of the store and the chip in a folder of Tests/Compatibility/fixtures."""
+
+    def make(folder):
+        daemon = serving_root(new_daemon("tpm" if (folder / "chip").exists() else "file"))
+        if daemon.tpm:
+            daemon.tpm.replace(folder / "chip")
+            if folder.parent.name != UNMEASURED:
+                daemon.tpm.measure()
+        copy(folder / "state", daemon.state)
+        return daemon
+
+    return make
 
 
 @pytest.fixture(params=["file", "tpm"])

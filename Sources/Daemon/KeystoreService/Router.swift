@@ -4,16 +4,6 @@ import KeystoreJSON
 import KeystoreVarlink
 import SecretMemory
 
-/// A Varlink interface: its description, and its methods.
-struct Interface: Sendable {
-    /// Reads a call's parameters and returns the work to do. The work runs only if no parameter was left unread.
-    typealias Method = @Sendable (inout Parameters) throws -> () throws -> JSON
-
-    let name: String
-    let description: String
-    let methods: [String: Method]
-}
-
 extension VarlinkCall {
     init(parsing message: SecretBytes) throws {
         try self.init(json: JSON(parsing: message, maxValues: Limits.valuesInCall), .refuseUnknown)
@@ -24,28 +14,30 @@ extension VarlinkCall {
 
 /// Finds the method that a call names.
 package struct Router: Sendable {
-    private let interfaces: [Interface]
-    private let methods: [String: Interface.Method]
+    private let stores: StoreManager
+    private let handlers: [String: Handler]
 
-    package init(keeper: StoreKeeper) {
-        let offered: [Interface] = [.keys(keeper), .user(keeper), .attestation(keeper)]
-        interfaces = [.introspection(of: offered)] + offered
-        methods = interfaces.reduce(into: [:]) { all, interface in
-            for (name, method): (String, Interface.Method) in interface.methods {
-                all["\(interface.name).\(name)"] = method
-            }
+    package init(stores: StoreManager) {
+        self.stores = stores
+        handlers = Interface.all.reduce(into: [:]) { all, interface in
+            for (name, handler) in interface.handlers { all["\(interface.name).\(name)"] = handler }
         }
     }
 
-    func perform(_ call: VarlinkCall, _ request: Request, replies: ReplyStream?) throws -> JSON {
+    /// No work is done until every parameter has been read and understood.
+    func perform(_ message: VarlinkCall, in call: Call, replies: ReplyStream?) throws -> JSON {
+        try read(message)(CallContext(stores: stores, call: call, replies: replies))
+    }
+
+    func read(_ message: VarlinkCall) throws -> Handler.Work {
         // Swift would take some other letters for ASCII ones, such as the kelvin sign for K.
-        guard call.method.utf8.allSatisfy({ $0 < 0x80 }), let method: Interface.Method = methods[call.method] else {
-            throw missing(call.method)
+        guard message.method.utf8.allSatisfy({ $0 < 0x80 }), let handler = handlers[message.method] else {
+            throw missing(message.method)
         }
-        var parameters: Parameters = try Parameters(call.parameters, request, replies: replies)
-        let work: () throws -> JSON = try method(&parameters)
-        try parameters.fields.finish()
-        return try work()
+        var fields = try Fields(message.parameters, .refuseUnknown)
+        let work = try handler.read(&fields)
+        try fields.finish()
+        return work
     }
 
     private func missing(_ qualified: String) -> KeystoreError {
@@ -53,7 +45,7 @@ package struct Router: Sendable {
             return .invalidParameter(parameter: "method", reason: "must be an interface's name, a dot and a method's")
         }
         let name: String = String(qualified[..<dot])
-        return interfaces.contains { $0.name.isIdentical(to: name) }
+        return Interface.all.contains { $0.name.isIdentical(to: name) }
             ? .methodNotFound(method: qualified) : .interfaceNotFound(interface: name)
     }
 }

@@ -16,14 +16,14 @@ package final class Server: Sendable {
     private static let maxLingering: Int = 64
     /// How many calls of a process that has exited are searched for a lock, and how long each may be.
     private static let lastCalls: Int = 16
-    private static let lastWordsSize: Int = 16 * 1024
+    private static let lastCallSize: Int = 16 * 1024
 
     private let listener: Descriptor
     private let router: Router
     private let identify: Identify
     private let settings: Settings
-    private let lobby: Lobby = Lobby()
-    private let admission: Admission = Admission()
+    private let pending: PendingConnections = PendingConnections()
+    private let quotas: Quotas = Quotas()
     private let open: Monitor<[Int32: Descriptor]> = Monitor([:])
     private let refused: Monitor<[(socket: Descriptor, until: Duration)]> = Monitor([])
     /// Tells `serve` that there is a further connection to close in time.
@@ -31,7 +31,10 @@ package final class Server: Sendable {
 
     package init(listener: Descriptor, router: Router, settings: Settings, identify: @escaping Identify) throws {
         refusal = try Wakeup()
-        (self.listener, self.router, self.settings, self.identify) = (listener, router, settings, identify)
+        self.listener = listener
+        self.router = router
+        self.settings = settings
+        self.identify = identify
     }
 
     /// Serves until `interruption` can be read, which gives true, or until `end` on `Clocks.monotonic`.
@@ -59,8 +62,8 @@ package final class Server: Sendable {
     private func accept() {
         guard let socket: Descriptor = UnixSocket.acceptIfAble(on: listener) else { return }
         refusing(socket) {
-            try lobby.enter(socket, maxConnections: settings.current.maxConnections) { socket in
-                self.refusing(socket) { try self.converse(on: socket, with: self.peer(on: socket)) }
+            try pending.enter(socket, maxConnections: settings.current.maxConnections) { socket in
+                self.refusing(socket) { try self.serve(on: socket, with: self.peer(on: socket)) }
             }
         }
     }
@@ -71,13 +74,13 @@ package final class Server: Sendable {
             return try identify(socket)
         } catch let departure as Departure {
             let caller = Caller(
-                owner: .user(departure.uid), uid: departure.uid, pid: 0, startTime: nil, description: "")
-            let stream = MessageStream(socket, maxSize: Self.lastWordsSize, patience: .milliseconds(10))
+                owner: .user(departure.uid), uid: departure.uid, process: nil)
+            let stream = MessageStream(socket, maxSize: Self.lastCallSize, patience: .milliseconds(10))
             for _ in 0..<Self.lastCalls {
                 let hasMore = stream.hasUnreadInput || (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [true]
                 guard hasMore, let message = try? stream.receive() else { break }
                 guard let call = try? VarlinkCall(parsing: message), call.isLock else { continue }
-                _ = try? router.perform(call, Request(from: caller, waitingOn: nil), replies: nil)
+                _ = try? router.perform(call, in: Call(onewayFrom: caller), replies: nil)
             }
             throw departure.refusal
         }
@@ -95,18 +98,18 @@ package final class Server: Sendable {
         }
     }
 
-    private func converse(on socket: Descriptor, with peer: any Peer) throws {
+    private func serve(on socket: Descriptor, with peer: any Peer) throws {
         let caller: Caller = try peer.caller()
-        try admission.admit(caller, maxConnections: settings.current.maxConnections)
+        try quotas.admit(caller, maxConnections: settings.current.maxConnections)
         open.change { $0[socket.number] = socket }
         let end: @Sendable () -> Void = {
-            self.admission.dismiss(caller)
+            self.quotas.dismiss(caller)
             self.open.change { $0[socket.number] = nil }
         }
         do {
             try Threads.spawn {
-                Conversation(
-                    socket, with: peer, chargedTo: caller.owner, router: self.router, admission: self.admission
+                Connection(
+                    socket, with: peer, chargedTo: caller.owner, router: self.router, quotas: self.quotas
                 ).run()
                 end()
             }

@@ -1,11 +1,12 @@
 import KeystoreAPI
+import KeystoreCore
 import KeystorePOSIX
 import TPMStructures
 
 /// What a chip is and has.
 struct Profile: Sendable {
     let identity: Status.TPM
-    let algorithms: [Algorithm]
+    let types: Set<KeyType>
 
     init(of context: Context) throws {
         let maker: [UInt8] = try context.property(.manufacturer).bigEndianBytes.filter { (0x21...0x7E).contains($0) }
@@ -17,14 +18,14 @@ struct Profile: Sendable {
             firmware: firmware.map(String.init).joined(separator: "."))
         let present: [TPMAlgorithm] = try context.algorithms()
         let curves: [UInt16] = try present.contains(.ecdsa) ? context.curves() : []
-        algorithms = try Algorithm.allCases.filter { algorithm in
-            switch algorithm {
+        types = try Set(KeyType.allCases).filter { type in
+            switch type {
             case .p256: curves.contains(PublicArea.curveP256)
             case .p384: curves.contains(PublicArea.curveP384) && present.contains(.sha384)
             case .rsa2048: try present.contains(.rsa) && context.hasRSA(bits: 2048)
             case .rsa3072: try present.contains(.rsa) && context.hasRSA(bits: 3072)
             case .aes256, .hmacSha256: present.contains(.hmac)
-            default: false
+            case .ed25519: false
             }
         }
     }

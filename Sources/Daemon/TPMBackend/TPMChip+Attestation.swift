@@ -7,21 +7,22 @@ import SecretMemory
 import TPMStructures
 
 extension TPMChip {
-    func endorsement(_ turn: Turn) throws -> (key: PublicArea, certificates: [[UInt8]]) {
-        let found: EndorsementKey = try endorsementKey(turn)
+    func endorsement(_ requester: Requester) throws -> (key: PublicArea, certificates: [[UInt8]]) {
+        let found: EndorsementKey = try endorsementKey(requester)
         return (found.area, found.certificates)
     }
 
-    func makeAttestationKey(_ turn: Turn) throws -> (secret: SecretBytes, area: PublicArea) {
+    func makeAttestationKey(_ requester: Requester) throws -> (secret: SecretBytes, area: PublicArea) {
         let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
-        let blob: Blob = try run(turn) { try $0.create(.attestationKey, authorization: authorization) }
+        let blob: Blob = try run(requester) { try $0.create(.attestationKey, authorization: authorization) }
         return (SecretBytes(joining: authorization, blob.encoded), blob.area)
     }
 
-    func activate(_ credential: Credential, attestationKey: SecretBytes, _ turn: Turn) throws -> SecretBytes? {
+    func activate(_ credential: Credential, attestationKey: SecretBytes, _ requester: Requester) throws -> SecretBytes?
+    {
         let attesting: TPMKey = try TPMKey(attestationKey, on: self)
-        let found: EndorsementKey = try endorsementKey(turn)
-        return try run(turn) { link in
+        let found: EndorsementKey = try endorsementKey(requester)
+        return try run(requester) { link in
             let key: Resource = try attesting.load(on: link)
             var endorsing: EndorsementKey = found
             defer { self.endorsed.withLock { [endorsing] in $0 = endorsing } }
@@ -44,14 +45,14 @@ extension TPMChip {
         }
     }
 
-    func certify(_ key: any OpenKey, attestationKey: SecretBytes, extraData: [UInt8], _ turn: Turn) throws
+    func certify(_ key: any OpenKey, attestationKey: SecretBytes, extraData: [UInt8], _ requester: Requester) throws
         -> Certification
     {
         guard let certified = key as? TPMKey else {
             throw KeystoreError.unsupported(what: "TPM evidence for a key outside the TPM")
         }
         let attesting: TPMKey = try TPMKey(attestationKey, on: self)
-        return try run(turn) { link in
+        return try run(requester) { link in
             try certified.checkPlatform(on: link)
             // The key that was used last is never pushed out, so both stay loaded.
             let (key, signer): (Resource, Resource) = try (certified.load(on: link), attesting.load(on: link))
@@ -62,9 +63,9 @@ extension TPMChip {
         }
     }
 
-    private func endorsementKey(_ turn: Turn) throws -> EndorsementKey {
+    private func endorsementKey(_ requester: Requester) throws -> EndorsementKey {
         if let known = endorsed.withLock({ $0 }) { return known }
-        return try run(turn) { link in
+        return try run(requester) { link in
             let found: EndorsementKey = try self.endorsed.withLock { $0 } ?? EndorsementKey(on: link)
             self.endorsed.withLock { $0 = found }
             return found

@@ -14,15 +14,16 @@ import TPMStructures
 /// the owner can do, destroys the secret.
 extension TPMChip {
     func makeGuard(
-        of secret: SecretBytes, authorization: SecretBytes, limit: Int, _ turn: Turn, announce: ([UInt8]) throws -> Void
+        of secret: SecretBytes, authorization: SecretBytes, limit: Int, _ requester: Requester,
+        announce: ([UInt8]) throws -> Void
     ) throws -> (slot: [UInt8], sealed: [UInt8])? {
-        guard algorithms.contains(.p256) else { return nil }
+        guard has(.p256) else { return nil }
         let signer: PrivateKey = try PrivateKey(generatingOn: .p256)
         let (x, y): ([UInt8], [UInt8]) = signer.publicKey.coordinates
         let signerArea: PublicArea = PublicArea(.p256(x: x, y: y), [.sign, .userWithAuth, .noDA])
         let slot: Slot = Slot(index: .random(in: Slot.indices), policy: try PolicyDigest().signed(by: signerArea).bytes)
         try announce(slot.encoded)
-        let sealed: Blob? = try run(turn) { link in
+        let sealed: Blob? = try run(requester) { link in
             guard try link.authorizeOwner() else { return nil }
             link.needsScrubbing = true
             // An earlier try of this same work may have got part of the way.
@@ -48,12 +49,14 @@ extension TPMChip {
         return sealed.map { (slot.encoded, $0.encoded) }
     }
 
-    func openGuard(slot: [UInt8], sealed: [UInt8], authorization: SecretBytes, _ turn: Turn) throws -> GuardAnswer {
+    func openGuard(slot: [UInt8], sealed: [UInt8], authorization: SecretBytes, _ requester: Requester) throws
+        -> GuardAnswer
+    {
         let (slot, sealed): (Slot, Blob) = try (Slot(decoding: slot), Blob(decoding: sealed))
         // Work is tried again after a fault, and a guess that may have counted must not count twice.
         let mayHaveCounted: Atomic<Bool> = Atomic(false)
         let wasWrong: Atomic<Bool> = Atomic(false)
-        return try run(turn) { link in
+        return try run(requester) { link in
             if wasWrong.load(ordering: .relaxed) { return .wrong(failures: nil) }
             guard !mayHaveCounted.load(ordering: .relaxed) else {
                 throw KeystoreError.backendUnavailable(
@@ -83,9 +86,9 @@ extension TPMChip {
         }
     }
 
-    func hasGuard(slot: [UInt8], _ turn: Turn) throws -> Bool {
+    func hasGuard(slot: [UInt8], _ requester: Requester) throws -> Bool {
         let slot = try Slot(decoding: slot)
-        return try run(turn) { link in try link.index(slot).map(link.context.forget) != nil }
+        return try run(requester) { link in try link.index(slot).map(link.context.forget) != nil }
     }
 
     func destroyGuard(slot: [UInt8]) throws {

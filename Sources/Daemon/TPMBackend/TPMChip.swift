@@ -26,29 +26,31 @@ final class TPMChip: Chip {
     private let state: Guarded<State> = Guarded(State())
 
     init(worker: Worker, anchor: Anchor, profile: Profile) {
-        (self.worker, self.anchor, self.profile) = (worker, anchor, profile)
+        self.worker = worker
+        self.anchor = anchor
+        self.profile = profile
     }
 
     var identity: Status.TPM { profile.identity }
 
-    var algorithms: [Algorithm] { profile.algorithms }
+    func has(_ type: KeyType) -> Bool { profile.types.contains(type) }
 
     var loss: String? { state.withLock { $0.loss } }
 
-    func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
+    func generate(_ template: KeyTemplate, _ requester: Requester) throws -> KeyMaterial {
         let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
-        let blob: Blob = try run(turn) { link in
-            link.needsScrubbing = kind.isGated
-            return try link.create(link.template(for: kind), authorization: authorization)
+        let blob: Blob = try run(requester) { link in
+            link.needsScrubbing = template.isGated
+            return try link.create(link.area(for: template), authorization: authorization)
         }
         return KeyMaterial(secret: SecretBytes(joining: authorization, blob.encoded), publicKey: blob.area.key?.der)
     }
 
-    func adopt(_ pair: KeyPair, as kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
+    func adopt(_ pair: KeyPair, as template: KeyTemplate, _ requester: Requester) throws -> KeyMaterial {
         let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
-        let blob: Blob = try run(turn) { link in
+        let blob: Blob = try run(requester) { link in
             let duplicate: Duplicate = try Duplicate(
-                of: link.template(for: kind).holding(pair.publicHalf), number: pair.secretNumber(),
+                of: link.area(for: template).holding(pair.publicHalf), number: pair.secretNumber(),
                 authorization: authorization)
             do {
                 return try link.adopt(duplicate)
@@ -60,12 +62,12 @@ final class TPMChip: Chip {
         return KeyMaterial(secret: SecretBytes(joining: authorization, blob.encoded), publicKey: pair.publicHalf.der)
     }
 
-    func open(_ material: KeyMaterial, as kind: KeyKind) throws -> any OpenKey {
-        try TPMKey(material.secret, as: kind, on: self)
+    func open(_ material: KeyMaterial, as template: KeyTemplate, _: Permit) throws -> any OpenKey {
+        try TPMKey(material.secret, as: template, on: self)
     }
 
-    func readPCRs(_ selection: PCRSelection, _ turn: Turn) throws -> [[UInt8]] {
-        try run(turn) { try $0.values(of: selection) }
+    func readPCRs(_ selection: PCRSelection, _ requester: Requester) throws -> [[UInt8]] {
+        try run(requester) { try $0.values(of: selection) }
     }
 
     func pcrPolicy(of secret: SecretBytes) throws -> [UInt8] { try TPMKey.blob(in: secret).area.authPolicy }
@@ -97,8 +99,10 @@ final class TPMChip: Chip {
     }
 
     /// Runs `body`, perhaps twice, on the worker's thread.
-    func run<Value: Sendable>(_ turn: Turn?, _ body: @escaping @Sendable (Link) throws -> Value) throws -> Value {
-        try worker.run(turn) { try self.withLink($0, body) }
+    func run<Value: Sendable>(_ requester: Requester?, _ body: @escaping @Sendable (Link) throws -> Value) throws
+        -> Value
+    {
+        try worker.run(requester) { try self.withLink($0, body) }
     }
 
     private func withLink<Value>(_ driver: Driver, _ body: (Link) throws -> Value) throws -> Value {
@@ -120,9 +124,9 @@ final class TPMChip: Chip {
 }
 
 extension Link {
-    fileprivate func template(for kind: KeyKind) throws -> PublicArea {
-        let template: PublicArea = try .key(kind)
-        return try kind.pcrs.isEmpty
-            ? template : template.usableOnly(under: presentPolicy(for: PCRSelection(kind.pcrs)))
+    fileprivate func area(for template: KeyTemplate) throws -> PublicArea {
+        let area = try PublicArea.key(template)
+        return try template.pcrs.isEmpty
+            ? area : area.usableOnly(under: presentPolicy(for: PCRSelection(template.pcrs)))
     }
 }

@@ -27,10 +27,10 @@ final class TPMKey: OpenKey {
     private let pcrs: PCRSelection?
     private let isGated: Bool
 
-    /// An attestation key has no kind.
-    init(_ secret: SecretBytes, as kind: KeyKind? = nil, on chip: TPMChip) throws {
-        self.pcrs = kind.flatMap { $0.pcrs.isEmpty ? nil : PCRSelection($0.pcrs) }
-        self.isGated = kind?.isGated ?? false
+    /// An attestation key has no template.
+    init(_ secret: SecretBytes, as template: KeyTemplate? = nil, on chip: TPMChip) throws {
+        self.pcrs = template.flatMap { $0.pcrs.isEmpty ? nil : PCRSelection($0.pcrs) }
+        self.isGated = template?.isGated ?? false
         self.chip = chip
         self.authorization = secret.slice(0..<Self.authorizationSize)
         self.blob = try Self.blob(in: secret)
@@ -53,13 +53,13 @@ final class TPMKey: OpenKey {
 
     /// RSA's padding is done here. Chips differ in the length of the PSS salt that they choose, which TLS fixes, and in the
     /// hashes that they have.
-    func sign(_ signable: Signable, _ turn: Turn) throws -> [UInt8] {
+    func sign(_ signable: Signable, _ requester: Requester) throws -> [UInt8] {
         switch (signable, area.key?.numbers) {
         case (.digest(let digest, _, _), .ec(let bits, _)):
-            return try use(turn) { try $0.context.sign(digest: digest, size: bits / 8, with: $1, session: $2) }
+            return try use(requester) { try $0.context.sign(digest: digest, size: bits / 8, with: $1, session: $2) }
         case (.digest(let digest, let hash, let padding), .rsa(let modulus, _)):
             let block: [UInt8] = try padding.block(for: digest, hash, modulus: modulus)
-            let signature: [UInt8] = try use(turn) { try $0.context.raise(block, with: $1, session: $2) }
+            let signature: [UInt8] = try use(requester) { try $0.context.raise(block, with: $1, session: $2) }
             // One wrong RSA signature can give away the primes, and not every chip checks its own.
             guard try area.key?.isValid(signature: signature, for: signable) == true else {
                 throw KeystoreError.backendUnavailable(
@@ -70,32 +70,33 @@ final class TPMKey: OpenKey {
         }
     }
 
-    func agree(with peer: PublicKey, _ turn: Turn) throws -> SecretBytes {
-        try use(turn) { link, key, session in try link.context.agree(with: peer, key: key, session: session) }
+    func agree(with peer: PublicKey, _ requester: Requester) throws -> SecretBytes {
+        try use(requester) { link, key, session in try link.context.agree(with: peer, key: key, session: session) }
     }
 
-    func authenticate(_ message: SecretBytes, _ turn: Turn) throws -> SecretBytes {
+    func authenticate(_ message: SecretBytes, _ requester: Requester) throws -> SecretBytes {
         guard message.count > Context.bufferSize else {
-            return try use(turn) { link, key, session in try link.context.hmac(message, key: key, session: session) }
+            return try use(requester) { link, key, session in try link.context.hmac(message, key: key, session: session)
+            }
         }
         do {
-            return try authenticateInSteps(message, turn)
+            return try authenticateInSteps(message, requester)
         } catch let error as KeystoreError where error == Self.sequenceLost {
-            return try authenticateInSteps(message, turn)
+            return try authenticateInSteps(message, requester)
         }
     }
 
     /// Between turns the sequence is outside the TPM, so an abandoned one holds no slot.
-    private func authenticateInSteps(_ message: SecretBytes, _ turn: Turn) throws -> SecretBytes {
+    private func authenticateInSteps(_ message: SecretBytes, _ requester: Requester) throws -> SecretBytes {
         let secret: SecretBytes = try Random.secret(Self.authorizationSize)
-        var saved: [UInt8] = try use(turn) { link, key, session in
+        var saved: [UInt8] = try use(requester) { link, key, session in
             try link.withTemporary(
                 { try link.context.startHMAC(key: key, sequenceAuthorization: secret, session: session) },
                 link.context.save)
         }
         for start in stride(from: 0, to: message.count, by: Self.bytesPerTurn) {
             let part: SecretBytes = message.slice(start..<start + Self.bytesPerTurn)
-            saved = try chip.run(turn) { [saved] link in
+            saved = try chip.run(requester) { [saved] link in
                 try link.withTemporary({ try Self.resume(saved, secret, link) }) { sequence in
                     for offset in stride(from: 0, to: part.count, by: Context.bufferSize) {
                         try link.context.update(
@@ -105,7 +106,7 @@ final class TPMKey: OpenKey {
                 }
             }
         }
-        return try chip.run(turn) { [saved] link in
+        return try chip.run(requester) { [saved] link in
             try link.freeOneSlot()
             return try link.context.complete(Self.resume(saved, secret, link), session: link.session)
         }
@@ -124,9 +125,9 @@ final class TPMKey: OpenKey {
 
     /// Gives `body` the loaded key and a session that authorises one command with it.
     private func use<Value: Sendable>(
-        _ turn: Turn, _ body: @escaping @Sendable (Link, _ key: Resource, _ session: Resource) throws -> Value
+        _ requester: Requester, _ body: @escaping @Sendable (Link, _ key: Resource, _ session: Resource) throws -> Value
     ) throws -> Value {
-        try chip.run(turn) { link in
+        try chip.run(requester) { link in
             let key: Resource = try self.load(on: link)
             guard let pcrs = self.pcrs else { return try body(link, key, link.session) }
             do {

@@ -32,22 +32,32 @@ extension PublicArea {
         PublicArea(body, attributes.subtracting(.userWithAuth), authPolicy: policy.bytes)
     }
 
-    /// An RSA key also has `decrypt`, because it signs by the bare RSA operation. See `TPMKey.sign`.
-    static func key(_ kind: KeyKind) throws -> PublicArea {
-        let size: Int = kind.pair?.size ?? 0
+    static func key(_ template: KeyTemplate) throws -> PublicArea {
+        let curveUse = Attributes(template.operations.map(curveAttribute))
+        // An RSA key also has `decrypt`, because it signs by the bare RSA operation. See `TPMKey.sign`.
+        func rsa(bits: UInt16) -> (Body, Attributes) {
+            (.rsa(cipher: .null, scheme: .null, bits: bits, exponent: 0, modulus: []), [.sign, .decrypt])
+        }
         let (body, use): (Body, Attributes) =
-            switch kind.pair {
-            case nil: (.keyedHash(scheme: .hmacSHA256, digest: []), .sign)
-            case .p256: (.p256(), kind.purpose == .sign ? .sign : .decrypt)
-            case .p384: (.ecc(cipher: .null, scheme: .null, curve: curveP384, kdf: .null, x: [], y: []), .sign)
-            case .rsa2048, .rsa3072:
-                (
-                    .rsa(cipher: .null, scheme: .null, bits: UInt16(size * 8), exponent: 0, modulus: []),
-                    [.sign, .decrypt]
-                )
+            switch template.type {
+            case .p256: (.p256(), curveUse)
+            case .p384: (.ecc(cipher: .null, scheme: .null, curve: curveP384, kdf: .null, x: [], y: []), curveUse)
+            case .rsa2048: rsa(bits: 2048)
+            case .rsa3072: rsa(bits: 3072)
+            // `aes256` derives a key for each message, so to the TPM it is an HMAC key too.
+            case .aes256, .hmacSha256: (.keyedHash(scheme: .hmacSHA256, digest: []), .sign)
             case .ed25519: throw KeystoreError.unsupported(what: "ed25519 keys in the TPM")
             }
         return PublicArea(body, bound.union([.sensitiveDataOrigin, use]))
+    }
+
+    /// What the TPM must allow a key on a curve for the operation.
+    private static func curveAttribute(for operation: Operation) -> Attributes {
+        switch operation {
+        case .sign: .sign
+        case .unseal, .agree: .decrypt
+        case .seal, .attest: []
+        }
     }
 
     /// The same template for a key that was made elsewhere, which a TPM does not let claim to be fixed to it.

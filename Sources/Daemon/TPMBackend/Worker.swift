@@ -37,14 +37,14 @@ final class Worker: Sendable {
     /// How long the running job has taken so far. Nil if there is none.
     var busyFor: Duration? { state.read { $0.busySince.map { Clocks.monotonic - $0 } } }
 
-    /// Runs `body` when its turn comes, or as a chore if `turn` is nil. Returns nil if that takes more than `limit`.
+    /// Runs `body` when its turn comes, or as a chore if `requester` is nil. Returns nil if that takes more than `limit`.
     func attempt<Value: Sendable>(
-        _ turn: Turn?, within limit: Duration, _ body: @escaping @Sendable (Driver) throws -> Value
+        _ requester: Requester?, within limit: Duration, _ body: @escaping @Sendable (Driver) throws -> Value
     ) throws(KeystoreError) -> Value? {
         let ticket: Monitor<Ticket<Value>> = Monitor(Ticket(body: body))
-        try submit(for: turn?.owner) { [tcti] driver in
+        try submit(for: requester?.owner) { [tcti] driver in
             let outcome: Result<Value, any Error> = Result {
-                guard let body = ticket.change({ $0.body.take() }), turn?.isWanted() != false else {
+                guard let body = ticket.change({ $0.body.take() }), requester?.cancellation.isCancelled != true else {
                     throw KeystoreError.cancelled
                 }
                 return try body(driver)
@@ -58,10 +58,11 @@ final class Worker: Sendable {
         return try ticket.wait(until: Clocks.monotonic + limit) { $0.outcome.take() }?.get()
     }
 
-    func run<Value: Sendable>(_ turn: Turn?, _ body: @escaping @Sendable (Driver) throws -> Value) throws(KeystoreError)
+    func run<Value: Sendable>(_ requester: Requester?, _ body: @escaping @Sendable (Driver) throws -> Value)
+        throws(KeystoreError)
         -> Value
     {
-        guard let value = try attempt(turn, within: Self.patience, body) else {
+        guard let value = try attempt(requester, within: Self.patience, body) else {
             throw .backendUnavailable(reason: Self.stalled(for: Self.patience))
         }
         return value

@@ -62,20 +62,20 @@ struct Daemon {
         }
         let callers: Callers = try Callers(settings: settings)
 
-        let keeper: StoreKeeper = StoreKeeper(
+        let stores: StoreManager = StoreManager(
             folder: folder, backends: backends,
-            surroundings: StoreKeeper.Surroundings(settings: settings, host: try host()))
-        defer { keeper.close() }
-        try Logind.watch(reportingTo: keeper, journal: journal)
+            environment: StoreManager.Environment(settings: settings, host: try host()))
+        defer { stores.close() }
+        try Logind.watch(reportingTo: stores, journal: journal)
         let deadline: Duration = Clocks.monotonic + Self.startPatience
-        while !keeper.settle(within: .milliseconds(100)), Clocks.monotonic < deadline {
+        while !stores.settle(within: .milliseconds(100)), Clocks.monotonic < deadline {
             if try Poll.wait(for: [(signals.descriptor, .input)], until: .zero)[0], try !obeySignal() { return }
         }
         warnOfWeakMemory()
 
         let listener: Descriptor = try manager.listener ?? UnixSocket.listen(at: path, mode: 0o666)
         let server: Server = try Server(
-            listener: listener, router: Router(keeper: keeper), settings: settings, identify: callers.identify)
+            listener: listener, router: Router(stores: stores), settings: settings, identify: callers.identify)
         journal.log("Listening at \(listener.name).")
         manager.announceReady()
         var goesOn: Bool = true
@@ -86,7 +86,7 @@ struct Daemon {
         }
         manager.announceStopping()
         if manager.listener == nil { try Files.remove(path) }
-        keeper.dismissWaiters()
+        stores.dismissWaiters()
         server.drain(within: .seconds(2))
     }
 
@@ -115,12 +115,12 @@ struct Daemon {
             isolatesAppsExactly: Callers.hasPeerPidfd)
     }
 
-    private var backends: StoreKeeper.Backends {
+    private var backends: StoreManager.Backends {
         let credentials: SystemCredentials = SystemCredentials()
         let device: TPMDevice = TPMDevice()
         let tcti: String? = invocation[Declaration.tcti]
         let chosen: String? = invocation[Declaration.backend] ?? settings.current.backend?.rawValue
-        return StoreKeeper.Backends(
+        return StoreManager.Backends(
             tpm: TPMBackend(tcti: tcti ?? TPMDevice.tcti, credentials: credentials) {
                 if tcti == nil { device.wait() }
             },

@@ -26,6 +26,18 @@ package final class SQLite {
         try execute("PRAGMA locking_mode = EXCLUSIVE")
     }
 
+    /// A copy of another database, in memory.
+    package convenience init(copying other: SQLite) throws(DatabaseError) {
+        try self.init(name: ":memory:", flags: SQLITE_OPEN_READWRITE)
+        try execute("PRAGMA temp_store = MEMORY")
+        guard let backup = sqlite3_backup_init(handle, "main", other.handle, "main") else {
+            throw failure(sqlite3_errcode(handle))
+        }
+        let code = sqlite3_backup_step(backup, -1)
+        try check(sqlite3_backup_finish(backup))
+        guard code == SQLITE_DONE else { throw failure(code) }
+    }
+
     private init(name: String, flags: Int32) throws(DatabaseError) {
         var handle: OpaquePointer?
         let code: Int32 = sqlite3_open_v2(name, &handle, flags | SQLITE_OPEN_NOMUTEX, nil)
@@ -78,6 +90,26 @@ package final class SQLite {
     }
 
     package func rows(_ sql: SQL) throws(DatabaseError) -> [Row] {
+        var rows: [Row] = []
+        try run(sql) {
+            rows.append($0)
+            return true
+        }
+        return rows
+    }
+
+    /// Holds one row at a time. `body` may run other statements, and change other tables.
+    package func forEachRow(_ sql: SQL, _ body: (Row) throws -> Void) throws {
+        var failure: (any Error)?
+        try run(sql) { row in
+            do { try body(row) } catch { failure = error }
+            return failure == nil
+        }
+        if let failure { throw failure }
+    }
+
+    /// `visit` says whether to go on.
+    private func run(_ sql: SQL, _ visit: (Row) -> Bool) throws(DatabaseError) {
         // After some errors SQLite rolls back by itself, and would commit each further statement on its own.
         guard !isInTransaction || sqlite3_get_autocommit(handle) == 0 else {
             throw DatabaseError(.other, "the transaction was broken off")
@@ -91,12 +123,12 @@ package final class SQLite {
             if sql.text.utf8.starts(with: "PRAGMA".utf8) { sqlite3_finalize(prepared.removeValue(forKey: sql.text)) }
         }
         for (index, value) in zip((1 as Int32)..., sql.parameters) { try check(bind(value, at: index, of: statement)) }
-        var rows: [Row] = []
         while case let code = sqlite3_step(statement), code != SQLITE_DONE {
             guard code == SQLITE_ROW else { throw failure(code) }
-            rows.append(Row(values: (0..<sqlite3_column_count(statement)).map { column($0, of: statement) }))
+            guard visit(Row(values: (0..<sqlite3_column_count(statement)).map { column($0, of: statement) })) else {
+                return
+            }
         }
-        return rows
     }
 
     /// The first column of the first row.

@@ -2,6 +2,7 @@ import FileBackend
 import Foundation
 import KeystoreAPI
 import KeystoreCryptography
+import KeystoreJSON
 import KeystorePOSIX
 import PolicyFiles
 import SecretMemory
@@ -18,12 +19,12 @@ final class Bench: Sendable {
 
     let machine = Machine()
     let settings: Settings
-    private let folder: TemporaryFolder
+    let folder: TemporaryFolder
     private let kind: BackendKind
     private let swtpm: Process?
     /// Stands in for the socket of a caller who never hangs up.
     private let connection: Wakeup
-    private let current = Mutex<StoreKeeper?>(nil)
+    private let current = Mutex<StoreManager?>(nil)
 
     init(_ kind: BackendKind, configure: (inout Configuration) -> Void = { _ in }) throws {
         var configuration = Configuration()
@@ -41,12 +42,12 @@ final class Bench: Sendable {
         if let swtpm { kill(swtpm.processIdentifier, SIGKILL) }
     }
 
-    var keeper: StoreKeeper {
+    var stores: StoreManager {
         get throws { try #require(current.withLock { $0 }) }
     }
 
-    var custodian: Custodian {
-        get throws { try keeper.custodian() }
+    var core: Core {
+        get throws { try stores.core() }
     }
 
     func stop() { current.withLock { $0.take() }?.close() }
@@ -56,76 +57,110 @@ final class Bench: Sendable {
         let host = KeystoreCore.Host(
             time: machine, fingerprints: machine, polkit: machine, accounts: machine, journal: machine,
             isolatesAppsExactly: true)
-        let keeper = StoreKeeper(
+        let stores = StoreManager(
             folder: try lockFolder(),
             backends: .init(
                 tpm: TPMBackend(tcti: "swtpm:path=\(folder.path)/tpm", credentials: machine) {},
                 file: FileBackend(credentials: machine), required: kind, automatic: { .file }),
-            surroundings: .init(settings: settings, host: host, guardCosts: Argon2id(memoryKiB: 8, passes: 1, lanes: 1))
+            environment: .init(settings: settings, host: host, guardCosts: Argon2id(memoryKiB: 8, passes: 1, lanes: 1))
         )
-        try #require(keeper.settle(within: .seconds(60)))
-        current.withLock { $0 = keeper }
+        try #require(stores.settle(within: .seconds(60)))
+        current.withLock { $0 = stores }
     }
 
-    func request(_ owner: Owner = .user(uid), pin: String? = nil) throws -> Request {
-        let caller = Caller(owner: owner, uid: owner.uid ?? 61184, pid: 1, startTime: 1, description: "the test")
-        var request = Request(from: caller, waitingOn: connection.descriptor)
-        request.pin = try pin.map(secret)
-        return request
+    func call(_ owner: Owner = .user(uid)) -> Call {
+        Call(from: caller(owner), cancellation: CancellationToken(when: connection.descriptor, is: .input))
     }
 
-    func secret(_ text: String) throws -> WeakSecret { try #require(WeakSecret(SecretBytes(copying: text.utf8))) }
-
-    @discardableResult
-    func create(_ alias: String, _ policy: Policy = Policy(), pin: String? = nil, as owner: Owner = .user(uid)) throws
-        -> Key
-    {
-        let order = try KeyOrder(#require(Alias(alias)), .p256, policy: policy, pin: pin.map(secret))
-        return try custodian.create(order, for: request(owner))
+    func record(_ alias: String, of owner: Owner = .user(uid)) throws -> GatedRecord {
+        try core.store.record(RecordName(owner: owner, alias: #require(Alias(alias))))
     }
 
     @discardableResult
-    func setPasscode(_ text: String, proof: PasscodeChange.Proof? = nil, newCode: Bool = false, isLogin: Bool = false)
-        throws -> RecoveryCode?
-    {
-        let change = try PasscodeChange(
-            to: secret(text), proof: proof, newRecoveryCode: newCode, isLoginPassword: isLogin)
-        return try custodian.setPasscode(change, for: request())
+    func create(
+        _ alias: String, _ policy: Policy = Policy(), type: KeyType = .p256, purpose: KeyPurpose? = nil,
+        pin: String? = nil,
+        as owner: Owner = .user(uid)
+    ) throws -> Key {
+        try core.keys.create(
+            request(["alias": alias, "algorithm": type, "purpose": purpose, "policy": policy, "pin": pin.map(secret)]),
+            in: call(owner))
     }
 
-    func unlock(_ passcode: String? = nil) throws { try custodian.unlock(with: passcode.map(secret), for: request()) }
+    func key(_ alias: String) throws -> Key { try core.keys.key(request(["alias": alias]), in: call()) }
+
+    func delete(_ alias: String, as owner: Owner = .user(uid)) throws {
+        try core.keys.delete(request(["alias": alias]), in: call(owner))
+    }
+
+    @discardableResult
+    func setPasscode(
+        _ text: String, current: String? = nil, code: RecoveryCode? = nil, newCode: Bool = false, isLogin: Bool = false
+    ) throws -> RecoveryCode? {
+        try core.passcodes.set(
+            request([
+                "passcode": secret(text), "current": current.map(secret), "recoveryCode": code,
+                "newRecoveryCode": newCode,
+                "isLoginPassword": isLogin,
+            ]), in: call())
+    }
+
+    func lock() throws { try stores.lock(request([:]), in: call()) }
+
+    func unlock(_ passcode: String? = nil) throws {
+        try core.passcodes.unlock(request(["passcode": passcode.map(secret)]), in: call())
+    }
+
+    func logIn(_ password: String, changingTo new: String? = nil, isRemote: Bool = false) throws {
+        try core.passcodes.offerLoginPassword(
+            request(["password": secret(password), "newPassword": new.map(secret), "remote": isRemote]), in: call())
+    }
+
+    func state() throws -> UserState { try core.userStatus.state(request([:]), in: call()) }
+
+    /// Newest first.
+    func events(_ limit: Int, of owner: Owner = .user(uid)) throws -> [KeystoreAPI.Event] {
+        try core.userStatus.events(request(["limit": limit]), in: call(owner))
+    }
 
     /// Signs, and checks the signature.
-    func sign(with key: Key, pin: String? = nil) throws {
+    func sign(with key: Key, pin: String? = nil, as owner: Owner = .user(uid)) throws {
         let digest = try Random.bytes(32)
-        let signature = try custodian.sign(
-            SigningInput(.digest(digest)), with: #require(Alias(key.alias)), for: request(pin: pin))
+        let signature = try core.operations.sign(
+            request(["alias": key.alias, "owner": key.owner, "digest": Bytes(digest), "pin": pin.map(secret)]),
+            in: call(owner))
         #expect(try PublicKey(der: #require(key.publicKey)).isValid(signature: signature, forDigest: digest))
     }
 
+    func answer(_ prompt: Prompt, with passcode: String?) throws {
+        try core.passcodes.answerPrompt(request(["id": prompt.id, "passcode": passcode.map(secret)]), in: call())
+    }
+
     /// Runs `call` while a prompter gives `answer` to each prompt, and refuses it if that fails.
-    func withPrompter(answering answer: String?, _ call: @escaping @Sendable () throws -> Void) throws {
+    func withPrompter(answering passcode: String?, _ call: @escaping @Sendable () throws -> Void) throws {
+        try withPrompter(call) { prompt in
+            guard prompt.methods.contains(.passcode), (try? answer(prompt, with: passcode)) == nil else { return }
+            try? answer(prompt, with: nil)
+        }
+    }
+
+    /// Runs `body` on another thread, and has `show` deal with each prompt meanwhile.
+    func withPrompter(_ body: @escaping @Sendable () throws -> Void, show: (Prompt) throws -> Void) throws {
         let (done, outcome) = (try Wakeup(), Monitor<Result<Void, any Error>?>(nil))
-        try custodian.watchPrompts(ownCallsOnly: false, for: request()) { news in
+        try core.approvals.watchPrompts(request([:]), in: call()) { news in
             try Threads.spawn {
-                let result = Result(catching: call)
+                let result = Result(catching: body)
                 outcome.change { $0 = result }
                 done.raise()
             }
             while try !Poll.wait(for: [(done.descriptor, .input), (news.ready, .input)], until: nil)[0] {
-                for case .opened(let prompt) in try news.take() where prompt.methods.contains(.passcode) {
-                    do {
-                        try custodian.answerPrompt(prompt.id, with: answer.map(secret), for: request())
-                    } catch {
-                        try? custodian.answerPrompt(prompt.id, with: nil, for: request())
-                    }
-                }
+                for case .opened(let prompt) in try news.take() { try show(prompt) }
             }
         }
         try #require(outcome.read { $0 }).get()
     }
 
-    /// The last keeper's thread may hold the folder for a moment after it has reported.
+    /// The last manager's thread may hold the folder for a moment after it has reported.
     private func lockFolder() throws -> StateFolder {
         for _ in 0..<60_000 {
             if let state = try? StateFolder(folder.path + "/state") { return state }
@@ -204,4 +239,18 @@ func failure(of body: () throws -> Void) -> KeystoreError? {
     } catch {
         return KeystoreError(error)
     }
+}
+
+/// A request, read from these parameters as the service would read it.
+func request<Parameters: Request>(_ parameters: KeyValuePairs<String, (any JSONEncodable)?>) throws -> Parameters {
+    var fields = try Fields(JSON(parameters), .refuseUnknown)
+    let request = try Parameters(from: &fields)
+    try fields.finish()
+    return request
+}
+
+func secret(_ text: String) -> SecretBytes { SecretBytes(copying: text.utf8) }
+
+func caller(_ owner: Owner) -> Caller {
+    Caller(owner: owner, uid: owner.uid ?? 61184, process: .init(pid: 1, startTime: 1, chosenName: "the test"))
 }

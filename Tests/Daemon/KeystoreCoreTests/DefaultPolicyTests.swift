@@ -15,7 +15,7 @@ struct DefaultPolicyTests {
         try bench.sign(with: open)
         for key in keys { #expect(failure { try bench.sign(with: key) } == .deviceLocked) }
         try bench.unlock("passcode")
-        try bench.keeper.lock(for: bench.request())
+        try bench.lock()
         for key in keys { try bench.sign(with: key) }
     }
 
@@ -32,16 +32,7 @@ struct DefaultPolicyTests {
         try bench.sign(with: bench.create("plain"))
         try bench.sign(with: bench.create("open", Policy(accessibility: .always)))
         try bench.sign(with: bench.create("named", Policy(accessibility: .afterFirstUnlock)))
-        let events = try bench.custodian.events(limit: 10, for: bench.request())
+        let events = try bench.events(10)
         #expect(events.filter { $0.operation == "sign" }.map(\.alias) == ["named"])
-    }
-
-    @Test func aPromptShowsInvisibleCharacters() throws {
-        let bench = try Bench(.file)
-        let key = try bench.create("cl\u{E9}\u{200B}\u{202E}")
-        let record = try bench.custodian.store.record(
-            KeyName(owner: .user(Bench.uid), alias: #require(Alias(key.alias))))
-        let entry = try PromptBoard.Entry(bench.request(), key: record, operation: .sign, epoch: 0)
-        #expect(try PromptBoard().post(entry, offering: [.passcode])?.alias == "cl\u{E9}\\u{200b}\\u{202e}")
     }
 }

@@ -24,7 +24,7 @@ struct FingerTests {
         #expect(sign(wrong: 3) == .authenticationFailed(reason: .refused))
         #expect(bench.machine.state.withLock { $0.wrongFingers } == 2)
         #expect(sign() == unavailable)
-        try bench.keeper.note(.screenUnlocked, of: Bench.uid)
+        try bench.stores.note(.screenUnlocked, of: Bench.uid)
         #expect(failure { try bench.unlock("mistyped") } == .wrongPasscode(attemptsLeft: 9))
         #expect(sign() == unavailable)
         try bench.restart()
@@ -38,7 +38,7 @@ struct FingerTests {
     }
 
     @Test func noFingerApprovesBehindALock() throws {
-        try bench.keeper.lock(for: bench.request())
+        try bench.lock()
         #expect(sign() == .deviceLocked)
         bench.machine.state.withLock { $0.verdict = .approved }
         try bench.withPrompter(answering: "passcode") { [bench, key] in try bench.sign(with: key) }
@@ -46,7 +46,7 @@ struct FingerTests {
 
     @Test func aKeyThatHasOtherMethodsSurvivesChangedPrintsBehindALock() throws {
         let either = try bench.create("either", Policy(authentication: .init([.fingerprint, .passcode])))
-        try bench.keeper.lock(for: bench.request())
+        try bench.lock()
         bench.machine.state.withLock { $0.prints = [2] }
         try bench.withPrompter(answering: "passcode") { [bench] in try bench.sign(with: either) }
     }

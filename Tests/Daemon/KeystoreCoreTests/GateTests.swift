@@ -5,7 +5,13 @@ import Testing
 @testable import KeystoreCore
 
 struct GateTests {
-    typealias Decision = Result<Gate.Step, KeystoreError>
+    typealias Decision = Result<Step, KeystoreError>
+
+    /// `Gate.Step` without its permit, which no test can make.
+    enum Step: Equatable {
+        case unlock, provePin, proceed
+        case approve(by: [KeystoreCore.Method])
+    }
 
     /// One gate's part of a case, and what that gate alone says of it. Nil lets the call through.
     struct Part {
@@ -16,31 +22,47 @@ struct GateTests {
     }
 
     struct Case {
-        var purpose = Purpose.sign
+        var purpose = KeyPurpose.sign
         var operation = KeystoreCore.Operation.sign
-        var policy = Policy()
-        var origin = Origin.generated
+        var type = KeyType.p256
+        var restrictions: [Restriction] = []
+        var origin = KeyOrigin.generated
         var uses = 0
         var invalidation: InvalidationReason?
         var situation = Gate.Situation(time: 100, lock: .unlocked)
 
+        func step() throws -> Gate.Step {
+            let key = KeyFacts(id: "", type: type, purpose: purpose, level: .software, publicKey: nil, origin: origin)
+            let facts = RecordFacts(
+                content: .key(key), restrictions: Restrictions(restrictions), created: 0, prints: [1], uses: uses,
+                invalidation: invalidation)
+            let record = GatedRecord(
+                id: RecordID(bytes: []), owner: .user(1), alias: try #require(Alias("k")), facts: facts, payload: [])
+            return try Gate.nextStep(to: operation, with: record, in: situation)
+        }
+
         func decide() throws -> Decision {
-            var facts = KeyFacts(
-                id: "", algorithm: .p256, purpose: purpose, securityLevel: .software, publicKey: nil, policy: policy,
-                origin: origin, created: 0)
-            (facts.uses, facts.invalidation, facts.prints) = (uses, invalidation, [1])
-            let key = KeyRecord(
-                name: KeyName(owner: .user(1), alias: try #require(Alias("k"))), facts: facts, secret: [])
-            return Result { () throws(KeystoreError) in try Gate.nextStep(to: operation, with: key, in: situation) }
+            Result {
+                switch try step() {
+                case .unlock: .unlock
+                case .provePin: .provePin
+                case .approve(let methods): .approve(by: methods)
+                case .proceed: .proceed
+                }
+            }.mapError(KeystoreError.init)
+        }
+
+        func permit() throws -> Permit? {
+            if case .proceed(let permit) = try step() { permit } else { nil }
         }
     }
 
     /// The gates in the order in which they must be checked, each with every state that it can be in.
     static func table() -> [[Part]] {
-        let allowed: [Purpose: [KeystoreCore.Operation]] = [
+        let allowed: [KeyPurpose: [KeystoreCore.Operation]] = [
             .sign: [.sign, .attest], .seal: [.seal, .unseal, .attest], .agree: [.agree, .attest],
         ]
-        let purposes = Purpose.allCases.flatMap { purpose in
+        let purposes = KeyPurpose.allCases.flatMap { purpose in
             KeystoreCore.Operation.allCases.map { operation in
                 Part(allowed[purpose]?.contains(operation) == true ? nil : .failure(.wrongPurpose(alias: "k"))) {
                     ($0.purpose, $0.operation) = (purpose, operation)
@@ -51,48 +73,56 @@ struct GateTests {
             Part(nil) { _ in },
             Part(.failure(.keyInvalidated(alias: "k", reason: .guardLost))) { $0.invalidation = .guardLost },
         ]
-        let windows: [(Int?, Int?, Bool)] = [(nil, nil, true), (100, 100, true), (101, nil, false), (nil, 99, false)]
-        let dates = windows.map { from, to, isOpen in
-            Part(isOpen ? nil : .failure(.keyNotValidNow(alias: "k"))) {
-                ($0.policy.notBefore, $0.policy.notAfter) = (from, to)
+        let early = Decision.failure(.keyNotValidNow(alias: "k"))
+        let dates = [
+            Part(nil) { _ in }, Part(nil) { $0.restrictions += [.notBefore(100), .notAfter(100)] },
+            Part(early) { $0.restrictions += [.notBefore(101)] }, Part(early) { $0.restrictions += [.notAfter(99)] },
+        ]
+        let uses =
+            [Part(nil) { _ in }]
+            + [1, 2].map { used in
+                Part(used == 2 ? .failure(.keyUsedUp(alias: "k")) : nil) {
+                    $0.restrictions += [.maxUses(2)]
+                    $0.uses = used
+                }
             }
-        }
-        let uses = [
-            Part(nil) { _ in }, Part(nil) { ($0.policy.maxUses, $0.uses) = (2, 1) },
-            Part(.failure(.keyUsedUp(alias: "k"))) { ($0.policy.maxUses, $0.uses) = (2, 2) },
-        ]
-        let leases = [
-            Part(nil) { _ in },
-            Part(.failure(.leaseExpired(alias: "k"))) { $0.policy.lease = LeaseTerms(issuer: [], subject: "") },
-            Part(nil) { ($0.policy.lease, $0.situation.hasLiveLease) = (LeaseTerms(issuer: [], subject: ""), true) },
-        ]
-        let open: [Accessibility: [LockState]] = [
+        let leases =
+            [Part(nil) { _ in }]
+            + [false, true].map { isLive in
+                Part(isLive ? nil : .failure(.leaseExpired(alias: "k"))) {
+                    $0.restrictions += [.lease(LeaseTerms(issuer: [], subject: ""))]
+                    $0.situation.hasLiveLease = isLive
+                }
+            }
+        let open: [AccessClass: [LockState]] = [
             .always: LockState.allCases, .afterFirstUnlock: [.locked, .unlocked], .whenUnlocked: [.unlocked],
         ]
-        let locks =
-            Accessibility.allCases.flatMap { accessibility in
-                LockState.allCases.map { lock in
-                    Part(open[accessibility]?.contains(lock) == true ? nil : .success(.unlock)) {
-                        ($0.policy.accessibility, $0.situation.lock) = (accessibility, lock)
-                    }
+        let locks = AccessClass.allCases.flatMap { access in
+            LockState.allCases.map { lock in
+                Part(open[access]?.contains(lock) == true ? nil : .success(.unlock)) {
+                    $0.restrictions += [.accessibility(access)]
+                    $0.situation.lock = lock
                 }
-            } + [
-                Part(.failure(.unsupported(what: "the accessibility new"))) {
-                    $0.policy.accessibility = .init(rawValue: "new")
+            }
+        }
+        let pins =
+            [Part(nil) { _ in }]
+            + [false, true].map { isProved in
+                Part(isProved ? nil : .success(.provePin)) {
+                    $0.restrictions += [.pinAttempts(3)]
+                    $0.situation.hasProvedPin = isProved
                 }
-            ]
-        let pins = [
-            Part(nil) { _ in }, Part(.success(.provePin)) { $0.policy.pinAttempts = 3 },
-            Part(nil) { ($0.policy.pinAttempts, $0.situation.hasProvedPin) = (3, true) },
+            }
+        let asked: [([KeystoreCore.Method], Bool)] = [
+            ([.polkit], true), ([.passcode], false), ([.polkit], false), ([.passcode, .polkit], false),
         ]
-        let methodSets: [[AuthenticationMethod]] = [[.passcode], [.polkit], [.passcode, .polkit]]
         let approvals =
-            [
-                Part(nil) { _ in },
-                Part(nil) { ($0.policy.authentication, $0.situation.isApproved) = (.init([.polkit]), true) },
-            ]
-            + methodSets.map { methods in
-                Part(.success(.approve(by: methods))) { $0.policy.authentication = .init(methods) }
+            [Part(nil) { _ in }]
+            + asked.map { methods, isApproved in
+                Part(isApproved ? nil : .success(.approve(by: methods))) {
+                    $0.restrictions += [.authentication(methods, validSeconds: 0)]
+                    $0.situation.isApproved = isApproved
+                }
             }
         return [purposes, states, dates, uses, leases, locks, pins, approvals]
     }
@@ -112,15 +142,15 @@ struct GateTests {
             }
         }
         try visit(Self.table()[...], Case(), expecting: nil)
-        #expect(count == 162_000)
+        #expect(count == 145_800)
         #expect(wrong.first == nil)
     }
 
     @Test(arguments: LockState.allCases, [true, false])
     func aFingerIsOfferedOnlyWhileUnlockedAndNotBlocked(lock: LockState, hasFingersLeft: Bool) throws {
-        func decide(_ methods: [AuthenticationMethod]) throws -> Decision {
+        func decide(_ methods: [KeystoreCore.Method]) throws -> Decision {
             try Case(
-                policy: Policy(accessibility: .always, authentication: .init(methods)),
+                restrictions: [.authentication(methods, validSeconds: 0)],
                 situation: .init(time: 0, lock: lock, hasFingersLeft: hasFingersLeft)
             ).decide()
         }
@@ -133,13 +163,14 @@ struct GateTests {
                 == .success(.approve(by: isOffered ? [.fingerprint, .polkit] : [.polkit])))
     }
 
-    @Test(arguments: [Policy(accessibility: .afterFirstUnlock), Policy(authentication: .init([.polkit]))])
-    func anOwnerWithoutAUserPassesNoGateThatNeedsOne(policy: Policy) throws {
-        let decision = try Case(policy: policy, situation: .init(time: 0, lock: nil, isApproved: true)).decide()
+    @Test(arguments: [Restriction.accessibility(.afterFirstUnlock), .authentication([.polkit], validSeconds: 0)])
+    func anOwnerWithoutAUserPassesNoGateThatNeedsOne(restriction: Restriction) throws {
+        let decision = try Case(restrictions: [restriction], situation: .init(time: 0, lock: nil, isApproved: true))
+            .decide()
         #expect(decision == .failure(.unsupported(what: "this gate for an owner without a user")))
     }
 
-    @Test(arguments: Purpose.allCases) func anImportedKeyIsNeverAttested(purpose: Purpose) throws {
+    @Test(arguments: KeyPurpose.allCases) func anImportedKeyIsNeverAttested(purpose: KeyPurpose) throws {
         #expect(try Case(purpose: purpose, operation: .attest).decide() == .success(.proceed))
         let decision = try Case(purpose: purpose, operation: .attest, origin: .imported).decide()
         #expect(decision == .failure(.unsupported(what: "evidence for an imported key")))
@@ -148,15 +179,17 @@ struct GateTests {
 
     @Test func whoMayManageUseAndUnlock() throws {
         let names = ["uid:0", "uid:0/app:a", "uid:1", "uid:1/app:a", "uid:1/app:b", "uid:2", "unit:a.service"]
+        var attesting = Requirements()
+        attesting.allowsAttestation = true
         for caller in names {
             for target in names {
-                let who = Caller(owner: try #require(Owner(caller)), uid: 0, pid: 1, startTime: nil, description: "")
+                let who = Caller(owner: try #require(Owner(caller)), uid: 0, process: nil)
                 let owner = try #require(Owner(target))
                 let (isSelf, isRoot) = (caller == target, caller == "uid:0")
                 let manages = failure { try Gate.checkManagement(by: who, of: owner) } == nil
                 #expect(manages == (isSelf || isRoot || target.hasPrefix(caller + "/")), "\(caller) \(target)")
                 for operation in KeystoreCore.Operation.allCases {
-                    let uses = failure { try Gate.checkUse(operation, by: who, of: owner) } == nil
+                    let uses = failure { try Gate.checkUse(operation, by: who, of: owner, under: attesting) } == nil
                     #expect(uses == (isSelf || (isRoot && operation == .sign)), "\(caller) \(target) \(operation)")
                 }
                 guard case .user = owner else { continue }
@@ -173,10 +206,10 @@ struct GateTests {
         var requirements = Requirements()
         (requirements.securityLevel, requirements.accessibility) = (.tpm, .afterFirstUnlock)
         requirements.authentication = [.passcode, .fingerprint]
-        func allows(_ level: SecurityLevel, _ accessibility: Accessibility, _ methods: [AuthenticationMethod]?) -> Bool
-        {
-            let policy = Policy(accessibility: accessibility, authentication: methods.map { .init($0) })
-            return failure { try Gate.checkCreation(of: policy, at: level, for: .user(1), under: requirements) } == nil
+        func allows(_ level: KeyLevel, _ access: AccessClass, _ methods: [KeystoreCore.Method]?) -> Bool {
+            let restrictions = Restrictions(
+                [.accessibility(access)] + (methods.map { [.authentication($0, validSeconds: 0)] } ?? []))
+            return failure { try Gate.checkRequirements(requirements, of: restrictions, at: level) } == nil
         }
         #expect(allows(.tpm, .afterFirstUnlock, [.passcode]))
         #expect(allows(.tpm, .whenUnlocked, [.fingerprint, .passcode]))
@@ -184,5 +217,52 @@ struct GateTests {
         #expect(!allows(.tpm, .always, [.passcode]))
         #expect(!allows(.tpm, .whenUnlocked, nil))
         #expect(!allows(.tpm, .whenUnlocked, [.passcode, .polkit]))
+    }
+
+    @Test func onlyAKeyThatAsksForNothingStaysOpen() throws {
+        func permit(_ restriction: Restriction) throws -> Permit {
+            let situation = Gate.Situation(time: 0, lock: .unlocked, hasProvedPin: true, isApproved: true)
+            return try #require(try Case(restrictions: [restriction], situation: situation).permit())
+        }
+        let permits = try [
+            permit(.accessibility(.afterFirstUnlock)), permit(.accessibility(.whenUnlocked)), permit(.pinAttempts(3)),
+            permit(.authentication([.polkit], validSeconds: 9)),
+        ]
+        #expect(permits.map(\.staysOpen) == [true, true, false, false])
+        #expect(permits.map(\.endsAtLock) == [false, true, false, true])
+        #expect(permits.map(\.approvalSeconds) == [0, 0, 0, 9])
+    }
+
+    @Test(arguments: [
+        (KeystoreCore.Operation.seal, KeyType.p256, false), (.seal, .aes256, true), (.unseal, .p256, true),
+        (.attest, .p256, false),
+    ])
+    func aUseIsSpentOnlyOnThePrivateKey(operation: KeystoreCore.Operation, type: KeyType, spends: Bool) throws {
+        let permit = try Case(purpose: .seal, operation: operation, type: type, restrictions: [.maxUses(5)]).permit()
+        #expect(permit?.spendsUse == spends)
+    }
+
+    @Test(arguments: [("uid:1", true), ("uid:1/app:a", false), ("unit:a.service", false)])
+    func onlyAnOrdinaryProcessAttestsUnlessThePolicySays(name: String, byDefault: Bool) throws {
+        let owner = try #require(Owner(name))
+        for allowed in [nil, true, false] {
+            var requirements = Requirements()
+            requirements.allowsAttestation = allowed
+            let refusal = failure { try Gate.checkUse(.attest, by: caller(owner), of: owner, under: requirements) }
+            #expect((refusal == nil) == allowed ?? byDefault)
+        }
+    }
+
+    @Test func polkitIsNotAskedForRootNorForAnotherUsersProcess() {
+        let asks = [(1, 1), (1, 0), (0, 0)].map { (user: UInt32, process: UInt32) in
+            Gate.canAsk(user, by: .polkit, for: caller(.user(process)), prints: .unknown, passcodeAttemptsLeft: 0)
+        }
+        #expect(asks == [true, false, false])
+    }
+
+    @Test func onlyOnePromptAtATimeTakesAFinger() {
+        #expect(
+            Gate.methods([.fingerprint, .passcode], besidePromptsOffering: [.passcode, .fingerprint]) == [.passcode])
+        #expect(Gate.methods([.fingerprint], besidePromptsOffering: [.passcode, .polkit]) == [.fingerprint])
     }
 }

@@ -9,9 +9,9 @@ struct GuardBudgetTests {
         var holders: [GuardHolder] = []
 
         /// Returns how many it got.
-        mutating func takeAll(_ owner: String, alias: String? = "pin", asSuccessor: Bool = false) throws -> Int {
+        mutating func takeAll(_ owner: String, isPin: Bool = true, asSuccessor: Bool = false) throws -> Int {
             let (holder, before) = (
-                try GuardHolder(owner: #require(Owner(owner)), alias: alias.flatMap(Alias.init)), holders.count
+                try GuardHolder(owner: #require(Owner(owner)), record: isPin ? .random() : nil), holders.count
             )
             while failure(of: {
                 try GuardBudget(size: size, holders: holders).checkRoom(for: holder, isSuccessor: asSuccessor)
@@ -31,7 +31,7 @@ struct GuardBudgetTests {
     }
 
     @Test func thatHoldsWhenPasscodesLeaveLittleRoom() throws {
-        var chip = Chip(holders: (10..<14).map { GuardHolder(owner: .user($0), alias: nil) })
+        var chip = Chip(holders: (10..<14).map { GuardHolder(owner: .user($0), record: nil) })
         #expect(
             try [chip.takeAll("uid:1"), chip.takeAll("uid:1", asSuccessor: true), chip.takeAll("uid:2")] == [2, 0, 1])
     }
@@ -45,9 +45,9 @@ struct GuardBudgetTests {
         var chip = Chip()
         #expect(
             try [chip.takeAll("uid:1"), chip.takeAll("uid:1", asSuccessor: true), chip.takeAll("uid:2")] == [3, 1, 1])
-        #expect(try chip.takeAll("uid:3", alias: nil) == 2)
+        #expect(try chip.takeAll("uid:3", isPin: false) == 2)
         #expect(try chip.takeAll("uid:2", asSuccessor: true) == 0)
-        #expect(try chip.takeAll("uid:3", alias: nil, asSuccessor: true) == 1)
+        #expect(try chip.takeAll("uid:3", isPin: false, asSuccessor: true) == 1)
     }
 
     @Test func aNewPasscodeLeavesTheTPMOnlyWhenTheAdministratorSaysSo() throws {
@@ -57,9 +57,9 @@ struct GuardBudgetTests {
             var configuration = bench.settings.current
             configuration.maxTPMGuards = budget
             bench.settings.replace(with: configuration)
-            let error = failure { try bench.setPasscode("passcode", proof: .passcode(bench.secret("passcode"))) }
+            let error = failure { try bench.setPasscode("passcode", current: "passcode") }
             #expect((error == nil) == succeeds)
-            #expect(try bench.custodian.state(for: bench.request()).attemptsEnforcedBy == enforcer)
+            #expect(try bench.state().attemptsEnforcedBy == enforcer)
         }
     }
 }

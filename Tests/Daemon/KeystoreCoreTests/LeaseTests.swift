@@ -26,13 +26,13 @@ private struct Leased {
 
     /// The issuer's clock is nowhere near the machine's.
     func lease(_ seconds: Int, for subject: String = "device", as owner: Owner = .user(Bench.uid)) throws -> String {
-        let nonce = try bench.custodian.beginLease(terms(subject), for: bench.request(owner))
+        let nonce = try bench.core.leases.begin(request(["terms": terms(subject)]), in: bench.call(owner))
         return try Lease.issue(to: subject, nonce: nonce, at: 77, lasting: seconds, policy: JSON([:]), with: issuer)
     }
 
     @discardableResult
     func renew(_ lease: String, for subject: String = "device", as owner: Owner = .user(Bench.uid)) throws -> Int {
-        try bench.custodian.renewLease(terms(subject), with: lease, for: bench.request(owner))
+        try bench.core.leases.renew(request(["terms": terms(subject), "lease": lease]), in: bench.call(owner))
     }
 
     func rejects(_ lease: String, for subject: String = "device", as owner: Owner = .user(Bench.uid)) -> Bool {
@@ -59,14 +59,14 @@ private struct Leased {
 
     /// What a power cut would leave.
     func savedSecondsLeft(of owner: Owner = .user(Bench.uid)) throws -> Int? {
-        try bench.custodian.store.read(for: owner) { try $0.lease(LeaseName(terms(), of: owner))?.secondsLeft }
+        try bench.core.store.read(for: owner) { try $0.lease(LeaseName(terms(), of: owner))?.secondsLeft }
     }
 
     /// The seconds left, after checking that the key works exactly if there are some.
     func use(at location: SourceLocation = #_sourceLocation) throws -> Int {
         let refusal = failure { try bench.sign(with: key) }
-        let alias = try #require(Alias("key"))
-        let left = try #require(bench.custodian.key(alias, for: bench.request()).leaseSecondsLeft)
+
+        let left = try #require(bench.key("key").leaseSecondsLeft)
         #expect(refusal == (left > 0 ? nil : .leaseExpired(alias: "key")), sourceLocation: location)
         return left
     }
@@ -166,7 +166,7 @@ struct LeaseTimeTests {
         let leased = try Leased()
         try leased.bench.sign(with: leased.key)
         leased.pass(600, wall: 0)
-        try byLock ? leased.bench.keeper.lock(for: leased.bench.request()) : leased.bench.sign(with: leased.key)
+        try byLock ? leased.bench.lock() : leased.bench.sign(with: leased.key)
         // The daemon gets no chance to save before the boot changes.
         leased.bench.machine.state.withLock { ($0.boots, $0.secondsSinceBoot) = (1, 10) }
         try leased.bench.restart()
@@ -178,14 +178,15 @@ struct LeaseTimeTests {
         try leased.renew(leased.lease(1000, as: service), as: service)
         leased.pass(600, wall: 0)
         #expect(try leased.savedSecondsLeft(of: service) == 1000)
-        try leased.bench.custodian.users.lockAll()
+        try leased.bench.core.users.lockAll()
         #expect(try leased.savedSecondsLeft(of: service) == 400)
     }
 
     @Test func anUnusedLeaseIsSavedPeriodicallyUntilItEnds() throws {
         let leased = try Leased()
         let leases = try Leases(
-            store: leased.bench.custodian.store, time: leased.bench.machine, saveInterval: .milliseconds(5))
+            store: leased.bench.core.store, audit: leased.bench.core.audit, time: leased.bench.machine,
+            saveInterval: .milliseconds(5))
         leases.resume()
         defer { leases.close() }
         for (seconds, left) in [(600, 400), (399, 1), (1, nil)] {
@@ -270,7 +271,7 @@ struct LeaseRenewalTests {
             case "owner": "UPDATE leases SET owner = 'uid:1000'"
             default: "UPDATE leases SET terms = \(terms)"
             }
-        try leased.bench.custodian.store.write(for: .user(Bench.uid)) { tables in
+        try leased.bench.core.store.write(for: .user(Bench.uid)) { tables in
             try tables.database.execute(edit)
             let count = try tables.database.integer("SELECT changes()")
             #expect(count == 1)

@@ -12,7 +12,7 @@ struct LockTests {
 
     /// Runs `body` while another thread holds the store. That thread gives up in the end, which fails the test.
     private func whileTheStoreIsBusy(_ body: () throws -> Void) throws {
-        let (store, phase) = (try bench.custodian.store, Monitor(0))
+        let (store, phase) = (try bench.core.store, Monitor(0))
         try Threads.spawn {
             try? store.read(for: .user(7)) { _ in
                 phase.change { $0 = 1 }
@@ -32,24 +32,23 @@ struct LockTests {
         try bench.sign(with: key)
         try whileTheStoreIsBusy {
             if let event {
-                try bench.keeper.note(event, of: Bench.uid)
+                try bench.stores.note(event, of: Bench.uid)
             } else {
-                try bench.keeper.lock(for: bench.request())
+                try bench.lock()
             }
-            #expect(try bench.custodian.users.user(Bench.uid).snapshot.lock == .locked)
+            #expect(try bench.core.users.user(Bench.uid).snapshot.lock == .locked)
         }
         #expect(failure { try bench.sign(with: key) } == .deviceLocked)
-        let events = try bench.custodian.events(limit: 2, for: bench.request())
+        let events = try bench.events(2)
         #expect(events.map(\.operation) == ["sign", "lock"])
     }
 
     @Test func norDoesThatOfAUserWhoIsNotInMemory() throws {
         let key = try bench.create("key", gated)
         try bench.restart()
-        let epoch = try bench.custodian.users.epoch(of: Bench.uid)
-        try whileTheStoreIsBusy { try bench.keeper.lock(for: bench.request()) }
-        // An unlock that was sent before the lock, and has waited for the store.
-        #expect(failure { try bench.custodian.users.user(Bench.uid).unlock(with: nil, asOf: epoch) } == .deviceLocked)
+        try whileTheStoreIsBusy { try bench.lock() }
+        // An unlock that was sent before the lock, in the first epoch, and has waited for the store.
+        #expect(failure { try bench.core.users.user(Bench.uid).unlock(with: nil, asOf: 0) } == .deviceLocked)
         #expect(failure { try bench.sign(with: key) } == .deviceLocked)
     }
 
@@ -58,19 +57,19 @@ struct LockTests {
         try bench.sign(with: key)
         func lock() throws {
             switch cause {
-            case "command": try bench.keeper.lock(for: bench.request())
-            case "screen": try bench.keeper.note(.screenLocked, of: Bench.uid)
-            default: try bench.keeper.machineWillSleep()
+            case "command": try bench.lock()
+            case "screen": try bench.stores.note(.screenLocked, of: Bench.uid)
+            default: try bench.stores.machineWillSleep()
             }
         }
         func signsAfterARestart() throws -> Bool {
             try bench.restart()
-            try bench.keeper.note(.screenFound, of: Bench.uid)
+            try bench.stores.note(.screenFound, of: Bench.uid)
             return failure { try bench.sign(with: key) } == nil
         }
         try lock()
         #expect(try !signsAfterARestart() && !signsAfterARestart())
-        try bench.keeper.note(.screenUnlocked, of: Bench.uid)
+        try bench.stores.note(.screenUnlocked, of: Bench.uid)
         #expect(try signsAfterARestart())
         try lock()
         bench.stop()
@@ -79,9 +78,9 @@ struct LockTests {
     }
 
     @Test func aLockOutlivesTheStore() throws {
-        try bench.keeper.lock(for: bench.request())
-        try bench.keeper.reset(for: bench.request(.user(0)).caller)
-        #expect(try bench.custodian.state(for: bench.request()).locked)
+        try bench.lock()
+        try bench.stores.reset(for: caller(.user(0)))
+        #expect(try bench.state().locked)
     }
 
     @Test(arguments: [
@@ -92,9 +91,8 @@ struct LockTests {
         try bench.setPasscode("password", isLogin: true)
         let (plain, mail) = try (bench.create("plain"), bench.create("mail", gated))
         try bench.restart()
-        try bench.keeper.note(screen, of: Bench.uid)
-        try bench.custodian.offerLoginPassword(
-            bench.secret("password"), changingTo: nil, isRemote: isRemote, for: bench.request())
+        try bench.stores.note(screen, of: Bench.uid)
+        try bench.logIn("password", isRemote: isRemote)
         try bench.sign(with: plain)
         #expect(failure { try bench.sign(with: mail) } == (unlocks ? nil : .deviceLocked))
     }
@@ -102,9 +100,8 @@ struct LockTests {
     @Test(arguments: [false, true]) func aChangeOfPasswordLeavesTheLockAsItIs(isLocked: Bool) throws {
         try bench.setPasscode("password", isLogin: true)
         let (plain, mail) = try (bench.create("plain"), bench.create("mail", gated))
-        if isLocked { try bench.keeper.lock(for: bench.request()) }
-        try bench.custodian.offerLoginPassword(
-            bench.secret("password"), changingTo: bench.secret("another"), isRemote: false, for: bench.request())
+        if isLocked { try bench.lock() }
+        try bench.logIn("password", changingTo: "another")
         try bench.sign(with: plain)
         #expect(failure { try bench.sign(with: mail) } == (isLocked ? .deviceLocked : nil))
     }

@@ -52,10 +52,10 @@ struct ModelTests {
         }
 
         func compareState() throws {
-            let state = try bench.custodian.state(for: bench.request())
+            let state = try bench.state()
             try #require([state.locked, state.unlockedSinceStart] == [model.isLocked, model.wasUnlocked])
             try #require(state.attemptsLeft == model.passcode.map { $0.limit - $0.failures })
-            let keys = try bench.custodian.list(after: "", limit: 10, for: bench.request()).keys
+            let keys = try bench.core.keys.list(request([:]), in: bench.call()).keys
             try #require(keys.map(\.alias) == model.keys.keys.sorted())
             for key in keys {
                 let entry = try #require(model.keys[key.alias])
@@ -82,7 +82,7 @@ struct ModelTests {
         }
 
         private mutating func delete(_ alias: String) throws -> Step {
-            let actual = failure { try bench.custodian.delete(#require(Alias(alias)), for: bench.request()) }
+            let actual = failure { try bench.delete(alias) }
             return ("delete", model.keys.removeValue(forKey: alias) == nil ? .keyNotFound(alias: alias) : nil, actual)
         }
 
@@ -105,10 +105,10 @@ struct ModelTests {
         private mutating func lock() throws -> Step {
             let way = random.number(below: 4)
             switch way {
-            case 0: try bench.keeper.lock(for: bench.request())
-            case 1: try bench.keeper.machineWillSleep()
+            case 0: try bench.lock()
+            case 1: try bench.stores.machineWillSleep()
             default:
-                try bench.keeper.note(way == 2 ? .screenLocked : .loggedOut, of: Bench.uid)
+                try bench.stores.note(way == 2 ? .screenLocked : .loggedOut, of: Bench.uid)
                 model.isScreenLocked = way == 2
             }
             model.lock()
@@ -117,32 +117,30 @@ struct ModelTests {
 
         private mutating func unlock() throws -> Step {
             if random.number(below: 4) == 0 {
-                try bench.keeper.note(.screenUnlocked, of: Bench.uid)
+                try bench.stores.note(.screenUnlocked, of: Bench.uid)
                 model.isScreenLocked = false
                 if model.passcode == nil { model.unlock() }
                 return ("unlock the screen", nil, nil)
             }
             // Wrong guesses come in runs, or the delays would never be reached.
             let isRight = random.number(below: 5) < (model.passcode?.failures ?? 0 > 1 ? 1 : 3)
-            let guess = try model.passcode == nil ? nil : bench.secret(isRight ? passcode : "mistyped")
+            let guess = model.passcode == nil ? nil : isRight ? passcode : "mistyped"
             let expected = guess == nil ? nil : model.provePasscode(isRight: isRight)
             if expected == nil { model.unlock() }
             return (
-                "unlock \(isRight)", expected, failure { try bench.custodian.unlock(with: guess, for: bench.request()) }
+                "unlock \(isRight)", expected, failure { try bench.unlock(guess) }
             )
         }
 
         private mutating func setPasscode() throws -> Step {
             let new = "passcode \(random.next())"
-            var (proof, expected): (PasscodeChange.Proof?, KeystoreError?) = (
-                recoveryCode.map { .recoveryCode($0) }, nil
-            )
-            if proof != nil, pick(true, false) {
-                (proof, expected) = (.passcode(try bench.secret(passcode)), model.provePasscode(isRight: true))
-            }
+            let givesPasscode = recoveryCode != nil && pick(true, false)
+            let expected = givesPasscode ? model.provePasscode(isRight: true) : nil
             let actual = failure {
-                let change = try PasscodeChange(to: bench.secret(new), proof: proof)
-                recoveryCode = try bench.custodian.setPasscode(change, for: bench.request()) ?? recoveryCode
+                recoveryCode =
+                    try bench.setPasscode(
+                        new, current: givesPasscode ? passcode : nil, code: givesPasscode ? nil : recoveryCode)
+                    ?? recoveryCode
             }
             if expected == nil {
                 (passcode, model.passcode) = (new, Model.Counter(limit: 10))

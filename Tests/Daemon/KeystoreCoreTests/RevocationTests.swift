@@ -5,28 +5,29 @@ import Testing
 
 struct RevocationTests {
     let bench: Bench
-    let root: Request
+    let root: Call
 
     init() throws {
         bench = try Bench(.file)
-        root = try bench.request(.user(0))
+        root = bench.call(.user(0))
     }
 
     @Test(arguments: ["new code", "recovery", "new passcode"])
     func whatWasReplacedOpensNoLaterKeyWithItsOldRecord(change: String) throws {
         let oldCode = try #require(try bench.setPasscode("old passcode"))
         let earlier = try bench.create("earlier")
-        let oldRecord = try #require(try bench.custodian.store.read(for: root.owner) { try $0.user(Bench.uid) })
-        let proof: PasscodeChange.Proof =
-            try change == "recovery" ? .recoveryCode(oldCode) : .passcode(bench.secret("old passcode"))
-        let code = try bench.setPasscode("new passcode", proof: proof, newCode: change == "new code") ?? oldCode
+        let oldRecord = try #require(try bench.core.store.read(for: .user(0)) { try $0.user(Bench.uid) })
+        let code =
+            try change == "recovery"
+            ? bench.setPasscode("new passcode", code: oldCode)
+            : bench.setPasscode("new passcode", current: "old passcode", newCode: change == "new code") ?? oldCode
         let later = try bench.create("later")
 
         try bench.restart()
-        try bench.setPasscode("third passcode", proof: .recoveryCode(code))
+        try bench.setPasscode("third passcode", code: code)
         for key in [earlier, later] { try bench.sign(with: key) }
 
-        try bench.custodian.store.write(for: root.owner) { try $0.save(oldRecord) }
+        try bench.core.store.write(for: .user(0)) { try $0.save(oldRecord) }
         try bench.restart()
         try bench.unlock("old passcode")
         #expect(failure { try bench.sign(with: later) } == .keyInvalidated(alias: "later", reason: .damaged))
@@ -34,8 +35,8 @@ struct RevocationTests {
 
     private func isAdmitted(as name: String?, _ owner: String = "uid:1000") throws -> Bool {
         bench.machine.state.withLock { $0.accounts[Bench.uid] = name }
-        let caller = try bench.request(#require(Owner(owner))).caller
-        return failure { _ = try bench.keeper.custodian(for: caller) } == nil
+        let caller = try caller(#require(Owner(owner)))
+        return failure { _ = try bench.stores.core(for: caller) } == nil
     }
 
     @Test(arguments: ["a key", "an app's key", "a passcode"], ["alice", nil])
@@ -52,7 +53,7 @@ struct RevocationTests {
             #expect(try isAdmitted(as: first) && isAdmitted(as: nil))
             try bench.restart()
         }
-        try bench.custodian.purge(.user(Bench.uid), for: root)
+        try bench.core.administration.purge(.owner(.user(Bench.uid)), in: root)
         #expect(try isAdmitted(as: "bob"))
     }
 
@@ -60,8 +61,8 @@ struct RevocationTests {
         #expect(try isAdmitted(as: "alice"))
         let key = try bench.create("key")
         #expect(try !isAdmitted(as: "alicia"))
-        #expect(failure { try bench.custodian.adopt(.user(Bench.uid), for: bench.request()) } != nil)
-        try bench.custodian.adopt(.user(Bench.uid), for: root)
+        #expect(failure { try bench.core.administration.adopt(request(["owner": key.owner]), in: bench.call()) } != nil)
+        try bench.core.administration.adopt(request(["owner": key.owner]), in: root)
         #expect(try isAdmitted(as: "alicia") && !isAdmitted(as: "alice"))
         try bench.sign(with: key)
     }

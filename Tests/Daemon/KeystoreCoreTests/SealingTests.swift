@@ -1,4 +1,5 @@
 import KeystoreAPI
+import KeystoreJSON
 import SecretMemory
 import Testing
 
@@ -7,26 +8,26 @@ import Testing
 /// Nothing is sealed to a key that could never unseal it.
 struct SealingTests {
     let bench: Bench
-    let alias: Alias
 
-    init() throws {
-        bench = try Bench(.file)
-        alias = try #require(Alias("box"))
-    }
+    init() throws { bench = try Bench(.file) }
 
-    private func create(_ algorithm: Algorithm, _ policy: Policy) throws {
-        _ = try bench.custodian.create(KeyOrder(alias, algorithm, purpose: .seal, policy: policy), for: bench.request())
+    private func create(_ type: KeyType, _ policy: Policy) throws {
+        try bench.create("box", policy, type: type, purpose: .seal)
     }
 
     @discardableResult
-    private func seal() throws -> SecretBytes {
-        SecretBytes(
-            copying: try bench.custodian.seal(SecretBytes(copying: [1]), context: [], with: alias, for: bench.request())
-        )
+    private func seal() throws -> Bytes {
+        Bytes(try bench.core.operations.seal(request(["alias": "box", "plaintext": Bytes([1])]), in: bench.call()))
     }
 
-    @Test(arguments: [Algorithm.p256, .aes256]) func afterItsLastDay(algorithm: Algorithm) throws {
-        try create(algorithm, Policy(notAfter: bench.machine.wall))
+    private func unseal(_ sealed: Bytes, context: [UInt8] = []) throws {
+        let plaintext = try bench.core.operations.unseal(
+            request(["alias": "box", "sealed": sealed, "context": Bytes(context)]), in: bench.call())
+        #expect(plaintext.disclosed == [1])
+    }
+
+    @Test(arguments: [KeyType.p256, .aes256]) func afterItsLastDay(type: KeyType) throws {
+        try create(type, Policy(notAfter: bench.machine.wall))
         try seal()
         bench.machine.state.withLock { $0.wall += 1 }
         #expect(failure { try seal() } == .keyNotValidNow(alias: "box"))
@@ -34,7 +35,7 @@ struct SealingTests {
 
     @Test func afterItsLastUse() throws {
         try create(.p256, Policy(maxUses: 1))
-        _ = try bench.custodian.unseal(seal(), context: [], with: alias, for: bench.request())
+        try unseal(seal())
         #expect(failure { try seal() } == .keyUsedUp(alias: "box"))
     }
 
@@ -42,16 +43,25 @@ struct SealingTests {
         try create(.aes256, Policy(maxUses: 2))
         let sealed = try seal()
         #expect(failure { try seal() } == .keyUsedUp(alias: "box"))
-        _ = try bench.custodian.unseal(sealed, context: [], with: alias, for: bench.request())
+        try unseal(sealed)
     }
 
     @Test func withALastUseThatAnotherCallLeftMeanwhile() throws {
         try create(.aes256, Policy(maxUses: 2))
-        let request = try bench.request()
-        let before = try bench.custodian.store.record(KeyName(owner: request.owner, alias: alias))
-        var overtaken = try Passage(to: before, .seal, for: request, in: bench.custodian)
-        try seal()
-        #expect(failure { try overtaken.run { _, _ in } } == .keyUsedUp(alias: "box"))
+        let use = KeyUse(alias: try #require(Alias("box")))
+        let refusal = failure {
+            try bench.core.operations.authorization.withKey(use, for: .seal, in: bench.call()) { _ in
+                try seal()
+                return .withOpenKey { _, _ in }
+            }
+        }
+        #expect(refusal == .keyUsedUp(alias: "box"))
+    }
+
+    @Test func andAFailedUnsealingSpendsAUse() throws {
+        try create(.p256, Policy(maxUses: 2))
+        #expect(failure { try unseal(seal(), context: [9]) } == .unsealFailed)
+        #expect(try bench.key("box").usesLeft == 1)
     }
 
     @Test func afterItsFingersHaveChanged() throws {
@@ -63,7 +73,7 @@ struct SealingTests {
 
     @Test func butAGateThatCanStillOpenIsNoObstacle() throws {
         try create(.p256, Policy(accessibility: .whenUnlocked, notBefore: bench.machine.wall + 1))
-        try bench.keeper.lock(for: bench.request())
+        try bench.lock()
         #expect(failure { try seal() } == nil)
     }
 }

@@ -54,9 +54,9 @@ private func identify(_ child: Child, usesPidfd: Bool) throws -> Caller {
 func aLiveProcessIsIdentified(usesPidfd: Bool) throws {
     let child = try Child(then: #"os.write(os.open("/proc/self/comm", os.O_WRONLY), b"a) b")"#)
     let caller = try identify(child, usesPidfd: usesPidfd)
-    #expect((caller.uid, caller.pid) == (geteuid(), child.pid))
+    #expect((caller.uid, caller.process?.pid) == (geteuid(), child.pid))
     #expect(caller.description.hasSuffix(#"which calls itself "a) b")"#))
-    let age = Clocks.sinceBoot.wholeSeconds - Int(try #require(caller.startTime)) / sysconf(Int32(_SC_CLK_TCK))
+    let age = Clocks.sinceBoot.wholeSeconds - Int(try #require(caller.process?.startTime)) / sysconf(Int32(_SC_CLK_TCK))
     #expect((0...600).contains(age))
 }
 

@@ -12,7 +12,18 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from support.client import decode, refused
 from support.devicebind import FAILED, Device
 from support.endorsed import CHALLENGE, PEM, SCOPE, Authority
-from support.fixtures import ADDRESS, CONTEXT, DOCUMENT, FIXTURES, MESSAGE, release, renew_lease, serving_root
+from support.fixtures import (
+    ADDRESS,
+    CONTEXT,
+    DOCUMENT,
+    FIXTURES,
+    MESSAGE,
+    UNMEASURED,
+    copy,
+    notes_in,
+    release,
+    renew_lease,
+)
 from support.flows import by_invitation, by_password, level_of, log_in, step_up, token_of
 from support.gates import NEW_PASSCODE, PendingSignature
 from support.judges import assert_signs, public_key, subject_public_key_info
@@ -20,28 +31,10 @@ from support.postgres import tool
 from support.programs import run
 from support.relying_party import configuration
 
-# This release's key is bound to PCRs into which nothing was measured.
-UNMEASURED = "0.1.0"
-
 
 @pytest.fixture(params=sorted(path.name for path in FIXTURES.iterdir() if path.is_dir()))
 def kept(request):
     return FIXTURES / request.param
-
-
-def notes_in(folder):
-    return json.loads((folder / "notes.json").read_text())
-
-
-def copy(source, target):
-    """With the modes that the programs gave, which git does not keep."""
-    target.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for path in source.iterdir():
-        if path.is_dir():
-            copy(path, target / path.name)
-        else:
-            (target / path.name).touch(mode=0o600)
-            (target / path.name).write_bytes(path.read_bytes())
 
 
 def known(present, recorded):
@@ -61,22 +54,6 @@ def makers_root(kept):
 
 def without(fields, *names):
     return {name: value for name, value in fields.items() if name not in names}
-
-
-@pytest.fixture
-def daemon_of(new_daemon):
-    """Makes stopped daemons with a copy of a folder's store and chip."""
-
-    def make(folder):
-        daemon = serving_root(new_daemon("tpm" if (folder / "chip").exists() else "file"))
-        if daemon.tpm:
-            daemon.tpm.replace(folder / "chip")
-            if folder.parent.name != UNMEASURED:
-                daemon.tpm.measure()
-        copy(folder / "state", daemon.state)
-        return daemon
-
-    return make
 
 
 @pytest.fixture

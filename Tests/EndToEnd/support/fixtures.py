@@ -1,6 +1,7 @@
 """What the maker of the stored fixtures and their tests must agree on. Old fixtures rely on each of these values."""
 
 import hashlib
+import json
 import os
 
 import jwt
@@ -14,10 +15,27 @@ MESSAGE, CONTEXT = b"kept for good", b"a context"
 # Two chunks of a sealed stream.
 DOCUMENT = hashlib.shake_128(b"document").digest(66_000)
 CHIP = "tpm2-00.permall"
+# This release's key is bound to PCRs into which nothing was measured.
+UNMEASURED = "0.1.0"
 
 
 def release():
     return run(program("keystored"), "--version", text=True).stdout.split()[1]
+
+
+def notes_in(folder):
+    return json.loads((folder / "notes.json").read_text())
+
+
+def copy(source, target):
+    """With the modes that the programs gave, which git does not keep."""
+    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path in source.iterdir():
+        if path.is_dir():
+            copy(path, target / path.name)
+        else:
+            (target / path.name).touch(mode=0o600)
+            (target / path.name).write_bytes(path.read_bytes())
 
 
 def serving_root(daemon):

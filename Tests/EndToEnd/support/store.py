@@ -104,9 +104,9 @@ class StolenStore:
 
     def drop_fact(self, daemon, alias, name):
         """Takes a member out of a key's facts in a stopped daemon's store, and tags the row anew."""
-        [(owner, secret)] = daemon.sql("SELECT owner, secret FROM keys WHERE alias = ?", alias)
+        [(record, owner, secret)] = daemon.sql("SELECT id, owner, secret FROM keys WHERE alias = ?", alias)
         facts = json.dumps({each: value for each, value in self._keys[alias][0].items() if each != name})
-        fields = [b"key", owner.encode(), alias.encode(), facts.encode(), secret]
+        fields = [b"record", record, owner.encode(), alias.encode(), facts.encode(), secret]
         key = _hkdf(self.device_key, "keystored/store/v1/authentication")
         tag = hmac.digest(key, b"".join(len(field).to_bytes(8) + field for field in fields), "sha256")
         daemon.sql("UPDATE keys SET facts = ?, tag = ? WHERE alias = ?", facts, tag, alias)

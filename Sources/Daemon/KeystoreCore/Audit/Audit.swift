@@ -6,17 +6,6 @@ import KeystorePOSIX
 /// Each owner has an allowance and a ring for each kind of event, so a flood costs little disk and pushes out nothing
 /// but its own kind of the flooder's own. What exceeds the allowance is counted, and recorded as one event.
 final class Audit: Sendable {
-    enum Kind: String, Sendable {
-        /// Locks, unlocks, and guesses at or changes of the passcode.
-        case passcode
-        case key
-        /// A use of a gated key.
-        case use
-        /// A use for which the user was asked.
-        case approval
-        case refusal
-    }
-
     private struct Source: Hashable {
         let owner: Owner
         let kind: Kind
@@ -44,58 +33,72 @@ final class Audit: Sendable {
     /// How long a call waits for its event to be stored. A result that a busy store held up could arrive behind a lock.
     private static let patience: Duration = .milliseconds(250)
 
-    private let store: Store
-    private let host: Host
-    private let state: Guarded<State> = Guarded(State())
+    private let store: OpenStore
+    private let time: any TimeSource
+    private let journal: any Journal
+    private let state: RankedLock<State> = RankedLock(.audit, State())
 
-    init(store: Store, host: Host) {
+    init(store: OpenStore, time: any TimeSource, journal: any Journal) {
         self.store = store
-        self.host = host
+        self.time = time
+        self.journal = journal
     }
 
-    /// Runs `body`, and records a refusal, or a success if `kind` then gives one. Other failures are not events.
-    func watch<Result>(
-        _ operation: String, _ alias: Alias?, for request: Request, kind: @autoclosure () -> Kind?,
-        _ body: () throws -> Result
-    ) throws -> Result {
+    /// Runs `body`, and records its success or its refusal.
+    func recordingOutcome<Result>(of subject: Subject, _ body: () throws -> Result) throws -> Result {
+        let result = try recordingRefusal(of: subject, body)
+        recordSuccess(of: subject)
+        return result
+    }
+
+    /// Runs `body`, and records a refusal. Other failures are not events.
+    func recordingRefusal<Result>(of subject: Subject, _ body: () throws -> Result) throws -> Result {
         do {
-            let result: Result = try body()
-            if let kind = kind() { record(kind, operation, alias, "ok", for: request) }
-            return result
-        } catch let error as KeystoreError where error.isRefusal {
-            var request: Request = request
+            return try body()
+        } catch let error as KeystoreError {
+            guard let kind = Self.kind(ofFailure: error) else { throw error }
+            var subject = subject
             // Nobody gets to write in a log that is not theirs by being refused.
-            if case .permissionDenied = error { request.owner = request.caller.owner }
-            let name: Substring = error.wire.name.split(separator: ".").last ?? ""
-            record(error.isWrongGuess ? .passcode : .refusal, operation, alias, String(name), for: request)
+            if case .permissionDenied = error { subject.owner = subject.caller.owner }
+            record(subject, as: kind, String(error.wire.name.split(separator: ".").last ?? ""))
             throw error
         }
     }
 
-    func record(_ kind: Kind, _ operation: String, _ alias: Alias?, _ outcome: String, for request: Request) {
-        let caller: Owner? = request.caller.owner == request.owner ? nil : request.caller.owner
-        let isIdle = store.backlog.isEmpty
-        record(kind, operation, alias, outcome, of: request.owner, by: caller)
-        if isIdle { store.backlog.finish(by: Clocks.monotonic + Self.patience) }
+    func recordSuccess(of subject: Subject) { record(subject, as: subject.action.kind, "ok") }
+
+    func recordUse(_ subject: Subject, _ operation: Operation, of used: GatedRecord, after attempt: Attempt?) {
+        guard let kind = Self.kind(ofUse: operation, of: used, by: subject.caller, after: attempt) else { return }
+        record(subject, as: kind, "ok")
     }
 
-    /// Never waits for the store.
-    func record(
-        _ kind: Kind, _ operation: String, _ alias: Alias?, _ outcome: String, of owner: Owner, by caller: Owner?
+    /// Records a success without ever waiting for the store. `caller` is nil if the machine did it.
+    func note(_ action: Action, of owner: Owner, by caller: Owner?) {
+        record(action, nil, of: owner, by: caller, as: action.kind, "ok")
+    }
+
+    private func record(_ subject: Subject, as kind: Kind, _ outcome: String) {
+        let isIdle = store.writeQueue.isEmpty
+        record(subject.action, subject.alias, of: subject.owner, by: subject.caller.owner, as: kind, outcome)
+        if isIdle { store.writeQueue.finish(by: Clocks.monotonic + Self.patience) }
+    }
+
+    private func record(
+        _ action: Action, _ alias: Alias?, of owner: Owner, by caller: Owner?, as kind: Kind, _ outcome: String
     ) {
-        let source: Source = Source(owner: owner, kind: kind)
+        let source = Source(owner: owner, kind: kind)
         guard let suppressed = admit(source) else { return }
         write(summaryOf: suppressed, source)
-        let event: Event = Event(
-            time: host.time.wall, owner: owner.description, operation: operation, alias: alias?.description,
-            outcome: outcome, caller: caller?.description)
+        let event = Event(
+            time: time.wall, owner: owner.description, operation: action.rawValue, alias: alias?.description,
+            outcome: outcome, caller: caller == owner ? nil : caller?.description)
         write(event, source)
     }
 
     /// Records the counts that are waiting, for those sources whose allowance has room for that or, if `finally`, all.
     /// It returns once every event so far is in the store.
     func flush(finally: Bool = false) {
-        let now: Duration = host.time.sinceBoot
+        let now: Duration = time.sinceBoot
         let waiting: [(Source, Int)] = state.withLock { state in
             state.owners.filter { $0.value.suppressed > 0 }.compactMap { source, allowance in
                 // One more than the burst, so that a count is listed even while the flood lasts.
@@ -107,12 +110,12 @@ final class Audit: Sendable {
             }
         }
         for (source, count) in waiting { write(summaryOf: count, source) }
-        store.backlog.finish()
+        store.writeQueue.finish()
     }
 
     /// Nil if the event is suppressed, and otherwise how many were since the last one.
     private func admit(_ source: Source) -> Int? {
-        let now: Duration = host.time.sinceBoot
+        let now: Duration = time.sinceBoot
         let account: Source = Source(owner: source.owner.account, kind: source.kind)
         return state.withLock { state in
             if state.owners[source] == nil, state.owners.count % 1024 == 1023 {
@@ -139,39 +142,18 @@ final class Audit: Sendable {
     private func write(summaryOf count: Int, _ source: Source) {
         guard count > 0 else { return }
         let event: Event = Event(
-            time: host.time.wall, owner: source.owner.description, operation: "suppressed", alias: nil,
+            time: time.wall, owner: source.owner.description, operation: "suppressed", alias: nil,
             outcome: "\(count) \(source.kind.rawValue) events", caller: nil)
         write(event, source)
     }
 
     /// A full disk must not stop keys from working, so the journal's copy may be the only one.
     private func write(_ event: Event, _ source: Source) {
-        host.journal.record(event)
-        store.backlog.add { [store] in
+        journal.record(event)
+        store.writeQueue.add { [store] in
             try? store.write(for: source.owner, durably: false) {
                 try $0.append(event, kind: source.kind, of: source.owner)
             }
-        }
-    }
-}
-
-extension KeystoreError {
-    fileprivate var isWrongGuess: Bool {
-        switch self {
-        case .wrongPin, .wrongPasscode: true
-        default: false
-        }
-    }
-
-    /// A gate or a credential said no.
-    fileprivate var isRefusal: Bool {
-        switch self {
-        case .permissionDenied, .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged,
-            .leaseExpired, .leaseRejected, .deviceLocked, .pinRequired, .wrongPin, .throttled, .authenticationRequired,
-            .authenticationFailed, .wrongPasscode, .passcodeBlocked, .wrongRecoveryCode, .credentialRejected,
-            .unsealFailed:
-            true
-        default: false
         }
     }
 }

@@ -21,7 +21,9 @@ package struct Binding: Sendable {
     package let chip: (any Chip)?
 
     package init(record: [UInt8], deviceKey: SecretBytes, chip: (any Chip)?) {
-        (self.record, self.deviceKey, self.chip) = (record, deviceKey, chip)
+        self.record = record
+        self.deviceKey = deviceKey
+        self.chip = chip
     }
 }
 
@@ -36,7 +38,7 @@ package protocol Chip: Engine, GuardChip, AttestingChip {
     func probe() -> String?
 
     /// The present SHA-256 values of these PCRs, in rising order.
-    func readPCRs(_ selection: PCRSelection, _ turn: Turn) throws -> [[UInt8]]
+    func readPCRs(_ selection: PCRSelection, _ requester: Requester) throws -> [[UInt8]]
 
     /// The policy digest in the secret of a key that is bound to PCRs. It does not touch the chip.
     func pcrPolicy(of secret: SecretBytes) throws -> [UInt8]

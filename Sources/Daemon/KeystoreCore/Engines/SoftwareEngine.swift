@@ -1,32 +1,56 @@
-import KeystoreAPI
 import KeystoreCryptography
 import SecretMemory
 
 /// Keys that OpenSSL uses in the daemon's memory, on the caller's own thread.
 struct SoftwareEngine: Engine {
-    let algorithms: [Algorithm] = Algorithm.allCases
+    /// How a type's secret is kept.
+    private enum Form {
+        /// A P-256 key's scalar opens many times faster than PKCS#8.
+        case scalar
+        case pkcs8(PublicHalf.Kind)
+        /// `aes256` derives a key for each message, so to an engine it is an HMAC key too.
+        case hmacKey
 
-    func generate(_ kind: KeyKind, _ turn: Turn) throws -> KeyMaterial {
-        guard let pair: PublicHalf.Kind = kind.pair else {
-            return KeyMaterial(secret: try Random.secret(32), publicKey: nil)
+        init(_ type: KeyType) {
+            self =
+                switch type {
+                case .p256: .scalar
+                case .p384: .pkcs8(.p384)
+                case .rsa2048: .pkcs8(.rsa2048)
+                case .rsa3072: .pkcs8(.rsa3072)
+                case .ed25519: .pkcs8(.ed25519)
+                case .aes256, .hmacSha256: .hmacKey
+                }
         }
-        return try adopt(KeyPair(generating: pair), as: kind, turn)
     }
 
-    /// A P-256 key is kept as its scalar, which opens many times faster than PKCS#8.
-    func adopt(_ pair: KeyPair, as kind: KeyKind, _: Turn) throws -> KeyMaterial {
-        try KeyMaterial(secret: kind.pair == .p256 ? pair.secretNumber() : pair.pkcs8(), publicKey: pair.publicHalf.der)
+    func has(_: KeyType) -> Bool { true }
+
+    func generate(_ template: KeyTemplate, _ requester: Requester) throws -> KeyMaterial {
+        switch Form(template.type) {
+        case .scalar: try adopt(KeyPair(generating: .p256), as: template, requester)
+        case .pkcs8(let kind): try adopt(KeyPair(generating: kind), as: template, requester)
+        case .hmacKey: KeyMaterial(secret: try Random.secret(32), publicKey: nil)
+        }
     }
 
-    func open(_ material: KeyMaterial, as kind: KeyKind) throws -> any OpenKey {
-        switch kind.pair {
-        case nil: return SoftwareKey.symmetric(material.secret)
-        case .p256:
+    func adopt(_ pair: KeyPair, as template: KeyTemplate, _: Requester) throws -> KeyMaterial {
+        switch Form(template.type) {
+        case .scalar: try KeyMaterial(secret: pair.secretNumber(), publicKey: pair.publicHalf.der)
+        case .pkcs8: try KeyMaterial(secret: pair.pkcs8(), publicKey: pair.publicHalf.der)
+        case .hmacKey: throw CryptographyError.invalidKey
+        }
+    }
+
+    func open(_ material: KeyMaterial, as template: KeyTemplate, _: Permit) throws -> any OpenKey {
+        switch Form(template.type) {
+        case .scalar:
             return try SoftwareKey.p256(
                 ECDSASigner(PrivateKey(scalar: material.secret, publicKey: PublicKey(der: material.publicKey ?? []))))
-        default:
-            guard let pair: KeyPair = try KeyPair(pkcs8: material.secret) else { throw CryptographyError.invalidKey }
+        case .pkcs8:
+            guard let pair = try KeyPair(pkcs8: material.secret) else { throw CryptographyError.invalidKey }
             return SoftwareKey.pair(pair)
+        case .hmacKey: return SoftwareKey.symmetric(material.secret)
         }
     }
 }
@@ -36,20 +60,20 @@ private enum SoftwareKey: OpenKey {
     case pair(KeyPair)
     case symmetric(SecretBytes)
 
-    func sign(_ signable: Signable, _: Turn) throws -> [UInt8] {
+    func sign(_ signable: Signable, _: Requester) throws -> [UInt8] {
         switch (self, signable) {
         case (.p256(let signer), .digest(let digest, _, _)): try signer.sign(digest: digest)
         case (.pair(let pair), _): try pair.sign(signable)
-        default: throw CryptographyError.invalidKey
+        case (.p256, .message), (.symmetric, _): throw CryptographyError.invalidKey
         }
     }
 
-    func authenticate(_ message: SecretBytes, _: Turn) throws -> SecretBytes {
+    func authenticate(_ message: SecretBytes, _: Requester) throws -> SecretBytes {
         guard case .symmetric(let key) = self else { throw CryptographyError.invalidKey }
         return try HMAC.authenticate(message, key: key)
     }
 
-    func agree(with peer: PublicKey, _: Turn) throws -> SecretBytes {
+    func agree(with peer: PublicKey, _: Requester) throws -> SecretBytes {
         guard case .p256(let signer) = self else { throw CryptographyError.invalidKey }
         return try signer.key.agree(with: peer)
     }

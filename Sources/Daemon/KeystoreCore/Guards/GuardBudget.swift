@@ -15,12 +15,12 @@ struct GuardBudget {
         func require(_ count: Int, below limit: Int, _ what: String) throws(KeystoreError) {
             guard count < limit else { throw .limitExceeded(what: what, limit: max(limit, 0)) }
         }
-        guard holder.alias != nil else {
+        guard !holder.isPasscode else {
             return try require(holders.count, below: isSuccessor ? size : size - 1, "TPM guards")
         }
         let pool = size / 2
         let share = min(Limits.pinGuards, max(pool - 1, 1))
-        let byAccount = Dictionary(grouping: holders.filter { $0.alias != nil }.map(\.owner), by: \.account)
+        let byAccount = Dictionary(grouping: holders.filter { !$0.isPasscode }.map(\.owner), by: \.account)
         let own = byAccount[holder.owner.account] ?? []
         let extra = isSuccessor ? 1 : 0
         let leftForOthers = own.isEmpty ? 0 : 1

@@ -7,14 +7,16 @@ package protocol GuardChip: Sendable {
     /// `announce` gets the slot before the index is defined, and must record it. Nil means that the chip has no room or
     /// no such index, and that nothing was defined.
     func makeGuard(
-        of secret: SecretBytes, authorization: SecretBytes, limit: Int, _ turn: Turn, announce: ([UInt8]) throws -> Void
+        of secret: SecretBytes, authorization: SecretBytes, limit: Int, _ requester: Requester,
+        announce: ([UInt8]) throws -> Void
     ) throws -> (slot: [UInt8], sealed: [UInt8])?
 
     /// Makes exactly one guess, or none if it fails before that.
-    func openGuard(slot: [UInt8], sealed: [UInt8], authorization: SecretBytes, _ turn: Turn) throws -> GuardAnswer
+    func openGuard(slot: [UInt8], sealed: [UInt8], authorization: SecretBytes, _ requester: Requester) throws
+        -> GuardAnswer
 
     /// Whether the index is still there.
-    func hasGuard(slot: [UInt8], _ turn: Turn) throws -> Bool
+    func hasGuard(slot: [UInt8], _ requester: Requester) throws -> Bool
 
     /// Succeeds if the index is gone afterwards, whether or not it was there.
     func destroyGuard(slot: [UInt8]) throws

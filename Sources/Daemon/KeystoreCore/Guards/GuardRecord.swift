@@ -30,7 +30,9 @@ struct GuardRecord: Sendable {
     private var lastFailure: Moment?
 
     init(salt: [UInt8], mechanism: Mechanism, limit: Int) {
-        (self.salt, self.mechanism, self.limit) = (salt, mechanism, limit)
+        self.salt = salt
+        self.mechanism = mechanism
+        self.limit = limit
     }
 
     var attemptsLeft: Int { max(limit - failures, 0) }

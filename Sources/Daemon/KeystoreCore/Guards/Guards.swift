@@ -16,47 +16,61 @@ final class Guards: Sendable {
         case lost
     }
 
-    private let store: Store
+    private let store: OpenStore
     private let chip: (any GuardChip)?
     private let settings: Settings
-    private let host: Host
+    private let time: any TimeSource
+    private let journal: any Journal
     private let costs: Argon2id
-    /// Bounds the memory that Argon2 takes, and shares it out by account.
-    private let hashing: Turnstile<Owner> = Turnstile(capacity: 2)
-    /// Comes before `hashing`, so that an app has one place in its account however many connections it has.
-    private let hashingOwners: Turnstile<Owner> = Turnstile()
+    private let guesses: FairLock<GuardHolder> = FairLock(.guesses)
     /// Changes of passcode take turns with the one spare index, so that none is pushed to a weaker guard by another.
-    private let spareIndex: Turnstile<Owner> = Turnstile(capacity: 1)
-    /// The slots of the guards that are being made. This lock may be taken under the store's.
-    private let making: Guarded<Set<[UInt8]>> = Guarded([])
+    private let spareIndex: FairLock<Owner> = FairLock(.spareIndex, capacity: 1)
+    /// Gives an app one place in its account's turn at `hashing`, however many connections it has.
+    private let hashingQueue: FairLock<Owner> = FairLock(.hashingQueue)
+    /// Bounds the memory that Argon2 takes, and shares it out by account.
+    private let hashing: FairLock<Owner> = FairLock(.hashing, capacity: 2)
+    /// The slots of the guards that are being made.
+    private let making: RankedLock<Set<[UInt8]>> = RankedLock(.newGuards, [])
     /// By salt, the true counts that the store failed to take. Each must be saved before its guard takes another guess.
-    private let unsaved: Guarded<[[UInt8]: GuardRecord]> = Guarded([:])
+    private let unsaved: RankedLock<[[UInt8]: GuardRecord]> = RankedLock(.unsavedCounts, [:])
 
-    init(store: Store, chip: (any GuardChip)?, settings: Settings, host: Host, costs: Argon2id) {
-        (self.store, self.chip, self.settings, self.host, self.costs) = (store, chip, settings, host, costs)
+    init(
+        store: OpenStore, chip: (any GuardChip)?, settings: Settings, time: any TimeSource, journal: any Journal,
+        costs: Argon2id
+    ) {
+        self.store = store
+        self.chip = chip
+        self.settings = settings
+        self.time = time
+        self.journal = journal
+        self.costs = costs
+    }
+
+    /// Lets one thread at a time guess at a passcode or a PIN, or change it, so that parallel guesses gain nothing.
+    func exclusively<Result>(_ holder: GuardHolder, _ body: () throws -> Result) throws -> Result {
+        try guesses.withLock(for: holder, body)
     }
 
     /// Makes a guard, and lets `commit` store it with what its strong secret protects. `commit` runs in a transaction
     /// that also frees whatever guard the holder had before. If anything fails, the new guard is freed instead.
     ///
-    /// If the TPM counts for `predecessor`, it does so for the new guard too or none is made, unless the administrator
-    /// has turned TPM guards off.
+    /// `predecessor` may hold the guard whose place this one takes.
     func make<Result>(
         for holder: GuardHolder, after predecessor: GuardHolder?, secret: WeakSecret, limit: Int, requireTPM: Bool,
-        _ turn: Turn,
+        _ requester: Requester,
         commit: (Tables, GuardRecord, _ strong: SecretBytes) throws -> Result
     ) throws -> Result {
         func make() throws -> Result {
             try makeAndCommit(
-                for: holder, after: predecessor, secret: secret, limit: limit, requireTPM: requireTPM, turn,
+                for: holder, after: predecessor, secret: secret, limit: limit, requireTPM: requireTPM, requester,
                 commit: commit)
         }
-        return try holder.alias == nil && chip != nil ? spareIndex.pass(as: holder.owner, make) : make()
+        return try holder.isPasscode && chip != nil ? spareIndex.withLock(for: holder.owner, make) : make()
     }
 
     private func makeAndCommit<Result>(
         for holder: GuardHolder, after predecessor: GuardHolder?, secret: WeakSecret, limit: Int, requireTPM: Bool,
-        _ turn: Turn,
+        _ requester: Requester,
         commit: (Tables, GuardRecord, _ strong: SecretBytes) throws -> Result
     ) throws -> Result {
         // An index that an earlier fault left would count against the budget, and could cost this guard its place.
@@ -69,22 +83,19 @@ final class Guards: Sendable {
         let salt: [UInt8] = try Random.bytes(16)
         var made: (GuardRecord.Mechanism, SecretBytes)?
         do {
-            made = try makeInTPM(for: holder, after: predecessor, secret, salt: salt, limit: limit, turn) { slot in
+            made = try makeInTPM(for: holder, after: predecessor, secret, salt: salt, limit: limit, requester) { slot in
                 announced = slot
                 making.withLock { _ = $0.insert(slot) }
             }
         } catch let error as KeystoreError where !requireTPM && error.isLackOfGuard {
-            if let predecessor, settings.current.maxTPMGuards > 0,
-                try store.read(for: holder.owner, { try $0.hasGuard(predecessor) })
-            {
-                throw KeystoreError.unsupported(
-                    what: "a change that would move the count of wrong guesses out of the TPM. \(error) "
-                        + "Delete a key with a PIN, or have an administrator raise MaxTPMGuards= or set it to 0")
-            }
-            if chip != nil { host.journal.log("The daemon counts the attempts for \(holder.owner). \(error)") }
+            try Gate.checkDaemonMayCount(
+                because: error, budget: settings.current.maxTPMGuards,
+                replacesTPMGuard: predecessor.map { old in try store.read(for: holder.owner) { try $0.hasGuard(old) } }
+                    ?? false)
+            if chip != nil { journal.log("The daemon counts the attempts for \(holder.owner). \(error)") }
         }
         let (mechanism, strong): (GuardRecord.Mechanism, SecretBytes) =
-            try made ?? makeInDaemon(secret, salt: salt, turn)
+            try made ?? makeInDaemon(secret, salt: salt, requester)
         let record: GuardRecord = GuardRecord(salt: salt, mechanism: mechanism, limit: limit)
         return try store.write(for: holder.owner) { tables in
             try tables.releaseGuard(of: holder)
@@ -93,12 +104,11 @@ final class Guards: Sendable {
         }
     }
 
-    /// Tests one guess. The caller lets one thread at a time in for each guard, with its latest record, and `save`
-    /// stores a changed one durably.
+    /// Tests one guess. Call it inside `exclusively`, with the guard's latest record. `save` stores a changed one durably.
     ///
     /// A TPM counts by itself, so its guard takes a right guess without a write, unless `countingFirst`.
     func test(
-        _ guess: WeakSecret, against stored: GuardRecord, countingFirst: Bool = false, _ turn: Turn,
+        _ guess: WeakSecret, against stored: GuardRecord, countingFirst: Bool = false, _ requester: Requester,
         save: (GuardRecord) throws -> Void
     ) throws -> Outcome {
         func settle(_ record: GuardRecord) throws {
@@ -109,28 +119,27 @@ final class Guards: Sendable {
         let owed: GuardRecord? = unsaved.withLock { $0[stored.salt] }
         try owed.map(settle)
         let record: GuardRecord = owed ?? stored
-        guard record.attemptsLeft > 0 else { return .spent }
-        if let seconds = retrySeconds(of: record) { throw KeystoreError.throttled(retrySeconds: seconds) }
-        var failed: GuardRecord = record.with(failures: record.failures + 1, at: host.time)
+        guard try Gate.mayGuess(against: record, retrySeconds: retrySeconds(of: record)) else { return .spent }
+        var failed: GuardRecord = record.with(failures: record.failures + 1, at: time)
         switch record.mechanism {
         case .daemon(let costs, let check):
-            let strong: SecretBytes = try derive(guess, salt: record.salt, costs, turn)
+            let strong: SecretBytes = try derive(guess, salt: record.salt, costs, requester)
             // The guess is counted before it is tested, so that a full disk or a kill at the right moment gains nothing.
             try save(failed)
             guard try checkValue(of: strong).equalsInConstantTime(check) else {
                 return .wrong(attemptsLeft: failed.attemptsLeft)
             }
-            try settle(record.with(failures: 0, at: host.time))
+            try settle(record.with(failures: 0, at: time))
             return .opened(strong)
         case .tpm(let slot, let sealed):
             let authorization: SecretBytes = try authorization(guess, salt: record.salt)
             if countingFirst { try save(failed) }
-            switch try chip?.openGuard(slot: slot, sealed: sealed, authorization: authorization, turn) ?? .lost {
+            switch try chip?.openGuard(slot: slot, sealed: sealed, authorization: authorization, requester) ?? .lost {
             case .opened(let strong):
-                if countingFirst || record.failures > 0 { try settle(record.with(failures: 0, at: host.time)) }
+                if countingFirst || record.failures > 0 { try settle(record.with(failures: 0, at: time)) }
                 return .opened(strong)
             case .wrong(let failures):
-                failed = record.with(failures: failures ?? failed.failures, at: host.time)
+                failed = record.with(failures: failures ?? failed.failures, at: time)
                 try settle(failed)
                 return .wrong(attemptsLeft: failed.attemptsLeft)
             case .spent: return .spent
@@ -140,7 +149,12 @@ final class Guards: Sendable {
     }
 
     func retrySeconds(of record: GuardRecord) -> Int? {
-        record.retrySeconds(delays: settings.current.retryDelays, at: host.time)
+        record.retrySeconds(delays: settings.current.retryDelays, at: time)
+    }
+
+    /// Whether the guard's NV index has left the TPM.
+    func isLost(_ record: GuardRecord, _ requester: Requester) throws -> Bool {
+        try record.slot.map { try chip?.hasGuard(slot: $0, requester) != true } ?? false
     }
 
     /// Deletes the indices that nothing needs. What fails now stays on record for the next time.
@@ -156,20 +170,20 @@ final class Guards: Sendable {
                 try chip.destroyGuard(slot: slot)
                 try store.write(for: .user(0)) { try $0.forgetGuard(slot) }
             } catch {
-                host.journal.log("An NV index could not be freed yet. \(KeystoreError(error).problem)")
+                journal.log("An NV index could not be freed yet. \(KeystoreError(error).problem)")
             }
         }
     }
 
     private func makeInTPM(
         for holder: GuardHolder, after predecessor: GuardHolder?, _ secret: WeakSecret, salt: [UInt8], limit: Int,
-        _ turn: Turn,
+        _ requester: Requester,
         announced: ([UInt8]) -> Void
     ) throws -> (GuardRecord.Mechanism, SecretBytes) {
         guard let chip else { throw KeystoreError.unsupported(what: "a TPM guard on a store without a TPM") }
         let strong: SecretBytes = try Random.secret(32)
         let made: (slot: [UInt8], sealed: [UInt8])? = try chip.makeGuard(
-            of: strong, authorization: authorization(secret, salt: salt), limit: limit, turn
+            of: strong, authorization: authorization(secret, salt: salt), limit: limit, requester
         ) { slot in
             announced(slot)
             try store.write(for: holder.owner) {
@@ -183,10 +197,10 @@ final class Guards: Sendable {
         return (.tpm(slot: made.slot, sealed: made.sealed), strong)
     }
 
-    private func makeInDaemon(_ secret: WeakSecret, salt: [UInt8], _ turn: Turn) throws -> (
+    private func makeInDaemon(_ secret: WeakSecret, salt: [UInt8], _ requester: Requester) throws -> (
         GuardRecord.Mechanism, SecretBytes
     ) {
-        let strong: SecretBytes = try derive(secret, salt: salt, costs, turn)
+        let strong: SecretBytes = try derive(secret, salt: salt, costs, requester)
         return (.daemon(costs, check: try checkValue(of: strong)), strong)
     }
 
@@ -195,10 +209,12 @@ final class Guards: Sendable {
         try store.deviceKey.bind(SecretBytes(joining: salt, secret.bytes), as: "guard")
     }
 
-    private func derive(_ secret: WeakSecret, salt: [UInt8], _ costs: Argon2id, _ turn: Turn) throws -> SecretBytes {
-        try hashingOwners.pass(as: turn.owner) {
-            try hashing.pass(as: turn.owner.account) {
-                guard turn.isWanted() else { throw KeystoreError.cancelled }
+    private func derive(_ secret: WeakSecret, salt: [UInt8], _ costs: Argon2id, _ requester: Requester) throws
+        -> SecretBytes
+    {
+        try hashingQueue.withLock(for: requester.owner) {
+            try hashing.withLock(for: requester.owner.account) {
+                guard !requester.cancellation.isCancelled else { throw KeystoreError.cancelled }
                 return try costs.derive(from: authorization(secret, salt: salt), salt: salt)
             }
         }
@@ -212,9 +228,6 @@ final class Guards: Sendable {
 extension KeystoreError {
     /// No TPM guard is to be had, as opposed to a TPM that fails.
     fileprivate var isLackOfGuard: Bool {
-        switch self {
-        case .unsupported, .limitExceeded: true
-        default: false
-        }
+        if case .unsupported = self { true } else if case .limitExceeded = self { true } else { false }
     }
 }

@@ -15,7 +15,10 @@ package struct Host: Sendable {
         time: any TimeSource, fingerprints: any FingerprintReader, polkit: any PolkitAuthority,
         accounts: any AccountDirectory, journal: any Journal, isolatesAppsExactly: Bool
     ) {
-        (self.time, self.fingerprints, self.polkit, self.journal) = (time, fingerprints, polkit, journal)
+        self.time = time
+        self.fingerprints = fingerprints
+        self.polkit = polkit
+        self.journal = journal
         self.accounts = accounts
         self.isolatesAppsExactly = isolatesAppsExactly
     }

@@ -5,10 +5,10 @@ import Synchronization
 
 /// The configuration in force. A reload replaces it whole.
 package final class Settings: Sendable {
-    private let configuration: Guarded<Configuration>
+    private let configuration: RankedLock<Configuration>
     private let reloads: Atomic<Int> = Atomic(0)
 
-    package init(_ configuration: Configuration) { self.configuration = Guarded(configuration) }
+    package init(_ configuration: Configuration) { self.configuration = RankedLock(.settings, configuration) }
 
     package var current: Configuration { configuration.withLock { $0 } }
 
@@ -41,7 +41,7 @@ extension AppRule {
         case (.unit(let wanted), .unit(let actual)), (.appID(let wanted), .app(_, let actual)):
             wanted == actual.description
         case (.securityLabel, .app(_, let actual)): name == actual.description
-        default: false
+        case (.unit, _), (.appID, _), (.securityLabel, _): false
         }
     }
 }

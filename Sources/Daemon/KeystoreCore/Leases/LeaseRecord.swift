@@ -14,7 +14,9 @@ struct Moment: Sendable {
     }
 
     fileprivate init(wall: Int, millisecondsSinceBoot: Int, bootID: String) {
-        (self.wall, self.millisecondsSinceBoot, self.bootID) = (wall, millisecondsSinceBoot, bootID)
+        self.wall = wall
+        self.millisecondsSinceBoot = millisecondsSinceBoot
+        self.bootID = bootID
     }
 }
 
@@ -30,7 +32,11 @@ struct LeaseRecord: Sendable {
     /// Its wall time is the latest that was ever seen, so that small steps back do not add up.
     private(set) var saved: Moment
 
-    init(lasting seconds: Int, from start: Moment) { (self.seconds, renewed, saved) = (seconds, start.wall, start) }
+    init(lasting seconds: Int, from start: Moment) {
+        self.seconds = seconds
+        renewed = start.wall
+        saved = start
+    }
 
     /// Rounded up, so never 0.
     var secondsLeft: Int { seconds - elapsedMilliseconds / 1000 }

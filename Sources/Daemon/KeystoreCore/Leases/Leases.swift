@@ -7,9 +7,8 @@ import KeystoreText
 
 /// Renews leases and counts their time. The store holds live ones only, so one that was seen expired stays so,
 /// whatever the clock does next.
-///
-/// This lock may be taken under the store's, and never the other way round.
-final class Leases: Sendable {
+/// Anyone may ask, since only an issuer's signature renews one.
+package final class Leases: Sendable {
     /// A use saves the record unless that was done this recently, which bounds what a power cut gives back.
     private static let useMilliseconds: Int = 1000
     private static let nonceMilliseconds: Int = 86_400_000
@@ -27,17 +26,22 @@ final class Leases: Sendable {
         var isClosed: Bool = false
     }
 
-    private let store: Store
+    private let store: OpenStore
+    private let audit: Audit
     private let time: any TimeSource
     private let saveInterval: Duration
-    private let state: Monitor<State> = Monitor(State())
+    private let state: RankedMonitor<State> = RankedMonitor(.leases, State())
 
-    init(store: Store, time: any TimeSource, saveInterval: Duration = .seconds(60)) {
-        (self.store, self.time, self.saveInterval) = (store, time, saveInterval)
+    init(store: OpenStore, audit: Audit, time: any TimeSource, saveInterval: Duration = .seconds(60)) {
+        self.store = store
+        self.audit = audit
+        self.time = time
+        self.saveInterval = saveInterval
     }
 
-    /// An owner's oldest nonce makes way for its newest.
-    func begin(_ terms: LeaseTerms, for owner: Owner) throws -> String {
+    /// Returns a nonce. An owner's oldest makes way for its newest.
+    package func begin(_ request: BeginLeaseRequest, in call: Call) throws -> String {
+        let (terms, owner) = (request.terms, call.caller.owner)
         _ = try terms.checkedIssuer(as: "terms")
         let new: Begun = try Begun(name: LeaseName(terms, of: owner), nonce: Random.bytes(32).hex, start: Moment(time))
         try state.change { state in
@@ -58,7 +62,13 @@ final class Leases: Sendable {
     }
 
     /// Returns the seconds left. The new lease replaces the old one, even if it is shorter.
-    func renew(_ terms: LeaseTerms, with text: String, for owner: Owner) throws -> Int {
+    package func renew(_ request: RenewLeaseRequest, in call: Call) throws -> Int {
+        try audit.recordingOutcome(of: Audit.Subject(.renewLease, nil, of: call.caller.owner, by: call.caller)) {
+            try renew(request.terms, with: request.lease, for: call.caller.owner)
+        }
+    }
+
+    private func renew(_ terms: LeaseTerms, with text: String, for owner: Owner) throws -> Int {
         let name: LeaseName = try LeaseName(terms, of: owner)
         let lease: Lease
         do {

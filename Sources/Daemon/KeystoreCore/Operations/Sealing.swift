@@ -4,7 +4,7 @@ import KeystorePOSIX
 import SecretMemory
 
 /// Sealing, written once above the engines. The byte formats are in docs/formats.md.
-package enum Sealing {
+enum Sealing {
     private static let symmetricFormat: UInt8 = 1
     private static let publicKeyFormat: UInt8 = 2
     private static let saltSize: Int = 32
@@ -14,7 +14,7 @@ package enum Sealing {
     private static let nonce: [UInt8] = Array(repeating: 0, count: AESGCM.nonceSize)
 
     /// The most that sealing adds to a plaintext.
-    package static let maxOverhead: Int = 1 + hpke.overhead
+    static let maxOverhead: Int = 1 + hpke.overhead
 
     static func seal(_ plaintext: SecretBytes, to publicKey: [UInt8], context: [UInt8]) throws -> [UInt8] {
         try [publicKeyFormat] + hpke.seal(plaintext, to: PublicKey(der: publicKey), associatedData: context)
@@ -22,9 +22,9 @@ package enum Sealing {
 
     static func prepareToSeal(_ plaintext: SecretBytes, context: [UInt8]) throws -> KeyWork<[UInt8]> {
         let salt: [UInt8] = try Random.bytes(saltSize)
-        return { key, turn in
+        return { key, requester in
             try [symmetricFormat] + salt
-                + cipher(key, salt, turn).seal(plaintext, nonce: nonce, associatedData: context)
+                + cipher(key, salt, requester).seal(plaintext, nonce: nonce, associatedData: context)
         }
     }
 
@@ -38,25 +38,27 @@ package enum Sealing {
             guard format == publicKeyFormat else { throw KeystoreError.unsealFailed }
             _ = try unsealing { try hpke.sender(of: body) }
             let recipient: PublicKey = try PublicKey(der: publicKey)
-            return { key, turn in
+            return { key, requester in
                 try unsealing {
-                    try hpke.open(body, recipient: recipient, associatedData: context) { try key.agree(with: $0, turn) }
+                    try hpke.open(body, recipient: recipient, associatedData: context) {
+                        try key.agree(with: $0, requester)
+                    }
                 }
             }
         }
         guard format == symmetricFormat, body.count >= saltSize + AESGCM.tagSize else {
             throw KeystoreError.unsealFailed
         }
-        return { key, turn in
+        return { key, requester in
             try unsealing {
-                try cipher(key, body.slice(0..<saltSize), turn)
+                try cipher(key, body.slice(0..<saltSize), requester)
                     .open(body.slice(saltSize..<body.count), nonce: nonce, associatedData: context)
             }
         }
     }
 
-    private static func cipher(_ key: any OpenKey, _ salt: some ByteSource, _ turn: Turn) throws -> AESGCM {
-        try AESGCM(key: key.authenticate(SecretBytes(joining: label, salt), turn))
+    private static func cipher(_ key: any OpenKey, _ salt: some ByteSource, _ requester: Requester) throws -> AESGCM {
+        try AESGCM(key: key.authenticate(SecretBytes(joining: label, salt), requester))
     }
 
     private static func unsealing<Result>(_ body: () throws -> Result) throws -> Result {

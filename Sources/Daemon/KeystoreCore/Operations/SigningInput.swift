@@ -1,68 +1,61 @@
 import KeystoreAPI
 import KeystoreCryptography
-import KeystorePOSIX
 import SecretMemory
 
-/// What a caller wants signed.
-package struct SigningInput: Sendable {
-    package enum Content: Sendable {
-        case message(SecretBytes)
-        case digest([UInt8])
+/// What a key is given to sign.
+enum SigningInput {
+    case forPair(Signable)
+    case forHMAC(SecretBytes)
+
+    /// Checks the request against the key's type, and does all the work that needs no key.
+    init(_ request: SignRequest, for type: KeyType) throws {
+        self =
+            switch type {
+            case .p256: try .forPair(Self.digest(of: request.unpadded, byDefault: .sha256))
+            case .p384: try .forPair(Self.digest(of: request.unpadded, byDefault: .sha384))
+            case .rsa2048, .rsa3072: try .forPair(Self.digest(of: request, byDefault: .sha256))
+            case .ed25519: try .forPair(.message(Self.message(of: request.unpadded, for: type, whoseHashIs: .sha512)))
+            case .hmacSha256: try .forHMAC(Self.message(of: request.unpadded, for: type, whoseHashIs: .sha256))
+            case .aes256: throw KeystoreError.wrongPurpose(alias: request.key.alias.description)
+            }
     }
 
-    private let content: Content
-    private let hash: HashAlgorithm?
-    private let padding: Padding?
-
-    package init(_ content: Content, hash: HashAlgorithm? = nil, padding: Padding? = nil) {
-        (self.content, self.hash, self.padding) = (content, hash, padding)
-    }
-
-    /// Checks the input against the key, and does all the work that needs no key, so that nobody is prompted in vain.
-    func prepare(for facts: KeyFacts) throws -> KeyWork<[UInt8]> {
-        guard padding == nil || facts.kind.pair?.isRSA == true else {
-            throw KeystoreError.invalidParameter(parameter: "padding", reason: "is for RSA keys only")
+    func sign(with key: any OpenKey, _ requester: Requester) throws -> [UInt8] {
+        switch self {
+        case .forPair(let signable): try key.sign(signable, requester)
+        case .forHMAC(let message): try key.authenticate(message, requester).disclosed
         }
-        if facts.algorithm == .hmacSha256 {
-            let message: SecretBytes = try message(for: facts.algorithm, whoseHashIs: .sha256)
-            return { key, turn in try key.authenticate(message, turn).withBytes { Array($0) } }
-        }
-        let signable: Signable =
-            try facts.algorithm == .ed25519
-            ? .message(message(for: facts.algorithm, whoseHashIs: .sha512))
-            : digest(hash ?? facts.algorithm.defaultHash)
-        return { key, turn in try key.sign(signable, turn) }
     }
 
     /// For an algorithm that does its own hashing.
-    private func message(for algorithm: Algorithm, whoseHashIs own: HashAlgorithm) throws -> SecretBytes {
-        guard case .message(let message) = content else {
+    private static func message(of request: SignRequest, for type: KeyType, whoseHashIs own: SignRequest.Hash) throws
+        -> SecretBytes
+    {
+        guard case .message(let message) = request.content else {
             throw KeystoreError.invalidParameter(
-                parameter: "digest", reason: "is not for \(algorithm) keys; send the message")
+                parameter: "digest", reason: "is not for \(type) keys; send the message")
         }
-        guard hash ?? own == own else {
-            throw KeystoreError.invalidParameter(parameter: "hash", reason: "must be \(own) for \(algorithm)")
+        if let hash = request.hash, hash != own {
+            throw KeystoreError.invalidParameter(parameter: "hash", reason: "must be \(own) for \(type)")
         }
         return message
     }
 
-    private func digest(_ hash: HashAlgorithm) throws -> Signable {
-        let scheme: RSAPadding =
-            switch padding ?? .pkcs1 {
+    private static func digest(of request: SignRequest, byDefault usual: SignRequest.Hash) throws -> Signable {
+        let padding: RSAPadding =
+            switch request.padding ?? .pkcs1 {
             case .pkcs1: .pkcs1
             case .pss: .pss
-            case let other: throw KeystoreError.unsupported(what: "the padding \(other)")
             }
         let function: HashFunction =
-            switch hash {
+            switch request.hash ?? usual {
             case .sha256: .sha256
             case .sha384: .sha384
             case .sha512: .sha512
-            case let other: throw KeystoreError.unsupported(what: "the hash \(other)")
             }
-        switch content {
-        case .message(let message): return try .digest(function.hash(message), function, scheme)
-        case .digest(let digest) where digest.count == function.size: return .digest(digest, function, scheme)
+        switch request.content {
+        case .message(let message): return try .digest(function.hash(message), function, padding)
+        case .digest(let digest) where digest.count == function.size: return .digest(digest, function, padding)
         case .digest:
             throw KeystoreError.invalidParameter(
                 parameter: "digest", reason: "must be \(function.size) bytes for \(function)")
@@ -70,5 +63,11 @@ package struct SigningInput: Sendable {
     }
 }
 
-/// The part of an operation that needs the key, and so runs only after the gates.
-typealias KeyWork<Result> = (any OpenKey, Turn) throws -> Result
+extension SignRequest {
+    fileprivate var unpadded: SignRequest {
+        get throws(KeystoreError) {
+            guard padding == nil else { throw .invalidParameter(parameter: "padding", reason: "is for RSA keys only") }
+            return self
+        }
+    }
+}

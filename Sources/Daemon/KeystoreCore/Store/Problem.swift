@@ -16,38 +16,45 @@ package enum Problem {
     package static func damaged(_ detail: String) -> KeystoreError {
         .backendUnavailable(reason: "The store is damaged (\(detail)). Restore it from a backup, or \(startAgain)")
     }
+
+    fileprivate static func advice(on error: SystemError) -> String {
+        if error.isInputTooLong { return "Check that it is the right file." }
+        let known = [
+            ENOSPC: freeSpace, EDQUOT: freeSpace, EIO: checkDisk,
+            EROFS: "Check the kernel's log for errors of that disk, and mount it for writing.",
+        ]
+        return known[error.code] ?? "Check the free space and the permissions there."
+    }
 }
 
 extension KeystoreError {
     /// What a caller is told of any failure in the daemon.
     package init(_ error: any Error) {
-        switch error {
-        case let error as KeystoreError: self = error
-        case let error as DatabaseError where error.kind == .damaged: self = Problem.damaged(error.description)
-        case let error as DatabaseError:
-            let advice: String =
-                switch error.kind {
-                case .diskFull: Problem.freeSpace
-                case .denied: "Check that the daemon's user owns the state folder and its files, and can write there."
-                case .busy: "Close the other program that has it open."
-                case .damaged, .other: Problem.checkDisk
-                }
-            self = .backendUnavailable(reason: "The store cannot be used (\(error)). \(advice)")
-        case let error as SystemError where error.isInputTooLong:
-            self = .backendUnavailable(reason: "The daemon \(error). Check that it is the right file.")
-        case let error as SystemError:
-            let advice: String =
-                switch error.code {
-                case ENOSPC, EDQUOT: Problem.freeSpace
-                case EROFS: "Check the kernel's log for errors of that disk, and mount it for writing."
-                case EIO: Problem.checkDisk
-                default: "Check the free space and the permissions there."
-                }
-            self = .backendUnavailable(reason: "The daemon \(error). \(advice)")
-        default:
+        if let error = error as? KeystoreError {
+            self = error
+        } else if let error = error as? DatabaseError {
+            self.init(database: error)
+        } else if let error = error as? SystemError {
+            self = .backendUnavailable(reason: "The daemon \(error). \(Problem.advice(on: error))")
+        } else {
             self = .backendUnavailable(
                 reason: "The daemon failed (\(error)). Try again, and restart it if this goes on.")
         }
+    }
+
+    private init(database error: DatabaseError) {
+        func unusable(_ advice: String) -> KeystoreError {
+            .backendUnavailable(reason: "The store cannot be used (\(error)). \(advice)")
+        }
+        self =
+            switch error.kind {
+            case .damaged: Problem.damaged(error.description)
+            case .diskFull: unusable(Problem.freeSpace)
+            case .denied:
+                unusable("Check that the daemon's user owns the state folder and its files, and can write there.")
+            case .busy: unusable("Close the other program that has it open.")
+            case .other: unusable(Problem.checkDisk)
+            }
     }
 
     /// The words for `Status.problem`.

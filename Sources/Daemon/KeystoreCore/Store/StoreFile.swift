@@ -4,87 +4,38 @@ import KeystoreCryptography
 import KeystoreDatabase
 import KeystorePOSIX
 
-/// The SQLite file of a store: its format, its tie to a backend, and what makes a change to it durable.
+/// The SQLite file of a store, and what makes a change to it durable.
 ///
 /// Reading needs no writable disk. Each change first readies the file, if that has not succeeded yet, so a store that
-/// was opened on a full or read-only disk takes changes as soon as the disk does.
+/// was opened on a full or read-only disk takes changes as soon as the disk does. Until then, a store of an older format
+/// is read from a copy in memory that has been upgraded in its place.
 final class StoreFile {
-    /// "kstd".
-    private static let applicationID: Int = 0x6B73_7464
-    private static let version: Int = 2
-
-    private static let schema: [SQL] =
-        [
-            """
-            CREATE TABLE store (
-                backend TEXT NOT NULL, binding BLOB NOT NULL, checksum BLOB NOT NULL, tag BLOB NOT NULL
-            ) STRICT
-            """,
-            """
-            CREATE TABLE keys (
-                owner TEXT NOT NULL, alias TEXT NOT NULL, facts TEXT NOT NULL, secret BLOB NOT NULL, tag BLOB NOT NULL,
-                PRIMARY KEY (owner, alias)
-            ) STRICT, WITHOUT ROWID
-            """,
-            "CREATE TABLE users (uid INTEGER PRIMARY KEY, facts TEXT NOT NULL, tag BLOB NOT NULL) STRICT",
-            """
-            CREATE TABLE guards (
-                slot BLOB NOT NULL, owner TEXT NOT NULL, alias TEXT NOT NULL, state TEXT NOT NULL, tag BLOB NOT NULL
-            ) STRICT
-            """,
-            """
-            CREATE TABLE events (
-                id INTEGER PRIMARY KEY, account TEXT NOT NULL, kind TEXT NOT NULL, time INTEGER NOT NULL, owner TEXT NOT NULL,
-                operation TEXT NOT NULL, alias TEXT, outcome TEXT NOT NULL, caller TEXT
-            ) STRICT
-            """,
-            """
-            CREATE TABLE attestors (
-                owner TEXT NOT NULL, scope TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (owner, scope)
-            ) STRICT
-            """,
-            """
-            CREATE TABLE leases (
-                owner TEXT NOT NULL, terms BLOB NOT NULL, record TEXT NOT NULL, tag BLOB NOT NULL, PRIMARY KEY (owner, terms)
-            ) STRICT
-            """,
-            "CREATE INDEX events_by_ring ON events (account, kind, id, owner)",
-        ] + tablesOfFormat2
-    private static let tablesOfFormat2: [SQL] = [
-        "CREATE TABLE IF NOT EXISTS accounts (uid INTEGER PRIMARY KEY, name TEXT NOT NULL) STRICT",
-        "CREATE TABLE IF NOT EXISTS locks (uid INTEGER PRIMARY KEY, boot TEXT NOT NULL) STRICT",
-    ]
-
-    private(set) var database: SQLite
-    let backend: BackendKind
-    /// What `Backend.open` needs.
-    let binding: [UInt8]
+    /// As it was when the file was opened.
+    let header: StoreHeader
     /// The log holds something that was erased. It is emptied after each change until that succeeds.
     var hasOldPages: Bool = false
     private let path: String
-    private let tag: [UInt8]
+    private var file: SQLite
+    private var upgradedCopy: SQLite?
+    /// Until then a write that need not be durable, such as an audit event, does not try the upgrade again.
+    private var nextUpgradeAttempt: Duration = .zero
+    /// Format 1 left copies of deleted rows in its pages.
+    private var hasOldRows: Bool
     private var isReady: Bool = false
     private var isSyncing: Bool = true
 
-    private init(_ database: SQLite, at path: String, backend: BackendKind, binding: [UInt8], tag: [UInt8]) {
-        (self.database, self.path, self.backend, self.binding, self.tag) = (database, path, backend, binding, tag)
-    }
+    /// Always in the latest format, once `open` has returned.
+    var database: SQLite { upgradedCopy ?? file }
 
     /// Writes a new, empty store, and closes it. `orphans` are the NV indices of the stores before it.
     static func create(at path: String, on backend: BackendKind, _ binding: Binding, orphans: [[UInt8]]) throws {
         _ = try Descriptor(opening: path, flags: O_WRONLY | O_CREAT | O_EXCL, mode: 0o600)
-        let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
-        let tag: [UInt8] = try deviceKey.tag("store", Array(backend.rawValue.utf8), binding.record)
-        let checksum: [UInt8] = try HashFunction.sha256.hash(binding.record)
-        let database: SQLite = try configure(SQLite(path: path))
-        let file: StoreFile = StoreFile(database, at: path, backend: backend, binding: binding.record, tag: tag)
+        let deviceKey = try DeviceKey(binding.deviceKey)
+        let database = try configure(SQLite(path: path))
         try database.transaction {
-            try database.execute("PRAGMA application_id = \(constant: applicationID)")
-            try database.execute("PRAGMA user_version = \(constant: version)")
-            for statement in schema { try database.execute(statement) }
-            try Tables(file, deviceKey: deviceKey, cache: KeyCache()).inheritGuards(orphans)
-            try database.execute(
-                "INSERT INTO store VALUES (\(backend.rawValue), \(binding.record), \(checksum), \(tag))")
+            for step in Migration.steps { try step(database, deviceKey) }
+            try StoreHeader.write(to: database, backend: backend, binding: binding.record, deviceKey)
+            try Tables(StoreFile(database, at: path), deviceKey: deviceKey, cache: RecordCache()).inheritGuards(orphans)
         }
     }
 
@@ -92,45 +43,41 @@ final class StoreFile {
     convenience init(at path: String) throws {
         // SQLite takes an empty file for a new database, and deletes the log beside it.
         guard try Files.status(of: path)?.size ?? 0 >= 512 else { throw Problem.damaged("\(path) is cut short") }
-        let database: SQLite = try Self.connect(to: path)
-        guard try database.integer("PRAGMA application_id") == Self.applicationID,
-            let version = try database.integer("PRAGMA user_version"), version >= 1
-        else { throw Problem.damaged("\(path) is not a keystored store") }
-        guard version <= Self.version else {
-            throw KeystoreError.backendUnavailable(
-                reason: "The store has format \(version), from a newer keystored; this one reads up to format "
-                    + "\(Self.version). Install the newer keystored again.")
-        }
-        let rows: [Row] = try database.rows("SELECT backend, binding, tag, checksum FROM store LIMIT 2")
-        // The tag cannot be checked without the device key. The checksum keeps damage from being blamed on the TPM.
-        guard rows.count == 1, let backend = BackendKind.allCases.first(where: { $0.rawValue == rows[0].text(0) }),
-            let binding = rows[0].blob(1), let tag = rows[0].blob(2),
-            try HashFunction.sha256.hash(binding) == rows[0].blob(3)
-        else { throw Problem.damaged("its header is unreadable") }
-        try database.execute("SELECT * FROM keys, users, guards, events, attestors, leases LIMIT 1")
-        self.init(database, at: path, backend: backend, binding: binding, tag: tag)
+        try self.init(Self.connect(to: path), at: path)
     }
 
-    /// Checks that `key` is this store's.
-    func check(_ key: DeviceKey) throws {
-        guard try key.tag("store", Array(backend.rawValue.utf8), binding).equalsInConstantTime(tag) else {
-            throw KeystoreError.backendUnavailable(
-                reason: "The device key does not match the store: one of them is damaged, or belongs to another store. "
-                    + "In a credential, stray blanks and the encoding count. "
-                    + "Restore both from one backup, or \(Problem.startAgain)")
-        }
+    private init(_ file: SQLite, at path: String) throws {
+        self.header = try StoreHeader(readingFrom: file, at: path)
+        self.path = path
+        self.file = file
+        self.hasOldRows = header.version == 1
+        try file.execute("SELECT * FROM keys, users, guards, events, attestors, leases LIMIT 1")
+    }
+
+    /// Checks that `key` is this store's, and upgrades a store of an older format.
+    func open(with key: DeviceKey) throws {
+        try header.check(key)
+        guard header.version < Migration.latest, (try? makeReady(key)) == nil else { return }
+        let copy = try SQLite(copying: file)
+        try Migration.upgrade(copy, at: path, key)
+        upgradedCopy = copy
     }
 
     /// Makes all of `body`'s changes, or none. Unless `durably`, a power cut may undo them.
-    func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
-        if !isReady { try makeReady() }
+    func transaction<Result>(durably: Bool, _ key: DeviceKey, _ body: () throws -> Result) throws -> Result {
+        if !isReady {
+            let start = Clocks.monotonic
+            guard durably || upgradedCopy == nil || start >= nextUpgradeAttempt else { throw Problem.closed }
+            defer { nextUpgradeAttempt = Clocks.monotonic + (Clocks.monotonic - start) * 10 }
+            try makeReady(key)
+        }
         if durably != isSyncing {
-            try database.execute(durably ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL")
+            try file.execute(durably ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL")
             isSyncing = durably
         }
         var isCommitting: Bool = false
         do {
-            let result: Result = try database.transaction {
+            let result: Result = try file.transaction {
                 let result: Result = try body()
                 isCommitting = true
                 return result
@@ -140,52 +87,47 @@ final class StoreFile {
         } catch {
             // If only the sync failed, the change lies whole in the log, where the next start would find it and make
             // it after all. Another change takes its place there.
-            if isCommitting, durably { _ = try? database.execute("PRAGMA user_version = \(constant: Self.version)") }
+            if isCommitting, durably { _ = try? file.execute("PRAGMA user_version = \(constant: Migration.latest)") }
             throw error
         }
     }
 
     /// Makes all that can be read durable. A daemon that was killed may have synced neither its last change nor the
     /// names of the store, and SQLite ignores a failure to sync that of its log.
-    private func makeReady() throws {
+    private func makeReady(_ key: DeviceKey) throws {
         try systemCall("write to \(path)") { access(path, W_OK) }
-        if database.isReadOnly {
+        if file.isReadOnly {
             // Closing a file drops all of the process's locks on it, so the old connection goes before the new one locks.
-            database = try SQLite(path: path)
+            file = try SQLite(path: path)
             do {
-                try Self.configure(database)
+                try Self.configure(file)
             } catch {
-                database = try Self.connectForReading(to: path)
+                file = try Self.connectForReading(to: path)
                 throw error
             }
         } else {
             // An earlier try may have left it half configured.
-            try Self.configure(database)
+            try Self.configure(file)
         }
-        try database.keepNoOldRows()
-        try database.execute("PRAGMA journal_mode = WAL")
+        try file.keepNoOldRows()
+        try file.execute("PRAGMA journal_mode = WAL")
         // The log is made at the first read.
-        try database.execute("PRAGMA user_version")
+        try file.execute("PRAGMA user_version")
         try emptyLog()
         try Files.synchronize(Files.parent(of: path))
-        try database.allowCheckpointOnClose()
-        if try database.integer("PRAGMA user_version") == 1 { try upgradeFromFormat1() }
+        try file.allowCheckpointOnClose()
+        // The log must be empty for this.
+        if hasOldRows { try file.eraseOldRows() }
+        hasOldRows = false
+        try Migration.upgrade(file, at: path, key)
+        upgradedCopy = nil
         isReady = true
     }
 
-    /// No record changes: format 2 only adds members, which are written as they are needed. The log must be empty.
-    private func upgradeFromFormat1() throws {
-        try database.eraseOldRows()
-        try database.transaction {
-            for statement in Self.tablesOfFormat2 { try database.execute(statement) }
-            try database.execute("PRAGMA user_version = 2")
-        }
-    }
-
     private func emptyLog() throws {
-        try database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        try file.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         // Pages in memory still have the old rows, and would bring them back into the log.
-        try database.execute("PRAGMA shrink_memory")
+        try file.execute("PRAGMA shrink_memory")
         hasOldPages = false
     }
 

@@ -3,7 +3,6 @@ import KeystoreDatabase
 /// The tables `accounts` and `locks`. Their rows have no tag: whoever can edit them can also take any uid.
 extension Tables {
     func accountNames() throws -> [UInt32: String] {
-        guard try exists("accounts") else { return [:] }
         return try database.rows("SELECT uid, name FROM accounts").reduce(into: [:]) { names, row in
             if let uid = row.integer(0).flatMap(UInt32.init(exactly:)) { names[uid] = row.text(1) }
         }
@@ -17,7 +16,6 @@ extension Tables {
     }
 
     func lockedUIDs(inBoot boot: String) throws -> Set<UInt32> {
-        guard try exists("locks") else { return [] }
         let rows = try database.rows("SELECT uid FROM locks WHERE boot = \(boot)")
         return Set(rows.compactMap { $0.integer(0).flatMap(UInt32.init(exactly:)) })
     }
@@ -27,11 +25,6 @@ extension Tables {
         try database.execute(
             boot.map { "REPLACE INTO locks VALUES (\(Int(uid)), \($0))" } ?? "DELETE FROM locks WHERE uid = \(Int(uid))"
         )
-    }
-
-    /// Format 1 has neither.
-    private func exists(_ table: String) throws -> Bool {
-        try !database.rows("SELECT 1 FROM sqlite_schema WHERE name = \(table)").isEmpty
     }
 
     /// Those with a key, a passcode or an attestation key. It steps from owner to owner, and reads no key.

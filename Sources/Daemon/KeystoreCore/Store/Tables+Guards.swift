@@ -2,26 +2,14 @@ import KeystoreAPI
 import KeystoreDatabase
 import KeystorePOSIX
 
-/// Whose secret a guard protects: a key's PIN, or with no alias a user's passcode.
-struct GuardHolder: Hashable, Sendable {
-    let owner: Owner
-    let alias: Alias?
-
-    fileprivate var matching: SQL { "owner = \(owner.description) AND alias = \(alias?.description ?? "")" }
-}
-
-extension GuardHolder {
-    init(_ key: KeyName) { self.init(owner: key.owner, alias: key.alias) }
-}
-
 /// The table `guards`: one row for each NV index, `reserved` before it is defined, then `kept`, and `released` until it
 /// is deleted. A reservation is `doomed` once its owner is purged: only its maker knows when the index is there to delete.
 /// The indices of stores that a reset replaced are `aside`.
 extension Tables {
     /// Fails if the budget has no room. `predecessor` may hold a guard that the new one will replace.
     func reserveGuard(_ slot: [UInt8], for holder: GuardHolder, after predecessor: GuardHolder?, budget: Int) throws {
-        let holders = try database.rows("SELECT owner, alias FROM guards WHERE state != 'aside'").map { row in
-            GuardHolder(owner: row.text(0).flatMap(Owner.init) ?? .user(0), alias: row.text(1).flatMap(Alias.init))
+        let holders = try database.rows("SELECT owner, record FROM guards WHERE state != 'aside'").map { row in
+            GuardHolder(owner: row.text(0).flatMap(Owner.init) ?? .user(0), record: row.blob(1).map(RecordID.init))
         }
         try GuardBudget(size: budget, holders: holders).checkRoom(
             for: holder, isSuccessor: predecessor.map(hasGuard) ?? false)
@@ -29,7 +17,7 @@ extension Tables {
     }
 
     func hasGuard(_ holder: GuardHolder) throws -> Bool {
-        try !database.rows("SELECT 1 FROM guards WHERE state = 'kept' AND \(holder.matching)").isEmpty
+        try !database.rows("SELECT 1 FROM guards WHERE state = 'kept' AND \(matching(holder))").isEmpty
     }
 
     func keepGuard(_ slot: [UInt8]) throws {
@@ -40,7 +28,7 @@ extension Tables {
         }
     }
 
-    func releaseGuard(of holder: GuardHolder) throws { try release(where: "state = 'kept' AND \(holder.matching)") }
+    func releaseGuard(of holder: GuardHolder) throws { try release(where: "state = 'kept' AND \(matching(holder))") }
 
     /// An owner's, and those of its apps.
     func releaseGuards(of owner: Owner) throws {
@@ -59,7 +47,7 @@ extension Tables {
 
     /// Remembers the indices of the stores before this one, which need them if they are ever put back.
     func inheritGuards(_ slots: [[UInt8]]) throws {
-        for slot in slots { try insertGuard(slot, for: GuardHolder(owner: .user(0), alias: nil), state: "aside") }
+        for slot in slots { try insertGuard(slot, for: GuardHolder(owner: .user(0), record: nil), state: "aside") }
     }
 
     func releaseInheritedGuards() throws { try release(where: "state = 'aside'") }
@@ -77,9 +65,15 @@ extension Tables {
     func forgetGuard(_ slot: [UInt8]) throws { try database.execute("DELETE FROM guards WHERE slot = \(slot)") }
 
     private func insertGuard(_ slot: [UInt8], for holder: GuardHolder, state: String) throws {
-        let (owner, alias): (String, String) = (holder.owner.description, holder.alias?.description ?? "")
         try database.execute(
-            "INSERT INTO guards VALUES (\(slot), \(owner), \(alias), \(state), \(try deviceKey.tag("guard", slot)))")
+            """
+            INSERT INTO guards (slot, owner, record, state, tag)
+            VALUES (\(slot), \(holder.owner.description), \(holder.record?.bytes), \(state), \(try deviceKey.tag("guard", slot)))
+            """)
+    }
+
+    private func matching(_ holder: GuardHolder) -> SQL {
+        "owner = \(holder.owner.description) AND record IS \(holder.record?.bytes)"
     }
 
     private func release(where condition: SQL) throws {

@@ -3,21 +3,23 @@ import KeystoreDatabase
 /// The database, as seen by whoever holds the store's lock. Each table's queries are in an extension of their own.
 final class Tables {
     let deviceKey: DeviceKey
-    let cache: KeyCache
+    let cache: RecordCache
     /// How many keys an owner has, with its apps'. Counted on first need, so that start-up does not grow with the store.
     var keyCounts: [Owner: Int] = [:]
     private let file: StoreFile
     private var onCommit: [() -> Void] = []
 
-    init(_ file: StoreFile, deviceKey: DeviceKey, cache: KeyCache) {
-        (self.file, self.deviceKey, self.cache) = (file, deviceKey, cache)
+    init(_ file: StoreFile, deviceKey: DeviceKey, cache: RecordCache) {
+        self.file = file
+        self.deviceKey = deviceKey
+        self.cache = cache
     }
 
     var database: SQLite { file.database }
 
     func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
         defer { onCommit = [] }
-        let result: Result = try file.transaction(durably: durably, body)
+        let result: Result = try file.transaction(durably: durably, deviceKey, body)
         for change in onCommit { change() }
         return result
     }

@@ -1,10 +1,9 @@
-import KeystoreAPI
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
 import SecretMemory
 
-/// A set of keys that open and close together. Each class of each user is an X25519 pair: anyone can seal a key to it,
+/// A set of records that open and close together. Each class of each user is an X25519 pair: anyone can seal a key to it,
 /// so making a key needs no unlock, and only its private half opens one.
 enum KeyClass: String, CaseIterable, Sendable {
     /// Its private half is in memory from the first unlock on.
@@ -18,12 +17,12 @@ enum KeyClass: String, CaseIterable, Sendable {
         HPKE(curve: .x25519, cipher: .aes256GCM, info: Array("keystored/class/v1/\(rawValue)".utf8))
     }
 
-    func seal(_ secret: some ByteSource, of facts: KeyFacts, to user: UserRecord) throws -> SecretBytes {
-        SecretBytes(copying: try hpke.seal(secret, to: user.publicKey(of: self), associatedData: facts.context))
+    func seal(_ secret: some ByteSource, context: [UInt8], to user: UserRecord) throws -> SecretBytes {
+        SecretBytes(copying: try hpke.seal(secret, to: user.publicKey(of: self), associatedData: context))
     }
 
-    func open(_ sealed: SecretBytes, of facts: KeyFacts, with key: PrivateKey) throws -> SecretBytes {
-        try hpke.open(sealed, with: key, associatedData: facts.context)
+    func open(_ sealed: SecretBytes, context: [UInt8], with key: PrivateKey) throws -> SecretBytes {
+        try hpke.open(sealed, with: key, associatedData: context)
     }
 }
 
@@ -42,17 +41,4 @@ struct UserSecret: Sendable {
             try KeyClass.allCases.reduce(into: [:]) { $0[$1.rawValue] = Bytes(try key(of: $1).publicKey.point) }
         }
     }
-}
-
-extension Policy {
-    /// The class that the lock state opens, if the key is in one.
-    var lockClass: KeyClass? {
-        accessibility == .always ? nil : accessibility == .afterFirstUnlock ? .afterFirstUnlock : .whenUnlocked
-    }
-
-    /// With any other method beside it, the key must open without the passcode.
-    var isInPasscodeClass: Bool { authentication?.methods == [.passcode] }
-
-    /// Whether a lock ends a use of the key that is under way.
-    var yieldsToLock: Bool { lockClass == .whenUnlocked || authentication != nil }
 }

@@ -4,7 +4,7 @@ import KeystorePOSIX
 /// News for one watcher, whose thread polls `ready` beside its socket.
 package final class Subscription<Element: Sendable>: Sendable {
     private let wakeup: Wakeup
-    private let state: Guarded<(waiting: [Element], isClosed: Bool)> = Guarded(([], false))
+    private let state: RankedLock<(waiting: [Element], isClosed: Bool)> = RankedLock(.subscription, ([], false))
 
     init() throws(SystemError) { wakeup = try Wakeup() }
 

@@ -6,19 +6,19 @@ import SecretMemory
 /// What is in memory of one user: their lock, the class keys that it holds, and approvals that still last.
 ///
 /// Every lock begins a new epoch. Whatever was begun in an earlier one, be it a use, an approval or an unlock, is void.
-/// This lock may be taken under the store's, and never the other way round.
 final class User: Sendable {
-    /// An approval that lasts. It is for one caller and one key.
+    /// An approval that lasts. It is for one caller and one record.
     struct Grant: Sendable {
         struct Name: Hashable {
             let caller: Owner
-            let key: KeyName
-            let keyID: String
+            let record: RecordID
+            /// The record's.
+            let owner: Owner
         }
 
         /// On `TimeSource.sinceBoot`.
         let expiry: Duration
-        /// The key's secret without its classes' wrappings.
+        /// The record's secret without its classes' wrappings.
         let secret: SecretBytes
     }
 
@@ -53,14 +53,14 @@ final class User: Sendable {
     }
 
     let uid: UInt32
-    let prompts: PromptBoard = PromptBoard()
+    let prompts: PromptList = PromptList()
     private let time: any TimeSource
-    private let state: Monitor<State>
+    private let state: RankedMonitor<State>
 
     init(uid: UInt32, lock: LockState, epoch: UInt64, hasPasscode: Bool, time: any TimeSource) {
         self.uid = uid
         self.time = time
-        self.state = Monitor(State(lock: lock, hasPasscode: hasPasscode, epoch: epoch))
+        self.state = RankedMonitor(.user, State(lock: lock, hasPasscode: hasPasscode, epoch: epoch))
     }
 
     var snapshot: Snapshot {

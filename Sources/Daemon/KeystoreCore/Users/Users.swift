@@ -9,30 +9,39 @@ final class Users: Sendable {
     private static let lockPatience: Duration = .seconds(1)
     private static let sleepPatience: Duration = .seconds(4)
 
-    private let store: Store
+    private let store: OpenStore
     private let chip: (any Chip)?
     private let audit: Audit
     private let leases: Leases
     private let time: any TimeSource
-    let seats: Seats
-    private let users: Guarded<[UInt32: User]> = Guarded([:])
-    /// Those whom the store has as locked, or will have once the backlog is done.
-    private let savedLocks: Guarded<Set<UInt32>>
+    private let lockStates: LockStates
+    private let users: RankedLock<[UInt32: User]> = RankedLock(.users, [:])
+    /// Those whom the store has as locked, or will have once its write queue is empty.
+    private let savedLocks: RankedLock<Set<UInt32>>
 
-    init(store: Store, chip: (any Chip)?, audit: Audit, leases: Leases, seats: Seats, time: any TimeSource) throws {
-        (self.store, self.chip, self.audit, self.seats, self.time) = (store, chip, audit, seats, time)
+    init(
+        store: OpenStore, chip: (any Chip)?, audit: Audit, leases: Leases, lockStates: LockStates, time: any TimeSource
+    ) throws {
+        self.store = store
+        self.chip = chip
+        self.audit = audit
+        self.lockStates = lockStates
+        self.time = time
         self.leases = leases
         let locked = try store.read(for: .user(0)) { try $0.lockedUIDs(inBoot: time.bootID) }
-        seats.noteEarlierLocks(of: locked)
-        savedLocks = Guarded(locked)
+        lockStates.noteEarlierLocks(of: locked)
+        savedLocks = RankedLock(.savedLocks, locked)
     }
 
-    var all: [User] { users.withLock { Array($0.values) } }
+    private var all: [User] { users.withLock { Array($0.values) } }
 
     func ifInMemory(_ uid: UInt32) -> User? { users.withLock { $0[uid] } }
 
-    /// Read it before anything that can wait, so that a lock meanwhile is seen.
-    func epoch(of uid: UInt32) -> UInt64 { ifInMemory(uid)?.snapshot.epoch ?? seats.firstEpoch(of: uid) }
+    /// The epoch is that of this call's start, however long the user takes to load, so that a lock meanwhile is seen.
+    func userAndEpoch(_ uid: UInt32) throws -> (User, UInt64) {
+        let epoch = ifInMemory(uid)?.snapshot.epoch ?? lockStates.firstEpoch(of: uid)
+        return (try user(uid), epoch)
+    }
 
     func user(_ uid: UInt32) throws -> User {
         if let user = ifInMemory(uid) { return user }
@@ -40,25 +49,59 @@ final class Users: Sendable {
         return try store.read(for: .user(uid)) { tables in
             let hasPasscode: Bool = try tables.user(uid)?.passcode != nil
             return users.withLock { users in
-                let lock: LockState = hasPasscode ? .neverUnlocked : seats.firstState(of: uid)
+                let lock: LockState = hasPasscode ? .neverUnlocked : lockStates.firstState(of: uid)
                 let user: User =
                     users[uid]
                     ?? User(
-                        uid: uid, lock: lock, epoch: seats.firstEpoch(of: uid), hasPasscode: hasPasscode, time: time)
+                        uid: uid, lock: lock, epoch: lockStates.firstEpoch(of: uid), hasPasscode: hasPasscode,
+                        time: time)
                 users[uid] = user
                 return user
             }
         }
     }
 
-    /// Call it after `Seats.noteLock`. Unless the TPM or the store is slow, nothing that the lock closes is left in memory
+    func passcode(of user: User) throws -> UserRecord.Passcode? {
+        try store.read(for: .user(user.uid)) { try $0.user(user.uid) }?.passcode
+    }
+
+    /// 0 without a passcode, or if the user's record cannot be read.
+    func passcodeAttemptsLeft(of user: User) -> Int { (try? passcode(of: user))?.guardRecord.attemptsLeft ?? 0 }
+
+    func isScreenLocked(_ user: User) -> Bool { lockStates.isScreenLocked(user.uid) }
+
+    func hasScreen(_ user: User) -> Bool { lockStates.hasScreen(user.uid) }
+
+    /// Fails if there has been a lock since `epoch`.
+    func unlock(_ user: User, with secret: UserSecret?, asOf epoch: UInt64) throws {
+        try user.unlock(with: secret, asOf: epoch)
+        lockStates.noteUnlock(of: user.uid)
+        saveLock(of: user.uid)
+    }
+
+    /// Follows a purge.
+    func restartWithoutPasscode(_ uid: UInt32) { ifInMemory(uid)?.restart(as: lockStates.firstState(of: uid)) }
+
+    /// Ends the prompts and the lasting approvals of an owner's records that are gone: one, or with nil all.
+    func endApprovals(of owner: Owner, only id: RecordID?, with error: KeystoreError) {
+        guard let user = owner.uid.flatMap(ifInMemory) else { return }
+        user.prompts.endAll(with: error) { $0.record.owner == owner && (id == nil || $0.record.id == id) }
+        user.dropGrants { $0.owner == owner && (id == nil || $0.record == id) }
+    }
+
+    /// Ends all prompts and watches.
+    func dismissWaiters() {
+        for user in all { user.dismiss() }
+    }
+
+    /// Call it after `LockStates.noteLock`. Unless the TPM or the store is slow, nothing that the lock closes is left in memory
     /// or in the TPM when it returns.
     func lock(_ uid: UInt32, by caller: Owner?) {
         saveLock(of: uid)
         guard let user = ifInMemory(uid) else {
             // No key is open, and finding out whether this changes anything would wait for the store.
-            record("lock", of: uid, by: caller)
-            return store.backlog.finish(by: Clocks.monotonic + Self.lockPatience)
+            audit.note(.lock, of: .user(uid), by: caller)
+            return store.writeQueue.finish(by: Clocks.monotonic + Self.lockPatience)
         }
         beginLocking(user, by: caller)
         finishLocking([user], within: Self.lockPatience)
@@ -68,13 +111,12 @@ final class Users: Sendable {
     func lockAll() {
         let users: [User] = all
         for user in users { beginLocking(user, by: nil) }
-        for uid in seats.uids + users.map(\.uid) { saveLock(of: uid) }
-        store.backlog.add { [leases] in leases.save(of: nil) }
+        for uid in lockStates.uids + users.map(\.uid) { saveLock(of: uid) }
+        store.writeQueue.add { [leases] in leases.save(of: nil) }
         finishLocking(users, within: Self.sleepPatience)
     }
 
-    /// The login manager's word locks anyone, and unlocks only a user without a passcode: any of the user's processes
-    /// can make it say "unlocked". This waits for nothing, since other users' events wait for this.
+    /// Obeys the login manager. This waits for nothing, since other users' events wait for this.
     func follow(_ event: SeatEvent, of uid: UInt32) {
         defer { saveLock(of: uid) }
         guard let user = ifInMemory(uid) else { return }
@@ -83,17 +125,17 @@ final class Users: Sendable {
         case .screenFound: break
         case .screenUnlocked:
             let before = user.snapshot
-            guard before.lock != .unlocked, (try? user.unlock(with: nil, asOf: before.epoch)) != nil else { return }
-            record("unlock", of: uid, by: nil)
+            guard Gate.screenUnlocks(before), (try? user.unlock(with: nil, asOf: before.epoch)) != nil else { return }
+            audit.note(.unlock, of: .user(uid), by: nil)
         }
     }
 
-    /// Lets the lock of a user without a passcode outlast a restart of the daemon. Call it after a change in `seats`.
-    func saveLock(of uid: UInt32) {
+    /// Lets the lock of a user without a passcode outlast a restart of the daemon. Call it after a change in `lockStates`.
+    private func saveLock(of uid: UInt32) {
         savedLocks.withLock { saved in
-            let isLocked = seats.firstState(of: uid) != .unlocked
+            let isLocked = lockStates.firstState(of: uid) != .unlocked
             guard isLocked ? saved.insert(uid).inserted : saved.remove(uid) != nil else { return }
-            store.backlog.add { [store, time] in
+            store.writeQueue.add { [store, time] in
                 try? store.write(for: .user(uid), durably: false) {
                     try $0.saveLock(of: uid, inBoot: isLocked ? time.bootID : nil)
                 }
@@ -103,25 +145,21 @@ final class Users: Sendable {
 
     /// Releases the keys that a lock closes. A use that a lock overtakes calls this too, as it may have opened one since.
     func closeKeys(of user: User) {
-        store.cache.closeKeys { $0.name.owner.uid == user.uid && $0.facts.policy.lockClass == .whenUnlocked }
+        store.cache.closeKeys { $0.owner.uid == user.uid && !Gate.isOpen($0.restrictions.accessClass, while: .locked) }
     }
 
     private func beginLocking(_ user: User, by caller: Owner?) {
         let wasUnlocked = user.lock()
         closeKeys(of: user)
         guard wasUnlocked else { return }
-        record("lock", of: user.uid, by: caller)
-        store.backlog.add { [leases] in leases.save(of: .user(user.uid)) }
+        audit.note(.lock, of: .user(user.uid), by: caller)
+        store.writeQueue.add { [leases] in leases.save(of: .user(user.uid)) }
     }
 
     private func finishLocking(_ users: [User], within patience: Duration) {
         let deadline = Clocks.monotonic + patience
         for user in users { user.awaitEarlierUses(until: deadline) }
         chip?.finishUnloading(by: deadline)
-        store.backlog.finish(by: deadline)
-    }
-
-    private func record(_ operation: String, of uid: UInt32, by caller: Owner?) {
-        audit.record(.passcode, operation, nil, "ok", of: .user(uid), by: caller == .user(uid) ? nil : caller)
+        store.writeQueue.finish(by: deadline)
     }
 }

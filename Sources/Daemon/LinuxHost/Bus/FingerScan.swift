@@ -14,7 +14,8 @@ struct FingerScan {
     private let logind: LoginManager
 
     init(of uid: UInt32, cancel: Descriptor) throws(BusError) {
-        (self.uid, self.cancel) = (uid, cancel)
+        self.uid = uid
+        self.cancel = cancel
         bus = try Bus()
         try bus.follow(LoginManager.service, cancel: cancel)
         logind = try LoginManager(on: bus, cancel: cancel)

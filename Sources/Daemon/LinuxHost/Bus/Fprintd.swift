@@ -8,14 +8,14 @@ package struct Fprintd: FingerprintReader {
     private static let digestSize: Int = 32
 
     private let printsSocket: String
-    private let readerComplaints: Complaints
-    private let helperComplaints: Complaints
+    private let readerComplaints: ThrottledLog
+    private let helperComplaints: ThrottledLog
     /// A claim on the reader is exclusive, and one touch must answer one question.
-    private let turns: Turns = Turns()
+    private let queue: CancellableQueue = CancellableQueue()
 
     package init(printsSocket: String, journal: any Journal) {
         self.printsSocket = printsSocket
-        (readerComplaints, helperComplaints) = (Complaints(to: journal), Complaints(to: journal))
+        (readerComplaints, helperComplaints) = (ThrottledLog(to: journal), ThrottledLog(to: journal))
     }
 
     package func ask(_ question: Question, cancel: Descriptor, mismatch: () -> Bool) -> Verdict {
@@ -23,7 +23,7 @@ package struct Fprintd: FingerprintReader {
             let scan: FingerScan = try FingerScan(of: question.uid, cancel: cancel)
             // Someone who is not at the seat does not even queue.
             guard try scan.userAtSeat() != nil else { return .unavailable }
-            let verdict: Verdict = try turns.take(cancel: cancel) { try scan.run(mismatch: mismatch) } ?? .cancelled
+            let verdict: Verdict = try queue.take(cancel: cancel) { try scan.run(mismatch: mismatch) } ?? .cancelled
             if verdict == .approved { readerComplaints.clear() }
             return verdict
         } catch BusError.cancelled {

@@ -9,7 +9,7 @@ package final class Logind {
 
     private let observer: any SeatObserver
     private let journal: any Journal
-    private let complaints: Complaints
+    private let faults: ThrottledLog
     private let hasStarted: Monitor<Bool>
     /// It outlives connections, so that coming back reports only what changed meanwhile.
     private var seats: Seats
@@ -28,8 +28,10 @@ package final class Logind {
     }
 
     private init(observer: any SeatObserver, journal: any Journal, hasStarted: Monitor<Bool>) {
-        (self.observer, self.journal, self.hasStarted) = (observer, journal, hasStarted)
-        complaints = Complaints(to: journal)
+        self.observer = observer
+        self.journal = journal
+        self.hasStarted = hasStarted
+        faults = ThrottledLog(to: journal)
         seats = Seats(reportingTo: observer)
     }
 
@@ -111,11 +113,11 @@ package final class Logind {
         guard try !manager.isPreparingForSleep() else { return prepareForSleep() }
         do {
             inhibitor = try manager.delaySleep()
-            complaints.clear()
+            faults.clear()
         } catch {
             // A refusal is policy, and asking again on a timer would not change it.
             guard case .failed = error else { throw error }
-            complaints.log("The machine may sleep before keys are locked, as logind refuses to wait: \(error).")
+            faults.log("The machine may sleep before keys are locked, as logind refuses to wait: \(error).")
         }
     }
 
@@ -130,7 +132,7 @@ package final class Logind {
     }
 
     private func complain(of error: BusError) {
-        complaints.log("Screen locks, logouts and sleep go unnoticed until logind can be reached: \(error).")
+        faults.log("Screen locks, logouts and sleep go unnoticed until logind can be reached: \(error).")
         hasStarted.change { $0 = true }
     }
 

@@ -13,25 +13,25 @@ package struct Polkit: PolkitAuthority {
     /// A backstop: a prompt's own time runs out first.
     private static let patience: Duration = .seconds(300)
 
-    private let complaints: Complaints
+    private let faults: ThrottledLog
 
-    package init(journal: any Journal) { complaints = Complaints(to: journal) }
+    package init(journal: any Journal) { faults = ThrottledLog(to: journal) }
 
     package func ask(_ question: Question, cancel: Descriptor) -> Verdict {
         // polkit asks whoever owns the process and waves root through. A pid without its start time may be reused.
         let caller: Caller = question.caller
-        guard question.uid != 0, caller.uid == question.uid, caller.pid > 0, let start: UInt64 = caller.startTime,
-            start > 0
+        guard question.uid != 0, caller.uid == question.uid, let asker = caller.process, asker.pid > 0,
+            asker.startTime > 0
         else { return .unavailable }
         // It takes details only from root and from the action's owner, so a private daemon's dialog has fixed words.
         let details = Self.isPrivate(to: question.uid) ? [:] : Self.details(of: question.prompt)
         do {
-            let process = Self.process(caller.pid, start: start, uid: caller.uid)
+            let process = Self.process(asker.pid, start: asker.startTime, uid: caller.uid)
             return try verdict(from: check(process, details, flags: Self.allowUserInteraction, cancel: cancel))
         } catch {
             if case .cancelled = error { return .cancelled }
             if error.isNamed("org.freedesktop.PolicyKit1.Error.Cancelled") { return .cancelled }
-            complaints.log("Cannot ask through polkit: \(error).")
+            faults.log("Cannot ask through polkit: \(error).")
             return .unavailable
         }
     }
@@ -99,10 +99,10 @@ package struct Polkit: PolkitAuthority {
         if isChallenge { return .unavailable }
         guard isAuthorized else { return details["polkit.dismissed"] == nil ? .refused : .cancelled }
         guard details["polkit.temporary_authorization_id"] == nil else {
-            complaints.log("polkit retains approvals of \(Self.action), so none counts. Make it auth_self again.")
+            faults.log("polkit retains approvals of \(Self.action), so none counts. Make it auth_self again.")
             return .unavailable
         }
-        complaints.clear()
+        faults.clear()
         return .approved
     }
 }

@@ -31,7 +31,8 @@ struct CallerFacts: Sendable {
         guard allowed.isEmpty || owner == .user(0) || allowed.contains(where: groups.contains) else {
             throw .notInGroups
         }
-        return Caller(owner: owner, uid: uid, pid: pid, startTime: startTime, description: description(as: owner))
+        return Caller(
+            owner: owner, uid: uid, process: Caller.Process(pid: pid, startTime: startTime, chosenName: chosenName))
     }
 
     private func owner(under rules: [AppRule]) throws(Refusal) -> Owner {
@@ -56,16 +57,5 @@ struct CallerFacts: Sendable {
     private func name(_ text: String) throws(Refusal) -> Owner.Name {
         guard let name: Owner.Name = Owner.Name(text) else { throw .unusableName }
         return name
-    }
-
-    /// The chosen name comes last, and is marked as the process's own word.
-    private func description(as owner: Owner) -> String {
-        let subject: String =
-            switch owner {
-            case .user: "a program of uid \(uid)"
-            case .app(_, let id): "the app \(id)"
-            case .unit(let name): "the service \(name)"
-            }
-        return "\(subject) (pid \(pid), which calls itself \(chosenName.quotedForDisplay))"
     }
 }

@@ -31,7 +31,8 @@ package struct Callers: Sendable {
         guard try own.ids().pids.count <= 1 else {
             throw SystemError("identify callers with a /proc that belongs to another PID namespace", code: EXDEV)
         }
-        (self.settings, self.usesPidfd) = (settings, usesPidfd)
+        self.settings = settings
+        self.usesPidfd = usesPidfd
         cgroupRoot = ControlGroup.systemRoot()
         let mapsEveryone: Bool = try own.readIfPresent("uid_map").map { Self.numbers(in: $0).last == .max } ?? true
         let overflow: [UInt8]? = try? Files.read("/proc/sys/kernel/overflowuid", limit: 64)
@@ -104,7 +105,10 @@ private final class Connected: Peer {
     private let settings: Settings
     private let known: Guarded<(edition: Int, caller: Caller)?> = Guarded(nil)
 
-    init(facts: CallerFacts, settings: Settings) { (self.facts, self.settings) = (facts, settings) }
+    init(facts: CallerFacts, settings: Settings) {
+        self.facts = facts
+        self.settings = settings
+    }
 
     func caller() throws -> Caller {
         let edition: Int = settings.edition

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.client import refused
+from support.fixtures import FIXTURES, copy, notes_in
 from support.judges import assert_signs
 from support.users import ALICE, needs_root
 
@@ -44,11 +45,10 @@ def test_a_renamed_account_adopts_its_keys(daemon):
 
 
 def test_keys_from_format_1_go_to_the_account_that_has_their_uid_at_the_upgrade(daemon):
-    key = daemon.connect(ALICE).create("key", policy={"accessibility": "always"})
+    released = FIXTURES / "0.1.0/store-file"
+    [key] = [key for key in notes_in(released)["others"] if key["owner"] == f"uid:{ALICE}"]
     daemon.stop()
-    for table in ["accounts", "locks"]:
-        daemon.sql(f"DROP TABLE {table}")
-    daemon.sql("PRAGMA user_version = 1")
+    copy(released / "state", daemon.restore({}).state)
     daemon.start().stop()
     name_account(daemon, "bob")
     with refused("PermissionDenied"):

@@ -63,7 +63,8 @@ def test_an_edit_to_any_column_invalidates_that_key_alone(stopped):
 
 
 def test_a_record_under_another_alias_is_invalidated_and_can_be_deleted(stopped):
-    columns = ", ".join(content_columns(stopped))
+    # SQLite lets no two rows have one id.
+    columns = ", ".join(name for name in content_columns(stopped) if name != "id")
     stopped.sql(f"UPDATE keys SET ({columns}) = (SELECT {columns} FROM keys WHERE alias = 'other') WHERE alias = 'key'")
     client = stopped.start().client
     assert_damaged(client, "key")

@@ -1,9 +1,6 @@
 """A store on a real file system that is full or read-only."""
 
 import contextlib
-import errno
-import os
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,7 +11,7 @@ from support.faulty_disk import preloadable
 from support.gates import ALWAYS, NEW_PASSCODE, PASSCODE, PIN, WHEN_UNLOCKED, WRONG, outcome
 from support.judges import assert_signs, wait_for_recovery
 from support.leases import Issuer
-from support.programs import end_process, run
+from support.mounts import Mount
 from support.users import needs_root
 
 pytestmark = needs_root
@@ -25,40 +22,6 @@ WORDS = {
     "without inodes": ["unable to open"],
     "read-only": ["Read-only file system", "mount it for writing"],
 }
-
-
-class Mount:
-    """A tmpfs at a daemon's state folder, in a mount namespace that only that daemon shares."""
-
-    def __init__(self, daemon):
-        daemon.state.mkdir()
-        script = 'mount -t tmpfs -o size=4m,nr_inodes=16,mode=700 none "$0" && echo && exec cat'
-        self._holder = subprocess.Popen(
-            ["unshare", "--mount", "sh", "-c", script, daemon.state], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        assert self._holder.stdout.readline(), "no tmpfs could be mounted"
-        self._enter, self._path = ["nsenter", f"--mount=/proc/{self._holder.pid}/ns/mnt"], daemon.state
-        self._seen_from_here = Path(f"/proc/{self._holder.pid}/root{daemon.state}")
-        command_line = daemon.command_line()
-        daemon.command_line = lambda: [*self._enter, *command_line]
-
-    def spoil(self, trouble):
-        if trouble == "read-only":
-            run(*self._enter, "mount", "-o", "remount,ro", self._path)
-            return
-        with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
-            for number in range(16):
-                (self._seen_from_here / f"filler-{number}").write_bytes(bytes(4 << 20 if trouble == "full" else 0))
-
-    def mend(self):
-        run(*self._enter, "mount", "-o", "remount,rw", self._path)
-        for path in self._seen_from_here.glob("filler-*"):
-            path.unlink()
-
-    def close(self):
-        end_process(self._holder)
-        self._holder.stdin.close()
-        self._holder.stdout.close()
 
 
 @pytest.fixture

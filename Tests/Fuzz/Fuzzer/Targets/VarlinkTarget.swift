@@ -15,9 +15,6 @@ import SecretMemory
 struct VarlinkTarget: FuzzTarget {
     private let file: ScratchFile
     private let router: Router
-    private let methods: [[UInt8]: Interface.Method]
-    private let request = Request(
-        from: Caller(owner: .user(1000), uid: 1000, pid: 1, startTime: 1, description: "the fuzzer"), waitingOn: nil)
 
     init() throws {
         file = try ScratchFile("messages")
@@ -25,16 +22,12 @@ struct VarlinkTarget: FuzzTarget {
         let host = try Host(
             time: SystemTime(), fingerprints: nobody, polkit: nobody, accounts: nobody, journal: nobody,
             isolatesAppsExactly: true)
-        let keeper = try StoreKeeper(
+        let stores = try StoreManager(
             folder: StateFolder("store"), backends: .init(tpm: backend, file: backend, required: .file) { .file },
-            surroundings: .init(settings: Settings(Configuration()), host: host))
-        expect(keeper.settle(within: .seconds(60)), "the store opens")
-        keeper.close()
-        router = Router(keeper: keeper)
-        let offered: [Interface] = [.keys(keeper), .user(keeper), .attestation(keeper)]
-        methods = (offered + [.introspection(of: offered)]).reduce(into: [:]) { all, interface in
-            for (name, method) in interface.methods { all["\(interface.name).\(name)".ascii] = method }
-        }
+            environment: .init(settings: Settings(Configuration()), host: host))
+        expect(stores.settle(within: .seconds(60)), "the store opens")
+        stores.close()
+        router = Router(stores: stores)
     }
 
     func run(_ input: [UInt8]) throws {
@@ -54,8 +47,9 @@ struct VarlinkTarget: FuzzTarget {
         }
         let types: [any JSONCodable.Type] = [
             VarlinkReply.self, Status.self, Key.self, KeyPage.self, UserState.self, Event.self, Prompt.self,
-            Endorsement.self, Policy.self, KeyFacts.self, UserRecord.self, GuardRecord.self, LeaseRecord.self,
-            Attestor.self,
+            Endorsement.self, Policy.self, RecordFacts.self, Restrictions.self, UserRecord.self, GuardRecord.self,
+            LeaseRecord.self,
+            EvidenceKey.self,
         ]
         for type in types { try roundTrip(type, json, .ignoreUnknown) }
         try readAsApps(json)
@@ -64,17 +58,7 @@ struct VarlinkTarget: FuzzTarget {
     /// The work that a method returns is not done, so every input meets the same state.
     private func readParameters(of call: VarlinkCall) throws {
         do {
-            guard let method = methods[call.method.ascii] else {
-                _ = try router.perform(call, request, replies: nil)
-                return expect(false, "an unknown method is refused")
-            }
-            var parameters = try Parameters(call.parameters, request, replies: nil)
-            _ = try method(&parameters)
-            try parameters.fields.finish()
-            var fields = try Fields(call.parameters, .ignoreUnknown)
-            _ = try KeyOrder(
-                fields.required("alias"), fields.required("algorithm"), purpose: fields.optional("purpose"),
-                policy: fields.required("policy"), pin: fields.optional("pin"))
+            _ = try router.read(call)
         } catch {
             _ = try JSON(parsing: VarlinkReply(error).json.serialized(), maxValues: 16)
         }

@@ -1,0 +1,71 @@
+import Attestation
+import KeystoreAPI
+import KeystoreCryptography
+import KeystoreJSON
+
+/// A key in the words of Android's attestation. If they leave out any of its policy, the whole policy goes along.
+extension SoftwareClaim {
+    /// Android's bits for the kinds of authenticator.
+    private static let password: Int = 1
+    private static let biometric: Int = 2
+
+    init(_ record: GatedRecord, publicKey: PublicHalf) {
+        self.init(publicKey: publicKey, owner: record.owner.description, created: record.facts.created)
+        signs = Gate.operations(for: record.key.purpose).contains { Self.isSigning($0, with: record.key.type) }
+        var isComplete = true
+        for restriction in record.restrictions.all {
+            switch restriction {
+            case .notBefore(let time): notBefore = time
+            case .notAfter(let time): notAfter = time
+            case .maxUses(let count): maxUses = count
+            case .accessibility(.always): break
+            case .accessibility(.whenUnlocked): needsUnlockedDevice = true
+            case .accessibility(.afterFirstUnlock), .pinAttempts, .pcrs, .lease: isComplete = false
+            case .authentication(let methods, let seconds):
+                authenticationTimeout = seconds
+                for method in methods {
+                    switch method {
+                    case .passcode: authenticators |= Self.password
+                    case .fingerprint: authenticators |= Self.biometric
+                    // Its dialog usually asks for the login password, which is not the device's own.
+                    case .polkit:
+                        authenticators |= Self.password
+                        isComplete = false
+                    }
+                }
+            }
+        }
+        policy = isComplete ? nil : record.restrictions.policy.json.text
+    }
+
+    /// The claim says "sign" or "agree", and a key pair seals and unseals by agreeing.
+    private static func isSigning(_ operation: Operation, with type: KeyType) -> Bool {
+        switch type {
+        case .p384, .rsa2048, .rsa3072, .ed25519, .hmacSha256: true
+        case .aes256: false
+        case .p256:
+            switch operation {
+            case .sign: true
+            case .seal, .unseal, .agree, .attest: false
+            }
+        }
+    }
+}
+
+extension GatedRecord {
+    /// Whether a call that has passed the gates has just had the user's yes. A lasting approval does not show that.
+    var provesPresence: Bool {
+        restrictions.all.contains { restriction in
+            switch restriction {
+            case .authentication(let methods, let seconds): seconds == 0 && methods.allSatisfy(Self.needsPerson)
+            case .notBefore, .notAfter, .maxUses, .lease, .pcrs, .accessibility, .pinAttempts: false
+            }
+        }
+    }
+
+    private static func needsPerson(_ method: Method) -> Bool {
+        switch method {
+        case .passcode, .fingerprint, .polkit: true
+        }
+    }
+}

@@ -1,0 +1,28 @@
+/// What goes with every request: who made it, and whether they still want the answer.
+package struct Call: Sendable {
+    package let caller: Caller
+    let cancellation: CancellationToken
+    let wantsReply: Bool
+
+    package init(from caller: Caller, cancellation: CancellationToken) {
+        self.caller = caller
+        self.cancellation = cancellation
+        self.wantsReply = true
+    }
+
+    /// A call whose caller does not wait. It runs to its end.
+    package init(onewayFrom caller: Caller) {
+        self.caller = caller
+        self.cancellation = CancellationToken()
+        self.wantsReply = false
+    }
+
+    var requester: Requester { Requester(owner: caller.owner, cancellation: cancellation) }
+}
+
+/// Whom a slow piece of work is for. The TPM and Argon2 serve owners in turn, and drop work that is cancelled before it
+/// begins, with `KeystoreError.cancelled`.
+package struct Requester: Sendable {
+    package let owner: Owner
+    package let cancellation: CancellationToken
+}

@@ -1,0 +1,85 @@
+import KeystoreAPI
+
+/// The parts of the core for one open store, wired together. It does no work of its own.
+///
+/// All parts share the `OpenStore`. Each is handed the other parts that it needs, and reaches through none.
+/// docs/architecture.md has the picture.
+package final class Core: Sendable {
+    package let keys: KeyManager
+    package let operations: KeyOperations
+    package let attester: Attester
+    package let passcodes: Passcodes
+    package let approvals: Approvals
+    package let leases: Leases
+    package let userStatus: UserStatus
+    package let administration: Administration
+
+    // `StoreManager` opens, checks and closes these.
+    let store: OpenStore
+    let engines: Engines
+    let audit: Audit
+    let users: Users
+    let claims: UIDClaims
+    private let guards: Guards
+
+    init(store: OpenStore, engines: Engines, lockStates: LockStates, environment: StoreManager.Environment) throws {
+        let settings = environment.settings
+        let host = environment.host
+        self.store = store
+        self.engines = engines
+        claims = try UIDClaims(in: store, directory: host.accounts)
+        audit = Audit(store: store, time: host.time, journal: host.journal)
+        guards = Guards(
+            store: store, chip: engines.chip, settings: settings, time: host.time, journal: host.journal,
+            costs: environment.guardCosts)
+        leases = Leases(store: store, audit: audit, time: host.time)
+        users = try Users(
+            store: store, chip: engines.chip, audit: audit, leases: leases, lockStates: lockStates, time: host.time)
+        approvals = Approvals(store: store, users: users, fingerprints: host.fingerprints, polkit: host.polkit)
+
+        let unwrapper = Unwrapper(store: store, users: users)
+        let pcrs = PCRBindings(store: store, chip: engines.chip, unwrapper: unwrapper)
+        let steps = GateSteps(
+            store: store, users: users, guards: guards, approvals: approvals, fingerprints: host.fingerprints,
+            time: host.time)
+        let authorization = KeyAuthorization(
+            store: store, users: users, leases: leases, steps: steps,
+            opener: KeyOpener(store: store, engines: engines, unwrapper: unwrapper, pcrs: pcrs, time: host.time),
+            audit: audit, settings: settings, time: host.time)
+        let descriptions = KeyDescriptions(users: users, leases: leases, pcrs: pcrs)
+
+        keys = KeyManager(
+            store: store, engines: engines, users: users, claims: claims, guards: guards, pcrs: pcrs,
+            descriptions: descriptions, audit: audit, settings: settings, fingerprints: host.fingerprints,
+            polkit: host.polkit, time: host.time)
+        operations = KeyOperations(
+            authorization: authorization, store: store, engines: engines, guards: guards, pcrs: pcrs,
+            fingerprints: host.fingerprints, time: host.time)
+        attester = Attester(
+            authorization: authorization, store: store, chip: engines.chip, claims: claims, descriptions: descriptions,
+            audit: audit, settings: settings)
+        passcodes = Passcodes(store: store, users: users, claims: claims, guards: guards, audit: audit, time: host.time)
+        userStatus = UserStatus(store: store, users: users, guards: guards, audit: audit)
+        administration = Administration(store: store, users: users, claims: claims, guards: guards, audit: audit)
+    }
+
+    /// Readies the store for changes, frees the NV indices that a crash left behind, and goes on counting leases.
+    func recover(loggingTo journal: any Journal) {
+        do {
+            try store.write(for: .user(0)) { _ in }
+        } catch {
+            journal.log("The store takes no changes for now. \(KeystoreError(error).problem)")
+        }
+        guards.collect()
+        leases.resume()
+    }
+
+    /// Returns the NV indices that the store has.
+    func close() -> [[UInt8]] {
+        users.dismissWaiters()
+        leases.close()
+        audit.flush(finally: true)
+        defer { engines.chip?.close() }
+        return store.close()
+    }
+}

@@ -1,0 +1,84 @@
+import KeystoreAPI
+
+/// When and how the user is asked.
+extension Gate {
+    struct MethodRules {
+        /// It is open only while a prompter shows what is being approved.
+        let needsPrompter: Bool
+        /// A prompter answers it, with the passcode.
+        let takesPasscode: Bool
+        /// It is a touch of the reader. It ends for good when the user's prints change.
+        let takesFinger: Bool
+    }
+
+    /// What has become of the fingerprints that a record was made with.
+    enum Prints {
+        case unchanged
+        /// The record has none, or they cannot be read now.
+        case unknown
+        /// They have changed, and the record has another method.
+        case methodLost
+        case recordLost
+    }
+
+    static func rules(of method: Method) -> MethodRules {
+        switch method {
+        case .passcode: MethodRules(needsPrompter: true, takesPasscode: true, takesFinger: false)
+        case .fingerprint: MethodRules(needsPrompter: true, takesPasscode: false, takesFinger: true)
+        case .polkit: MethodRules(needsPrompter: false, takesPasscode: false, takesFinger: false)
+        }
+    }
+
+    /// The methods by which a use may be approved now. Nil if there are none until the user unlocks.
+    static func offeredMethods(of record: GatedRecord, in situation: Situation) throws(KeystoreError) -> [Method]? {
+        let isUnlocked = isOpen(.whenUnlocked, while: situation.lock ?? .neverUnlocked)
+        let left = methodsLeft(of: record)
+        // Behind a lock a touch is meant for the lock screen, and nobody can see what it would approve.
+        let offered = left.filter { !rules(of: $0).takesFinger || isUnlocked && situation.hasFingersLeft }
+        guard offered.isEmpty else { return offered }
+        guard isUnlocked else { return nil }
+        throw .authenticationRequired(methods: left.map(\.term))
+    }
+
+    /// Whether asking by an offered method could lead anywhere.
+    static func canAsk(
+        _ uid: UInt32, by method: Method, for caller: Caller, prints: Prints,
+        passcodeAttemptsLeft: @autoclosure () -> Int
+    ) -> Bool {
+        switch method {
+        case .passcode: passcodeAttemptsLeft() > 0
+        case .fingerprint: prints == .unchanged
+        // polkit judges the calling process, and approves root's without asking.
+        case .polkit: caller.uid == uid && uid != 0
+        }
+    }
+
+    /// A touch cannot say which prompt it is meant for, so only one of a user's prompts at a time takes one.
+    static func methods(_ methods: [Method], besidePromptsOffering taken: [Method]) -> [Method] {
+        let isReaderTaken = taken.contains { rules(of: $0).takesFinger }
+        return methods.filter { !isReaderTaken || !rules(of: $0).takesFinger }
+    }
+
+    /// A call asks for the passcode once, and only while the screen is unlocked and the keystore is not.
+    static func checkCanAskToUnlock(hasAsked: Bool, isScreenLocked: Bool, passcodeAttemptsLeft: @autoclosure () -> Int)
+        throws(KeystoreError)
+    {
+        guard !hasAsked, !isScreenLocked, passcodeAttemptsLeft() > 0 else { throw .deviceLocked }
+    }
+
+    static func checkPasscodeAnswers(promptOffering methods: [Method]) throws(KeystoreError) {
+        guard methods.contains(where: { rules(of: $0).takesPasscode }) else {
+            throw .invalidParameter(parameter: "passcode", reason: "is not a way to approve this prompt")
+        }
+    }
+
+    static func judgePrints(of record: GatedRecord, present: @autoclosure () -> [UInt8]?) -> Prints {
+        guard let enrolled = record.facts.prints, let present = present() else { return .unknown }
+        if present == enrolled { return .unchanged }
+        return methodsLeft(of: record).allSatisfy { rules(of: $0).takesFinger } ? .recordLost : .methodLost
+    }
+
+    private static func methodsLeft(of record: GatedRecord) -> [Method] {
+        record.restrictions.methods.filter { !rules(of: $0).takesFinger || record.facts.prints != nil }
+    }
+}

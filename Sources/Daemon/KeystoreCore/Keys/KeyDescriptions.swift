@@ -1,0 +1,54 @@
+import KeystoreAPI
+
+/// Keys as callers see them.
+struct KeyDescriptions: Sendable {
+    let users: Users
+    let leases: Leases
+    let pcrs: PCRBindings
+
+    func key(_ record: GatedRecord) throws -> Key {
+        let uid = record.restrictions.all.contains(where: Gate.needsUser) ? record.owner.uid : nil
+        // A damaged user record reads as no passcode, which claims the least.
+        let hasPasscode = uid.flatMap { try? users.user($0) }?.snapshot.hasPasscode ?? false
+        return Key(
+            pcrs.withPolicy(record), userHasPasscode: hasPasscode,
+            leaseSecondsLeft: try record.restrictions.lease.map {
+                try leases.secondsLeft(of: $0, for: record.owner, isUse: false)
+            })
+    }
+}
+
+extension Key {
+    init(_ record: GatedRecord, userHasPasscode: Bool, leaseSecondsLeft: Int?) {
+        let key = record.key
+        self.init(
+            alias: record.alias.description, owner: record.owner.description, id: key.id, algorithm: key.type.term,
+            purpose: key.purpose.term, securityLevel: key.level.term, publicKey: key.publicKey,
+            policy: record.restrictions.policy, origin: key.origin.term, created: record.facts.created)
+        self.enforcedBy = record.enforcedBy(userHasPasscode: userHasPasscode)
+        self.invalidated = record.facts.invalidation != nil
+        self.certificates = key.certificates
+        self.usesLeft = record.restrictions.maxUses.map { max($0 - record.facts.uses, 0) }
+        self.pinAttemptsLeft = record.facts.pin?.attemptsLeft
+        self.leaseSecondsLeft = leaseSecondsLeft
+    }
+
+    /// What a listing says of a row whose tag is wrong: enough to recognise it and delete it, and no public key or
+    /// policy that someone might rely on.
+    init(damaged row: RecordRow) {
+        let unknown = "unknown"
+        let claimed: KeyFacts? =
+            switch row.claimedFacts?.content {
+            case .key(let key): key
+            case nil: nil
+            }
+        self.init(
+            alias: row.alias, owner: row.owner.description, id: "",
+            algorithm: claimed?.type.term ?? Algorithm(rawValue: unknown),
+            purpose: claimed?.purpose.term ?? Purpose(rawValue: unknown),
+            securityLevel: claimed?.level.term ?? SecurityLevel(rawValue: unknown), publicKey: nil,
+            policy: Policy(accessibility: .always), origin: claimed?.origin.term ?? Origin(rawValue: unknown),
+            created: 0)
+        invalidated = true
+    }
+}

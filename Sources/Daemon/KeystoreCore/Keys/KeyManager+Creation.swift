@@ -1,0 +1,139 @@
+import KeystoreAPI
+import KeystoreCryptography
+import KeystoreText
+import PolicyFiles
+import SecretMemory
+import TPMStructures
+
+/// Making keys, and taking them in.
+extension KeyManager {
+    package func create(_ request: CreateKeyRequest, in call: Call) throws -> Key {
+        try add(request.key, request.type, .generated, replacing: request.replaces, as: .create, in: call) {
+            try $0.generate($1, call.requester)
+        }
+    }
+
+    package func `import`(_ request: ImportKeyRequest, in call: Call) throws -> Key {
+        let pair: KeyPair?
+        do {
+            pair = try KeyPair(pkcs8: request.pkcs8)
+        } catch .invalidKey {
+            throw KeystoreError.invalidParameter(parameter: "privateKey", reason: "must be unencrypted PKCS#8 in DER")
+        }
+        guard let pair else {
+            throw KeystoreError.unsupported(
+                what: "a private key that is not P-256, P-384, Ed25519, or RSA of 2048 or 3072 bits")
+        }
+        return try add(request.key, KeyType(pair.kind), .imported, replacing: nil, as: .import, in: call) {
+            do {
+                try pair.checkSoundness()
+            } catch CryptographyError.invalidKey {
+                throw KeystoreError.invalidParameter(
+                    parameter: "privateKey", reason: "has numbers that do not belong together, or more than two primes")
+            }
+            return try $0.adopt(pair, as: $1, call.requester)
+        }
+    }
+
+    /// `obtain` is the slow part, which comes after every check of the caller's rights and room.
+    private func add(
+        _ new: NewKey, _ type: KeyType, _ origin: KeyOrigin, replacing replaced: Alias?, as action: Audit.Action,
+        in call: Call, obtain: (any Engine, KeyTemplate) throws -> KeyMaterial
+    ) throws -> Key {
+        let owner = new.owner ?? call.caller.owner
+        let purpose = try Gate.purpose(of: type, named: new.purpose)
+        return try audit.recordingOutcome(of: Audit.Subject(action, new.alias, of: owner, by: call.caller)) {
+            try Gate.checkManagement(by: call.caller, of: owner)
+            let restrictions = Gate.withDefaults(new.restrictions, for: owner)
+            let (level, engine) = try engines.engine(for: type, at: new.level)
+            let enrollment = try check(
+                restrictions, at: level, as: RecordName(owner: owner, alias: new.alias), call.requester)
+            let claim = try claims.claim(for: owner)
+
+            let material = try obtain(engine, KeyTemplate(type, purpose, restrictions))
+            let key = KeyFacts(
+                id: try (material.publicKey.map(HashFunction.sha256.hash) ?? Random.bytes(32)).hex, type: type,
+                purpose: purpose, level: level, publicKey: material.publicKey, origin: origin)
+            let facts = RecordFacts(
+                content: .key(key), restrictions: restrictions, created: time.wall,
+                hasDefaultPolicy: new.restrictions.all.isEmpty, prints: enrollment.prints,
+                pcrPolicy: try restrictions.pcrs == nil ? nil : engines.chip?.pcrPolicy(of: material.secret),
+                hasMeasuredPCRs: restrictions.pcrs != nil)
+            var record = GatedRecord(id: try .random(), owner: owner, alias: new.alias, facts: facts, payload: [])
+
+            guard let pin = new.pin, let limit = restrictions.pinAttempts else {
+                return try store.write(for: owner) {
+                    try insert(record, holding: material.secret, enrollment, claim, in: $0)
+                }
+            }
+            let predecessor = try replaced.flatMap { alias in
+                try store.read(for: owner) { try $0.id(of: RecordName(owner: owner, alias: alias)) }
+            }
+            return try guards.make(
+                for: GuardHolder(record), after: predecessor.map { GuardHolder(owner: owner, record: $0) }, secret: pin,
+                limit: limit, requireTPM: new.requireTPMGuard, call.requester
+            ) { tables, guardRecord, strong in
+                record.facts.pin = guardRecord
+                let secret = try record.wrappings.addingPinLayer(to: material.secret, strong: strong)
+                return try insert(record, holding: secret, enrollment, claim, in: tables)
+            }
+        }
+    }
+
+    /// Puts to `Gate` all that can be known before the engine works. Returns what the user has for approving uses.
+    private func check(_ restrictions: Restrictions, at level: KeyLevel, as name: RecordName, _ requester: Requester)
+        throws -> Gate.Enrollment
+    {
+        try Gate.checkCreation(of: restrictions, at: level, for: name.owner)
+        try Gate.checkRequirements(settings.current.requirements(for: name.owner), of: restrictions, at: level)
+        try store.read(for: name.owner) { try $0.checkRoom(for: name, maxKeys: settings.current.maxKeys) }
+        let enrollment =
+            try name.owner.uid.map { try self.enrollment(of: $0, for: restrictions.methods) } ?? Gate.Enrollment()
+        try Gate.checkEnrollment(enrollment, for: restrictions.methods)
+        if !Gate.isInTPM(level) { try engines.checkChipIsStillOurs() }
+        if let selection = restrictions.pcrs.map(PCRSelection.init) {
+            try Gate.checkWorthBinding(
+                to: selection, whoseValuesAre: engines.chip?.readPCRs(selection, requester) ?? [])
+        }
+        return enrollment
+    }
+
+    private func enrollment(of uid: UInt32, for methods: [Method]) throws -> Gate.Enrollment {
+        var enrollment = Gate.Enrollment()
+        for method in methods {
+            switch method {
+            case .passcode:
+                enrollment.hasPasscode = try store.read(for: .user(uid)) { try $0.user(uid) }?.passcode != nil
+            case .fingerprint: enrollment.prints = fingerprints.digestOfPrints(of: uid)
+            case .polkit: enrollment.polkitObstacle = methods.count == 1 ? polkit.obstacle(toAsking: uid) : nil
+            }
+        }
+        return enrollment
+    }
+
+    /// The store was not locked while the engine worked, so the room and the passcode are checked again.
+    private func insert(
+        _ record: GatedRecord, holding secret: SecretBytes, _ enrollment: Gate.Enrollment, _ claim: UIDClaims.Claim,
+        in tables: Tables
+    ) throws -> Key {
+        try tables.checkRoom(for: record.name, maxKeys: settings.current.maxKeys)
+        let user: UserRecord? =
+            if !record.wrappings.classes.isEmpty {
+                try record.owner.uid.map(tables.userOrNew)
+            } else {
+                try enrollment.hasPasscode ? record.owner.uid.flatMap(tables.user) : nil
+            }
+        var enrollment = enrollment
+        enrollment.hasPasscode = user?.passcode != nil
+        try Gate.checkEnrollment(enrollment, for: record.restrictions.methods)
+
+        var record = record
+        record.payload = try record.wrappings.addingOuterLayers(to: secret, deviceKey: store.deviceKey, user: user)
+        try claim.record(in: tables)
+        try tables.insert(record)
+        let leaseLeft = try record.restrictions.lease.map {
+            try tables.lease(LeaseName($0, of: record.owner))?.advanced(to: Moment(time))?.secondsLeft ?? 0
+        }
+        return Key(record, userHasPasscode: enrollment.hasPasscode, leaseSecondsLeft: leaseLeft)
+    }
+}

@@ -1,0 +1,33 @@
+import KeystoreAPI
+import KeystoreJSON
+
+/// A record's label. Aliases are equal only if their bytes are, as in the store, and unlike Swift's strings.
+package struct Alias: Hashable, Sendable, CustomStringConvertible {
+    private let bytes: [UInt8]
+
+    package init?(_ text: String) {
+        guard (1...Limits.alias).contains(text.utf8.count),
+            !text.unicodeScalars.contains(where: { $0.value < 0x20 || (0x7F...0x9F).contains($0.value) })
+        else { return nil }
+        bytes = Array(text.utf8)
+    }
+
+    package var description: String { String(decoding: bytes, as: UTF8.self) }
+
+    package func hash(into hasher: inout Hasher) { bytes.withUnsafeBytes { hasher.combine(bytes: $0) } }
+}
+
+extension Alias: JSONDecodable {
+    package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
+        guard let alias = Alias(try String(json: json, strictness)) else {
+            throw .expected("1 to \(Limits.alias) bytes of text without control characters")
+        }
+        self = alias
+    }
+}
+
+/// What a caller finds a record by. It points to a `RecordID`, and nothing else hangs on it.
+struct RecordName: Hashable, Sendable {
+    let owner: Owner
+    let alias: Alias
+}

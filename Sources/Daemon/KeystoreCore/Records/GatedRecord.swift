@@ -1,0 +1,103 @@
+import KeystoreAPI
+import KeystoreJSON
+
+/// A secret behind gates, as the store holds it, once its tag has been checked.
+///
+/// Gates, guards, approvals, rewrapping and the audit log work on this, whatever the secret is.
+struct GatedRecord: Sendable {
+    let id: RecordID
+    let owner: Owner
+    var alias: Alias
+    var facts: RecordFacts
+    /// The secret, inside its wrappings. Empty once the record is invalidated.
+    var payload: [UInt8]
+
+    var name: RecordName { RecordName(owner: owner, alias: alias) }
+
+    var restrictions: Restrictions { facts.restrictions }
+
+    var key: KeyFacts {
+        get {
+            switch facts.content {
+            case .key(let key): key
+            }
+        }
+        set { facts.content = .key(newValue) }
+    }
+
+    func invalidated(_ reason: InvalidationReason) -> KeystoreError {
+        .keyInvalidated(alias: alias.description, reason: reason)
+    }
+}
+
+/// The part of a record that is not secret: what it holds, its policy, and the state of its gates.
+struct RecordFacts: Sendable {
+    enum Content: Sendable {
+        case key(KeyFacts)
+    }
+
+    var content: Content
+    let restrictions: Restrictions
+    let created: Int
+    /// Its maker gave no policy.
+    var hasDefaultPolicy: Bool = false
+    /// The guard of the record's PIN.
+    var pin: GuardRecord?
+    /// The digest of the user's fingerprints when the record was made. Nil once they have changed, and for good.
+    var prints: [UInt8]?
+    /// The TPM's policy digest for the values of the record's PCRs. Format 1 has it only inside the payload.
+    var pcrPolicy: [UInt8]?
+    /// One of them was measured and cannot be reset. Format 1 did not check that.
+    var hasMeasuredPCRs: Bool = false
+    /// Counted only under `maxUses`.
+    var uses: Int = 0
+    var invalidation: InvalidationReason?
+}
+
+/// What a record that holds a key says of it.
+struct KeyFacts: Sendable {
+    /// The protocol's `Key.id`.
+    let id: String
+    let type: KeyType
+    let purpose: KeyPurpose
+    let level: KeyLevel
+    /// A SubjectPublicKeyInfo, unless the key is symmetric.
+    let publicKey: [UInt8]?
+    let origin: KeyOrigin
+    /// In DER, leaf first.
+    var certificates: [[UInt8]]?
+}
+
+extension RecordFacts: JSONObject, JSONEncodable {
+    init(from fields: inout Fields) throws(JSONError) {
+        content = .key(
+            try KeyFacts(
+                id: fields.required("id"), type: fields.required("algorithm"), purpose: fields.required("purpose"),
+                level: fields.required("securityLevel"), publicKey: fields.optional("publicKey", as: Bytes.self)?.array,
+                origin: fields.required("origin"),
+                certificates: fields.optional("certificates", as: [Bytes].self)?.map(\.array)))
+        restrictions = try fields.required("policy")
+        created = try fields.required("created")
+        hasDefaultPolicy = try fields.optional("defaultPolicy") ?? false
+        pin = try fields.optional("guard")
+        prints = try fields.optional("prints", as: Bytes.self)?.array
+        pcrPolicy = try fields.optional("pcrPolicy", as: Bytes.self)?.array
+        hasMeasuredPCRs = try fields.optional("measuredPCRs") ?? false
+        uses = try fields.optional("uses") ?? 0
+        invalidation = try fields.optional("invalidated")
+    }
+
+    var json: JSON {
+        switch content {
+        case .key(let key):
+            JSON([
+                "id": key.id, "algorithm": key.type, "purpose": key.purpose, "securityLevel": key.level,
+                "publicKey": key.publicKey.map(Bytes.init), "policy": restrictions, "origin": key.origin,
+                "created": created, "guard": pin, "prints": prints.map(Bytes.init), "uses": uses == 0 ? nil : uses,
+                "invalidated": invalidation, "certificates": key.certificates?.map(Bytes.init),
+                "pcrPolicy": pcrPolicy.map(Bytes.init), "measuredPCRs": hasMeasuredPCRs ? true : nil,
+                "defaultPolicy": hasDefaultPolicy ? true : nil,
+            ])
+        }
+    }
+}

@@ -1,0 +1,96 @@
+import KeystoreAPI
+import KeystoreJSON
+import SecretMemory
+
+/// Which key a call wants to use, and what it brings for the gates.
+struct KeyUse: Sendable {
+    var owner: Owner?
+    let alias: Alias
+    /// With this, another key that has taken the alias is not the one that the caller means.
+    var keyID: String?
+    var pin: WeakSecret?
+    /// The caller's own words for a prompt.
+    var reason: String?
+}
+
+extension KeyUse {
+    init(from fields: inout Fields) throws {
+        alias = try fields.required("alias")
+        pin = try fields.optional("pin")
+        reason = try fields.optionalText("reason", limit: Limits.reason)
+    }
+}
+
+package struct SignRequest: Request {
+    enum Content: Sendable {
+        case message(SecretBytes)
+        case digest([UInt8])
+    }
+
+    enum Hash: String, Word {
+        typealias Public = HashAlgorithm
+
+        case sha256, sha384, sha512
+    }
+
+    enum Padding: String, Word {
+        typealias Public = KeystoreAPI.Padding
+
+        case pkcs1, pss
+    }
+
+    private(set) var key: KeyUse
+    let content: Content
+    let hash: Hash?
+    let padding: Padding?
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyUse(from: &fields)
+        key.owner = try fields.optional("owner")
+        key.keyID = try fields.optional("id")
+        content =
+            switch try (fields.optionalBytes("message", limit: Limits.data), fields.optional("digest", as: Bytes.self))
+            {
+            case (let message?, nil): .message(message)
+            case (nil, let digest?): .digest(digest.array)
+            case (nil, nil), (_?, _?):
+                throw JSONError.field(path: "message", problem: "or digest must be given, and not both")
+            }
+        hash = try fields.optional("hash")
+        padding = try fields.optional("padding")
+    }
+}
+
+package struct SealRequest: Request {
+    let key: KeyUse
+    let context: [UInt8]
+    let plaintext: SecretBytes
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyUse(from: &fields)
+        context = try fields.optionalBytes("context", limit: Limits.context)?.disclosed ?? []
+        plaintext = try fields.bytes("plaintext", limit: Limits.data)
+    }
+}
+
+package struct UnsealRequest: Request {
+    let key: KeyUse
+    let context: [UInt8]
+    let sealed: SecretBytes
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyUse(from: &fields)
+        context = try fields.optionalBytes("context", limit: Limits.context)?.disclosed ?? []
+        sealed = try fields.bytes("sealed", limit: Limits.data + Sealing.maxOverhead)
+    }
+}
+
+package struct AgreeRequest: Request {
+    let key: KeyUse
+    let peerPublicKey: [UInt8]
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyUse(from: &fields)
+        peerPublicKey = try fields.required("peerPublicKey", as: Bytes.self).array
+    }
+}

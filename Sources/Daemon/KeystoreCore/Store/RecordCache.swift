@@ -1,0 +1,88 @@
+/// The records that were used last, and their keys once opened, so that a busy key costs no disk and no decryption.
+///
+/// Records enter and leave only while the store's lock is held, so the cache never disagrees with the store.
+final class RecordCache: Sendable {
+    private static let capacity: Int = 1024
+
+    private struct Entry {
+        var record: GatedRecord
+        var openKey: (any OpenKey)?
+        var lastUse: UInt64
+    }
+
+    private struct State {
+        var entries: [RecordID: Entry] = [:]
+        var ids: [RecordName: RecordID] = [:]
+        var uses: UInt64 = 0
+
+        mutating func use(_ id: RecordID) -> GatedRecord? {
+            guard let index = entries.index(forKey: id) else { return nil }
+            uses += 1
+            entries.values[index].lastUse = uses
+            return entries.values[index].record
+        }
+
+        @discardableResult
+        mutating func remove(_ id: RecordID) -> Entry? {
+            guard let entry = entries.removeValue(forKey: id) else { return nil }
+            if ids[entry.record.name] == id { ids[entry.record.name] = nil }
+            return entry
+        }
+    }
+
+    private let state: RankedLock<State> = RankedLock(.recordCache, State())
+
+    func record(_ name: RecordName) -> GatedRecord? {
+        state.withLock { state in state.ids[name].flatMap { state.use($0) } }
+    }
+
+    func record(_ id: RecordID) -> GatedRecord? { state.withLock { $0.use(id) } }
+
+    /// A record that is there already is replaced, and its key stays open.
+    func insert(_ record: GatedRecord) {
+        state.withLock { state in
+            let earlier = state.remove(record.id)
+            if state.entries.count >= Self.capacity,
+                let oldest = state.entries.min(by: { $0.value.lastUse < $1.value.lastUse })
+            {
+                state.remove(oldest.key)
+            }
+            state.entries[record.id] = Entry(record: record, openKey: earlier?.openKey, lastUse: state.uses)
+            state.ids[record.name] = record.id
+        }
+    }
+
+    /// Replaces a cached record with what `load` gives.
+    func refresh(_ id: RecordID, load: () -> GatedRecord?) {
+        guard record(id) != nil else { return }
+        if let record = load() { insert(record) } else { remove(id) }
+    }
+
+    func remove(_ id: RecordID) { state.withLock { _ = $0.remove(id) } }
+
+    func removeAll() { state.withLock { $0 = State() } }
+
+    func openKey(_ permit: Permit) -> (any OpenKey)? {
+        permit.staysOpen ? state.withLock { $0.entries[permit.record]?.openKey } : nil
+    }
+
+    /// Keeps an open key if the permit allows that and its record is still here. If another thread was first, returns
+    /// that one's.
+    func keep(_ key: any OpenKey, _ permit: Permit) -> any OpenKey {
+        guard permit.staysOpen else { return key }
+        return state.withLock { state in
+            let kept = state.entries[permit.record]?.openKey ?? key
+            state.entries[permit.record]?.openKey = kept
+            return kept
+        }
+    }
+
+    /// Releases open keys before it returns, and keeps their records.
+    func closeKeys(where isClosed: (GatedRecord) -> Bool) {
+        state.withLock { state in
+            for id in state.entries.filter({ isClosed($0.value.record) }).map(\.key) {
+                state.entries[id]?.openKey = nil
+            }
+        }
+    }
+}

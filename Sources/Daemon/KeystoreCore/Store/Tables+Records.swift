@@ -1,0 +1,142 @@
+import KeystoreAPI
+import KeystoreDatabase
+import KeystoreJSON
+
+/// The table `keys`, which holds the gated records.
+extension Tables {
+    func record(_ name: RecordName) throws -> GatedRecord { try record(where: matching(name), named: name) }
+
+    /// The same record as it is now, under whatever alias. Another that has taken its alias is not it.
+    func latest(_ earlier: GatedRecord) throws -> GatedRecord {
+        try record(where: "id = \(earlier.id.bytes)", named: earlier.name)
+    }
+
+    /// Works on a damaged row too.
+    func id(of name: RecordName) throws -> RecordID? {
+        try database.rows("SELECT id FROM keys WHERE \(matching(name))").first.map { RecordID(bytes: $0.blob(0) ?? []) }
+    }
+
+    /// Visits the sound records of an owner and of its apps. `body` may update the one that it is given.
+    func forEachRecord(of account: Owner, _ body: (GatedRecord) throws -> Void) throws {
+        let owners: [Row] = try database.rows("SELECT DISTINCT owner FROM keys WHERE \(within(account))")
+        for owner in owners.compactMap({ $0.text(0).flatMap(Owner.init) }) {
+            var after: String = ""
+            while case let rows = try recordRows(of: owner, after: after, limit: Limits.keysInPage),
+                let last = rows.last
+            {
+                for row in rows { try row.verified(by: deviceKey).map(body) }
+                // A damaged alias may not read back as it is stored.
+                guard rows.count == Limits.keysInPage, !last.alias.isIdentical(to: after) else { break }
+                after = last.alias
+            }
+        }
+    }
+
+    /// Up to `limit` of an owner's rows in byte order of alias. Checking them is slow and needs no lock.
+    private func recordRows(of owner: Owner, after: String, limit: Int) throws -> [RecordRow] {
+        try database.rows(
+            """
+            SELECT \(RecordRow.columns) FROM keys WHERE owner = \(owner.description) AND alias > \(after)
+            ORDER BY alias LIMIT \(limit)
+            """
+        ).map { RecordRow($0, of: owner) }
+    }
+
+    /// As many of up to `limit` rows as fit one reply, and whether more follow.
+    func page(of owner: Owner, after: String, limit: Int) throws -> (rows: [RecordRow], goesOn: Bool) {
+        // What a key's description adds to its facts, at most: its alias, its owner and its enforcers.
+        let extra: Int = 1024
+        let sizes: [Row] = try database.rows(
+            """
+            SELECT length(CAST(facts AS BLOB)) FROM keys WHERE owner = \(owner.description) AND alias > \(after)
+            ORDER BY alias LIMIT \(limit + 1)
+            """)
+        var room: Int = Limits.message - extra
+        let fitting: Int = sizes.prefix(limit).prefix { size in
+            room -= (size.integer(0) ?? 0) + extra
+            return room >= 0
+        }.count
+        let rows: [RecordRow] = try recordRows(of: owner, after: after, limit: max(fitting, 1))
+        return (rows, sizes.count > rows.count)
+    }
+
+    /// Fails if the name is taken, or if its owner or that owner's account has all the keys that it may.
+    func checkRoom(for name: RecordName, maxKeys: Int) throws {
+        guard try database.rows("SELECT 1 FROM keys WHERE \(matching(name))").isEmpty else {
+            throw KeystoreError.keyExists(alias: name.alias.description)
+        }
+        for owner in [name.owner, name.owner.account] where try keyCount(of: owner) >= owner.share(of: maxKeys) {
+            throw KeystoreError.limitExceeded(what: "keys of \(owner)", limit: owner.share(of: maxKeys))
+        }
+    }
+
+    func insert(_ record: GatedRecord) throws {
+        try database.execute("INSERT INTO keys (owner, \(RecordRow.columns)) VALUES \(try values(of: record))")
+        afterCommit { [owner = record.owner] in self.count(1, for: owner) }
+    }
+
+    func update(_ record: GatedRecord) throws {
+        try database.execute(
+            "UPDATE keys SET (owner, \(RecordRow.columns)) = \(try values(of: record)) WHERE id = \(record.id.bytes)")
+        // The record itself is not held here: a transaction may update a great many.
+        afterCommit { [id = record.id, name = record.name] in
+            self.cache.refresh(id) { try? self.record(where: "id = \(id.bytes)", named: name) }
+        }
+    }
+
+    /// Works on a damaged row too. Returns the id that the record had.
+    func delete(_ name: RecordName) throws -> RecordID {
+        guard let id = try id(of: name) else { throw KeystoreError.keyNotFound(alias: name.alias.description) }
+        try database.execute("DELETE FROM keys WHERE \(matching(name))")
+        afterCommit {
+            self.count(-1, for: name.owner)
+            self.cache.remove(id)
+        }
+        dropOldPages()
+        return id
+    }
+
+    /// Deletes an owner's records and those of its apps.
+    func deleteRecords(of owner: Owner) throws {
+        try database.execute("DELETE FROM keys WHERE \(within(owner))")
+        afterCommit {
+            self.keyCounts = [:]
+            self.cache.removeAll()
+        }
+        dropOldPages()
+    }
+
+    private func keyCount(of owner: Owner) throws -> Int {
+        if let count = keyCounts[owner] { return count }
+        let count: Int = try database.integer("SELECT count(*) FROM keys WHERE \(within(owner))") ?? 0
+        // Only a count that is slow to repeat is worth its memory: anyone can make up owners.
+        if count >= 64 { keyCounts[owner] = count }
+        return count
+    }
+
+    private func count(_ change: Int, for owner: Owner) {
+        for counted in Set([owner, owner.account]) { keyCounts[counted]? += change }
+    }
+
+    private func record(where condition: SQL, named name: RecordName) throws -> GatedRecord {
+        guard let row = try database.rows("SELECT \(RecordRow.columns) FROM keys WHERE \(condition)").first else {
+            throw KeystoreError.keyNotFound(alias: name.alias.description)
+        }
+        guard let record = try RecordRow(row, of: name.owner).verified(by: deviceKey) else {
+            throw KeystoreError.keyInvalidated(alias: name.alias.description, reason: .damaged)
+        }
+        return record
+    }
+
+    private func values(of record: GatedRecord) throws -> SQL {
+        let (owner, alias, facts) = (record.owner.description, record.alias.description, record.facts.json.text)
+        let tag = try deviceKey.recordTag(
+            record.id, owner: Array(owner.utf8), alias: Array(alias.utf8), facts: Array(facts.utf8),
+            payload: record.payload)
+        return "(\(owner), \(record.id.bytes), \(alias), \(facts), \(record.payload), \(tag))"
+    }
+
+    private func matching(_ name: RecordName) -> SQL {
+        "owner = \(name.owner.description) AND alias = \(name.alias.description)"
+    }
+}

@@ -1,0 +1,113 @@
+import KeystoreAPI
+import KeystoreCore
+import KeystoreJSON
+import KeystorePOSIX
+import KeystoreVarlink
+import SecretMemory
+
+/// One connection, served by its own thread: read a call, answer it, wipe what it left.
+final class Connection {
+    /// A message up to this size is not charged, so that small calls work whatever others hold. No reply to a call that
+    /// changes something exceeds its request by more.
+    private static let allowance: Int = 16 * 1024
+
+    private let stream: MessageStream
+    private let peer: any Peer
+    /// Whose share the connection counts against: its owner when it was admitted.
+    private let owner: Owner
+    private let router: Router
+    private let quotas: Quotas
+    /// The message memory held for the present call.
+    private var reserved: Int = 0
+    /// A first call may have lain in systemd's socket for hours. If its caller has given up, it must not run now,
+    /// unless it is a lock.
+    private var isFirstCall: Bool = true
+
+    init(_ socket: Descriptor, with peer: any Peer, chargedTo owner: Owner, router: Router, quotas: Quotas) {
+        self.stream = MessageStream(socket, maxSize: Limits.message, patience: Limits.stall)
+        self.peer = peer
+        self.owner = owner
+        self.router = router
+        self.quotas = quotas
+    }
+
+    /// Returns when the peer hangs up or stalls.
+    func run() {
+        var goesOn: Bool = true
+        while goesOn {
+            goesOn = (try? serveOneCall()) ?? false
+            releaseMemory()
+            Threads.wipeStack()
+        }
+    }
+
+    @inline(never)
+    private func serveOneCall() throws -> Bool {
+        var refusal: KeystoreError?
+        let message: SecretBytes?
+        do {
+            message = try stream.receive { size in
+                refusal = reserve(size)
+                return refusal == nil
+            }
+        } catch {
+            guard error == .tooLarge || error == .noRoom else { return false }
+            releaseMemory()
+            try send(VarlinkReply(refusal ?? .limitExceeded(what: "bytes in a message", limit: Limits.message)))
+            try stream.skipMessage()
+            return true
+        }
+        guard let message: SecretBytes else { return false }
+        try answer(message)
+        return true
+    }
+
+    private func answer(_ bytes: SecretBytes) throws {
+        defer { isFirstCall = false }
+        var wantsReply: Bool = true
+        let reply: VarlinkReply
+        do {
+            let message = try VarlinkCall(parsing: bytes)
+            wantsReply = !message.oneway
+            if isFirstCall, wantsReply, !message.isLock, try Poll.wait(for: [(stream.socket, .hangUp)], until: .zero)[0]
+            {
+                return
+            }
+            let caller = try peer.caller()
+            let cancellation = CancellationToken(when: stream.socket, is: .hangUp)
+            let call = wantsReply ? Call(from: caller, cancellation: cancellation) : Call(onewayFrom: caller)
+            let replies: ReplyStream? = message.more && wantsReply ? ReplyStream(stream: stream) : nil
+            reply = VarlinkReply(try router.perform(message, in: call, replies: replies))
+        } catch let error as ReplyStream.Broken {
+            throw error
+        } catch {
+            reply = VarlinkReply(error)
+        }
+        if wantsReply { try send(reply) }
+    }
+
+    private func send(_ reply: VarlinkReply) throws(SystemError) {
+        var frame: SecretBytes = MessageStream.frame(reply)
+        if frame.count > reserved + 2 * Self.allowance, let refusal: KeystoreError = reserve(frame.count) {
+            frame = MessageStream.frame(VarlinkReply(refusal))
+        }
+        try stream.send(frame: frame)
+    }
+
+    /// Raises what is held to `size`, or says why not.
+    private func reserve(_ size: Int) -> KeystoreError? {
+        guard size > max(reserved, Self.allowance) else { return nil }
+        do {
+            try quotas.reserve(size - reserved, for: owner)
+            reserved = size
+            return nil
+        } catch {
+            return error
+        }
+    }
+
+    private func releaseMemory() {
+        if reserved > 0 { quotas.release(reserved, for: owner) }
+        reserved = 0
+    }
+}

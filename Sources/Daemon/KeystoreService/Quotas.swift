@@ -1,0 +1,53 @@
+import KeystoreAPI
+import KeystoreCore
+import KeystorePOSIX
+
+/// Shares out connections and message memory, so that no caller can take what others need.
+final class Quotas: Sendable {
+    /// How much of one resource is in use: in all, by each account, and by each app.
+    private struct Usage {
+        private var total: Int = 0
+        private var used: [Owner: Int] = [:]
+
+        /// Returns the limit that stands in the way, or nil once `amount` is taken.
+        mutating func take(_ amount: Int, for owner: Owner, perAccount: Int, inAll: Int) -> Int? {
+            for holder: Owner in [owner, owner.account] {
+                let share: Int = holder.share(of: perAccount)
+                guard used[holder, default: 0] + amount <= share else { return share }
+            }
+            guard total + amount <= inAll else { return inAll }
+            add(amount, for: owner)
+            return nil
+        }
+
+        mutating func add(_ amount: Int, for owner: Owner) {
+            total += amount
+            for holder: Owner in Set([owner, owner.account]) {
+                let sum: Int = used[holder, default: 0] + amount
+                used[holder] = sum == 0 ? nil : sum
+            }
+        }
+    }
+
+    private let connections: Guarded<Usage> = Guarded(Usage())
+    private let memory: Guarded<Usage> = Guarded(Usage())
+
+    func admit(_ caller: Caller, maxConnections: Int) throws(KeystoreError) {
+        let inAll: Int = Limits.allConnections - (caller.isRoot ? 0 : Limits.connectionsKeptForRoot)
+        let limit: Int? = connections.withLock {
+            $0.take(1, for: caller.owner, perAccount: maxConnections, inAll: inAll)
+        }
+        if let limit: Int { throw .limitExceeded(what: "connections", limit: limit) }
+    }
+
+    func dismiss(_ caller: Caller) { connections.withLock { $0.add(-1, for: caller.owner) } }
+
+    func reserve(_ bytes: Int, for owner: Owner) throws(KeystoreError) {
+        let perAccount: Int = Limits.messageMemory / Limits.shareDivisor
+        let inAll: Int = Limits.messageMemory - (owner == .user(0) ? 0 : Limits.messageMemoryKeptForRoot)
+        let limit: Int? = memory.withLock { $0.take(bytes, for: owner, perAccount: perAccount, inAll: inAll) }
+        if let limit: Int { throw .limitExceeded(what: "bytes of messages in flight", limit: limit) }
+    }
+
+    func release(_ bytes: Int, for owner: Owner) { memory.withLock { $0.add(-bytes, for: owner) } }
+}
