@@ -145,21 +145,20 @@ let package: Package = Package(
             [
                 "KeystoreDeviceAuthn", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures",
                 "KeystoreWebClient", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase",
-                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CMicroHTTPD", "CPostgreSQL", "CYAML",
+                "KeystoreText", "SecretMemory", "KeystorePOSIX", "CMicroHTTPD", "CPostgreSQL", "CYAML",
             ]),
         module(
             "DeviceBinding", in: "Apps",
             [
                 "KeystoreDeviceAuthn", "KeystoreClient", "KeystoreAPI", "KeystoreWebClient", "KeystorePEM",
-                "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module(
             "OfflineVault", in: "Apps",
             [
                 "DeviceBinding", "KeystoreDeviceAuthn", "SealedStream", "KeystoreClient", "KeystoreAPI",
-                "KeystoreLease",
-                "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase",
-                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CKeystorePSL",
+                "KeystoreLease", "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX", "CKeystorePSL",
             ]),
         module(
             "KeystoreDeviceAuthn", in: "Apps",
@@ -175,7 +174,7 @@ let package: Package = Package(
         module(
             "KeystoreClient", in: "Client",
             ["KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
-        module("PolicyFiles", in: "Client", ["KeystoreAPI", "CommandKit", "KeystoreText", "KeystorePOSIX", "CInih"]),
+        module("PolicyFiles", in: "Client", ["KeystoreAPI", "KeystoreText", "KeystorePOSIX"]),
         module("KeystoreAPI", in: "Client", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
 
         module(
@@ -222,7 +221,6 @@ let package: Package = Package(
         systemLibrary("CKeystoreArgon2"),
         systemLibrary("CCBOR"),
         systemLibrary("CKeystoreCurl"),
-        systemLibrary("CInih"),
         systemLibrary("CMicroHTTPD"),
         systemLibrary("CKeystoreOpenSSL"),
         systemLibrary("CPKCS11"),
