@@ -8,25 +8,25 @@ public typealias ModuleArguments = UnsafePointer<UnsafePointer<CChar>?>
 @c(pam_sm_authenticate)
 public func authenticate(_ handle: OpaquePointer?, _ flags: Int32, _ count: Int32, _ words: ModuleArguments?) -> Int32 {
     withTransaction(handle) { transaction in
-        Stash.clear(in: transaction)
+        PendingPassword.clear(in: transaction)
         guard let options: Options = Options(count, words, in: transaction) else { return }
-        Stash.keepPassword(of: transaction, options: options)
+        PendingPassword.keepPassword(of: transaction, options: options)
     }
 }
 
 @c(pam_sm_setcred)
 public func setCredentials(_ handle: OpaquePointer?, _ flags: Int32, _: Int32, _: ModuleArguments?) -> Int32 {
     withTransaction(handle) { transaction in
-        if flags & Int32(PAM_DELETE_CRED) == 0 { Stash.find(in: transaction)?.offer(in: transaction) }
-        Stash.clear(in: transaction)
+        if flags & Int32(PAM_DELETE_CRED) == 0 { PendingPassword.find(in: transaction)?.offer(in: transaction) }
+        PendingPassword.clear(in: transaction)
     }
 }
 
 @c(pam_sm_open_session)
 public func openSession(_ handle: OpaquePointer?, _: Int32, _: Int32, _: ModuleArguments?) -> Int32 {
     withTransaction(handle) { transaction in
-        Stash.find(in: transaction)?.offer(in: transaction)
-        Stash.clear(in: transaction)
+        PendingPassword.find(in: transaction)?.offer(in: transaction)
+        PendingPassword.clear(in: transaction)
     }
 }
 
@@ -41,7 +41,7 @@ public func changeToken(_ handle: OpaquePointer?, _ flags: Int32, _ count: Int32
     withTransaction(handle) { transaction in
         guard flags & PAM_UPDATE_AUTHTOK != 0 else { return }
         // A login that had to change an expired password holds the old one, which would now be a wrong guess.
-        Stash.clear(in: transaction)
+        PendingPassword.clear(in: transaction)
         guard let options: Options = Options(count, words, in: transaction),
             let notice: String = PasswordChange.follow(transaction, options: options)
         else { return }

@@ -8,7 +8,7 @@ import SecretMemory
 /// Carries the passcode along when the login password has changed.
 enum PasswordChange {
     /// Longer than a login waits, since the user needs to know which passcode they have.
-    private static let patience: Duration = .seconds(10)
+    private static let timeout: Duration = .seconds(10)
     private static let remedy: String = "`keystorectl passcode change --login-password`"
 
     /// Returns what the user must be told, if the passcode may not have followed.
@@ -17,7 +17,7 @@ enum PasswordChange {
         let keystore: Keystore
         let state: UserState
         do {
-            keystore = try Keystore.connect(socket: options.socket, by: Clocks.monotonic + patience)
+            keystore = try Keystore.connect(socket: options.socket, by: Clocks.monotonic + timeout)
             state = try keystore.userState(uid: uid)
         } catch {
             // Where keystored is installed and was never started, nobody has a passcode.

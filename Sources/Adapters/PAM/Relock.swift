@@ -7,7 +7,7 @@ import KeystorePOSIX
 /// Locks again what a remote login has unlocked, when its session closes or else when its transaction ends.
 final class Relock {
     private static let name: String = "pam_keystored.relock"
-    private static let patience: Duration = .seconds(1)
+    private static let timeout: Duration = .seconds(1)
 
     private let uid: uid_t
     private let options: Options
@@ -40,7 +40,7 @@ final class Relock {
     private func lock(in transaction: Transaction) {
         guard isArmed else { return }
         do {
-            try Keystore.connect(socket: options.socket, by: Clocks.monotonic + Self.patience).lock(uid: uid)
+            try Keystore.connect(socket: options.socket, by: Clocks.monotonic + Self.timeout).lock(uid: uid)
         } catch {
             transaction.log(LOG_NOTICE, "uid \(uid) may still be unlocked: \(error)")
         }

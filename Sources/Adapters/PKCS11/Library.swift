@@ -55,7 +55,10 @@ final class Library {
         if sessions.isEmpty { isLoggedIn = false }
     }
 
-    func closeAllSessions() { (sessions, isLoggedIn) = ([:], false) }
+    func closeAllSessions() {
+        sessions = [:]
+        isLoggedIn = false
+    }
 
     /// Every session sees the objects of all sessions.
     func holder(ofSecret handle: CK_OBJECT_HANDLE) -> Session? { sessions.values.first { $0.secrets[handle] != nil } }

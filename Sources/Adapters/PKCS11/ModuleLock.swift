@@ -21,11 +21,11 @@ enum ModuleLock {
 
     static func unlock() { pthread_mutex_unlock(mutex) }
 
-    /// Lets other threads run until `socket` has input or has ended. False if `patience` ran out first. Any state may
+    /// Lets other threads run until `socket` has input or has ended. False if `timeout` ran out first. Any state may
     /// have changed on return.
-    static func yield(untilReadable socket: Descriptor, within patience: Duration?) -> Bool {
+    static func yield(untilReadable socket: Descriptor, within timeout: Duration?) -> Bool {
         var wanted: pollfd = pollfd(fd: socket.number, events: Int16(POLLIN), revents: 0)
-        let end: Duration? = patience.map { Clocks.monotonic + $0 }
+        let end: Duration? = timeout.map { Clocks.monotonic + $0 }
         while true {
             let timeout: Int32 = end.map { Int32(max(($0 - Clocks.monotonic) / .milliseconds(1), 0)) } ?? -1
             unlock()

@@ -30,7 +30,8 @@ struct AuthenticatorData: Sendable {
         counter = try reader.number()
         var rest: ArraySlice<UInt8> = bytes[37...]
         if withCredential {
-            let (aaguid, id): ([UInt8], [UInt8]) = try (reader.bytes(16), reader.sized())
+            let aaguid = try reader.bytes(16)
+            let id = try reader.sized()
             rest = rest.dropFirst(18 + id.count)
             credential = Credential(aaguid: aaguid, id: id, key: Self.key(try CBOR(takingFrom: &rest)))
         }

@@ -72,7 +72,8 @@ private struct DEROutline {
             return offset + 2 + digits..<offset + 2 + digits + (first < 0x80 ? first : length)
         }
         let whole: Range<Int> = content(at: offset)
-        (start, isWhole) = (whole.lowerBound, whole.upperBound <= bytes.count)
+        start = whole.lowerBound
+        isWhole = whole.upperBound <= bytes.count
         var next: Int = start
         while next < min(whole.upperBound, bytes.count) {
             tags.append(bytes[next])

@@ -21,7 +21,8 @@ package struct Lease: Sendable {
         else { throw Rejection("it needs a nonce, and iat and exp as whole numbers") }
         guard case (let seconds, false) = end.subtractingReportingOverflow(start), (1...Self.longest).contains(seconds)
         else { throw Rejection("exp must be after iat, by at most a hundred years") }
-        (self.nonce, self.seconds) = (nonce, seconds)
+        self.nonce = nonce
+        self.seconds = seconds
     }
 
     package static func issue(

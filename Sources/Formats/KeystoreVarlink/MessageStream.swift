@@ -32,7 +32,9 @@ package final class MessageStream {
     /// `patience` bounds the time from a message's first byte to its last, in either direction. Between messages the
     /// stream waits without limit.
     package init(_ socket: Descriptor, maxSize: Int, patience: Duration) {
-        (self.socket, self.maxSize, self.patience) = (socket, maxSize, patience)
+        self.socket = socket
+        self.maxSize = maxSize
+        self.patience = patience
     }
 
     /// Whether `receive` has bytes to go on with that polling the socket does not show.

@@ -11,7 +11,10 @@ package struct VarlinkCall: JSONObject, JSONEncodable, Sendable {
     package let oneway: Bool
 
     package init(_ method: String, _ parameters: JSON = .object([]), more: Bool = false) {
-        (self.method, self.parameters, self.more, self.oneway) = (method, parameters, more, false)
+        self.method = method
+        self.parameters = parameters
+        self.more = more
+        self.oneway = false
     }
 
     package init(from fields: inout Fields) throws(JSONError) {
@@ -35,7 +38,9 @@ package struct VarlinkReply: JSONObject, JSONEncodable, Sendable {
     package let continues: Bool
 
     package init(_ parameters: JSON, error: String? = nil, continues: Bool = false) {
-        (self.parameters, self.error, self.continues) = (parameters, error, continues)
+        self.parameters = parameters
+        self.error = error
+        self.continues = continues
     }
 
     package init(from fields: inout Fields) throws(JSONError) {

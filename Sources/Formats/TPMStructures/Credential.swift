@@ -24,9 +24,8 @@ package struct Credential: Sendable {
         let seed: SecretBytes
         if case .ecc(_, _, _, _, let theirX, _) = endorsementKey.body {
             let (point, shared): ([UInt8], SecretBytes) = try key.agreeEphemerally()
-            let (x, y): ([UInt8], [UInt8]) = (
-                Array(point.dropFirst().prefix(shared.count)), Array(point.suffix(shared.count))
-            )
+            let x = Array(point.dropFirst().prefix(shared.count))
+            let y = Array(point.suffix(shared.count))
             // KDFe, of one block.
             seed = SecretBytes(copying: try hash.hash(SecretBytes(joining: one, shared, label + x + theirX)))
             encryptedSeed = x.sized + y.sized

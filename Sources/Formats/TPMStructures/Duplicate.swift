@@ -16,7 +16,8 @@ package struct Duplicate: Sendable {
         func sized(_ bytes: SecretBytes) -> SecretBytes {
             SecretBytes(joining: UInt16(clamping: bytes.count).bigEndianBytes, bytes)
         }
-        let (type, noSeed): ([UInt8], [UInt8]) = (Array(area.encoded.prefix(2)), [UInt8]().sized)
+        let type = Array(area.encoded.prefix(2))
+        let noSeed = [UInt8]().sized
         let sensitive: SecretBytes = sized(SecretBytes(joining: type, sized(authorization), noSeed, sized(number)))
         guard let hash: HashFunction = area.nameAlgorithm.hashFunction else { throw MalformedStructure() }
         let integrity: [UInt8] = try hash.hash(SecretBytes(joining: sensitive, area.name()))

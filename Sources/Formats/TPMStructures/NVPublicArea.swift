@@ -23,7 +23,10 @@ package struct NVPublicArea: Equatable, Sendable {
     package let size: UInt16
 
     package init(index: UInt32, attributes: Attributes, authPolicy: [UInt8], size: UInt16) {
-        (self.index, self.attributes, self.authPolicy, self.size) = (index, attributes, authPolicy, size)
+        self.index = index
+        self.attributes = attributes
+        self.authPolicy = authPolicy
+        self.size = size
     }
 
     /// Reads an index with any hash, which it does not keep.
@@ -31,7 +34,9 @@ package struct NVPublicArea: Equatable, Sendable {
         var reader: TPMReader = TPMReader(bytes)
         index = try reader.number()
         _ = try reader.number(UInt16.self)
-        (attributes, authPolicy, size) = try (Attributes(rawValue: reader.number()), reader.sized(), reader.number())
+        attributes = try Attributes(rawValue: reader.number())
+        authPolicy = try reader.sized()
+        size = try reader.number()
     }
 
     package var encoded: [UInt8] {

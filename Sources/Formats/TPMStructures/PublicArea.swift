@@ -41,7 +41,10 @@ package struct PublicArea: Equatable, Sendable {
     package var body: Body
 
     package init(_ body: Body, _ attributes: Attributes, authPolicy: [UInt8] = []) {
-        (self.nameAlgorithm, self.attributes, self.authPolicy, self.body) = (.sha256, attributes, authPolicy, body)
+        self.nameAlgorithm = .sha256
+        self.attributes = attributes
+        self.authPolicy = authPolicy
+        self.body = body
     }
 
     package init(decoding bytes: [UInt8]) throws(MalformedStructure) {

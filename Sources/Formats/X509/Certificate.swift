@@ -34,7 +34,8 @@ package struct Certificate: Sendable {
         self.der = der
         serialNumber = fields[0]
         serial = try fields[0].magnitude()
-        (issuer, subject) = (fields[2], fields[4])
+        issuer = fields[2]
+        subject = fields[4]
         validity = dates.count == 2 && dates[0] <= dates[1] ? dates[0]...dates[1] : nil
         publicKeyInfo = fields[5]
         key = try PublicHalf(info: fields[5])

@@ -10,7 +10,8 @@ package struct CertificateRequest {
     /// `names` are the encoded alternative names. Nil if the request would name nobody.
     package init?(subject: DistinguishedName, names: [[UInt8]]) {
         guard !subject.isEmpty || !names.isEmpty else { return nil }
-        (self.subject, self.names) = (subject, names)
+        self.subject = subject
+        self.names = names
     }
 
     /// `hash` is nil for Ed25519, and `padding` is set for RSA alone.

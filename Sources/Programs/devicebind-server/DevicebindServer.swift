@@ -39,9 +39,8 @@ enum DevicebindServer {
 
 extension Refusal: Explained {
     package var failure: Failure {
-        let (cause, nextStep): (String, String) = (
-            "refused (\(code.rawValue)): \(self)", "Check the device and tpm_roots."
-        )
+        let cause = "refused (\(code.rawValue)): \(self)"
+        let nextStep = "Check the device and tpm_roots."
         return Failure(
             qualifiedName: "io.keystored.Command.Refused",
             parameters: JSON(["reason": cause, "nextStep": nextStep, "code": code.rawValue]), cause: cause,

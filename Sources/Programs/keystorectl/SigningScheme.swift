@@ -56,7 +56,8 @@ struct SigningScheme {
     }
 
     func sign(_ signable: Signable, in keystore: Keystore, _ use: KeyUse) throws -> [UInt8] {
-        let (alias, padding): (String, Padding?) = (key.alias, padding.map { $0 == .pss ? .pss : .pkcs1 })
+        let alias = key.alias
+        let padding: Padding? = padding.map { $0 == .pss ? .pss : .pkcs1 }
         // Hashing and typing take time, in which the alias may pass to another key.
         let keystore: Keystore = keystore.expecting(id: key.id)
         return try use.perform { pin, reason in

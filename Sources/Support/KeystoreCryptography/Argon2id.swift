@@ -12,7 +12,9 @@ package struct Argon2id: Sendable, Equatable {
     package let lanes: UInt32
 
     package init(memoryKiB: UInt32, passes: UInt32, lanes: UInt32) {
-        (self.memoryKiB, self.passes, self.lanes) = (memoryKiB, passes, lanes)
+        self.memoryKiB = memoryKiB
+        self.passes = passes
+        self.lanes = lanes
     }
 
     /// 32 bytes. The library wipes its working memory.
@@ -24,15 +26,21 @@ package struct Argon2id: Sendable, Equatable {
             let saltCount: UInt32 = UInt32(exactly: salt.count)
         else { throw .library("a length is out of range") }
         var context: argon2_context = argon2_context()
-        (context.m_cost, context.t_cost, context.lanes, context.threads) = (memoryKiB, passes, lanes, 1)
+        context.m_cost = memoryKiB
+        context.t_cost = passes
+        context.lanes = lanes
+        context.threads = 1
         context.version = ARGON2_VERSION_13.rawValue
         return try SecretBytes(count: 32) { output throws(CryptographyError) in
             let code: Int32 = password.withBytes { password in
                 salt.withBytes { salt in
                     // Without a flag that asks for it, the library writes to neither.
-                    (context.pwd, context.pwdlen) = (UnsafeMutablePointer(mutating: password.start), passwordCount)
-                    (context.salt, context.saltlen) = (UnsafeMutablePointer(mutating: salt.start), saltCount)
-                    (context.out, context.outlen) = (output.start, UInt32(output.count))
+                    context.pwd = UnsafeMutablePointer(mutating: password.start)
+                    context.pwdlen = passwordCount
+                    context.salt = UnsafeMutablePointer(mutating: salt.start)
+                    context.saltlen = saltCount
+                    context.out = output.start
+                    context.outlen = UInt32(output.count)
                     return argon2id_ctx(&context)
                 }
             }

@@ -16,7 +16,9 @@ package struct HPKE: Sendable {
     private let info: [UInt8]
 
     package init(curve: Curve, cipher: Cipher, info: [UInt8]) {
-        (self.curve, self.cipher, self.info) = (curve, cipher, info)
+        self.curve = curve
+        self.cipher = cipher
+        self.info = info
     }
 
     /// How much longer the sealed bytes are than the plaintext.

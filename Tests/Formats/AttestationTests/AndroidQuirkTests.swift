@@ -19,7 +19,10 @@ struct AndroidQuirkTests {
     let root: Authority
     let holder: Authority
 
-    init() throws { (root, holder) = try (Authority(named: "root"), Authority(named: "holder")) }
+    init() throws {
+        root = try Authority(named: "root")
+        holder = try Authority(named: "holder")
+    }
 
     static func boot(locked: UInt8, state: Int = 0) -> [UInt8] {
         DER.explicit(704, DER.sequence([DER.octets([7]), [0x01, 0x01, locked], DER.enumerated(state)]))
@@ -41,7 +44,8 @@ struct AndroidQuirkTests {
 
     func judge(chain: [[UInt8]], isRelaxed: Bool = false) throws -> Refusal.Code? {
         var policy = AndroidPolicy()
-        (policy.rootKeyIDs, policy.isRelaxed) = ([root.certificate.keyID], isRelaxed)
+        policy.rootKeyIDs = [root.certificate.keyID]
+        policy.isRelaxed = isRelaxed
         policy.apps = [try #require(AndroidApp("a.b"))]
         policy.revocations = .serials([])
         return try verdict {

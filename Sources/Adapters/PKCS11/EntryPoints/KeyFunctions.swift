@@ -7,13 +7,15 @@ public func generateKeyPair(
     _ publicKey: NumberPointer?, _ privateKey: NumberPointer?
 ) -> CK_RV {
     inSession(handle) { library, session in
-        let (publicKey, privateKey): (NumberPointer, NumberPointer) = try (required(publicKey), required(privateKey))
+        let publicKey = try required(publicKey)
+        let privateKey = try required(privateKey)
         let request: KeyRequest = try KeyRequest(
             required(mechanism).pointee, publicKey: Template(publicTemplate, publicCount),
             privateKey: Template(privateTemplate, privateCount))
         try session.requireWritable()
         let entry: KeyEntry = try request.perform(on: library.token)
-        (privateKey.pointee, publicKey.pointee) = (entry.handles[0], entry.handles[1])
+        privateKey.pointee = entry.handles[0]
+        publicKey.pointee = entry.handles[1]
     }
 }
 
@@ -29,7 +31,8 @@ public func deriveKey(
         ).perform(on: library.token)
         try require(library.sessions[handle] != nil, else: CKR_SESSION_CLOSED)
         let object: CK_OBJECT_HANDLE = Library.newHandle()
-        (session.secrets[object], result.pointee) = (secret, object)
+        session.secrets[object] = secret
+        result.pointee = object
     }
 }
 

@@ -43,9 +43,8 @@ public func setAttributeValue(
     _ handle: CK_SESSION_HANDLE, _ object: CK_OBJECT_HANDLE, _ template: CK_ATTRIBUTE_PTR?, _ count: CK_ULONG
 ) -> CK_RV {
     inSession(handle) { library, _ in
-        let (attributes, template): (Attributes, Template) = try (
-            library.attributes(of: object), Template(template, count)
-        )
+        let attributes = try library.attributes(of: object)
+        let template = try Template(template, count)
         try require(template.items.allSatisfy { attributes[$0.type] != nil }, else: CKR_ATTRIBUTE_TYPE_INVALID)
         if let key = library.token.object(object), let id = try template.bytes(CKA_ID) {
             library.renewal.setID(id, of: key.entry)

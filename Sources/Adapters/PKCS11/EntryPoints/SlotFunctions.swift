@@ -36,7 +36,8 @@ public func finalize(_ reserved: UnsafeMutableRawPointer?) -> CK_RV {
 public func getInfo(_ result: CK_INFO_PTR?) -> CK_RV {
     inLibrary { _ in
         var info: CK_INFO = CK_INFO()
-        (info.cryptokiVersion, info.libraryVersion) = (CK_VERSION(major: 2, minor: 40), release)
+        info.cryptokiVersion = CK_VERSION(major: 2, minor: 40)
+        info.libraryVersion = release
         HostMemory.write(name, to: &info.manufacturerID)
         HostMemory.write("Keys held by keystored", to: &info.libraryDescription)
         try required(result).pointee = info
@@ -52,7 +53,8 @@ public func getSlotList(_: CK_BBOOL, _ slots: NumberPointer?, _ count: NumberPoi
 public func getSlotInfo(_ slot: CK_SLOT_ID, _ result: CK_SLOT_INFO_PTR?) -> CK_RV {
     inSlot(slot) { _ in
         var info: CK_SLOT_INFO = CK_SLOT_INFO()
-        (info.flags, info.firmwareVersion) = (CKF_TOKEN_PRESENT, release)
+        info.flags = CKF_TOKEN_PRESENT
+        info.firmwareVersion = release
         HostMemory.write(name, to: &info.slotDescription)
         HostMemory.write(name, to: &info.manufacturerID)
         try required(result).pointee = info
@@ -68,12 +70,15 @@ public func getTokenInfo(_ slot: CK_SLOT_ID, _ result: CK_TOKEN_INFO_PTR?) -> CK
         HostMemory.write(name, to: &info.model)
         HostMemory.write("1", to: &info.serialNumber)
         HostMemory.write("", to: &info.utcTime)
-        (info.flags, info.firmwareVersion) = (CKF_RNG | CKF_TOKEN_INITIALIZED | CKF_USER_PIN_INITIALIZED, release)
+        info.flags = CKF_RNG | CKF_TOKEN_INITIALIZED | CKF_USER_PIN_INITIALIZED
+        info.firmwareVersion = release
         info.ulSessionCount = CK_ULONG(library.sessions.count)
         info.ulRwSessionCount = CK_ULONG(library.sessions.values.count(where: \.isWritable))
         info.ulMaxPinLen = CK_ULONG(Limits.secret)
-        (info.ulTotalPublicMemory, info.ulFreePublicMemory) = (HostMemory.unavailable, HostMemory.unavailable)
-        (info.ulTotalPrivateMemory, info.ulFreePrivateMemory) = (HostMemory.unavailable, HostMemory.unavailable)
+        info.ulTotalPublicMemory = HostMemory.unavailable
+        info.ulFreePublicMemory = HostMemory.unavailable
+        info.ulTotalPrivateMemory = HostMemory.unavailable
+        info.ulFreePrivateMemory = HostMemory.unavailable
         try required(result).pointee = info
     }
 }

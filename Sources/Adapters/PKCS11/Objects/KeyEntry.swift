@@ -26,7 +26,10 @@ final class KeyEntry {
             let id: [UInt8] = [UInt8](hex: key.id), let half: PublicHalf = key.publicKey.flatMap(PublicHalf.init(der:)),
             let kind = half.kind
         else { return nil }
-        (alias, self.id, publicHalf, traits) = (key.alias, id, half, KeyTraits(key, kind: kind))
+        alias = key.alias
+        self.id = id
+        publicHalf = half
+        traits = KeyTraits(key, kind: kind)
         hexID = key.id
     }
 

@@ -21,14 +21,18 @@ struct TokenObject {
     /// Nil if the certificate at that place of the chain cannot be read.
     init?(certificate index: Int, of entry: KeyEntry) {
         guard let certificate: Certificate = try? Certificate(der: entry.certificates[index]) else { return nil }
-        (self.entry, role, attributes) = (entry, index == 0 ? .certificate : .issuer, certificate.attributes)
+        self.entry = entry
+        role = index == 0 ? .certificate : .issuer
+        attributes = certificate.attributes
         attributes[CKA_LABEL] = .bytes(entry.label + (index == 0 ? [] : Array(" issuer \(index)".utf8)))
         attributes[CKA_ID] = .bytes(index == 0 ? entry.id : [])
         attributes[CKA_DESTROYABLE] = .flag(index == 0)
     }
 
     private init(_ entry: KeyEntry, _ role: Role, _ traits: Attributes) {
-        (self.entry, self.role, attributes) = (entry, role, traits)
+        self.entry = entry
+        self.role = role
+        attributes = traits
         attributes[CKA_LABEL] = .bytes(entry.label)
         attributes[CKA_ID] = .bytes(entry.id)
         attributes[CKA_PUBLIC_KEY_INFO] = .bytes(entry.publicHalf.der)

@@ -21,7 +21,8 @@ struct Derivation {
         try require(mechanism.job == .derive, else: CKR_MECHANISM_INVALID)
         try mechanism.requireFit(entry.traits)
         let size: Int = entry.traits.kind.size
-        (self.entry, peer) = (entry, try Self.peer(in: request, size: size))
+        self.entry = entry
+        peer = try Self.peer(in: request, size: size)
 
         let type: CK_KEY_TYPE = try template.number(CKA_KEY_TYPE) ?? CKK_GENERIC_SECRET
         length = try template.number(CKA_VALUE_LEN).map { Int(clamping: $0) } ?? size

@@ -39,7 +39,9 @@ struct Mechanism {
     let job: Job
 
     private init(_ type: CK_MECHANISM_TYPE, _ keyType: CK_KEY_TYPE?, _ job: Job) {
-        (self.type, self.keyType, self.job) = (type, keyType, job)
+        self.type = type
+        self.keyType = keyType
+        self.job = job
     }
 
     init(_ type: CK_MECHANISM_TYPE) throws {

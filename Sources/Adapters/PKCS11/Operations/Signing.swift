@@ -38,7 +38,9 @@ final class Signing {
         if padding != .pss { try request.requireNoParameter() }
         let hash: HashFunction? = padding == .pss ? try Self.hash(ofPSS: request) : ownHash
         try require(ownHash == nil || ownHash == hash, else: CKR_MECHANISM_PARAM_INVALID)
-        (self.entry, self.padding, self.hash) = (entry, padding, hash)
+        self.entry = entry
+        self.padding = padding
+        self.hash = hash
         if let ownHash: HashFunction { digester = try Digester(ownHash) }
     }
 

@@ -36,7 +36,8 @@ struct HostKey {
 
     private func check(_ signature: [UInt8], of message: [UInt8]) throws -> Bool {
         var reader: SSHReader = SSHReader(signature)
-        let (algorithm, value): (String, [UInt8]) = try (reader.name(), Array(reader.string()))
+        let algorithm = try reader.name()
+        let value = try Array(reader.string())
         try reader.finish()
         switch key.numbers {
         case .edwards:

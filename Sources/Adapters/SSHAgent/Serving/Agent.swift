@@ -9,7 +9,10 @@ package final class Agent: Sendable {
     private let clients: Atomic<Int> = Atomic(0)
 
     /// `log` gets the cause of each refusal, from any thread. It must escape what it shows.
-    package init(log: @escaping @Sendable (String) -> Void) { (self.log, keyring) = (log, Keyring(log: log)) }
+    package init(log: @escaping @Sendable (String) -> Void) {
+        self.log = log
+        keyring = Keyring(log: log)
+    }
 
     /// Serves until `interruption` can be read. `listener` must not block.
     package func serve(_ listener: Descriptor, until interruption: Descriptor) throws(SystemError) {
@@ -33,8 +36,8 @@ package final class Agent: Sendable {
         clients.add(1, ordering: .relaxed)
         do {
             try Threads.spawn { [self] in
-                var conversation: Conversation = Conversation(on: socket, keyring: keyring, log: log)
-                conversation.run()
+                var connection: AgentConnection = AgentConnection(on: socket, keyring: keyring, log: log)
+                connection.run()
                 clients.subtract(1, ordering: .relaxed)
             }
         } catch {

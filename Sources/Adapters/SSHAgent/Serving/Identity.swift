@@ -27,6 +27,9 @@ struct Identity: Sendable {
                 "it has its own PIN, for which an agent cannot ask. Create a key with --authenticate instead.")
         }
         guard record.usesLeft != 0 else { throw Refusal("it has no uses left. Create a new key.") }
-        (alias, id, self.key, blob) = (record.alias, record.id, key, key.sshBlob)
+        alias = record.alias
+        id = record.id
+        self.key = key
+        blob = key.sshBlob
     }
 }

@@ -60,7 +60,9 @@ package struct Trust: Sendable {
             }
             try read(key, value)
         }
-        (android.isRelaxed, apple.isRelaxed, tpm.isRelaxed) = (isRelaxed, isRelaxed, isRelaxed)
+        android.isRelaxed = isRelaxed
+        apple.isRelaxed = isRelaxed
+        tpm.isRelaxed = isRelaxed
     }
 
     /// Loads Google's list, if one is configured. If that fails, no Android evidence is accepted.
@@ -82,7 +84,9 @@ package struct Trust: Sendable {
     /// The same, with nothing waived.
     var strict: Trust {
         var trust: Trust = self
-        (trust.android.isRelaxed, trust.apple.isRelaxed, trust.tpm.isRelaxed) = (false, false, false)
+        trust.android.isRelaxed = false
+        trust.apple.isRelaxed = false
+        trust.tpm.isRelaxed = false
         return trust
     }
 

@@ -23,11 +23,13 @@ package struct KeyDescription: Sendable {
         guard let attestationLevel = Level(rawValue: try fields[1].integer()),
             let keyMintLevel = Level(rawValue: try fields[3].integer())
         else { throw MalformedASN1() }
-        (self.attestationLevel, self.keyMintLevel) = (attestationLevel, keyMintLevel)
-        (attestationVersion, keyMintVersion, challenge) = try (
-            fields[0].integer(), fields[2].integer(), fields[4].octets()
-        )
-        (software, hardware) = try (Authorizations(fields[6]), Authorizations(fields[7]))
+        self.attestationLevel = attestationLevel
+        self.keyMintLevel = keyMintLevel
+        attestationVersion = try fields[0].integer()
+        keyMintVersion = try fields[2].integer()
+        challenge = try fields[4].octets()
+        software = try Authorizations(fields[6])
+        hardware = try Authorizations(fields[7])
     }
 }
 

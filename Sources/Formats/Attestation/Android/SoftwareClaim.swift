@@ -20,7 +20,9 @@ package struct SoftwareClaim: Sendable {
     private let created: Int
 
     package init(publicKey: PublicHalf, owner: String, created: Int) {
-        (self.publicKey, self.owner, self.created) = (publicKey, owner, created)
+        self.publicKey = publicKey
+        self.owner = owner
+        self.created = created
     }
 
     /// The chain, leaf first.

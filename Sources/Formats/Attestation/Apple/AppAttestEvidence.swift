@@ -52,7 +52,8 @@ package struct AppAttestEvidence: Sendable {
 
     package func verify(challenge: [UInt8], under policy: ApplePolicy, at time: Int) throws(Refusal) {
         try require(object.chain.count == 2, .malformed, "x5c must hold the key's certificate and one intermediate")
-        let (leaf, intermediate): (Certificate, Certificate) = (object.chain[0], object.chain[1])
+        let leaf = object.chain[0]
+        let intermediate = object.chain[1]
         try require(
             leaf.isSigned(by: intermediate.key), .badSignature, "the signature of the key's certificate is wrong")
         if !policy.isRelaxed {

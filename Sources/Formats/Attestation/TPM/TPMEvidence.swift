@@ -15,7 +15,9 @@ package struct TPMEvidence: Sendable {
         package let enforcedBy: String
 
         package init(owner: String, policy: String, enforcedBy: String) {
-            (self.owner, self.policy, self.enforcedBy) = (owner, policy, enforcedBy)
+            self.owner = owner
+            self.policy = policy
+            self.enforcedBy = enforcedBy
         }
     }
 
@@ -41,7 +43,9 @@ package struct TPMEvidence: Sendable {
             let signature = statement["sig"]?.bytes,
             let signed = statement["certInfo"]?.bytes
         else { throw Refusal(.malformed, "attStmt lacks ver 2.0, alg, sig or certInfo") }
-        (self.algorithm, self.signature, self.signed) = (algorithm, signature, signed)
+        self.algorithm = algorithm
+        self.signature = signature
+        self.signed = signed
         info = try reading("certInfo, a TPM's statement that it holds a key,") { try CertifyInfo(decoding: signed) }
         let area: PublicArea = try reading("pubArea") {
             try statement["pubArea"]?.bytes.map(PublicArea.init(decoding:))
@@ -142,6 +146,8 @@ package struct Certification: Sendable {
     let signature: [UInt8]
 
     package init(area: PublicArea, info: [UInt8], signature: [UInt8]) {
-        (self.area, self.info, self.signature) = (area, info, signature)
+        self.area = area
+        self.info = info
+        self.signature = signature
     }
 }

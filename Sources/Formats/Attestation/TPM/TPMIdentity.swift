@@ -18,7 +18,9 @@ package struct TPMIdentity: Equatable, Sendable {
         }
         let values: [String] = Self.ids.compactMap { id in found.lazy.compactMap { $0[id] }.first }
         guard values.count == 3 else { return nil }
-        (manufacturer, model, version) = (values[0], values[1], values[2])
+        manufacturer = values[0]
+        model = values[1]
+        version = values[2]
     }
 
     /// A GeneralName as WebAuthn wants it, with a vendor from the TCG's registry. swtpm gives IBM's PCI id instead.

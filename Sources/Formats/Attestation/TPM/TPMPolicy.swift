@@ -20,7 +20,8 @@ package struct TPMPolicy: Sendable {
         try require(
             leaf.isForEndorsementKey, .unsuitableKey,
             "the certificate is not one for a TPM's endorsement key")
-        var (path, trustedFrom): ([Certificate], Int?) = ([leaf], nil)
+        var path = [leaf]
+        var trustedFrom: Int? = nil
         while path.count <= EvidenceLimits.certificates, let last = path.last {
             func issuer(among candidates: some Collection<Certificate>) -> Certificate? {
                 let named: [Certificate] = candidates.filter { candidate in

@@ -33,7 +33,8 @@ struct AttestCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let (alias, challenge): (String, [UInt8]) = try (context.alias, context.invocation.bytes(Self.challenge) ?? [])
+        let alias = try context.alias
+        let challenge = try context.invocation.bytes(Self.challenge) ?? []
         let isTPM: Bool = context.invocation[Self.format].map { $0 == "tpm" } ?? context.invocation.has(Self.scope)
         let scope: String? = try isTPM ? context.invocation.required(Self.scope).withoutSurroundingBlanks : nil
         try context.invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile])

@@ -94,7 +94,7 @@ struct DoctorCommand: Subcommand {
         examples: [Example("Find out why commands fail", "keystorectl doctor")])
 
     func run(_ context: Context) throws {
-        let checks: [Check] = Checkup.run(socket: Keystore.defaultSocket)
+        let checks: [Check] = Diagnosis.run(socket: Keystore.defaultSocket)
         let isHealthy: Bool = !checks.contains { $0.result == .fault }
         try context.report(JSON(["healthy": isHealthy, "checks": checks]), rows: checks.flatMap(rows))
         if !isHealthy { ExitStatus.failed.exit() }

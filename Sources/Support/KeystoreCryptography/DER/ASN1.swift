@@ -72,7 +72,8 @@ package struct ASN1: Sendable {
 
     /// The values inside, of which there must be at least `least`.
     package func children(of expected: Tag = .sequence, atLeast least: Int = 0) throws(MalformedASN1) -> [ASN1] {
-        var (rest, children): (ArraySlice<UInt8>, [ASN1]) = (try content(of: expected), [])
+        var rest = try content(of: expected)
+        var children: [ASN1] = []
         while !rest.isEmpty { children.append(try ASN1(takingFrom: &rest)) }
         guard children.count >= least else { throw MalformedASN1() }
         return children
@@ -121,8 +122,12 @@ package struct ASN1: Sendable {
         var pairs: [Int32] = stride(from: 0, to: digits.count, by: 2).map { digits[$0] * 10 + digits[$0 + 1] }
         if tag == .utcTime { pairs.insert(pairs[0] < 50 ? 20 : 19, at: 0) }
         var parts: tm = tm()
-        (parts.tm_year, parts.tm_mon, parts.tm_mday) = (pairs[0] * 100 + pairs[1] - 1900, pairs[2] - 1, pairs[3])
-        (parts.tm_hour, parts.tm_min, parts.tm_sec) = (pairs[4], pairs[5], pairs[6])
+        parts.tm_year = pairs[0] * 100 + pairs[1] - 1900
+        parts.tm_mon = pairs[2] - 1
+        parts.tm_mday = pairs[3]
+        parts.tm_hour = pairs[4]
+        parts.tm_min = pairs[5]
+        parts.tm_sec = pairs[6]
         return timegm(&parts)
     }
 

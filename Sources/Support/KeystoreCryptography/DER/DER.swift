@@ -41,7 +41,8 @@ package enum DER {
 
     /// As RFC 5280 wants it: a UTCTime until 2049. Times outside 1970 to 9999 are moved to those ends.
     package static func time(_ seconds: Int) -> [UInt8] {
-        var (clamped, parts): (Int, tm) = (min(max(seconds, 0), 253_402_300_799), tm())
+        var clamped = min(max(seconds, 0), 253_402_300_799)
+        var parts = tm()
         gmtime_r(&clamped, &parts)
         let year: Int32 = parts.tm_year + 1900
         let pairs: [Int32] = [

@@ -81,7 +81,9 @@ extension KeyPair {
             return made
         }
         func exponent(for prime: SecretBytes) throws -> Handle {
-            let (whole, order, result): (Handle, Handle, Handle) = try (number(d), number(prime), number(d))
+            let whole = try number(d)
+            let order = try number(prime)
+            let result = try number(d)
             let scratch: Handle = try Handle(BN_CTX_secure_new(), free: BN_CTX_free)
             defer { withExtendedLifetime((whole, order, scratch)) {} }
             guard BN_sub_word(order.pointer, 1) == 1,

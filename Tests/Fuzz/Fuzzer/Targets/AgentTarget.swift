@@ -19,7 +19,8 @@ struct AgentTarget: FuzzTarget {
     private let echo: Assuan
 
     init() throws {
-        (host, never) = try (KeyPair(secret: fixedSecret(1), kind: .ed25519), Wakeup())
+        host = try KeyPair(secret: fixedSecret(1), kind: .ed25519)
+        never = try Wakeup()
         lastLine = try "ERR 1 " + Random.bytes(8).hex
         echo = try Assuan(starting: "/bin/cat", until: never.descriptor)
     }

@@ -24,12 +24,14 @@ struct AttestationTarget: FuzzTarget {
     private var sound: [Part: [UInt8]] = [:]
 
     init() throws {
-        (maker, device) = try (Maker(), fixedKey(2))
+        maker = try Maker()
+        device = try fixedKey(2)
         authority = try Authority(scalar: fixedSecret(1), certificate: maker.root.der)
         android.rootKeyIDs = [maker.root.keyID]
         android.apps = [AndroidApp("org.example.app")].compactMap(\.self)
         android.revocations = .serials(["8"])
-        (apple.root, apple.appIDs) = (PublicHalf(.ec(bits: 256, point: maker.key.publicKey.point)), [Self.scope])
+        apple.root = PublicHalf(.ec(bits: 256, point: maker.key.publicKey.point))
+        apple.appIDs = [Self.scope]
         tpm.roots = [maker.root]
 
         let words = CBOR(["keystored": CBOR(["owner": CBOR("uid:1"), "policy": CBOR("{}"), "enforcedBy": CBOR("{}")])])
@@ -80,7 +82,9 @@ struct AttestationTarget: FuzzTarget {
         }
         try? AndroidRevocations(list: input).check([maker.root.serial])
         var (android, apple, tpm) = (AndroidPolicy(), ApplePolicy(), tpm)
-        (android.isRelaxed, apple.isRelaxed, tpm.isRelaxed) = (true, true, true)
+        android.isRelaxed = true
+        apple.isRelaxed = true
+        tpm.isRelaxed = true
         let (ders, other, time) = (Certificate.split(input), "a challenge that nothing has answered".ascii, Maker.time)
         _ = try accepts { _ = try tpm.verifyEndorsement(Certificate.chain(ders), at: time) }
         let checks: [() throws -> Void] = [

@@ -14,7 +14,9 @@ struct StreamTarget: FuzzTarget {
     private var streams: [(pieces: [[UInt8]], plaintext: [UInt8])] = []
 
     init() throws {
-        (key, file, output) = try (FileKey(bytes: fixedSecret(1)), ScratchFile("input"), ScratchFile("output"))
+        key = try FileKey(bytes: fixedSecret(1))
+        file = try ScratchFile("input")
+        output = try ScratchFile("output")
         for count in [0, 1, 1023, 1024, 1025, 2500] {
             let header = [1] + UInt32(Self.chunkSize).bigEndianBytes + count.bigEndianBytes
             let cipher = try ChunkCipher(header: Header(from: file.holding(header)), key: key)

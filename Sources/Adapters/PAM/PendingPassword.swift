@@ -8,11 +8,11 @@ import SecretMemory
 /// A typed password, held until the application shows that PAM accepted it.
 ///
 /// A module cannot see the verdict of its stack. An application that goes on to set credentials, to open a session, or
-/// to end with `PAM_SUCCESS` has seen it. The PAM handle owns the stash, and releasing it wipes the password.
-final class Stash {
+/// to end with `PAM_SUCCESS` has seen it. The PAM handle owns this object, and releasing it wipes the password.
+final class PendingPassword {
     private static let name: String = "pam_keystored.stash"
     /// The most that a login waits, connecting included. The daemon finishes an offer without its caller.
-    private static let patience: Duration = .seconds(1)
+    private static let timeout: Duration = .seconds(1)
 
     private let password: SecretBytes
     private let userName: [UInt8]
@@ -20,30 +20,33 @@ final class Stash {
     private let options: Options
 
     private init(password: SecretBytes, userName: [UInt8], uid: uid_t, options: Options) {
-        (self.password, self.userName, self.uid, self.options) = (password, userName, uid, options)
+        self.password = password
+        self.userName = userName
+        self.uid = uid
+        self.options = options
     }
 
     static func keepPassword(of transaction: Transaction, options: Options) {
         guard let password: SecretBytes = transaction.password, let userName: [UInt8] = transaction.userName,
             let uid: uid_t = transaction.uid
         else { return }
-        let stash: Unmanaged<Stash> = .passRetained(
-            Stash(password: password, userName: userName, uid: uid, options: options))
-        let status: Int32 = pam_set_data(transaction.handle, name, stash.toOpaque()) { handle, data, status in
+        let pending: Unmanaged<PendingPassword> = .passRetained(
+            PendingPassword(password: password, userName: userName, uid: uid, options: options))
+        let status: Int32 = pam_set_data(transaction.handle, name, pending.toOpaque()) { handle, data, status in
             guard let data: UnsafeMutableRawPointer else { return }
-            let stash: Stash = Unmanaged<Stash>.fromOpaque(data).takeRetainedValue()
+            let pending: PendingPassword = Unmanaged<PendingPassword>.fromOpaque(data).takeRetainedValue()
             // PAM_DATA_REPLACE and PAM_DATA_SILENT are bits of the status, so with either it is not PAM_SUCCESS.
             guard status == PAM_SUCCESS, let transaction = handle.map(Transaction.init) else { return }
             // A remote login that is ending has nothing left to unlock for.
-            if !transaction.isRemote { stash.offer(in: transaction) }
+            if !transaction.isRemote { pending.offer(in: transaction) }
         }
-        if status != PAM_SUCCESS { stash.release() }
+        if status != PAM_SUCCESS { pending.release() }
     }
 
-    static func find(in transaction: Transaction) -> Stash? {
+    static func find(in transaction: Transaction) -> PendingPassword? {
         var data: UnsafeRawPointer?
         guard pam_get_data(transaction.handle, name, &data) == PAM_SUCCESS else { return nil }
-        return data.map { Unmanaged<Stash>.fromOpaque($0).takeUnretainedValue() }
+        return data.map { Unmanaged<PendingPassword>.fromOpaque($0).takeUnretainedValue() }
     }
 
     static func clear(in transaction: Transaction) {
@@ -54,7 +57,7 @@ final class Stash {
     func offer(in transaction: Transaction) {
         guard transaction.userName == userName else { return }
         do {
-            let keystore: Keystore = try Keystore.connect(socket: options.socket, by: Clocks.monotonic + Self.patience)
+            let keystore: Keystore = try Keystore.connect(socket: options.socket, by: Clocks.monotonic + Self.timeout)
             let state: UserState = try keystore.userState(uid: uid)
             guard state.locked, let following: LoginFollowing = state.followsLogin else { return }
             guard following == .active else {

@@ -19,14 +19,17 @@ struct Check: JSONEncodable {
     let nextStep: String?
 
     init(_ name: String, _ result: Result, _ detail: String, nextStep: String? = nil) {
-        (self.name, self.result, self.detail, self.nextStep) = (name, result, detail, nextStep)
+        self.name = name
+        self.result = result
+        self.detail = detail
+        self.nextStep = nextStep
     }
 
     var json: JSON { JSON(["name": name, "result": result.rawValue, "detail": detail, "nextStep": nextStep]) }
 }
 
 /// The checks of `doctor`. They change nothing, and look at the TPM's device nodes without opening them.
-enum Checkup {
+enum Diagnosis {
     private static let start: String =
         "As root, run 'systemctl enable --now keystored.socket'. Or set KEYSTORED_SOCKET to another daemon's socket."
     private static let readLog: String = "The daemon's log may say more: 'journalctl -u keystored'."

@@ -5,14 +5,16 @@ import SSHWire
 import SecretMemory
 
 /// One client's requests, answered in order.
-struct Conversation {
+struct AgentConnection {
     private let socket: Descriptor
     private let keyring: Keyring
     private let log: @Sendable (String) -> Void
     private var route: Route = Route()
 
     init(on socket: Descriptor, keyring: Keyring, log: @escaping @Sendable (String) -> Void) {
-        (self.socket, self.keyring, self.log) = (socket, keyring, log)
+        self.socket = socket
+        self.keyring = keyring
+        self.log = log
     }
 
     /// Returns when the client has gone, or when the next request's start can no longer be found.
