@@ -151,15 +151,15 @@ public struct Vault: Sendable {
     /// Destroys `VaultStatus.leftoverKeys`. Ask first: their vault may only be moved, or not mounted.
     public func removeLeftoverKeys() throws {
         try VaultError.translating {
-            let keeper: Keeper = try keeper()
-            for alias: String in try readStatus().leftoverKeys { try keeper.delete(alias) }
+            let factorKeys: FactorKeys = try factorKeys()
+            for alias: String in try readStatus().leftoverKeys { try factorKeys.delete(alias) }
         }
     }
 
     // MARK: -
 
-    func keeper() throws -> Keeper {
-        Keeper(keystore: try given ?? Keystore.connect(), folder: folder, allowsDaemonCount: allowsDaemonCount)
+    func factorKeys() throws -> FactorKeys {
+        FactorKeys(keystore: try given ?? Keystore.connect(), folder: folder, allowsDaemonCount: allowsDaemonCount)
     }
 
     /// Nil if there is no finished vault. One whose making or destruction was interrupted is destroyed first.
@@ -186,8 +186,8 @@ public struct Vault: Sendable {
             _ = try existing()
             return try VaultFile.exclusively(in: folder) {
                 let file: VaultFile = try existing()
-                try? keeper().sweep(file)
-                defer { try? keeper().sweep(file) }
+                try? factorKeys().sweep(file)
+                defer { try? factorKeys().sweep(file) }
                 return try change(file)
             }
         }

@@ -49,27 +49,27 @@ extension VaultStatus: JSONEncodable {
 
 extension Vault {
     func readStatus() throws -> VaultStatus {
-        let keeper = try keeper()
+        let factorKeys = try factorKeys()
         guard let file = try fileIfAny() else {
-            return try VaultStatus(leftoverKeys: keeper.leftovers(among: keeper.allAliases(), besides: nil))
+            return try VaultStatus(leftoverKeys: factorKeys.leftovers(among: factorKeys.allAliases(), besides: nil))
         }
-        return try file.reading { try status(of: file, keeper) }
+        return try file.reading { try status(of: file, factorKeys) }
     }
 
-    private func status(of file: VaultFile, _ keeper: Keeper) throws -> VaultStatus {
-        let all = try keeper.allAliases()
-        var status = try VaultStatus(leftoverKeys: keeper.leftovers(among: all, besides: file))
-        let local = try keeper.ownAliases(of: file) + status.leftoverKeys
-        status.keysOfOtherFolders = all.filter { Keeper.vault(of: $0) == file.header.id && !local.contains($0) }
+    private func status(of file: VaultFile, _ factorKeys: FactorKeys) throws -> VaultStatus {
+        let all = try factorKeys.allAliases()
+        var status = try VaultStatus(leftoverKeys: factorKeys.leftovers(among: all, besides: file))
+        let local = try factorKeys.ownAliases(of: file) + status.leftoverKeys
+        status.keysOfOtherFolders = all.filter { FactorKeys.vault(of: $0) == file.header.id && !local.contains($0) }
         let header: Header = file.header
         (status.account, status.passwordKind) = (header.source?.account, header.passwordKind)
         (status.lastChecked, status.lastSynchronised) = (header.checked, header.synchronised)
         status.policyVersion = try header.source.map { _ in try header.policy().version }
         status.offersFingerprint = header.offersFingerprint
-        status.leaseSecondsLeft = try keeper.leaseSecondsLeft(of: file)
+        status.leaseSecondsLeft = try factorKeys.leaseSecondsLeft(of: file)
         status.state = status.leaseSecondsLeft == 0 ? .stale : .locked
         for wrapper: Wrapper in try file.wrappers() {
-            let key: Key? = try keeper.key(of: wrapper)
+            let key: Key? = try factorKeys.key(of: wrapper)
             if key?.invalidated == false || wrapper.factor == .recoveryKey {
                 status.factors.append(FactorStatus(wrapper.factor, key))
             }

@@ -66,7 +66,7 @@ package final class Server {
                 routers[1].answer($0)
             },
         ]
-        try startUpkeep(hasList: hasList)
+        try startBackgroundWork(hasList: hasList)
         log("listening on \(url)")
         log("admin listening on \(adminURL)")
     }
@@ -96,20 +96,20 @@ package final class Server {
 
     /// Lets the requests that are being answered finish their work, and for a while send their replies.
     package func stop() {
-        let deadline: Duration = Clocks.monotonic + Limits.patience
+        let deadline: Duration = Clocks.monotonic + Limits.timeout
         for listener: HTTPServer in listeners { listener.connections.refuseFurtherWork() }
         for listener: HTTPServer in listeners { listener.connections.awaitReplies(until: deadline) }
         for listener: HTTPServer in listeners { listener.stop() }
         service.store.close()
     }
 
-    private func startUpkeep(hasList: Bool) throws(SystemError) {
+    private func startBackgroundWork(hasList: Bool) throws(SystemError) {
         let (service, listeners): (Service, [HTTPServer]) = (service, listeners)
         try every(.seconds(1), "drop slow connections") {
             for listener in listeners { listener.connections.dropSlow() }
         }
-        let courier = Courier(service: service)
-        try every(.seconds(1), "call the hooks") { try courier.deliverWhatIsDue() }
+        let sender = HookSender(service: service)
+        try every(.seconds(1), "call the hooks") { try sender.deliverWhatIsDue() }
         try every(.seconds(60), "clean up") {
             service.rates.forgetIdle()
             while try service.store.use({ try $0.sweep() }) {}

@@ -7,7 +7,7 @@ import SecretMemory
 extension Call<Status> {
     static var status: Call {
         var call: Call = Call("Keys.GetStatus", [:], isRepeatable: true) { try $0.decoded() }
-        call.patience = .seconds(30)
+        call.timeout = .seconds(30)
         return call
     }
 }
@@ -39,7 +39,7 @@ extension Call<KeyPage> {
             try $0.decoded()
         }
         // Another owner's keys may wait for an authorization.
-        if owner == nil { call.patience = .seconds(30) }
+        if owner == nil { call.timeout = .seconds(30) }
         return call
     }
 }

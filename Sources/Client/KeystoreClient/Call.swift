@@ -8,7 +8,7 @@ struct Call<Value: Sendable>: Sendable {
     /// It changes nothing, so it may be sent again when no reply came.
     let isRepeatable: Bool
     /// How long to wait for the reply. Most calls have no limit, since they may wait for a person or a TPM.
-    var patience: Duration?
+    var timeout: Duration?
     private let read: @Sendable (JSON) throws -> Value
 
     init(

@@ -21,10 +21,10 @@ final class Cancellation: @unchecked Sendable {
         }
     }
 
-    func receive(on connection: Connection, within patience: Duration?) throws(KeystoreError) -> VarlinkReply {
+    func receive(on connection: Connection, within timeout: Duration?) throws(KeystoreError) -> VarlinkReply {
         guard watch(connection.stream.socket) else { throw .cancelled }
         let outcome: Result<VarlinkReply, KeystoreError> = Result { () throws(KeystoreError) in
-            try connection.receive(within: patience, for: requester)
+            try connection.receive(within: timeout, for: requester)
         }
         guard watch(nil) else { throw .cancelled }
         return try outcome.get()

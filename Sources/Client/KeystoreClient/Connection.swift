@@ -12,14 +12,13 @@ final class Connection: @unchecked Sendable {
     private let deadline: Duration?
     /// How long the first call may lie unread. systemd takes connections for a daemon that fails at every start, and
     /// a sound one may first wait half a minute for the TPM.
-    private let startPatience: Duration
+    private let startTimeout: Duration
     private var hasReplied: Bool = false
     private let pid: pid_t = getpid()
     private let uid: uid_t = geteuid()
 
-    init(to socket: String, by deadline: Duration? = nil, startPatience: Duration = .seconds(45)) throws(KeystoreError)
-    {
-        (self.deadline, self.startPatience) = (deadline, startPatience)
+    init(to socket: String, by deadline: Duration? = nil, startTimeout: Duration = .seconds(45)) throws(KeystoreError) {
+        (self.deadline, self.startTimeout) = (deadline, startTimeout)
         do {
             stream = MessageStream(
                 try UnixSocket.connect(to: socket, by: deadline), maxSize: Limits.message, patience: Limits.stall)
@@ -54,8 +53,8 @@ final class Connection: @unchecked Sendable {
         }
     }
 
-    func receive(within patience: Duration?, for requester: Descriptor? = nil) throws(KeystoreError) -> VarlinkReply {
-        if !stream.hasUnreadInput { try awaitInput(within: patience, for: requester) }
+    func receive(within timeout: Duration?, for requester: Descriptor? = nil) throws(KeystoreError) -> VarlinkReply {
+        if !stream.hasUnreadInput { try awaitInput(within: timeout, for: requester) }
         let message: SecretBytes?
         do {
             message = try stream.receive()
@@ -75,16 +74,16 @@ final class Connection: @unchecked Sendable {
     }
 
     /// Leaves the waiting before `receive` to `awaitReply`, with the same limits.
-    func wait(by awaitReply: ReplyWait, within patience: Duration?) throws(KeystoreError) {
-        if !hasReplied, patience == nil, !awaitReply(stream.socket, startPatience), isCallUnread { throw .unread }
-        guard awaitReply(stream.socket, patience) else { throw .silence }
+    func wait(by awaitReply: ReplyWait, within timeout: Duration?) throws(KeystoreError) {
+        if !hasReplied, timeout == nil, !awaitReply(stream.socket, startTimeout), isCallUnread { throw .unread }
+        guard awaitReply(stream.socket, timeout) else { throw .silence }
     }
 
     /// Returns at once if nothing but the reply can end the wait, which saves most calls a `poll`.
-    private func awaitInput(within patience: Duration?, for requester: Descriptor?) throws(KeystoreError) {
-        let end: Duration? = deadline ?? patience.map { Clocks.monotonic + $0 }
+    private func awaitInput(within timeout: Duration?, for requester: Descriptor?) throws(KeystoreError) {
+        let end: Duration? = deadline ?? timeout.map { Clocks.monotonic + $0 }
         guard end != nil || requester != nil || !hasReplied else { return }
-        if !hasReplied, try !hasInput(by: end ?? Clocks.monotonic + startPatience, for: requester), isCallUnread {
+        if !hasReplied, try !hasInput(by: end ?? Clocks.monotonic + startTimeout, for: requester), isCallUnread {
             throw .unread
         }
         guard try hasInput(by: end, for: requester) else { throw .silence }

@@ -2,8 +2,8 @@ import KeystoreAPI
 import KeystorePOSIX
 import KeystoreVarlink
 
-/// Waits until a socket has input or has ended. False if `patience` ran out first.
-package typealias ReplyWait = @Sendable (_ socket: Descriptor, _ patience: Duration?) -> Bool
+/// Waits until a socket has input or has ended. False if `timeout` ran out first.
+package typealias ReplyWait = @Sendable (_ socket: Descriptor, _ timeout: Duration?) -> Bool
 
 /// Runs calls, each on a connection that no other call is using.
 final class ConnectionPool: @unchecked Sendable {
@@ -43,8 +43,8 @@ final class ConnectionPool: @unchecked Sendable {
     private func finish<Value>(
         _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Value {
-        if let awaitReply: ReplyWait { try connection.wait(by: awaitReply, within: call.patience) }
-        let reply: VarlinkReply = try cancellation.receive(on: connection, within: call.patience)
+        if let awaitReply: ReplyWait { try connection.wait(by: awaitReply, within: call.timeout) }
+        let reply: VarlinkReply = try cancellation.receive(on: connection, within: call.timeout)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself.
         if reply.error == nil, !connection.stream.hasUnreadInput { keep(connection) }

@@ -11,30 +11,30 @@ enum INILine: Equatable {
     private static let maxSectionLength: Int = 49
 
     /// A file's lines, whichever system's line endings it has.
-    static func split(_ bytes: [UInt8]) throws(Complaint) -> [String] {
+    static func split(_ bytes: [UInt8]) throws(UnplacedFault) -> [String] {
         do {
             return try String(text: bytes, of: "the file")
                 .split(omittingEmptySubsequences: false) { $0 == "\n" || $0 == "\r\n" || $0 == "\r" }
                 .map { String($0).withoutLeadingMarks.withoutSurroundingBlanks }
         } catch {
-            throw Complaint(error.diagnostic.cause, error.diagnostic.nextStep)
+            throw UnplacedFault(error.diagnostic.cause, error.diagnostic.nextStep)
         }
     }
 
     /// Takes a line as `split` gives it.
-    init(_ text: String) throws(Complaint) {
+    init(_ text: String) throws(UnplacedFault) {
         guard !text.utf8.contains(0) else {
-            throw Complaint("the line holds a NUL byte", "Remove it, and save the file as UTF-8 text.")
+            throw UnplacedFault("the line holds a NUL byte", "Remove it, and save the file as UTF-8 text.")
         }
         guard !text.isEmpty, !Self.isComment(text) else {
             self = .blank
             return
         }
         guard !text.unicodeScalars.contains("\u{FFFD}") else {
-            throw Complaint("the line is not UTF-8", "Save the file as UTF-8.")
+            throw UnplacedFault("the line is not UTF-8", "Save the file as UTF-8.")
         }
         guard text.utf8.count <= Self.maxLength else {
-            throw Complaint("the line is longer than \(Self.maxLength) bytes", "Shorten it.")
+            throw UnplacedFault("the line is longer than \(Self.maxLength) bytes", "Shorten it.")
         }
         self = try Self.opensSection(text) ? Self.section(in: text) : Self.setting(in: text)
     }
@@ -45,26 +45,26 @@ enum INILine: Equatable {
 
     private static func isBlank(_ byte: UInt8) -> Bool { " \t\u{B}\u{C}".utf8.contains(byte) }
 
-    private static func section(in text: String) throws(Complaint) -> INILine {
+    private static func section(in text: String) throws(UnplacedFault) -> INILine {
         guard let end = beforeSemicolonComment(text).firstIndex(of: UInt8(ascii: "]")) else {
-            throw Complaint("the section's name is not closed", "End it with ].")
+            throw UnplacedFault("the section's name is not closed", "End it with ].")
         }
         let name = text.utf8[..<end].dropFirst()
         guard name.count <= maxSectionLength else {
-            throw Complaint("the section's name is longer than \(maxSectionLength) bytes", "Shorten it.")
+            throw UnplacedFault("the section's name is longer than \(maxSectionLength) bytes", "Shorten it.")
         }
         let rest = trimmed(text.utf8[end...].dropFirst())
         guard rest.isEmpty || isComment(rest) else {
-            throw Complaint("'\(rest)' follows the section's name", "Put it on a line of its own.")
+            throw UnplacedFault("'\(rest)' follows the section's name", "Put it on a line of its own.")
         }
         return .section(trimmed(name))
     }
 
-    private static func setting(in text: String) throws(Complaint) -> INILine {
+    private static func setting(in text: String) throws(UnplacedFault) -> INILine {
         let code = beforeSemicolonComment(text)
         guard let sign = code.firstIndex(where: "=:".utf8.contains),
             case let key = trimmed(code[..<sign]).withoutLeadingMarks.withoutSurroundingBlanks, !key.isEmpty
-        else { throw Complaint("'\(text)' is not a setting", "Write Key=value, or start a comment with #.") }
+        else { throw UnplacedFault("'\(text)' is not a setting", "Write Key=value, or start a comment with #.") }
         return .setting(key: key, value: bare(trimmed(code[sign...].dropFirst())))
     }
 

@@ -25,7 +25,7 @@ package struct PolicyFault: Error, Equatable, CustomStringConvertible {
 }
 
 /// A fault, before it is known where it lies.
-struct Complaint: Error {
+struct UnplacedFault: Error {
     let cause: String
     let suggestion: String
 

@@ -24,7 +24,7 @@ package struct PolicyFolders {
     }
 
     init(_ folders: [String], mayBeMissing: Bool) throws(PolicyError) {
-        var draft: Draft = Draft()
+        var builder: ConfigurationBuilder = ConfigurationBuilder()
         var paths: [[UInt8]: String] = [:]
         for folder: String in folders {
             do {
@@ -34,8 +34,8 @@ package struct PolicyFolders {
                 }
             } catch {
                 if error.code == ENOENT, mayBeMissing { continue }
-                draft.faults.append(
-                    Complaint(
+                builder.faults.append(
+                    UnplacedFault(
                         "the policy folder cannot be listed: \(error.reason)",
                         "Name a folder that exists and can be read; an empty one means the defaults."
                     ).at(Place(file: folder)))
@@ -45,16 +45,16 @@ package struct PolicyFolders {
             do {
                 guard let bytes: [UInt8] = try Self.contents(of: path) else { continue }
                 files.append(path)
-                draft.read(try INILine.split(bytes), from: path)
+                builder.read(try INILine.split(bytes), from: path)
             } catch {
-                draft.faults.append(error.at(Place(file: path)))
+                builder.faults.append(error.at(Place(file: path)))
             }
         }
-        configuration = try draft.finish()
+        configuration = try builder.finish()
     }
 
     /// Nil for a mask.
-    private static func contents(of path: String) throws(Complaint) -> [UInt8]? {
+    private static func contents(of path: String) throws(UnplacedFault) -> [UInt8]? {
         do throws(SystemError) {
             // Without O_NONBLOCK, a FIFO would hang the reader.
             let file: Descriptor = try Descriptor(opening: path, flags: O_RDONLY | O_NONBLOCK)
@@ -62,10 +62,10 @@ package struct PolicyFolders {
             if status.kind == .regular { return try file.readToEnd(limit: maxFileSize) }
             if status.kind == .characterDevice, try Files.status(of: "/dev/null")?.inode == status.inode { return nil }
         } catch {
-            throw Complaint(
+            throw UnplacedFault(
                 "the file cannot be read: \(error.reason)",
                 "Make it a text file of at most 1 MiB that the daemon's user can read, or remove it.")
         }
-        throw Complaint("this is not a regular file", "Remove it, or give it a name that does not end in .conf.")
+        throw UnplacedFault("this is not a regular file", "Remove it, or give it a name that does not end in .conf.")
     }
 }

@@ -28,7 +28,7 @@ enum DaemonKey: String, PolicyKey {
     case retryDelays = "RetryDelays"
     case allowGroups = "AllowGroups"
 
-    func set(_ text: String, in target: inout Configuration) throws(Complaint) {
+    func set(_ text: String, in target: inout Configuration) throws(UnplacedFault) {
         let (value, standard): (PolicyValue?, Configuration) = (value(text), Configuration())
         switch self {
         case .backend: target.backend = try value?.backend()
@@ -60,7 +60,7 @@ enum RequirementKey: String, PolicyKey {
     case authentication = "RequireAuthentication"
     case attestation = "AllowAttestation"
 
-    func set(_ text: String, in target: inout Requirements) throws(Complaint) {
+    func set(_ text: String, in target: inout Requirements) throws(UnplacedFault) {
         switch self {
         case .securityLevel: target.securityLevel = try value(text)?.term()
         case .accessibility: target.accessibility = try value(text)?.term()
@@ -86,7 +86,7 @@ enum MatchKey: String, PolicyKey {
     case appID = "AppId"
     case securityLabel = "SecurityLabel"
 
-    func match(_ text: String) throws(Complaint) -> AppRule.Match? {
+    func match(_ text: String) throws(UnplacedFault) -> AppRule.Match? {
         guard let value: PolicyValue = value(text) else { return nil }
         return switch self {
         case .unit: .unit(try value.unit())

@@ -12,20 +12,20 @@ struct PolicyValue {
     let key: String
     let text: String
 
-    func number(in range: ClosedRange<Int>) throws(Complaint) -> Int {
+    func number(in range: ClosedRange<Int>) throws(UnplacedFault) -> Int {
         guard let number: Int = Int(text), range.contains(number) else {
             throw refusal("Give a whole number from \(range.lowerBound) to \(range.upperBound), in digits alone.")
         }
         return number
     }
 
-    func flag() throws(Complaint) -> Bool {
+    func flag() throws(UnplacedFault) -> Bool {
         guard let flag: Bool = Self.flags[text.lowercased()] else { throw refusal(choices: ["yes", "no"]) }
         return flag
     }
 
     /// Takes the protocol's spelling, `whenUnlocked`, and the command line's, `when-unlocked`.
-    func term<Value: Term>(orElse others: [String] = []) throws(Complaint) -> Value {
+    func term<Value: Term>(orElse others: [String] = []) throws(UnplacedFault) -> Value {
         let wanted: String = text.lowercased().filter { $0 != "-" }
         guard let term: Value = Value.allCases.first(where: { $0.rawValue.lowercased() == wanted }) else {
             throw refusal(choices: others + Value.allCases.map(\.rawValue))
@@ -34,21 +34,21 @@ struct PolicyValue {
     }
 
     /// Nil is `auto`.
-    func backend() throws(Complaint) -> BackendKind? {
+    func backend() throws(UnplacedFault) -> BackendKind? {
         if text.lowercased() == "auto" { return nil }
         return try term(orElse: ["auto"]) as BackendKind
     }
 
-    func methods() throws(Complaint) -> [AuthenticationMethod] {
+    func methods() throws(UnplacedFault) -> [AuthenticationMethod] {
         if let flag: Bool = Self.flags[text.lowercased()] { return flag ? AuthenticationMethod.allCases : [] }
-        let named: [AuthenticationMethod] = try items().map { (item: PolicyValue) throws(Complaint) in
+        let named: [AuthenticationMethod] = try items().map { (item: PolicyValue) throws(UnplacedFault) in
             try item.term(orElse: item.text == text ? ["yes", "no"] : [])
         }
         return AuthenticationMethod.allCases.filter(named.contains)
     }
 
-    func delays() throws(Complaint) -> [Int] {
-        try items().map { (item: PolicyValue) throws(Complaint) in
+    func delays() throws(UnplacedFault) -> [Int] {
+        try items().map { (item: PolicyValue) throws(UnplacedFault) in
             guard let seconds: Int = TimeSpan.parse(item.text), seconds <= Self.maxDelay else {
                 throw item.refusal("Give durations of at most 365d, each with its unit, like 0s 30s 5m 1h.")
             }
@@ -56,23 +56,24 @@ struct PolicyValue {
         }
     }
 
-    func groups() throws(Complaint) -> [UInt32] {
-        try items().map { (item: PolicyValue) throws(Complaint) in
+    func groups() throws(UnplacedFault) -> [UInt32] {
+        try items().map { (item: PolicyValue) throws(UnplacedFault) in
             if let gid: UInt32 = UInt32(item.text) { return gid }
             let gid: UInt32?
             do throws(SystemError) {
                 gid = try Accounts.gid(ofGroup: item.text)
             } catch {
-                throw Complaint(error.description, "Give the group's number instead.")
+                throw UnplacedFault(error.description, "Give the group's number instead.")
             }
             guard let gid else {
-                throw Complaint("there is no group '\(item.text)'", "Create it, or give the name or number of another.")
+                throw UnplacedFault(
+                    "there is no group '\(item.text)'", "Create it, or give the name or number of another.")
             }
             return gid
         }
     }
 
-    func unit() throws(Complaint) -> String {
+    func unit() throws(UnplacedFault) -> String {
         guard text.consists(ofAlphanumericsAnd: #":._-@\"#), text.hasSuffix(".service"), text != ".service" else {
             let isStem: Bool = text.consists(ofAlphanumericsAnd: "_-@")
             throw refusal(isStem ? "Did you mean '\(text).service'?" : "Name one system service, like nginx.service.")
@@ -86,14 +87,14 @@ struct PolicyValue {
         return text
     }
 
-    func appID() throws(Complaint) -> String {
+    func appID() throws(UnplacedFault) -> String {
         guard AppID.isValid(text) else {
             throw refusal("Give one Flatpak id, like org.example.App, or a snap's name, like snap.firefox.")
         }
         return text
     }
 
-    func label() throws(Complaint) -> String {
+    func label() throws(UnplacedFault) -> String {
         let label: String = SecurityLabel.withoutMode(text)
         if let snap: String = AppID.ofSnap(tag: label) { throw refusal("That is a snap's. Write AppId=\(snap).") }
         guard label.utf8.allSatisfy({ (0x21...0x7E).contains($0) && !#""'"#.utf8.contains($0) }) else {
@@ -103,17 +104,17 @@ struct PolicyValue {
     }
 
     /// Never empty: a list of separators alone must not pass for a reset.
-    private func items() throws(Complaint) -> [PolicyValue] {
+    private func items() throws(UnplacedFault) -> [PolicyValue] {
         let words: [Substring] = text.split { $0.isWhitespace || $0 == "," }
         guard !words.isEmpty else { throw refusal("List at least one item, or leave the value empty.") }
         return words.map { PolicyValue(key: key, text: String($0)) }
     }
 
-    private func refusal(_ suggestion: String) -> Complaint {
-        Complaint("'\(text)' is not a valid value for \(key)=", suggestion)
+    private func refusal(_ suggestion: String) -> UnplacedFault {
+        UnplacedFault("'\(text)' is not a valid value for \(key)=", suggestion)
     }
 
-    private func refusal(choices: [String]) -> Complaint {
+    private func refusal(choices: [String]) -> UnplacedFault {
         let guess: String = suggestion(for: text, among: choices).map { $0 + " " } ?? ""
         return refusal("\(guess)Choose from: \(choices.joined(separator: ", ")).")
     }

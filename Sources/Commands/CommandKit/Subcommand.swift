@@ -3,21 +3,21 @@ import KeystoreJSON
 import KeystorePOSIX
 
 /// A word after the program's name: its declaration and its work.
-package protocol Subcommand<Surroundings>: Sendable {
+package protocol Subcommand<Context>: Sendable {
     /// What the commands of one program work with.
-    associatedtype Surroundings
+    associatedtype Context
 
     var declaration: Command { get }
 
-    func run(_ surroundings: Surroundings) throws
+    func run(_ context: Context) throws
 }
 
 extension Invocation {
     /// Runs the subcommand that the first command word names.
-    package func dispatch<Surroundings>(
-        to subcommands: [any Subcommand<Surroundings>], with surroundings: Surroundings
+    package func dispatch<Context>(
+        to subcommands: [any Subcommand<Context>], with context: Context
     ) throws {
-        try subcommands.first { $0.declaration.name == path.first }?.run(surroundings)
+        try subcommands.first { $0.declaration.name == path.first }?.run(context)
     }
 }
 

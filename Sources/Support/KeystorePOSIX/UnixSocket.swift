@@ -19,9 +19,9 @@ package enum UnixSocket {
             // Set at each try, so that signals do not prolong the wait, and never to zero, which means no limit.
             // Sends do not block, so it affects nothing else.
             let left: timespec = max(deadline - Clocks.monotonic, .milliseconds(1)).asTimespec
-            var patience: timeval = timeval(tv_sec: left.tv_sec, tv_usec: left.tv_nsec / 1000)
+            var timeout: timeval = timeval(tv_sec: left.tv_sec, tv_usec: left.tv_nsec / 1000)
             let size: socklen_t = socklen_t(MemoryLayout<timeval>.size)
-            guard setsockopt(socket.number, SOL_SOCKET, SO_SNDTIMEO, &patience, size) == 0 else { return -1 }
+            guard setsockopt(socket.number, SOL_SOCKET, SO_SNDTIMEO, &timeout, size) == 0 else { return -1 }
             return Glibc.connect(socket.number, address, length)
         }
         return socket

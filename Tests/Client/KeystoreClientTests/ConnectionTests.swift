@@ -14,7 +14,7 @@ struct ConnectionTests {
         let folder = try TemporaryFolder()
         let listener = try UnixSocket.listen(at: folder.path + "/socket", mode: 0o600)
         defer { withExtendedLifetime((folder, listener)) {} }
-        let connection = try Connection(to: folder.path + "/socket", startPatience: .zero)
+        let connection = try Connection(to: folder.path + "/socket", startTimeout: .zero)
         #expect(try connection.send(call))
         #expect(throws: KeystoreError.unread) { try connection.receive(within: nil) }
         #expect(throws: KeystoreError.unread) { try connection.wait(by: { _, _ in false }, within: nil) }
@@ -23,7 +23,7 @@ struct ConnectionTests {
     @Test func doesNotBlameTheStartOnceTheCallIsRead() throws {
         let folder = try TemporaryFolder()
         let listener = try UnixSocket.listen(at: folder.path + "/socket", mode: 0o600)
-        let connection = try Connection(to: folder.path + "/socket", startPatience: .zero)
+        let connection = try Connection(to: folder.path + "/socket", startTimeout: .zero)
         #expect(try connection.send(call))
         let daemon = MessageStream(try UnixSocket.accept(on: listener), maxSize: 4096, patience: .seconds(60))
         defer { withExtendedLifetime((folder, daemon)) {} }

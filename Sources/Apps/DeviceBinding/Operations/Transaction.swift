@@ -7,17 +7,17 @@ import KeystoreWebClient
 final class Transaction {
     let account: Account
     let connection: Connection
-    private let ledger: Ledger
+    private let store: AccountStore
 
     var keystore: Keystore { account.keystore }
-    var state: AccountState { ledger.state }
+    var state: AccountState { store.state }
 
     init(_ account: Account) throws {
         self.account = account
-        ledger = try Ledger(account)
+        store = try AccountStore(account)
         // What cannot be deleted now stays listed for the next call.
-        try? ledger.sweep()
-        let state: AccountState = ledger.state
+        try? store.sweep()
+        let state: AccountState = store.state
         var server: Server? = state.server
         if let url: String = account.serverURL, url != server?.url {
             if let server: Server, !state.records.isEmpty { throw DeviceBindingError.otherServer(url: server.url) }
@@ -31,7 +31,7 @@ final class Transaction {
     }
 
     func perform<Value>(_ work: (Transaction) throws -> Value) throws -> Value {
-        defer { try? ledger.sweep() }
+        defer { try? store.sweep() }
         let outcome: Result<Value, any Error> = Result { try work(self) }
         // Also after a refusal: the next call must not go without a pin that this one was given.
         if connection.hasAnswered, isAtRememberedServer, state.server != connection.server {
@@ -42,7 +42,7 @@ final class Transaction {
 
     var isAtRememberedServer: Bool { state.server?.url == connection.server.url }
 
-    func update(_ change: (inout AccountState) -> Void) throws { try ledger.update(change) }
+    func update(_ change: (inout AccountState) -> Void) throws { try store.update(change) }
 
     /// Makes a key that the next sweep deletes, unless the state has come to need it.
     func makeKey(
@@ -61,7 +61,7 @@ final class Transaction {
 
     /// For a change whose point is that the old keys are gone.
     func deleteRetiredKeys() throws(DeviceBindingError) {
-        guard (try? ledger.sweep()) != nil else { throw .cleanupFailed }
+        guard (try? store.sweep()) != nil else { throw .cleanupFailed }
     }
 
     func enrolledKey() throws -> KeyRecord {

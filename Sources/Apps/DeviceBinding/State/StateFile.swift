@@ -57,7 +57,7 @@ struct StateFile {
 struct FileLock {
     private let file: Descriptor
 
-    init(_ path: String, waiting patience: Duration) throws {
+    init(_ path: String, waiting timeout: Duration) throws {
         do {
             // NFS locks only what is open for writing.
             file = try Descriptor(opening: path, flags: O_RDWR | O_CREAT | O_NOFOLLOW)
@@ -67,6 +67,6 @@ struct FileLock {
             else { throw error }
             file = readable
         }
-        guard try file.lock(waiting: patience) else { throw DeviceBindingError.busy }
+        guard try file.lock(waiting: timeout) else { throw DeviceBindingError.busy }
     }
 }

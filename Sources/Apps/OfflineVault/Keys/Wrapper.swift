@@ -26,7 +26,7 @@ extension Wrapper: JSONObject, JSONEncodable {
         stretching = try fields.optional("argon2id")
         sealed = try fields.required("sealed", as: Bytes.self).array
         // The prefix keeps an edited file from having another program's key used.
-        guard alias?.utf8.starts(with: Keeper.prefix.utf8) ?? (factor == .recoveryKey),
+        guard alias?.utf8.starts(with: FactorKeys.prefix.utf8) ?? (factor == .recoveryKey),
             (stretching != nil) == (factor == .password)
         else { throw .expected("a wrapper of this factor") }
     }

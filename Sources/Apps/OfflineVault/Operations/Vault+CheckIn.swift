@@ -11,16 +11,16 @@ extension Vault {
 
     func account(of header: Header) throws -> Account {
         guard let source: Header.Source = header.source else { throw VaultError.notLeased }
-        return try Account(source.account, folder: source.accountFolder, keystore: keeper().keystore)
+        return try Account(source.account, folder: source.accountFolder, keystore: factorKeys().keystore)
     }
 
     func renew(_ file: VaultFile) throws {
         guard let source: Header.Source = file.header.source else { throw VaultError.notLeased }
-        let (keeper, account): (Keeper, Account) = try (keeper(), account(of: file.header))
+        let (factorKeys, account): (FactorKeys, Account) = try (factorKeys(), account(of: file.header))
         // This needs no signature, and so reaches a device that is locked or has lost its key.
         try applyRevocation(if: server(of: source, in: file).hasRevoked(source, seconds: nil), to: file)
         guard try account.deviceKey()?.id == source.key.text else { throw VaultError.deviceKeyChanged }
-        guard case .lease(let lease) = try account.checkIn(source, nonce: keeper.keystore.beginLease(source.terms))
+        guard case .lease(let lease) = try account.checkIn(source, nonce: factorKeys.keystore.beginLease(source.terms))
         else {
             return try applyRevocation(if: true, to: file)
         }
@@ -29,12 +29,12 @@ extension Vault {
         try file.writing {
             let policy: OfflinePolicy = try file.header.policy()
             for wrapper: Wrapper in try file.wrappers()
-            where try !policy.allows(wrapper.factor, keeper.key(of: wrapper)) {
-                try wrapper.alias.map(keeper.delete)
+            where try !policy.allows(wrapper.factor, factorKeys.key(of: wrapper)) {
+                try wrapper.alias.map(factorKeys.delete)
                 try file.removeWrapper(of: wrapper.factor)
             }
         }
-        try keeper.keystore.renewLease(source.terms, lease: lease)
+        try factorKeys.keystore.renewLease(source.terms, lease: lease)
         try file.writing { try file.change { $0.checked = Clocks.wall } }
     }
 

@@ -7,7 +7,7 @@ import KeystorePOSIX
 extension Vault {
     func makeLocal(_ allowsSoftware: Bool, _ password: Secret, _ keep: RecoveryKeyKeeper) throws -> FactorStatus {
         guard try fileIfAny() == nil else { throw VaultError.alreadyEnrolled }
-        try keeper().checkLevel(allowsSoftware: allowsSoftware)
+        try factorKeys().checkLevel(allowsSoftware: allowsSoftware)
         let password: Password = try Password(new: password(), as: .password)
         let header: Header = try Header(
             id: Header.newID(), keyID: Header.newID(), passwordKind: .password, allowsSoftware: allowsSoftware)
@@ -18,8 +18,8 @@ extension Vault {
         -> FactorStatus
     {
         guard try fileIfAny() == nil else { throw VaultError.alreadyEnrolled }
-        let keeper: Keeper = try keeper()
-        try keeper.checkLevel(allowsSoftware: allowsSoftware)
+        let factorKeys: FactorKeys = try factorKeys()
+        try factorKeys.checkLevel(allowsSoftware: allowsSoftware)
         guard let key: KeyID = try account.deviceKey().flatMap({ KeyID($0.id) }) else {
             throw DeviceBindingError.notEnrolled
         }
@@ -30,7 +30,7 @@ extension Vault {
             account: account.name, accountFolder: VaultFile.absolute(account.folder), identity: session.identityID,
             key: key, issuer: account.leaseIssuer(), lease: "", server: ServerAddress.remembered(by: account)?.server,
             session: session.id)
-        guard case .lease(let lease) = try account.checkIn(source, nonce: keeper.keystore.beginLease(source.terms))
+        guard case .lease(let lease) = try account.checkIn(source, nonce: factorKeys.keystore.beginLease(source.terms))
         else {
             throw DeviceBindingError.keyRefused
         }
@@ -44,16 +44,17 @@ extension Vault {
 
     /// Keys go first: without them the files are of no use, wherever a copy lies. It can be run again at any point.
     func destroy(_ file: VaultFile, withCopies: Bool = false) throws {
-        let keeper = try keeper()
-        let all = try keeper.allAliases(of: file)
+        let factorKeys = try factorKeys()
+        let all = try factorKeys.allAliases(of: file)
         // The mark lets a later call finish the work. A disk that cannot take it must not save the keys.
         try? file.writing {
-            if withCopies { try keeper.settle(file, owning: all) }
+            if withCopies { try factorKeys.takeOwnership(of: all, in: file) }
             try file.change { $0.stage = .doomed }
         }
         try? file.synchronize()
-        let doomed = try withCopies ? all : keeper.ownAliases(of: file) + keeper.leftovers(among: all, besides: file)
-        try doomed.forEach(keeper.delete)
+        let doomed =
+            try withCopies ? all : factorKeys.ownAliases(of: file) + factorKeys.leftovers(among: all, besides: file)
+        try doomed.forEach(factorKeys.delete)
         try file.deleteFiles()
     }
 
@@ -71,13 +72,13 @@ extension Vault {
         return try VaultFile.exclusively(in: folder) {
             try clearUnfinished()
             guard try VaultFile(in: folder) == nil else { throw VaultError.alreadyEnrolled }
-            let (keeper, dataKey): (Keeper, SecretBytes) = try (keeper(), Random.secret(32))
+            let (factorKeys, dataKey): (FactorKeys, SecretBytes) = try (factorKeys(), Random.secret(32))
             do {
                 let file: VaultFile = try VaultFile.create(header, in: folder)
                 if let source: Header.Source = header.source {
-                    try keeper.keystore.renewLease(source.terms, lease: source.lease)
+                    try factorKeys.keystore.renewLease(source.terms, lease: source.lease)
                 }
-                let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(
+                let (wrapper, status): (Wrapper, FactorStatus) = try factorKeys.wrap(
                     dataKey, for: password, header, in: file)
                 let wrappers: [Wrapper] = [wrapper, try recovery(dataKey)].compactMap(\.self)
                 try file.writing {

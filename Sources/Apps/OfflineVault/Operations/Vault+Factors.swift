@@ -4,17 +4,17 @@ import KeystoreDeviceAuthn
 // Changing factors and the data key. Each holds the folder's lock, makes its new key, and switches in one transaction.
 extension Vault {
     func add(_ factor: Factor, to file: VaultFile, _ password: Secret, _ pin: Secret) throws -> FactorStatus {
-        let keeper: Keeper = try keeper()
+        let factorKeys: FactorKeys = try factorKeys()
         try heedRevocation(of: file)
         guard try file.header.policy().allows(factor, nil) else { throw VaultError.factorNotAllowed(factor) }
         // Without a passcode, nothing but the daemon would stand between root and this key.
-        guard try factor != .fingerprint || keeper.keystore.userState().hasPasscode else {
+        guard try factor != .fingerprint || factorKeys.keystore.userState().hasPasscode else {
             throw KeystoreError.passcodeNotSet
         }
         let proof: Proof = try prove(.password, of: file, password)
-        let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(
+        let (wrapper, status): (Wrapper, FactorStatus) = try factorKeys.wrap(
             proof.dataKey, for: factor, pin: factor == .pin ? PIN.digits(inNew: pin()) : nil, proof.header, in: file)
-        try commit(to: file, keeper) {
+        try commit(to: file, factorKeys) {
             try file.save(wrapper)
             try file.change { $0.offersFingerprint = $0.offersFingerprint && factor != .fingerprint }
         }
@@ -26,21 +26,21 @@ extension Vault {
             throw VaultError.invalidArgument(reason: "only the PIN and the fingerprint can be removed")
         }
         guard try file.wrapper(of: factor) != nil else { throw VaultError.noSuchFactor(factor) }
-        try commit(to: file, keeper()) { try file.removeWrapper(of: factor) }
+        try commit(to: file, factorKeys()) { try file.removeWrapper(of: factor) }
     }
 
     func setPassword(of file: VaultFile, provedBy factor: Factor, _ secret: Secret, _ new: Secret) throws
         -> FactorStatus
     {
-        let keeper: Keeper = try keeper()
+        let factorKeys: FactorKeys = try factorKeys()
         try heedRevocation(of: file)
-        try keeper.checkLevel(allowsSoftware: file.header.allowsSoftware)
+        try factorKeys.checkLevel(allowsSoftware: file.header.allowsSoftware)
         let proof: Proof = try prove(factor, of: file, secret)
-        let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(
+        let (wrapper, status): (Wrapper, FactorStatus) = try factorKeys.wrap(
             proof.dataKey, for: Password(new: new(), as: proof.header.passwordKind), proof.header, in: file)
-        try commit(to: file, keeper) {
+        try commit(to: file, factorKeys) {
             // On another machine, or in an old backup, the other factors have lost their keys too.
-            for other in try file.wrappers() where try other.alias != nil && keeper.key(of: other) == nil {
+            for other in try file.wrappers() where try other.alias != nil && factorKeys.key(of: other) == nil {
                 try file.removeWrapper(of: other.factor)
             }
             try file.save(wrapper)
@@ -49,7 +49,7 @@ extension Vault {
     }
 
     func replaceDataKey(of file: VaultFile, _ password: Secret, _ keep: RecoveryKeyKeeper) throws -> FactorStatus {
-        let keeper: Keeper = try keeper()
+        let factorKeys: FactorKeys = try factorKeys()
         try heedRevocation(of: file)
         let proof: Proof = try prove(.password, of: file, password)
         guard let password: Password = proof.password else { throw VaultError.noSuchFactor(.password) }
@@ -57,10 +57,10 @@ extension Vault {
         header.keyID = try Header.newID()
         let dataKey: SecretBytes = try Random.secret(32)
         // The password gets a new keystore key too, so that an old copy of the folder opens no more.
-        let (wrapper, status): (Wrapper, FactorStatus) = try keeper.wrap(dataKey, for: password, header, in: file)
+        let (wrapper, status): (Wrapper, FactorStatus) = try factorKeys.wrap(dataKey, for: password, header, in: file)
         let old: Index = try Index(file: file, keyring: Keyring(dataKey: proof.dataKey, proof.header))
         let new: Index = try Index(file: file, keyring: Keyring(dataKey: dataKey, header))
-        try commit(to: file, keeper) {
+        try commit(to: file, factorKeys) {
             try old.forEachEntry { try new.adopt($0, from: old) }
             try Factor.allCases.forEach(file.removeWrapper(of:))
             try file.save(wrapper)
@@ -71,19 +71,19 @@ extension Vault {
     }
 
     func claim(_ file: VaultFile) throws {
-        let keeper = try keeper()
-        try commit(to: file, keeper) { try keeper.settle(file, owning: keeper.allAliases(of: file)) }
+        let factorKeys = try factorKeys()
+        try commit(to: file, factorKeys) { try factorKeys.takeOwnership(of: factorKeys.allAliases(of: file), in: file) }
     }
 
     /// The change is not done until the keys that it retires are gone.
-    func commit(to file: VaultFile, _ keeper: Keeper, _ change: () throws -> Void) throws {
+    func commit(to file: VaultFile, _ factorKeys: FactorKeys, _ change: () throws -> Void) throws {
         try file.writing {
             guard file.header.stage == .ready else { throw VaultError.notEnrolled }
-            try keeper.settle(file, owning: keeper.ownAliases(of: file))
+            try factorKeys.takeOwnership(of: factorKeys.ownAliases(of: file), in: file)
             try change()
         }
         do {
-            try keeper.sweep(file)
+            try factorKeys.sweep(file)
         } catch {
             throw VaultError.cleanupFailed(reason: "\(error)")
         }

@@ -16,15 +16,15 @@ extension Vault {
     }
 
     func empty(_ file: VaultFile, _ password: (PasswordKind) throws -> SecretBytes) throws -> FactorStatus {
-        let keeper = try keeper()
+        let factorKeys = try factorKeys()
         try requireNewSignIn(for: file)
         var header = file.header
-        try keeper.checkLevel(allowsSoftware: header.allowsSoftware)
+        try factorKeys.checkLevel(allowsSoftware: header.allowsSoftware)
         header.keyID = try Header.newID()
         let password = try Password(new: password(header.passwordKind), as: header.passwordKind)
-        let (wrapper, status) = try keeper.wrap(Random.secret(32), for: password, header, in: file)
+        let (wrapper, status) = try factorKeys.wrap(Random.secret(32), for: password, header, in: file)
         defer { file.emptyTrash() }
-        try commit(to: file, keeper) {
+        try commit(to: file, factorKeys) {
             try file.removeAllEntries()
             try Factor.allCases.forEach(file.removeWrapper(of:))
             try file.save(wrapper)

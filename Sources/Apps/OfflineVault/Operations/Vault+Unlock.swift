@@ -17,21 +17,21 @@ extension Vault {
         let file: VaultFile = try existing()
         if asksServer { try heedRevocation(of: file) }
         // A recovery key works on a machine without a daemon too.
-        let keeper: Keeper? = factor == .recoveryKey ? try? keeper() : try keeper()
+        let factorKeys: FactorKeys? = factor == .recoveryKey ? try? factorKeys() : try factorKeys()
         let proof: Proof = try prove(factor, of: file, secret)
         // None of this may stand in the way of an unlock, and the next one tries again.
         file.emptyTrash()
         try? composeNames(in: file, after: proof)
-        if let keeper: Keeper {
+        if let factorKeys: FactorKeys {
             try? VaultFile.exclusively(in: folder, waiting: .zero) {
-                defer { try? keeper.sweep(file) }
-                try keeper.followMove(of: file)
-                try raiseCosts(after: proof, of: file, keeper)
+                defer { try? factorKeys.sweep(file) }
+                try factorKeys.followMove(of: file)
+                try raiseCosts(after: proof, of: file, factorKeys)
             }
         }
         let usual: Duration = .seconds(try proof.header.policy().idleSeconds)
         return try UnlockedVault(
-            file, Keyring(dataKey: proof.dataKey, proof.header, for: shelves), keeper,
+            file, Keyring(dataKey: proof.dataKey, proof.header, for: shelves), factorKeys,
             idleTimeout: proof.header.source == nil ? idleTimeout ?? usual : min(idleTimeout ?? usual, usual))
     }
 
@@ -66,14 +66,16 @@ extension Vault {
             guard let found: Wrapper else { throw VaultError.noSuchFactor(factor) }
             return Proof(dataKey: try RecoveryKey.unwrap(found, header, with: secret()), header: header, wrapper: found)
         }
-        let keeper: Keeper = try keeper()
-        let key: Key? = try keeper.key(of: found)
-        guard try key != nil || keeper.key(of: file.wrapper(of: .password)) != nil else { throw VaultError.otherDevice }
-        guard try keeper.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
+        let factorKeys: FactorKeys = try factorKeys()
+        let key: Key? = try factorKeys.key(of: found)
+        guard try key != nil || factorKeys.key(of: file.wrapper(of: .password)) != nil else {
+            throw VaultError.otherDevice
+        }
+        guard try factorKeys.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
         guard let wrapper: Wrapper = found, let key: Key else {
             throw factor == .password ? VaultError.factorLost(factor) : .noSuchFactor(factor)
         }
-        guard !key.invalidated else { throw lose(wrapper, of: file, keeper) }
+        guard !key.invalidated else { throw lose(wrapper, of: file, factorKeys) }
         guard try header.policy().allows(factor, key) else { throw VaultError.factorNotAllowed(factor) }
 
         let password: Password? = factor == .password ? try Password(secret()) : nil
@@ -81,13 +83,13 @@ extension Vault {
             factor == .pin
             ? try PIN.digits(in: secret()) : try password.flatMap { try wrapper.stretching?.pin(for: $0) }
         do {
-            let dataKey: SecretBytes = try keeper.keystore.unseal(
+            let dataKey: SecretBytes = try factorKeys.keystore.unseal(
                 wrapper.sealed, with: key.alias, context: Wrapper.context(of: factor, header), pin: pin,
                 reason: "Unlock the vault")
             return Proof(dataKey: dataKey, header: header, wrapper: wrapper, password: password)
         } catch {
             switch error {
-            case .wrongPin(0), .keyInvalidated: throw lose(wrapper, of: file, keeper)
+            case .wrongPin(0), .keyInvalidated: throw lose(wrapper, of: file, factorKeys)
             case .wrongPin(let left): throw VaultError.wrongSecret(factor, attemptsLeft: left)
             case .keyNotFound: throw VaultError.otherDevice
             case .unsealFailed:
@@ -98,7 +100,7 @@ extension Vault {
     }
 
     /// Removes a factor whose key will never work again. A password's key stays, since it still tells the lease.
-    private func lose(_ wrapper: Wrapper, of file: VaultFile, _ keeper: Keeper) -> VaultError {
+    private func lose(_ wrapper: Wrapper, of file: VaultFile, _ factorKeys: FactorKeys) -> VaultError {
         guard wrapper.factor != .password else { return .factorLost(.password) }
         // The keystore has erased the key, so nothing depends on this tidying.
         try? file.writing {
@@ -106,7 +108,7 @@ extension Vault {
             try file.removeWrapper(of: wrapper.factor)
             try file.change { $0.offersFingerprint = $0.offersFingerprint || wrapper.factor == .fingerprint }
         }
-        try? wrapper.alias.map(keeper.delete)
+        try? wrapper.alias.map(factorKeys.delete)
         return .factorLost(wrapper.factor)
     }
 
@@ -120,13 +122,13 @@ extension Vault {
     }
 
     /// Nobody asked for this, so it never weakens the count, and takes no guard for a copy.
-    private func raiseCosts(after proof: Proof, of file: VaultFile, _ keeper: Keeper) throws {
+    private func raiseCosts(after proof: Proof, of file: VaultFile, _ factorKeys: FactorKeys) throws {
         guard let password = proof.password, proof.wrapper.stretching?.isOutdated == true,
             let alias = try file.wrapper(of: .password)?.alias, alias == proof.wrapper.alias,
-            try keeper.ownAliases(of: file).contains(alias)
+            try factorKeys.ownAliases(of: file).contains(alias)
         else { return }
-        var keeper = keeper
-        keeper.allowsDaemonCount = false
-        try file.save(keeper.wrap(proof.dataKey, for: password, proof.header, in: file).wrapper)
+        var factorKeys = factorKeys
+        factorKeys.allowsDaemonCount = false
+        try file.save(factorKeys.wrap(proof.dataKey, for: password, proof.header, in: file).wrapper)
     }
 }

@@ -42,7 +42,7 @@ struct Header {
         }
     }
 
-    /// Where a vault's file lay when it last took stock of its keystore keys.
+    /// Where a vault's file lay when it last worked out which keystore keys it owns.
     struct Home: Equatable {
         let folder: String
         /// The file's device and inode, which a rename keeps and a copy does not.

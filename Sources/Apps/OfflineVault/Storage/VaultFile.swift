@@ -83,11 +83,11 @@ final class VaultFile {
 
     /// Holds the folder's lock, which whoever makes or retires keystore keys must.
     static func exclusively<Value>(
-        in folder: String, waiting patience: Duration = .seconds(10), _ work: () throws -> Value
+        in folder: String, waiting timeout: Duration = .seconds(10), _ work: () throws -> Value
     ) throws -> Value {
         let handle: Descriptor = try Descriptor(opening: folder, flags: O_RDONLY | O_DIRECTORY)
         defer { withExtendedLifetime(handle) {} }
-        guard try handle.lock(waiting: patience) else { throw VaultError.busy }
+        guard try handle.lock(waiting: timeout) else { throw VaultError.busy }
         return try work()
     }
 

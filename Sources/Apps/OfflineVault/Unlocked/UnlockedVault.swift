@@ -16,14 +16,14 @@ public final class UnlockedVault: Sendable {
     private let keys: Monitor<Keys>
     private let file: Monitor<VaultFile>
     /// Nil for a recovery key on a machine without a daemon.
-    private let keeper: Keeper?
+    private let factorKeys: FactorKeys?
     private let watch: Watch<Bool>?
     private let idleTimeout: Duration
 
-    init(_ file: VaultFile, _ keyring: Keyring, _ keeper: Keeper?, idleTimeout: Duration) throws {
-        (self.file, self.keeper, self.idleTimeout) = (Monitor(file), keeper, idleTimeout)
+    init(_ file: VaultFile, _ keyring: Keyring, _ factorKeys: FactorKeys?, idleTimeout: Duration) throws {
+        (self.file, self.factorKeys, self.idleTimeout) = (Monitor(file), factorKeys, idleTimeout)
         keys = Monitor(Keys(keyring: keyring))
-        watch = try keeper?.keystore.watchLockState()
+        watch = try factorKeys?.keystore.watchLockState()
         guard try watch?.next() != true else { throw KeystoreError.deviceLocked }
         if let watch: Watch<Bool> {
             try Threads.spawn { [keys] in
@@ -97,11 +97,11 @@ public final class UnlockedVault: Sendable {
     private func check(_ file: VaultFile) throws -> Keyring {
         do {
             guard file.header.stage == .ready else { throw VaultError.notEnrolled }
-            guard try keeper?.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
+            guard try factorKeys?.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
             let keys: Keys = keys.read { $0 }
             guard let keyring: Keyring = keys.keyring, keyring.keyID == file.header.keyID,
                 keys.activeUses > 0 || Clocks.sinceBoot - keys.lastUse < idleTimeout,
-                try keeper?.keystore.userState().locked != true
+                try factorKeys?.keystore.userState().locked != true
             else { throw VaultError.locked }
             return keyring
         } catch {

@@ -9,8 +9,8 @@ struct TCPListener {
     let authority: String
 
     /// `HOST:PORT`, with an IPv6 host in brackets. Port 0 takes a free one.
-    /// Nothing is bound unless `vet` accepts the address.
-    init(_ text: String, vet: (IPAddress) throws -> Void) throws {
+    /// Nothing is bound unless `check` accepts the address.
+    init(_ text: String, check: (IPAddress) throws -> Void) throws {
         guard let colon: String.Index = text.lastIndex(of: ":"), colon != text.startIndex,
             let port: UInt16 = UInt16(text[colon...].dropFirst())
         else {
@@ -25,7 +25,7 @@ struct TCPListener {
         defer { found.map(freeaddrinfo) }
         guard code == 0, let first: addrinfo = found?.pointee, let address = IPAddress(socketAddress: first.ai_addr)
         else { throw SetupError("the host \(host) is not known", nextStep: "Give an address of this machine.") }
-        try vet(address)
+        try check(address)
 
         let type: Int32 = first.ai_socktype | Int32(SOCK_CLOEXEC.rawValue | SOCK_NONBLOCK.rawValue)
         let number: Int32 = try systemCall("make a socket") { Glibc.socket(first.ai_family, type, 0) }

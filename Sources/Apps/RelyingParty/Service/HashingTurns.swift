@@ -67,7 +67,7 @@ final class HashingTurns: Sendable {
                 state.admit(upTo: limits.passwordHashes)
             }
         }
-        let turn = state.wait(until: Clocks.monotonic + Limits.patience) { $0.running.contains(ticket) ? true : nil }
+        let turn = state.wait(until: Clocks.monotonic + Limits.timeout) { $0.running.contains(ticket) ? true : nil }
         guard turn != nil else { throw APIError.busy }
         return try work()
     }

@@ -7,7 +7,7 @@ struct Limits: Sendable {
     /// From a connection's start, or its last reply, to the end of its next request.
     static let requestTime: Duration = .seconds(30)
     /// How long a request waits for a database connection or a turn at hashing, and a stop for the replies.
-    static let patience: Duration = .seconds(10)
+    static let timeout: Duration = .seconds(10)
     static let adminConnections: Int = 64
     static let deviceNameBytes: Int = 256
     static let identifierBytes: Int = 254

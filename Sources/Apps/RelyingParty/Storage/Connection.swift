@@ -49,7 +49,7 @@ extension SQLite: Connection {
 
     /// Of two that switch a new file at once, SQLite fails one without waiting, lest they wait for each other.
     private func useWriteAheadLog() throws(DatabaseError) {
-        let deadline: Duration = Clocks.monotonic + Limits.patience
+        let deadline: Duration = Clocks.monotonic + Limits.timeout
         while true {
             do {
                 try execute("PRAGMA journal_mode = WAL")

@@ -28,7 +28,7 @@ package final class Store: Sendable {
 
     /// Each statement stands alone.
     func use<Result>(_ body: (Tables) throws -> Result) throws -> Result {
-        let taken: (any Connection)?? = pool.wait(until: Clocks.monotonic + Limits.patience) { pool in
+        let taken: (any Connection)?? = pool.wait(until: Clocks.monotonic + Limits.timeout) { pool in
             guard pool.lent < address.connections else { return nil }
             pool.lent += 1
             return .some(pool.idle.popLast())
@@ -50,7 +50,7 @@ package final class Store: Sendable {
         try use { tables in try tables.sql.transaction { try body(tables) } }
     }
 
-    /// Has SQLite fold its log into the file. Closing alone does not while the upkeep still holds the connection.
+    /// Has SQLite fold its log into the file. Closing alone does not while another thread holds the connection.
     package func close() {
         if case .sqlite = address { _ = try? use { try $0.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)") } }
         pool.change { $0.idle = [] }

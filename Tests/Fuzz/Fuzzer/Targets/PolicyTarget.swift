@@ -23,10 +23,10 @@ struct PolicyTarget: FuzzTarget {
 
     private func configuration(in bytes: [UInt8]) -> Configuration? {
         guard let lines = try? INILine.split(bytes) else { return nil }
-        var draft = Draft()
-        draft.read(lines, from: "fuzzed.conf")
+        var builder = ConfigurationBuilder()
+        builder.read(lines, from: "fuzzed.conf")
         do {
-            return try draft.finish()
+            return try builder.finish()
         } catch {
             expect(!error.description.unicodeScalars.contains(where: \.altersDisplay), "a fault can be logged")
             return nil

@@ -6,7 +6,7 @@
 //
 // The folder that a key leaves learns nothing of it. So the new owner says so in the keystore, with a claim: an unused
 // key that is named `ALIAS/PLACE`.
-extension Keeper {
+extension FactorKeys {
     func ownAliases(of file: VaultFile) throws -> [String] {
         let former = file.header.home.flatMap { $0.file == file.location.file ? $0.folder : nil }
         let places = try [folder, former ?? folder].map(Self.place)
@@ -33,7 +33,7 @@ extension Keeper {
     }
 
     /// Makes this folder the vault's home, and the owner of `aliases` alone. Call it inside `VaultFile.writing`.
-    func settle(_ file: VaultFile, owning aliases: [String]) throws {
+    func takeOwnership(of aliases: [String], in file: VaultFile) throws {
         try Set(file.aliases()).subtracting(aliases).forEach(file.unlist)
         try aliases.forEach(file.list)
         try aliases.forEach(claim)
@@ -45,7 +45,7 @@ extension Keeper {
         guard file.header.home != file.location else { return }
         let own = try ownAliases(of: file)
         guard try Set(file.aliases()).isSubset(of: own) else { return }
-        try file.writing { try settle(file, owning: own) }
+        try file.writing { try takeOwnership(of: own, in: file) }
     }
 
     /// Those of `all` that this folder owns for another vault, or from after the state that was restored here.

@@ -5,7 +5,7 @@ import KeystoreClient
 /// The file, the keystore and the server cannot change together, so the file leads. It lists a key before the keystore
 /// makes it, and marks an enrolment or a rotation before the server hears of it. One write then switches to the new
 /// keys. Whatever is listed and not needed is deleted before and after every call, however the last one ended.
-final class Ledger {
+final class AccountStore {
     private(set) var state: AccountState
     private let file: StateFile
     private let keystore: Keystore

@@ -1,7 +1,7 @@
 import KeystoreText
 
 /// A configuration that is being read. It goes on after a fault, so that one run shows them all.
-struct Draft {
+struct ConfigurationBuilder {
     /// Sections of one name add up, across files too.
     private struct App {
         let name: String
@@ -53,16 +53,16 @@ struct Draft {
         return configuration
     }
 
-    private mutating func open(_ heading: String, at place: Place) throws(Complaint) -> Section {
+    private mutating func open(_ heading: String, at place: Place) throws(UnplacedFault) -> Section {
         let words: [String] = heading.split(whereSeparator: \.isWhitespace).map(String.init)
         if words.map({ $0.lowercased() }) == ["keystore"] { return .keystore }
         guard words.first?.lowercased() == "app" else {
             let guess: String? = suggestion(for: words.first ?? "", among: ["Keystore", "App"])
-            throw Complaint(
+            throw UnplacedFault(
                 "[\(heading)] is not a section", (guess.map { $0 + " " } ?? "") + "Write [Keystore] or [App NAME].")
         }
         guard words.count == 2, let name: String = words.last, name.consists(ofAlphanumericsAnd: "._-") else {
-            throw Complaint(
+            throw UnplacedFault(
                 "[\(heading)] needs one name, of letters, digits, dots, dashes and underscores",
                 "Write it like [App web].")
         }
@@ -73,12 +73,12 @@ struct Draft {
         return .app(index: apps.count - 1)
     }
 
-    private mutating func set(_ key: String, to text: String, in section: Section) throws(Complaint) {
+    private mutating func set(_ key: String, to text: String, in section: Section) throws(UnplacedFault) {
         switch section {
         case .faulty:
             return
         case .none:
-            throw Complaint("\(key)= is outside a section", "Put [Keystore] or [App NAME] on a line above it.")
+            throw UnplacedFault("\(key)= is outside a section", "Put [Keystore] or [App NAME] on a line above it.")
         case .keystore:
             if let known: DaemonKey = DaemonKey(typed: key) { return try known.set(text, in: &configuration) }
             if let known: RequirementKey = RequirementKey(typed: key) {
@@ -97,26 +97,27 @@ struct Draft {
         }
     }
 
-    private func unknown(_ key: String, among own: [String], home: String?) -> Complaint {
-        if let home { return Complaint("\(key)= does not belong in this section", "Move it to \(home).") }
+    private func unknown(_ key: String, among own: [String], home: String?) -> UnplacedFault {
+        if let home { return UnplacedFault("\(key)= does not belong in this section", "Move it to \(home).") }
         let names: [String] = own + RequirementKey.names
-        return Complaint(
+        return UnplacedFault(
             "\(key)= is not a setting",
             suggestion(for: key, among: names) ?? "This section takes \(names.joined(separator: ", ")).")
     }
 
-    private func rule(from app: App) throws(Complaint) -> AppRule {
+    private func rule(from app: App) throws(UnplacedFault) -> AppRule {
         guard let match: AppRule.Match = app.matches.values.first else {
-            throw Complaint("[App \(app.name)] matches no caller", "Add Unit=, AppId= or SecurityLabel=, or remove it.")
+            throw UnplacedFault(
+                "[App \(app.name)] matches no caller", "Add Unit=, AppId= or SecurityLabel=, or remove it.")
         }
         guard app.matches.count == 1 else {
-            throw Complaint(
+            throw UnplacedFault(
                 "[App \(app.name)] has more than one of Unit=, AppId= and SecurityLabel=",
                 "Keep one. An empty value undoes an earlier file's.")
         }
         let rule: AppRule = AppRule(name: app.name, match: match, requirements: app.requirements)
         if let twin: AppRule = configuration.apps.first(where: rule.overlaps) {
-            throw Complaint("[App \(app.name)] names the same callers or owner as [App \(twin.name)]", "Keep one.")
+            throw UnplacedFault("[App \(app.name)] names the same callers or owner as [App \(twin.name)]", "Keep one.")
         }
         return rule
     }

@@ -8,7 +8,7 @@ import SecretMemory
 ///
 /// Each hook has threads of its own, which take its events in the order in which they fall due. A failure postpones
 /// that one event. A hook that keeps up has one thread, and one that falls behind gets another each round.
-final class Courier: Sendable {
+final class HookSender: Sendable {
     private static let timeoutSeconds: Int = 10
     private static let longestDelaySeconds: Int = 3600
     /// About three days.

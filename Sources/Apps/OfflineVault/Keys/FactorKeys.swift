@@ -6,7 +6,7 @@ import KeystoreText
 /// A vault's keys in the keystore, named `devicevault/PLACE/VAULT/FACTOR-RANDOM`.
 ///
 /// PLACE is a hash of the folder's path when the key was made, by which keys are found once their folder is gone.
-struct Keeper: Sendable {
+struct FactorKeys: Sendable {
     static let prefix: String = "devicevault/"
 
     let keystore: Keystore
