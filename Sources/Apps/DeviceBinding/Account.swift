@@ -48,7 +48,8 @@ public struct Account: Sendable {
             throw DeviceBindingError.invalidArgument(reason: "the state folder is empty")
         }
         serverURL = try server.map { try Server(url: $0).url }
-        (self.caFile, self.pinnedKey) = (caFile, pinnedKey)
+        self.caFile = caFile
+        self.pinnedKey = pinnedKey
         self.keystore = try keystore ?? Keystore.connect()
     }
 

@@ -46,8 +46,10 @@ public struct DeviceKey: Hashable, Sendable {
     public let allowsSoftware: Bool
 
     init(_ record: KeyRecord) {
-        (id, name) = (record.id.text, record.name)
-        (verification, allowsSoftware) = (record.verification, record.allowsSoftware)
+        id = record.id.text
+        name = record.name
+        verification = record.verification
+        allowsSoftware = record.allowsSoftware
     }
 }
 

@@ -22,7 +22,9 @@ extension Session: JSONCodable {
         guard let id: String = json.text("id"), let level: String = json.text("authenticator_assurance_level"),
             let identity: JSON = json["identity"], let identityID: String = identity.text("id")
         else { throw .expected("a session with an id, an assurance level and an identity") }
-        (self.id, assuranceLevel, self.identityID) = (id, level, identityID)
+        self.id = id
+        assuranceLevel = level
+        self.identityID = identityID
         identifier = identity["traits"]?.text("email")
         expiresAt = json.text("expires_at").flatMap(Timestamp.parse)
         authenticatedAt = json.text("authenticated_at").flatMap(Timestamp.parse)

@@ -13,7 +13,10 @@ package struct CheckIn: Sendable {
     /// Without one, the request only asks whether the key was removed.
     package var signature: [UInt8]?
 
-    package init(key: KeyID, nonce: String) { (self.key, self.nonce) = (key, nonce) }
+    package init(key: KeyID, nonce: String) {
+        self.key = key
+        self.nonce = nonce
+    }
 
     /// What the device key signs. It is longer than what a login or a rotation signs, and so passes for neither.
     package var message: [UInt8] { Array("keystored/check-in/v1".utf8) + key.ascii + Array(nonce.utf8) }

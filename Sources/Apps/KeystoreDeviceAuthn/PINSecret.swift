@@ -43,7 +43,10 @@ package struct SealedPINSecret: Sendable {
     package let enc: [UInt8]
     package let ciphertext: [UInt8]
 
-    package init(enc: [UInt8], ciphertext: [UInt8]) { (self.enc, self.ciphertext) = (enc, ciphertext) }
+    package init(enc: [UInt8], ciphertext: [UInt8]) {
+        self.enc = enc
+        self.ciphertext = ciphertext
+    }
 }
 
 extension SealedPINSecret: JSONObject, JSONEncodable {

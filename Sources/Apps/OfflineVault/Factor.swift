@@ -37,7 +37,8 @@ public struct FactorStatus: Hashable, Sendable {
 
     init(_ factor: Factor, _ key: Key?) {
         self.factor = factor
-        (securityLevel, attemptsLeft) = (key?.securityLevel, key?.pinAttemptsLeft)
+        securityLevel = key?.securityLevel
+        attemptsLeft = key?.pinAttemptsLeft
         enforcedBy =
             key.map { $0.enforcedBy[factor == .fingerprint ? "authentication" : "pinAttempts"] ?? .daemon }
             ?? .cryptography

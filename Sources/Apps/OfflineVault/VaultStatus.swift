@@ -62,8 +62,10 @@ extension Vault {
         let local = try factorKeys.ownAliases(of: file) + status.leftoverKeys
         status.keysOfOtherFolders = all.filter { FactorKeys.vault(of: $0) == file.header.id && !local.contains($0) }
         let header: Header = file.header
-        (status.account, status.passwordKind) = (header.source?.account, header.passwordKind)
-        (status.lastChecked, status.lastSynchronised) = (header.checked, header.synchronised)
+        status.account = header.source?.account
+        status.passwordKind = header.passwordKind
+        status.lastChecked = header.checked
+        status.lastSynchronised = header.synchronised
         status.policyVersion = try header.source.map { _ in try header.policy().version }
         status.offersFingerprint = header.offersFingerprint
         status.leaseSecondsLeft = try factorKeys.leaseSecondsLeft(of: file)

@@ -14,7 +14,10 @@ package final class Server {
         fileprivate let listen: String
         fileprivate let adminListen: String
 
-        package init(listen: String, adminListen: String) { (self.listen, self.adminListen) = (listen, adminListen) }
+        package init(listen: String, adminListen: String) {
+            self.listen = listen
+            self.adminListen = adminListen
+        }
     }
 
     private let service: Service
@@ -104,7 +107,8 @@ package final class Server {
     }
 
     private func startBackgroundWork(hasList: Bool) throws(SystemError) {
-        let (service, listeners): (Service, [HTTPServer]) = (service, listeners)
+        let service = service
+        let listeners = listeners
         try every(.seconds(1), "drop slow connections") {
             for listener in listeners { listener.connections.dropSlow() }
         }

@@ -10,9 +10,9 @@ public struct Endorsement: Hashable, Sendable {
     public let attestationKey: [UInt8]
 
     package init(endorsementKey: [UInt8], endorsementCertificates: [[UInt8]], attestationKey: [UInt8]) {
-        (self.endorsementKey, self.endorsementCertificates, self.attestationKey) = (
-            endorsementKey, endorsementCertificates, attestationKey
-        )
+        self.endorsementKey = endorsementKey
+        self.endorsementCertificates = endorsementCertificates
+        self.attestationKey = attestationKey
     }
 }
 
@@ -42,8 +42,10 @@ public struct AttestationKeyCredential: Hashable, Sendable {
     public let sealedCertificates: [UInt8]
 
     public init(scope: String, credentialBlob: [UInt8], encryptedSecret: [UInt8], sealedCertificates: [UInt8]) {
-        (self.scope, self.credentialBlob) = (scope, credentialBlob)
-        (self.encryptedSecret, self.sealedCertificates) = (encryptedSecret, sealedCertificates)
+        self.scope = scope
+        self.credentialBlob = credentialBlob
+        self.encryptedSecret = encryptedSecret
+        self.sealedCertificates = sealedCertificates
     }
 }
 

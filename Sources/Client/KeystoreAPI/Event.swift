@@ -15,8 +15,12 @@ public struct Event: Hashable, Sendable {
     public let caller: String?
 
     package init(time: Int, owner: String, operation: String, alias: String?, outcome: String, caller: String?) {
-        (self.time, self.owner, self.operation) = (time, owner, operation)
-        (self.alias, self.outcome, self.caller) = (alias, outcome, caller)
+        self.time = time
+        self.owner = owner
+        self.operation = operation
+        self.alias = alias
+        self.outcome = outcome
+        self.caller = caller
     }
 }
 

@@ -36,9 +36,16 @@ public struct Key: Hashable, Sendable {
         alias: String, owner: String, id: String, algorithm: Algorithm, purpose: Purpose, securityLevel: SecurityLevel,
         publicKey: [UInt8]?, policy: Policy, origin: Origin, created: Int
     ) {
-        (self.alias, self.owner, self.id) = (alias, owner, id)
-        (self.algorithm, self.purpose, self.securityLevel) = (algorithm, purpose, securityLevel)
-        (self.publicKey, self.policy, self.origin, self.created) = (publicKey, policy, origin, created)
+        self.alias = alias
+        self.owner = owner
+        self.id = id
+        self.algorithm = algorithm
+        self.purpose = purpose
+        self.securityLevel = securityLevel
+        self.publicKey = publicKey
+        self.policy = policy
+        self.origin = origin
+        self.created = created
     }
 }
 

@@ -17,8 +17,12 @@ public struct Prompt: Hashable, Sendable {
     package init(
         id: String, caller: String, alias: String, operation: String, reason: String?, methods: [AuthenticationMethod]
     ) {
-        (self.id, self.caller, self.alias) = (id, caller, alias)
-        (self.operation, self.reason, self.methods) = (operation, reason, methods)
+        self.id = id
+        self.caller = caller
+        self.alias = alias
+        self.operation = operation
+        self.reason = reason
+        self.methods = methods
     }
 }
 

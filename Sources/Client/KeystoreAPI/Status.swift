@@ -33,8 +33,12 @@ public struct Status: Hashable, Sendable {
         problem: String?, appIsolationIsExact: Bool
     ) {
         self.appIsolationIsExact = appIsolationIsExact
-        (self.version, self.backend, self.owner) = (version, backend, owner)
-        (self.algorithms, self.tpm, self.problem) = (algorithms, tpm, problem)
+        self.version = version
+        self.backend = backend
+        self.owner = owner
+        self.algorithms = algorithms
+        self.tpm = tpm
+        self.problem = problem
     }
 }
 

@@ -18,7 +18,8 @@ final class Connection: @unchecked Sendable {
     private let uid: uid_t = geteuid()
 
     init(to socket: String, by deadline: Duration? = nil, startTimeout: Duration = .seconds(45)) throws(KeystoreError) {
-        (self.deadline, self.startTimeout) = (deadline, startTimeout)
+        self.deadline = deadline
+        self.startTimeout = startTimeout
         do {
             stream = MessageStream(
                 try UnixSocket.connect(to: socket, by: deadline), maxSize: Limits.message, patience: Limits.stall)

@@ -16,7 +16,9 @@ final class ConnectionPool: @unchecked Sendable {
     private var idle: [Connection] = []
 
     init(socket: String, deadline: Duration?, awaitReply: ReplyWait? = nil) {
-        (self.socket, self.deadline, self.awaitReply) = (socket, deadline, awaitReply)
+        self.socket = socket
+        self.deadline = deadline
+        self.awaitReply = awaitReply
     }
 
     func perform<Value>(_ call: Call<Value>, _ cancellation: Cancellation) throws(KeystoreError) -> Value {

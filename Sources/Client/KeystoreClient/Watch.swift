@@ -32,7 +32,8 @@ public final class Watch<Element: Sendable>: Sendable {
         // A daemon that refuses a new connection says why and closes it, so there may be a reply even if sending fails.
         _ = try connection.send(call.message)
         reading = Guarded(Reading(first: try Self.receive(call, on: connection, opening)))
-        (self.call, self.connection) = (call, connection)
+        self.call = call
+        self.connection = connection
     }
 
     /// Waits for the next event.

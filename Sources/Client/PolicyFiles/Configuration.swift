@@ -46,6 +46,8 @@ package struct AppRule: Equatable, Sendable {
     package var requirements: Requirements
 
     package init(name: String, match: Match, requirements: Requirements = Requirements()) {
-        (self.name, self.match, self.requirements) = (name, match, requirements)
+        self.name = name
+        self.match = match
+        self.requirements = requirements
     }
 }

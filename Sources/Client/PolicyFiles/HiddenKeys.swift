@@ -17,7 +17,9 @@ package struct HiddenKeys {
 
     /// `uids` are the users to suspect when no running process shows whose a section's callers are.
     package init(processes: [Process], uids: [UInt32], hasKeys: @escaping (_ owner: String) throws -> Bool) {
-        (self.processes, self.uids, self.hasKeys) = (processes, uids, hasKeys)
+        self.processes = processes
+        self.uids = uids
+        self.hasKeys = hasKeys
     }
 
     /// The processes that can be seen. One that ends meanwhile is left out.

@@ -29,7 +29,10 @@ struct UnplacedFault: Error {
     let cause: String
     let suggestion: String
 
-    init(_ cause: String, _ suggestion: String) { (self.cause, self.suggestion) = (cause, suggestion) }
+    init(_ cause: String, _ suggestion: String) {
+        self.cause = cause
+        self.suggestion = suggestion
+    }
 
     func at(_ place: Place) -> PolicyFault {
         PolicyFault(file: place.file, line: place.line, cause: cause, suggestion: suggestion)

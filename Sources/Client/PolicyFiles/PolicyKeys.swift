@@ -29,7 +29,8 @@ enum DaemonKey: String, PolicyKey {
     case allowGroups = "AllowGroups"
 
     func set(_ text: String, in target: inout Configuration) throws(UnplacedFault) {
-        let (value, standard): (PolicyValue?, Configuration) = (value(text), Configuration())
+        let value = value(text)
+        let standard = Configuration()
         switch self {
         case .backend: target.backend = try value?.backend()
         case .maxKeys: target.maxKeys = try value?.number(in: 1...1_000_000_000) ?? standard.maxKeys

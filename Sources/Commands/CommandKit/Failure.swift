@@ -29,8 +29,11 @@ package struct Failure: Explained {
 
     /// An error that a protocol defines, and that keeps its name and parameters in JSON.
     package init(qualifiedName: String, parameters: JSON, cause: String, nextStep: String?, status: ExitStatus) {
-        (name, self.parameters) = (qualifiedName, parameters)
-        (self.cause, self.nextStep, self.status) = (cause, nextStep, status)
+        name = qualifiedName
+        self.parameters = parameters
+        self.cause = cause
+        self.nextStep = nextStep
+        self.status = status
     }
 
     /// `nextStep` serves an error that does not explain itself.

@@ -9,25 +9,29 @@ package struct Output {
     /// No path, or `-`, is standard output. A secret's file is 0600; another keeps the mode of the one it replaces.
     package init(path: String?, isSecret: Bool = false) throws(SystemError) {
         guard let path: String, path != "-" else {
-            (descriptor, pending) = (.standardOutput, nil)
+            descriptor = .standardOutput
+            pending = nil
             return
         }
         if let number: Int32 = Self.inheritedDescriptor(named: path) {
             // One that closes on exec was not inherited: it is this process's own socket or input.
             guard fcntl(number, F_GETFD) == 0 else { throw SystemError("open \(path)", code: EBADF) }
-            (descriptor, pending) = (Descriptor(borrowing: number, name: path), nil)
+            descriptor = Descriptor(borrowing: number, name: path)
+            pending = nil
             return
         }
         let existing: FileStatus? = try Files.status(of: path)
         guard existing == nil || existing?.kind == .regular else {
-            (descriptor, pending) = (try Descriptor(opening: path, flags: O_WRONLY), nil)
+            descriptor = try Descriptor(opening: path, flags: O_WRONLY)
+            pending = nil
             return
         }
         let file: PendingFile = try PendingFile(
             at: existing == nil ? path : Self.replaceableTarget(of: path),
             mode: isSecret ? 0o600 : (existing?.mode ?? 0o666) & 0o666)
         if let hiddenPath = file.hiddenPath { Interruption.remove(hiddenPath) }
-        (descriptor, pending) = (file.descriptor, file)
+        descriptor = file.descriptor
+        pending = file
     }
 
     /// Fails if writing is bound to: the descriptor is read-only, its device takes nothing, or its reader has left.

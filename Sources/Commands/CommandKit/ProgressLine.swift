@@ -31,7 +31,8 @@ package final class ProgressLine {
     }
 
     private init(_ label: String, total: Int?) {
-        (self.label, self.total) = (label, total)
+        self.label = label
+        self.total = total
         isEnabled = Descriptor.standardError.isTerminal
     }
 

@@ -91,7 +91,8 @@ enum TerminalModes {
 extension Threads {
     /// Starts a thread that leaves every signal to the one that uses the terminal.
     package static func spawnWithoutSignals(_ body: @escaping @Sendable () -> Void) throws(SystemError) {
-        var (all, before): (sigset_t, sigset_t) = (sigset_t(), sigset_t())
+        var all = sigset_t()
+        var before = sigset_t()
         sigfillset(&all)
         pthread_sigmask(SIG_BLOCK, &all, &before)
         defer { pthread_sigmask(SIG_SETMASK, &before, nil) }

@@ -132,7 +132,8 @@ final class Assuan {
         posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO)
         posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO)
         // The child would inherit the signals that this process blocks or ignores.
-        var (none, all): (sigset_t, sigset_t) = (sigset_t(), sigset_t())
+        var none = sigset_t()
+        var all = sigset_t()
         sigfillset(&all)
         posix_spawnattr_setsigmask(&attributes, &none)
         posix_spawnattr_setsigdefault(&attributes, &all)

@@ -17,7 +17,8 @@ package struct KeyUse {
 
     /// With `passesGates` false, nothing is asked.
     package init(of key: Key, in keystore: Keystore, _ invocation: Invocation, passesGates: Bool = true) throws {
-        (alias, reason) = (key.alias, invocation[.reason])
+        alias = key.alias
+        reason = invocation[.reason]
         guard passesGates, !key.invalidated else { return }
         if key.policy.pinAttempts != nil {
             pin = try SecretSource(.pinFile, in: invocation, for: "the PIN of the key '\(key.alias)'")

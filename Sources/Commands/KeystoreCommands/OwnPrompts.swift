@@ -13,7 +13,8 @@ package struct OwnPrompts {
 
     /// Reads the file, if there is one, and asks nothing yet.
     package init(_ keystore: Keystore, _ invocation: Invocation) throws {
-        (self.keystore, self.invocation) = (keystore, invocation)
+        self.keystore = keystore
+        self.invocation = invocation
         passcode = try SecretSource(ifAny: .passcodeFile, in: invocation)
         if case .terminal(let terminal) = passcode, !terminal.isInForeground { passcode = nil }
     }

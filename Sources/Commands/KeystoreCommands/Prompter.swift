@@ -25,7 +25,9 @@ package struct Prompter {
     private var failed: [String] = []
 
     package init(asking dialog: any Dialog, for keystore: Keystore, _ invocation: Invocation) {
-        (self.dialog, self.keystore, self.invocation) = (dialog, keystore, invocation)
+        self.dialog = dialog
+        self.keystore = keystore
+        self.invocation = invocation
     }
 
     package mutating func run() throws {
@@ -82,7 +84,8 @@ package struct Prompter {
         for number: Int32 in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] { sigaddset(&signals, number) }
         pthread_sigmask(SIG_BLOCK, &signals, nil)
         try Threads.spawnWithoutSignals { [control, signals] in
-            var (awaited, number): (sigset_t, Int32) = (signals, 0)
+            var awaited = signals
+            var number: Int32 = 0
             sigwait(&awaited, &number)
             control.change { control in
                 control.isStopping = true

@@ -12,7 +12,10 @@ struct Contents {
     let context: Context
 
     /// Unlocks.
-    init(_ context: Context) throws { (vault, self.context) = (try context.unlock(), context) }
+    init(_ context: Context) throws {
+        vault = try context.unlock()
+        self.context = context
+    }
 
     func get(_ field: String, in record: String, to output: Descriptor, endingLine: Bool = false) throws {
         let value: SecretBytes = try vault.get(field, in: record)
@@ -55,7 +58,8 @@ struct Contents {
 
     func cat(_ document: OpenDocument, offset: Int? = nil, length: Int? = nil, to output: Descriptor) throws {
         defer { withExtendedLifetime(output) {} }
-        let (size, start): (Int, Int) = (document.info.size, offset ?? 0)
+        let size = document.info.size
+        let start = offset ?? 0
         guard start <= size, length ?? 0 <= size - start else {
             throw VaultError.invalidArgument(reason: "that range reaches past the document's \(size) bytes")
         }

@@ -51,7 +51,8 @@ struct Context: Sendable {
     }
 
     func unlock() throws -> UnlockedVault {
-        let (vault, factor): (Vault, Factor) = try (vault(), chosenFactor() ?? .password)
+        let vault = try vault()
+        let factor = try chosenFactor() ?? .password
         let idle: Duration? = try invocation.value(.idleTimeout, expected: "a time such as 90s or 5m") {
             TimeSpan.parse($0).flatMap { $0 > 0 ? .seconds($0) : nil }
         }

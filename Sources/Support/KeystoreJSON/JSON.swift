@@ -8,7 +8,10 @@ package enum JSON: Sendable {
         package let name: String
         package let value: JSON
 
-        package init(_ name: String, _ value: JSON) { (self.name, self.value) = (name, value) }
+        package init(_ name: String, _ value: JSON) {
+            self.name = name
+            self.value = value
+        }
     }
 
     case null
@@ -54,7 +57,8 @@ extension String {
     /// Compares bytes, where `==` takes canonically equivalent texts for the same.
     package func isIdentical(to other: String) -> Bool {
         guard utf8.count == other.utf8.count else { return false }
-        var (left, right): (String, String) = (self, other)
+        var left = self
+        var right = other
         return left.withUTF8 { left in right.withUTF8 { left.elementsEqual($0) } }
     }
 }

@@ -20,7 +20,8 @@ package enum ActivatedSocket {
     }
 
     private static func option(_ name: Int32) -> Int32? {
-        var (value, size): (Int32, socklen_t) = (0, socklen_t(MemoryLayout<Int32>.size))
+        var value: Int32 = 0
+        var size = socklen_t(MemoryLayout<Int32>.size)
         return getsockopt(number, SOL_SOCKET, name, &value, &size) == 0 ? value : nil
     }
 }

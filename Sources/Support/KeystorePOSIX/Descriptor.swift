@@ -12,12 +12,16 @@ package final class Descriptor: Sendable {
     private let isOwned: Bool
 
     package init(owning number: Int32, name: String) {
-        (self.number, self.name, self.isOwned) = (number, name, true)
+        self.number = number
+        self.name = name
+        self.isOwned = true
     }
 
     /// Wraps a descriptor that something else closes.
     package init(borrowing number: Int32, name: String) {
-        (self.number, self.name, self.isOwned) = (number, name, false)
+        self.number = number
+        self.name = name
+        self.isOwned = false
     }
 
     package convenience init(opening path: String, flags: Int32 = O_RDONLY, mode: mode_t = 0o600) throws(SystemError) {

@@ -70,7 +70,9 @@ package enum UnixSocket {
     }
 
     package static func credentials(of socket: Descriptor) throws(SystemError) -> Credentials {
-        var (pid, uid, gid): (pid_t, uid_t, gid_t) = (0, 0, 0)
+        var pid: pid_t = 0
+        var uid: uid_t = 0
+        var gid: gid_t = 0
         try systemCall("identify the peer") { shim_peer_credentials(socket.number, &pid, &uid, &gid) }
         return Credentials(pid: pid, uid: uid, gid: gid)
     }

@@ -37,7 +37,8 @@ package enum Base64 {
     }
 
     private static func encode(_ bytes: UnsafeRawBufferPointer, into text: UnsafeMutableRawBufferPointer) {
-        var (read, written): (Int, Int) = (0, 0)
+        var read = 0
+        var written = 0
         while read < bytes.count {
             let left: Int = bytes.count - read
             var group: Int32 = Int32(bytes[read]) << 16
@@ -53,8 +54,11 @@ package enum Base64 {
     }
 
     private static func decode(_ text: UnsafeRawBufferPointer, into bytes: UnsafeMutableRawBufferPointer) -> Bool {
-        var (held, heldBits, faults): (Int32, Int32, Int32) = (0, 0, 0)
-        var (read, written): (Int, Int) = (0, 0)
+        var held: Int32 = 0
+        var heldBits: Int32 = 0
+        var faults: Int32 = 0
+        var read = 0
+        var written = 0
         while read < text.count {
             let value: Int32 = sextet(Int32(text[read]))
             faults |= value

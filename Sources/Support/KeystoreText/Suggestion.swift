@@ -24,7 +24,8 @@ private func editDistance(_ first: [Character], _ second: [Character]) -> Int {
             if i > 0, j > 0, first[i] == second[j - 1], first[i - 1] == second[j] { cost = min(cost, older[j - 1] + 1) }
             row.append(cost)
         }
-        (older, previous) = (previous, row)
+        older = previous
+        previous = row
     }
     return previous[second.count]
 }

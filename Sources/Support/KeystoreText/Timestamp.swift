@@ -17,7 +17,9 @@ package enum Timestamp {
             let offset: Int = reader.offset(), reader.rest.isEmpty
         else { return nil }
         var date: tm = tm()
-        (date.tm_year, date.tm_mon, date.tm_mday) = (Int32(year - 1900), Int32(month - 1), Int32(day))
+        date.tm_year = Int32(year - 1900)
+        date.tm_mon = Int32(month - 1)
+        date.tm_mday = Int32(day)
         let midnight: Int = timegm(&date)
         // timegm turns 30 February into a day in March.
         guard date.tm_mday == day else { return nil }

@@ -12,10 +12,13 @@ package struct Origin: Equatable, Sendable, CustomStringConvertible {
         guard parts.count >= 3, ["http:", "https:"].contains(parts[0]), parts[1].isEmpty,
             url.utf8.allSatisfy({ (0x21...0x7E).contains($0) }), let host: Substring = Self.host(starting: parts[2])
         else { return nil }
-        let (scheme, rest): (Substring, Substring) = (parts[0].dropLast(), parts[2][host.endIndex...])
+        let scheme = parts[0].dropLast()
+        let rest = parts[2][host.endIndex...]
         let port: UInt16? = rest.dropFirst().allSatisfy(\.isNumber) ? UInt16(rest.dropFirst()) : nil
         guard rest.isEmpty || (rest.first == ":" && port != nil) else { return nil }
-        (self.scheme, self.host, self.port) = (scheme, host, port == (scheme == "https" ? 443 : 80) ? nil : port)
+        self.scheme = scheme
+        self.host = host
+        self.port = port == (scheme == "https" ? 443 : 80) ? nil : port
     }
 
     package var isEncrypted: Bool { scheme == "https" }

@@ -17,7 +17,10 @@ package struct WebRequest: Sendable {
     /// `sha256//BASE64` of the server's SubjectPublicKeyInfo. The certificate is checked as well.
     package var pinnedKey: String?
 
-    package init(_ method: String, _ url: String) { (self.method, self.url) = (method, url) }
+    package init(_ method: String, _ url: String) {
+        self.method = method
+        self.url = url
+    }
 
     /// Blocks until the reply is there. Any status is a reply.
     package func send() throws(WebError) -> WebResponse {

@@ -23,7 +23,10 @@ extension Transaction {
 
     /// Makes `record` the account's key, in one write, and deletes the keys that it replaces.
     func commit(_ record: KeyRecord) throws -> KeyRecord {
-        try update { ($0.key, $0.pending) = (record, nil) }
+        try update {
+            $0.key = record
+            $0.pending = nil
+        }
         try deleteRetiredKeys()
         return record
     }

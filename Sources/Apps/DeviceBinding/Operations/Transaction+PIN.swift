@@ -31,7 +31,8 @@ extension Transaction {
     }
 
     func rotate(newPIN: () throws -> NewPIN) throws -> KeyRecord {
-        let (record, token): (KeyRecord, SecretBytes) = try (keyWithPIN(), token())
+        let record = try keyWithPIN()
+        let token = try token()
         let pin: NewPIN = try newPIN()
         let flow: Flow = try connection.open(.settings(token: token))
         guard flow.lists(record.id) else { throw DeviceBindingError.notEnrolled }
@@ -41,7 +42,8 @@ extension Transaction {
     func rotate(_ record: KeyRecord, to pin: NewPIN, in flow: Flow, token: SecretBytes) throws -> KeyRecord {
         let seal: PreparedSeal = try prepareSeal(pin, allowsSoftware: record.allowsSoftware)
         let transportKey: PrivateKey = try PrivateKey(generatingOn: .x25519)
-        var (record, isSent): (KeyRecord, Bool) = (record, false)
+        var record = record
+        var isSent = false
         let secret: PINSecret
         do {
             let reply: Reply = try connection.submit(.settings(token: token), in: flow) { flow in
@@ -60,7 +62,8 @@ extension Transaction {
             try update { $0.key?.isRotating = record.isRotating }
             throw error
         }
-        (record.wrongPINs, record.isRotating) = (0, false)
+        record.wrongPINs = 0
+        record.isRotating = false
         return try commit(secret, to: record, by: seal)
     }
 

@@ -63,7 +63,8 @@ extension Transaction {
     func keepSession(in reply: Reply, under sealingKey: KeyAlias, after kind: Flow.Kind) throws -> Session {
         let session: Session = try reply.decoded("session")
         if kind.token != nil, reply.body["session_token"] == nil { return session }
-        let (new, old): (Credential, SecretBytes?) = try (reply.decoded("session_token"), storedToken())
+        let new: Credential = try reply.decoded("session_token")
+        let old = try storedToken()
         guard new.bytes != old else { return session }
         let replaced: [UInt8]? = state.session
         do {
@@ -71,7 +72,11 @@ extension Transaction {
                 throw DeviceBindingError.otherIdentity
             }
             let sealed: [UInt8] = try keystore.seal(new.bytes, with: sealingKey.text, context: tokenContext)
-            try update { ($0.server, $0.sessionKey, $0.session) = (connection.server, sealingKey, sealed) }
+            try update {
+                $0.server = connection.server
+                $0.sessionKey = sealingKey
+                $0.session = sealed
+            }
         } catch {
             if state.session == replaced { try? revoke(new.bytes) }
             throw error

@@ -29,7 +29,8 @@ final class Connection {
         try checkOrigin(of: url)
         let json: SecretBytes = SecretBytes(copying: "application/json".utf8)
         var request: WebRequest = WebRequest(method, url)
-        (request.authorities, request.pinnedKey) = (try server.authorities(), server.pinnedKey)
+        request.authorities = try server.authorities()
+        request.pinnedKey = server.pinnedKey
         request.body = body?.serialized()
         request.seconds = seconds ?? request.seconds
         request.headers = [("Accept", json)]
@@ -48,13 +49,15 @@ final class Connection {
     func badReply(_ reason: String) -> DeviceBindingError { .badReply(server: server.url, reason: reason) }
 
     private func patientResponse(to request: WebRequest) throws(DeviceBindingError) -> WebResponse {
-        var (pauses, seconds): (Int, Int) = (self.seconds == nil ? Self.pauses : 0, Self.pauseSeconds)
+        var pauses = self.seconds == nil ? Self.pauses : 0
+        var seconds = Self.pauseSeconds
         while true {
             let response: WebResponse = try response(to: request)
             guard response.status == 429 else { return response }
             let wait: Int = response.retryAfter ?? 1
             guard pauses > 0, wait <= seconds else { throw .throttled(retrySeconds: wait) }
-            (pauses, seconds) = (pauses - 1, seconds - wait)
+            pauses -= 1
+            seconds -= wait
             Clocks.sleep(for: .seconds(wait))
         }
     }

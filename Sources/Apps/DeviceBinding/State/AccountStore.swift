@@ -29,7 +29,8 @@ final class AccountStore {
             state = (try? file.read()) ?? state
             throw error
         }
-        (state, isDurable) = (changed, true)
+        state = changed
+        isDurable = true
     }
 
     func sweep() throws {

@@ -22,7 +22,8 @@ struct CredentialName: CustomStringConvertible {
     }
 
     private static func decode(_ text: ArraySlice<UInt8>) -> [UInt8]? {
-        var (bytes, rest): ([UInt8], ArraySlice<UInt8>) = ([], text)
+        var bytes: [UInt8] = []
+        var rest = text
         while let byte: UInt8 = rest.popFirst() {
             guard byte == UInt8(ascii: "%") else {
                 bytes.append(byte)

@@ -55,7 +55,8 @@ package struct PINRecord {
         guard let pin: SecretBytes = normalizesPIN ? typed.decomposed : typed else { throw Problem.wrongPIN }
         let key: SecretBytes = try PBKDF2.derive(from: pin.withoutSurroundingBlanks, salt: salt, rounds: rounds)
         let iv: [UInt8] = material.slice(0..<16).disclosed
-        let (tag, ciphertext): (SecretBytes, SecretBytes) = (material.slice(16..<48), material.slice(48..<80))
+        let tag = material.slice(16..<48)
+        let ciphertext = material.slice(48..<80)
         let digest: [UInt8] = try HashFunction.sha256.hash(SecretBytes(joining: iv, ciphertext))
         guard try HMAC.authenticate(digest, key: key).equalsInConstantTime(tag) else { throw Problem.wrongPIN }
         return try AESCTR.apply(to: ciphertext, key: key, iv: iv)

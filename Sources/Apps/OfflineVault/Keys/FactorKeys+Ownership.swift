@@ -61,7 +61,8 @@ extension FactorKeys {
     }
 
     private func claim(_ alias: String) throws {
-        let (here, earlier) = try (Self.place(of: folder), claims(on: alias))
+        let here = try Self.place(of: folder)
+        let earlier = try claims(on: alias)
         if try !wasMadeHere(alias), !earlier.contains(here) {
             try keystore.createKey("\(alias)/\(here)", .aes256, policy: Policy(accessibility: .whenUnlocked))
         }

@@ -146,7 +146,8 @@ struct FactorKeys: Sendable {
 
     /// The keys of all this owner's vaults.
     func allAliases() throws -> [String] {
-        var (aliases, after): ([String], String?) = ([], Self.prefix)
+        var aliases: [String] = []
+        var after: String? = Self.prefix
         while let start: String = after, start.hasPrefix(Self.prefix) {
             let page: KeyPage = try keystore.listKeys(after: start, limit: 50)
             aliases += page.keys.map(\.alias).filter { Self.vault(of: $0) != nil }

@@ -16,7 +16,8 @@ struct Keyring: Sendable {
     private let ciphers: [Shelf: Cipher]
 
     init(dataKey: SecretBytes, _ header: Header, for shelves: [Shelf] = Shelf.allCases) throws {
-        (keyID, account) = (header.keyID, header.account)
+        keyID = header.keyID
+        account = header.account
         ciphers = try shelves.reduce(into: [:]) {
             $0[$1] = try Cipher(from: dataKey, label: $1.rawValue, keyID: header.keyID, account: header.account)
         }
@@ -45,7 +46,8 @@ struct Cipher: Sendable {
     fileprivate init(from key: SecretBytes, label: String, keyID: String, account: String) throws {
         encryption = try HKDF.derive(from: key, label: "keystored/vault/v1/\(label)/encryption")
         naming = try HKDF.derive(from: key, label: "keystored/vault/v1/\(label)/lookup")
-        (self.keyID, self.account) = (keyID, account)
+        self.keyID = keyID
+        self.account = account
     }
 
     /// Each part follows its length, so that none can run into the next.

@@ -12,7 +12,10 @@ struct Stretching {
     private let costs: Argon2id
     private let salt: [UInt8]
 
-    init() throws { (costs, salt) = (Self.current, try Random.bytes(16)) }
+    init() throws {
+        costs = Self.current
+        salt = try Random.bytes(16)
+    }
 
     var isOutdated: Bool { costs.memoryKiB < Self.current.memoryKiB || costs.passes < Self.current.passes }
 

@@ -16,7 +16,8 @@ extension Vault {
 
     func renew(_ file: VaultFile) throws {
         guard let source: Header.Source = file.header.source else { throw VaultError.notLeased }
-        let (factorKeys, account): (FactorKeys, Account) = try (factorKeys(), account(of: file.header))
+        let factorKeys = try factorKeys()
+        let account = try account(of: file.header)
         // This needs no signature, and so reaches a device that is locked or has lost its key.
         try applyRevocation(if: server(of: source, in: file).hasRevoked(source, seconds: nil), to: file)
         guard try account.deviceKey()?.id == source.key.text else { throw VaultError.deviceKeyChanged }

@@ -72,7 +72,8 @@ extension Vault {
         return try VaultFile.exclusively(in: folder) {
             try clearUnfinished()
             guard try VaultFile(in: folder) == nil else { throw VaultError.alreadyEnrolled }
-            let (factorKeys, dataKey): (FactorKeys, SecretBytes) = try (factorKeys(), Random.secret(32))
+            let factorKeys = try factorKeys()
+            let dataKey = try Random.secret(32)
             do {
                 let file: VaultFile = try VaultFile.create(header, in: folder)
                 if let source: Header.Source = header.source {

@@ -50,7 +50,8 @@ struct Index {
         let cipher: Cipher = try keyring.cipher(of: Shelf(of: spelling))
         let lookup: [UInt8] = try cipher.lookup(spelling)
         return try database.rows("SELECT id, kind, key FROM objects WHERE lookup = \(lookup)").first.map { row in
-            let (id, kind): ([UInt8], Entry.Kind) = try (row.blob(0) ?? [], Self.kind(row.text(1)))
+            let id = row.blob(0) ?? []
+            let kind = try Self.kind(row.text(1))
             return Object(id: id, kind: kind, key: try cipher.open(row.blob(2), id, lookup, "\(kind) key"))
         }
     }

@@ -21,7 +21,9 @@ public final class UnlockedVault: Sendable {
     private let idleTimeout: Duration
 
     init(_ file: VaultFile, _ keyring: Keyring, _ factorKeys: FactorKeys?, idleTimeout: Duration) throws {
-        (self.file, self.factorKeys, self.idleTimeout) = (Monitor(file), factorKeys, idleTimeout)
+        self.file = Monitor(file)
+        self.factorKeys = factorKeys
+        self.idleTimeout = idleTimeout
         keys = Monitor(Keys(keyring: keyring))
         watch = try factorKeys?.keystore.watchLockState()
         guard try watch?.next() != true else { throw KeystoreError.deviceLocked }
@@ -78,7 +80,12 @@ public final class UnlockedVault: Sendable {
     /// Runs long work that needs no transaction. The vault is not idle meanwhile.
     func streaming<Value>(_ work: () throws -> Value) throws -> Value {
         keys.change { $0.activeUses += 1 }
-        defer { keys.change { ($0.activeUses, $0.lastUse) = ($0.activeUses - 1, Clocks.sinceBoot) } }
+        defer {
+            keys.change {
+                $0.activeUses -= 1
+                $0.lastUse = Clocks.sinceBoot
+            }
+        }
         return try VaultError.translating(work)
     }
 

@@ -64,7 +64,8 @@ final class HookSender: Sendable {
     private func send(_ delivery: Delivery, to hook: Hook) throws -> Bool {
         let body: SecretBytes = SecretBytes(copying: delivery.body.utf8)
         var request: WebRequest = WebRequest("POST", hook.url)
-        (request.body, request.seconds) = (body, Self.timeoutSeconds)
+        request.body = body
+        request.seconds = Self.timeoutSeconds
         request.headers = [("Content-Type", SecretBytes(copying: "application/json".utf8))]
         if let secret: SecretBytes = hook.secret {
             let signature: String = "sha256=" + (try HMAC.authenticate(body, key: secret).hex)

@@ -24,7 +24,8 @@ extension Service {
 
     /// Puts a new configuration in force, with its list.
     func replaceConfiguration(with new: Configuration) {
-        var (new, loaded): (Configuration, Trust) = (new, new.trust)
+        var new = new
+        var loaded = new.trust
         loaded.loadAndroidRevocations()
         configuration.change { current in
             let isSameList: Bool = current.trust.revocationList?.source == loaded.revocationList?.source

@@ -35,8 +35,10 @@ final class HTTPServer: @unchecked Sendable {
         var settings: shim_mhd_settings = Self.callbacks
         // libmicrohttpd closes the socket that it is given.
         settings.listener = try systemCall("listen") { fcntl(listener.socket.number, F_DUPFD_CLOEXEC, 3) }
-        (settings.connections, settings.idle_seconds) = (UInt32(limit), UInt32(Limits.idleSeconds))
-        (settings.certificate, settings.key) = (address(identity?.chain), address(identity?.key))
+        settings.connections = UInt32(limit)
+        settings.idle_seconds = UInt32(Limits.idleSeconds)
+        settings.certificate = address(identity?.chain)
+        settings.key = address(identity?.key)
         settings.context = Unmanaged.passRetained(self).toOpaque()
         daemon = shim_mhd_start(settings)
         guard daemon == nil else { return }

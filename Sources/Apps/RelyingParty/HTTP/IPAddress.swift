@@ -54,7 +54,8 @@ struct AddressRange: Sendable {
             let bits: Int = parts.count == 2 ? Int(parts[1]) : width,
             (0...width).contains(bits)
         else { return nil }
-        (self.start, self.bits) = (start, 128 - width + bits)
+        self.start = start
+        self.bits = 128 - width + bits
     }
 
     func contains(_ address: IPAddress) -> Bool {

@@ -12,7 +12,8 @@ struct Response {
     ]
 
     init(_ status: Int, body: SecretBytes, type: String?) {
-        (self.status, self.body) = (status, body)
+        self.status = status
+        self.body = body
         if let type: String { headers.append(("Content-Type", type)) }
     }
 
@@ -44,10 +45,16 @@ struct APIError: Error {
     var level: Int?
 
     init(_ status: Int, _ reason: String, retryAfter: Int? = nil) {
-        (self.status, self.reason, self.retryAfter) = (status, reason, retryAfter)
+        self.status = status
+        self.reason = reason
+        self.retryAfter = retryAfter
     }
 
-    init(_ status: Int, _ id: ErrorID, _ reason: String) { (self.status, self.id, self.reason) = (status, id, reason) }
+    init(_ status: Int, _ id: ErrorID, _ reason: String) {
+        self.status = status
+        self.id = id
+        self.reason = reason
+    }
 
     var response: Response {
         let error: JSON = JSON([

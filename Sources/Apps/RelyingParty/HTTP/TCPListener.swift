@@ -30,7 +30,8 @@ struct TCPListener {
         let type: Int32 = first.ai_socktype | Int32(SOCK_CLOEXEC.rawValue | SOCK_NONBLOCK.rawValue)
         let number: Int32 = try systemCall("make a socket") { Glibc.socket(first.ai_family, type, 0) }
         socket = Descriptor(owning: number, name: text)
-        var (isOn, length): (Int32, socklen_t) = (1, first.ai_addrlen)
+        var isOn: Int32 = 1
+        var length = first.ai_addrlen
         guard setsockopt(number, SOL_SOCKET, SO_REUSEADDR, &isOn, 4) == 0, bind(number, first.ai_addr, length) == 0,
             listen(number, SOMAXCONN) == 0, getsockname(number, first.ai_addr, &length) == 0
         else {

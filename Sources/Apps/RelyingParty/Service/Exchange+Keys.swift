@@ -44,7 +44,8 @@ extension Exchange {
             if isLast, isProved {
                 try tables.sql.execute("ROLLBACK TO guess")
             } else if isLast {
-                (key.state, key.secret) = (.locked, nil)
+                key.state = .locked
+                key.secret = nil
                 service.metrics.count(.locked)
             }
         }
@@ -88,7 +89,8 @@ extension Exchange {
         let secret: PINSecret = try PINSecret()
         key.secret = try AESGCM.wrap(
             secret.bytes, key: service.secrets.pinSecretKey, associatedData: Self.place(of: key))
-        (key.state, key.failures) = (.confirmed, 0)
+        key.state = .confirmed
+        key.failures = 0
         do {
             return try secret.sealed(to: transport, for: key.id)
         } catch {

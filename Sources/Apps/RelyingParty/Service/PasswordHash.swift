@@ -19,7 +19,8 @@ struct PasswordHash: Sendable {
             throw APIError(
                 400, "A password is UTF-8, from \(leastCharacters) characters to \(Self.mostBytes) bytes long.")
         }
-        (costs, salt) = (.standard, try Random.bytes(16))
+        costs = .standard
+        salt = try Random.bytes(16)
         hash = try costs.derive(from: normal, salt: salt).disclosed
     }
 

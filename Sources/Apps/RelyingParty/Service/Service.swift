@@ -16,7 +16,10 @@ final class Service: Sendable {
         store: Store, secrets: ServerSecrets, baseURL: String, configuration: Configuration,
         log: @escaping @Sendable (String) -> Void
     ) {
-        (self.store, self.secrets, self.baseURL, self.log) = (store, secrets, baseURL, log)
+        self.store = store
+        self.secrets = secrets
+        self.baseURL = baseURL
+        self.log = log
         self.configuration = Monitor(configuration)
     }
 }

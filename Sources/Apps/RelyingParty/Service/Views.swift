@@ -10,8 +10,16 @@ struct FlowMessage: Error {
     /// Our own name for the cause.
     let code: String?
 
-    init(_ id: Int, _ text: String) { (self.id, self.text, self.code) = (id, text, nil) }
-    init(code: String, _ text: String) { (self.id, self.text, self.code) = (MessageID.invalidRequest, text, code) }
+    init(_ id: Int, _ text: String) {
+        self.id = id
+        self.text = text
+        self.code = nil
+    }
+    init(code: String, _ text: String) {
+        self.id = MessageID.invalidRequest
+        self.text = text
+        self.code = code
+    }
 
     static let disabled: FlowMessage = FlowMessage(
         code: "disabled", "Sign-in with a device is turned off on this server.")

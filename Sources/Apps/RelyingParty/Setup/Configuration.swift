@@ -41,7 +41,8 @@ package struct Configuration: Sendable {
     /// With no file, the defaults; and then `isDevelopment` also allows a first factor and relaxes attestation.
     package init(file: String?, isDevelopment: Bool) throws {
         let root: YAMLNode? = try file.flatMap(YAMLNode.init(file:))
-        (self.file, self.isDevelopment) = (file, isDevelopment)
+        self.file = file
+        self.isDevelopment = isDevelopment
         trust = try Trust(root, from: file, isDevelopment: isDevelopment)
         allowsFirstFactor = file == nil && isDevelopment
         guard let root: YAMLNode else { return }

@@ -56,7 +56,8 @@ struct YAMLNode {
     /// Nil for a null.
     private init?(_ document: Document, index: Int32) {
         guard let node = yaml_document_get_node(document.tree, index)?.pointee else { return nil }
-        (self.document, self.node) = (document, node)
+        self.document = document
+        self.node = node
         if node.type == YAML_SCALAR_NODE, node.data.scalar.style == YAML_PLAIN_SCALAR_STYLE,
             ["", "~", "null"].contains(try? text().lowercased())
         {

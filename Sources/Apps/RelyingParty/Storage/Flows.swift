@@ -55,7 +55,8 @@ extension Tables {
     /// Gives the flow a new nonce and returns the one that it had, which no other submission gets.
     func spendNonce(of flow: inout Flow) throws -> Nonce {
         guard let spent: Nonce = try self.flow(flow.id, locking: true)?.nonce else { throw APIError.unknownFlow }
-        (flow.nonce, flow.hasSucceeded) = (try Nonce(), false)
+        flow.nonce = try Nonce()
+        flow.hasSucceeded = false
         try sql.execute("UPDATE flows SET nonce = \(flow.nonce.bytes), succeeded = 0 WHERE id = \(flow.id.text)")
         return spent
     }

@@ -48,7 +48,8 @@ final class PostgreSQL: Connection {
     static func settings(in url: String) -> [String: String]? {
         guard let options: UnsafeMutablePointer<PQconninfoOption> = PQconninfoParse(url, nil) else { return nil }
         defer { PQconninfoFree(options) }
-        var (settings, next): ([String: String], UnsafeMutablePointer<PQconninfoOption>) = ([:], options)
+        var settings: [String: String] = [:]
+        var next = options
         while let keyword: UnsafeMutablePointer<CChar> = next.pointee.keyword {
             settings[String(cString: keyword)] = next.pointee.val.map { String(cString: $0) }
             next += 1

@@ -88,7 +88,8 @@ extension Tables {
     /// Deletes some of what has expired, and returns whether there may be more.
     func sweep() throws -> Bool {
         let batch: Int = 1000
-        let (flows, throttles): (Int, Int) = (now - Flow.keptSeconds, now - Self.throttleMemorySeconds)
+        let flows = now - Flow.keptSeconds
+        let throttles = now - Self.throttleMemorySeconds
         let statements: [SQL] = [
             "DELETE FROM flows WHERE id IN (SELECT id FROM flows WHERE expires <= \(flows) LIMIT \(batch))",
             "DELETE FROM sessions WHERE id IN (SELECT id FROM sessions WHERE expires <= \(now) LIMIT \(batch))",

@@ -17,7 +17,8 @@ extension Tables {
                 ON CONFLICT (identifier) DO UPDATE SET failures = throttles.failures RETURNING failures, until
             """
         ).first.orDamaged()
-        let (failures, until): (Int, Int) = try (row.integer(0).orDamaged(), row.integer(1).orDamaged())
+        let failures = try row.integer(0).orDamaged()
+        let until = try row.integer(1).orDamaged()
         guard failures < Self.freeGuesses || until <= now || until > latest + Self.longestDelaySeconds else {
             throw APIError(429, "There were too many wrong passwords. Wait, and try again.", retryAfter: until - now)
         }

@@ -41,7 +41,8 @@ package enum Accounts {
         for size: Int in [1 << 12, 1 << 18, 1 << 24] {
             let strings: UnsafeMutablePointer<CChar> = .allocate(capacity: size)
             defer { strings.deallocate() }
-            var (entry, found): (Entry, UnsafeMutablePointer<Entry>?) = (blank, nil)
+            var entry = blank
+            var found: UnsafeMutablePointer<Entry>?
             switch query(&entry, strings, size, &found) {
             case 0, ENOENT, ESRCH: return found == nil ? nil : read(entry)
             case ERANGE: continue

@@ -5,7 +5,8 @@ package enum AppID {
 
     /// Flatpak runs an app in `app-flatpak-ID-NUMBER.scope`, and snapd in a unit that starts with its security tag.
     static func of(unit: String) -> String? {
-        let (prefix, suffix): (String, String) = ("app-flatpak-", ".scope")
+        let prefix = "app-flatpak-"
+        let suffix = ".scope"
         guard unit.hasSuffix(suffix) || unit.hasSuffix(".service") else { return nil }
         guard unit.hasPrefix(prefix), unit.hasSuffix(suffix) else {
             return unit.lastIndex(of: ".").flatMap { ofSnap(tag: unescaped(unit[..<$0])) }
@@ -29,7 +30,8 @@ package enum AppID {
 
     /// Undoes the `\x2d` of unit names.
     private static func unescaped(_ text: Substring) -> String {
-        var (rest, bytes): (ArraySlice<UInt8>, [UInt8]) = (Array(text.utf8)[...], [])
+        var rest = Array(text.utf8)[...]
+        var bytes: [UInt8] = []
         while let byte: UInt8 = rest.popFirst() {
             if byte == UInt8(ascii: "\\"), rest.count >= 3, rest.first == UInt8(ascii: "x"),
                 let escaped: UInt8 = UInt8(String(decoding: rest.prefix(3).dropFirst(), as: UTF8.self), radix: 16)

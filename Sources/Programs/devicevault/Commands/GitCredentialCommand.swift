@@ -21,7 +21,8 @@ struct GitCredentialCommand: Subcommand {
         guard let request: CredentialRequest = try CredentialRequest(reading: context.input()),
             action != "store" || request.hasCredential
         else { return }
-        let (vault, factor): (Vault, Factor) = try (context.vault(), context.chosenFactor() ?? .password)
+        let vault = try context.vault()
+        let factor = try context.chosenFactor() ?? .password
         let purpose: String = "Unlock the vault, so that git can \(action) a credential for \(request.destination)."
         let credentials: UnlockedVault = try context.approving(if: factor == .fingerprint) {
             try vault.unlockCredentials(with: factor) { try context.secret(of: factor, for: vault, purpose: purpose) }

@@ -16,9 +16,8 @@ struct ImportPINRecordCommand: Subcommand {
         examples: [Example("Import a record", "devicevault import-pin-record pin-record.json")])
 
     func run(_ context: Context) throws {
-        let (path, name): (String, String) = try (
-            context.invocation.required(Self.file), context.invocation.required(Self.name)
-        )
+        let path = try context.invocation.required(Self.file)
+        let name = try context.invocation.required(Self.name)
         let record: PINRecord = try PINRecord(reading: context.input(path))
         // A vault that cannot take the key asks for nothing.
         let vault: Vault = try context.vault()

@@ -32,7 +32,8 @@ struct InitCommand: Subcommand {
         guard !invocation.has(Self.local) || !invocation.has(Self.stateFolder) else {
             throw UsageError("a local vault has no use for --state-dir", nextStep: "Name its folder with --dir.")
         }
-        let (vault, allowsSoftware): (Vault, Bool) = (try context.vault(), invocation.has(Self.allowSoftware))
+        let vault = try context.vault()
+        let allowsSoftware = invocation.has(Self.allowSoftware)
         let name: String? = invocation[Self.account]
         let status: FactorStatus = try context.approving(if: name != nil) {
             guard let name: String else {

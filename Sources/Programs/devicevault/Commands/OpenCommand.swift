@@ -27,9 +27,8 @@ struct OpenCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let (name, program): (String, String) = try (
-            context.invocation.required(.document), context.invocation.required(Self.viewer)
-        )
+        let name = try context.invocation.required(.document)
+        let program = try context.invocation.required(Self.viewer)
         let isLauncher: Bool = program.split(separator: "/").last ?? "" == Self.launcher
         let status: Int32 =
             isLauncher || context.invocation.has(Self.named)

@@ -23,7 +23,8 @@ struct Child {
         if let (descriptor, number): (Descriptor, Int32) = passing {
             posix_spawn_file_actions_adddup2(&actions, descriptor.number, number)
         }
-        var (none, all): (sigset_t, sigset_t) = (sigset_t(), sigset_t())
+        var none = sigset_t()
+        var all = sigset_t()
         sigfillset(&all)
         if detached { none = all }
         posix_spawnattr_setsigmask(&attributes, &none)
