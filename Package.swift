@@ -50,7 +50,7 @@ let package: Package = Package(
         program(
             "devicebind-server",
             [
-                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "X509", "KeystorePEM",
+                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "X509", "KeystorePEM", "X509Revocation",
                 "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "CommandKit", "KeystoreText",
                 "SecretMemory", "KeystorePOSIX", "CSystemd", "CWipingAllocator",
             ]),
@@ -144,8 +144,9 @@ let package: Package = Package(
             "RelyingParty", in: "Apps",
             [
                 "KeystoreDeviceAuthn", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures",
-                "KeystoreWebClient", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase",
-                "KeystoreText", "SecretMemory", "KeystorePOSIX", "CMicroHTTPD", "CPostgreSQL", "CYAML",
+                "KeystoreWebClient", "X509", "KeystorePEM", "X509Revocation", "KeystoreCryptography", "KeystoreJSON",
+                "KeystoreDatabase", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CMicroHTTPD", "CPostgreSQL",
+                "CYAML",
             ]),
         module(
             "DeviceBinding", in: "Apps",
@@ -180,8 +181,8 @@ let package: Package = Package(
         module(
             "Attestation", in: "Formats",
             [
-                "TPMStructures", "CBOR", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX",
+                "TPMStructures", "CBOR", "X509", "KeystorePEM", "X509Revocation", "KeystoreCryptography",
+                "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module(
             "KeyFiles", in: "Formats",
@@ -189,6 +190,10 @@ let package: Package = Package(
         module(
             "KeystoreLease", in: "Formats",
             ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+        // Apart from X509, so that the PKCS#11 module does not link utf8proc, with which issuers' names are compared.
+        module(
+            "X509Revocation", in: "Formats",
+            ["X509", "KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module(
             "X509", in: "Formats",
             ["KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
@@ -248,6 +253,7 @@ let package: Package = Package(
         tests(of: "LinuxHost", in: "Daemon"),
         tests(of: "PolicyFiles", in: "Client"),
         tests(of: "Attestation", in: "Formats", ["KeystoreCryptography", "TPMStructures"]),
+        tests(of: "X509Revocation", in: "Formats"),
         tests(of: "X509", in: "Formats"),
         tests(of: "KeystorePEM", in: "Formats"),
         tests(of: "SSHWire", in: "Formats"),

@@ -4,7 +4,7 @@ package struct X509Error: Error, Equatable, CustomStringConvertible {
     /// Nil where that depends on where the input came from.
     package let nextStep: String?
 
-    init(_ description: String, nextStep: String? = nil) {
+    package init(_ description: String, nextStep: String? = nil) {
         self.description = description
         self.nextStep = nextStep
     }

@@ -6,6 +6,7 @@ import KeystorePOSIX
 import KeystoreText
 import RelyingParty
 import X509
+import X509Revocation
 
 /// Judges one piece of evidence as enrolment would.
 struct Verify {

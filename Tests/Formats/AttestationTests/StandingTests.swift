@@ -1,8 +1,9 @@
 import KeystoreText
 import Testing
+import X509
 
 @testable import Attestation
-@testable import X509
+@testable import X509Revocation
 
 /// Later settings, held against keys that were accepted earlier.
 struct StandingTests {

@@ -21,7 +21,7 @@ struct MessageStreamTests {
     }
 
     func next(_ stream: MessageStream) throws -> String? {
-        try stream.receive().map { String(decoding: $0.revealed, as: UTF8.self) }
+        try stream.receive().map { String(decoding: $0.disclosed, as: UTF8.self) }
     }
 
     @Test(arguments: 1..<9)

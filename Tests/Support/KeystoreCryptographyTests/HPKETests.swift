@@ -24,7 +24,7 @@ struct HPKETests {
         let expected = try field("enc", of: vector) + field("ct", of: first)
         let sealed = try hpke.seal(plaintext, to: recipient.publicKey, associatedData: context, ephemeral: ephemeral)
         #expect(sealed == expected)
-        #expect(try hpke.open(expected, with: recipient, associatedData: context).revealed == plaintext)
+        #expect(try hpke.open(expected, with: recipient, associatedData: context).disclosed == plaintext)
     }
 
     @Test(arguments: [0, 1, 16, 70_000])
@@ -33,7 +33,7 @@ struct HPKETests {
         let (key, plaintext) = (try PrivateKey(generatingOn: .p256), random.bytes(count))
         let sealed = try hpke.seal(plaintext, to: key.publicKey, associatedData: [2])
         #expect(sealed.count == count + hpke.overhead)
-        #expect(try hpke.open(sealed, with: key, associatedData: [2]).revealed == plaintext)
+        #expect(try hpke.open(sealed, with: key, associatedData: [2]).disclosed == plaintext)
         #expect(try hpke.seal(plaintext, to: key.publicKey, associatedData: [2]) != sealed)
     }
 

@@ -1,6 +1,6 @@
 import Attestation
 import KeystorePOSIX
-import X509
+import X509Revocation
 
 /// The server's settings. The file may be a whole Kratos configuration, of which `KratosSetting` judges the rest.
 package struct Configuration: Sendable {

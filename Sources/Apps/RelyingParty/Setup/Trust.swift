@@ -5,6 +5,7 @@ import KeystoreText
 import KeystoreWebClient
 import SecretMemory
 import X509
+import X509Revocation
 
 /// Which evidence this server accepts: the part of its configuration that concerns attestation.
 package struct Trust: Sendable {

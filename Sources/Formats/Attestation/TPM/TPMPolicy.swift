@@ -1,5 +1,6 @@
 import KeystoreCryptography
 import X509
+import X509Revocation
 
 /// What a server asks of TPMs.
 package struct TPMPolicy: Sendable {

@@ -2,6 +2,7 @@ import KeystoreCryptography
 import KeystorePEM
 import KeystorePOSIX
 import X509
+import X509Revocation
 
 @testable import Attestation
 

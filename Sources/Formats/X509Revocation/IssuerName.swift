@@ -2,6 +2,7 @@ import KeystoreCryptography
 import KeystorePOSIX
 import KeystoreText
 import SecretMemory
+import X509
 
 /// A distinguished name, for comparing. A revocation list may spell its issuer in another type of string, order, letter
 /// case, spacing or Unicode form than the certificate does.

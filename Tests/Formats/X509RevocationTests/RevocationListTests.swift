@@ -2,6 +2,7 @@ import KeystoreCryptography
 import KeystorePEM
 import Testing
 import X509
+import X509Revocation
 
 private func name(_ values: [UInt8]...) -> [UInt8] {
     DER.sequence(values.map { DER.set([DER.sequence([DER.identifier([2, 5, 4, 11]), $0])]) })

@@ -3,6 +3,7 @@ import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
 import SecretMemory
+import X509
 
 /// What a set of CRLs revokes. The administrator supplies them and they can only refuse, so they are not authenticated.
 ///
