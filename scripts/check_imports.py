@@ -41,8 +41,9 @@ PREFIXES: tuple[str, ...] = ("Keystore", "CKeystore")
 UNPREFIXED: set[str] = {"DeviceBinding", "OfflineVault", "SealedStream", "SecretMemory"}
 # A switch in the core names every case, so that a new one does not compile until each decision handles it.
 DEFAULT_CASE: re.Pattern[str] = re.compile(r"(?:^|[{;])[ \t]*(?:@unknown\s+)?(?:default|case\s+_)\s*:", re.MULTILINE)
-# The core may learn that its caller has hung up, and does nothing else with a socket.
-SOCKET_USE: re.Pattern[str] = re.compile(r"\bUnixSocket\b(?!\.hasHungUp)|\bsockaddr|\bAF_[A-Z]|\bsocket(pair)?\(")
+# A lock without a rank would escape the check of the lock order.
+UNRANKED_LOCK: re.Pattern[str] = re.compile(r"\b(Guarded|Monitor|Mutex|ForkSafeLock|pthread_mutex_t)\b")
+SOCKET_USE: re.Pattern[str] = re.compile(r"\bUnixSocket\b|\bsockaddr|\bAF_[A-Z]|\bsocket(pair)?\(")
 # The functions that this module exports are declared in the types of that header.
 OPEN_C_IMPORT: tuple[str, str] = ("PKCS11", "CPKCS11")
 IMPORT: re.Pattern[str] = re.compile(
@@ -139,6 +140,8 @@ class Rules:
             yield "it uses a socket, which the core may not"
         if module.name == "KeystoreCore" and DEFAULT_CASE.search(text):
             yield "a switch has a default, where the core names every case"
+        if module.name == "KeystoreCore" and UNRANKED_LOCK.search(text) and ".holding" not in text:
+            yield "it has a lock without a LockRank"
 
     def objections(self, module: Module, used: str) -> Iterator[str]:
         if used not in self.places:

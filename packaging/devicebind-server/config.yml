@@ -1,4 +1,4 @@
-# The settings of devicebind-server.service. /usr/share/doc/devicebind-server/server.md describes them all.
+# The settings of devicebind-server.service. /usr/share/doc/devicebind-server/server-reference.md describes them all.
 # After a change: systemctl restart devicebind-server
 # Every user can read this file, so name secrets by their files. Relative paths start from this folder.
 

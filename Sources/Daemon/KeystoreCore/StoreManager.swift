@@ -56,7 +56,7 @@ package final class StoreManager: Sendable {
     }
 
     /// How long a call waits for an attempt to open the store.
-    private static let patience: Duration = .seconds(3)
+    private static let timeout: Duration = .seconds(3)
 
     private let folder: StateFolder
     private let backends: Backends
@@ -99,7 +99,7 @@ package final class StoreManager: Sendable {
     func core() throws(KeystoreError) -> Core {
         if let core = state.read({ $0.core }), core.engines.chip?.loss == nil { return core }
         startReviving()
-        _ = settle(within: Self.patience)
+        _ = settle(within: Self.timeout)
         return try state.read { state throws(KeystoreError) in
             guard let core = state.core else { throw .backendUnavailable(reason: state.problem) }
             if let loss = core.engines.chip?.loss { throw .backendUnavailable(reason: loss) }
@@ -124,7 +124,7 @@ package final class StoreManager: Sendable {
     /// Moves the store aside and starts an empty one. If no new store can be made, the old one stays.
     package func reset(for caller: Caller) throws {
         try Gate.checkRoot(caller, to: "reset the store")
-        while !beginChange(until: Clocks.monotonic + Self.patience) {}
+        while !beginChange(until: Clocks.monotonic + Self.timeout) {}
         defer { endChange() }
         // The new store remembers these, so that root can free them once the old one is not wanted back.
         let orphans: [[UInt8]] = retire(because: "The store is being reset. Try again.")

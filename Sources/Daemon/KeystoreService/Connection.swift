@@ -24,7 +24,7 @@ final class Connection {
     private var isFirstCall: Bool = true
 
     init(_ socket: Descriptor, with peer: any Peer, chargedTo owner: Owner, router: Router, quotas: Quotas) {
-        self.stream = MessageStream(socket, maxSize: Limits.message, patience: Limits.stall)
+        self.stream = MessageStream(socket, maxSize: Limits.message, timeout: Limits.stall)
         self.peer = peer
         self.owner = owner
         self.router = router

@@ -15,7 +15,7 @@ final class PendingConnections: Sendable {
     private static let slack: Int = 256
     /// A full queue that has moved within this time is waited for. So one app's flood delays its user's other apps, and
     /// does not shut them out.
-    private static let patience: Duration = .milliseconds(5)
+    private static let timeout: Duration = .milliseconds(5)
 
     /// A uid has a queue for as long as its thread runs.
     private let queues: Monitor<[UInt32: Queue]> = Monitor([:])
@@ -29,7 +29,7 @@ final class PendingConnections: Sendable {
         guard uid == 0 || total < 2 * Limits.allConnections else {
             throw KeystoreError.limitExceeded(what: "connections", limit: Limits.allConnections)
         }
-        let hasRoom: Bool? = queues.wait(until: lastMoved + Self.patience) {
+        let hasRoom: Bool? = queues.wait(until: lastMoved + Self.timeout) {
             $0[uid]?.sockets.count ?? 0 < maxConnections + Self.slack ? true : nil
         }
         guard hasRoom == true else { throw KeystoreError.limitExceeded(what: "connections", limit: maxConnections) }

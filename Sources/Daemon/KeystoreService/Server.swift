@@ -75,7 +75,7 @@ package final class Server: Sendable {
         } catch let departure as Departure {
             let caller = Caller(
                 owner: .user(departure.uid), uid: departure.uid, process: nil)
-            let stream = MessageStream(socket, maxSize: Self.lastCallSize, patience: .milliseconds(10))
+            let stream = MessageStream(socket, maxSize: Self.lastCallSize, timeout: .milliseconds(10))
             for _ in 0..<Self.lastCalls {
                 let hasMore = stream.hasUnreadInput || (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [true]
                 guard hasMore, let message = try? stream.receive() else { break }

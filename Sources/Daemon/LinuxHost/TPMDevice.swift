@@ -6,11 +6,11 @@ package struct TPMDevice: Sendable {
     private static let node: String = "/dev/tpmrm0"
     /// Signs of a TPM 2.0: its node, its driver, and the firmware's table that declares it before there is a driver.
     private static let signs: [String] = [node, "/sys/class/tpmrm/tpmrm0", "/sys/firmware/acpi/tables/TPM2"]
-    private static let bootPatience: Duration = .seconds(30)
+    private static let bootTimeout: Duration = .seconds(30)
 
     package static let tcti: String = "device:\(node)"
 
-    private let deadline: Duration = Clocks.monotonic + bootPatience
+    private let deadline: Duration = Clocks.monotonic + bootTimeout
 
     package init() {}
 

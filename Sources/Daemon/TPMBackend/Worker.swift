@@ -5,7 +5,7 @@ import KeystorePOSIX
 /// The one thread that talks to the TPM. It serves the daemon's own chores first, and then owners in turn.
 final class Worker: Sendable {
     /// How long a caller waits for its turn and its commands together. Some chips take half a minute over one command.
-    static let patience: Duration = .seconds(90)
+    static let timeout: Duration = .seconds(90)
 
     private typealias Job = @Sendable (Driver) -> Void
 
@@ -62,8 +62,8 @@ final class Worker: Sendable {
         throws(KeystoreError)
         -> Value
     {
-        guard let value = try attempt(requester, within: Self.patience, body) else {
-            throw .backendUnavailable(reason: Self.stalled(for: Self.patience))
+        guard let value = try attempt(requester, within: Self.timeout, body) else {
+            throw .backendUnavailable(reason: Self.stalled(for: Self.timeout))
         }
         return value
     }

@@ -15,7 +15,7 @@ import TPMBackend
 @main
 struct Daemon {
     /// Past this the daemon listens even though its store is not open yet, so that `keystorectl status` can say so.
-    private static let startPatience: Duration = .seconds(45)
+    private static let startTimeout: Duration = .seconds(45)
 
     private let invocation: Invocation
     private let journal: SystemJournal = SystemJournal()
@@ -67,7 +67,7 @@ struct Daemon {
             environment: StoreManager.Environment(settings: settings, host: try host()))
         defer { stores.close() }
         try Logind.watch(reportingTo: stores, journal: journal)
-        let deadline: Duration = Clocks.monotonic + Self.startPatience
+        let deadline: Duration = Clocks.monotonic + Self.startTimeout
         while !stores.settle(within: .milliseconds(100)), Clocks.monotonic < deadline {
             if try Poll.wait(for: [(signals.descriptor, .input)], until: .zero)[0], try !obeySignal() { return }
         }

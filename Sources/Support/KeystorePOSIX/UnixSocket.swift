@@ -77,9 +77,6 @@ package enum UnixSocket {
         return Credentials(pid: pid, uid: uid, gid: gid)
     }
 
-    /// Whether the peer has closed its end. One that has only finished sending has not.
-    package static func hasHungUp(_ socket: Descriptor) -> Bool { shim_peer_has_hung_up(socket.number) != 0 }
-
     /// Sends all of `bytes` by `deadline`, or fails with `ETIMEDOUT`. A closed peer is `EPIPE`, never a signal.
     package static func send(_ bytes: some ByteSource, on socket: Descriptor, by deadline: Duration?)
         throws(SystemError)

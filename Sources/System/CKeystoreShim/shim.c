@@ -2,7 +2,6 @@
 #include "shim.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -49,11 +48,6 @@ int shim_peer_groups(int socket, void *buffer, uint32_t *size) {
 
 int shim_peer_label(int socket, void *buffer, uint32_t *size) {
     return getsockopt(socket, SOL_SOCKET, SO_PEERSEC, buffer, size);
-}
-
-int shim_peer_has_hung_up(int socket) {
-    struct pollfd entry = {.fd = socket};
-    return poll(&entry, 1, 0) > 0;
 }
 
 int shim_forbid_dumps(void) {

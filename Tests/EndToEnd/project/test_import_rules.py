@@ -36,6 +36,7 @@ def rules(declared, tmp_path):
         ("KeystoreCore", "internal import CSystemd", "for LinuxHost"),
         ("KeystoreCore", "import KeystoreVarlink", "not for KeystoreCore"),
         ("KeystoreCore", "let made = try UnixSocket.connect(to: path)", "uses a socket"),
+        ("KeystoreCore", "let state: Guarded<Int> = Guarded(0)", "without a LockRank"),
         ("KeystoreCore", "switch method {\n    case .pin: true\n    default: false\n}", "has a default"),
         ("KeystoreCore", "switch method { case .pin: true; @unknown default: false }", "has a default"),
         ("KeystoreCore", "switch method {\n    case .pin: true\n    case _: false\n}", "has a default"),

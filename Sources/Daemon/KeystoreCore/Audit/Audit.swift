@@ -31,7 +31,7 @@ final class Audit: Sendable {
     }
 
     /// How long a call waits for its event to be stored. A result that a busy store held up could arrive behind a lock.
-    private static let patience: Duration = .milliseconds(250)
+    private static let timeout: Duration = .milliseconds(250)
 
     private let store: OpenStore
     private let time: any TimeSource
@@ -80,7 +80,7 @@ final class Audit: Sendable {
     private func record(_ subject: Subject, as kind: Kind, _ outcome: String) {
         let isIdle = store.writeQueue.isEmpty
         record(subject.action, subject.alias, of: subject.owner, by: subject.caller.owner, as: kind, outcome)
-        if isIdle { store.writeQueue.finish(by: Clocks.monotonic + Self.patience) }
+        if isIdle { store.writeQueue.finish(by: Clocks.monotonic + Self.timeout) }
     }
 
     private func record(

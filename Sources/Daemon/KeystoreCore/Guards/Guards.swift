@@ -221,7 +221,7 @@ final class Guards: Sendable {
     }
 
     private func checkValue(of strong: SecretBytes) throws -> [UInt8] {
-        try store.deviceKey.bind(strong, as: "guard-check").withBytes { Array($0) }
+        try store.deviceKey.bind(strong, as: "guard-check").disclosed
     }
 }
 

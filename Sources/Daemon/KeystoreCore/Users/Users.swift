@@ -6,8 +6,8 @@ import KeystorePOSIX
 /// A lock takes effect in memory, and waits for neither the store nor the TPM before it does. Its writes follow.
 final class Users: Sendable {
     /// How long `Lock` and sleep wait for what is left to do once a lock is in force. logind waits 5 s for the latter.
-    private static let lockPatience: Duration = .seconds(1)
-    private static let sleepPatience: Duration = .seconds(4)
+    private static let lockTimeout: Duration = .seconds(1)
+    private static let sleepTimeout: Duration = .seconds(4)
 
     private let store: OpenStore
     private let chip: (any Chip)?
@@ -101,10 +101,10 @@ final class Users: Sendable {
         guard let user = ifInMemory(uid) else {
             // No key is open, and finding out whether this changes anything would wait for the store.
             audit.note(.lock, of: .user(uid), by: caller)
-            return store.writeQueue.finish(by: Clocks.monotonic + Self.lockPatience)
+            return store.writeQueue.finish(by: Clocks.monotonic + Self.lockTimeout)
         }
         beginLocking(user, by: caller)
-        finishLocking([user], within: Self.lockPatience)
+        finishLocking([user], within: Self.lockTimeout)
     }
 
     /// Sleep may end in a power cut, so services' leases are saved too.
@@ -113,7 +113,7 @@ final class Users: Sendable {
         for user in users { beginLocking(user, by: nil) }
         for uid in lockStates.uids + users.map(\.uid) { saveLock(of: uid) }
         store.writeQueue.add { [leases] in leases.save(of: nil) }
-        finishLocking(users, within: Self.sleepPatience)
+        finishLocking(users, within: Self.sleepTimeout)
     }
 
     /// Obeys the login manager. This waits for nothing, since other users' events wait for this.
@@ -156,8 +156,8 @@ final class Users: Sendable {
         store.writeQueue.add { [leases] in leases.save(of: .user(user.uid)) }
     }
 
-    private func finishLocking(_ users: [User], within patience: Duration) {
-        let deadline = Clocks.monotonic + patience
+    private func finishLocking(_ users: [User], within timeout: Duration) {
+        let deadline = Clocks.monotonic + timeout
         for user in users { user.awaitEarlierUses(until: deadline) }
         chip?.finishUnloading(by: deadline)
         store.writeQueue.finish(by: deadline)

@@ -33,7 +33,7 @@ final class Bus {
         owner: "org.freedesktop.DBus", path: "/org/freedesktop/DBus", interface: "org.freedesktop.DBus")
     static let propertiesInterface: String = "org.freedesktop.DBus.Properties"
 
-    private static let patience: Duration = .seconds(10)
+    private static let timeout: Duration = .seconds(10)
     private static let maxWaitingSignals: Int = 16_384
 
     private let socket: BusSocket
@@ -47,7 +47,7 @@ final class Bus {
     /// Returns the reply's arguments. It gives up as soon as `cancel` can be read.
     @discardableResult
     func call(
-        _ method: String, on object: BusObject, _ arguments: [BusValue] = [], within timeout: Duration = patience,
+        _ method: String, on object: BusObject, _ arguments: [BusValue] = [], within timeout: Duration = timeout,
         cancel: Descriptor? = nil
     ) throws(BusError) -> BusValue {
         let deadline: Duration = Clocks.monotonic + timeout

@@ -4,7 +4,7 @@ import KeystorePOSIX
 
 /// Asks for a finger through fprintd, and for the digest of a user's prints through keystored-prints.
 package struct Fprintd: FingerprintReader {
-    private static let helperPatience: Duration = .seconds(5)
+    private static let helperTimeout: Duration = .seconds(5)
     private static let digestSize: Int = 32
 
     private let printsSocket: String
@@ -50,7 +50,7 @@ package struct Fprintd: FingerprintReader {
     private func askHelper(about uid: UInt32) throws(SystemError) -> [UInt8] {
         let action: String = "get a digest from \(printsSocket)"
         let socket: Descriptor = try UnixSocket.connect(to: printsSocket)
-        let deadline: Duration = Clocks.monotonic + Self.helperPatience
+        let deadline: Duration = Clocks.monotonic + Self.helperTimeout
         guard [0, geteuid()].contains(try UnixSocket.credentials(of: socket).uid) else {
             throw SystemError("trust \(printsSocket), where another user listens", code: EPERM)
         }

@@ -4,7 +4,7 @@ import KeystorePOSIX
 /// Follows logind on a thread of its own, for the life of the process. While nothing happens, with or without a bus,
 /// that thread sleeps without a timer.
 package final class Logind {
-    private static let startPatience: Duration = .seconds(5)
+    private static let startTimeout: Duration = .seconds(5)
     private static let retryDelays: ClosedRange<Duration> = .milliseconds(100) ... .seconds(60)
 
     private let observer: any SeatObserver
@@ -24,7 +24,7 @@ package final class Logind {
     package static func watch(reportingTo observer: any SeatObserver, journal: any Journal) throws(SystemError) {
         let hasStarted: Monitor<Bool> = Monitor(false)
         try Threads.spawn { Logind(observer: observer, journal: journal, hasStarted: hasStarted).run() }
-        _ = hasStarted.wait(until: Clocks.monotonic + startPatience) { $0 ? true : nil }
+        _ = hasStarted.wait(until: Clocks.monotonic + startTimeout) { $0 ? true : nil }
     }
 
     private init(observer: any SeatObserver, journal: any Journal, hasStarted: Monitor<Bool>) {

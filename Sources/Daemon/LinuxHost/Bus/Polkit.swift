@@ -11,7 +11,7 @@ package struct Polkit: PolkitAuthority {
     /// It need only be unique within a connection.
     private static let cancellationID: String = "question"
     /// A backstop: a prompt's own time runs out first.
-    private static let patience: Duration = .seconds(300)
+    private static let timeout: Duration = .seconds(300)
 
     private let faults: ThrottledLog
 
@@ -67,7 +67,7 @@ package struct Polkit: PolkitAuthority {
         ]
         do {
             let reply: BusValue = try bus.call(
-                "CheckAuthorization", on: authority, arguments, within: Self.patience, cancel: cancel)
+                "CheckAuthorization", on: authority, arguments, within: Self.timeout, cancel: cancel)
             return reply[0]
         } catch .cancelled {
             _ = try? bus.call(

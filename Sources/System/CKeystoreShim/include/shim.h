@@ -9,7 +9,6 @@ int shim_accept(int listener);
 int shim_event_descriptor(void);
 int shim_open_unnamed_file(const char *folder, uint32_t mode);
 int shim_peer_credentials(int socket, int32_t *pid, uint32_t *uid, uint32_t *gid);
-int shim_peer_has_hung_up(int socket);
 int shim_forbid_dumps(void);
 int shim_raise_descriptor_limit(void);
 const char *shim_secure_getenv(const char *name);
