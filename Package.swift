@@ -51,21 +51,20 @@ let package: Package = Package(
             "devicebind-server",
             [
                 "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "X509", "KeystorePEM", "X509Revocation",
-                "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "CommandKit", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX", "CSystemd", "CWipingAllocator",
+                "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "CSystemd", "CWipingAllocator",
             ]),
         program(
             "devicebind",
             [
-                "DeviceBinding", "KeystoreDeviceAuthn", "KeystoreCommands", "KeystoreClient", "KeystoreAPI",
-                "Attestation", "X509", "KeystorePEM", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory",
-                "KeystorePOSIX", "CWipingAllocator",
+                "DeviceBinding", "KeystoreCommands", "KeystoreAPI", "Attestation", "X509", "KeystorePEM",
+                "KeystoreJSON", "CommandKit", "KeystoreText", "KeystorePOSIX", "CWipingAllocator",
             ]),
         program(
             "devicevault",
             [
-                "OfflineVault", "DeviceBinding", "KeystoreCommands", "KeystoreClient", "KeystoreAPI", "KeystoreJSON",
-                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CMemoryFile", "CWipingAllocator",
+                "OfflineVault", "KeystoreCommands", "KeystoreAPI", "KeystoreJSON", "CommandKit", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX", "CMemoryFile", "CWipingAllocator",
             ]),
         // It sees only what an app in another package would.
         .executableTarget(
@@ -125,10 +124,7 @@ let package: Package = Package(
 
         module(
             "SSHAgent", in: "Adapters",
-            [
-                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystoreCryptography", "KeystoreText", "SecretMemory",
-                "KeystorePOSIX",
-            ]),
+            ["KeystoreClient", "KeystoreAPI", "SSHWire", "KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
         module(
             "PAM", in: "Adapters",
@@ -157,9 +153,8 @@ let package: Package = Package(
         module(
             "OfflineVault", in: "Apps",
             [
-                "DeviceBinding", "KeystoreDeviceAuthn", "SealedStream", "KeystoreClient", "KeystoreAPI",
-                "KeystoreLease", "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX", "CKeystorePSL",
+                "DeviceBinding", "KeystoreDeviceAuthn", "SealedStream", "KeystoreLease", "KeystoreCryptography",
+                "KeystoreJSON", "KeystoreDatabase", "KeystoreText", "KeystorePOSIX", "CKeystorePSL",
             ]),
         module(
             "KeystoreDeviceAuthn", in: "Apps",
@@ -167,16 +162,13 @@ let package: Package = Package(
 
         module(
             "KeystoreCommands", in: "Commands",
-            [
-                "KeystoreClient", "KeystoreAPI", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory",
-                "KeystorePOSIX",
-            ]),
+            ["KeystoreClient", "KeystoreAPI", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module(
             "KeystoreClient", in: "Client",
             ["KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
         module("PolicyFiles", in: "Client", ["KeystoreAPI", "KeystoreText", "KeystorePOSIX"]),
-        module("KeystoreAPI", in: "Client", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
+        module("KeystoreAPI", in: "Client", ["KeystoreJSON", "KeystorePOSIX"]),
 
         module(
             "Attestation", in: "Formats",
@@ -198,7 +190,7 @@ let package: Package = Package(
             "X509", in: "Formats",
             ["KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystorePEM", in: "Formats", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
-        module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "KeystorePOSIX"]),
+        module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText"]),
         module("CBOR", in: "Formats", ["CCBOR"]),
         module("TPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreVarlink", in: "Formats", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),

@@ -1,6 +1,5 @@
 import KeystorePOSIX
 import KeystoreText
-import SecretMemory
 
 package struct NotHexadecimal: Error {}
 
@@ -10,8 +9,4 @@ extension [UInt8] {
         guard let bytes = [UInt8](hex: hex.filter { !$0.isWhitespace }[...]) else { throw NotHexadecimal() }
         self = bytes
     }
-}
-
-extension SecretBytes {
-    package var revealed: [UInt8] { withUnsafeBytes { Array($0) } }
 }

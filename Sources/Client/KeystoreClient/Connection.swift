@@ -22,7 +22,7 @@ final class Connection: @unchecked Sendable {
         self.startTimeout = startTimeout
         do {
             stream = MessageStream(
-                try UnixSocket.connect(to: socket, by: deadline), maxSize: Limits.message, patience: Limits.stall)
+                try UnixSocket.connect(to: socket, by: deadline), maxSize: Limits.message, timeout: Limits.stall)
         } catch {
             throw .unreachable(socket: socket, reason: error.reason)
         }
@@ -90,7 +90,7 @@ final class Connection: @unchecked Sendable {
         guard try hasInput(by: end, for: requester) else { throw .silence }
         if let deadline {
             // The rest of a reply that has begun gets only the time that is left.
-            stream = MessageStream(stream.socket, maxSize: Limits.message, patience: deadline - Clocks.monotonic)
+            stream = MessageStream(stream.socket, maxSize: Limits.message, timeout: deadline - Clocks.monotonic)
         }
     }
 

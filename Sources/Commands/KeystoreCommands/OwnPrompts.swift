@@ -2,7 +2,6 @@ import CommandKit
 import KeystoreAPI
 import KeystoreClient
 import KeystorePOSIX
-import SecretMemory
 
 /// Answers the prompts that this process's own calls open, from `--passcode-file` or else on the terminal. With
 /// neither, they are left to a running prompter.

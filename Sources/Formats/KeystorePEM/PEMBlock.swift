@@ -45,13 +45,15 @@ package struct PEMBlock {
             // The parts since the last block's BEGIN line. Nil outside a block.
             var inside: Range<Int>?
             for part in bytes.split(separator: UInt8(ascii: "-")) {
-                let ended = boundary("END", in: part)?.label
+                // An END line that has lost its closing dashes runs on into the text after it.
+                let ended = (boundary("END", in: part) ?? boundary("END", in: part.prefix { !$0.endsLine }))?.label
                 let orphans = listed.filter { $0.label == ended || $0.hasLostItsDashes(in: part) }
                 if let begun = boundary("BEGIN", in: part) {
                     blocks.append(begun)
                     inside = part.endIndex..<part.endIndex
                 } else if let range = inside, ended == blocks.last?.label {
                     blocks[blocks.count - 1].read(bytes[range])
+                    blocks += Self.listed.filter { $0.hasLostItsDashes(in: part) }
                     inside = nil
                 } else if let range = inside, ended == nil, orphans.isEmpty {
                     inside = (range.isEmpty ? part.startIndex : range.lowerBound)..<part.endIndex

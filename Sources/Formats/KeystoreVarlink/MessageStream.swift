@@ -23,18 +23,18 @@ package final class MessageStream {
 
     package let socket: Descriptor
     private let maxSize: Int
-    private let patience: Duration
+    private let timeout: Duration
     /// What has been read beyond the last message.
     private var unread: SecretBytes?
     /// When the message that is being read must be complete.
     private var deadline: Duration?
 
-    /// `patience` bounds the time from a message's first byte to its last, in either direction. Between messages the
+    /// `timeout` bounds the time from a message's first byte to its last, in either direction. Between messages the
     /// stream waits without limit.
-    package init(_ socket: Descriptor, maxSize: Int, patience: Duration) {
+    package init(_ socket: Descriptor, maxSize: Int, timeout: Duration) {
         self.socket = socket
         self.maxSize = maxSize
-        self.patience = patience
+        self.timeout = timeout
     }
 
     /// Whether `receive` has bytes to go on with that polling the socket does not show.
@@ -55,7 +55,7 @@ package final class MessageStream {
                 return bytes.slice(0..<end)
             }
             scanned = buffer.count
-            if scanned > 0, deadline == nil { deadline = Clocks.monotonic + patience }
+            if scanned > 0, deadline == nil { deadline = Clocks.monotonic + timeout }
             guard scanned <= maxSize else { throw .tooLarge }
             if scanned == buffer.capacity {
                 let capacity: Int = min(buffer.capacity * 4, maxSize + 1)
@@ -89,7 +89,7 @@ package final class MessageStream {
     }
 
     package func send(frame: SecretBytes) throws(SystemError) {
-        try UnixSocket.send(frame, on: socket, by: Clocks.monotonic + patience)
+        try UnixSocket.send(frame, on: socket, by: Clocks.monotonic + timeout)
     }
 
     /// Keeps a copy, since a slice would keep the finished message from being wiped.

@@ -8,7 +8,7 @@ import KeystorePOSIX
 enum Helper {
     private static let program: Program = Declaration.program
     private static let idleTime: Duration = .seconds(30)
-    private static let patience: Duration = .seconds(2)
+    private static let timeout: Duration = .seconds(2)
 
     static func main() {
         let invocation: Invocation = program.readCommandLineOrExit()
@@ -51,7 +51,7 @@ enum Helper {
             do {
                 guard let uid: UInt32 = try question(on: socket) else { continue }
                 let digest: [UInt8] = try Prints.digest(of: uid, in: folder)
-                try UnixSocket.send([UInt8(digest.count)] + digest, on: socket, by: Clocks.monotonic + patience)
+                try UnixSocket.send([UInt8(digest.count)] + digest, on: socket, by: Clocks.monotonic + timeout)
             } catch {
                 program.tell("\(error).")
             }
@@ -59,7 +59,7 @@ enum Helper {
     }
 
     private static func question(on socket: Descriptor) throws(SystemError) -> UInt32? {
-        guard try Poll.wait(for: [(socket, .input)], until: Clocks.monotonic + patience)[0] else { return nil }
+        guard try Poll.wait(for: [(socket, .input)], until: Clocks.monotonic + timeout)[0] else { return nil }
         var bytes: [UInt8] = Array(repeating: 0, count: 5)
         let count: Int = try systemCall("read a question") { recv(socket.number, &bytes, 5, Int32(MSG_DONTWAIT)) }
         return count == 4 ? bytes.prefix(4).reduce(0) { $0 << 8 | UInt32($1) } : nil

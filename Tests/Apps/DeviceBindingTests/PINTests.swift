@@ -48,7 +48,7 @@ struct PINTests {
 
     @Test(arguments: [" 493817\t", "493817\r\n", "４９３８１７", "\u{3000}493817"])
     func readsOtherKeyboardsAndStrayBlanksAlike(text: String) throws {
-        #expect(try PIN(SecretBytes(copying: text.utf8)).digits.revealed == Array("493817".utf8))
+        #expect(try PIN(SecretBytes(copying: text.utf8)).digits.disclosed == Array("493817".utf8))
     }
 
     @Test func aLoginTakesAWeakPINAndNoBytesThatAreNotText() throws {

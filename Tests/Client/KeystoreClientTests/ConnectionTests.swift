@@ -25,7 +25,7 @@ struct ConnectionTests {
         let listener = try UnixSocket.listen(at: folder.path + "/socket", mode: 0o600)
         let connection = try Connection(to: folder.path + "/socket", startTimeout: .zero)
         #expect(try connection.send(call))
-        let daemon = MessageStream(try UnixSocket.accept(on: listener), maxSize: 4096, patience: .seconds(60))
+        let daemon = MessageStream(try UnixSocket.accept(on: listener), maxSize: 4096, timeout: .seconds(60))
         defer { withExtendedLifetime((folder, daemon)) {} }
         #expect(try daemon.receive() != nil)
         #expect(throws: KeystoreError.silence) { try connection.receive(within: .zero) }

@@ -80,7 +80,7 @@ final class ScriptedServer: Sendable {
     }
 
     private func serve(_ connection: Descriptor) throws {
-        let stream = MessageStream(connection, maxSize: 1 << 22, patience: .seconds(60))
+        let stream = MessageStream(connection, maxSize: 1 << 22, timeout: .seconds(60))
         while let message = try stream.receive() {
             let call = try VarlinkCall(json: JSON(parsing: message, maxValues: 100), .refuseUnknown)
             let number = state.change {

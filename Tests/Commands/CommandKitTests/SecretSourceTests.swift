@@ -10,7 +10,7 @@ private func secret(inFileOf bytes: [UInt8]) throws -> [UInt8] {
     let folder = try TemporaryFolder()
     defer { withExtendedLifetime(folder) {} }
     try Data(bytes).write(to: URL(fileURLWithPath: folder.path + "/secret"))
-    return try SecretSource.secret(in: .input(path: folder.path + "/secret")).revealed
+    return try SecretSource.secret(in: .input(path: folder.path + "/secret")).disclosed
 }
 
 struct SecretSourceTests {

@@ -20,6 +20,12 @@ private func blocks(_ text: String) -> [PEMBlock] { PEMBlock.all(in: SecretBytes
     }
 }
 
+@Test func anEndLineMayLackItsClosingDashes() {
+    let unclosed = clean.replacing("END CERTIFICATE-----", with: "END CERTIFICATE")
+    #expect(blocks(unclosed + "subject=CN = next\n" + clean).map { $0.body?.disclosed } == [der, der])
+    #expect(blocks(unclosed + clean.replacing("-----", with: "——–")).map { $0.body?.disclosed } == [der, nil])
+}
+
 @Test func aDamagedCertificateDoesNotDropOut() {
     let texts = [
         clean.replacing("-----BEGIN CERTIFICATE-----", with: ""),

@@ -10,14 +10,14 @@ struct MessageStreamTests {
 
     /// Packets reach the reader one write at a time, which splits a message at known places without any timing.
     func stream(
-        fed parts: [String], as type: __socket_type = SOCK_STREAM, patience: Duration = .seconds(60)
+        fed parts: [String], as type: __socket_type = SOCK_STREAM, timeout: Duration = .seconds(60)
     ) throws -> (stream: MessageStream, peer: Descriptor) {
         var ends: [Int32] = [0, 0]
         let result = socketpair(AF_UNIX, Int32(type.rawValue | SOCK_CLOEXEC.rawValue), 0, &ends)
         try #require(result == 0)
         let (near, peer) = (Descriptor(owning: ends[0], name: "near"), Descriptor(owning: ends[1], name: "peer"))
         for part in parts { try peer.write(part) }
-        return (MessageStream(near, maxSize: Self.limit, patience: patience), peer)
+        return (MessageStream(near, maxSize: Self.limit, timeout: timeout), peer)
     }
 
     func next(_ stream: MessageStream) throws -> String? {
@@ -68,7 +68,7 @@ struct MessageStreamTests {
     }
 
     @Test func givesUpOnAPeerThatStalls() throws {
-        let (stream, peer) = try stream(fed: ["half"], patience: .milliseconds(1))
+        let (stream, peer) = try stream(fed: ["half"], timeout: .milliseconds(1))
         defer { withExtendedLifetime(peer) {} }
         #expect(throws: MessageStream.Failure.system(SystemError("read near", code: ETIMEDOUT))) {
             try stream.receive()

@@ -45,7 +45,7 @@ struct JSONTests {
         for round in 0..<500 {
             let (value, encoder) = (Judged(using: &random), JSONEncoder())
             encoder.outputFormatting = round % 2 == 0 ? [.sortedKeys, .prettyPrinted] : [.sortedKeys]
-            let rewritten = try parse(encoder.encode(value)).serialized().revealed
+            let rewritten = try parse(encoder.encode(value)).serialized().disclosed
             #expect(try JSONDecoder().decode(Judged.self, from: Data(rewritten)) == value)
         }
     }

@@ -10,7 +10,7 @@ struct Base64Tests {
             let bytes = random.bytes(count)
             let text = Data(bytes).base64EncodedString()
             #expect(Base64.string(bytes) == text)
-            #expect(Base64.decode(Array(text.utf8))?.revealed == bytes)
+            #expect(Base64.decode(Array(text.utf8))?.disclosed == bytes)
         }
     }
 
@@ -22,7 +22,7 @@ struct Base64Tests {
             let text = random.mutation(of: Array(original))
             guard let bytes = Base64.decode(text) else { continue }
             accepted += 1
-            #expect(Array(Data(bytes.revealed).base64EncodedData()) == text)
+            #expect(Array(Data(bytes.disclosed).base64EncodedData()) == text)
         }
         #expect(accepted > 100)
     }

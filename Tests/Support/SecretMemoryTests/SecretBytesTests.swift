@@ -29,7 +29,7 @@ struct SecretBytesTests {
         var buffer = SecretBuffer(capacity: 0)
         let parts = (0..<200).map { random.bytes($0) }
         for part in parts { buffer.append(part) }
-        let bytes = buffer.finish().revealed
+        let bytes = buffer.finish().disclosed
         #expect(bytes == Array(parts.joined()))
     }
 

@@ -1,6 +1,5 @@
 import KeystoreCryptography
 import KeystoreJSON
-import KeystorePOSIX
 import KeystoreText
 
 /// The name of a keystore key that an account made.

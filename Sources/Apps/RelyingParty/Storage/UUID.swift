@@ -1,6 +1,5 @@
 import KeystoreCryptography
 import KeystoreJSON
-import KeystorePOSIX
 import KeystoreText
 
 /// The id of an identity, a session, a flow or an event.

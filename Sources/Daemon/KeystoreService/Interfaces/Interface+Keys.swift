@@ -1,7 +1,6 @@
 import KeystoreAPI
 import KeystoreCore
 import KeystoreJSON
-import SecretMemory
 
 extension Interface {
     static let keys: Interface = Interface(

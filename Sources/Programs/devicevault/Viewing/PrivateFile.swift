@@ -9,7 +9,7 @@ import KeystoreText
 /// lock is free, by which the next command knows it for a leftover.
 final class PrivateFile {
     private static let janitorScript: String = "trap '' HUP INT QUIT TERM; read -r _; exec /bin/rm -rf -- \"$1\""
-    private static let patience: Duration = .seconds(10)
+    private static let timeout: Duration = .seconds(10)
     private static let nameLimit: Int = 255
 
     let path: String
@@ -100,7 +100,7 @@ final class PrivateFile {
 
     private static func locked(_ path: String) throws(SystemError) -> Descriptor {
         let folder: Descriptor = try open(path)
-        guard try folder.lock(waiting: patience) else { throw SystemError("lock \(path)", code: EBUSY) }
+        guard try folder.lock(waiting: timeout) else { throw SystemError("lock \(path)", code: EBUSY) }
         return folder
     }
 

@@ -67,7 +67,7 @@ struct VarlinkTarget: FuzzTarget {
     /// The first byte sets the limit on a message.
     private func frame(_ input: [UInt8]) throws {
         let limit = 1 + 8 * Int(input[0])
-        let stream = try MessageStream(file.holding(input), maxSize: limit, patience: .seconds(600))
+        let stream = try MessageStream(file.holding(input), maxSize: limit, timeout: .seconds(600))
         func next() throws(MessageStream.Failure) -> [UInt8]? {
             do {
                 return try stream.receive()?.disclosed
