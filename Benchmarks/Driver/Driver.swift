@@ -27,10 +27,10 @@ enum Driver {
 
     static func main() {
         do {
-            let work: any Work = try work(Array(CommandLine.arguments.dropFirst()))
-            var count: Int = 0
+            let work = try work(Array(CommandLine.arguments.dropFirst()))
+            var count = 0
             try report(work, from: .zero, for: .zero, counting: &count)
-            while let numbers: [Int] = readLine()?.split(separator: " ").compactMap({ Int($0) }), numbers.count == 2 {
+            while let numbers = readLine()?.split(separator: " ").compactMap({ Int($0) }), numbers.count == 2 {
                 try report(work, from: .microseconds(numbers[0]), for: .microseconds(numbers[1]), counting: &count)
             }
         } catch {
@@ -56,22 +56,22 @@ enum Driver {
     private static func report(_ work: any Work, from start: Duration, for length: Duration, counting count: inout Int)
         throws
     {
-        var input: [UInt8] = (0..<32).map { _ in UInt8.random(in: 0...255) }
+        var input = (0..<32).map { _ in UInt8.random(in: 0...255) }
         var (times, samples): ([Duration], [[UInt8]]) = ([], [])
         Clocks.sleep(for: max(start - Clocks.monotonic, .zero))
-        let began: Duration = Clocks.monotonic
-        var now: Duration = began
+        let began = Clocks.monotonic
+        var now = began
         repeat {
             count += 1
             input.withUnsafeMutableBytes { $0.storeBytes(of: count, toByteOffset: 24, as: Int.self) }
-            let output: [UInt8] = try work.perform(input)
-            let before: Duration = now
+            let output = try work.perform(input)
+            let before = now
             now = Clocks.monotonic
             if times.count % sampling == 0 { samples.append(input + output) }
             times.append(now - before)
         } while now < start + length
         func microseconds(_ time: Duration) -> Int { Int(time / .microseconds(1)) }
-        let result: JSON = JSON([
+        let result = JSON([
             "began": microseconds(began), "ended": microseconds(now), "times": times.map(microseconds),
             "samples": samples.map(Bytes.init), "point": work.point.map(Bytes.init),
         ])

@@ -7,14 +7,14 @@ final class OpenSSLSigning: Work {
 
     init() throws {
         var key: OpaquePointer?
-        let maker: OpaquePointer? = EVP_PKEY_CTX_new_from_name(nil, "EC", nil)
+        let maker = EVP_PKEY_CTX_new_from_name(nil, "EC", nil)
         defer { EVP_PKEY_CTX_free(maker) }
         guard EVP_PKEY_keygen_init(maker) == 1, EVP_PKEY_CTX_set_group_name(maker, "P-256") == 1,
             EVP_PKEY_generate(maker, &key) == 1
         else { throw Trouble("OpenSSL made no key") }
         defer { EVP_PKEY_free(key) }
         var encoded: UnsafeMutablePointer<UInt8>?
-        let count: Int = EVP_PKEY_get1_encoded_public_key(key, &encoded)
+        let count = EVP_PKEY_get1_encoded_public_key(key, &encoded)
         defer { shim_OPENSSL_free(encoded) }
         point = Array(UnsafeBufferPointer(start: encoded, count: count))
         context = EVP_PKEY_CTX_new_from_pkey(nil, key, nil)

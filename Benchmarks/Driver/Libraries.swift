@@ -40,7 +40,7 @@ struct VaultFilling: Work {
     }
 
     func perform(_ input: [UInt8]) throws -> [UInt8] {
-        let fields: [String: SecretBytes] = ["value": SecretBytes(copying: input)]
+        let fields = ["value": SecretBytes(copying: input)]
         try vault.put(Dictionary(uniqueKeysWithValues: (0..<1000).map { ("\(input.hex)/\($0)", fields) }))
         return []
     }

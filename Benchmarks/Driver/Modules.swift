@@ -14,21 +14,21 @@ final class Token {
     init(module path: String) throws {
         typealias Entry = @convention(c) (UnsafeMutablePointer<UnsafeMutablePointer<CK_FUNCTION_LIST>?>) -> CK_RV
         var list: UnsafeMutablePointer<CK_FUNCTION_LIST>?
-        guard let symbol: UnsafeMutableRawPointer = dlopen(path, RTLD_NOW).flatMap({ dlsym($0, "C_GetFunctionList") }),
+        guard let symbol = dlopen(path, RTLD_NOW).flatMap({ dlsym($0, "C_GetFunctionList") }),
             unsafeBitCast(symbol, to: Entry.self)(&list) == 0, let list: UnsafeMutablePointer<CK_FUNCTION_LIST>
         else { throw Trouble("\(path) is no PKCS#11 module") }
         functions = list.pointee
         try check(functions.C_Initialize(nil))
         var (slots, count): ([CK_SLOT_ID], CK_ULONG) = (Array(repeating: 0, count: 16), 16)
         try check(functions.C_GetSlotList(1, &slots, &count))
-        for slot: CK_SLOT_ID in slots.prefix(Int(count)) {
-            var info: CK_TOKEN_INFO = CK_TOKEN_INFO()
+        for slot in slots.prefix(Int(count)) {
+            var info = CK_TOKEN_INFO()
             try check(functions.C_GetTokenInfo(slot, &info))
             guard info.flags & CKF_TOKEN_INITIALIZED != 0 else { continue }
             try check(functions.C_OpenSession(slot, CKF_SERIAL_SESSION | CKF_RW_SESSION, nil, nil, &session))
             guard info.flags & CKF_LOGIN_REQUIRED != 0 else { return }
-            var pin: [UInt8] = Self.pin
-            let result: CK_RV = functions.C_Login(session, CKU_USER, &pin, CK_ULONG(Self.pin.count))
+            var pin = Self.pin
+            let result = functions.C_Login(session, CKU_USER, &pin, CK_ULONG(Self.pin.count))
             if result != CKR_USER_ALREADY_LOGGED_IN { try check(result) }
             return
         }
@@ -38,7 +38,7 @@ final class Token {
     deinit { _ = functions.C_Finalize(nil) }
 
     func find(_ kind: CK_OBJECT_CLASS, label: String) throws -> CK_OBJECT_HANDLE {
-        let template: Template = Template([
+        let template = Template([
             CKA_CLASS: withUnsafeBytes(of: kind, Array.init), CKA_LABEL: Array(label.utf8),
         ])
         var (object, count): (CK_OBJECT_HANDLE, CK_ULONG) = (0, 0)
@@ -57,7 +57,7 @@ struct ModuleSigning: Work {
 
     init(_ token: Token, label: String) throws {
         (self.token, key) = (token, try token.find(CKO_PRIVATE_KEY, label: label))
-        let (half, asked): (CK_OBJECT_HANDLE, Template) = (
+        let (half, asked) = (
             try token.find(CKO_PUBLIC_KEY, label: label), Template([CKA_EC_POINT: Array(repeating: 0, count: 67)])
         )
         try check(asked.lend { token.functions.C_GetAttributeValue(token.session, half, $0, $1) })
@@ -65,7 +65,7 @@ struct ModuleSigning: Work {
     }
 
     func perform(_ input: [UInt8]) throws -> [UInt8] {
-        var mechanism: CK_MECHANISM = CK_MECHANISM(mechanism: CKM_ECDSA, pParameter: nil, ulParameterLen: 0)
+        var mechanism = CK_MECHANISM(mechanism: CKM_ECDSA, pParameter: nil, ulParameterLen: 0)
         var (digest, signature, length): ([UInt8], [UInt8], CK_ULONG) = (input, Array(repeating: 0, count: 64), 64)
         try check(token.functions.C_SignInit(token.session, &mechanism, key))
         try check(token.functions.C_Sign(token.session, &digest, CK_ULONG(input.count), &signature, &length))
@@ -80,9 +80,9 @@ struct ModuleCreation: Work {
     let token: Token
 
     func perform(_ input: [UInt8]) throws -> [UInt8] {
-        var mechanism: CK_MECHANISM = CK_MECHANISM(mechanism: CKM_EC_KEY_PAIR_GEN, pParameter: nil, ulParameterLen: 0)
+        var mechanism = CK_MECHANISM(mechanism: CKM_EC_KEY_PAIR_GEN, pParameter: nil, ulParameterLen: 0)
         var (half, key): (CK_OBJECT_HANDLE, CK_OBJECT_HANDLE) = (0, 0)
-        let label: [UInt8] = Array(Array(input.suffix(16)).hex.utf8)
+        let label = Array(Array(input.suffix(16)).hex.utf8)
         try check(
             Template([CKA_TOKEN: [1], CKA_LABEL: label, CKA_EC_PARAMS: Self.p256]).lend { open, openCount in
                 Template([CKA_TOKEN: [1], CKA_LABEL: label, CKA_SIGN: [1]]).lend {
@@ -104,7 +104,7 @@ private final class Template {
         }
     }
 
-    deinit { for attribute: CK_ATTRIBUTE in attributes { attribute.pValue.deallocate() } }
+    deinit { for attribute in attributes { attribute.pValue.deallocate() } }
 
     var firstValue: [UInt8] {
         Array(UnsafeRawBufferPointer(start: attributes[0].pValue, count: Int(attributes[0].ulValueLen)))

@@ -15,9 +15,9 @@ private final class Wire {
 
     func exchange(_ request: [UInt8], isWhole: (UnsafeRawBufferPointer) -> Bool) throws -> [UInt8] {
         try socket.write(request)
-        var count: Int = 0
+        var count = 0
         repeat {
-            let added: Int = try socket.read(into: UnsafeMutableRawBufferPointer(rebasing: buffer[count...]))
+            let added = try socket.read(into: UnsafeMutableRawBufferPointer(rebasing: buffer[count...]))
             guard added > 0 else { throw Trouble("the server hung up") }
             count += added
         } while !isWhole(UnsafeRawBufferPointer(rebasing: buffer[..<count]))
@@ -39,7 +39,7 @@ struct SocketSigning: Work {
     }
 
     func perform(_ input: [UInt8]) throws -> [UInt8] {
-        let reply: [UInt8] = try wire.exchange(head + Base64.string(input).utf8 + tail) { $0.last == 0 }
+        let reply = try wire.exchange(head + Base64.string(input).utf8 + tail) { $0.last == 0 }
         guard reply.starts(with: #"{"parameters":{"signature""#.utf8) else {
             throw Trouble(String(decoding: reply.dropLast(), as: UTF8.self))
         }
@@ -57,17 +57,17 @@ struct AgentSigning: Work {
 
     init(socket: String) throws {
         wire = try Wire(to: socket)
-        let keys: [UInt8] = try wire.exchange([0, 0, 0, 1, Self.list], isWhole: Self.isWhole)
+        let keys = try wire.exchange([0, 0, 0, 1, Self.list], isWhole: Self.isWhole)
         guard keys.count > 13, case let size:Int = Self.number(keys[9...]), keys.count >= 13 + size else {
             throw Trouble("the agent has no key")
         }
         point = keys[..<(13 + size)].suffix(65)
-        let body: [UInt8] = [Self.sign] + keys[9..<13 + size] + UInt32(32).bigEndianBytes
+        let body = [Self.sign] + keys[9..<13 + size] + UInt32(32).bigEndianBytes
         head = UInt32(body.count + 32 + 4).bigEndianBytes + body
     }
 
     func perform(_ input: [UInt8]) throws -> [UInt8] {
-        let reply: [UInt8] = try wire.exchange(head + input + [0, 0, 0, 0], isWhole: Self.isWhole)
+        let reply = try wire.exchange(head + input + [0, 0, 0, 0], isWhole: Self.isWhole)
         guard reply[4] == Self.signed else { throw Trouble("the agent refused") }
         return reply
     }

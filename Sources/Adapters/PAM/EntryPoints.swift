@@ -9,7 +9,7 @@ public typealias ModuleArguments = UnsafePointer<UnsafePointer<CChar>?>
 public func authenticate(_ handle: OpaquePointer?, _ flags: Int32, _ count: Int32, _ words: ModuleArguments?) -> Int32 {
     withTransaction(handle) { transaction in
         PendingPassword.clear(in: transaction)
-        guard let options: Options = Options(count, words, in: transaction) else { return }
+        guard let options = Options(count, words, in: transaction) else { return }
         PendingPassword.keepPassword(of: transaction, options: options)
     }
 }
@@ -42,8 +42,8 @@ public func changeToken(_ handle: OpaquePointer?, _ flags: Int32, _ count: Int32
         guard flags & PAM_UPDATE_AUTHTOK != 0 else { return }
         // A login that had to change an expired password holds the old one, which would now be a wrong guess.
         PendingPassword.clear(in: transaction)
-        guard let options: Options = Options(count, words, in: transaction),
-            let notice: String = PasswordChange.follow(transaction, options: options)
+        guard let options = Options(count, words, in: transaction),
+            let notice = PasswordChange.follow(transaction, options: options)
         else { return }
         if flags & Int32(PAM_SILENT) == 0 { transaction.tell(notice) }
     }

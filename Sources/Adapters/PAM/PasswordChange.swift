@@ -13,7 +13,7 @@ enum PasswordChange {
 
     /// Returns what the user must be told, if the passcode may not have followed.
     static func follow(_ transaction: Transaction, options: Options) -> String? {
-        guard let uid: uid_t = transaction.uid else { return nil }
+        guard let uid = transaction.uid else { return nil }
         let keystore: Keystore
         let state: UserState
         do {
@@ -28,8 +28,8 @@ enum PasswordChange {
             return "keystored could not be asked, so no keystore passcode has changed. "
                 + "If this account's passcode is its login password, run \(remedy) as that user once keystored answers."
         }
-        guard let following: LoginFollowing = state.followsLogin else { return nil }
-        let notice: String? =
+        guard let following = state.followsLogin else { return nil }
+        let notice =
             following == .active
             ? change(in: keystore, uid: uid, from: transaction.oldPassword, to: transaction.password)
             : unchanged("following the login password is \(following) after a mismatch")

@@ -27,14 +27,14 @@ final class PendingPassword {
     }
 
     static func keepPassword(of transaction: Transaction, options: Options) {
-        guard let password: SecretBytes = transaction.password, let userName: [UInt8] = transaction.userName,
-            let uid: uid_t = transaction.uid
+        guard let password = transaction.password, let userName = transaction.userName,
+            let uid = transaction.uid
         else { return }
         let pending: Unmanaged<PendingPassword> = .passRetained(
             PendingPassword(password: password, userName: userName, uid: uid, options: options))
-        let status: Int32 = pam_set_data(transaction.handle, name, pending.toOpaque()) { handle, data, status in
+        let status = pam_set_data(transaction.handle, name, pending.toOpaque()) { handle, data, status in
             guard let data: UnsafeMutableRawPointer else { return }
-            let pending: PendingPassword = Unmanaged<PendingPassword>.fromOpaque(data).takeRetainedValue()
+            let pending = Unmanaged<PendingPassword>.fromOpaque(data).takeRetainedValue()
             // PAM_DATA_REPLACE and PAM_DATA_SILENT are bits of the status, so with either it is not PAM_SUCCESS.
             guard status == PAM_SUCCESS, let transaction = handle.map(Transaction.init) else { return }
             // A remote login that is ending has nothing left to unlock for.
@@ -57,9 +57,9 @@ final class PendingPassword {
     func offer(in transaction: Transaction) {
         guard transaction.userName == userName else { return }
         do {
-            let keystore: Keystore = try Keystore.connect(socket: options.socket, by: Clocks.monotonic + Self.timeout)
-            let state: UserState = try keystore.userState(uid: uid)
-            guard state.locked, let following: LoginFollowing = state.followsLogin else { return }
+            let keystore = try Keystore.connect(socket: options.socket, by: Clocks.monotonic + Self.timeout)
+            let state = try keystore.userState(uid: uid)
+            guard state.locked, let following = state.followsLogin else { return }
             guard following == .active else {
                 return transaction.log(LOG_NOTICE, "uid \(uid) stays locked: unlocking at login is \(following)")
             }
@@ -74,7 +74,7 @@ final class PendingPassword {
             transaction.log(LOG_INFO, "unlocked the keystore of uid \(uid)")
         } catch {
             // On a machine that does not run the daemon, this is every login.
-            let priority: Int32 = if case .unreachable = error { LOG_DEBUG } else { LOG_NOTICE }
+            let priority = if case .unreachable = error { LOG_DEBUG } else { LOG_NOTICE }
             transaction.log(priority, "uid \(uid) may still be locked: \(error)")
         }
     }

@@ -12,7 +12,7 @@ struct Transaction {
 
     /// Not available inside `pam_end`.
     var uid: uid_t? {
-        guard let name: UnsafeRawPointer = text(of: PAM_USER)?.baseAddress else { return nil }
+        guard let name = text(of: PAM_USER)?.baseAddress else { return nil }
         return pam_modutil_getpwnam(handle, name.assumingMemoryBound(to: CChar.self))?.pointee.pw_uid
     }
 
@@ -35,7 +35,7 @@ struct Transaction {
     func tell(_ message: String) { shim_pam_info(handle, message.printable) }
 
     private func secret(_ item: Int32) -> SecretBytes? {
-        guard let bytes: UnsafeRawBufferPointer = text(of: item), !bytes.isEmpty else { return nil }
+        guard let bytes = text(of: item), !bytes.isEmpty else { return nil }
         return SecretBytes(joining: bytes)
     }
 

@@ -24,8 +24,8 @@ enum HostMemory {
     static func room<Element>(
         for needed: Int, at start: UnsafeMutablePointer<Element>?, _ size: NumberPointer?
     ) throws -> UnsafeMutableBufferPointer<Element>? {
-        let size: NumberPointer = try required(size)
-        let isEnough: Bool = start == nil || size.pointee >= needed
+        let size = try required(size)
+        let isEnough = start == nil || size.pointee >= needed
         size.pointee = CK_ULONG(needed)
         try require(isEnough, else: CKR_BUFFER_TOO_SMALL)
         return start.map { UnsafeMutableBufferPointer(start: $0, count: needed) }

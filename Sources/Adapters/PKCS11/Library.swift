@@ -41,7 +41,7 @@ final class Library {
     }
 
     func openSession(isWritable: Bool) -> CK_SESSION_HANDLE {
-        let handle: CK_SESSION_HANDLE = Self.newHandle()
+        let handle = Self.newHandle()
         sessions[handle] = Session(isWritable: isWritable)
         return handle
     }

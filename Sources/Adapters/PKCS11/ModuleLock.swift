@@ -24,20 +24,20 @@ enum ModuleLock {
     /// Lets other threads run until `socket` has input or has ended. False if `timeout` ran out first. Any state may
     /// have changed on return.
     static func yield(untilReadable socket: Descriptor, within timeout: Duration?) -> Bool {
-        var wanted: pollfd = pollfd(fd: socket.number, events: Int16(POLLIN), revents: 0)
-        let end: Duration? = timeout.map { Clocks.monotonic + $0 }
+        var wanted = pollfd(fd: socket.number, events: Int16(POLLIN), revents: 0)
+        let end = timeout.map { Clocks.monotonic + $0 }
         while true {
-            let timeout: Int32 = end.map { Int32(max(($0 - Clocks.monotonic) / .milliseconds(1), 0)) } ?? -1
+            let timeout = end.map { Int32(max(($0 - Clocks.monotonic) / .milliseconds(1), 0)) } ?? -1
             unlock()
-            let ready: Int32 = poll(&wanted, 1, timeout)
-            let wasInterrupted: Bool = ready < 0 && errno == EINTR
+            let ready = poll(&wanted, 1, timeout)
+            let wasInterrupted = ready < 0 && errno == EINTR
             lock()
             if !wasInterrupted { return ready != 0 }
         }
     }
 
     private static func reset(_ mutex: UnsafeMutablePointer<pthread_mutex_t>) {
-        var attributes: pthread_mutexattr_t = pthread_mutexattr_t()
+        var attributes = pthread_mutexattr_t()
         pthread_mutexattr_init(&attributes)
         pthread_mutexattr_settype(&attributes, Int32(PTHREAD_MUTEX_ERRORCHECK))
         pthread_mutex_init(mutex, &attributes)

@@ -21,14 +21,14 @@ final class Token {
     var known: [KeyEntry] { entries.values.sorted { $0.alias < $1.alias } }
 
     func privateKey(_ handle: CK_OBJECT_HANDLE) throws -> KeyEntry {
-        let object: TokenObject = try required(objects[handle], else: CKR_KEY_HANDLE_INVALID)
+        let object = try required(objects[handle], else: CKR_KEY_HANDLE_INVALID)
         try require(object.role == .privateKey, else: CKR_KEY_FUNCTION_NOT_PERMITTED)
         return object.entry
     }
 
     func find(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
         // Browsers ask every token for trust records and revocation lists all the time.
-        if let kind: CK_ULONG = try? template.number(CKA_CLASS),
+        if let kind = try? template.number(CKA_CLASS),
             ![CKO_PRIVATE_KEY, CKO_PUBLIC_KEY, CKO_CERTIFICATE].contains(kind)
         {
             return []
@@ -38,15 +38,15 @@ final class Token {
 
     /// Asks the daemon for all keys, and forgets those that are gone.
     func list() throws -> [KeyEntry] {
-        var missing: [[UInt8]: KeyEntry] = entries
+        var missing = entries
         var listed: [KeyEntry] = []
         var after: String? = Self.prefix
-        while let start: String = after, start.utf8.starts(with: Self.prefix.utf8) {
-            let page: KeyPage = try keystore.listKeys(after: start, limit: Self.pageSize)
+        while let start = after, start.utf8.starts(with: Self.prefix.utf8) {
+            let page = try keystore.listKeys(after: start, limit: Self.pageSize)
             listed += page.keys.compactMap(learn)
             after = page.next
         }
-        for entry: KeyEntry in listed { missing[Array(entry.alias.utf8)] = nil }
+        for entry in listed { missing[Array(entry.alias.utf8)] = nil }
         missing.values.forEach(forget)
         return listed
     }
@@ -59,7 +59,7 @@ final class Token {
     /// One call, which the daemon refuses if the alias has passed to another key.
     func sign(_ input: SigningInput, with entry: KeyEntry, pin: SecretBytes?) throws -> [UInt8] {
         try require(!entry.handles.isEmpty, else: CKR_KEY_HANDLE_INVALID)
-        let keystore: Keystore = keystore.expecting(id: entry.hexID)
+        let keystore = keystore.expecting(id: entry.hexID)
         do throws(KeystoreError) {
             switch input {
             case .message(let message): return try keystore.sign(message, with: entry.alias, pin: pin)
@@ -90,7 +90,7 @@ final class Token {
     /// A private key takes its other objects with it, and a key's certificate those of its issuers.
     func destroy(_ handle: CK_OBJECT_HANDLE) throws {
         try confirm(required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID).entry, else: CKR_OBJECT_HANDLE_INVALID)
-        let object: TokenObject = try required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID)
+        let object = try required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID)
         switch object.role {
         case .privateKey:
             try keystore.deleteKey(object.entry.alias)
@@ -116,16 +116,16 @@ final class Token {
 
     /// Nil for a key that the token does not offer. An object keeps its handle for as long as it exists.
     private func learn(_ key: Key) -> KeyEntry? {
-        let name: [UInt8] = Array(key.alias.utf8)
-        if let known: KeyEntry = entries[name], !known.describes(key) { forget(known) }
-        guard let entry: KeyEntry = entries[name] ?? KeyEntry(key) else { return nil }
+        let name = Array(key.alias.utf8)
+        if let known = entries[name], !known.describes(key) { forget(known) }
+        guard let entry = entries[name] ?? KeyEntry(key) else { return nil }
         entries[name] = entry
         if entry.handles.isEmpty {
             entry.handles = [TokenObject(privateKeyOf: entry), TokenObject(publicKeyOf: entry)].map(add)
         }
-        let chain: [[UInt8]] = key.certificates ?? []
+        let chain = key.certificates ?? []
         if chain != entry.certificates {
-            for handle: CK_OBJECT_HANDLE in entry.certificateHandles { objects[handle] = nil }
+            for handle in entry.certificateHandles { objects[handle] = nil }
             entry.certificates = chain
             entry.destroyedCertificates = []
             entry.handles =
@@ -135,13 +135,13 @@ final class Token {
     }
 
     private func add(_ object: TokenObject) -> CK_OBJECT_HANDLE {
-        let handle: CK_OBJECT_HANDLE = Library.newHandle()
+        let handle = Library.newHandle()
         objects[handle] = object
         return handle
     }
 
     private func forget(_ entry: KeyEntry) {
-        for handle: CK_OBJECT_HANDLE in entry.handles { objects[handle] = nil }
+        for handle in entry.handles { objects[handle] = nil }
         entry.handles = []
         if entries[Array(entry.alias.utf8)] === entry { entries[Array(entry.alias.utf8)] = nil }
     }

@@ -146,7 +146,7 @@ public struct Account: Sendable {
 
     /// Deletes the account's keys and file from this device. The server is not told, and goes on listing the key.
     public func forget() throws {
-        let existed: Bool = try exists
+        let existed = try exists
         do {
             try transact { try $0.forget() }
         } catch {
@@ -206,7 +206,7 @@ public struct Account: Sendable {
     }
 
     private static func checked(_ text: String) throws(DeviceBindingError) -> String {
-        let name: String = text.withoutSurroundingBlanks.lowercased()
+        let name = text.withoutSurroundingBlanks.lowercased()
         guard (1...nameLimit).contains(name.utf8.count), !name.hasPrefix("."),
             name.allSatisfy({ $0.isASCII && ($0.isLetter || $0.isNumber || "._-+@".contains($0)) })
         else {
@@ -217,10 +217,10 @@ public struct Account: Sendable {
     }
 
     private static func defaultFolder() throws(DeviceBindingError) -> String {
-        if let state: String = Environment.value(of: "XDG_STATE_HOME"), state.hasPrefix("/") {
+        if let state = Environment.value(of: "XDG_STATE_HOME"), state.hasPrefix("/") {
             return "\(state)/devicebind"
         }
-        guard let home: String = Environment.value(of: "HOME") else {
+        guard let home = Environment.value(of: "HOME") else {
             throw .invalidArgument(reason: "no state folder is named, and neither XDG_STATE_HOME nor HOME is set")
         }
         return "\(home)/.local/state/devicebind"

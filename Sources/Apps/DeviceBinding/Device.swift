@@ -17,8 +17,8 @@ public struct Device: Hashable, Sendable {
     public internal(set) var isThisDevice: Bool = false
 
     init?(node: JSON) {
-        guard let id: String = node["attributes"]?.text("value") else { return nil }
-        let context: JSON = node["meta"]?["label"]?["context"] ?? .null
+        guard let id = node["attributes"]?.text("value") else { return nil }
+        let context = node["meta"]?["label"]?["context"] ?? .null
         self.id = id
         name = context.text("device_name") ?? ""
         verification = context.text("user_verification").flatMap(UserVerification.init(rawValue:))

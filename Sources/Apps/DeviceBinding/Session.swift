@@ -19,8 +19,8 @@ public struct Session: Sendable {
 
 extension Session: JSONCodable {
     package init(json: JSON, _: Strictness) throws(JSONError) {
-        guard let id: String = json.text("id"), let level: String = json.text("authenticator_assurance_level"),
-            let identity: JSON = json["identity"], let identityID: String = identity.text("id")
+        guard let id = json.text("id"), let level = json.text("authenticator_assurance_level"),
+            let identity = json["identity"], let identityID = identity.text("id")
         else { throw .expected("a session with an id, an assurance level and an identity") }
         self.id = id
         assuranceLevel = level

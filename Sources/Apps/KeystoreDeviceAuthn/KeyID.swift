@@ -8,7 +8,7 @@ package struct KeyID: Hashable, Sendable, JSONEncodable, CustomStringConvertible
     package let text: String
 
     package init?(_ text: String) {
-        guard let bytes: [UInt8] = [UInt8](hex: text), bytes.count == HashFunction.sha256.size else { return nil }
+        guard let bytes = [UInt8](hex: text), bytes.count == HashFunction.sha256.size else { return nil }
         self.text = bytes.hex
     }
 
@@ -23,7 +23,7 @@ package struct KeyID: Hashable, Sendable, JSONEncodable, CustomStringConvertible
 
 extension KeyID: JSONDecodable {
     package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
-        guard let id: KeyID = KeyID(try String(json: json, strictness)) else {
+        guard let id = KeyID(try String(json: json, strictness)) else {
             throw .expected("64 hexadecimal digits")
         }
         self = id

@@ -20,9 +20,9 @@ package struct Nonce: Sendable {
     }
 
     package init?(nodeValue: String) {
-        guard let text: SecretBytes = Base64.decode(Array(nodeValue.utf8)),
-            let member: JSON = try? JSON(parsing: text, maxValues: 16)["nonce"],
-            let bytes: Bytes = try? Bytes(json: member, .ignoreUnknown)
+        guard let text = Base64.decode(Array(nodeValue.utf8)),
+            let member = try? JSON(parsing: text, maxValues: 16)["nonce"],
+            let bytes = try? Bytes(json: member, .ignoreUnknown)
         else { return nil }
         self.init(bytes: bytes.array)
     }

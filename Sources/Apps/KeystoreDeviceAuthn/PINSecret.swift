@@ -27,8 +27,8 @@ package struct PINSecret: Sendable {
     }
 
     package func sealed(to transportKey: PublicKey, for key: KeyID) throws(CryptographyError) -> SealedPINSecret {
-        let sealed: [UInt8] = try Self.transport.seal(bytes, to: transportKey, associatedData: key.ascii)
-        let split: Int = transportKey.point.count
+        let sealed = try Self.transport.seal(bytes, to: transportKey, associatedData: key.ascii)
+        let split = transportKey.point.count
         return SealedPINSecret(enc: Array(sealed[..<split]), ciphertext: Array(sealed[split...]))
     }
 

@@ -15,7 +15,7 @@ extension UserVerification: JSONCodable {
     package var json: JSON { rawValue.json }
 
     package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
-        guard let level: Self = try Self(rawValue: String(json: json, strictness)) else {
+        guard let level = try Self(rawValue: String(json: json, strictness)) else {
             throw .expected("none, platform or pin")
         }
         self = level

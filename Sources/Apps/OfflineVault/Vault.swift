@@ -151,8 +151,8 @@ public struct Vault: Sendable {
     /// Destroys `VaultStatus.leftoverKeys`. Ask first: their vault may only be moved, or not mounted.
     public func removeLeftoverKeys() throws {
         try VaultError.translating {
-            let factorKeys: FactorKeys = try factorKeys()
-            for alias: String in try readStatus().leftoverKeys { try factorKeys.delete(alias) }
+            let factorKeys = try factorKeys()
+            for alias in try readStatus().leftoverKeys { try factorKeys.delete(alias) }
         }
     }
 
@@ -164,7 +164,7 @@ public struct Vault: Sendable {
 
     /// Nil if there is no finished vault. One whose making or destruction was interrupted is destroyed first.
     func fileIfAny() throws -> VaultFile? {
-        let file: VaultFile? = try VaultFile(in: folder)
+        let file = try VaultFile(in: folder)
         if let file: VaultFile, file.header.stage != .unfinished {
             guard file.header.stage == .doomed else { return file }
             try destroy(file)
@@ -176,7 +176,7 @@ public struct Vault: Sendable {
     }
 
     func existing() throws -> VaultFile {
-        guard let file: VaultFile = try fileIfAny() else { throw VaultError.notEnrolled }
+        guard let file = try fileIfAny() else { throw VaultError.notEnrolled }
         return file
     }
 
@@ -185,7 +185,7 @@ public struct Vault: Sendable {
         try VaultError.translating {
             _ = try existing()
             return try VaultFile.exclusively(in: folder) {
-                let file: VaultFile = try existing()
+                let file = try existing()
                 try? factorKeys().sweep(file)
                 defer { try? factorKeys().sweep(file) }
                 return try change(file)

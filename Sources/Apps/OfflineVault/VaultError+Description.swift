@@ -10,8 +10,8 @@ extension VaultError: CustomStringConvertible, DiagnosticError {
     }
 
     package var diagnostic: Diagnostic {
-        let retry: String = "Correct it, and try again."
-        let recover: String = "Run 'devicevault recover'."
+        let retry = "Correct it, and try again."
+        let recover = "Run 'devicevault recover'."
         return switch self {
         case .notEnrolled:
             ("NotEnrolled", .notFound, "there is no vault here", "Check --dir, or run 'devicevault init'.")

@@ -61,7 +61,7 @@ extension Vault {
         var status = try VaultStatus(leftoverKeys: factorKeys.leftovers(among: all, besides: file))
         let local = try factorKeys.ownAliases(of: file) + status.leftoverKeys
         status.keysOfOtherFolders = all.filter { FactorKeys.vault(of: $0) == file.header.id && !local.contains($0) }
-        let header: Header = file.header
+        let header = file.header
         status.account = header.source?.account
         status.passwordKind = header.passwordKind
         status.lastChecked = header.checked
@@ -70,8 +70,8 @@ extension Vault {
         status.offersFingerprint = header.offersFingerprint
         status.leaseSecondsLeft = try factorKeys.leaseSecondsLeft(of: file)
         status.state = status.leaseSecondsLeft == 0 ? .stale : .locked
-        for wrapper: Wrapper in try file.wrappers() {
-            let key: Key? = try factorKeys.key(of: wrapper)
+        for wrapper in try file.wrappers() {
+            let key = try factorKeys.key(of: wrapper)
             if key?.invalidated == false || wrapper.factor == .recoveryKey {
                 status.factors.append(FactorStatus(wrapper.factor, key))
             }

@@ -25,15 +25,15 @@ package final class Server {
     private let listeners: [HTTPServer]
 
     package init(_ configuration: Configuration, _ options: Options, log: @escaping @Sendable (String) -> Void) throws {
-        let address: DatabaseAddress = try DatabaseAddress(options.database, configuration)
-        guard let secretsFile: String = options.secretsFile ?? address.folder.map({ $0 + "/secrets.json" }) else {
+        let address = try DatabaseAddress(options.database, configuration)
+        guard let secretsFile = options.secretsFile ?? address.folder.map({ $0 + "/secrets.json" }) else {
             throw SetupError(
                 "with PostgreSQL the server's keys have no usual place",
                 nextStep: "Add --secrets-file FILE, the same for every instance.")
         }
-        let (socket, url): (TCPListener, String) = try Self.listen(
+        let (socket, url) = try Self.listen(
             options.listen, configuration.publicSite, configuration)
-        let (adminSocket, adminURL): (TCPListener, String) = try Self.listen(
+        let (adminSocket, adminURL) = try Self.listen(
             options.adminListen, configuration.adminSite, configuration)
         guard configuration.publicSite.baseURL != nil || !socket.address.isWildcard || configuration.isDevelopment
         else {
@@ -42,22 +42,22 @@ package final class Server {
         }
         // A start that fails on this file should not have migrated the database.
         if try Files.status(of: secretsFile) != nil { _ = try ServerSecrets(file: secretsFile) }
-        let store: Store = try Store(address)
-        let secrets: ServerSecrets = try Self.secrets(in: secretsFile, of: store, log: log)
-        let token: SecretBytes = try Self.adminToken(in: options.adminTokenFile, beside: secretsFile, log: log)
+        let store = try Store(address)
+        let secrets = try Self.secrets(in: secretsFile, of: store, log: log)
+        let token = try Self.adminToken(in: options.adminTokenFile, beside: secretsFile, log: log)
 
         try store.use { try $0.noteFormerAndroidApps(configuration.trust.android.apps) }
 
-        let baseURL: String = configuration.publicSite.baseURL ?? url
-        var scoped: Configuration = configuration
+        let baseURL = configuration.publicSite.baseURL ?? url
+        var scoped = configuration
         scope = Origin(baseURL)?.description ?? baseURL
         scoped.trust.scope = scope
         service = Service(store: store, secrets: secrets, baseURL: baseURL, configuration: scoped, log: log)
-        for warning: String in configuration.warnings { log("warning: \(warning)") }
-        let hasList: Bool = service.refreshRevocations()
+        for warning in configuration.warnings { log("warning: \(warning)") }
+        let hasList = service.refreshRevocations()
 
-        let limits: Limits = configuration.limits
-        let routers: [Router] = [nil, token].map { [service] in Router(service: service, adminToken: $0) }
+        let limits = configuration.limits
+        let routers = [nil, token].map { [service] in Router(service: service, adminToken: $0) }
         listeners = try [
             HTTPServer(
                 on: socket, tls: configuration.publicSite.tls, connections: limits.connections,
@@ -83,14 +83,14 @@ package final class Server {
 
     /// Reads the configuration and its lists again, and keeps the old one if the new one is faulty.
     package func reload() {
-        let old: Configuration = service.configuration.read { $0 }
+        let old = service.configuration.read { $0 }
         do {
-            var new: Configuration = try Configuration(file: old.file, isDevelopment: old.isDevelopment)
+            var new = try Configuration(file: old.file, isDevelopment: old.isDevelopment)
             new.trust.scope = scope
             service.replaceConfiguration(with: new)
             // A database that is down must not hold the settings back. The next start notes them.
             try? service.store.use { [new] in try $0.noteFormerAndroidApps(new.trust.android.apps) }
-            for warning: String in new.warnings { service.log("warning: \(warning)") }
+            for warning in new.warnings { service.log("warning: \(warning)") }
             service.log("configuration reloaded; addresses, TLS files, dsn and connection limits need a restart")
         } catch {
             service.log("the old configuration stays in force: \(error)")
@@ -99,10 +99,10 @@ package final class Server {
 
     /// Lets the requests that are being answered finish their work, and for a while send their replies.
     package func stop() {
-        let deadline: Duration = Clocks.monotonic + Limits.timeout
-        for listener: HTTPServer in listeners { listener.connections.refuseFurtherWork() }
-        for listener: HTTPServer in listeners { listener.connections.awaitReplies(until: deadline) }
-        for listener: HTTPServer in listeners { listener.stop() }
+        let deadline = Clocks.monotonic + Limits.timeout
+        for listener in listeners { listener.connections.refuseFurtherWork() }
+        for listener in listeners { listener.connections.awaitReplies(until: deadline) }
+        for listener in listeners { listener.stop() }
         service.store.close()
     }
 
@@ -128,7 +128,7 @@ package final class Server {
         throws(SystemError)
     {
         try Threads.spawn { [service] in
-            var isFailing: Bool = false
+            var isFailing = false
             while true {
                 do {
                     try work()
@@ -145,7 +145,7 @@ package final class Server {
     private static func listen(_ address: String, _ site: Site, _ configuration: Configuration) throws -> (
         TCPListener, String
     ) {
-        let listener: TCPListener = try TCPListener(address) { host in
+        let listener = try TCPListener(address) { host in
             guard site.isEncrypted || host.isLoopback || configuration.isDevelopment else {
                 throw SetupError(
                     "\(address) would carry passwords and tokens in plain HTTP",
@@ -160,7 +160,7 @@ package final class Server {
         if try store.use({ try $0.meta("secrets") }) == nil, try ServerSecrets.createIfAbsent(at: path) {
             log("made \(path); keep it secret, and back it up")
         }
-        let secrets: ServerSecrets? = try Files.status(of: path).map { _ in try ServerSecrets(file: path) }
+        let secrets = try Files.status(of: path).map { _ in try ServerSecrets(file: path) }
         guard let secrets: ServerSecrets, case let own = try secrets.fingerprint(),
             try store.use({ try $0.settle("secrets", as: own) }) == own
         else {
@@ -174,7 +174,7 @@ package final class Server {
     private static func adminToken(in given: String?, beside secrets: String, log: (String) -> Void) throws
         -> SecretBytes
     {
-        let path: String = given ?? Files.parent(of: secrets) + "/admin-token"
+        let path = given ?? Files.parent(of: secrets) + "/admin-token"
         if given == nil,
             try SecretFile.createIfAbsent(at: path, content: { try WrittenCode(randomSymbols: 48).symbols })
         {

@@ -57,7 +57,7 @@ extension KeystoreError {
     }
 
     package init(name: String, parameters: JSON) throws(JSONError) {
-        var fields: Fields = try Fields(parameters, .ignoreUnknown)
+        var fields = try Fields(parameters, .ignoreUnknown)
         self =
             switch name {
             case Self.keys + "KeyNotFound": try .keyNotFound(alias: fields.required("alias"))

@@ -68,7 +68,7 @@ public struct Policy: Hashable, Sendable {
     package func isEquivalent(to other: Policy) -> Bool { canonical == other.canonical }
 
     private var canonical: Policy {
-        var policy: Policy = self
+        var policy = self
         policy.pcrs = pcrs.map { Set($0).sorted() }
         policy.authentication = authentication.map {
             Authentication(Set($0.methods).sorted { $0.rawValue < $1.rawValue }, validSeconds: $0.validSeconds)

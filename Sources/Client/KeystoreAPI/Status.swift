@@ -56,7 +56,7 @@ extension Status: JSONObject, JSONEncodable {
     }
 
     package var json: JSON {
-        let levels: [String: [SecurityLevel]] = algorithms.reduce(into: [:]) { $0[$1.key.rawValue] = $1.value }
+        let levels = algorithms.reduce(into: [:]) { $0[$1.key.rawValue] = $1.value }
         return JSON([
             "version": version, "backend": backend, "owner": owner, "algorithms": levels, "tpm": tpm,
             "problem": problem, "appIsolation": appIsolationIsExact ? "exact" : "bestEffort",

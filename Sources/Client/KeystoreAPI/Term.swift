@@ -16,7 +16,7 @@ extension Term {
     package var json: JSON { rawValue.json }
 
     package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
-        let word: String = try String(json: json, strictness)
+        let word = try String(json: json, strictness)
         guard strictness == .ignoreUnknown || Self.allCases.contains(where: { $0.rawValue.isIdentical(to: word) })
         else {
             throw .expected("one of \(Self.allCases.map(\.rawValue).joined(separator: ", "))")

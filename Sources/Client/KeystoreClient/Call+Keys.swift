@@ -6,7 +6,7 @@ import SecretMemory
 
 extension Call<Status> {
     static var status: Call {
-        var call: Call = Call("Keys.GetStatus", [:], isRepeatable: true) { try $0.decoded() }
+        var call = Call("Keys.GetStatus", [:], isRepeatable: true) { try $0.decoded() }
         call.timeout = .seconds(30)
         return call
     }
@@ -35,7 +35,7 @@ extension Call<Key> {
 
 extension Call<KeyPage> {
     static func list(_ after: String?, _ limit: Int?, _ owner: String?) -> Call {
-        var call: Call = Call("Keys.ListKeys", ["after": after, "limit": limit, "owner": owner], isRepeatable: true) {
+        var call = Call("Keys.ListKeys", ["after": after, "limit": limit, "owner": owner], isRepeatable: true) {
             try $0.decoded()
         }
         // Another owner's keys may wait for an authorization.

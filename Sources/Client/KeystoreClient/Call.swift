@@ -22,7 +22,7 @@ struct Call<Value: Sendable>: Sendable {
 
     func value(of reply: VarlinkReply) throws(KeystoreError) -> Value {
         do {
-            if let name: String = reply.error { throw try KeystoreError(name: name, parameters: reply.parameters) }
+            if let name = reply.error { throw try KeystoreError(name: name, parameters: reply.parameters) }
             return try read(reply.parameters)
         } catch {
             throw error as? KeystoreError ?? .malformedReply(reason: "\(error)")
@@ -38,7 +38,7 @@ extension JSON {
 
     /// Reads one field of a reply.
     func decoded<Value: JSONDecodable>(_ name: String, as type: Value.Type = Value.self) throws(JSONError) -> Value {
-        var fields: Fields = try Fields(self, .ignoreUnknown)
+        var fields = try Fields(self, .ignoreUnknown)
         return try fields.required(name, as: type)
     }
 }

@@ -23,7 +23,7 @@ final class Cancellation: @unchecked Sendable {
 
     func receive(on connection: Connection, within timeout: Duration?) throws(KeystoreError) -> VarlinkReply {
         guard watch(connection.stream.socket) else { throw .cancelled }
-        let outcome: Result<VarlinkReply, KeystoreError> = Result { () throws(KeystoreError) in
+        let outcome = Result { () throws(KeystoreError) in
             try connection.receive(within: timeout, for: requester)
         }
         guard watch(nil) else { throw .cancelled }

@@ -41,7 +41,7 @@ final class Connection: @unchecked Sendable {
 
     /// Returns false if the daemon had closed the connection, so that the call cannot have taken effect.
     func send(_ call: VarlinkCall) throws(KeystoreError) -> Bool {
-        let frame: SecretBytes = MessageStream.frame(call)
+        let frame = MessageStream.frame(call)
         guard frame.count <= Limits.message + 1 else {
             throw .limitExceeded(what: "bytes in a message", limit: Limits.message)
         }
@@ -82,7 +82,7 @@ final class Connection: @unchecked Sendable {
 
     /// Returns at once if nothing but the reply can end the wait, which saves most calls a `poll`.
     private func awaitInput(within timeout: Duration?, for requester: Descriptor?) throws(KeystoreError) {
-        let end: Duration? = deadline ?? timeout.map { Clocks.monotonic + $0 }
+        let end = deadline ?? timeout.map { Clocks.monotonic + $0 }
         guard end != nil || requester != nil || !hasReplied else { return }
         if !hasReplied, try !hasInput(by: end ?? Clocks.monotonic + startTimeout, for: requester), isCallUnread {
             throw .unread

@@ -22,14 +22,14 @@ final class ConnectionPool: @unchecked Sendable {
     }
 
     func perform<Value>(_ call: Call<Value>, _ cancellation: Cancellation) throws(KeystoreError) -> Value {
-        if let connection: Connection = takeIdle() {
+        if let connection = takeIdle() {
             do {
                 if try connection.send(call.message) { return try finish(call, on: connection, cancellation) }
             } catch {
                 guard case .connectionLost = error, error != .unread, call.isRepeatable else { throw error }
             }
         }
-        let connection: Connection = try Connection(to: socket, by: deadline)
+        let connection = try Connection(to: socket, by: deadline)
         guard cancellation.isLive else { throw .cancelled }
         // A daemon that refuses a new connection says why and closes it, so there may be a reply even if sending fails.
         _ = try connection.send(call.message)
@@ -46,7 +46,7 @@ final class ConnectionPool: @unchecked Sendable {
         _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Value {
         if let awaitReply: ReplyWait { try connection.wait(by: awaitReply, within: call.timeout) }
-        let reply: VarlinkReply = try cancellation.receive(on: connection, within: call.timeout)
+        let reply = try cancellation.receive(on: connection, within: call.timeout)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself.
         if reply.error == nil, !connection.stream.hasUnreadInput { keep(connection) }
@@ -54,7 +54,7 @@ final class ConnectionPool: @unchecked Sendable {
     }
 
     private func takeIdle() -> Connection? {
-        while let connection: Connection = ForkSafeLock.withLock({ idle.popLast() }) {
+        while let connection = ForkSafeLock.withLock({ idle.popLast() }) {
             if connection.belongsToCaller { return connection }
         }
         return nil

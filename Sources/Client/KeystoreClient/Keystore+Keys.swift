@@ -113,7 +113,7 @@ extension Keystore {
         var keys: [Key] = []
         var after: String?
         repeat {
-            let page: KeyPage = try listKeys(after: after)
+            let page = try listKeys(after: after)
             keys += page.keys
             after = page.next
         } while after != nil
@@ -125,7 +125,7 @@ extension Keystore {
         var keys: [Key] = []
         var after: String?
         repeat {
-            let page: KeyPage = try await listKeys(after: after)
+            let page = try await listKeys(after: after)
             keys += page.keys
             after = page.next
         } while after != nil

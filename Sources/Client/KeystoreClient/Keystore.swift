@@ -26,9 +26,9 @@ public struct Keystore: Sendable {
     /// Where the daemon is: `$KEYSTORED_SOCKET`, else `/run/keystored/socket`, and only if that does not exist a
     /// private daemon's `$XDG_RUNTIME_DIR/keystored/socket`. A setuid program ignores both variables.
     public static var defaultSocket: String {
-        if let path: String = Environment.value(of: "KEYSTORED_SOCKET") { return path }
+        if let path = Environment.value(of: "KEYSTORED_SOCKET") { return path }
         guard case .success(nil) = Result(catching: { try Files.status(of: Release.systemSocket) }),
-            let path: String = Environment.value(of: "XDG_RUNTIME_DIR").map({ "\($0)/\(Release.userSocket)" }),
+            let path = Environment.value(of: "XDG_RUNTIME_DIR").map({ "\($0)/\(Release.userSocket)" }),
             (try? Files.status(of: path)) != nil
         else { return Release.systemSocket }
         return path
@@ -41,7 +41,7 @@ public struct Keystore: Sendable {
 
     /// A client whose connecting and calls, watches apart, all end by one `deadline`, on `Clocks.monotonic`.
     package static func connect(socket: String, by deadline: Duration?) throws(KeystoreError) -> Keystore {
-        let pool: ConnectionPool = ConnectionPool(socket: socket, deadline: deadline)
+        let pool = ConnectionPool(socket: socket, deadline: deadline)
         pool.keep(try Connection(to: socket, by: deadline))
         return Keystore(pool: pool, workers: Workers())
     }
@@ -54,21 +54,21 @@ public struct Keystore: Sendable {
     /// Root may manage anyone's keys and sign with them, and a user may manage those of their own apps. Nobody may
     /// seal, unseal or agree for another owner.
     public func acting(for owner: String) -> Keystore {
-        var keystore: Keystore = self
+        var keystore = self
         keystore.owner = owner
         return keystore
     }
 
     /// A client that signs only with the key of this id, and gets `keyNotFound` if its alias has passed to another.
     package func expecting(id: String) -> Keystore {
-        var keystore: Keystore = self
+        var keystore = self
         keystore.keyID = id
         return keystore
     }
 
     /// A client whose blocking calls are cancelled, with their prompts, once the peer of `socket` has finished sending.
     package func serving(_ socket: Descriptor) -> Keystore {
-        var keystore: Keystore = self
+        var keystore = self
         keystore.requester = socket
         return keystore
     }

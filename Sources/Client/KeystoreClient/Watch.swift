@@ -28,7 +28,7 @@ public final class Watch<Element: Sendable>: Sendable {
     private let reading: Guarded<Reading>
 
     init(_ call: Call<Element?>, at socket: String, _ opening: Cancellation) throws(KeystoreError) {
-        let connection: Connection = try Connection(to: socket)
+        let connection = try Connection(to: socket)
         // A daemon that refuses a new connection says why and closes it, so there may be a reply even if sending fails.
         _ = try connection.send(call.message)
         reading = Guarded(Reading(first: try Self.receive(call, on: connection, opening)))
@@ -41,11 +41,11 @@ public final class Watch<Element: Sendable>: Sendable {
         guard connection.belongsToProcess else { throw .connectionLost(reason: "the watch is another process's") }
         return try reading.withLock { reading throws(KeystoreError) in
             guard cancellation.isLive else { throw .cancelled }
-            if let end: KeystoreError = reading.end { throw end }
-            if let first: Element = reading.first.take() { return first }
+            if let end = reading.end { throw end }
+            if let first = reading.first.take() { return first }
             do throws(KeystoreError) {
                 while true {
-                    if let event: Element = try Self.receive(call, on: connection, cancellation) { return event }
+                    if let event = try Self.receive(call, on: connection, cancellation) { return event }
                 }
             } catch {
                 reading.end = error
@@ -72,8 +72,8 @@ public final class Watch<Element: Sendable>: Sendable {
     private static func receive(
         _ call: Call<Element?>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Element? {
-        let reply: VarlinkReply = try cancellation.receive(on: connection, within: nil)
-        let event: Element? = try call.value(of: reply)
+        let reply = try cancellation.receive(on: connection, within: nil)
+        let event = try call.value(of: reply)
         guard reply.continues else { throw .connectionLost(reason: "it ended the watch") }
         return event
     }

@@ -20,12 +20,12 @@ final class Workers: Sendable {
     func run<Value: Sendable>(
         _ body: @escaping @Sendable (Cancellation) throws(KeystoreError) -> Value
     ) async throws(KeystoreError) -> Value {
-        let cancellation: Cancellation = Cancellation()
+        let cancellation = Cancellation()
         let answer: Answer<Value> = Answer()
         return try await withTaskCancellationHandler {
             await withCheckedContinuation { continuation in
                 answer.deliver(to: continuation)
-                let failure: SystemError? = submit {
+                let failure = submit {
                     guard !answer.isSettled else { return }
                     answer.settle(Result { () throws(KeystoreError) in try body(cancellation) })
                 }
@@ -56,8 +56,8 @@ final class Workers: Sendable {
     }
 
     private func work() {
-        while let job: Job = state.change({ state -> Job? in
-            guard let job: Job = state.waiting.first else {
+        while let job = state.change({ state -> Job? in
+            guard let job = state.waiting.first else {
                 state.threads -= 1
                 return nil
             }
@@ -81,7 +81,7 @@ private final class Answer<Value: Sendable>: Sendable {
     var isSettled: Bool { state.read { $0.outcome != nil } }
 
     func deliver(to continuation: CheckedContinuation<Outcome, Never>) {
-        let outcome: Outcome? = state.change { state in
+        let outcome = state.change { state in
             state.continuation = continuation
             return state.outcome
         }

@@ -25,8 +25,8 @@ struct ConfigurationBuilder {
 
     mutating func read(_ lines: [String], from file: String) {
         var section: Section = .none
-        for (offset, text): (Int, String) in lines.enumerated() {
-            let place: Place = Place(file: file, line: offset + 1)
+        for (offset, text) in lines.enumerated() {
+            let place = Place(file: file, line: offset + 1)
             if INILine.opensSection(text) { section = .faulty }
             do {
                 switch try INILine(text) {
@@ -42,7 +42,7 @@ struct ConfigurationBuilder {
     }
 
     mutating func finish() throws(PolicyError) -> Configuration {
-        for app: App in apps where !app.isFaulty {
+        for app in apps where !app.isFaulty {
             do {
                 configuration.apps.append(try rule(from: app))
             } catch {
@@ -54,19 +54,19 @@ struct ConfigurationBuilder {
     }
 
     private mutating func open(_ heading: String, at place: Place) throws(UnplacedFault) -> Section {
-        let words: [String] = heading.split(whereSeparator: \.isWhitespace).map(String.init)
+        let words = heading.split(whereSeparator: \.isWhitespace).map(String.init)
         if words.map({ $0.lowercased() }) == ["keystore"] { return .keystore }
         guard words.first?.lowercased() == "app" else {
-            let guess: String? = suggestion(for: words.first ?? "", among: ["Keystore", "App"])
+            let guess = suggestion(for: words.first ?? "", among: ["Keystore", "App"])
             throw UnplacedFault(
                 "[\(heading)] is not a section", (guess.map { $0 + " " } ?? "") + "Write [Keystore] or [App NAME].")
         }
-        guard words.count == 2, let name: String = words.last, name.consists(ofAlphanumericsAnd: "._-") else {
+        guard words.count == 2, let name = words.last, name.consists(ofAlphanumericsAnd: "._-") else {
             throw UnplacedFault(
                 "[\(heading)] needs one name, of letters, digits, dots, dashes and underscores",
                 "Write it like [App web].")
         }
-        if let index: Int = apps.firstIndex(where: { $0.name.lowercased() == name.lowercased() }) {
+        if let index = apps.firstIndex(where: { $0.name.lowercased() == name.lowercased() }) {
             return .app(index: index)
         }
         apps.append(App(name: name, place: place))
@@ -80,17 +80,17 @@ struct ConfigurationBuilder {
         case .none:
             throw UnplacedFault("\(key)= is outside a section", "Put [Keystore] or [App NAME] on a line above it.")
         case .keystore:
-            if let known: DaemonKey = DaemonKey(typed: key) { return try known.set(text, in: &configuration) }
-            if let known: RequirementKey = RequirementKey(typed: key) {
+            if let known = DaemonKey(typed: key) { return try known.set(text, in: &configuration) }
+            if let known = RequirementKey(typed: key) {
                 return try known.set(text, in: &configuration.requirements)
             }
             throw unknown(key, among: DaemonKey.names, home: MatchKey(typed: key).map { _ in "[App NAME]" })
         case .app(let index):
-            if let known: MatchKey = MatchKey(typed: key) {
+            if let known = MatchKey(typed: key) {
                 apps[index].matches[known] = try known.match(text)
                 return
             }
-            if let known: RequirementKey = RequirementKey(typed: key) {
+            if let known = RequirementKey(typed: key) {
                 return try known.set(text, in: &apps[index].requirements)
             }
             throw unknown(key, among: MatchKey.names, home: DaemonKey(typed: key).map { _ in "[Keystore]" })
@@ -99,14 +99,14 @@ struct ConfigurationBuilder {
 
     private func unknown(_ key: String, among own: [String], home: String?) -> UnplacedFault {
         if let home { return UnplacedFault("\(key)= does not belong in this section", "Move it to \(home).") }
-        let names: [String] = own + RequirementKey.names
+        let names = own + RequirementKey.names
         return UnplacedFault(
             "\(key)= is not a setting",
             suggestion(for: key, among: names) ?? "This section takes \(names.joined(separator: ", ")).")
     }
 
     private func rule(from app: App) throws(UnplacedFault) -> AppRule {
-        guard let match: AppRule.Match = app.matches.values.first else {
+        guard let match = app.matches.values.first else {
             throw UnplacedFault(
                 "[App \(app.name)] matches no caller", "Add Unit=, AppId= or SecurityLabel=, or remove it.")
         }
@@ -115,8 +115,8 @@ struct ConfigurationBuilder {
                 "[App \(app.name)] has more than one of Unit=, AppId= and SecurityLabel=",
                 "Keep one. An empty value undoes an earlier file's.")
         }
-        let rule: AppRule = AppRule(name: app.name, match: match, requirements: app.requirements)
-        if let twin: AppRule = configuration.apps.first(where: rule.overlaps) {
+        let rule = AppRule(name: app.name, match: match, requirements: app.requirements)
+        if let twin = configuration.apps.first(where: rule.overlaps) {
             throw UnplacedFault("[App \(app.name)] names the same callers or owner as [App \(twin.name)]", "Keep one.")
         }
         return rule

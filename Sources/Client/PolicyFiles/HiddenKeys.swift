@@ -24,10 +24,10 @@ package struct HiddenKeys {
 
     /// The processes that can be seen. One that ends meanwhile is left out.
     package static func runningProcesses() throws(SystemError) -> [Process] {
-        let root: [String] = ControlGroup.systemRoot()
+        let root = ControlGroup.systemRoot()
         return try Files.list("/proc").compactMap { name in
-            guard let pid: Int32 = Int32(name), let folder: ProcessFolder = try? ProcessFolder(pid: pid),
-                let uid: UInt32 = try? folder.ids().uids.dropFirst().first
+            guard let pid = Int32(name), let folder = try? ProcessFolder(pid: pid),
+                let uid = try? folder.ids().uids.dropFirst().first
             else { return nil }
             return Process(
                 uid: uid, service: ControlGroup(listing: (try? folder.read("cgroup")) ?? [], root: root).service,
@@ -49,12 +49,12 @@ package struct HiddenKeys {
             running = processes.filter { $0.label == label }.map(\.uid)
             newOwner = { "uid:\($0)/app:\(rule.name)" }
         }
-        let affected: [UInt32] = try Set(running.isEmpty ? uids : running).sorted().filter {
+        let affected = try Set(running.isEmpty ? uids : running).sorted().filter {
             try hasKeys("uid:\($0)") && !hasKeys(newOwner($0))
         }
-        guard let first: UInt32 = affected.first else { return nil }
-        let owners: String = affected.map { "uid:\($0)" }.joined(separator: ", ")
-        let finding: String =
+        guard let first = affected.first else { return nil }
+        let owners = affected.map { "uid:\($0)" }.joined(separator: ", ")
+        let finding =
             running.isEmpty
             ? "may hide keys: nothing that it matches is running, and if that runs as \(owners), "
                 + "it loses that user's keys"

@@ -7,8 +7,8 @@ package struct PolicyError: Error, CustomStringConvertible {
 
     /// One line, as a log takes it.
     package var description: String {
-        let shown: ArraySlice<PolicyFault> = faults.prefix(20)
-        let rest: [String] = shown.count < faults.count ? ["'keystorectl policy check' lists the other faults."] : []
+        let shown = faults.prefix(20)
+        let rest = shown.count < faults.count ? ["'keystorectl policy check' lists the other faults."] : []
         return (shown.map(\.description) + rest).joined(separator: " ")
     }
 }

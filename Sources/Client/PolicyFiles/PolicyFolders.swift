@@ -24,11 +24,11 @@ package struct PolicyFolders {
     }
 
     init(_ folders: [String], mayBeMissing: Bool) throws(PolicyError) {
-        var builder: ConfigurationBuilder = ConfigurationBuilder()
+        var builder = ConfigurationBuilder()
         var paths: [[UInt8]: String] = [:]
-        for folder: String in folders {
+        for folder in folders {
             do {
-                for name: String in try Files.list(folder) where name.lowercased().hasSuffix(".conf") {
+                for name in try Files.list(folder) where name.lowercased().hasSuffix(".conf") {
                     if name.utf8.first == UInt8(ascii: ".") { continue }
                     paths[Array(name.utf8)] = folder.hasSuffix("/") ? folder + name : "\(folder)/\(name)"
                 }
@@ -41,9 +41,9 @@ package struct PolicyFolders {
                     ).at(Place(file: folder)))
             }
         }
-        for (_, path): ([UInt8], String) in paths.sorted(by: { $0.key.lexicographicallyPrecedes($1.key) }) {
+        for (_, path) in paths.sorted(by: { $0.key.lexicographicallyPrecedes($1.key) }) {
             do {
-                guard let bytes: [UInt8] = try Self.contents(of: path) else { continue }
+                guard let bytes = try Self.contents(of: path) else { continue }
                 files.append(path)
                 builder.read(try INILine.split(bytes), from: path)
             } catch {
@@ -57,8 +57,8 @@ package struct PolicyFolders {
     private static func contents(of path: String) throws(UnplacedFault) -> [UInt8]? {
         do throws(SystemError) {
             // Without O_NONBLOCK, a FIFO would hang the reader.
-            let file: Descriptor = try Descriptor(opening: path, flags: O_RDONLY | O_NONBLOCK)
-            let status: FileStatus = try file.status()
+            let file = try Descriptor(opening: path, flags: O_RDONLY | O_NONBLOCK)
+            let status = try file.status()
             if status.kind == .regular { return try file.readToEnd(limit: maxFileSize) }
             if status.kind == .characterDevice, try Files.status(of: "/dev/null")?.inode == status.inode { return nil }
         } catch {

@@ -8,7 +8,7 @@ extension PolicyKey {
     static var names: [String] { allCases.map(\.rawValue) }
 
     init?(typed: String) {
-        guard let key: Self = Self.allCases.first(where: { $0.rawValue.lowercased() == typed.lowercased() }) else {
+        guard let key = Self.allCases.first(where: { $0.rawValue.lowercased() == typed.lowercased() }) else {
             return nil
         }
         self = key
@@ -88,7 +88,7 @@ enum MatchKey: String, PolicyKey {
     case securityLabel = "SecurityLabel"
 
     func match(_ text: String) throws(UnplacedFault) -> AppRule.Match? {
-        guard let value: PolicyValue = value(text) else { return nil }
+        guard let value = value(text) else { return nil }
         return switch self {
         case .unit: .unit(try value.unit())
         case .appID: .appID(try value.appID())

@@ -13,21 +13,21 @@ struct PolicyValue {
     let text: String
 
     func number(in range: ClosedRange<Int>) throws(UnplacedFault) -> Int {
-        guard let number: Int = Int(text), range.contains(number) else {
+        guard let number = Int(text), range.contains(number) else {
             throw refusal("Give a whole number from \(range.lowerBound) to \(range.upperBound), in digits alone.")
         }
         return number
     }
 
     func flag() throws(UnplacedFault) -> Bool {
-        guard let flag: Bool = Self.flags[text.lowercased()] else { throw refusal(choices: ["yes", "no"]) }
+        guard let flag = Self.flags[text.lowercased()] else { throw refusal(choices: ["yes", "no"]) }
         return flag
     }
 
     /// Takes the protocol's spelling, `whenUnlocked`, and the command line's, `when-unlocked`.
     func term<Value: Term>(orElse others: [String] = []) throws(UnplacedFault) -> Value {
-        let wanted: String = text.lowercased().filter { $0 != "-" }
-        guard let term: Value = Value.allCases.first(where: { $0.rawValue.lowercased() == wanted }) else {
+        let wanted = text.lowercased().filter { $0 != "-" }
+        guard let term = Value.allCases.first(where: { $0.rawValue.lowercased() == wanted }) else {
             throw refusal(choices: others + Value.allCases.map(\.rawValue))
         }
         return term
@@ -40,7 +40,7 @@ struct PolicyValue {
     }
 
     func methods() throws(UnplacedFault) -> [AuthenticationMethod] {
-        if let flag: Bool = Self.flags[text.lowercased()] { return flag ? AuthenticationMethod.allCases : [] }
+        if let flag = Self.flags[text.lowercased()] { return flag ? AuthenticationMethod.allCases : [] }
         let named: [AuthenticationMethod] = try items().map { (item: PolicyValue) throws(UnplacedFault) in
             try item.term(orElse: item.text == text ? ["yes", "no"] : [])
         }
@@ -49,7 +49,7 @@ struct PolicyValue {
 
     func delays() throws(UnplacedFault) -> [Int] {
         try items().map { (item: PolicyValue) throws(UnplacedFault) in
-            guard let seconds: Int = TimeSpan.parse(item.text), seconds <= Self.maxDelay else {
+            guard let seconds = TimeSpan.parse(item.text), seconds <= Self.maxDelay else {
                 throw item.refusal("Give durations of at most 365d, each with its unit, like 0s 30s 5m 1h.")
             }
             return seconds
@@ -58,7 +58,7 @@ struct PolicyValue {
 
     func groups() throws(UnplacedFault) -> [UInt32] {
         try items().map { (item: PolicyValue) throws(UnplacedFault) in
-            if let gid: UInt32 = UInt32(item.text) { return gid }
+            if let gid = UInt32(item.text) { return gid }
             let gid: UInt32?
             do throws(SystemError) {
                 gid = try Accounts.gid(ofGroup: item.text)
@@ -75,7 +75,7 @@ struct PolicyValue {
 
     func unit() throws(UnplacedFault) -> String {
         guard text.consists(ofAlphanumericsAnd: #":._-@\"#), text.hasSuffix(".service"), text != ".service" else {
-            let isStem: Bool = text.consists(ofAlphanumericsAnd: "_-@")
+            let isStem = text.consists(ofAlphanumericsAnd: "_-@")
             throw refusal(isStem ? "Did you mean '\(text).service'?" : "Name one system service, like nginx.service.")
         }
         guard !text.hasSuffix("@.service") else {
@@ -95,8 +95,8 @@ struct PolicyValue {
     }
 
     func label() throws(UnplacedFault) -> String {
-        let label: String = SecurityLabel.withoutMode(text)
-        if let snap: String = AppID.ofSnap(tag: label) { throw refusal("That is a snap's. Write AppId=\(snap).") }
+        let label = SecurityLabel.withoutMode(text)
+        if let snap = AppID.ofSnap(tag: label) { throw refusal("That is a snap's. Write AppId=\(snap).") }
         guard label.utf8.allSatisfy({ (0x21...0x7E).contains($0) && !#""'"#.utf8.contains($0) }) else {
             throw refusal("Give one label as 'ps -Z' shows it, without blanks or quotes.")
         }
@@ -105,7 +105,7 @@ struct PolicyValue {
 
     /// Never empty: a list of separators alone must not pass for a reset.
     private func items() throws(UnplacedFault) -> [PolicyValue] {
-        let words: [Substring] = text.split { $0.isWhitespace || $0 == "," }
+        let words = text.split { $0.isWhitespace || $0 == "," }
         guard !words.isEmpty else { throw refusal("List at least one item, or leave the value empty.") }
         return words.map { PolicyValue(key: key, text: String($0)) }
     }
@@ -115,7 +115,7 @@ struct PolicyValue {
     }
 
     private func refusal(choices: [String]) -> UnplacedFault {
-        let guess: String = suggestion(for: text, among: choices).map { $0 + " " } ?? ""
+        let guess = suggestion(for: text, among: choices).map { $0 + " " } ?? ""
         return refusal("\(guess)Choose from: \(choices.joined(separator: ", ")).")
     }
 }

@@ -26,8 +26,8 @@ final class ChunkCipher {
 
     /// Reads a chunk of plaintext and returns it sealed.
     func seal(chunk index: Int, from input: Descriptor) throws(SealedStreamError) -> UnsafeRawBufferPointer {
-        guard let index: UInt32 = UInt32(exactly: index) else { throw .tooLong }
-        let chunk: UnsafeRawBufferPointer = try input.readChunk(into: plaintext.bytes)
+        guard let index = UInt32(exactly: index) else { throw .tooLong }
+        let chunk = try input.readChunk(into: plaintext.bytes)
         try translatingCipherError { () throws(CryptographyError) in
             try cipher.seal(
                 chunk, nonce: nonce(index), associatedData: associatedData(index, isFinal: chunk.count < chunkSize),
@@ -41,8 +41,8 @@ final class ChunkCipher {
     func open(
         chunk index: Int, from input: Descriptor, at offset: Int? = nil
     ) throws(SealedStreamError) -> UnsafeRawBufferPointer {
-        guard let index: UInt32 = UInt32(exactly: index) else { throw .damaged }
-        let chunk: UnsafeRawBufferPointer = try input.readChunk(into: sealed, at: offset)
+        guard let index = UInt32(exactly: index) else { throw .damaged }
+        let chunk = try input.readChunk(into: sealed, at: offset)
         try translatingCipherError { () throws(CryptographyError) in
             try cipher.open(
                 chunk, nonce: nonce(index),

@@ -18,7 +18,7 @@ extension Descriptor {
     func readChunk(
         into buffer: UnsafeMutableRawBufferPointer, at offset: Int? = nil
     ) throws(SealedStreamError) -> UnsafeRawBufferPointer {
-        let count: Int = try translatingSystemError { () throws(SystemError) in try fill(buffer, at: offset) }
+        let count = try translatingSystemError { () throws(SystemError) in try fill(buffer, at: offset) }
         return UnsafeRawBufferPointer(rebasing: buffer[..<count])
     }
 

@@ -24,9 +24,9 @@ extension SealedStream {
 
     package static func readEnvelope(from input: Descriptor) throws(SealedStreamError) -> [UInt8] {
         guard try input.readField(count: magic.count, ifShort: .notSealed) == magic else { throw .notSealed }
-        let fields: [UInt8] = try input.readField(count: 3)
+        let fields = try input.readField(count: 3)
         guard fields[0] == envelopeVersion else { throw .unknownVersion(Int(fields[0])) }
-        let size: Int = Int(field: fields[1...])
+        let size = Int(field: fields[1...])
         guard wrappedKeySizes.contains(size) else { throw .damaged }
         return try input.readField(count: size)
     }

@@ -17,7 +17,7 @@ struct Header {
 
     /// A header for a new stream.
     init() throws(SealedStreamError) {
-        let prefix: [UInt8] = try translatingCipherError { () throws(CryptographyError) in
+        let prefix = try translatingCipherError { () throws(CryptographyError) in
             try Random.bytes(Self.prefixSize)
         }
         bytes = [Self.version] + Self.writtenChunkSize.bigEndianBytes + prefix

@@ -24,12 +24,12 @@ public enum SealedStream {
     package static func seal(
         from input: Descriptor, to output: Descriptor, key: FileKey, progress: (Int) -> Void
     ) throws(SealedStreamError) {
-        let cipher: ChunkCipher = try ChunkCipher(header: Header(), key: key)
+        let cipher = try ChunkCipher(header: Header(), key: key)
         try output.writeChunk(cipher.header.bytes)
-        for index: Int in 0... {
-            let chunk: UnsafeRawBufferPointer = try cipher.seal(chunk: index, from: input)
+        for index in 0... {
+            let chunk = try cipher.seal(chunk: index, from: input)
             try output.writeChunk(chunk)
-            let missing: Int = cipher.sealedChunkSize - chunk.count
+            let missing = cipher.sealedChunkSize - chunk.count
             progress((index + 1) * cipher.chunkSize - missing)
             if missing > 0 { break }
         }
@@ -40,9 +40,9 @@ public enum SealedStream {
         from input: Descriptor, key: FileKey, progress: (Int) -> Void,
         deliver: (UnsafeRawBufferPointer) throws(SystemError) -> Void
     ) throws(SealedStreamError) {
-        let cipher: ChunkCipher = try ChunkCipher(header: Header(from: input), key: key)
-        for index: Int in 0... {
-            let chunk: UnsafeRawBufferPointer = try cipher.open(chunk: index, from: input)
+        let cipher = try ChunkCipher(header: Header(from: input), key: key)
+        for index in 0... {
+            let chunk = try cipher.open(chunk: index, from: input)
             try translatingSystemError { () throws(SystemError) in try deliver(chunk) }
             progress(index * cipher.chunkSize + chunk.count)
             if chunk.count < cipher.chunkSize { break }

@@ -15,14 +15,14 @@ public final class SealedStreamReader {
     /// file which was cut fails here. The descriptor must stay open while the reader is used, and is not moved.
     public init(_ descriptor: Int32, key: FileKey) throws(SealedStreamError) {
         let file: Descriptor = .input(descriptor)
-        let (start, end): (Int, Int) = try translatingSystemError { () throws(SystemError) in
+        let (start, end) = try translatingSystemError { () throws(SystemError) in
             (try systemCall("seek in \(file.name)") { lseek(descriptor, 0, SEEK_CUR) }, try file.status().size)
         }
         self.file = file
         cipher = try ChunkCipher(header: Header(from: file, at: start), key: key)
         firstChunkOffset = start + Header.size
-        let last: Int = max(0, end - firstChunkOffset) / cipher.sealedChunkSize
-        let rest: Int = try cipher.open(chunk: last, from: file, at: firstChunkOffset + last * cipher.sealedChunkSize)
+        let last = max(0, end - firstChunkOffset) / cipher.sealedChunkSize
+        let rest = try cipher.open(chunk: last, from: file, at: firstChunkOffset + last * cipher.sealedChunkSize)
             .count
         guard rest < cipher.chunkSize else { throw .damaged }
         count = last * cipher.chunkSize + rest
@@ -31,11 +31,11 @@ public final class SealedStreamReader {
     /// Returns a range of the plaintext, which must lie within `0..<count`.
     public func read(_ range: Range<Int>) throws(SealedStreamError) -> SecretBytes {
         guard range.lowerBound >= 0, range.upperBound <= count else { throw .outOfRange }
-        var result: SecretBuffer = SecretBuffer(capacity: range.count)
+        var result = SecretBuffer(capacity: range.count)
         while result.count < range.count {
-            let (index, skipped): (Int, Int) = (range.lowerBound + result.count)
+            let (index, skipped) = (range.lowerBound + result.count)
                 .quotientAndRemainder(dividingBy: cipher.chunkSize)
-            let chunk: UnsafeRawBufferPointer = try cipher.open(
+            let chunk = try cipher.open(
                 chunk: index, from: file, at: firstChunkOffset + index * cipher.sealedChunkSize)
             guard skipped < chunk.count else { throw .damaged }
             result.append(UnsafeRawBufferPointer(rebasing: chunk[skipped...].prefix(range.count - result.count)))

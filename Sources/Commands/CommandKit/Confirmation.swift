@@ -6,7 +6,7 @@ extension Invocation {
     /// Returns only after `--yes`, or after the user has typed `word` on the terminal.
     package func confirm(_ warning: String, byTyping word: String) throws {
         guard !has(.yes) else { return }
-        guard let terminal: Terminal = Terminal() else {
+        guard let terminal = Terminal() else {
             throw UsageError("this needs a confirmation, and there is no terminal to ask on", nextStep: "Add --yes.")
         }
         guard try terminal.confirm(warning, byTyping: word) else {

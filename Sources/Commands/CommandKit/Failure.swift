@@ -74,7 +74,7 @@ extension SecretSource.Unusable: Explained {
 
 extension SystemError: Explained {
     package var failure: Failure {
-        let nextStep: String =
+        let nextStep =
             switch code {
             case ENOENT, ENOTDIR, EISDIR: "Check the path."
             case EACCES, EPERM, EROFS: "Check the permissions of the file and of its folder."

@@ -12,8 +12,8 @@ struct Help {
     }
 
     var usage: String {
-        guard let command: Command = chain.last else { return "" }
-        var words: [String] = chain.map(\.name)
+        guard let command = chain.last else { return "" }
+        var words = chain.map(\.name)
         if !command.subcommands.isEmpty { words.append("COMMAND") }
         words += command.arguments.map { $0.isRequired ? $0.name : "[\($0.name)]" }
         words += chain.flatMap(\.options).filter(\.isRequired).map(Self.withValue)
@@ -21,8 +21,8 @@ struct Help {
     }
 
     var text: String {
-        guard let command: Command = chain.last else { return "" }
-        var blocks: [[String]] = [Self.wrap(command.summary + ".", to: Self.width), ["Usage: \(usage)"]]
+        guard let command = chain.last else { return "" }
+        var blocks = [Self.wrap(command.summary + ".", to: Self.width), ["Usage: \(usage)"]]
         blocks += command.discussion.map { Self.wrap($0, to: Self.width) }
         blocks.append(Self.section("Commands", command.subcommands.map { ($0.name, $0.summary) }))
         blocks.append(Self.section("Arguments", command.arguments.map(Self.entry)))
@@ -60,12 +60,12 @@ struct Help {
     }
 
     private static func section(_ title: String, _ entries: [Entry]) -> [String] {
-        guard let widest: Int = entries.map(\.term.count).max() else { return [] }
-        let margin: Int = widest + 4
-        var lines: [String] = ["\(title):"]
-        for entry: Entry in entries {
-            var lead: String = "  " + entry.term
-            for line: String in wrap(entry.meaning, to: width - margin) {
+        guard let widest = entries.map(\.term.count).max() else { return [] }
+        let margin = widest + 4
+        var lines = ["\(title):"]
+        for entry in entries {
+            var lead = "  " + entry.term
+            for line in wrap(entry.meaning, to: width - margin) {
                 lines.append(lead + String(repeating: " ", count: margin - lead.count) + line)
                 lead = ""
             }
@@ -75,8 +75,8 @@ struct Help {
 
     private static func wrap(_ text: String, to width: Int) -> [String] {
         var lines: [String] = []
-        var line: String = ""
-        for word: Substring in text.split(whereSeparator: \.isWhitespace) {
+        var line = ""
+        for word in text.split(whereSeparator: \.isWhitespace) {
             if !line.isEmpty, line.count + 1 + word.count > width {
                 lines.append(line)
                 line = ""

@@ -33,14 +33,14 @@ package struct Invocation: Sendable {
 
     /// The value of an option that is required or has a default.
     package func required(_ option: Option) throws(UsageError) -> String {
-        guard let value: String = self[option] else {
+        guard let value = self[option] else {
             throw UsageError("\(option.spelling) is missing", nextStep: "Add it to the command.")
         }
         return value
     }
 
     package func required(_ argument: Argument) throws(UsageError) -> String {
-        guard let value: String = self[argument] else {
+        guard let value = self[argument] else {
             throw UsageError("\(argument.name) is missing", nextStep: "Add it to the command.")
         }
         return value
@@ -50,8 +50,8 @@ package struct Invocation: Sendable {
     package func value<Value>(
         _ option: Option, expected: String, _ convert: (String) -> Value?
     ) throws(UsageError) -> Value? {
-        guard let text: String = self[option] else { return nil }
-        guard let value: Value = convert(text.withoutSurroundingBlanks) else {
+        guard let text = self[option] else { return nil }
+        guard let value = convert(text.withoutSurroundingBlanks) else {
             throw UsageError("'\(text)' is not a valid value for \(option.spelling)", nextStep: "Give \(expected).")
         }
         return value
@@ -60,7 +60,7 @@ package struct Invocation: Sendable {
     /// An option's value in hexadecimal, which may have "0x" before it and colons or blanks in it.
     package func bytes(_ option: Option) throws(UsageError) -> [UInt8]? {
         try value(option, expected: "bytes in hexadecimal, such as 6e6f6e6365") { text in
-            let digits: String = text.lowercased().filter { $0 != ":" && !$0.isWhitespace }
+            let digits = text.lowercased().filter { $0 != ":" && !$0.isWhitespace }
             return [UInt8](hex: digits.dropFirst(digits.hasPrefix("0x") ? 2 : 0)).flatMap { $0.isEmpty ? nil : $0 }
         }
     }

@@ -13,20 +13,20 @@ package struct Output {
             pending = nil
             return
         }
-        if let number: Int32 = Self.inheritedDescriptor(named: path) {
+        if let number = Self.inheritedDescriptor(named: path) {
             // One that closes on exec was not inherited: it is this process's own socket or input.
             guard fcntl(number, F_GETFD) == 0 else { throw SystemError("open \(path)", code: EBADF) }
             descriptor = Descriptor(borrowing: number, name: path)
             pending = nil
             return
         }
-        let existing: FileStatus? = try Files.status(of: path)
+        let existing = try Files.status(of: path)
         guard existing == nil || existing?.kind == .regular else {
             descriptor = try Descriptor(opening: path, flags: O_WRONLY)
             pending = nil
             return
         }
-        let file: PendingFile = try PendingFile(
+        let file = try PendingFile(
             at: existing == nil ? path : Self.replaceableTarget(of: path),
             mode: isSecret ? 0o600 : (existing?.mode ?? 0o666) & 0o666)
         if let hiddenPath = file.hiddenPath { Interruption.remove(hiddenPath) }
@@ -36,7 +36,7 @@ package struct Output {
 
     /// Fails if writing is bound to: the descriptor is read-only, its device takes nothing, or its reader has left.
     package func checkWritable() throws(SystemError) {
-        let action: String = "write to \(descriptor.name)"
+        let action = "write to \(descriptor.name)"
         guard try !Poll.wait(for: [(descriptor, .hangUp)], until: Clocks.monotonic)[0] else {
             throw SystemError(action, code: EPIPE)
         }
@@ -67,7 +67,7 @@ extension Descriptor {
     /// A command's input. No path, or `-`, is standard input.
     package static func input(path: String?) throws(SystemError) -> Descriptor {
         guard let path: String, path != "-" else { return .standardInput }
-        let input: Descriptor = try Descriptor(opening: path)
+        let input = try Descriptor(opening: path)
         guard try input.status().kind != .folder else { throw SystemError("read \(path)", code: EISDIR) }
         return input
     }

@@ -10,7 +10,7 @@ package enum Parsed: Sendable {
 extension Program {
     /// Reads the words that follow the program's name.
     package func parse(_ words: [String]) throws(UsageError) -> Parsed {
-        var parser: Parser = Parser(program: self, words: words[...])
+        var parser = Parser(program: self, words: words[...])
         return try parser.parse()
     }
 }
@@ -30,9 +30,9 @@ private struct Parser {
     var seeHelp: String { "See '\(title) --help'." }
 
     mutating func parse() throws(UsageError) -> Parsed {
-        var optionsEnded: Bool = false
-        var wantsHelp: Bool = false
-        while let word: String = words.popFirst() {
+        var optionsEnded = false
+        var wantsHelp = false
+        while let word = words.popFirst() {
             if !optionsEnded, word == "--" {
                 optionsEnded = true
             } else if !optionsEnded, word.unicodeScalars.first == "-", word != "-" {
@@ -45,7 +45,7 @@ private struct Parser {
                 try descend(to: word)
             }
             if options[Option.version.name] != nil { return .show("\(program.name) \(program.version)\n") }
-            if let generator: Generator = options[Option.generate.name].flatMap(Generator.init) {
+            if let generator = options[Option.generate.name].flatMap(Generator.init) {
                 return .show(generator.text(for: program))
             }
             if options[Option.help.name] != nil {
@@ -57,7 +57,7 @@ private struct Parser {
     }
 
     mutating func descend(to word: String) throws(UsageError) {
-        guard let next: Command = command.subcommands.first(where: { $0.name == word }) else {
+        guard let next = command.subcommands.first(where: { $0.name == word }) else {
             throw UsageError(
                 "'\(word)' is not a command of \(title)",
                 nextStep: suggestion(for: word, among: command.subcommands.map(\.name)) ?? seeHelp)
@@ -66,15 +66,15 @@ private struct Parser {
     }
 
     mutating func takeOption(_ word: String) throws(UsageError) {
-        let (option, attached): (Option, String?) = try identify(word)
-        guard let valueName: String = option.valueName else {
+        let (option, attached) = try identify(word)
+        guard let valueName = option.valueName else {
             guard attached == nil else { throw UsageError("\(option.spelling) takes no value", nextStep: seeHelp) }
             options[option.name] = ""
             return
         }
         // Taking the next option as the value would silently drop that option, which may be a restriction.
-        let nextIsOption: Bool = words.first?.unicodeScalars.starts(with: "--".unicodeScalars) ?? false
-        guard let value: String = attached ?? (nextIsOption ? nil : words.popFirst()) else {
+        let nextIsOption = words.first?.unicodeScalars.starts(with: "--".unicodeScalars) ?? false
+        guard let value = attached ?? (nextIsOption ? nil : words.popFirst()) else {
             throw UsageError("\(option.spelling) needs a value", nextStep: "Write \(option.spelling)=\(valueName).")
         }
         guard options[option.name] == nil else {
@@ -85,20 +85,20 @@ private struct Parser {
 
     /// Finds the option in `--name`, `--name=value`, `-n` or `-nvalue`.
     func identify(_ word: String) throws(UsageError) -> (option: Option, value: String?) {
-        let scalars: String.UnicodeScalarView = word.unicodeScalars
-        let typed: String = String(scalars.prefix { $0 != "=" })
-        if let option: Option = knownOptions.first(where: { $0.spelling == typed }) {
-            let rest: Substring.UnicodeScalarView = scalars.drop { $0 != "=" }
+        let scalars = word.unicodeScalars
+        let typed = String(scalars.prefix { $0 != "=" })
+        if let option = knownOptions.first(where: { $0.spelling == typed }) {
+            let rest = scalars.drop { $0 != "=" }
             return (option, rest.isEmpty ? nil : String(rest.dropFirst()))
         }
         // `-output` is a long option that lacks a dash, not `-o utput`.
         if !knownOptions.contains(where: { $0.spelling == "-" + typed }),
-            let letter: Unicode.Scalar = scalars.dropFirst().first,
-            let option: Option = knownOptions.first(where: { $0.short == letter })
+            let letter = scalars.dropFirst().first,
+            let option = knownOptions.first(where: { $0.short == letter })
         {
             return (option, scalars.count > 2 ? String(scalars.dropFirst(2)) : nil)
         }
-        let isOfSubcommand: Bool = command.subcommands.flatMap(\.options).contains { $0.spelling == typed }
+        let isOfSubcommand = command.subcommands.flatMap(\.options).contains { $0.spelling == typed }
         throw UsageError(
             "'\(typed)' is not an option of \(title)",
             nextStep: isOfSubcommand
@@ -114,16 +114,16 @@ private struct Parser {
             guard !value.isEmpty else { throw UsageError("\(name) is empty", nextStep: "Give a path.") }
             return value
         case .choice(let choices):
-            let wanted: String = value.withoutSurroundingBlanks.lowercased()
-            if let match: String = choices.first(where: { $0.lowercased() == wanted }) { return match }
-            let all: String = "Choose from: \(choices.joined(separator: ", "))."
+            let wanted = value.withoutSurroundingBlanks.lowercased()
+            if let match = choices.first(where: { $0.lowercased() == wanted }) { return match }
+            let all = "Choose from: \(choices.joined(separator: ", "))."
             throw UsageError(
                 "'\(value)' is not a valid value for \(name)",
                 nextStep: suggestion(for: wanted, among: choices).map { "\($0) \(all)" } ?? all)
         case .choices(let choices):
             var matches: [String] = []
-            for item: String in value.commaSeparatedItems {
-                let match: String = try checked(item, as: .choice(choices), for: name)
+            for item in value.commaSeparatedItems {
+                let match = try checked(item, as: .choice(choices), for: name)
                 if !matches.contains(match) { matches.append(match) }
             }
             return matches.joined(separator: ",")
@@ -132,18 +132,18 @@ private struct Parser {
 
     func invocation() throws(UsageError) -> Invocation {
         guard command.subcommands.isEmpty else { throw UsageError("a command is missing", nextStep: seeHelp) }
-        let usage: String = "Usage: \(Help(chain: chain).usage)"
-        if let extra: String = positionals.dropFirst(command.arguments.count).first {
+        let usage = "Usage: \(Help(chain: chain).usage)"
+        if let extra = positionals.dropFirst(command.arguments.count).first {
             throw UsageError("unexpected argument '\(extra)'", nextStep: usage)
         }
-        if let missing: Argument = command.arguments.dropFirst(positionals.count).first(where: \.isRequired) {
+        if let missing = command.arguments.dropFirst(positionals.count).first(where: \.isRequired) {
             throw UsageError("\(missing.name) is missing", nextStep: usage)
         }
-        if let missing: Option = knownOptions.first(where: { $0.isRequired && options[$0.name] == nil }) {
+        if let missing = knownOptions.first(where: { $0.isRequired && options[$0.name] == nil }) {
             throw UsageError("\(missing.spelling) is missing", nextStep: usage)
         }
         var arguments: [String: String] = [:]
-        for (argument, word): (Argument, String) in zip(command.arguments, positionals) {
+        for (argument, word) in zip(command.arguments, positionals) {
             arguments[argument.name] = try checked(word, as: argument.kind, for: argument.name)
         }
         return Invocation(

@@ -7,8 +7,8 @@ extension SecretBytes {
 
     /// Decodes in place, so that the secret never lies in a `String`.
     private static func isPlainText(_ bytes: UnsafeRawBufferPointer) -> Bool {
-        var decoder: UTF8 = UTF8()
-        var rest: UnsafeRawBufferPointer.Iterator = bytes.makeIterator()
+        var decoder = UTF8()
+        var rest = bytes.makeIterator()
         var previous: Unicode.Scalar?
         while true {
             switch decoder.decode(&rest) {

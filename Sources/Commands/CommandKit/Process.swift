@@ -47,8 +47,8 @@ extension Program {
     /// `CommandLine.arguments` repairs what is not UTF-8, which would make different names and contexts equal.
     private func commandLineWords() throws(UsageError) -> [String] {
         var words: [String] = []
-        for index: Int in stride(from: 1, to: Int(CommandLine.argc), by: 1) {
-            guard let word: String = CommandLine.unsafeArgv[index].flatMap({ String(validatingCString: $0) }) else {
+        for index in stride(from: 1, to: Int(CommandLine.argc), by: 1) {
+            guard let word = CommandLine.unsafeArgv[index].flatMap({ String(validatingCString: $0) }) else {
                 throw UsageError(
                     "argument \(index) is not UTF-8", nextStep: "Convert it. If it names a file, rename or redirect it."
                 )
@@ -61,7 +61,7 @@ extension Program {
     /// If a standard descriptor is closed, the next socket or file would take its number and receive its output. The
     /// stand-in is opened the wrong way round, so that using it still fails.
     private func reserveStandardDescriptors() {
-        for number: Int32 in [STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO] where fcntl(number, F_GETFD) == -1 {
+        for number in [STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO] where fcntl(number, F_GETFD) == -1 {
             guard open("/dev/null", number == STDIN_FILENO ? O_WRONLY : O_RDONLY) == number else {
                 ExitStatus.failed.exit()
             }

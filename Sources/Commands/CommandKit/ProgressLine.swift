@@ -17,7 +17,7 @@ package final class ProgressLine {
     ) throws(Failure) -> Result {
         // The line would overwrite input that is being typed.
         guard !input.isTerminal else { return try work { _ in } }
-        let status: FileStatus? = try? input.status()
+        let status = try? input.status()
         return try during(label, total: status?.kind == .regular ? status?.size : nil, work)
     }
 
@@ -25,7 +25,7 @@ package final class ProgressLine {
     package static func during<Result, Failure>(
         _ label: String, total: Int?, _ work: ((Int) -> Void) throws(Failure) -> Result
     ) throws(Failure) -> Result {
-        let line: ProgressLine = ProgressLine(label, total: total)
+        let line = ProgressLine(label, total: total)
         defer { line.erase() }
         return try work(line.update)
     }
@@ -39,7 +39,7 @@ package final class ProgressLine {
     private func update(done: Int) {
         guard isEnabled, Clocks.monotonic >= nextDrawing else { return }
         nextDrawing = Clocks.monotonic + Self.interval
-        var text: String = "\(label) \(Self.size(done))"
+        var text = "\(label) \(Self.size(done))"
         if let total: Int, total >= max(done, 1) {
             text += " of \(Self.size(total)) (\(Int(Double(done) / Double(total) * 100))%)"
         }
@@ -60,7 +60,7 @@ package final class ProgressLine {
     }
 
     private static func size(_ bytes: Int) -> String {
-        let (unit, name): (Int, String) =
+        let (unit, name) =
             bytes >= 1_000_000_000 ? (1_000_000_000, "GB") : bytes >= 1_000_000 ? (1_000_000, "MB") : (1000, "kB")
         return "\(bytes / unit).\(bytes % unit * 10 / unit) \(name)"
     }

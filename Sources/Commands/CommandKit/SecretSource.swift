@@ -23,7 +23,7 @@ package enum SecretSource {
 
     /// `name` is what messages call the secret, such as "the PIN".
     package init(_ option: Option, in invocation: Invocation, for name: String) throws {
-        guard let source: SecretSource = try SecretSource(ifAny: option, in: invocation) else {
+        guard let source = try SecretSource(ifAny: option, in: invocation) else {
             throw UsageError(
                 "this needs \(name), and there is no terminal to ask on", nextStep: "Add \(option.spelling) FILE.")
         }
@@ -36,7 +36,7 @@ package enum SecretSource {
         // Read as a file, a terminal would echo the secret.
         if let input: Descriptor, !input.isTerminal {
             try forbidDumps()
-            let secret: SecretBytes = try Self.secret(in: input)
+            let secret = try Self.secret(in: input)
             if Self.hasOuterBlank(secret), !invocation.has(.json) {
                 invocation.tell(
                     "warning: \(input.name) starts or ends with a blank, which counts in a passcode, PIN or password"
@@ -44,7 +44,7 @@ package enum SecretSource {
             }
             self = .file(secret)
         } else {
-            guard let terminal: Terminal = Terminal() else { return nil }
+            guard let terminal = Terminal() else { return nil }
             self = .terminal(terminal)
         }
     }
@@ -66,8 +66,8 @@ package enum SecretSource {
 
     /// The same, where `accept` may refuse the secret before it is typed again.
     package func readNew<Value>(_ label: String, _ accept: (SecretBytes) throws -> Value) throws -> Value {
-        let secret: SecretBytes = try read(label)
-        let value: Value = try accept(secret)
+        let secret = try read(label)
+        let value = try accept(secret)
         guard try read("\(label), again") == secret else {
             throw Unusable(cause: "the two entries differ, so nothing was changed", nextStep: "Run the command again.")
         }
@@ -113,8 +113,8 @@ extension Option {
 extension Invocation {
     /// Standard input serves one purpose. `data` are the paths from which the command reads anything but secrets.
     package func checkStandardInput(secrets options: [Option], data: [String] = []) throws(UsageError) {
-        let names: [String] = ["-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"]
-        let readers: [String] =
+        let names = ["-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0"]
+        let readers =
             options.filter { self[$0].map(names.contains) ?? false }.map(\.spelling)
             + data.filter(names.contains).map { _ in "the data" }
         guard readers.count > 1 else { return }

@@ -32,14 +32,14 @@ extension Program {
         // A closed pipe ends the command silently, whatever the parent had set. A file size limit is reported.
         signal(SIGPIPE, SIG_DFL)
         signal(SIGXFSZ, SIG_IGN)
-        var wantsJSON: Bool = Option.json.isOnCommandLine
+        var wantsJSON = Option.json.isOnCommandLine
         do {
-            let invocation: Invocation = try readCommandLine()
+            let invocation = try readCommandLine()
             wantsJSON = invocation.has(.json)
             try invocation.checkOutputsSpareInputs()
             try body(invocation)
         } catch {
-            let failure: Failure = Failure(error, otherwise: nextStep)
+            let failure = Failure(error, otherwise: nextStep)
             guard wantsJSON else { exit(failure.status, failure.cause, nextStep: failure.nextStep) }
             try? Descriptor.standardError.write(failure.json.line)
             failure.status.exit()

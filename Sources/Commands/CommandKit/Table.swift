@@ -3,14 +3,14 @@ import KeystorePOSIX
 /// Text in aligned columns. Cells are escaped, so they may hold anyone's words.
 package enum Table {
     package static func text(_ rows: [[String]]) -> String {
-        let cells: [[String]] = rows.map { $0.map(\.printable) }
-        var widths: [Int] = Array(repeating: 0, count: cells.map(\.count).max() ?? 0)
-        for row: [String] in cells {
-            for column: Int in row.indices.dropLast() { widths[column] = max(widths[column], width(of: row[column])) }
+        let cells = rows.map { $0.map(\.printable) }
+        var widths = Array(repeating: 0, count: cells.map(\.count).max() ?? 0)
+        for row in cells {
+            for column in row.indices.dropLast() { widths[column] = max(widths[column], width(of: row[column])) }
         }
-        var text: String = ""
-        for row: [String] in cells {
-            for (cell, room): (String, Int) in zip(row.dropLast(), widths) {
+        var text = ""
+        for row in cells {
+            for (cell, room) in zip(row.dropLast(), widths) {
                 text += cell + String(repeating: " ", count: room - width(of: cell) + 2)
             }
             text += (row.last ?? "") + "\n"

@@ -21,7 +21,7 @@ package struct Terminal {
 
     /// Nil if the process has none.
     package init?() {
-        guard let device: Descriptor = try? Descriptor(opening: "/dev/tty", flags: O_RDWR) else { return nil }
+        guard let device = try? Descriptor(opening: "/dev/tty", flags: O_RDWR) else { return nil }
         self.device = device
     }
 
@@ -38,14 +38,14 @@ package struct Terminal {
         defer { try? device.write("\n") }
         return try TerminalModes.withoutEcho(on: device) { () throws(SystemError) in
             try device.write(question.printable)
-            var line: SecretBuffer = SecretBuffer(capacity: Self.lineLimit)
+            var line = SecretBuffer(capacity: Self.lineLimit)
             while !line.withBytes({ $0.last == UInt8(ascii: "\n") }) {
                 if let ended: Descriptor, try Poll.wait(for: [(ended, .input), (device, .input)], until: nil)[0] {
                     return .abandoned
                 }
                 guard try line.append(atMost: Self.lineLimit, device.read(into:)) > 0 else { return .declined }
             }
-            let secret: SecretBytes = line.finish().withoutTextFraming
+            let secret = line.finish().withoutTextFraming
             return secret.isEmpty ? .declined : .given(secret)
         }
     }
@@ -53,7 +53,7 @@ package struct Terminal {
     /// Runs `body`, in which another program may use the terminal, and then undoes what that left: its modes, and
     /// input that it did not read.
     package func lend<Result>(_ body: () throws -> Result) rethrows -> Result {
-        var modes: termios = termios()
+        var modes = termios()
         guard isInForeground, tcgetattr(device.number, &modes) == 0 else { return try body() }
         defer { TerminalModes.restore(modes, on: device.number) }
         return try body()
@@ -66,9 +66,9 @@ package struct Terminal {
         try device.write("\(warning.printable)\nType '\(word.printable)' to go on: ")
         let line: UnsafeMutableRawBufferPointer = .allocate(byteCount: Self.lineLimit, alignment: 1)
         defer { line.deallocate() }
-        let count: Int = try device.read(into: line)
+        let count = try device.read(into: line)
         if count == 0 { try device.write("\n") }
-        let answer: String = String(decoding: line[..<count], as: UTF8.self).withoutSurroundingBlanks
+        let answer = String(decoding: line[..<count], as: UTF8.self).withoutSurroundingBlanks
         return !answer.isEmpty && answer.lowercased() == word.lowercased()
     }
 }

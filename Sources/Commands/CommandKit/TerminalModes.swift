@@ -38,18 +38,18 @@ enum TerminalModes {
     ) throws(SystemError) -> Result {
         // A background job stops here until it has the terminal, so that the modes read below are not the shell's.
         try systemCall("use \(device.name)") { tcdrain(device.number) }
-        var usual: termios = termios()
+        var usual = termios()
         try systemCall("examine \(device.name)") { tcgetattr(device.number, &usual) }
-        var hidden: termios = usual
+        var hidden = usual
         hidden.c_lflag = hidden.c_lflag & ~tcflag_t(ECHO | ECHONL) | tcflag_t(ICANON | ISIG)
         hidden.c_iflag |= tcflag_t(ICRNL)
         saved.pointee = Saved(device: device.number, usual: usual, hidden: hidden)
 
-        let caught: [Int32] = signals.filter { sigaction($0, nil, previous + Int($0)) == 0 && !wasIgnored($0) }
-        for number: Int32 in caught { intercept(number) }
+        let caught = signals.filter { sigaction($0, nil, previous + Int($0)) == 0 && !wasIgnored($0) }
+        for number in caught { intercept(number) }
         defer {
             restore(usual, on: device.number)
-            for number: Int32 in caught { sigaction(number, previous + Int(number), nil) }
+            for number in caught { sigaction(number, previous + Int(number), nil) }
         }
         try systemCall("turn off the echo of \(device.name)") { tcsetattr(device.number, TCSAFLUSH, &hidden) }
         return try body()
@@ -58,7 +58,7 @@ enum TerminalModes {
     /// Leaves alone a terminal that is another job's by now. Safe in a signal handler.
     static func restore(_ modes: termios, on device: Int32) {
         guard tcgetpgrp(device) == getpgrp() else { return }
-        var modes: termios = modes
+        var modes = modes
         tcflush(device, TCIFLUSH)
         tcsetattr(device, TCSANOW, &modes)
     }
@@ -69,20 +69,20 @@ enum TerminalModes {
     }
 
     private static func intercept(_ number: Int32) {
-        var action: sigaction = sigaction()
+        var action = sigaction()
         action.__sigaction_handler.sa_handler = { TerminalModes.handle($0) }
         action.sa_flags = SA_NODEFER
         sigaction(number, &action, nil)
     }
 
     private static func handle(_ number: Int32) {
-        let interrupted: Int32 = errno
+        let interrupted = errno
         restore(saved.pointee.usual, on: saved.pointee.device)
         sigaction(number, previous + Int(number), nil)
         raise(number)
         // Only a suspended process gets here, once it is continued.
         intercept(number)
-        var hidden: termios = saved.pointee.hidden
+        var hidden = saved.pointee.hidden
         while tcsetattr(saved.pointee.device, TCSAFLUSH, &hidden) == -1, errno == EINTR {}
         errno = interrupted
     }

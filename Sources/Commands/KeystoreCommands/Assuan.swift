@@ -41,7 +41,7 @@ final class Assuan {
     func stop() {
         UnixSocket.shutDown(socket)
         kill(pid, SIGINT)
-        let deadline: Duration = Clocks.monotonic + .seconds(2)
+        let deadline = Clocks.monotonic + .seconds(2)
         while waitpid(pid, nil, WNOHANG) == 0 {
             if Clocks.monotonic > deadline { kill(pid, SIGKILL) }
             Clocks.sleep(for: .milliseconds(5))
@@ -50,10 +50,10 @@ final class Assuan {
 
     /// Sends a command and waits for its response. Text that does not fit in a line is cut.
     func send(_ command: String, _ text: String = "") throws -> Response {
-        var line: [UInt8] = Array((text.isEmpty ? command : command + " ").utf8)
-        for scalar: Unicode.Scalar in text.unicodeScalars {
-            let isSpecial: Bool = scalar == "%" || scalar.value < 0x20
-            let piece: String = isSpecial ? "%" + [UInt8(scalar.value)].hex.uppercased() : String(scalar)
+        var line = Array((text.isEmpty ? command : command + " ").utf8)
+        for scalar in text.unicodeScalars {
+            let isSpecial = scalar == "%" || scalar.value < 0x20
+            let piece = isSpecial ? "%" + [UInt8(scalar.value)].hex.uppercased() : String(scalar)
             guard line.count + piece.utf8.count + "...\n".utf8.count < Self.lineLimit else {
                 line += "...".utf8
                 break
@@ -65,15 +65,15 @@ final class Assuan {
     }
 
     func receive() throws -> Response {
-        var data: SecretBuffer = SecretBuffer()
+        var data = SecretBuffer()
         while true {
-            let line: SecretBytes = try readLine()
+            let line = try readLine()
             func begins(_ word: String) -> Bool {
                 line.withBytes { $0.prefix { $0 != UInt8(ascii: " ") }.elementsEqual(word.utf8) }
             }
             if begins("OK") { return .ok(data.finish()) }
             if begins("ERR") {
-                let text: String = line.withBytes { String(decoding: $0.dropFirst(4), as: UTF8.self) }
+                let text = line.withBytes { String(decoding: $0.dropFirst(4), as: UTF8.self) }
                 return .error(code: (UInt32(text.prefix { $0 != " " }) ?? 0) & 0xFFFF, text: text)
             }
             if begins("D") {
@@ -89,7 +89,7 @@ final class Assuan {
 
     /// Reads byte by byte, so that nothing is held beyond the line.
     private func readLine() throws -> SecretBytes {
-        var line: SecretBuffer = SecretBuffer()
+        var line = SecretBuffer()
         while !line.withBytes({ $0.last == UInt8(ascii: "\n") }) {
             // The limit is two bytes more where it is counted without the ending.
             guard line.count < Self.lineLimit + 2 else { throw violation }
@@ -103,13 +103,13 @@ final class Assuan {
 
     /// Returns false for a `%` without two hexadecimal digits.
     private static func decode(_ escaped: Slice<UnsafeRawBufferPointer>, into data: inout SecretBuffer) -> Bool {
-        var rest: Slice<UnsafeRawBufferPointer> = escaped
+        var rest = escaped
         func digit() -> UInt8? {
             rest.popFirst().flatMap { Character(Unicode.Scalar($0)).hexDigitValue }.map { UInt8($0) }
         }
-        while let byte: UInt8 = rest.popFirst() {
+        while let byte = rest.popFirst() {
             if byte == UInt8(ascii: "%") {
-                guard let high: UInt8 = digit(), let low: UInt8 = digit() else { return false }
+                guard let high = digit(), let low = digit() else { return false }
                 data.append(high << 4 | low)
             } else {
                 data.append(byte)
@@ -119,11 +119,11 @@ final class Assuan {
     }
 
     private static func spawn(_ path: String, talkingOn socket: Int32) throws(SystemError) -> pid_t {
-        var actions: posix_spawn_file_actions_t = posix_spawn_file_actions_t()
-        var attributes: posix_spawnattr_t = posix_spawnattr_t()
+        var actions = posix_spawn_file_actions_t()
+        var attributes = posix_spawnattr_t()
         posix_spawn_file_actions_init(&actions)
         posix_spawnattr_init(&attributes)
-        let arguments: [UnsafeMutablePointer<CChar>?] = [strdup(path), nil]
+        let arguments = [strdup(path), nil]
         defer {
             posix_spawn_file_actions_destroy(&actions)
             posix_spawnattr_destroy(&attributes)
@@ -139,7 +139,7 @@ final class Assuan {
         posix_spawnattr_setsigdefault(&attributes, &all)
         posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF))
         var pid: pid_t = 0
-        let code: Int32 = posix_spawn(&pid, path, &actions, &attributes, arguments, environ)
+        let code = posix_spawn(&pid, path, &actions, &attributes, arguments, environ)
         guard code == 0 else { throw SystemError("run \(path)", code: code) }
         return pid
     }

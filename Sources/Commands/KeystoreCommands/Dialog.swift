@@ -20,7 +20,7 @@ package struct Question {
     }
 
     private var request: String {
-        let goal: String = prompt.operation == "unlock" ? "unlock your keystore" : "approve the use of a key"
+        let goal = prompt.operation == "unlock" ? "unlock your keystore" : "approve the use of a key"
         guard asksForPasscode else { return "Touch the fingerprint reader to \(goal)." }
         return
             "Enter your keystore passcode\(offersFingerprint ? ", or touch the fingerprint reader," : "") to \(goal)."
@@ -36,8 +36,8 @@ package protocol Dialog {
 extension Terminal: Dialog {
     package func ask(_ question: Question, until ended: Descriptor) throws -> SecretReply {
         try show(question.problem.map { [$0] } ?? question.lines)
-        let label: String = question.asksForPasscode ? "Passcode: " : "Waiting for a finger. Enter refuses. "
-        let reply: SecretReply = try readSecret(label, until: ended)
+        let label = question.asksForPasscode ? "Passcode: " : "Waiting for a finger. Enter refuses. "
+        let reply = try readSecret(label, until: ended)
         if case .abandoned = reply { try show(["The request has ended."]) }
         return reply
     }
@@ -46,11 +46,11 @@ extension Terminal: Dialog {
 extension Dialog {
     /// Asks until the prompt is approved, refused or ended. One that only polkit can approve is left to its agent.
     func serve(_ entry: PromptQueue.Entry, through keystore: Keystore, in invocation: Invocation) throws {
-        let methods: [AuthenticationMethod] = entry.prompt.methods
-        var question: Question = Question(prompt: entry.prompt, asksForPasscode: methods.contains(.passcode))
+        let methods = entry.prompt.methods
+        var question = Question(prompt: entry.prompt, asksForPasscode: methods.contains(.passcode))
         guard question.asksForPasscode || question.offersFingerprint else { return }
         while true {
-            let reply: SecretReply = try ask(question, until: entry.ended.descriptor)
+            let reply = try ask(question, until: entry.ended.descriptor)
             if case .abandoned = reply { return }
             do throws(KeystoreError) {
                 guard case .given(let passcode) = reply, question.asksForPasscode else {

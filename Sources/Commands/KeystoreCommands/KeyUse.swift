@@ -33,7 +33,7 @@ package struct KeyUse {
     package func perform<Value: Sendable>(_ call: @escaping @Sendable (SecretBytes?, String?) throws -> Value) throws
         -> Value
     {
-        let pin: SecretBytes? = try pin?.read("PIN of the key '\(alias)'")
+        let pin = try pin?.read("PIN of the key '\(alias)'")
         guard let prompts: OwnPrompts else { return try call(pin, reason) }
         return try prompts.answering { [reason] in try call(pin, reason) }
     }
@@ -43,7 +43,7 @@ extension Keystore {
     /// Refuses a key of another purpose before any input is read or any secret asked for. An invalidated key's purpose
     /// may be unknown, and using it gives the better error.
     package func key(_ alias: String, for purpose: Purpose) throws(KeystoreError) -> Key {
-        let key: Key = try key(alias)
+        let key = try key(alias)
         guard key.purpose == purpose || key.invalidated else { throw .wrongPurpose(alias: alias) }
         return key
     }

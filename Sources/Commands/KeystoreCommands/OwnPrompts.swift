@@ -23,18 +23,18 @@ package struct OwnPrompts {
     /// Runs `work`, which may make any number of calls, on another thread while this one answers. After a prompt
     /// that could not be answered, it answers no further one.
     package func answering<Value: Sendable>(_ work: @escaping @Sendable () throws -> Value) throws -> Value {
-        guard let passcode: SecretSource, let watch: Watch<PromptEvent> = try watchOwnPrompts() else {
+        guard let passcode: SecretSource, let watch = try watchOwnPrompts() else {
             return try work()
         }
         defer { watch.cancel() }
-        let queue: PromptQueue = try PromptQueue(reading: watch)
+        let queue = try PromptQueue(reading: watch)
         let outcome: Monitor<Result<Value, any Error>?> = Monitor(nil)
         try Threads.spawnWithoutSignals {
-            let result: Result<Value, any Error> = Result(catching: work)
+            let result = Result(catching: work)
             outcome.change { $0 = result }
             watch.cancel()
         }
-        while let entry: PromptQueue.Entry = try queue.next() {
+        while let entry = try queue.next() {
             do {
                 try answer(entry, from: passcode)
             } catch {
@@ -71,7 +71,7 @@ package struct OwnPrompts {
                 guard case .promptNotFound = error else { throw error }
             }
         case .file where entry.prompt.methods.contains(.fingerprint):
-            for line: String in Question(prompt: entry.prompt, asksForPasscode: false).lines {
+            for line in Question(prompt: entry.prompt, asksForPasscode: false).lines {
                 invocation.tell(line)
             }
         case .file: break

@@ -13,10 +13,10 @@ package struct Pinentry: Dialog {
 
     /// Looks for the program as a shell does. Nil if there is none.
     package init?(named name: String) {
-        let folders: [Substring] = (Environment.value(of: "PATH") ?? "/usr/bin:/bin").split(separator: ":")
-        let candidates: [String] = name.contains("/") ? [name] : folders.map { "\($0)/\(name)" }
+        let folders = (Environment.value(of: "PATH") ?? "/usr/bin:/bin").split(separator: ":")
+        let candidates = name.contains("/") ? [name] : folders.map { "\($0)/\(name)" }
         guard
-            let path: String = candidates.first(where: {
+            let path = candidates.first(where: {
                 access($0, X_OK) == 0 && (try? Files.status(of: $0))?.kind == .regular
             })
         else { return nil }
@@ -24,7 +24,7 @@ package struct Pinentry: Dialog {
     }
 
     package func ask(_ question: Question, until ended: Descriptor) throws -> SecretReply {
-        let label: String? = question.asksForPasscode ? "Passcode:" : nil
+        let label = question.asksForPasscode ? "Passcode:" : nil
         return try lendingTerminal { try converse(question.lines, label, problem: question.problem, until: ended) }
     }
 
@@ -42,20 +42,20 @@ package struct Pinentry: Dialog {
     private func converse(_ lines: [String], _ label: String?, problem: String?, until ended: Descriptor) throws
         -> SecretReply
     {
-        let child: Assuan = try Assuan(starting: path, until: ended)
+        let child = try Assuan(starting: path, until: ended)
         defer { child.stop() }
         do {
             _ = try data(of: child.receive())
             // Each pinentry knows other options, and works without those that it does not know.
-            for option: String in options { _ = try child.send("OPTION", option) }
+            for option in options { _ = try child.send("OPTION", option) }
             _ = try child.send("SETTITLE", "Keystore")
             // Without this the user would approve what they have not seen.
             _ = try data(of: child.send("SETDESC", lines.map(\.printable).joined(separator: "\n")))
             if let problem: String { _ = try child.send("SETERROR", problem.printable) }
             _ = try child.send(label == nil ? "SETOK" : "SETPROMPT", label ?? "Refuse")
-            let response: Assuan.Response = try child.send(label == nil ? "CONFIRM --one-button" : "GETPIN")
+            let response = try child.send(label == nil ? "CONFIRM --one-button" : "GETPIN")
             if case .error(let code, _) = response, Self.refusals.contains(code) { return .declined }
-            let secret: SecretBytes = try data(of: response)
+            let secret = try data(of: response)
             return secret.isEmpty ? .declined : .given(secret)
         } catch is Assuan.Abandoned {
             return .abandoned
@@ -65,7 +65,7 @@ package struct Pinentry: Dialog {
     /// A pinentry that draws on a terminal has to be told of it, since its standard streams carry the protocol.
     private var options: [String] {
         guard terminal != nil else { return [] }
-        let locale: String? = ["LC_ALL", "LC_CTYPE", "LANG"].compactMap(Environment.value(of:)).first
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].compactMap(Environment.value(of:)).first
         return [
             "ttyname=/dev/tty", Environment.value(of: "TERM").map { "ttytype=\($0)" }, locale.map { "lc-ctype=\($0)" },
         ]

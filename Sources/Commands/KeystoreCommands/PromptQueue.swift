@@ -29,7 +29,7 @@ final class PromptQueue: Sendable {
 
     init(reading watch: Watch<PromptEvent>) throws(SystemError) {
         try Threads.spawnWithoutSignals { [state] in
-            while let event: PromptEvent = try? watch.next() {
+            while let event = try? watch.next() {
                 state.change { state in
                     switch event {
                     case .opened(let prompt):
@@ -49,7 +49,7 @@ final class PromptQueue: Sendable {
 
     /// Waits for a prompt. Nil once the watch has ended.
     func next() throws(SystemError) -> Entry? {
-        let ended: Wakeup = try Wakeup()
+        let ended = try Wakeup()
         return state.wait { state -> Entry?? in
             guard state.isOpen else { return .some(nil) }
             guard !state.waiting.isEmpty else { return nil }

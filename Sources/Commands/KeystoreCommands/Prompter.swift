@@ -33,7 +33,7 @@ package struct Prompter {
     package mutating func run() throws {
         try stopOnSignal()
         var watch: Watch<PromptEvent>? = try keystore.watchPrompts()
-        while let live: Watch<PromptEvent> = watch {
+        while let live = watch {
             invocation.tell("waiting for prompts")
             try serve(live)
             watch = try watchAgain()
@@ -48,8 +48,8 @@ package struct Prompter {
             control.watch = watch
             if control.isStopping { watch.cancel() }
         }
-        let queue: PromptQueue = try PromptQueue(reading: watch)
-        while let entry: PromptQueue.Entry = try queue.next() {
+        let queue = try PromptQueue(reading: watch)
+        while let entry = try queue.next() {
             if failed.contains(entry.prompt.id) { continue }
             do {
                 try dialog.serve(entry, through: keystore, in: invocation)
@@ -80,8 +80,8 @@ package struct Prompter {
 
     /// Ending the watch closes an open dialog, which would otherwise outlive this process.
     private func stopOnSignal() throws(SystemError) {
-        var signals: sigset_t = sigset_t()
-        for number: Int32 in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] { sigaddset(&signals, number) }
+        var signals = sigset_t()
+        for number in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] { sigaddset(&signals, number) }
         pthread_sigmask(SIG_BLOCK, &signals, nil)
         try Threads.spawnWithoutSignals { [control, signals] in
             var awaited = signals

@@ -36,9 +36,9 @@ package struct FileBackend: Backend {
     package init(credentials: any Credentials) { self.credentials = credentials }
 
     package func bind(in folder: String) throws -> Binding {
-        let usesCredential: Bool = try credentials.credential(Self.credentialName) != nil
+        let usesCredential = try credentials.credential(Self.credentialName) != nil
         if !usesCredential {
-            let file: PendingFile = try PendingFile(at: "\(folder)/\(StateFolder.deviceKeyFile)", mode: 0o600)
+            let file = try PendingFile(at: "\(folder)/\(StateFolder.deviceKeyFile)", mode: 0o600)
             try file.descriptor.write(Random.secret(Self.secretSize))
             try file.commit()
         }
@@ -46,9 +46,9 @@ package struct FileBackend: Backend {
     }
 
     package func open(_ stored: [UInt8], in folder: String) throws -> Binding {
-        let record: Record = try Record(stored: stored)
-        let secret: SecretBytes = try record.usesCredential ? credential() : keyFile(in: folder)
-        let deviceKey: SecretBytes = try HKDF.derive(from: secret, salt: record.salt, label: "keystored/device-key/v1")
+        let record = try Record(stored: stored)
+        let secret = try record.usesCredential ? credential() : keyFile(in: folder)
+        let deviceKey = try HKDF.derive(from: secret, salt: record.salt, label: "keystored/device-key/v1")
         return Binding(record: stored, deviceKey: deviceKey, chip: nil)
     }
 
@@ -68,7 +68,7 @@ package struct FileBackend: Backend {
     }
 
     private func keyFile(in folder: String) throws -> SecretBytes {
-        let path: String = "\(folder)/\(StateFolder.deviceKeyFile)"
+        let path = "\(folder)/\(StateFolder.deviceKeyFile)"
         guard let status = try Files.status(of: path), status.kind == .regular, status.size == Self.secretSize else {
             throw KeystoreError.backendUnavailable(
                 reason:

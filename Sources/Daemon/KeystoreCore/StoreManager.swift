@@ -109,8 +109,8 @@ package final class StoreManager: Sendable {
 
     package func status(for caller: Caller) -> Status {
         let outcome = Result { try self.core(for: caller) }.mapError(KeystoreError.init)
-        let core: Core? = try? outcome.get()
-        let problem: String? =
+        let core = try? outcome.get()
+        let problem =
             switch outcome {
             case .failure(let error): error.problem
             case .success(let core): core.engines.chip?.probe() ?? folder.problem()
@@ -127,12 +127,12 @@ package final class StoreManager: Sendable {
         while !beginChange(until: Clocks.monotonic + Self.timeout) {}
         defer { endChange() }
         // The new store remembers these, so that root can free them once the old one is not wanted back.
-        let orphans: [[UInt8]] = retire(because: "The store is being reset. Try again.")
+        let orphans = retire(because: "The store is being reset. Try again.")
         // A TPM that is only switched off must not turn the next store into a weaker one.
-        let kind: BackendKind = backends.required ?? (state.read { $0.backend } == .tpm ? .tpm : backends.automatic())
+        let kind = backends.required ?? (state.read { $0.backend } == .tpm ? .tpm : backends.automatic())
         do {
             try finishInstalling()
-            let core: Core = try open(bound: create(on: kind, orphans: orphans))
+            let core = try open(bound: create(on: kind, orphans: orphans))
             core.audit.note(.reset, of: caller.owner, by: nil)
             publish(core)
         } catch {
@@ -181,7 +181,7 @@ package final class StoreManager: Sendable {
     }
 
     private func revive() {
-        let (core, nextAttempt): (Core?, Duration) = state.read { ($0.core, $0.nextAttempt) }
+        let (core, nextAttempt) = state.read { ($0.core, $0.nextAttempt) }
         if let loss = core?.engines.chip?.loss {
             log(loss)
             retire(because: loss)
@@ -191,14 +191,14 @@ package final class StoreManager: Sendable {
     }
 
     private func attempt() {
-        let start: Duration = Clocks.monotonic
+        let start = Clocks.monotonic
         do {
             try finishInstalling()
             publish(try open(bound: folder.hasStore() ? nil : create(on: backends.required ?? backends.automatic())))
         } catch {
-            let problem: String = KeystoreError(error).problem
-            let end: Duration = Clocks.monotonic
-            let isNews: Bool = state.change { state in
+            let problem = KeystoreError(error).problem
+            let end = Clocks.monotonic
+            let isNews = state.change { state in
                 defer { state.problem = problem }
                 // Callers cannot keep a slow chip busy with attempts, and a cheap attempt is repeated at once.
                 state.nextAttempt = end - start < .milliseconds(100) ? end : end + min((end - start) * 2, .seconds(10))
@@ -209,8 +209,8 @@ package final class StoreManager: Sendable {
     }
 
     private func create(on kind: BackendKind, orphans: [[UInt8]] = []) throws -> Binding {
-        let binding: Binding = try folder.beginInstalling { staging, store in
-            let binding: Binding = try backends[kind].bind(in: staging)
+        let binding = try folder.beginInstalling { staging, store in
+            let binding = try backends[kind].bind(in: staging)
             try StoreFile.create(at: store, on: kind, binding, orphans: orphans)
             return binding
         }
@@ -225,7 +225,7 @@ package final class StoreManager: Sendable {
 
     /// `bound` spares a store that was just made a second trip to its backend.
     private func open(bound: Binding?) throws -> Core {
-        let file: StoreFile = try StoreFile(at: folder.store)
+        let file = try StoreFile(at: folder.store)
         state.change { $0.backend = file.header.backend }
         if let required = backends.required, required != file.header.backend {
             throw KeystoreError.backendUnavailable(
@@ -234,10 +234,10 @@ package final class StoreManager: Sendable {
                     + "Start it with the backend auto, or \(Problem.startAgain)")
         }
         do {
-            let binding: Binding = try bound ?? backends[file.header.backend].open(file.header.binding, in: folder.path)
-            let deviceKey: DeviceKey = try DeviceKey(binding.deviceKey)
+            let binding = try bound ?? backends[file.header.backend].open(file.header.binding, in: folder.path)
+            let deviceKey = try DeviceKey(binding.deviceKey)
             try file.open(with: deviceKey)
-            let core: Core = try Core(
+            let core = try Core(
                 store: OpenStore(file, deviceKey: deviceKey), engines: Engines(chip: binding.chip),
                 lockStates: lockStates,
                 environment: environment)
@@ -255,7 +255,7 @@ package final class StoreManager: Sendable {
     /// Returns the NV indices of the store that was open.
     @discardableResult
     private func retire(because problem: String) -> [[UInt8]] {
-        let core: Core? = state.change { state in
+        let core = state.change { state in
             state.problem = problem
             return state.core.take()
         }

@@ -33,7 +33,7 @@ final class Connection {
 
     /// Returns when the peer hangs up or stalls.
     func run() {
-        var goesOn: Bool = true
+        var goesOn = true
         while goesOn {
             goesOn = (try? serveOneCall()) ?? false
             releaseMemory()
@@ -64,7 +64,7 @@ final class Connection {
 
     private func answer(_ bytes: SecretBytes) throws {
         defer { isFirstCall = false }
-        var wantsReply: Bool = true
+        var wantsReply = true
         let reply: VarlinkReply
         do {
             let message = try VarlinkCall(parsing: bytes)
@@ -76,7 +76,7 @@ final class Connection {
             let caller = try peer.caller()
             let cancellation = CancellationToken(when: stream.socket, is: .hangUp)
             let call = wantsReply ? Call(from: caller, cancellation: cancellation) : Call(onewayFrom: caller)
-            let replies: ReplyStream? = message.more && wantsReply ? ReplyStream(stream: stream) : nil
+            let replies = message.more && wantsReply ? ReplyStream(stream: stream) : nil
             reply = VarlinkReply(try router.perform(message, in: call, replies: replies))
         } catch let error as ReplyStream.Broken {
             throw error
@@ -87,8 +87,8 @@ final class Connection {
     }
 
     private func send(_ reply: VarlinkReply) throws(SystemError) {
-        var frame: SecretBytes = MessageStream.frame(reply)
-        if frame.count > reserved + 2 * Self.allowance, let refusal: KeystoreError = reserve(frame.count) {
+        var frame = MessageStream.frame(reply)
+        if frame.count > reserved + 2 * Self.allowance, let refusal = reserve(frame.count) {
             frame = MessageStream.frame(VarlinkReply(refusal))
         }
         try stream.send(frame: frame)

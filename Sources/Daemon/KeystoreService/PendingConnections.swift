@@ -22,20 +22,20 @@ final class PendingConnections: Sendable {
 
     /// Has `receive` called with the socket, after the earlier ones of its uid. For one thread.
     func enter(_ socket: Descriptor, maxConnections: Int, receive: @escaping @Sendable (Descriptor) -> Void) throws {
-        let uid: UInt32 = try UnixSocket.credentials(of: socket).uid
-        let (lastMoved, total): (Duration, Int) = queues.read {
+        let uid = try UnixSocket.credentials(of: socket).uid
+        let (lastMoved, total) = queues.read {
             ($0[uid]?.lastMoved ?? .zero, $0.values.reduce(0) { $0 + $1.sockets.count })
         }
         guard uid == 0 || total < 2 * Limits.allConnections else {
             throw KeystoreError.limitExceeded(what: "connections", limit: Limits.allConnections)
         }
-        let hasRoom: Bool? = queues.wait(until: lastMoved + Self.timeout) {
+        let hasRoom = queues.wait(until: lastMoved + Self.timeout) {
             $0[uid]?.sockets.count ?? 0 < maxConnections + Self.slack ? true : nil
         }
         guard hasRoom == true else { throw KeystoreError.limitExceeded(what: "connections", limit: maxConnections) }
         try queues.change { queues in
             if queues[uid] == nil {
-                try Threads.spawn { while let next: Descriptor = self.next(of: uid) { receive(next) } }
+                try Threads.spawn { while let next = self.next(of: uid) { receive(next) } }
             }
             queues[uid, default: Queue()].sockets.append(socket)
         }

@@ -11,8 +11,8 @@ final class Quotas: Sendable {
 
         /// Returns the limit that stands in the way, or nil once `amount` is taken.
         mutating func take(_ amount: Int, for owner: Owner, perAccount: Int, inAll: Int) -> Int? {
-            for holder: Owner in [owner, owner.account] {
-                let share: Int = holder.share(of: perAccount)
+            for holder in [owner, owner.account] {
+                let share = holder.share(of: perAccount)
                 guard used[holder, default: 0] + amount <= share else { return share }
             }
             guard total + amount <= inAll else { return inAll }
@@ -22,8 +22,8 @@ final class Quotas: Sendable {
 
         mutating func add(_ amount: Int, for owner: Owner) {
             total += amount
-            for holder: Owner in Set([owner, owner.account]) {
-                let sum: Int = used[holder, default: 0] + amount
+            for holder in Set([owner, owner.account]) {
+                let sum = used[holder, default: 0] + amount
                 used[holder] = sum == 0 ? nil : sum
             }
         }
@@ -33,8 +33,8 @@ final class Quotas: Sendable {
     private let memory: Guarded<Usage> = Guarded(Usage())
 
     func admit(_ caller: Caller, maxConnections: Int) throws(KeystoreError) {
-        let inAll: Int = Limits.allConnections - (caller.isRoot ? 0 : Limits.connectionsKeptForRoot)
-        let limit: Int? = connections.withLock {
+        let inAll = Limits.allConnections - (caller.isRoot ? 0 : Limits.connectionsKeptForRoot)
+        let limit = connections.withLock {
             $0.take(1, for: caller.owner, perAccount: maxConnections, inAll: inAll)
         }
         if let limit: Int { throw .limitExceeded(what: "connections", limit: limit) }
@@ -43,9 +43,9 @@ final class Quotas: Sendable {
     func dismiss(_ caller: Caller) { connections.withLock { $0.add(-1, for: caller.owner) } }
 
     func reserve(_ bytes: Int, for owner: Owner) throws(KeystoreError) {
-        let perAccount: Int = Limits.messageMemory / Limits.shareDivisor
-        let inAll: Int = Limits.messageMemory - (owner == .user(0) ? 0 : Limits.messageMemoryKeptForRoot)
-        let limit: Int? = memory.withLock { $0.take(bytes, for: owner, perAccount: perAccount, inAll: inAll) }
+        let perAccount = Limits.messageMemory / Limits.shareDivisor
+        let inAll = Limits.messageMemory - (owner == .user(0) ? 0 : Limits.messageMemoryKeptForRoot)
+        let limit = memory.withLock { $0.take(bytes, for: owner, perAccount: perAccount, inAll: inAll) }
         if let limit: Int { throw .limitExceeded(what: "bytes of messages in flight", limit: limit) }
     }
 

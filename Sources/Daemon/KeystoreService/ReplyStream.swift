@@ -26,7 +26,7 @@ struct ReplyStream {
     /// Passes news on until the peer hangs up or the store closes.
     func relay<Element>(_ news: Subscription<Element>, as parameters: (Element) -> JSON) throws {
         while try !Poll.wait(for: [(stream.socket, .hangUp), (news.ready, .input)], until: nil)[0] {
-            for element: Element in try news.take() { try send(parameters(element)) }
+            for element in try news.take() { try send(parameters(element)) }
         }
         throw Broken()
     }

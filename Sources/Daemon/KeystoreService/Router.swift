@@ -41,10 +41,10 @@ package struct Router: Sendable {
     }
 
     private func missing(_ qualified: String) -> KeystoreError {
-        guard qualified.utf8.count <= 255, let dot: String.Index = qualified.lastIndex(of: ".") else {
+        guard qualified.utf8.count <= 255, let dot = qualified.lastIndex(of: ".") else {
             return .invalidParameter(parameter: "method", reason: "must be an interface's name, a dot and a method's")
         }
-        let name: String = String(qualified[..<dot])
+        let name = String(qualified[..<dot])
         return Interface.all.contains { $0.name.isIdentical(to: name) }
             ? .methodNotFound(method: qualified) : .interfaceNotFound(interface: name)
     }

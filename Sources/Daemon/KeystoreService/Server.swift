@@ -41,11 +41,11 @@ package final class Server: Sendable {
     package func serve(until interruption: Descriptor, or end: Duration?) throws(SystemError) -> Bool {
         while end.map({ Clocks.monotonic < $0 }) ?? true {
             refusal.lower()
-            let deadline: Duration? = refused.change { refused in
+            let deadline = refused.change { refused in
                 refused.removeAll { $0.until <= Clocks.monotonic }
                 return [refused.first?.until, end].compactMap(\.self).min()
             }
-            let ready: [Bool] = try Poll.wait(
+            let ready = try Poll.wait(
                 for: [(interruption, .input), (listener, .input), (refusal.descriptor, .input)], until: deadline)
             if ready[0] { return true }
             if ready[1] { accept() }
@@ -55,12 +55,12 @@ package final class Server: Sendable {
 
     /// Takes no further calls, and waits up to `limit` for those under way to be answered.
     package func drain(within limit: Duration) {
-        open.read { for socket: Descriptor in $0.values { shutdown(socket.number, Int32(SHUT_RD)) } }
+        open.read { for socket in $0.values { shutdown(socket.number, Int32(SHUT_RD)) } }
         _ = open.wait(until: Clocks.monotonic + limit) { $0.isEmpty ? true : nil }
     }
 
     private func accept() {
-        guard let socket: Descriptor = UnixSocket.acceptIfAble(on: listener) else { return }
+        guard let socket = UnixSocket.acceptIfAble(on: listener) else { return }
         refusing(socket) {
             try pending.enter(socket, maxConnections: settings.current.maxConnections) { socket in
                 self.refusing(socket) { try self.serve(on: socket, with: self.peer(on: socket)) }
@@ -99,7 +99,7 @@ package final class Server: Sendable {
     }
 
     private func serve(on socket: Descriptor, with peer: any Peer) throws {
-        let caller: Caller = try peer.caller()
+        let caller = try peer.caller()
         try quotas.admit(caller, maxConnections: settings.current.maxConnections)
         open.change { $0[socket.number] = socket }
         let end: @Sendable () -> Void = {

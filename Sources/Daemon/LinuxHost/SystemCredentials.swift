@@ -11,7 +11,7 @@ package struct SystemCredentials: Credentials {
     package init() {}
 
     package func credential(_ name: String) throws -> SecretBytes? {
-        guard let path: String = folder.map({ "\($0)/\(name)" }), try Files.status(of: path) != nil else { return nil }
+        guard let path = folder.map({ "\($0)/\(name)" }), try Files.status(of: path) != nil else { return nil }
         return try SecretBytes(readingToEndOf: Descriptor(opening: path), limit: Self.maxSize)
     }
 }

@@ -13,7 +13,7 @@ package struct SystemJournal: Journal {
 
     package init() {
         // The variable alone proves nothing: a child inherits it even when its output goes elsewhere.
-        var status: stat = stat()
+        var status = stat()
         isConnected =
             fstat(STDERR_FILENO, &status) == 0
             && Environment.value(of: "JOURNAL_STREAM") == "\(status.st_dev):\(status.st_ino)"
@@ -25,8 +25,8 @@ package struct SystemJournal: Journal {
 
     package func record(_ event: Event) {
         guard isConnected else { return }
-        let key: String = event.alias.map { " \($0.quotedForDisplay)" } ?? ""
-        let caller: String = event.caller.map { " by \($0)" } ?? ""
+        let key = event.alias.map { " \($0.quotedForDisplay)" } ?? ""
+        let caller = event.caller.map { " by \($0)" } ?? ""
         let fields: KeyValuePairs<String, String?> = [
             "MESSAGE": "\(event.operation)\(key) of \(event.owner)\(caller): \(event.outcome)",
             "MESSAGE_ID": Self.auditID,
@@ -38,11 +38,11 @@ package struct SystemJournal: Journal {
             "KEYSTORED_OUTCOME": event.outcome,
             "KEYSTORED_CALLER": event.caller,
         ]
-        let lines: [[UInt8]] = fields.compactMap { name, value in value.map { Array("\(name)=\($0.printable)".utf8) } }
-        var bytes: [UInt8] = Array(lines.joined())
-        let result: Int32 = bytes.withUnsafeMutableBytes { buffer in
-            var offset: Int = 0
-            let parts: [iovec] = lines.map { line in
+        let lines = fields.compactMap { name, value in value.map { Array("\(name)=\($0.printable)".utf8) } }
+        var bytes = Array(lines.joined())
+        let result = bytes.withUnsafeMutableBytes { buffer in
+            var offset = 0
+            let parts = lines.map { line in
                 defer { offset += line.count }
                 return iovec(iov_base: buffer.baseAddress?.advanced(by: offset), iov_len: line.count)
             }

@@ -20,8 +20,8 @@ final class Driver {
     /// Chooses the anchor for a new store.
     func establish() throws -> Anchor {
         close()
-        let finder: StorageKeyFinder = try connect()
-        let (storageKey, anchor): (StorageKeyFinder.Found, Anchor) = try finder.choose()
+        let finder = try connect()
+        let (storageKey, anchor) = try finder.choose()
         _ = try adopt(storageKey, as: anchor, through: finder)
         return anchor
     }
@@ -76,8 +76,8 @@ final class Driver {
     }
 
     private func reconnect(to anchor: Anchor) throws -> Link {
-        let finder: StorageKeyFinder = try connect()
-        let storageKey: StorageKeyFinder.Found = try finder.find(
+        let finder = try connect()
+        let storageKey = try finder.find(
             anchor, saved: saved?.anchor == anchor ? saved?.storageKey : nil)
         return try adopt(storageKey, as: anchor, through: finder)
     }
@@ -86,13 +86,13 @@ final class Driver {
         -> Link
     {
         if storageKey.isTransient { saved = (anchor, try finder.context.save(storageKey.key)) }
-        let link: Link = try Link(finder, anchor: anchor, storageKey: storageKey)
+        let link = try Link(finder, anchor: anchor, storageKey: storageKey)
         self.link = link
         return link
     }
 
     private func connect() throws -> StorageKeyFinder {
-        let context: Context = try Context(tcti: tcti)
+        let context = try Context(tcti: tcti)
         if isOursAlone {
             let (transientObjects, loadedSessions): (UInt32, UInt32) = (0x8000_0000, 0x0200_0000)
             for handle in try context.handles(from: transientObjects) + context.handles(from: loadedSessions) {
@@ -105,7 +105,7 @@ final class Driver {
     /// Whether no resource manager stands in front of the TPM. Then handles outlive their process, and whatever is
     /// loaded when we connect is a leftover.
     private var isOursAlone: Bool {
-        let words: [Substring] = tcti.split { ":,=".contains($0) }
+        let words = tcti.split { ":,=".contains($0) }
         return words.contains { $0 == "swtpm" || $0 == "mssim" || $0.after("/dev/tpm").flatMap { UInt8($0) } != nil }
     }
 }

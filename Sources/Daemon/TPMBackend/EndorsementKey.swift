@@ -43,25 +43,25 @@ struct EndorsementKey: Sendable {
 
     /// Takes the first key that has a certificate, or without any the RSA one, which makers certify online.
     init(on link: Link) throws {
-        let present: [UInt32] = try link.context.handles(from: 0x01C0_0000)
+        let present = try link.context.handles(from: 0x01C0_0000)
         func read(_ index: UInt32) throws -> [UInt8]? {
             present.contains(index) ? try link.contents(ofIndex: index) : nil
         }
         var (template, certificates): (PublicArea, [[UInt8]]) = (Self.lowRSA, [])
         for profile in Self.profiles {
             guard let leaf = try read(profile.index).flatMap({ Certificate.split($0).first }) else { continue }
-            let own: [UInt8]? = try read(profile.index + (profile.isLowRange ? 2 : 1))
+            let own = try read(profile.index + (profile.isLowRange ? 2 : 1))
             template = try own.map(PublicArea.init(decoding:)) ?? profile.template
             if profile.isLowRange, let nonce = try read(profile.index + 1) {
                 template.body = Self.body(template.body, with: nonce)
             }
-            let issuers: [UInt8] = try present.filter(Self.issuerIndices.contains).flatMap { try read($0) ?? [] }
+            let issuers = try present.filter(Self.issuerIndices.contains).flatMap { try read($0) ?? [] }
             certificates = Array(([leaf] + Certificate.split(issuers)).prefix(EvidenceLimits.certificates))
             break
         }
         self.template = template
         self.certificates = certificates
-        var area: PublicArea = template
+        var area = template
         saved = try link.withTemporary({ try Self.derive(template, on: link, as: &area) }, link.context.save)
         self.area = area
     }
@@ -71,8 +71,8 @@ struct EndorsementKey: Sendable {
         do {
             return try link.context.restore(saved)
         } catch let error as TPMError where error.isRefusal {
-            var area: PublicArea = template
-            let key: Resource = try Self.derive(template, on: link, as: &area)
+            var area = template
+            let key = try Self.derive(template, on: link, as: &area)
             // Without a new copy it is only derived once more.
             saved = (try? link.context.save(key)) ?? saved
             return key
@@ -81,7 +81,7 @@ struct EndorsementKey: Sendable {
 
     private static func derive(_ template: PublicArea, on link: Link, as area: inout PublicArea) throws -> Resource {
         do {
-            let made: (object: Resource, area: PublicArea) = try link.context.createPrimary(
+            let made = try link.context.createPrimary(
                 template, in: .endorsement, session: .password)
             area = made.area
             return made.object
@@ -111,9 +111,9 @@ struct EndorsementKey: Sendable {
 
     /// Its policy B, in the hash that goes with the key's strength.
     private static func high(_ body: PublicArea.Body) -> PublicArea {
-        var area: PublicArea = PublicArea(body, attributes.union(.userWithAuth))
-        let isStrong: Bool = area.cipher == .aes256CFB
-        let policy: String =
+        var area = PublicArea(body, attributes.union(.userWithAuth))
+        let isStrong = area.cipher == .aes256CFB
+        let policy =
             isStrong
             ? "b26e7d28d11a50bc53d882bcf5fd3a1a074148bb35d3b4e4cb1c0ad9bde419cacb47ba09699646150f9fc000f3f80e12"
             : "ca3d0a99a2b93906f7a3342414efcfb3a385d44cd1fd459089d19b5071c0b7a0"
@@ -133,8 +133,8 @@ extension Link {
     fileprivate func contents(ofIndex handle: UInt32) throws -> [UInt8]? {
         guard let index = try context.resource(at: handle) else { return nil }
         defer { context.forget(index) }
-        let area: NVPublicArea = try NVPublicArea(decoding: context.readPublic(ofIndex: index))
-        let isOpen: Bool = area.attributes.isSuperset(of: [.authRead, .noDA])
+        let area = try NVPublicArea(decoding: context.readPublic(ofIndex: index))
+        let isOpen = area.attributes.isSuperset(of: [.authRead, .noDA])
         guard area.attributes.contains(.written),
             try isOpen || (area.attributes.contains(.ownerRead) && authorizeOwner())
         else { return nil }

@@ -23,14 +23,14 @@ private struct Rotation<Lane> {
     var lanes: [(owner: Owner, lane: Lane)] = []
 
     mutating func update(_ owner: Owner, startingWith empty: Lane, _ change: (inout Lane) -> Void) {
-        let index: Int = lanes.firstIndex { $0.owner == owner } ?? lanes.count
+        let index = lanes.firstIndex { $0.owner == owner } ?? lanes.count
         if index == lanes.count { lanes.append((owner, empty)) }
         change(&lanes[index].lane)
     }
 
     mutating func serve<Element>(isDone: (Lane) -> Bool, _ take: (inout Lane) -> Element?) -> Element? {
         guard !lanes.isEmpty else { return nil }
-        var first: (owner: Owner, lane: Lane) = lanes.removeFirst()
+        var first = lanes.removeFirst()
         defer { if !isDone(first.lane) { lanes.append(first) } }
         return take(&first.lane)
     }

@@ -17,8 +17,8 @@ enum Fault: Error, Equatable {
     var isLoss: Bool { self != .ownerPasswordNeeded && self != .ownerPasswordWrong }
 
     var problem: String {
-        let lost: String = "The store is untouched, but its keys cannot work again. To go on, \(Problem.startAgain)"
-        let giveIt: String = "Give the password to the daemon as the credential \(StorageKeyFinder.ownerCredential)"
+        let lost = "The store is untouched, but its keys cannot work again. To go on, \(Problem.startAgain)"
+        let giveIt = "Give the password to the daemon as the credential \(StorageKeyFinder.ownerCredential)"
         return switch self {
         case .cleared: "The TPM was cleared after this store was made. \(lost)"
         case .replaced:

@@ -33,7 +33,7 @@ final class Link {
 
     var session: Resource {
         get throws {
-            let session: Resource = try hmacSession ?? context.startSession(.hmac, saltedTo: storageKey.key)
+            let session = try hmacSession ?? context.startSession(.hmac, saltedTo: storageKey.key)
             hmacSession = session
             return session
         }
@@ -44,7 +44,7 @@ final class Link {
         guard needsScrubbing else { return }
         needsScrubbing = false
         try flushSessions()
-        let objects: [Resource] = try context.renew(keeping: loaded.map(\.object) + [storageKey.key])
+        let objects = try context.renew(keeping: loaded.map(\.object) + [storageKey.key])
         loaded = zip(loaded, objects).map { ($0.id, $1) }
         storageKey.key = objects[loaded.count]
     }
@@ -59,7 +59,7 @@ final class Link {
     func adopt(_ duplicate: Duplicate) throws -> Blob {
         needsScrubbing = true
         try freeOneSlot()
-        let blob: Blob = try context.adopt(duplicate, under: storageKey.key, session: session)
+        let blob = try context.adopt(duplicate, under: storageKey.key, session: session)
         try withTemporary({ try load(blob) }, { _ in })
         return blob
     }
@@ -72,7 +72,7 @@ final class Link {
             try freeOneSlot()
             loaded.append((id, try load(blob)))
         }
-        let object: Resource = loaded[loaded.count - 1].object
+        let object = loaded[loaded.count - 1].object
         try context.setAuthorization(authorization, of: object)
         return object
     }
@@ -106,12 +106,12 @@ final class Link {
     private func attemptWithPCRSession<Result>(
         _ selection: PCRSelection, _ body: (Resource) throws -> Result
     ) throws -> Result {
-        let policy: Resource = try pcrSession?.session ?? context.startSession(.policy, saltedTo: storageKey.key)
+        let policy = try pcrSession?.session ?? context.startSession(.policy, saltedTo: storageKey.key)
         if pcrSession?.isClean == false { try context.policyRestart(policy) }
         pcrSession = (policy, false)
         try context.policyPCR(selection, on: policy)
         try context.policyAuthValue(on: policy)
-        let result: Result = try body(policy)
+        let result = try body(policy)
         pcrSession = (policy, true)
         return result
     }
@@ -149,7 +149,7 @@ final class Link {
     }
 
     private func flushing<Result>(_ resource: Resource, after body: (Resource) throws -> Result) throws -> Result {
-        let outcome: Swift.Result<Result, any Error> = Swift.Result { try body(resource) }
+        let outcome = Swift.Result { try body(resource) }
         // After a failure the handle may be stale, and that first error is the one to report.
         if case .success = outcome { try context.flush(resource) } else { try? context.flush(resource) }
         return try outcome.get()

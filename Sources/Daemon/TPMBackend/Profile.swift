@@ -9,15 +9,15 @@ struct Profile: Sendable {
     let types: Set<KeyType>
 
     init(of context: Context) throws {
-        let maker: [UInt8] = try context.property(.manufacturer).bigEndianBytes.filter { (0x21...0x7E).contains($0) }
-        let firmware: [UInt32] = try [.firmwareHigh, .firmwareLow].map(context.property).flatMap {
+        let maker = try context.property(.manufacturer).bigEndianBytes.filter { (0x21...0x7E).contains($0) }
+        let firmware = try [.firmwareHigh, .firmwareLow].map(context.property).flatMap {
             [$0 >> 16, $0 & 0xFFFF]
         }
         identity = Status.TPM(
             manufacturer: String(decoding: maker, as: UTF8.self),
             firmware: firmware.map(String.init).joined(separator: "."))
-        let present: [TPMAlgorithm] = try context.algorithms()
-        let curves: [UInt16] = try present.contains(.ecdsa) ? context.curves() : []
+        let present = try context.algorithms()
+        let curves = try present.contains(.ecdsa) ? context.curves() : []
         types = try Set(KeyType.allCases).filter { type in
             switch type {
             case .p256: curves.contains(PublicArea.curveP256)

@@ -22,11 +22,11 @@ struct StorageKeyFinder {
     /// For a new store. A primary of our own comes first, since nothing but a clear can take that away.
     func choose() throws -> (Found, Anchor) {
         let template: PublicArea = try context.curves().contains(PublicArea.curveP256) ? .eccStorageKey : .rsaStorageKey
-        let endorsementKey: PublicArea? = try endorsementKey(template)
+        let endorsementKey = try endorsementKey(template)
         if try hasOwnerPassword(), let shared = try sharedKey(where: \.isFitStorageKey), try takesChildren(shared) {
             return (shared, Anchor(storageKey: shared.area, isForeign: true, endorsementKey: endorsementKey))
         }
-        let own: Found = try createPrimary(template)
+        let own = try createPrimary(template)
         return (own, Anchor(storageKey: own.area, isForeign: false, endorsementKey: endorsementKey))
     }
 
@@ -68,7 +68,7 @@ struct StorageKeyFinder {
     private func sharedKey(where isWanted: (PublicArea) -> Bool) throws -> Found? {
         guard let key = try context.resource(at: Self.sharedHandle) else { return nil }
         do {
-            let area: PublicArea = try context.readPublic(key)
+            let area = try context.readPublic(key)
             if isWanted(area) { return Found(key: key, area: area, isTransient: false) }
         } catch is MalformedStructure {
             // It is some kind of object that cannot be a parent.
@@ -89,14 +89,14 @@ struct StorageKeyFinder {
         var session: Resource = .password
         if let password = try ownerPassword() {
             // An HMAC keeps the password off the bus, and a salt keeps a probe from testing guesses against the HMAC.
-            let salt: Resource = try context.createPrimary(template, in: .null, session: .password).object
+            let salt = try context.createPrimary(template, in: .null, session: .password).object
             session = try context.startSession(.hmac, saltedTo: salt)
             try context.flush(salt)
             try context.setAuthorization(password, of: .owner)
         }
         defer { if session != .password { try? context.flush(session) } }
         do {
-            let (key, area): (Resource, PublicArea) = try context.createPrimary(template, in: .owner, session: session)
+            let (key, area) = try context.createPrimary(template, in: .owner, session: session)
             return Found(key: key, area: area, isTransient: true)
         } catch let error as TPMError where error.isWrongAuthorization {
             throw Fault.ownerPasswordWrong

@@ -19,10 +19,10 @@ package struct TPMBackend: Backend {
 
     package func bind(in _: String) throws -> Binding {
         awaitDevice()
-        let deviceKey: SecretBytes = try Random.secret(32)
-        let record: BindingRecord = try worker.run(nil) { driver in
-            let anchor: Anchor = try driver.establish()
-            let sealed: Blob = try driver.withLink(to: anchor) { try $0.create(.sealedData, data: deviceKey) }
+        let deviceKey = try Random.secret(32)
+        let record = try worker.run(nil) { driver in
+            let anchor = try driver.establish()
+            let sealed = try driver.withLink(to: anchor) { try $0.create(.sealedData, data: deviceKey) }
             return BindingRecord(anchor: anchor, sealedDeviceKey: sealed)
         }
         // The store starts on the key that comes back out, which shows that it will open again.
@@ -30,12 +30,12 @@ package struct TPMBackend: Backend {
     }
 
     package func open(_ stored: [UInt8], in _: String) throws -> Binding {
-        let record: BindingRecord = try BindingRecord(stored: stored)
+        let record = try BindingRecord(stored: stored)
         awaitDevice()
         return try worker.run(nil) { [worker] driver in
             do {
                 return try driver.withLink(to: record.anchor) { link in
-                    let chip: TPMChip = TPMChip(
+                    let chip = TPMChip(
                         worker: worker, anchor: record.anchor, profile: try Profile(of: link.context))
                     return Binding(record: stored, deviceKey: try link.unseal(record.sealedDeviceKey), chip: chip)
                 }

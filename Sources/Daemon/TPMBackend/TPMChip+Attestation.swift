@@ -8,23 +8,23 @@ import TPMStructures
 
 extension TPMChip {
     func endorsement(_ requester: Requester) throws -> (key: PublicArea, certificates: [[UInt8]]) {
-        let found: EndorsementKey = try endorsementKey(requester)
+        let found = try endorsementKey(requester)
         return (found.area, found.certificates)
     }
 
     func makeAttestationKey(_ requester: Requester) throws -> (secret: SecretBytes, area: PublicArea) {
-        let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
-        let blob: Blob = try run(requester) { try $0.create(.attestationKey, authorization: authorization) }
+        let authorization = try Random.secret(TPMKey.authorizationSize)
+        let blob = try run(requester) { try $0.create(.attestationKey, authorization: authorization) }
         return (SecretBytes(joining: authorization, blob.encoded), blob.area)
     }
 
     func activate(_ credential: Credential, attestationKey: SecretBytes, _ requester: Requester) throws -> SecretBytes?
     {
-        let attesting: TPMKey = try TPMKey(attestationKey, on: self)
-        let found: EndorsementKey = try endorsementKey(requester)
+        let attesting = try TPMKey(attestationKey, on: self)
+        let found = try endorsementKey(requester)
         return try run(requester) { link in
-            let key: Resource = try attesting.load(on: link)
-            var endorsing: EndorsementKey = found
+            let key = try attesting.load(on: link)
+            var endorsing = found
             defer { self.endorsed.withLock { [endorsing] in $0 = endorsing } }
             return try link.withTemporary({ try endorsing.load(on: link) }) { endorsementKey in
                 func activate(_ session: Resource) throws -> SecretBytes? {
@@ -51,12 +51,12 @@ extension TPMChip {
         guard let certified = key as? TPMKey else {
             throw KeystoreError.unsupported(what: "TPM evidence for a key outside the TPM")
         }
-        let attesting: TPMKey = try TPMKey(attestationKey, on: self)
+        let attesting = try TPMKey(attestationKey, on: self)
         return try run(requester) { link in
             try certified.checkPlatform(on: link)
             // The key that was used last is never pushed out, so both stay loaded.
-            let (key, signer): (Resource, Resource) = try (certified.load(on: link), attesting.load(on: link))
-            let made: (info: [UInt8], signature: [UInt8]) = try link.withSession(.hmac) { second in
+            let (key, signer) = try (certified.load(on: link), attesting.load(on: link))
+            let made = try link.withSession(.hmac) { second in
                 try link.context.certify(key, session: link.session, by: signer, session: second, extraData: extraData)
             }
             return Certification(area: certified.area, info: made.info, signature: made.signature)
@@ -66,7 +66,7 @@ extension TPMChip {
     private func endorsementKey(_ requester: Requester) throws -> EndorsementKey {
         if let known = endorsed.withLock({ $0 }) { return known }
         return try run(requester) { link in
-            let found: EndorsementKey = try self.endorsed.withLock { $0 } ?? EndorsementKey(on: link)
+            let found = try self.endorsed.withLock { $0 } ?? EndorsementKey(on: link)
             self.endorsed.withLock { $0 = found }
             return found
         }

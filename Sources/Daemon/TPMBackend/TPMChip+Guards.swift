@@ -18,10 +18,10 @@ extension TPMChip {
         announce: ([UInt8]) throws -> Void
     ) throws -> (slot: [UInt8], sealed: [UInt8])? {
         guard has(.p256) else { return nil }
-        let signer: PrivateKey = try PrivateKey(generatingOn: .p256)
-        let (x, y): ([UInt8], [UInt8]) = signer.publicKey.coordinates
-        let signerArea: PublicArea = PublicArea(.p256(x: x, y: y), [.sign, .userWithAuth, .noDA])
-        let slot: Slot = Slot(index: .random(in: Slot.indices), policy: try PolicyDigest().signed(by: signerArea).bytes)
+        let signer = try PrivateKey(generatingOn: .p256)
+        let (x, y) = signer.publicKey.coordinates
+        let signerArea = PublicArea(.p256(x: x, y: y), [.sign, .userWithAuth, .noDA])
+        let slot = Slot(index: .random(in: Slot.indices), policy: try PolicyDigest().signed(by: signerArea).bytes)
         try announce(slot.encoded)
         let sealed: Blob? = try run(requester) { link in
             guard try link.authorizeOwner() else { return nil }
@@ -52,10 +52,10 @@ extension TPMChip {
     func openGuard(slot: [UInt8], sealed: [UInt8], authorization: SecretBytes, _ requester: Requester) throws
         -> GuardAnswer
     {
-        let (slot, sealed): (Slot, Blob) = try (Slot(decoding: slot), Blob(decoding: sealed))
+        let (slot, sealed) = try (Slot(decoding: slot), Blob(decoding: sealed))
         // Work is tried again after a fault, and a guess that may have counted must not count twice.
-        let mayHaveCounted: Atomic<Bool> = Atomic(false)
-        let wasWrong: Atomic<Bool> = Atomic(false)
+        let mayHaveCounted = Atomic(false)
+        let wasWrong = Atomic(false)
         return try run(requester) { link in
             if wasWrong.load(ordering: .relaxed) { return .wrong(failures: nil) }
             guard !mayHaveCounted.load(ordering: .relaxed) else {
@@ -92,7 +92,7 @@ extension TPMChip {
     }
 
     func destroyGuard(slot: [UInt8]) throws {
-        let slot: Slot = try Slot(decoding: slot)
+        let slot = try Slot(decoding: slot)
         try run(nil) { try $0.undefine(slot) }
     }
 }
@@ -116,7 +116,7 @@ private struct Slot: Sendable {
 
 extension Slot {
     init(decoding bytes: [UInt8]) throws(MalformedStructure) {
-        var reader: TPMReader = TPMReader(bytes)
+        var reader = TPMReader(bytes)
         try self.init(index: reader.number(), policy: reader.bytes(32))
     }
 }
@@ -125,7 +125,7 @@ extension Link {
     /// The slot's index. Nil if there is none, or someone else's.
     fileprivate func index(_ slot: Slot, evenUnwritten: Bool = false) throws -> Resource? {
         guard let index = try context.resource(at: slot.index) else { return nil }
-        let area: [UInt8] = try context.readPublic(ofIndex: index)
+        let area = try context.readPublic(ofIndex: index)
         if area == slot.area(written: true).encoded || (evenUnwritten && area == slot.area(written: false).encoded) {
             return index
         }
@@ -145,7 +145,7 @@ extension Link {
     /// The TPM's own count. Nil if the owner's password is not to be had.
     fileprivate func failures(of index: Resource) throws -> Int? {
         guard try authorizeOwner() else { return nil }
-        var reader: TPMReader = TPMReader(try context.read(8, from: index, as: .owner, session: session))
+        var reader = TPMReader(try context.read(8, from: index, as: .owner, session: session))
         return Int(try reader.number(UInt32.self))
     }
 }

@@ -38,8 +38,8 @@ final class TPMChip: Chip {
     var loss: String? { state.withLock { $0.loss } }
 
     func generate(_ template: KeyTemplate, _ requester: Requester) throws -> KeyMaterial {
-        let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
-        let blob: Blob = try run(requester) { link in
+        let authorization = try Random.secret(TPMKey.authorizationSize)
+        let blob = try run(requester) { link in
             link.needsScrubbing = template.isGated
             return try link.create(link.area(for: template), authorization: authorization)
         }
@@ -47,9 +47,9 @@ final class TPMChip: Chip {
     }
 
     func adopt(_ pair: KeyPair, as template: KeyTemplate, _ requester: Requester) throws -> KeyMaterial {
-        let authorization: SecretBytes = try Random.secret(TPMKey.authorizationSize)
-        let blob: Blob = try run(requester) { link in
-            let duplicate: Duplicate = try Duplicate(
+        let authorization = try Random.secret(TPMKey.authorizationSize)
+        let blob = try run(requester) { link in
+            let duplicate = try Duplicate(
                 of: link.area(for: template).holding(pair.publicHalf), number: pair.secretNumber(),
                 authorization: authorization)
             do {
@@ -110,7 +110,7 @@ final class TPMChip: Chip {
             throw KeystoreError.backendUnavailable(reason: problem)
         }
         do {
-            let value: Value = try driver.withLink(to: anchor, body)
+            let value = try driver.withLink(to: anchor, body)
             state.withLock { $0.fault = nil }
             return value
         } catch {

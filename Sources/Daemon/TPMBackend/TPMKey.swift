@@ -58,8 +58,8 @@ final class TPMKey: OpenKey {
         case (.digest(let digest, _, _), .ec(let bits, _)):
             return try use(requester) { try $0.context.sign(digest: digest, size: bits / 8, with: $1, session: $2) }
         case (.digest(let digest, let hash, let padding), .rsa(let modulus, _)):
-            let block: [UInt8] = try padding.block(for: digest, hash, modulus: modulus)
-            let signature: [UInt8] = try use(requester) { try $0.context.raise(block, with: $1, session: $2) }
+            let block = try padding.block(for: digest, hash, modulus: modulus)
+            let signature = try use(requester) { try $0.context.raise(block, with: $1, session: $2) }
             // One wrong RSA signature can give away the primes, and not every chip checks its own.
             guard try area.key?.isValid(signature: signature, for: signable) == true else {
                 throw KeystoreError.backendUnavailable(
@@ -88,14 +88,14 @@ final class TPMKey: OpenKey {
 
     /// Between turns the sequence is outside the TPM, so an abandoned one holds no slot.
     private func authenticateInSteps(_ message: SecretBytes, _ requester: Requester) throws -> SecretBytes {
-        let secret: SecretBytes = try Random.secret(Self.authorizationSize)
-        var saved: [UInt8] = try use(requester) { link, key, session in
+        let secret = try Random.secret(Self.authorizationSize)
+        var saved = try use(requester) { link, key, session in
             try link.withTemporary(
                 { try link.context.startHMAC(key: key, sequenceAuthorization: secret, session: session) },
                 link.context.save)
         }
         for start in stride(from: 0, to: message.count, by: Self.bytesPerTurn) {
-            let part: SecretBytes = message.slice(start..<start + Self.bytesPerTurn)
+            let part = message.slice(start..<start + Self.bytesPerTurn)
             saved = try chip.run(requester) { [saved] link in
                 try link.withTemporary({ try Self.resume(saved, secret, link) }) { sequence in
                     for offset in stride(from: 0, to: part.count, by: Context.bufferSize) {
@@ -128,7 +128,7 @@ final class TPMKey: OpenKey {
         _ requester: Requester, _ body: @escaping @Sendable (Link, _ key: Resource, _ session: Resource) throws -> Value
     ) throws -> Value {
         try chip.run(requester) { link in
-            let key: Resource = try self.load(on: link)
+            let key = try self.load(on: link)
             guard let pcrs = self.pcrs else { return try body(link, key, link.session) }
             do {
                 return try link.withPCRSession(pcrs) { try body(link, key, $0) }

@@ -22,7 +22,7 @@ extension PublicArea {
     static let sealedData: PublicArea = PublicArea(.keyedHash(scheme: .null, digest: []), bound)
 
     static func sealedData(under policy: PolicyDigest) -> PublicArea {
-        var area: PublicArea = sealedData.usableOnly(under: policy)
+        var area = sealedData.usableOnly(under: policy)
         area.attributes.insert(.adminWithPolicy)
         return area
     }
@@ -64,11 +64,11 @@ extension PublicArea {
     ///
     /// It still cannot leave: that takes a policy which names the command, and it has none.
     func holding(_ key: PublicHalf) throws -> PublicArea {
-        var area: PublicArea = self
+        var area = self
         area.attributes.subtract([.fixedTPM, .fixedParent, .sensitiveDataOrigin])
         switch (body, key.numbers) {
         case (.rsa(let cipher, let scheme, let bits, _, _), .rsa(let modulus, let exponent)):
-            let number: UInt32 = exponent.reduce(0) { $0 << 8 | UInt32($1) }
+            let number = exponent.reduce(0) { $0 << 8 | UInt32($1) }
             area.body = .rsa(
                 cipher: cipher, scheme: scheme, bits: bits, exponent: number == 65_537 ? 0 : number, modulus: modulus)
         case (.ecc(let cipher, let scheme, let curve, let kdf, _, _), .ec(let bits, let point)):

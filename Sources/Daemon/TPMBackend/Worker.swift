@@ -41,9 +41,9 @@ final class Worker: Sendable {
     func attempt<Value: Sendable>(
         _ requester: Requester?, within limit: Duration, _ body: @escaping @Sendable (Driver) throws -> Value
     ) throws(KeystoreError) -> Value? {
-        let ticket: Monitor<Ticket<Value>> = Monitor(Ticket(body: body))
+        let ticket = Monitor(Ticket(body: body))
         try submit(for: requester?.owner) { [tcti] driver in
-            let outcome: Result<Value, any Error> = Result {
+            let outcome = Result {
                 guard let body = ticket.change({ $0.body.take() }), requester?.cancellation.isCancelled != true else {
                     throw KeystoreError.cancelled
                 }
@@ -82,7 +82,7 @@ final class Worker: Sendable {
 
     /// Waits for the unloads asked for so far. Those that miss `deadline` still come before any request.
     func finishUnloading(by deadline: Duration) {
-        let asked: Int = state.read { $0.unloads.asked }
+        let asked = state.read { $0.unloads.asked }
         _ = state.wait(until: deadline) { $0.unloads.done >= asked ? () : nil }
     }
 
@@ -103,10 +103,10 @@ final class Worker: Sendable {
     }
 
     private func work() {
-        let driver: Driver = Driver(tcti: tcti, credentials: credentials)
+        let driver = Driver(tcti: tcti, credentials: credentials)
         while true {
-            let job: Job = state.wait { state in
-                let job: Job? = state.chores.isEmpty ? state.requests.next() : state.chores.removeFirst()
+            let job = state.wait { state in
+                let job = state.chores.isEmpty ? state.requests.next() : state.chores.removeFirst()
                 state.busySince = job == nil ? nil : Clocks.monotonic
                 return job
             }

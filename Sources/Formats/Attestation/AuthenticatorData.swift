@@ -23,12 +23,12 @@ struct AuthenticatorData: Sendable {
 
     /// The flags do not say what follows: Apple's assertions claim a credential and have none.
     init(decoding bytes: [UInt8], withCredential: Bool) throws {
-        var reader: TPMReader = TPMReader(bytes)
+        var reader = TPMReader(bytes)
         encoded = bytes
         relyingPartyHash = try reader.bytes(32)
         _ = try reader.number(UInt8.self)
         counter = try reader.number()
-        var rest: ArraySlice<UInt8> = bytes[37...]
+        var rest = bytes[37...]
         if withCredential {
             let aaguid = try reader.bytes(16)
             let id = try reader.sized()
@@ -55,9 +55,9 @@ struct AuthenticatorData: Sendable {
                 ]
             case .edwards: throw CryptographyError.invalidKey
             }
-        let flags: UInt8 = hasCredential | hasExtensions | (isUserPresent ? userPresent : 0)
+        let flags = hasCredential | hasExtensions | (isUserPresent ? userPresent : 0)
         let counterAndModel: [UInt8] = Array(repeating: 0, count: 4 + 16)
-        let head: [UInt8] = try sha256(relyingParty.utf8) + [flags] + counterAndModel + sha256(key.der).sized
+        let head = try sha256(relyingParty.utf8) + [flags] + counterAndModel + sha256(key.der).sized
         return head + CBOR.map(cose.map { CBOR.Pair(key: .integer($0), value: $1) }).encoded + extensions.encoded
     }
 
@@ -85,14 +85,14 @@ struct AttestationObject: Sendable {
 
     init(decoding bytes: [UInt8], format: String) throws(Refusal) {
         try EvidenceLimits.check(size: bytes.count)
-        let object: CBOR = try reading("the CBOR attestation object") { try CBOR(decoding: bytes) }
+        let object = try reading("the CBOR attestation object") { try CBOR(decoding: bytes) }
         try require(object["fmt"] == CBOR(format), .malformed, "the attestation's format is not \"\(format)\"")
         statement = try reading("attStmt") { object["attStmt"] }
         guard case .array(let certificates) = statement["x5c"] else {
             throw Refusal(.malformed, "x5c is missing or malformed")
         }
         chain = try Certificate.chain(certificates.map { $0.bytes ?? [] })
-        let data: AuthenticatorData = try reading("authData") {
+        let data = try reading("authData") {
             try object["authData"]?.bytes.map { try AuthenticatorData(decoding: $0, withCredential: true) }
         }
         self.data = data

@@ -35,18 +35,18 @@ package indirect enum CBOR: Equatable, Sendable {
 
     /// Reads exactly one value.
     package init(decoding bytes: [UInt8]) throws(Malformed) {
-        var rest: ArraySlice<UInt8> = bytes[...]
+        var rest = bytes[...]
         try self.init(takingFrom: &rest)
         guard rest.isEmpty else { throw Malformed() }
     }
 
     package init(takingFrom rest: inout ArraySlice<UInt8>, depth: Int = 0) throws(Malformed) {
         guard !rest.isEmpty, depth <= Self.maxDepth else { throw Malformed() }
-        let token: shim_cbor_token = rest.withUnsafeBufferPointer { shim_cbor_next($0.baseAddress, $0.count) }
+        let token = rest.withUnsafeBufferPointer { shim_cbor_next($0.baseAddress, $0.count) }
         guard token.size >= 1, token.size <= rest.count, let value = Int(exactly: token.value) else {
             throw Malformed()
         }
-        let whole: ArraySlice<UInt8> = rest.prefix(token.size)
+        let whole = rest.prefix(token.size)
         rest = rest.dropFirst(token.size)
         switch token.kind {
         case .unsigned: self = .integer(value)
@@ -62,7 +62,7 @@ package indirect enum CBOR: Equatable, Sendable {
         case .map where value <= Self.maxPairs:
             var pairs: [Pair] = []
             for _ in 0..<value {
-                let key: CBOR = try CBOR(takingFrom: &rest, depth: depth + 1)
+                let key = try CBOR(takingFrom: &rest, depth: depth + 1)
                 guard !pairs.contains(where: { $0.key == key }) else { throw Malformed() }
                 pairs.append(Pair(key: key, value: try CBOR(takingFrom: &rest, depth: depth + 1)))
             }
@@ -74,7 +74,7 @@ package indirect enum CBOR: Equatable, Sendable {
     package var encoded: [UInt8] {
         func head(_ encode: (UnsafeMutablePointer<UInt8>?, Int) -> Int) -> [UInt8] {
             var buffer: [UInt8] = Array(repeating: 0, count: 9)
-            let count: Int = encode(&buffer, 9)
+            let count = encode(&buffer, 9)
             return Array(buffer[..<count])
         }
         return switch self {

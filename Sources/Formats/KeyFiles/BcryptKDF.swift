@@ -23,9 +23,9 @@ enum BcryptKDF {
         guard let symbol = handles.compactMap({ dlsym($0, "botan_pwdhash") }).first else {
             throw KeyFileError.missingBotan
         }
-        let function: Function = unsafeBitCast(symbol, to: Function.self)
+        let function = unsafeBitCast(symbol, to: Function.self)
         return try SecretBytes(count: count) { output in
-            let result: Int32 = passphrase.withBytes { text in
+            let result = passphrase.withBytes { text in
                 function(
                     "Bcrypt-PBKDF", rounds, 0, 0, output.baseAddress, count, text.baseAddress, text.count, salt,
                     salt.count)

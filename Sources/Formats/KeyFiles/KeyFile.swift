@@ -7,23 +7,23 @@ import SecretMemory
 package enum KeyFile {
     /// `passphrase` is called only if the key is encrypted. Throws `KeyFileError` or `KeyDecodingError`.
     package static func read(_ file: SecretBytes, passphrase: () throws -> SecretBytes) throws -> KeyPair {
-        let pair: KeyPair = try decode(file, passphrase: passphrase)
+        let pair = try decode(file, passphrase: passphrase)
         guard (try? pair.checkSoundness()) != nil else { throw KeyFileError.unsound }
         return pair
     }
 
     private static func decode(_ file: SecretBytes, passphrase: () throws -> SecretBytes) throws -> KeyPair {
-        let blocks: [PEMBlock] = PEMBlock.all(in: file)
+        let blocks = PEMBlock.all(in: file)
         if blocks.isEmpty {
-            if let other: KeyFileError.Content = content(ofBare: file) { throw KeyFileError.noPrivateKey(other) }
+            if let other = content(ofBare: file) { throw KeyFileError.noPrivateKey(other) }
             return try decode(der: file, passphrase: passphrase)
         }
-        let keys: [PEMBlock] = blocks.filter { $0.kind == .privateKey }
-        guard let block: PEMBlock = keys.first else { throw KeyFileError.noPrivateKey(content(of: blocks)) }
+        let keys = blocks.filter { $0.kind == .privateKey }
+        guard let block = keys.first else { throw KeyFileError.noPrivateKey(content(of: blocks)) }
         guard keys.count == 1 else { throw KeyFileError.severalKeys }
-        guard let body: SecretBytes = block.body else { throw KeyDecodingError.malformed }
+        guard let body = block.body else { throw KeyDecodingError.malformed }
         if block.label == "OPENSSHPRIVATEKEY" { return try OpenSSHKey.read(body, passphrase: passphrase) }
-        guard let dekInfo: String = block.dekInfo else { return try decode(der: body, passphrase: passphrase) }
+        guard let dekInfo = block.dekInfo else { return try decode(der: body, passphrase: passphrase) }
         return try KeyPair(encrypted: body, dekInfo: dekInfo, passphrase: passphrase())
     }
 
@@ -46,7 +46,7 @@ package enum KeyFile {
                 // How every line of authorized_keys goes on after its type.
                 return mentions(" AAAA") ? .publicKey : .unknown
             }
-            let outer: DEROutline = DEROutline(ofValueAt: 0, in: bytes)
+            let outer = DEROutline(ofValueAt: 0, in: bytes)
             switch outer.tags {
             case [0x30, 0x03], [0x02, 0x02]: return outer.isWhole ? .publicKey : nil
             case [0x30, 0x30, 0x03]:
@@ -66,15 +66,15 @@ private struct DEROutline {
 
     init(ofValueAt offset: Int, in bytes: UnsafeRawBufferPointer) {
         func content(at offset: Int) -> Range<Int> {
-            let first: Int = Int(bytes.dropFirst(offset + 1).first ?? 0)
-            let digits: Int = first < 0x80 ? 0 : min(first - 0x80, 4)
-            let length: Int = bytes.dropFirst(offset + 2).prefix(digits).reduce(0) { $0 << 8 | Int($1) }
+            let first = Int(bytes.dropFirst(offset + 1).first ?? 0)
+            let digits = first < 0x80 ? 0 : min(first - 0x80, 4)
+            let length = bytes.dropFirst(offset + 2).prefix(digits).reduce(0) { $0 << 8 | Int($1) }
             return offset + 2 + digits..<offset + 2 + digits + (first < 0x80 ? first : length)
         }
-        let whole: Range<Int> = content(at: offset)
+        let whole = content(at: offset)
         start = whole.lowerBound
         isWhole = whole.upperBound <= bytes.count
-        var next: Int = start
+        var next = start
         while next < min(whole.upperBound, bytes.count) {
             tags.append(bytes[next])
             next = content(at: next).upperBound

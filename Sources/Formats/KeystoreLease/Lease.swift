@@ -16,7 +16,7 @@ package struct Lease: Sendable {
     package init(verifying text: String, from issuer: PublicKey, subject: String) throws(Rejection) {
         claims = try Statement.verify(text, as: Self.type, from: issuer)
         guard claims.has("sub", subject) else { throw Rejection("it is for another subject") }
-        guard let nonce: String = claims["nonce"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
+        guard let nonce = claims["nonce"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
             case .integer(let start) = claims["iat"], case .integer(let end) = claims["exp"]
         else { throw Rejection("it needs a nonce, and iat and exp as whole numbers") }
         guard case (let seconds, false) = end.subtractingReportingOverflow(start), (1...Self.longest).contains(seconds)
@@ -28,7 +28,7 @@ package struct Lease: Sendable {
     package static func issue(
         to subject: String, nonce: String, at time: Int, lasting seconds: Int, policy: JSON, with key: PrivateKey
     ) throws -> String {
-        let claims: JSON = JSON(["sub": subject, "nonce": nonce, "iat": time, "exp": time + seconds, "policy": policy])
+        let claims = JSON(["sub": subject, "nonce": nonce, "iat": time, "exp": time + seconds, "policy": policy])
         return try Statement.sign(claims, as: type, with: key)
     }
 }
@@ -43,7 +43,7 @@ package enum Revocation {
 
     package static func verify(_ text: String, from issuer: PublicKey, subject: String, nonce: String) throws(Rejection)
     {
-        let claims: JSON = try Statement.verify(text, as: type, from: issuer)
+        let claims = try Statement.verify(text, as: type, from: issuer)
         guard claims.has("sub", subject), claims.has("nonce", nonce) else {
             throw Rejection("it answers another request")
         }

@@ -16,30 +16,30 @@ package enum Statement {
     package static let sizeLimit: Int = 8192
 
     package static func sign(_ claims: JSON, as type: String, with key: PrivateKey) throws -> String {
-        let signed: String = [JSON(["alg": "ES256", "typ": type]), claims].map { encode($0.serialized()) }
+        let signed = [JSON(["alg": "ES256", "typ": type]), claims].map { encode($0.serialized()) }
             .joined(separator: ".")
-        let der: [UInt8] = try key.sign(digest: HashFunction.sha256.hash(Array(signed.utf8)))
-        let (r, s): ([UInt8], [UInt8]) = try ECDSASignature.numbers(of: der, size: 32)
+        let der = try key.sign(digest: HashFunction.sha256.hash(Array(signed.utf8)))
+        let (r, s) = try ECDSASignature.numbers(of: der, size: 32)
         return "\(signed).\(encode(r + s))"
     }
 
     /// The claims. Nothing is parsed before the signature is known to be the issuer's.
     package static func verify(_ text: String, as type: String, from issuer: PublicKey) throws(Rejection) -> JSON {
         guard text.utf8.count <= sizeLimit else { throw Rejection("it is longer than \(sizeLimit) bytes") }
-        let parts: [ArraySlice<UInt8>] = Array(text.utf8).split(
+        let parts = Array(text.utf8).split(
             separator: UInt8(ascii: "."), omittingEmptySubsequences: false)
-        let decoded: [SecretBytes] = parts.count == 3 ? parts.compactMap(decode) : []
+        let decoded = parts.count == 3 ? parts.compactMap(decode) : []
         guard decoded.count == 3 else { throw Rejection("it is not a compact JWS") }
-        let numbers: [UInt8] = decoded[2].disclosed
+        let numbers = decoded[2].disclosed
         guard numbers.count == 64,
-            let der: [UInt8] = try? ECDSASignature.der(r: Array(numbers[..<32]), s: Array(numbers[32...])),
-            let digest: [UInt8] = try? HashFunction.sha256.hash(Array(parts[0]) + [UInt8(ascii: ".")] + parts[1]),
+            let der = try? ECDSASignature.der(r: Array(numbers[..<32]), s: Array(numbers[32...])),
+            let digest = try? HashFunction.sha256.hash(Array(parts[0]) + [UInt8(ascii: ".")] + parts[1]),
             (try? issuer.isValid(signature: der, forDigest: digest)) == true
         else { throw Rejection("it does not have the issuer's ES256 signature") }
-        guard let header: JSON = try? JSON(parsing: decoded[0], maxValues: 64), header.has("alg", "ES256"),
+        guard let header = try? JSON(parsing: decoded[0], maxValues: 64), header.has("alg", "ES256"),
             header.has("typ", type), header["crit"] == nil
         else { throw Rejection("its header must have alg ES256 and typ \(type), and no crit") }
-        guard let claims: JSON = try? JSON(parsing: decoded[1], maxValues: 1024) else {
+        guard let claims = try? JSON(parsing: decoded[1], maxValues: 1024) else {
             throw Rejection("its claims are not JSON")
         }
         return claims
@@ -51,7 +51,7 @@ package enum Statement {
 
     private static func decode(_ text: ArraySlice<UInt8>) -> SecretBytes? {
         guard !text.contains(where: "+/=".utf8.contains) else { return nil }
-        let standard: [UInt8] = text.map { byte in
+        let standard = text.map { byte in
             byte == UInt8(ascii: "-") ? UInt8(ascii: "+") : byte == UInt8(ascii: "_") ? UInt8(ascii: "/") : byte
         }
         return Base64.decode(standard + Array(repeating: UInt8(ascii: "="), count: -text.count & 3))

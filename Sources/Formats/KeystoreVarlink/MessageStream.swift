@@ -43,14 +43,14 @@ package final class MessageStream {
     /// The next message, or nil when the peer has closed the connection. Before it takes more than a small buffer, it
     /// asks `mayGrow` with the new size.
     package func receive(mayGrow: (Int) -> Bool = { _ in true }) throws(Failure) -> SecretBytes? {
-        var buffer: SecretBuffer = SecretBuffer(capacity: max(min(Self.firstCapacity, maxSize + 1), unread?.count ?? 0))
+        var buffer = SecretBuffer(capacity: max(min(Self.firstCapacity, maxSize + 1), unread?.count ?? 0))
         if let unread { buffer.append(unread) }
         unread = nil
         deadline = nil
-        var scanned: Int = 0
+        var scanned = 0
         while true {
             if let end = buffer.withBytes({ Self.endOfMessage(in: $0, from: scanned) }) {
-                let bytes: SecretBytes = buffer.finish()
+                let bytes = buffer.finish()
                 keep(after: end, of: bytes)
                 return bytes.slice(0..<end)
             }
@@ -58,7 +58,7 @@ package final class MessageStream {
             if scanned > 0, deadline == nil { deadline = Clocks.monotonic + timeout }
             guard scanned <= maxSize else { throw .tooLarge }
             if scanned == buffer.capacity {
-                let capacity: Int = min(buffer.capacity * 4, maxSize + 1)
+                let capacity = min(buffer.capacity * 4, maxSize + 1)
                 guard mayGrow(capacity) else { throw .noRoom }
                 buffer.reserve(capacity: capacity)
             }
@@ -72,7 +72,7 @@ package final class MessageStream {
     /// Discards the rest of a message that `receive` refused, within that message's time.
     package func skipMessage() throws(Failure) {
         while true {
-            var buffer: SecretBuffer = SecretBuffer(capacity: min(8192, maxSize + 1))
+            var buffer = SecretBuffer(capacity: min(8192, maxSize + 1))
             guard try buffer.append(atMost: buffer.capacity, read(into:)) > 0 else { throw .cutShort }
             if let end = buffer.withBytes({ Self.endOfMessage(in: $0, from: 0) }) {
                 return keep(after: end, of: buffer.finish())
@@ -82,7 +82,7 @@ package final class MessageStream {
 
     /// A message with its terminator, ready to send.
     package static func frame(_ message: some JSONEncodable) -> SecretBytes {
-        var buffer: SecretBuffer = SecretBuffer()
+        var buffer = SecretBuffer()
         message.json.write(to: &buffer)
         buffer.append(0)
         return buffer.finish()

@@ -33,7 +33,7 @@ extension PublicHalf {
 
     /// The key as RFC 4253, RFC 5656 and RFC 8709 encode it.
     package var sshBlob: [UInt8] {
-        let fields: [UInt8] =
+        let fields =
             switch numbers {
             case .rsa(let modulus, let exponent): SSHWriter.mpint(exponent) + SSHWriter.mpint(modulus)
             case .ec(_, let point): SSHWriter.string(sshCurve) + SSHWriter.string(point)

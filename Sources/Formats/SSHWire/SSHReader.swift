@@ -16,7 +16,7 @@ package struct SSHReader<Bytes: RandomAccessCollection<UInt8>> {
     }
 
     package mutating func byte() throws(MalformedSSH) -> UInt8 {
-        guard let byte: UInt8 = rest.popFirst() else { throw MalformedSSH() }
+        guard let byte = rest.popFirst() else { throw MalformedSSH() }
         return byte
     }
 
@@ -28,14 +28,14 @@ package struct SSHReader<Bytes: RandomAccessCollection<UInt8>> {
 
     /// The name of an algorithm or the like: printable ASCII without blanks, so that it compares bytewise.
     package mutating func name() throws(MalformedSSH) -> String {
-        let name: Bytes.SubSequence = try string()
+        let name = try string()
         guard name.allSatisfy({ $0 > 0x20 && $0 < 0x7F }) else { throw MalformedSSH() }
         return String(decoding: name, as: UTF8.self)
     }
 
     /// An mpint that is not negative, big-endian and without leading zeros.
     package mutating func magnitude() throws(MalformedSSH) -> Bytes.SubSequence {
-        let digits: Bytes.SubSequence = try string()
+        let digits = try string()
         guard digits.first ?? 0 < 0x80 else { throw MalformedSSH() }
         return digits.drop { $0 == 0 }
     }

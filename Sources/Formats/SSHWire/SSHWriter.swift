@@ -10,7 +10,7 @@ package enum SSHWriter {
 
     /// As short as it can be, with a zero in front where the first bit would otherwise read as a sign.
     package static func mpint(_ magnitude: [UInt8]) -> [UInt8] {
-        let digits: ArraySlice<UInt8> = magnitude.drop { $0 == 0 }
+        let digits = magnitude.drop { $0 == 0 }
         return string((digits.first ?? 0 < 0x80 ? [] : [0]) + digits)
     }
 }

@@ -11,7 +11,7 @@ package struct CertifyInfo: Sendable {
 
     /// Fails for anything that the TPM did not generate, and for any other kind of statement.
     package init(decoding bytes: [UInt8]) throws(MalformedStructure) {
-        var reader: TPMReader = TPMReader(bytes)
+        var reader = TPMReader(bytes)
         guard try reader.number() == Self.magic, try reader.number() == Self.certify else { throw MalformedStructure() }
         _ = try reader.sized()
         extraData = try reader.sized()

@@ -19,11 +19,11 @@ package struct Credential: Sendable {
         guard let hash = endorsementKey.nameAlgorithm.hashFunction, let key = endorsementKey.key,
             let cipherBits = [Scheme.aes128CFB, .aes256CFB].first(where: { $0 == endorsementKey.cipher })?.details.first
         else { throw MalformedStructure() }
-        let label: [UInt8] = Array("IDENTITY\0".utf8)
-        let one: [UInt8] = UInt32(1).bigEndianBytes
+        let label = Array("IDENTITY\0".utf8)
+        let one = UInt32(1).bigEndianBytes
         let seed: SecretBytes
         if case .ecc(_, _, _, _, let theirX, _) = endorsementKey.body {
-            let (point, shared): ([UInt8], SecretBytes) = try key.agreeEphemerally()
+            let (point, shared) = try key.agreeEphemerally()
             let x = Array(point.dropFirst().prefix(shared.count))
             let y = Array(point.suffix(shared.count))
             // KDFe, of one block.
@@ -35,14 +35,14 @@ package struct Credential: Sendable {
         }
         // KDFa, of one block.
         func derive(_ purpose: String, _ context: [UInt8], bytes: Int) throws -> SecretBytes {
-            let input: [UInt8] = one + Array(purpose.utf8) + [0] + context + UInt32(bytes * 8).bigEndianBytes
+            let input = one + Array(purpose.utf8) + [0] + context + UInt32(bytes * 8).bigEndianBytes
             return try HMAC.authenticate(input, key: seed, hash: hash).slice(0..<bytes)
         }
-        let name: [UInt8] = try object.name()
-        let encrypted: [UInt8] = try AESCFB.encrypt(
+        let name = try object.name()
+        let encrypted = try AESCFB.encrypt(
             SecretBytes(joining: UInt16(clamping: secret.count).bigEndianBytes, secret),
             key: derive("STORAGE", name, bytes: Int(cipherBits) / 8))
-        let tag: SecretBytes = try HMAC.authenticate(
+        let tag = try HMAC.authenticate(
             encrypted + name, key: derive("INTEGRITY", [], bytes: hash.size), hash: hash)
         blob = tag.disclosed.sized + encrypted
     }

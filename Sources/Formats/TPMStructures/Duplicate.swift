@@ -18,9 +18,9 @@ package struct Duplicate: Sendable {
         }
         let type = Array(area.encoded.prefix(2))
         let noSeed = [UInt8]().sized
-        let sensitive: SecretBytes = sized(SecretBytes(joining: type, sized(authorization), noSeed, sized(number)))
-        guard let hash: HashFunction = area.nameAlgorithm.hashFunction else { throw MalformedStructure() }
-        let integrity: [UInt8] = try hash.hash(SecretBytes(joining: sensitive, area.name()))
+        let sensitive = sized(SecretBytes(joining: type, sized(authorization), noSeed, sized(number)))
+        guard let hash = area.nameAlgorithm.hashFunction else { throw MalformedStructure() }
+        let integrity = try hash.hash(SecretBytes(joining: sensitive, area.name()))
         self.area = area
         key = try Random.secret(16)
         wrapped = try AESCFB.encrypt(SecretBytes(joining: integrity.sized, sensitive), key: key)

@@ -31,7 +31,7 @@ package struct NVPublicArea: Equatable, Sendable {
 
     /// Reads an index with any hash, which it does not keep.
     package init(decoding bytes: [UInt8]) throws(MalformedStructure) {
-        var reader: TPMReader = TPMReader(bytes)
+        var reader = TPMReader(bytes)
         index = try reader.number()
         _ = try reader.number(UInt16.self)
         attributes = try Attributes(rawValue: reader.number())
@@ -40,7 +40,7 @@ package struct NVPublicArea: Equatable, Sendable {
     }
 
     package var encoded: [UInt8] {
-        let head: [UInt8] = index.bigEndianBytes + TPMAlgorithm.sha256.encoded + attributes.rawValue.bigEndianBytes
+        let head = index.bigEndianBytes + TPMAlgorithm.sha256.encoded + attributes.rawValue.bigEndianBytes
         return head + authPolicy.sized + size.bigEndianBytes
     }
 }

@@ -35,7 +35,7 @@ package struct PolicyDigest: Sendable {
     }
 
     private func extended(by data: [UInt8]) throws(CryptographyError) -> PolicyDigest {
-        var digest: PolicyDigest = self
+        var digest = self
         digest.bytes = try HashFunction.sha256.hash(bytes + data)
         return digest
     }

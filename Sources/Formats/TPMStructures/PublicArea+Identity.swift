@@ -24,7 +24,7 @@ extension PublicArea {
     package var key: PublicHalf? {
         switch body {
         case .rsa(_, _, _, let exponent, let modulus):
-            let number: UInt32 = exponent == 0 ? 65_537 : exponent
+            let number = exponent == 0 ? 65_537 : exponent
             return PublicHalf(
                 .rsa(modulus: Array(modulus.drop { $0 == 0 }), exponent: Array(number.bigEndianBytes.drop { $0 == 0 })))
         case .ecc(_, _, let curve, _, let x, let y):

@@ -48,8 +48,8 @@ package struct PublicArea: Equatable, Sendable {
     }
 
     package init(decoding bytes: [UInt8]) throws(MalformedStructure) {
-        var reader: TPMReader = TPMReader(bytes)
-        let type: TPMAlgorithm = TPMAlgorithm(rawValue: try reader.number())
+        var reader = TPMReader(bytes)
+        let type = TPMAlgorithm(rawValue: try reader.number())
         nameAlgorithm = TPMAlgorithm(rawValue: try reader.number())
         attributes = Attributes(rawValue: try reader.number())
         authPolicy = try reader.sized()
@@ -77,7 +77,7 @@ package struct PublicArea: Equatable, Sendable {
                 (.ecc, [cipher.encoded, scheme.encoded, curve.bigEndianBytes, kdf.encoded, x.sized, y.sized])
             case .keyedHash(let scheme, let digest): (.keyedHash, [scheme.encoded, digest.sized])
             }
-        let head: [[UInt8]] = [
+        let head = [
             type.encoded, nameAlgorithm.encoded, attributes.rawValue.bigEndianBytes, authPolicy.sized,
         ]
         return Array((head + rest).joined())
@@ -85,7 +85,7 @@ package struct PublicArea: Equatable, Sendable {
 
     /// The same object with an empty public part.
     package var template: PublicArea {
-        var template: PublicArea = self
+        var template = self
         template.body =
             switch body {
             case .rsa(let cipher, let scheme, let bits, let exponent, _):

@@ -42,8 +42,8 @@ package struct Scheme: Equatable, Sendable {
 
     /// A cipher has a key size and a mode. Most other schemes have only a hash.
     init(from reader: inout TPMReader, isCipher: Bool = false) throws(MalformedStructure) {
-        let algorithm: TPMAlgorithm = TPMAlgorithm(rawValue: try reader.number())
-        let count: Int =
+        let algorithm = TPMAlgorithm(rawValue: try reader.number())
+        let count =
             switch algorithm {
             case .null, .rsaes: 0
             case .ecdaa, .xor: 2

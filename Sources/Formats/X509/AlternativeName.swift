@@ -27,14 +27,14 @@ package enum AlternativeName: Int, CaseIterable {
     private func content(of text: String) -> [UInt8]? {
         switch self {
         case .dns:
-            let host: String = String(text.dropFirst(text.hasPrefix("*.") ? 2 : 0))
+            let host = String(text.dropFirst(text.hasPrefix("*.") ? 2 : 0))
             return Self.isHost(host) ? Array(text.lowercased().utf8) : nil
         case .ip:
             var address: [UInt8] = Array(repeating: 0, count: 16)
             if inet_pton(AF_INET, text, &address) == 1 { return Array(address[..<4]) }
             return inet_pton(AF_INET6, text, &address) == 1 ? address : nil
         case .email:
-            let parts: [Substring] = text.split(separator: "@", omittingEmptySubsequences: false)
+            let parts = text.split(separator: "@", omittingEmptySubsequences: false)
             guard parts.count == 2, !parts[0].isEmpty, parts[0].utf8.allSatisfy({ $0 > 0x20 && $0 < 0x7F }),
                 Self.isHost(String(parts[1]))
             else { return nil }
@@ -43,7 +43,7 @@ package enum AlternativeName: Int, CaseIterable {
     }
 
     private static func isHost(_ text: String) -> Bool {
-        let labels: [Substring] = text.split(separator: ".", omittingEmptySubsequences: false)
+        let labels = text.split(separator: ".", omittingEmptySubsequences: false)
         return text.count <= 253 && labels.last?.allSatisfy(\.isNumber) == false
             && labels.allSatisfy { label in
                 (1...63).contains(label.count) && label.first != "-" && label.last != "-"
@@ -53,7 +53,7 @@ package enum AlternativeName: Int, CaseIterable {
 
     private static func text(ofAddress address: [UInt8]) -> String {
         var text: [CChar] = Array(repeating: 0, count: Int(INET6_ADDRSTRLEN))
-        guard let family: Int32 = [4: AF_INET, 16: AF_INET6][address.count],
+        guard let family = [4: AF_INET, 16: AF_INET6][address.count],
             inet_ntop(family, address, &text, socklen_t(text.count)) != nil
         else { return address.hex }
         return String(decoding: text.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)), as: UTF8.self)

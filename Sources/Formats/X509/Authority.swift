@@ -11,8 +11,8 @@ package struct Authority: Sendable {
     private let key: PrivateKey
 
     package init(named name: String) throws {
-        let key: PrivateKey = try PrivateKey(generatingOn: .p256)
-        let extensions: [CertificateExtension] = [
+        let key = try PrivateKey(generatingOn: .p256)
+        let extensions = [
             CertificateExtension(
                 id: .basicConstraints, isCritical: true, value: DER.sequence([DER.boolean(true), DER.integer(0)])),
             CertificateExtension(id: .keyUsage, isCritical: true, value: DER.bits([0x04], unused: 2)),
@@ -55,8 +55,8 @@ package struct Authority: Sendable {
         _ publicKey: [UInt8], subject: [UInt8], issuer: [UInt8], _ extensions: [CertificateExtension],
         with key: PrivateKey
     ) throws -> [UInt8] {
-        let algorithm: [UInt8] = DER.sequence([DER.identifier(.ecdsaWithSHA256)])
-        let signed: [UInt8] = DER.sequence([
+        let algorithm = DER.sequence([DER.identifier(.ecdsaWithSHA256)])
+        let signed = DER.sequence([
             DER.explicit(0, DER.integer(2)), DER.integer(magnitude: try [1] + Random.bytes(16)), algorithm, issuer,
             validity, subject,
             publicKey, DER.explicit(3, DER.sequence(extensions.map(\.der))),

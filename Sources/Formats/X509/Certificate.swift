@@ -24,13 +24,13 @@ package struct Certificate: Sendable {
     private let signature: [UInt8]
 
     package init(der: [UInt8]) throws {
-        let outer: [ASN1] = try ASN1(der).children(atLeast: 3)
-        var fields: [ASN1] = try outer[0].children(atLeast: 1)
+        let outer = try ASN1(der).children(atLeast: 3)
+        var fields = try outer[0].children(atLeast: 1)
         if fields[0].tag == .context(0) { fields.removeFirst() }
         guard outer.count == 3, fields.count >= 6 else { throw MalformedASN1() }
         algorithm = try fields[1].children(atLeast: 1)[0].identifier()
         guard try outer[1].children(atLeast: 1)[0].identifier() == algorithm else { throw MalformedASN1() }
-        let dates: [Int] = try fields[3].children().compactMap { try? $0.time() }
+        let dates = try fields[3].children().compactMap { try? $0.time() }
         self.der = der
         serialNumber = fields[0]
         serial = try fields[0].magnitude()
@@ -42,7 +42,7 @@ package struct Certificate: Sendable {
         keyID = try HashFunction.sha256.hash(Array(fields[5].encoded)).hex
         extensions = try fields[6...].filter { $0.tag == .context(3) }.flatMap { try $0.inner().children() }.map {
             entry in
-            let parts: [ASN1] = try entry.children(atLeast: 2)
+            let parts = try entry.children(atLeast: 2)
             return (try parts[0].identifier(), parts[parts.count - 1])
         }
         signed = Array(outer[0].encoded)
@@ -52,7 +52,7 @@ package struct Certificate: Sendable {
     /// Splits certificates that lie one after the other, as in a TPM's NV memory. A TPM 1.2 header before them and any
     /// padding after them are dropped.
     package static func split(_ bytes: [UInt8]) -> [[UInt8]] {
-        var rest: ArraySlice<UInt8> = bytes.dropFirst(bytes.starts(with: [0x10, 0x01, 0x00]) ? 7 : 0)
+        var rest = bytes.dropFirst(bytes.starts(with: [0x10, 0x01, 0x00]) ? 7 : 0)
         var ders: [[UInt8]] = []
         while rest.first == 0x30, let value = try? ASN1(takingFrom: &rest) { ders.append(Array(value.encoded)) }
         return ders
@@ -62,7 +62,7 @@ package struct Certificate: Sendable {
 
     /// An extension's value. One that is there twice is malformed.
     package func value(of id: ObjectID) throws(MalformedASN1) -> ASN1? {
-        let found: [ASN1] = extensions.filter { $0.id == id }.map(\.value)
+        let found = extensions.filter { $0.id == id }.map(\.value)
         guard found.count <= 1 else { throw MalformedASN1() }
         return try found.first?.inner()
     }
@@ -84,7 +84,7 @@ extension ASN1 {
     /// The attributes of a distinguished name.
     package func attributes() throws -> [ObjectID: String] {
         try children().flatMap { try $0.children(of: .set) }.reduce(into: [:]) { attributes, entry in
-            let parts: [ASN1] = try entry.children(atLeast: 2)
+            let parts = try entry.children(atLeast: 2)
             attributes[try parts[0].identifier()] = parts[1].text
         }
     }

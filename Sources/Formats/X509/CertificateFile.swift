@@ -41,14 +41,14 @@ package struct CertificateFile {
         guard chain.count == 1, var last = chain.first else {
             throw chain.isEmpty ? .noneForKey : .severalForKey(chain.count)
         }
-        var rest: [Certificate] = certificates.filter { $0.der != last.der }
-        while let stray: Certificate = rest.first {
+        var rest = certificates.filter { $0.der != last.der }
+        while let stray = rest.first {
             // As in RFC 5280, a name is the same in another string type or letter case.
-            let issuer: String = DistinguishedName.text(of: last.issuer).lowercased()
-            let named: [Int] = rest.indices.filter {
+            let issuer = DistinguishedName.text(of: last.issuer).lowercased()
+            let named = rest.indices.filter {
                 DistinguishedName.text(of: rest[$0].subject).lowercased() == issuer
             }
-            guard let next: Int = named.first(where: { last.isSigned(by: rest[$0].key) }) ?? named.first else {
+            guard let next = named.first(where: { last.isSigned(by: rest[$0].key) }) ?? named.first else {
                 throw .notInChain(title: stray.title, last: last.title, issuer: DistinguishedName.text(of: last.issuer))
             }
             last = rest.remove(at: next)
@@ -65,7 +65,7 @@ extension PEMBlock {
 extension Certificate {
     /// Its subject, or without one its first other name.
     package var title: String {
-        let name: String = DistinguishedName.text(of: subject)
+        let name = DistinguishedName.text(of: subject)
         return name.isEmpty ? AlternativeName.texts(in: self).first ?? "" : name
     }
 }

@@ -19,7 +19,7 @@ package struct CertificateRequest {
         rethrows
         -> [UInt8]
     {
-        let body: [UInt8] = DER.sequence([DER.integer(0), subject.der, key.der, DER.explicit(0, attributes)])
+        let body = DER.sequence([DER.integer(0), subject.der, key.der, DER.explicit(0, attributes)])
         return DER.sequence([body, DER.sequence(Self.algorithm(hash, padding)), DER.bits(try sign(body))])
     }
 
@@ -34,13 +34,13 @@ package struct CertificateRequest {
     private static func algorithm(_ hash: HashFunction?, _ padding: RSAPadding?) -> [[UInt8]] {
         guard let hash: HashFunction else { return [DER.identifier([1, 3, 101, 112])] }
         // Each family numbers SHA-256, SHA-384 and SHA-512 in a row.
-        let step: Int = (hash.size - 32) / 16
+        let step = (hash.size - 32) / 16
         switch padding {
         case nil: return [DER.identifier([1, 2, 840, 10_045, 4, 3, 2 + step])]
         case .pkcs1: return [DER.identifier([1, 2, 840, 113_549, 1, 1, 11 + step]), DER.null]
         case .pss:
-            let digest: [UInt8] = DER.sequence([DER.identifier([2, 16, 840, 1, 101, 3, 4, 2, 1 + step]), DER.null])
-            let mask: [UInt8] = DER.sequence([DER.identifier([1, 2, 840, 113_549, 1, 1, 8]), digest])
+            let digest = DER.sequence([DER.identifier([2, 16, 840, 1, 101, 3, 4, 2, 1 + step]), DER.null])
+            let mask = DER.sequence([DER.identifier([1, 2, 840, 113_549, 1, 1, 8]), digest])
             return [
                 DER.identifier([1, 2, 840, 113_549, 1, 1, 10]),
                 DER.sequence([DER.explicit(0, digest), DER.explicit(1, mask), DER.explicit(2, DER.integer(hash.size))]),

@@ -13,11 +13,11 @@ package struct DistinguishedName {
     var isEmpty: Bool { parts.isEmpty }
 
     package init(parsing text: String) throws(X509Error) {
-        let bytes: [UInt8] = Array(text.drop(while: \.isWhitespace).utf8)
-        let isSlashed: Bool = bytes.first == UInt8(ascii: "/")
-        let tokens: [Token] = try Self.tokens(in: bytes[...], isSlashed: isSlashed)
-        for part: ArraySlice<Token> in Self.split(tokens[...], at: isSlashed ? "/" : ",") where !part.isEmpty {
-            let entries: [ArraySlice<Token>] = Self.split(part, at: "+")
+        let bytes = Array(text.drop(while: \.isWhitespace).utf8)
+        let isSlashed = bytes.first == UInt8(ascii: "/")
+        let tokens = try Self.tokens(in: bytes[...], isSlashed: isSlashed)
+        for part in Self.split(tokens[...], at: isSlashed ? "/" : ",") where !part.isEmpty {
+            let entries = Self.split(part, at: "+")
             guard isSlashed || !entries.contains(where: Self.hasEncodedValue) else {
                 throw X509Error(
                     "a value in the subject starts with #, which RFC 4514 takes for encoded bytes",
@@ -36,10 +36,10 @@ package struct DistinguishedName {
     }
 
     private static func text(ofAttribute entry: ASN1) -> String {
-        guard let fields: [ASN1] = try? entry.children(atLeast: 2) else { return "?" }
-        let id: ObjectID? = try? fields[0].identifier()
-        let name: String = NameAttribute.all.first { $0.id == id }?.names[0] ?? "#" + Array(fields[0].encoded).hex
-        let special: String.UnicodeScalarView = "\\\",+;<>".unicodeScalars
+        guard let fields = try? entry.children(atLeast: 2) else { return "?" }
+        let id = try? fields[0].identifier()
+        let name = NameAttribute.all.first { $0.id == id }?.names[0] ?? "#" + Array(fields[0].encoded).hex
+        let special = "\\\",+;<>".unicodeScalars
         return name + "="
             + fields[1].text.unicodeScalars.map { (special.contains($0) ? "\\" : "") + String($0) }.joined()
     }
@@ -48,17 +48,17 @@ package struct DistinguishedName {
         var rest = text
         var tokens: [Token] = []
         var isQuoted = false
-        while let byte: UInt8 = rest.popFirst() {
+        while let byte = rest.popFirst() {
             if byte == UInt8(ascii: "\""), !isSlashed {
                 isQuoted.toggle()
             } else if byte != UInt8(ascii: "\\") {
                 tokens.append((byte, isQuoted))
             } else if !isSlashed,
-                let coded: UInt8 = [UInt8](hex: String(decoding: rest.prefix(2), as: UTF8.self))?.first
+                let coded = [UInt8](hex: String(decoding: rest.prefix(2), as: UTF8.self))?.first
             {
                 tokens.append((coded, true))
                 rest = rest.dropFirst(2)
-            } else if let escaped: UInt8 = rest.popFirst() {
+            } else if let escaped = rest.popFirst() {
                 tokens.append((escaped, true))
             } else {
                 throw X509Error("the subject ends in a backslash", nextStep: "Write two to mean one.")
@@ -82,23 +82,23 @@ package struct DistinguishedName {
     }
 
     private static func hasEncodedValue(_ entry: ArraySlice<Token>) -> Bool {
-        guard let first: Token = split(entry, at: "=", times: 1).dropFirst().first?.first else { return false }
+        guard let first = split(entry, at: "=", times: 1).dropFirst().first?.first else { return false }
         return first == (UInt8(ascii: "#"), false)
     }
 
     private static func attribute(_ tokens: ArraySlice<Token>) throws(X509Error) -> [UInt8] {
-        let sides: [[UInt8]] = split(tokens, at: "=", times: 1).map { $0.map(\.byte) }
-        let name: String = String(decoding: sides.first ?? [], as: UTF8.self)
+        let sides = split(tokens, at: "=", times: 1).map { $0.map(\.byte) }
+        let name = String(decoding: sides.first ?? [], as: UTF8.self)
         guard sides.count == 2 else {
             throw X509Error(
                 "'\(name)' in the subject is not of the form TYPE=value",
                 nextStep: "Write /O=Example/CN=web or CN=web,O=Example, with a backslash before a / , or + in a value.")
         }
-        let attribute: NameAttribute = try NameAttribute.named(name)
+        let attribute = try NameAttribute.named(name)
         // `CN=a/O=b` and `/CN=a,O=b` mix the two forms, and would otherwise give one long value.
-        let pieces: [ArraySlice<Token>] = split(tokens, at: "/").flatMap { split($0, at: ",") }
-        for piece: ArraySlice<Token> in pieces.dropFirst() {
-            let inner: [ArraySlice<Token>] = split(piece, at: "=", times: 1)
+        let pieces = split(tokens, at: "/").flatMap { split($0, at: ",") }
+        for piece in pieces.dropFirst() {
+            let inner = split(piece, at: "=", times: 1)
             if inner.count == 2,
                 (try? NameAttribute.named(String(decoding: inner[0].map(\.byte), as: UTF8.self))) != nil
             {

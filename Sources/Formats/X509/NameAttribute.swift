@@ -33,7 +33,7 @@ struct NameAttribute {
     ]
 
     static func named(_ name: String) throws(X509Error) -> NameAttribute {
-        if let known: NameAttribute = all.first(where: { $0.names.contains { $0.lowercased() == name.lowercased() } }) {
+        if let known = all.first(where: { $0.names.contains { $0.lowercased() == name.lowercased() } }) {
             return known
         }
         throw X509Error(
@@ -43,7 +43,7 @@ struct NameAttribute {
 
     /// The AttributeTypeAndValue.
     func encode(_ bytes: [UInt8]) throws(X509Error) -> [UInt8] {
-        guard let value: String = String(validating: bytes, as: UTF8.self), value.unicodeScalars.allSatisfy(allows)
+        guard let value = String(validating: bytes, as: UTF8.self), value.unicodeScalars.allSatisfy(allows)
         else {
             let allowed: [StringType: String] = [.printable: "letters, digits and '()+,-./:=?", .ascii: "ASCII"]
             throw X509Error(
@@ -51,7 +51,7 @@ struct NameAttribute {
                 nextStep: "Use only \(allowed[type] ?? "UTF-8 without control characters").")
         }
         guard length.contains(value.unicodeScalars.count) else {
-            let span: String = length.count == 1 ? "" : "\(length.lowerBound) to "
+            let span = length.count == 1 ? "" : "\(length.lowerBound) to "
             throw X509Error(
                 "the subject's \(names[0]) has \(value.unicodeScalars.count) characters",
                 nextStep: "Give it \(span)\(length.upperBound).")

@@ -30,11 +30,11 @@ enum Certify {
         ])
 
     static func run(_ invocation: Invocation) throws {
-        let trust: Trust = try invocation.trust()
+        let trust = try invocation.trust()
         guard try !invocation.required(identity).withoutSurroundingBlanks.isEmpty else {
             throw UsageError("--identity is empty", nextStep: "Give the id of the account that the device belongs to.")
         }
-        let path: String = try invocation.required(.secretsFile)
+        let path = try invocation.required(.secretsFile)
         let text = try SecretBytes(copying: readEvidence(invocation[input], limit: 2 * EvidenceLimits.size))
             .text(of: invocation[input] ?? "the input")
         guard let endorsement = try? Endorsement(json: JSON(parsing: text, maxValues: 64), .ignoreUnknown) else {
@@ -43,7 +43,7 @@ enum Certify {
         if try ServerSecrets.createIfAbsent(at: path), !invocation.has(.json) {
             invocation.tell("Made \(path). Keep it secret, and back it up.")
         }
-        let answer: AttestationKeyCredential = try trust.certify(
+        let answer = try trust.certify(
             endorsement, for: invocation.required(identity), by: ServerSecrets(file: path), at: invocation.time())
         try Descriptor.standardOutput.write(answer.line)
     }

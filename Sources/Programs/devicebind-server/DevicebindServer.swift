@@ -72,7 +72,7 @@ extension Invocation {
 
     /// The configuration, with what the command line overrides.
     func trust() throws -> Trust {
-        var trust: Trust = try Trust(file: self[Option.config], isDevelopment: has(.dev))
+        var trust = try Trust(file: self[Option.config], isDevelopment: has(.dev))
         trust.scope = self[Option.scope]?.withoutSurroundingBlanks ?? trust.scope
         return trust
     }

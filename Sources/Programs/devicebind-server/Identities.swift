@@ -34,36 +34,36 @@ struct Identities: Subcommand {
 
     func run(_ invocation: Invocation) throws {
         let configuration = try Self.configuration(for: invocation)
-        let address: DatabaseAddress = try DatabaseAddress(invocation[.database], configuration)
+        let address = try DatabaseAddress(invocation[.database], configuration)
         // An empty database, made on the spot, would pass for the server's.
         if invocation.path.last != "add", case .sqlite(let path) = address, try Files.status(of: path) == nil {
             throw Failure(
                 "NotFound", cause: "there is no database at \(path)",
                 nextStep: "Give the server's own --database or --config.", status: .notFound)
         }
-        let store: Store = try Store(address)
+        let store = try Store(address)
         defer { store.close() }
-        let directory: Directory = Directory(store, configuration)
+        let directory = Directory(store, configuration)
         let output: Descriptor = .standardOutput
         switch invocation.path.last {
         case "add":
-            let password: SecretBytes = try SecretSource(.passwordFile, in: invocation, for: "a password").readNew(
+            let password = try SecretSource(.passwordFile, in: invocation, for: "a password").readNew(
                 "Password")
-            let identity: Identity = try directory.add(email: invocation.required(Self.email), password: password)
+            let identity = try directory.add(email: invocation.required(Self.email), password: password)
             try output.write(invocation.has(.json) ? identity.summary.line : identity.id.text + "\n")
             // Without sudo the usual place is the user's own, which the service never reads.
             if !invocation.has(.json), !invocation.has(.database), case .sqlite(let path) = address {
                 invocation.tell("Added to \(path).")
             }
         case "invite":
-            let invitation: Invitation = try directory.invite(directory.find(invocation.required(Self.who)).id)
-            let text: SecretBytes = invocation.has(.json) ? invitation.json.serialized() : invitation.code
+            let invitation = try directory.invite(directory.find(invocation.required(Self.who)).id)
+            let text = invocation.has(.json) ? invitation.json.serialized() : invitation.code
             try output.write(SecretBytes(joining: text, [0x0A] as [UInt8]))
             if !invocation.has(.json) {
                 invocation.tell("It works once, until \(Timestamp.format(invitation.expires)).")
             }
         case "delete":
-            let identity: Identity = try directory.find(invocation.required(Self.who))
+            let identity = try directory.find(invocation.required(Self.who))
             try invocation.confirm("This deletes \(identity.identifier), and revokes its devices.", byTyping: "delete")
             try directory.delete(identity.id)
         default:
@@ -72,7 +72,7 @@ struct Identities: Subcommand {
                 all += page
             }
             all.sort { $0.identifier < $1.identifier }
-            let rows: [[String]] = all.map { [$0.id.text, $0.identifier, Timestamp.format($0.created)] }
+            let rows = all.map { [$0.id.text, $0.identifier, Timestamp.format($0.created)] }
             try output.write(
                 invocation.has(.json) ? all.map(\.summary).line : Table.text([["ID", "EMAIL", "CREATED"]] + rows))
         }

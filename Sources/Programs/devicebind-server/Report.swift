@@ -23,11 +23,11 @@ struct Report {
     }
 
     mutating func describe(_ evidence: AndroidEvidence, under policy: AndroidPolicy) {
-        let description: KeyDescription = evidence.description
-        let boot: Authorizations.RootOfTrust? = description.hardware.rootOfTrust
-        let application: Authorizations.Application? =
+        let description = evidence.description
+        let boot = description.hardware.rootOfTrust
+        let application =
             description.software.application ?? description.hardware.application
-        let bootStates: [Int: String] = [0: "verified", 1: "self_signed", 2: "unverified", 3: "failed"]
+        let bootStates = [0: "verified", 1: "self_signed", 2: "unverified", 3: "failed"]
         clientKeyID = evidence.clientKeyID
         proof =
             policy.isRelaxed
@@ -85,12 +85,12 @@ struct Report {
     }
 
     func print(_ refusal: Refusal?, asJSON: Bool) throws(SystemError) {
-        let proves: String? = refusal == nil && !proof.isEmpty ? proof : nil
-        let verdict: JSON = JSON([
+        let proves = refusal == nil && !proof.isEmpty ? proof : nil
+        let verdict = JSON([
             "accepted": refusal == nil, "client_key_id": clientKeyID?.json ?? .null, "code": refusal?.code.rawValue,
             "reason": refusal?.description, "proves": proves, "facts": JSON.object(facts), "warnings": warnings,
         ])
-        var rows: [[String]] = [
+        var rows = [
             refusal.map { ["Refused", "\($0) (\($0.code.rawValue))"] } ?? [
                 "Accepted", proves ?? "for development only",
             ]

@@ -38,14 +38,14 @@ struct Serve: Subcommand {
         guard !invocation.has(Self.check) else {
             return try Server.check(invocation.configuration(), database: invocation[.database])
         }
-        let signals: Signals = try Signals()
-        var options: Server.Options = try Server.Options(
+        let signals = try Signals()
+        var options = try Server.Options(
             listen: invocation.required(Self.listen).withoutSurroundingBlanks,
             adminListen: invocation.required(Self.adminListen).withoutSurroundingBlanks)
         options.database = invocation[.database]
         options.secretsFile = invocation[.secretsFile]
         options.adminTokenFile = invocation[Self.adminTokenFile]
-        let server: Server = try Server(invocation.configuration(), options) { invocation.tell($0) }
+        let server = try Server(invocation.configuration(), options) { invocation.tell($0) }
         sd_notify(0, "READY=1")
         while try signals.next() == .reload { server.reload() }
         sd_notify(0, "STOPPING=1")

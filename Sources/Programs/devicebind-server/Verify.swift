@@ -100,34 +100,34 @@ struct Verify {
             trust.android.apps.contains { $0.signer == nil },
             "an app is named by its package alone, a name that any app can take")
         // PEM takes a third more than the certificates in it.
-        let text: [UInt8] = try readEvidence(invocation[Self.file], limit: 2 * EvidenceLimits.size)
-        let evidence: AndroidEvidence = try AndroidEvidence(chain: PEM.blocks("CERTIFICATE", in: text))
+        let text = try readEvidence(invocation[Self.file], limit: 2 * EvidenceLimits.size)
+        let evidence = try AndroidEvidence(chain: PEM.blocks("CERTIFICATE", in: text))
         report.describe(evidence, under: trust.android)
         try evidence.verify(challenge: challenge, under: trust.android, at: time)
     }
 
     private mutating func ios() throws {
         if let app = invocation[Self.appID] { trust.apple.appIDs = [app.withoutSurroundingBlanks] }
-        let last: UInt32 = try invocation.value(Self.counter, expected: "a whole number") { UInt32($0) } ?? 0
-        let second: [UInt8] = try invocation.bytes(Self.assertionChallenge) ?? challenge
-        let evidence: AppAttestEvidence = try AppAttestEvidence(decoding: readEvidence(invocation[Self.file]))
+        let last = try invocation.value(Self.counter, expected: "a whole number") { UInt32($0) } ?? 0
+        let second = try invocation.bytes(Self.assertionChallenge) ?? challenge
+        let evidence = try AppAttestEvidence(decoding: readEvidence(invocation[Self.file]))
         report.describe(evidence, under: trust.apple)
         try evidence.verify(challenge: challenge, under: trust.apple, at: time)
         guard let path = invocation[Self.assertion] else { return }
-        let counter: UInt32 = try AppAttestAssertion(decoding: readEvidence(path))
+        let counter = try AppAttestAssertion(decoding: readEvidence(path))
             .verify(challenge: second, key: evidence.key, lastCounter: last, under: trust.apple)
         report.add(JSON(["counter": Int(counter)]))
     }
 
     private mutating func tpm() throws {
-        let issuer: Certificate? = try invocation[Option.secretsFile].map {
+        let issuer = try invocation[Option.secretsFile].map {
             try ServerSecrets(file: $0).attestationIssuer.certificate
         }
         report.warn(issuer == nil, "without --secrets-file, no attestation key is known as this server's")
         report.warn(
             !invocation.has(Self.identity), "without --identity, an attestation key of any identity is accepted")
         report.warn(trust.tpm.revoked.nextUpdate.map { $0 < time } ?? false, "a list in tpm_crls is out of date")
-        let evidence: TPMEvidence = try TPMEvidence(decoding: readEvidence(invocation[Self.file]))
+        let evidence = try TPMEvidence(decoding: readEvidence(invocation[Self.file]))
         report.describe(evidence, challenge: challenge, under: trust.tpm)
         try evidence.verify(
             challenge: challenge, scope: trust.scope, issuer: issuer, identity: invocation[Self.identity],

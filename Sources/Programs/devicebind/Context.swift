@@ -23,7 +23,7 @@ struct Context: Sendable {
 
     /// For a command that takes no other PIN, so that either flag may name it.
     func onlyNewPIN(usually usual: Option) throws -> NewPIN {
-        let given: [Option] = [Option.pinFile, .newPINFile].filter(invocation.has)
+        let given = [Option.pinFile, .newPINFile].filter(invocation.has)
         guard given.count < 2 else {
             throw UsageError("this takes one PIN, the new one", nextStep: "Give only \(usual.spelling).")
         }
@@ -55,14 +55,14 @@ struct Context: Sendable {
     }
 
     func report(_ session: Session) throws(SystemError) {
-        let who: String = session.identifier ?? session.identityID
-        let end: String = session.expiresAt.map { ", until \(Timestamp.format($0))" } ?? ""
+        let who = session.identifier ?? session.identityID
+        let end = session.expiresAt.map { ", until \(Timestamp.format($0))" } ?? ""
         try report(session, rows: [["Signed in as \(who) at \(session.assuranceLevel)\(end)."]])
     }
 
     /// Prints a secret alone on a line, or `object`, which holds it. Neither becomes a `String`.
     func reveal(_ secret: SecretBytes, in object: JSON) throws(SystemError) {
-        let line: SecretBytes = SecretBytes(joining: wantsJSON ? object.serialized() : secret, Array("\n".utf8))
+        let line = SecretBytes(joining: wantsJSON ? object.serialized() : secret, Array("\n".utf8))
         try Descriptor.standardOutput.write(line)
     }
 }

@@ -18,7 +18,7 @@ struct Contents {
     }
 
     func get(_ field: String, in record: String, to output: Descriptor, endingLine: Bool = false) throws {
-        let value: SecretBytes = try vault.get(field, in: record)
+        let value = try vault.get(field, in: record)
         guard !context.wantsJSON else {
             return try output.write(SecretBytes(joining: JSON(["value": value]).serialized(), Array("\n".utf8)))
         }
@@ -28,24 +28,24 @@ struct Contents {
     /// All entries, or what is known of one.
     func list(_ name: String?) throws {
         guard let name: String else {
-            let entries: [Entry] = try vault.entries()
+            let entries = try vault.entries()
             return try context.report(
                 JSON(["entries": entries.map { JSON(["name": $0.name, "kind": $0.kind.rawValue]) }]),
                 rows: entries.map { [$0.kind.rawValue, $0.name] })
         }
         do {
-            let fields: [String] = try vault.fields(in: name)
+            let fields = try vault.fields(in: name)
             try context.report(JSON(["fields": fields]), rows: fields.map { [$0] })
         } catch VaultError.wrongKind {
-            let info: DocumentInfo = try vault.info(ofDocument: name)
+            let info = try vault.info(ofDocument: name)
             try context.report(
                 Self.json(info), rows: [["Size", "\(info.size) bytes"], ["File name", info.fileName ?? "none"]])
         }
     }
 
     func add(_ input: Descriptor, at path: String, as name: String) throws {
-        let fileName: String? = path == "-" ? nil : path.split(separator: "/").last.map(String.init)
-        let info: DocumentInfo = try ProgressLine.during("Adding", reading: input) {
+        let fileName = path == "-" ? nil : path.split(separator: "/").last.map(String.init)
+        let info = try ProgressLine.during("Adding", reading: input) {
             try vault.addDocument(name, from: input.number, fileName: fileName, progress: $0)
         }
         withExtendedLifetime(input) {}
@@ -63,14 +63,14 @@ struct Contents {
         guard start <= size, length ?? 0 <= size - start else {
             throw VaultError.invalidArgument(reason: "that range reaches past the document's \(size) bytes")
         }
-        let range: Range<Int> = start..<(length.map { start + $0 } ?? size)
+        let range = start..<(length.map { start + $0 } ?? size)
         if output.isTerminal {
             guard range.count <= Self.pieceSize else { throw Failure.binaryOutput("that is more than 1 MiB") }
             return try write(document.read(range), to: output, endingLine: false)
         }
         try ProgressLine.during("Reading", total: range.count) { progress in
             guard range.count < size else { return try document.write(to: output.number, progress: progress) }
-            for piece: Int in stride(from: start, to: range.upperBound, by: Self.pieceSize) {
+            for piece in stride(from: start, to: range.upperBound, by: Self.pieceSize) {
                 try output.write(document.read((piece..<piece + Self.pieceSize).clamped(to: range)))
                 progress(piece - start)
             }

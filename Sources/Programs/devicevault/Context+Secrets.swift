@@ -7,9 +7,9 @@ import OfflineVault
 extension Context {
     /// `purpose` says why, where the user did not run this program themselves.
     func secret(of factor: Factor, for vault: Vault, purpose: String? = nil) throws -> SecretBytes {
-        guard let file: Option = factor.file else { return try Vault.noSecret() }
-        let isTyped: Bool = factor == .password && !invocation.has(file)
-        let name: String = isTyped ? try vault.status().passwordKind.words : factor.words
+        guard let file = factor.file else { return try Vault.noSecret() }
+        let isTyped = factor == .password && !invocation.has(file)
+        let name = isTyped ? try vault.status().passwordKind.words : factor.words
         return try secret(
             "the vault's \(name)", from: file, purpose: purpose ?? "Unlock the vault in \(vault.folder).",
             showsPurpose: purpose != nil)
@@ -17,11 +17,11 @@ extension Context {
 
     /// `alternative` may name the file too, in a command that has no other use for it.
     func newSecret(_ name: String, from usual: Option, or alternative: Option? = nil) throws -> SecretBytes {
-        let file: Option = try newSecretFile(usual, or: alternative)
-        let purpose: String = "Choose a new \(name) for the vault."
-        let first: SecretBytes = try secret("the new \(name)", from: file, purpose: purpose)
+        let file = try newSecretFile(usual, or: alternative)
+        let purpose = "Choose a new \(name) for the vault."
+        let first = try secret("the new \(name)", from: file, purpose: purpose)
         // A file may be a pipe, which gives its secret once.
-        let isTyped: Bool = invocation[file].map { $0 == "-" && Descriptor.standardInput.isTerminal } ?? true
+        let isTyped = invocation[file].map { $0 == "-" && Descriptor.standardInput.isTerminal } ?? true
         guard try !isTyped || secret("the new \(name), again", from: file, purpose: purpose) == first else {
             throw Failure(
                 "NoSecret", cause: "the two entries differ, so nothing was changed", nextStep: "Run the command again.")
@@ -31,9 +31,9 @@ extension Context {
 
     /// `name` is what messages call it, such as "the record's PIN".
     func secret(_ name: String, from file: Option, purpose: String, showsPurpose: Bool = false) throws -> SecretBytes {
-        let label: String = name.dropFirst("the ".count).prefix(1).uppercased() + name.dropFirst("the ".count + 1)
-        guard !invocation.has(file), let pinentry: Pinentry = try pinentry() else {
-            let source: SecretSource = try SecretSource(file, in: invocation, for: name)
+        let label = name.dropFirst("the ".count).prefix(1).uppercased() + name.dropFirst("the ".count + 1)
+        guard !invocation.has(file), let pinentry = try pinentry() else {
+            let source = try SecretSource(file, in: invocation, for: name)
             if showsPurpose, case .terminal(let terminal) = source { try terminal.show([purpose]) }
             return try source.read(label)
         }
@@ -55,11 +55,11 @@ extension Context {
 
     /// The one that was named, or else the system's if there is a display and no terminal.
     private func pinentry() throws(UsageError) -> Pinentry? {
-        guard let name: String = invocation[.pinentry] else {
-            let hasDisplay: Bool = ["DISPLAY", "WAYLAND_DISPLAY"].contains { Environment.value(of: $0) != nil }
+        guard let name = invocation[.pinentry] else {
+            let hasDisplay = ["DISPLAY", "WAYLAND_DISPLAY"].contains { Environment.value(of: $0) != nil }
             return hasDisplay && Terminal() == nil ? Pinentry(named: "pinentry") : nil
         }
-        guard let pinentry: Pinentry = Pinentry(named: name) else {
+        guard let pinentry = Pinentry(named: name) else {
             throw UsageError("there is no program '\(name)'", nextStep: "Install it, or correct --pinentry.")
         }
         return pinentry

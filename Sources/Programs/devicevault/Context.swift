@@ -40,7 +40,7 @@ struct Context: Sendable {
 
     /// The one that `--factor` or a secret's file names. Files of the factors in `ignored` serve another purpose.
     func chosenFactor(ignoringFilesOf ignored: [Factor] = []) throws(UsageError) -> Factor? {
-        let named: [Factor] = Factor.allCases.filter {
+        let named = Factor.allCases.filter {
             invocation[.factor] == $0.rawValue || (!ignored.contains($0) && $0.file.map(invocation.has) == true)
         }
         guard named.count < 2 else {
@@ -56,7 +56,7 @@ struct Context: Sendable {
         let idle: Duration? = try invocation.value(.idleTimeout, expected: "a time such as 90s or 5m") {
             TimeSpan.parse($0).flatMap { $0 > 0 ? .seconds($0) : nil }
         }
-        let unlocked: UnlockedVault = try approving(if: factor == .fingerprint) {
+        let unlocked = try approving(if: factor == .fingerprint) {
             try vault.unlock(with: factor, idleTimeout: idle) { try secret(of: factor, for: vault) }
         }
         if factor == .password, (try? vault.status())?.offersFingerprint == true {
@@ -113,7 +113,7 @@ struct Context: Sendable {
     /// Prints it alone on a line. It never becomes a `String`.
     func reveal(recoveryKey key: SecretBytes) throws(SystemError) {
         invocation.tell("write down this recovery key. It is shown once, and opens a copy of the vault on any machine.")
-        let text: SecretBytes = wantsJSON ? JSON(["recoveryKey": SecretText(utf8: key)]).serialized() : key
+        let text = wantsJSON ? JSON(["recoveryKey": SecretText(utf8: key)]).serialized() : key
         try Descriptor.standardOutput.write(SecretBytes(joining: text, Array("\n".utf8)))
     }
 }

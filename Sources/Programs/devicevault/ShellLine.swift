@@ -8,11 +8,11 @@ enum ShellLine {
     /// Blanks separate words, except between single or double quotes. Nothing else is special.
     static func words(of line: SecretBytes) throws(UsageError) -> [SecretBytes] {
         var words: [SecretBytes] = []
-        var word: SecretBuffer = SecretBuffer()
-        var isInWord: Bool = false
+        var word = SecretBuffer()
+        var isInWord = false
         var quote: UInt8?
-        for index: Int in 0...line.count {
-            let byte: UInt8 = index < line.count ? line.withBytes { $0[index] } : UInt8(ascii: " ")
+        for index in 0...line.count {
+            let byte = index < line.count ? line.withBytes { $0[index] } : UInt8(ascii: " ")
             if quote == nil, " \t".utf8.contains(byte) {
                 guard isInWord else { continue }
                 words.append(word.finish())

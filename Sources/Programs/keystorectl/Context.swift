@@ -22,7 +22,7 @@ struct Context {
 
     /// A client that acts for `--owner`, if the command has that option and it was given.
     func connect() throws(KeystoreError) -> Keystore {
-        let keystore: Keystore = try Keystore.connect()
+        let keystore = try Keystore.connect()
         return invocation[.owner].map { keystore.acting(for: $0.withoutSurroundingBlanks) } ?? keystore
     }
 
@@ -37,14 +37,14 @@ struct Context {
     }
 
     func openInput() throws -> Descriptor {
-        let path: String = invocation[Argument.input] ?? "-"
+        let path = invocation[Argument.input] ?? "-"
         try invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile], data: [path])
         return try .input(path: path)
     }
 
     /// Commands call this before they use a key, so that no use is spent on a result that has nowhere to go.
     func openOutput(isBinary: Bool, isSecret: Bool = false) throws -> Output {
-        let output: Output = try Output(path: invocation[.output], isSecret: isSecret)
+        let output = try Output(path: invocation[.output], isSecret: isSecret)
         if isBinary, output.descriptor.isTerminal { throw Failure.binaryOutput("the result is binary") }
         return output
     }

@@ -35,12 +35,12 @@ enum Diagnosis {
     private static let readLog: String = "The daemon's log may say more: 'journalctl -u keystored'."
 
     static func run(socket path: String) -> [Check] {
-        let socket: Check = socket(at: path)
+        let socket = socket(at: path)
         guard socket.result == .ok else { return [socket, tpm(reportedIn: nil)] }
-        var checks: [Check] = [socket, permissions(ofSocket: path)]
+        var checks = [socket, permissions(ofSocket: path)]
         do {
-            let keystore: Keystore = try Keystore.connect(socket: path)
-            let status: Status = try keystore.status()
+            let keystore = try Keystore.connect(socket: path)
+            let status = try keystore.status()
             checks += [daemon(status), tpm(reportedIn: status), store(status)] + keys(in: keystore, status)
             checks.append(appIsolation(status))
         } catch {
@@ -51,7 +51,7 @@ enum Diagnosis {
 
     private static func socket(at path: String) -> Check {
         do throws(SystemError) {
-            guard let status: FileStatus = try Files.status(of: path) else {
+            guard let status = try Files.status(of: path) else {
                 return Check("socket", .fault, "\(path) does not exist", nextStep: start)
             }
             guard status.kind == .socket else {
@@ -79,13 +79,13 @@ enum Diagnosis {
 
     /// Whoever can replace the socket can pose as the daemon.
     private static func permissions(ofSocket path: String) -> Check {
-        let folder: String = Files.parent(of: path)
-        guard let status: FileStatus = try? Files.status(of: folder) else {
+        let folder = Files.parent(of: path)
+        guard let status = try? Files.status(of: folder) else {
             return Check("permissions", .fault, "cannot examine \(folder)", nextStep: "Check its owner and mode.")
         }
-        let described: String =
+        let described =
             "\(folder) belongs to uid \(status.owner) and has mode 0\(String(status.mode, radix: 8))"
-        let nextStep: String = "Keep the socket in a folder that only its owner can write to."
+        let nextStep = "Keep the socket in a folder that only its owner can write to."
         if status.mode & S_IWOTH != 0, status.mode & S_ISVTX == 0 {
             return Check("permissions", .fault, "\(described): anyone can replace the socket", nextStep: nextStep)
         }
@@ -96,7 +96,7 @@ enum Diagnosis {
     }
 
     private static func daemon(_ status: Status) -> Check {
-        let detail: String = "keystored \(status.version) answers, and takes you for \(status.owner)"
+        let detail = "keystored \(status.version) answers, and takes you for \(status.owner)"
         guard status.version != Release.version else { return Check("daemon", .ok, detail) }
         return Check(
             "daemon", .note, "\(detail); keystorectl is \(Release.version)",
@@ -113,25 +113,25 @@ enum Diagnosis {
     }
 
     private static func tpm(reportedIn status: Status?) -> Check {
-        let device: (detail: String, nextStep: String?) = tpmDevice()
+        let device = tpmDevice()
         guard let status: Status else { return Check("tpm", .note, device.detail, nextStep: device.nextStep) }
         guard status.backend == .tpm else {
             return Check(
                 "tpm", .note, "this store does not use a TPM; \(device.detail)",
                 nextStep: device.nextStep ?? "A store keeps its backend. Only a new one can use the TPM.")
         }
-        guard let chip: Status.TPM = status.tpm else {
+        guard let chip = status.tpm else {
             return Check(
                 "tpm", .fault, "the TPM does not answer the daemon; \(device.detail)",
                 nextStep: device.nextStep ?? "Check the daemon's --tcti, and that its user is in the device's group.")
         }
-        let detail: String = "the daemon reports \(chip.manufacturer), firmware \(chip.firmware)"
+        let detail = "the daemon reports \(chip.manufacturer), firmware \(chip.firmware)"
         return status.problem == nil
             ? Check("tpm", .ok, detail) : Check("tpm", .note, "\(detail), and the problem below")
     }
 
     private static func tpmDevice() -> (detail: String, nextStep: String?) {
-        guard let node: FileStatus = try? Files.status(of: "/dev/tpmrm0") else {
+        guard let node = try? Files.status(of: "/dev/tpmrm0") else {
             guard (try? Files.status(of: "/dev/tpm0")) == nil else {
                 return ("there is /dev/tpm0 but no /dev/tpmrm0", "keystored needs a TPM 2.0. This one may be a 1.2.")
             }
@@ -139,7 +139,7 @@ enum Diagnosis {
                 "there is no /dev/tpmrm0", "To use a TPM, turn it on in the firmware, or give the VM or container one."
             )
         }
-        let detail: String =
+        let detail =
             "/dev/tpmrm0 has uid \(node.owner), gid \(node.group) and mode 0\(String(node.mode, radix: 8))"
         if node.mode & S_IWOTH != 0 { return (detail, "Every user can reach the TPM. Give the device mode 0660.") }
         if node.mode & S_IWGRP == 0 {
@@ -149,7 +149,7 @@ enum Diagnosis {
     }
 
     private static func store(_ status: Status) -> Check {
-        guard let problem: String = status.problem else {
+        guard let problem = status.problem else {
             return Check("store", .ok, "the daemon reports no problem with its \(status.backend) store")
         }
         return Check("store", .fault, problem, nextStep: readLog)

@@ -32,18 +32,18 @@ struct NewKey {
             Keystorectl.program.tell("warning: a firmware update can change these PCRs and strand the key for good")
         }
         if key.enforcedBy["pinAttempts"] == .daemon { Keystorectl.program.warnOfDaemonGuard(for: "PINs") }
-        let facts: String = "\(key.algorithm), purpose \(key.purpose), level \(key.securityLevel)"
+        let facts = "\(key.algorithm), purpose \(key.purpose), level \(key.securityLevel)"
         try context.report(key, rows: [["The key '\(key.alias)' is ready: \(facts)."]])
     }
 
     private static func pinSource(for policy: Policy, _ invocation: Invocation) throws -> SecretSource? {
         if policy.pinAttempts != nil { return try SecretSource(.pinFile, in: invocation, for: "the key's new PIN") }
-        guard let stray: Option = [.pinFile, .requireTPMGuard].first(where: invocation.has) else { return nil }
+        guard let stray = [.pinFile, .requireTPMGuard].first(where: invocation.has) else { return nil }
         throw UsageError("\(stray.spelling) is for a key with a PIN", nextStep: "Add --pin-attempts N.")
     }
 
     private static func policy(from invocation: Invocation) throws(UsageError) -> Policy {
-        let time: String = "an RFC 3339 time, such as 2030-01-31T12:00:00Z"
+        let time = "an RFC 3339 time, such as 2030-01-31T12:00:00Z"
         return Policy(
             accessibility: invocation.term(.accessibility),
             authentication: try authentication(from: invocation),
@@ -52,14 +52,14 @@ struct NewKey {
             notAfter: try invocation.value(.notAfter, expected: time, Timestamp.parse),
             maxUses: try invocation.count(.maxUses),
             pcrs: try invocation.value(.pcrs, expected: "PCR numbers, such as 0,7") { text in
-                let items: [String] = text.commaSeparatedItems
-                let numbers: [Int] = items.compactMap { UInt8($0).map(Int.init) }
+                let items = text.commaSeparatedItems
+                let numbers = items.compactMap { UInt8($0).map(Int.init) }
                 return numbers.count == items.count ? numbers : nil
             })
     }
 
     private static func authentication(from invocation: Invocation) throws(UsageError) -> Authentication? {
-        let seconds: Int? = try invocation.value(.validFor, expected: "a duration, such as 90s or 5m", TimeSpan.parse)
+        let seconds = try invocation.value(.validFor, expected: "a duration, such as 90s or 5m", TimeSpan.parse)
         if invocation.has(.authenticate) {
             return Authentication(invocation.terms(.authenticate), validSeconds: seconds ?? 0)
         }

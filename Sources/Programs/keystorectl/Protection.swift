@@ -11,11 +11,11 @@ struct Protection {
         guard key.pcrsChanged != true else {
             return ["Its PCRs have changed. It does not work until the machine boots as it did when the key was made."]
         }
-        let gates: [String] = accessibility + authentication + pin + limits
+        let gates = accessibility + authentication + pin + limits
         guard !gates.isEmpty else {
             return material + ["Any program that runs as \(key.owner) can use it at any time."]
         }
-        let isOpen: Bool = key.purpose == .seal && key.publicKey != nil
+        let isOpen = key.purpose == .seal && key.publicKey != nil
         return material + gates + (isOpen ? ["Anyone with its public key can seal. Only unsealing is restricted."] : [])
     }
 
@@ -30,7 +30,7 @@ struct Protection {
 
     private var accessibility: [String] {
         guard key.policy.accessibility != .always else { return [] }
-        let when: String =
+        let when =
             switch key.policy.accessibility {
             case .whenUnlocked: "while its user is unlocked"
             case .afterFirstUnlock: "once its user has unlocked since the daemon started"
@@ -45,9 +45,9 @@ struct Protection {
     }
 
     private var authentication: [String] {
-        guard let authentication: Authentication = key.policy.authentication else { return [] }
-        let methods: String = authentication.methods.map(\.rawValue).joined(separator: " or ")
-        let span: String = TimeSpan.format(authentication.validSeconds)
+        guard let authentication = key.policy.authentication else { return [] }
+        let methods = authentication.methods.map(\.rawValue).joined(separator: " or ")
+        let span = TimeSpan.format(authentication.validSeconds)
         return rule(
             authentication.validSeconds == 0
                 ? "Each use needs the user's approval by \(methods)."
@@ -57,7 +57,7 @@ struct Protection {
     }
 
     private var pin: [String] {
-        guard let attempts: Int = key.policy.pinAttempts else { return [] }
+        guard let attempts = key.policy.pinAttempts else { return [] }
         return rule(
             "Each use needs its PIN. The limit on wrong PINs in a row is \(attempts); then the key is lost.",
             "pinAttempts",
@@ -68,7 +68,7 @@ struct Protection {
     }
 
     private var limits: [String] {
-        let policy: Policy = key.policy
+        let policy = key.policy
         var lines: [String] = []
         func add(_ field: String, _ sentence: String?, _ backing: [Enforcer: String] = [:]) {
             if let sentence: String { lines += rule(sentence, field, backing) }
@@ -91,7 +91,7 @@ struct Protection {
     }
 
     private var lease: String {
-        let left: Int = key.leaseSecondsLeft ?? 0
+        let left = key.leaseSecondsLeft ?? 0
         return "It works only for the time that a server grants, called a lease. "
             + (left > 0
                 ? "That ends in \(TimeSpan.format(left)), unless its app renews it."
@@ -103,7 +103,7 @@ struct Protection {
     /// A restriction, and under it what stands behind it.
     private func rule(_ sentence: String, _ field: String, _ backing: [Enforcer: String]) -> [String] {
         let general: [Enforcer: String] = [.daemon: Self.daemonOnly, .tpm: "The TPM checks this."]
-        let words: String? = key.enforcedBy[field].map { backing[$0] ?? general[$0] ?? "Enforced by: \($0)." }
+        let words = key.enforcedBy[field].map { backing[$0] ?? general[$0] ?? "Enforced by: \($0)." }
         return [sentence, "  " + (words ?? "The daemon does not say what enforces this.")]
     }
 }

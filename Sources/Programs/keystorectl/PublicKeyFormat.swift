@@ -15,12 +15,12 @@ extension PublicHalf {
                 cause: "the key '\(key.alias)' is invalidated, so its public key is not relied on",
                 nextStep: "Use a copy of the public key that was exported earlier.", status: .refused)
         }
-        guard let der: [UInt8] = key.publicKey else {
+        guard let der = key.publicKey else {
             throw Failure(
                 cause: "'\(key.alias)' has no public key, because \(key.algorithm) is symmetric",
                 nextStep: "Create a p256 key if others must verify or seal.")
         }
-        guard let half: PublicHalf = PublicHalf(der: der), half.kind != nil else {
+        guard let half = PublicHalf(der: der), half.kind != nil else {
             throw Failure(
                 cause: "this keystorectl cannot read a public key of the kind \(key.algorithm)",
                 nextStep: "Use the keystorectl that came with the daemon.")

@@ -26,12 +26,12 @@ struct SigningScheme {
 
     init(for key: Key, _ invocation: Invocation, defaultHash: HashAlgorithm = .sha256) throws(UsageError) {
         self.key = key
-        let isWhole: Bool = [.ed25519, .hmacSha256].contains(key.algorithm)
-        let isRSA: Bool = PublicHalf.Kind(rawValue: key.algorithm.rawValue)?.isRSA == true
+        let isWhole = [.ed25519, .hmacSha256].contains(key.algorithm)
+        let isRSA = PublicHalf.Kind(rawValue: key.algorithm.rawValue)?.isRSA == true
         hash = isWhole ? nil : HashFunction(rawValue: invocation[Self.hashOption] ?? defaultHash.rawValue)
         padding = !isRSA ? nil : invocation.term(Self.paddingOption) == Padding.pss ? .pss : .pkcs1
-        let unfit: [Option] = (isWhole ? [Self.hashOption] : []) + (isRSA ? [] : [Self.paddingOption])
-        if let stray: Option = unfit.first(where: invocation.has), !key.invalidated {
+        let unfit = (isWhole ? [Self.hashOption] : []) + (isRSA ? [] : [Self.paddingOption])
+        if let stray = unfit.first(where: invocation.has), !key.invalidated {
             throw UsageError(
                 "\(stray.spelling) does not apply to '\(key.alias)', which is \(key.algorithm)",
                 nextStep: "Leave it out.")
@@ -59,7 +59,7 @@ struct SigningScheme {
         let alias = key.alias
         let padding: Padding? = padding.map { $0 == .pss ? .pss : .pkcs1 }
         // Hashing and typing take time, in which the alias may pass to another key.
-        let keystore: Keystore = keystore.expecting(id: key.id)
+        let keystore = keystore.expecting(id: key.id)
         return try use.perform { pin, reason in
             switch signable {
             case .message(let message):
@@ -78,8 +78,8 @@ extension Descriptor {
         let buffer: UnsafeMutableRawBufferPointer = .allocate(byteCount: 64 << 10, alignment: 16)
         defer { buffer.deallocate() }
         return try ProgressLine.during("Hashing", reading: self) { progress in
-            var digester: Digester = try Digester(hash)
-            var done: Int = 0
+            var digester = try Digester(hash)
+            var done = 0
             while case let count = try read(into: buffer), count > 0 {
                 try digester.update(UnsafeRawBufferPointer(rebasing: buffer[..<count]))
                 done += count

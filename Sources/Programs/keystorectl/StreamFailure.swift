@@ -5,7 +5,7 @@ import SealedStream
 
 extension SealedStreamError: Explained {
     package var failure: Failure {
-        let cause: String = description
+        let cause = description
         return switch self {
         case .inputOutput(let action, let code):
             SystemError(action, code: code).failure

@@ -28,7 +28,7 @@ struct TarHeader {
     }
 
     private mutating func put(_ number: Int, digits: Int, at offset: Int) {
-        let octal: String = String(number, radix: 8)
+        let octal = String(number, radix: 8)
         put(String(repeating: "0", count: digits - octal.count) + octal + "\u{0}", at: offset)
     }
 

@@ -24,11 +24,11 @@ struct Daemon {
     private let settings: Settings
 
     static func main() {
-        let program: Program = Declaration.program
+        let program = Declaration.program
         do {
             try Daemon(program.readCommandLineOrExit()).run()
         } catch let error as PolicyError {
-            for fault: PolicyFault in error.faults { program.tell(fault.description) }
+            for fault in error.faults { program.tell(fault.description) }
             program.exit(.failed, "the policy is faulty.", nextStep: "Mend it; `keystorectl policy check` tests it.")
         } catch let error as SystemError where error.code == EADDRINUSE || error.code == EWOULDBLOCK {
             program.exit(
@@ -53,35 +53,35 @@ struct Daemon {
     }
 
     private func run() throws {
-        let manager: ServiceManager = try ServiceManager()
-        let folder: StateFolder = try StateFolder(invocation.required(Declaration.stateFolder))
-        let path: String = try invocation.required(Declaration.socket)
+        let manager = try ServiceManager()
+        let folder = try StateFolder(invocation.required(Declaration.stateFolder))
+        let path = try invocation.required(Declaration.socket)
         if manager.listener == nil {
             try Files.makeFolder(Files.parent(of: path), mode: 0o755)
             try UnixSocket.checkVacant(path)
         }
-        let callers: Callers = try Callers(settings: settings)
+        let callers = try Callers(settings: settings)
 
-        let stores: StoreManager = StoreManager(
+        let stores = StoreManager(
             folder: folder, backends: backends,
             environment: StoreManager.Environment(settings: settings, host: try host()))
         defer { stores.close() }
         try Logind.watch(reportingTo: stores, journal: journal)
-        let deadline: Duration = Clocks.monotonic + Self.startTimeout
+        let deadline = Clocks.monotonic + Self.startTimeout
         while !stores.settle(within: .milliseconds(100)), Clocks.monotonic < deadline {
             if try Poll.wait(for: [(signals.descriptor, .input)], until: .zero)[0], try !obeySignal() { return }
         }
         warnOfWeakMemory()
 
-        let listener: Descriptor = try manager.listener ?? UnixSocket.listen(at: path, mode: 0o666)
-        let server: Server = try Server(
+        let listener = try manager.listener ?? UnixSocket.listen(at: path, mode: 0o666)
+        let server = try Server(
             listener: listener, router: Router(stores: stores), settings: settings, identify: callers.identify)
         journal.log("Listening at \(listener.name).")
         manager.announceReady()
-        var goesOn: Bool = true
+        var goesOn = true
         while goesOn {
             manager.feedWatchdog()
-            let next: Duration? = manager.watchdogInterval.map { Clocks.monotonic + $0 }
+            let next = manager.watchdogInterval.map { Clocks.monotonic + $0 }
             if try server.serve(until: signals.descriptor, or: next) { goesOn = try obeySignal() }
         }
         manager.announceStopping()
@@ -94,14 +94,14 @@ struct Daemon {
     private func obeySignal() throws -> Bool {
         guard try signals.next() == .reload else { return false }
         do {
-            let new: Configuration = try Configuration.load(from: policyFolders)
+            let new = try Configuration.load(from: policyFolders)
             if new.backend != settings.current.backend {
                 journal.log("A change of Backend= takes effect at the next start.")
             }
             settings.replace(with: new)
             journal.log("Reloaded the policy.")
         } catch {
-            for fault: PolicyFault in error.faults { journal.log(fault.description) }
+            for fault in error.faults { journal.log(fault.description) }
             journal.log("The new policy is faulty, so the old one stays in force.")
         }
         return true
@@ -116,10 +116,10 @@ struct Daemon {
     }
 
     private var backends: StoreManager.Backends {
-        let credentials: SystemCredentials = SystemCredentials()
-        let device: TPMDevice = TPMDevice()
-        let tcti: String? = invocation[Declaration.tcti]
-        let chosen: String? = invocation[Declaration.backend] ?? settings.current.backend?.rawValue
+        let credentials = SystemCredentials()
+        let device = TPMDevice()
+        let tcti = invocation[Declaration.tcti]
+        let chosen = invocation[Declaration.backend] ?? settings.current.backend?.rawValue
         return StoreManager.Backends(
             tpm: TPMBackend(tcti: tcti ?? TPMDevice.tcti, credentials: credentials) {
                 if tcti == nil { device.wait() }

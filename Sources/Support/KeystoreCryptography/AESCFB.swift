@@ -7,7 +7,7 @@ import SecretMemory
 package enum AESCFB {
     package static func encrypt(_ plaintext: SecretBytes, key: SecretBytes) throws(CryptographyError) -> [UInt8] {
         guard key.count == 16 || key.count == 32 else { throw .invalidKey }
-        let cipher: OpaquePointer? = key.count == 16 ? EVP_aes_128_cfb128() : EVP_aes_256_cfb128()
+        let cipher = key.count == 16 ? EVP_aes_128_cfb128() : EVP_aes_256_cfb128()
         let zeros: [UInt8] = Array(repeating: 0, count: 16)
         var output: [UInt8] = Array(repeating: 0, count: plaintext.count)
         var length: Int32 = 0

@@ -12,7 +12,7 @@ package final class AESGCM {
 
     package init(key: SecretBytes) throws(CryptographyError) {
         guard key.count == 16 || key.count == 32 else { throw .invalidKey }
-        let cipher: OpaquePointer? = key.count == 16 ? EVP_aes_128_gcm() : EVP_aes_256_gcm()
+        let cipher = key.count == 16 ? EVP_aes_128_gcm() : EVP_aes_256_gcm()
         context = try Handle(EVP_CIPHER_CTX_new(), free: EVP_CIPHER_CTX_free)
         try check(
             context.use { context in key.withBytes { EVP_CipherInit_ex(context, cipher, nil, $0.start, nil, 1) } })
@@ -58,13 +58,13 @@ package final class AESGCM {
     package func open(
         _ sealed: some ByteSource, nonce: [UInt8], associatedData: [UInt8], into output: UnsafeMutableRawBufferPointer
     ) throws(CryptographyError) {
-        let count: Int = sealed.count - Self.tagSize
+        let count = sealed.count - Self.tagSize
         guard count >= 0 else { throw .notAuthentic }
         guard output.count >= count else { throw .library("the output does not fit") }
         do throws(CryptographyError) {
             try sealed.withBytes { input throws(CryptographyError) in
-                var tag: [UInt8] = Array(input[count...])
-                let ciphertext: UnsafeRawBufferPointer = UnsafeRawBufferPointer(rebasing: input[..<count])
+                var tag = Array(input[count...])
+                let ciphertext = UnsafeRawBufferPointer(rebasing: input[..<count])
                 try transform(ciphertext, into: output, encrypting: false, nonce: nonce, associatedData: associatedData)
                 try check(EVP_CIPHER_CTX_ctrl(context.pointer, EVP_CTRL_AEAD_SET_TAG, Int32(Self.tagSize), &tag))
                 var length: Int32 = 0
@@ -99,7 +99,7 @@ extension AESGCM {
     package static func wrap(
         _ secret: SecretBytes, key: SecretBytes, associatedData: [UInt8]
     ) throws(CryptographyError) -> [UInt8] {
-        let nonce: [UInt8] = try Random.bytes(nonceSize)
+        let nonce = try Random.bytes(nonceSize)
         return try nonce + AESGCM(key: key).seal(secret, nonce: nonce, associatedData: associatedData)
     }
 

@@ -22,17 +22,17 @@ package struct Argon2id: Sendable, Equatable {
     /// The lanes take turns on the caller's thread, which gives the same result. If libargon2 can start only some of its
     /// own threads, it returns while those still run, and they crash the process.
     package func derive(from password: SecretBytes, salt: [UInt8]) throws(CryptographyError) -> SecretBytes {
-        guard let passwordCount: UInt32 = UInt32(exactly: password.count),
-            let saltCount: UInt32 = UInt32(exactly: salt.count)
+        guard let passwordCount = UInt32(exactly: password.count),
+            let saltCount = UInt32(exactly: salt.count)
         else { throw .library("a length is out of range") }
-        var context: argon2_context = argon2_context()
+        var context = argon2_context()
         context.m_cost = memoryKiB
         context.t_cost = passes
         context.lanes = lanes
         context.threads = 1
         context.version = ARGON2_VERSION_13.rawValue
         return try SecretBytes(count: 32) { output throws(CryptographyError) in
-            let code: Int32 = password.withBytes { password in
+            let code = password.withBytes { password in
                 salt.withBytes { salt in
                     // Without a flag that asks for it, the library writes to neither.
                     context.pwd = UnsafeMutablePointer(mutating: password.start)

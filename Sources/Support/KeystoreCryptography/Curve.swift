@@ -14,15 +14,15 @@ package enum Curve: Sendable {
 
     /// Makes an OpenSSL key from raw parts. OpenSSL checks that a point lies on its curve.
     func importKey(point: [UInt8]?, scalar: SecretBytes?) throws(CryptographyError) -> Handle {
-        let builder: Handle = try Handle(OSSL_PARAM_BLD_new(), free: OSSL_PARAM_BLD_free)
-        let number: Handle = try Handle(BN_secure_new(), free: BN_clear_free)
+        let builder = try Handle(OSSL_PARAM_BLD_new(), free: OSSL_PARAM_BLD_free)
+        let number = try Handle(BN_secure_new(), free: BN_clear_free)
         // The builder keeps the pointers that it is given until the parameters are made.
-        let parameters: UnsafeMutablePointer<OSSL_PARAM>? = try (point ?? []).withBytes {
+        let parameters = try (point ?? []).withBytes {
             pointBytes throws(CryptographyError) in
             try (scalar ?? SecretBytes(copying: [])).withBytes { scalarBytes throws(CryptographyError) in
                 try (Array((groupName ?? "").utf8) + [0]).withBytes { name throws(CryptographyError) in
                     if groupName != nil {
-                        let text: UnsafePointer<CChar>? = name.baseAddress?.assumingMemoryBound(to: CChar.self)
+                        let text = name.baseAddress?.assumingMemoryBound(to: CChar.self)
                         try check(OSSL_PARAM_BLD_push_utf8_string(builder.pointer, Self.name("group"), text, 0))
                     }
                     if point != nil {
@@ -40,7 +40,7 @@ package enum Curve: Sendable {
         var key: OpaquePointer?
         try makeContext().use { context throws(CryptographyError) in
             try check(EVP_PKEY_fromdata_init(context))
-            let selection: Int32 = scalar == nil ? SHIM_EVP_PKEY_PUBLIC_KEY : SHIM_EVP_PKEY_KEYPAIR
+            let selection = scalar == nil ? SHIM_EVP_PKEY_PUBLIC_KEY : SHIM_EVP_PKEY_KEYPAIR
             try check(EVP_PKEY_fromdata(context, &key, selection, parameters), else: .invalidKey)
         }
         return try Handle(key, free: EVP_PKEY_free)
@@ -69,8 +69,8 @@ package enum Curve: Sendable {
 
 extension Handle {
     convenience init(publicKeyInfo der: [UInt8]) throws(CryptographyError) {
-        let key: OpaquePointer? = der.withUnsafeBufferPointer { bytes in
-            var next: UnsafePointer<UInt8>? = bytes.baseAddress
+        let key = der.withUnsafeBufferPointer { bytes in
+            var next = bytes.baseAddress
             return d2i_PUBKEY(nil, &next, bytes.count)
         }
         try self.init(key, free: EVP_PKEY_free, else: .invalidKey)
@@ -95,7 +95,7 @@ extension Handle {
     /// This key's public point, uncompressed.
     func encodedPoint() throws(CryptographyError) -> [UInt8] {
         var point: UnsafeMutablePointer<UInt8>?
-        let count: Int = use { EVP_PKEY_get1_encoded_public_key($0, &point) }
+        let count = use { EVP_PKEY_get1_encoded_public_key($0, &point) }
         defer { shim_OPENSSL_free(point) }
         try check(count > 0 ? 1 : 0, else: .invalidKey)
         return Array(UnsafeBufferPointer(start: point, count: count))

@@ -3,8 +3,8 @@ internal import CKeystoreOpenSSL
 package enum ECDSASignature {
     /// The two numbers of a DER signature, big-endian and padded to `size` bytes.
     package static func numbers(of der: [UInt8], size: Int) throws(CryptographyError) -> (r: [UInt8], s: [UInt8]) {
-        let parsed: OpaquePointer? = der.withUnsafeBufferPointer { bytes in
-            var next: UnsafePointer<UInt8>? = bytes.baseAddress
+        let parsed = der.withUnsafeBufferPointer { bytes in
+            var next = bytes.baseAddress
             return d2i_ECDSA_SIG(nil, &next, bytes.count)
         }
         return try Handle(parsed, free: ECDSA_SIG_free).use { signature throws(CryptographyError) in
@@ -19,8 +19,8 @@ package enum ECDSASignature {
 
     /// The DER form of two big-endian numbers, which may have leading zeros.
     package static func der(r: [UInt8], s: [UInt8]) throws(CryptographyError) -> [UInt8] {
-        let signature: Handle = try Handle(ECDSA_SIG_new(), free: ECDSA_SIG_free)
-        let numbers: [OpaquePointer?] = [r, s].map { (bytes: [UInt8]) in
+        let signature = try Handle(ECDSA_SIG_new(), free: ECDSA_SIG_free)
+        let numbers = [r, s].map { (bytes: [UInt8]) in
             BN_bin2bn(bytes, Int32(clamping: bytes.count), nil)
         }
         // On success the signature owns both numbers.
@@ -29,7 +29,7 @@ package enum ECDSASignature {
             throw .queued()
         }
         var der: UnsafeMutablePointer<UInt8>?
-        let count: Int32 = signature.use { i2d_ECDSA_SIG($0, &der) }
+        let count = signature.use { i2d_ECDSA_SIG($0, &der) }
         defer { shim_OPENSSL_free(der) }
         guard count > 0 else { throw .queued() }
         return Array(UnsafeBufferPointer(start: der, count: Int(count)))

@@ -14,12 +14,12 @@ package final class ECDSASigner: Sendable {
     /// In DER.
     package func sign(digest: [UInt8]) throws(CryptographyError) -> [UInt8] {
         let context: Handle
-        if let spare: Handle = ready.withLock({ $0.popLast() }) {
+        if let spare = ready.withLock({ $0.popLast() }) {
             context = spare
         } else {
             context = try key.signingContext()
         }
-        let signature: [UInt8] = try key.sign(digest: digest, in: context)
+        let signature = try key.sign(digest: digest, in: context)
         ready.withLock { if $0.count < Self.kept { $0.append(context) } }
         return signature
     }

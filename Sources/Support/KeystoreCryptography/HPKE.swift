@@ -35,7 +35,7 @@ package struct HPKE: Sendable {
     func seal(
         _ plaintext: some ByteSource, to recipient: PublicKey, associatedData: [UInt8], ephemeral: PrivateKey
     ) throws(CryptographyError) -> [UInt8] {
-        let (aead, nonce): (AESGCM, [UInt8]) = try schedule(
+        let (aead, nonce) = try schedule(
             ephemeral.agree(with: recipient), sender: ephemeral.publicKey, recipient: recipient)
         return try ephemeral.publicKey.point + aead.seal(plaintext, nonce: nonce, associatedData: associatedData)
     }
@@ -54,8 +54,8 @@ package struct HPKE: Sendable {
         _ sealed: some ByteSource, recipient: PublicKey, associatedData: [UInt8],
         agree: (PublicKey) throws -> SecretBytes
     ) throws -> SecretBytes {
-        let sender: PublicKey = try sender(of: sealed)
-        let (aead, nonce): (AESGCM, [UInt8]) = try schedule(agree(sender), sender: sender, recipient: recipient)
+        let sender = try sender(of: sealed)
+        let (aead, nonce) = try schedule(agree(sender), sender: sender, recipient: recipient)
         return try sealed.withBytes {
             try aead.open(
                 UnsafeRawBufferPointer(rebasing: $0[encapsulationSize...]), nonce: nonce, associatedData: associatedData
@@ -73,19 +73,19 @@ package struct HPKE: Sendable {
     ) throws(CryptographyError) -> (AESGCM, [UInt8]) {
         let kemID: [UInt8] = [0, curve == .p256 ? 0x10 : 0x20]
         let none: [UInt8] = []
-        let kem: LabeledKDF = LabeledKDF(suite: Array("KEM".utf8) + kemID)
-        let shared: SecretBytes = try kem.expand(
+        let kem = LabeledKDF(suite: Array("KEM".utf8) + kemID)
+        let shared = try kem.expand(
             kem.extract("eae_prk", agreed, salt: none), "shared_secret", info: sender.point + recipient.point, count: 32
         )
 
-        let kdf: LabeledKDF = LabeledKDF(suite: Array("HPKE".utf8) + kemID + [0, 1] + cipher.rawValue.bigEndianBytes)
-        let context: [UInt8] = try SecretBytes(
+        let kdf = LabeledKDF(suite: Array("HPKE".utf8) + kemID + [0, 1] + cipher.rawValue.bigEndianBytes)
+        let context = try SecretBytes(
             joining: [0] as [UInt8], kdf.extract("psk_id_hash", none, salt: none),
             kdf.extract("info_hash", info, salt: none)
         ).disclosed
-        let secret: SecretBytes = try kdf.extract("secret", none, salt: shared)
-        let key: SecretBytes = try kdf.expand(secret, "key", info: context, count: cipher == .aes128GCM ? 16 : 32)
-        let nonce: SecretBytes = try kdf.expand(secret, "base_nonce", info: context, count: UInt16(AESGCM.nonceSize))
+        let secret = try kdf.extract("secret", none, salt: shared)
+        let key = try kdf.expand(secret, "key", info: context, count: cipher == .aes128GCM ? 16 : 32)
+        let nonce = try kdf.expand(secret, "base_nonce", info: context, count: UInt16(AESGCM.nonceSize))
         return (try AESGCM(key: key), nonce.disclosed)
     }
 }

@@ -22,7 +22,7 @@ package enum HashFunction: String, CaseIterable, Sendable {
     }
 
     package func hash(_ message: some ByteSource) throws(CryptographyError) -> [UInt8] {
-        var digester: Digester = try Digester(self)
+        var digester = try Digester(self)
         try digester.update(message)
         return try digester.finish()
     }
@@ -39,8 +39,8 @@ package struct Digester: ~Copyable {
     private let size: Int
 
     package init(_ function: HashFunction) throws(CryptographyError) {
-        let algorithm: OpaquePointer = try function.algorithm()
-        let context: Handle = try Handle(EVP_MD_CTX_new(), free: EVP_MD_CTX_free)
+        let algorithm = try function.algorithm()
+        let context = try Handle(EVP_MD_CTX_new(), free: EVP_MD_CTX_free)
         try check(context.use { EVP_DigestInit_ex($0, algorithm, nil) })
         self.context = context
         self.size = function.size

@@ -7,7 +7,7 @@ package enum HMAC {
         _ message: some ByteSource, key: SecretBytes, hash: HashFunction = .sha256
     ) throws(CryptographyError) -> SecretBytes {
         try SecretBytes(count: hash.size) { tag throws(CryptographyError) in
-            let result: UnsafeMutablePointer<UInt8>? = key.withBytes { key in
+            let result = key.withBytes { key in
                 message.withBytes { message in
                     EVP_Q_mac(
                         nil, "HMAC", nil, hash.rawValue, nil, key.start, key.count, message.start, message.count,
@@ -34,7 +34,7 @@ package enum HKDF {
     }
 
     static func expand(_ key: SecretBytes, info: [UInt8], count: Int) throws(CryptographyError) -> SecretBytes {
-        let context: Handle = try Handle(EVP_PKEY_CTX_new_from_name(nil, "HKDF", nil), free: EVP_PKEY_CTX_free)
+        let context = try Handle(EVP_PKEY_CTX_new_from_name(nil, "HKDF", nil), free: EVP_PKEY_CTX_free)
         return try context.use { context throws(CryptographyError) in
             try check(EVP_PKEY_derive_init(context))
             try check(EVP_PKEY_CTX_set_hkdf_mode(context, EVP_KDF_HKDF_MODE_EXPAND_ONLY))
@@ -42,7 +42,7 @@ package enum HKDF {
             try check(key.withBytes { EVP_PKEY_CTX_set1_hkdf_key(context, $0.start, Int32(clamping: $0.count)) })
             try check(info.withBytes { EVP_PKEY_CTX_add1_hkdf_info(context, $0.start, Int32(clamping: $0.count)) })
             return try SecretBytes(count: count) { output throws(CryptographyError) in
-                var length: Int = count
+                var length = count
                 try check(EVP_PKEY_derive(context, output.start, &length))
             }
         }

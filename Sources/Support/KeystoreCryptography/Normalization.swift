@@ -19,11 +19,11 @@ extension SecretBytes {
         guard count <= Self.longestText else { return nil }
         let options = utf8proc_option_t(flags.reduce(UTF8PROC_STABLE.rawValue) { $0 | $1.rawValue })
         // These two steps work in our buffer, where utf8proc_NFKC would allocate its own.
-        let scalars: Int = withBytes { utf8proc_decompose($0.start, $0.count, nil, 0, options) }
+        let scalars = withBytes { utf8proc_decompose($0.start, $0.count, nil, 0, options) }
         guard scalars >= 0 else { return nil }
-        var length: Int = -1
-        let text: SecretBytes = SecretBytes(count: 4 * (scalars + 1)) { memory in
-            let buffer: UnsafeMutablePointer<Int32>? = memory.bindMemory(to: Int32.self).baseAddress
+        var length = -1
+        let text = SecretBytes(count: 4 * (scalars + 1)) { memory in
+            let buffer = memory.bindMemory(to: Int32.self).baseAddress
             guard withBytes({ utf8proc_decompose($0.start, $0.count, buffer, scalars, options) }) == scalars else {
                 return
             }

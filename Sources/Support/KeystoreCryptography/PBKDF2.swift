@@ -7,8 +7,8 @@ package enum PBKDF2 {
     package static func derive(
         from password: SecretBytes, salt: [UInt8], rounds: Int, count: Int = 32
     ) throws(CryptographyError) -> SecretBytes {
-        guard let rounds: Int32 = Int32(exactly: rounds), let length: Int32 = Int32(exactly: password.count),
-            let saltLength: Int32 = Int32(exactly: salt.count), let keyLength: Int32 = Int32(exactly: count), count > 0
+        guard let rounds = Int32(exactly: rounds), let length = Int32(exactly: password.count),
+            let saltLength = Int32(exactly: salt.count), let keyLength = Int32(exactly: count), count > 0
         else { throw .invalidKey }
         return try SecretBytes(count: count) { key throws(CryptographyError) in
             try check(

@@ -18,7 +18,7 @@ package struct PrivateKey: Sendable {
 
     /// Restores a key from what `scalar()` and its public key gave. That the two belong together is not checked.
     package init(scalar: SecretBytes, publicKey: PublicKey) throws(CryptographyError) {
-        let curve: Curve = publicKey.curve
+        let curve = publicKey.curve
         self.publicKey = try PublicKey(curve: curve, key: curve.importKey(point: publicKey.point, scalar: scalar))
     }
 
@@ -38,13 +38,13 @@ package struct PrivateKey: Sendable {
     }
 
     func signingContext() throws(CryptographyError) -> Handle {
-        let context: Handle = try publicKey.key.makeOperation()
+        let context = try publicKey.key.makeOperation()
         try check(context.use(EVP_PKEY_sign_init))
         return context
     }
 
     func sign(digest: [UInt8], in context: Handle) throws(CryptographyError) -> [UInt8] {
-        var length: Int = 2 * publicKey.curve.size + 16
+        var length = 2 * publicKey.curve.size + 16
         var signature: [UInt8] = Array(repeating: 0, count: length)
         try check(context.use { EVP_PKEY_sign($0, &signature, &length, digest, digest.count) })
         signature.removeLast(signature.count - length)
@@ -63,7 +63,7 @@ extension Handle {
             try check(EVP_PKEY_derive_init(context))
             try check(peer.use { EVP_PKEY_derive_set_peer(context, $0) }, else: .invalidKey)
             return try SecretBytes(count: size) { secret throws(CryptographyError) in
-                var length: Int = secret.count
+                var length = secret.count
                 try check(EVP_PKEY_derive(context, secret.start, &length), else: .invalidKey)
             }
         }

@@ -26,7 +26,7 @@ package struct PublicKey: Sendable {
 
     /// Takes only the form that `point` has.
     package init(curve: Curve, point: [UInt8]) throws(CryptographyError) {
-        let isWellFormed: Bool = curve == .p256 ? point.count == 65 && point.first == 4 : point.count == curve.size
+        let isWellFormed = curve == .p256 ? point.count == 65 && point.first == 4 : point.count == curve.size
         guard isWellFormed else { throw .invalidKey }
         self.curve = curve
         self.point = point
@@ -39,7 +39,7 @@ package struct PublicKey: Sendable {
         if der.starts(with: Self.p256Header) {
             try self.init(curve: .p256, point: Array(der[Self.p256Header.count...]))
         } else if der.starts(with: Self.compressedP256Header), der.count == Self.compressedP256Header.count + 33 {
-            let key: Handle = try Curve.p256.importKey(point: Array(der.suffix(33)), scalar: nil)
+            let key = try Curve.p256.importKey(point: Array(der.suffix(33)), scalar: nil)
             try self.init(curve: .p256, point: key.encodedPoint())
         } else {
             throw .invalidKey

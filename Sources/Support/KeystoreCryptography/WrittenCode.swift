@@ -8,17 +8,17 @@ package struct WrittenCode: Sendable {
     package let symbols: SecretBytes
 
     package init(randomSymbols count: Int) throws(CryptographyError) {
-        var symbols: SecretBuffer = SecretBuffer()
+        var symbols = SecretBuffer()
         try Random.secret(count).withUnsafeBytes { for byte in $0 { symbols.append(Self.alphabet[Int(byte & 31)]) } }
         self.symbols = symbols.finish()
     }
 
     /// Reads it as people copy it: in either case, with any separators, and with O for 0 and I or L for 1.
     package init(reading text: SecretBytes) {
-        var symbols: SecretBuffer = SecretBuffer()
+        var symbols = SecretBuffer()
         text.slice(0..<1024).withUnsafeBytes { text in
             for byte in text {
-                let capital: UInt8 = (UInt8(ascii: "a")...UInt8(ascii: "z")).contains(byte) ? byte - 32 : byte
+                let capital = (UInt8(ascii: "a")...UInt8(ascii: "z")).contains(byte) ? byte - 32 : byte
                 switch Unicode.Scalar(capital) {
                 case "O": symbols.append(UInt8(ascii: "0"))
                 case "I", "L": symbols.append(UInt8(ascii: "1"))
@@ -32,7 +32,7 @@ package struct WrittenCode: Sendable {
 
     /// In groups of four.
     package var text: SecretBytes {
-        var text: SecretBuffer = SecretBuffer()
+        var text = SecretBuffer()
         for start in stride(from: 0, to: symbols.count, by: 4) {
             if start > 0 { text.append(UInt8(ascii: "-")) }
             text.append(symbols.slice(start..<start + 4))

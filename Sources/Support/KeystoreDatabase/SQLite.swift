@@ -18,7 +18,7 @@ package final class SQLite {
     /// Reads a file on a disk that takes no writes, where SQLite can neither make a write-ahead log nor lock the file
     /// for one. Nobody may change it meanwhile.
     package convenience init(readingUnlocked path: String, hasLog: Bool) throws(DatabaseError) {
-        let escaped: String = path.utf8.map { "%" + String($0 >> 4, radix: 16) + String($0 & 15, radix: 16) }.joined()
+        let escaped = path.utf8.map { "%" + String($0 >> 4, radix: 16) + String($0 & 15, radix: 16) }.joined()
         try self.init(
             name: "file:\(escaped)?\(hasLog ? "vfs=unix-none" : "immutable=1")",
             flags: SQLITE_OPEN_READONLY | SQLITE_OPEN_URI)
@@ -40,7 +40,7 @@ package final class SQLite {
 
     private init(name: String, flags: Int32) throws(DatabaseError) {
         var handle: OpaquePointer?
-        let code: Int32 = sqlite3_open_v2(name, &handle, flags | SQLITE_OPEN_NOMUTEX, nil)
+        let code = sqlite3_open_v2(name, &handle, flags | SQLITE_OPEN_NOMUTEX, nil)
         guard code == SQLITE_OK, let handle else {
             sqlite3_close(handle)
             throw DatabaseError(code: code, message: String(cString: sqlite3_errstr(code)))
@@ -115,7 +115,7 @@ package final class SQLite {
             throw DatabaseError(.other, "the transaction was broken off")
         }
         errno = 0
-        let statement: OpaquePointer = try prepare(sql.text)
+        let statement = try prepare(sql.text)
         defer {
             sqlite3_reset(statement)
             sqlite3_clear_bindings(statement)
@@ -140,7 +140,7 @@ package final class SQLite {
         isInTransaction = true
         defer { isInTransaction = false }
         do {
-            let result: Result = try body()
+            let result = try body()
             try execute("COMMIT")
             return result
         } catch {
@@ -169,10 +169,10 @@ package final class SQLite {
     }
 
     private func column(_ index: Int32, of statement: OpaquePointer) -> SQL.Value {
-        let type: Int32 = sqlite3_column_type(statement, index)
+        let type = sqlite3_column_type(statement, index)
         if type == SQLITE_INTEGER { return .integer(Int(sqlite3_column_int64(statement, index))) }
         guard type == SQLITE_TEXT || type == SQLITE_BLOB else { return .null }
-        let bytes: UnsafeRawBufferPointer = UnsafeRawBufferPointer(
+        let bytes = UnsafeRawBufferPointer(
             start: sqlite3_column_blob(statement, index), count: Int(sqlite3_column_bytes(statement, index)))
         return type == SQLITE_TEXT ? .text(String(decoding: bytes, as: UTF8.self)) : .blob(Array(bytes))
     }
@@ -189,7 +189,7 @@ package final class SQLite {
 
     private func failure(_ code: Int32) -> DatabaseError {
         // sqlite3_system_errno is not set by a COMMIT that fails.
-        let cause: Int32 = errno
+        let cause = errno
         return DatabaseError(code: code, message: String(cString: sqlite3_errmsg(handle)), cause: cause)
     }
 }

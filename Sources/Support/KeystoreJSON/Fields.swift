@@ -16,7 +16,7 @@ package struct Fields {
     package mutating func optional<Value: JSONDecodable>(
         _ name: String, as _: Value.Type = Value.self
     ) throws(JSONError) -> Value? {
-        guard let value: JSON = take(name) else { return nil }
+        guard let value = take(name) else { return nil }
         do {
             return try Value(json: value, strictness)
         } catch {
@@ -33,16 +33,16 @@ package struct Fields {
 
     /// Call this after the last member is read, and before acting on any of them.
     package func finish() throws(JSONError) {
-        guard strictness == .refuseUnknown, let index: Int = members.indices.first(where: { !read.contains($0) }) else {
+        guard strictness == .refuseUnknown, let index = members.indices.first(where: { !read.contains($0) }) else {
             return
         }
-        let member: JSON.Member = members[index]
+        let member = members[index]
         throw .field(
             path: String(decoding: member.name.utf8.prefix(64), as: UTF8.self), problem: "is not a known field")
     }
 
     private mutating func take(_ name: String) -> JSON? {
-        guard let index: Int = members.indices.first(where: { members[$0].name.isIdentical(to: name) }),
+        guard let index = members.indices.first(where: { members[$0].name.isIdentical(to: name) }),
             !read.contains(index)
         else { return nil }
         read.insert(index)
@@ -70,7 +70,7 @@ package protocol JSONObject: JSONDecodable {
 
 extension JSONObject {
     package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
-        var fields: Fields = try Fields(json, strictness)
+        var fields = try Fields(json, strictness)
         try self.init(from: &fields)
         try fields.finish()
     }

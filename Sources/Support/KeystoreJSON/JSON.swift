@@ -38,8 +38,8 @@ package enum JSON: Sendable {
     package init(_ members: KeyValuePairs<String, (any JSONEncodable)?>) {
         var present: [Member] = []
         present.reserveCapacity(members.count)
-        for index: Int in members.indices {
-            if let json: JSON = members[index].value?.json { present.append(Member(members[index].key, json)) }
+        for index in members.indices {
+            if let json = members[index].value?.json { present.append(Member(members[index].key, json)) }
         }
         self = .object(present)
     }

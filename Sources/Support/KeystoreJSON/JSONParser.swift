@@ -9,7 +9,7 @@ extension JSON {
     /// A value takes more memory than its text, so `maxValues` bounds their number. Strings share `document`'s buffer.
     package init(parsing document: SecretBytes, maxValues: Int) throws(JSONError) {
         self = try document.withBytes { bytes throws(JSONError) in
-            var parser: JSONParser = JSONParser(document: document, bytes: bytes, maxValues: maxValues)
+            var parser = JSONParser(document: document, bytes: bytes, maxValues: maxValues)
             return try parser.parseDocument()
         }
     }
@@ -27,7 +27,7 @@ private struct JSONParser {
     private var next: UInt8? { offset < bytes.count ? bytes[offset] : nil }
 
     mutating func parseDocument() throws(JSONError) -> JSON {
-        let value: JSON = try parseValue(depth: 0)
+        let value = try parseValue(depth: 0)
         skipBlanks()
         guard next == nil else { throw fault("text after the value") }
         return value
@@ -57,7 +57,7 @@ private struct JSONParser {
         repeat {
             skipBlanks()
             guard next == UInt8(ascii: "\"") else { throw fault("expected a member name") }
-            let name: String = try parseString().withBytes { String(decoding: $0, as: UTF8.self) }
+            let name = try parseString().withBytes { String(decoding: $0, as: UTF8.self) }
             guard skipBlanks(andTake: ":") else { throw fault("expected a colon") }
             members.append(JSON.Member(name, try parseValue(depth: depth)))
         } while skipBlanks(andTake: ",")
@@ -91,7 +91,7 @@ private struct JSONParser {
     }
 
     private mutating func parseNumber() throws(JSONError) -> JSON {
-        let start: Int = offset
+        let start = offset
         _ = take("-")
         guard take("0") || skipDigits() else { throw fault("expected a value") }
         if take("."), !skipDigits() { throw fault("expected a digit") }
@@ -99,18 +99,18 @@ private struct JSONParser {
             _ = take("+") || take("-")
             guard skipDigits() else { throw fault("expected a digit") }
         }
-        let text: String = String(decoding: bytes[start..<offset], as: UTF8.self)
+        let text = String(decoding: bytes[start..<offset], as: UTF8.self)
         return Int(text).map(JSON.integer) ?? .otherNumber(text)
     }
 
     private mutating func parseString() throws(JSONError) -> SecretBytes {
-        let start: Int = offset + 1
-        var end: Int = start
-        var hasEscapes: Bool = false
+        let start = offset + 1
+        var end = start
+        var hasEscapes = false
         var allBits: UInt8 = 0
-        let bytes: UnsafeRawBufferPointer = bytes
+        let bytes = bytes
         while end < bytes.count, bytes[end] != UInt8(ascii: "\"") {
-            let byte: UInt8 = bytes[end]
+            let byte = bytes[end]
             guard byte >= 0x20 else { throw .syntax("a control character in a string", offset: end) }
             allBits |= byte
             if byte == UInt8(ascii: "\\") {
@@ -120,18 +120,18 @@ private struct JSONParser {
             end += 1
         }
         guard end < bytes.count else { throw fault("an unfinished string") }
-        let raw: SecretBytes = document.slice(start..<end)
+        let raw = document.slice(start..<end)
         guard allBits < 0x80 || raw.isUTF8 else { throw fault("a string that is not UTF-8") }
         offset = start
-        let text: SecretBytes = hasEscapes ? try unescape(until: end) : raw
+        let text = hasEscapes ? try unescape(until: end) : raw
         offset = end + 1
         return text
     }
 
     private mutating func unescape(until end: Int) throws(JSONError) -> SecretBytes {
-        let block: LockedBlock = unescaped ?? LockedBlock(count: bytes.count)
+        let block = unescaped ?? LockedBlock(count: bytes.count)
         unescaped = block
-        var range: Range<Int> = offset..<offset
+        var range = offset..<offset
         // No escape is shorter than what it stands for.
         func append(_ byte: UInt8) {
             block.bytes[range.upperBound] = byte
@@ -143,7 +143,7 @@ private struct JSONParser {
                 offset += 1
                 continue
             }
-            let escape: Unicode.Scalar = Unicode.Scalar(bytes[offset])
+            let escape = Unicode.Scalar(bytes[offset])
             offset += 1
             switch escape {
             case "\"", "\\", "/": append(UInt8(ascii: escape))
@@ -160,9 +160,9 @@ private struct JSONParser {
     }
 
     private mutating func parseEscapedScalar() throws(JSONError) -> Unicode.Scalar {
-        var value: UInt32 = try parseCodeUnit()
+        var value = try parseCodeUnit()
         if (0xD800...0xDBFF).contains(value), take("\\"), take("u") {
-            let low: UInt32 = try parseCodeUnit()
+            let low = try parseCodeUnit()
             if (0xDC00...0xDFFF).contains(low) { value = 0x10000 + (value - 0xD800) << 10 + (low - 0xDC00) }
         }
         guard let scalar = Unicode.Scalar(value) else { throw fault("half of a surrogate pair") }
@@ -182,7 +182,7 @@ private struct JSONParser {
     }
 
     private mutating func skipDigits() -> Bool {
-        let start: Int = offset
+        let start = offset
         while let byte = next, byte >= UInt8(ascii: "0"), byte <= UInt8(ascii: "9") { offset += 1 }
         return offset > start
     }

@@ -5,7 +5,7 @@ import SecretMemory
 extension JSON {
     /// The compact text of the value.
     package func serialized() -> SecretBytes {
-        var buffer: SecretBuffer = SecretBuffer()
+        var buffer = SecretBuffer()
         write(to: &buffer)
         return buffer.finish()
     }
@@ -43,8 +43,8 @@ extension JSON {
 extension JSONEncodable {
     /// One line of JSON. What could alter a terminal's display is escaped, which leaves the value as it is.
     package var line: String {
-        var line: String = ""
-        for scalar: Unicode.Scalar in json.text.unicodeScalars {
+        var line = ""
+        for scalar in json.text.unicodeScalars {
             if scalar.altersDisplay {
                 line += scalar.utf16.map { "\\u" + $0.bigEndianBytes.hex }.joined()
             } else {

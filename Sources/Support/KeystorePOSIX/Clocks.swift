@@ -12,7 +12,7 @@ package enum Clocks {
     package static var monotonic: Duration { duration(read(CLOCK_MONOTONIC)) }
 
     private static func read(_ clock: clockid_t) -> timespec {
-        var time: timespec = timespec()
+        var time = timespec()
         clock_gettime(clock, &time)
         return time
     }
@@ -22,7 +22,7 @@ package enum Clocks {
     }
 
     package static func sleep(for duration: Duration) {
-        var rest: timespec = duration.asTimespec
+        var rest = duration.asTimespec
         while case var asked = rest, nanosleep(&asked, &rest) == -1, errno == EINTR {}
     }
 }

@@ -35,7 +35,7 @@ package final class Descriptor: Sendable {
     package var isTerminal: Bool { isatty(number) == 1 }
 
     package func status() throws(SystemError) -> FileStatus {
-        var status: stat = stat()
+        var status = stat()
         try systemCall("examine \(name)") { fstat(number, &status) }
         return FileStatus(status)
     }
@@ -48,10 +48,10 @@ package final class Descriptor: Sendable {
     /// Reads until `buffer` is full or the input ends, and returns the number of bytes read. With an `offset`, reads
     /// from there and leaves the file position alone.
     package func fill(_ buffer: UnsafeMutableRawBufferPointer, at offset: Int? = nil) throws(SystemError) -> Int {
-        var filled: Int = 0
+        var filled = 0
         while filled < buffer.count {
-            let rest: UnsafeMutableRawBufferPointer = UnsafeMutableRawBufferPointer(rebasing: buffer[filled...])
-            let count: Int = try systemCall("read \(name)") {
+            let rest = UnsafeMutableRawBufferPointer(rebasing: buffer[filled...])
+            let count = try systemCall("read \(name)") {
                 guard let offset else { return Glibc.read(number, rest.baseAddress, rest.count) }
                 return pread(number, rest.baseAddress, rest.count, offset &+ filled)
             }
@@ -75,7 +75,7 @@ package final class Descriptor: Sendable {
 
     /// Writes all of `bytes`.
     package func write(_ bytes: some ByteSource) throws(SystemError) {
-        var written: Int = 0
+        var written = 0
         while written < bytes.count {
             written += try systemCall("write to \(name)") {
                 bytes.withBytes { Glibc.write(number, $0.baseAddress?.advanced(by: written), $0.count - written) }

@@ -41,7 +41,7 @@ package struct FileStatus: Sendable {
 package enum Files {
     /// Nil means that nothing is there. Any other failure is an error, so that "cannot tell" never reads as "absent".
     package static func status(of path: String) throws(SystemError) -> FileStatus? {
-        var status: stat = stat()
+        var status = stat()
         do {
             try systemCall("examine \(path)") { stat(path, &status) }
         } catch {
@@ -68,7 +68,7 @@ package enum Files {
     package static func list(_ folder: String) throws(SystemError) -> [String] {
         guard let stream = opendir(folder) else { throw SystemError("list \(folder)") }
         defer { closedir(stream) }
-        let nameOffset: Int = MemoryLayout<dirent>.offset(of: \.d_name) ?? 0
+        let nameOffset = MemoryLayout<dirent>.offset(of: \.d_name) ?? 0
         var names: [String] = []
         while true {
             errno = 0
@@ -126,15 +126,15 @@ package enum Files {
     }
 
     private static func isEmptyFolder(_ path: String) -> Bool {
-        guard let stream: OpaquePointer = opendir(path) else { return false }
+        guard let stream = opendir(path) else { return false }
         defer { closedir(stream) }
         // Two entries are "." and "..".
         return (0..<3).contains { _ in readdir(stream) == nil }
     }
 
     package static func parent(of path: String) -> String {
-        let slash: UInt8 = UInt8(ascii: "/")
-        var bytes: [UInt8] = Array(path.utf8)
+        let slash = UInt8(ascii: "/")
+        var bytes = Array(path.utf8)
         while bytes.count > 1, bytes.last == slash { bytes.removeLast() }
         guard let last = bytes.lastIndex(of: slash) else { return "." }
         return String(decoding: bytes[..<max(last, 1)], as: UTF8.self)

@@ -9,7 +9,7 @@ package final class Monitor<State>: @unchecked Sendable {
 
     package init(_ state: State) {
         self.state = state
-        var attributes: pthread_condattr_t = pthread_condattr_t()
+        var attributes = pthread_condattr_t()
         pthread_condattr_init(&attributes)
         pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC)
         pthread_cond_init(changed, &attributes)
@@ -44,7 +44,7 @@ package final class Monitor<State>: @unchecked Sendable {
     /// Tries `attempt` now and after each change, until it gives a result. Nil means that `deadline`, on
     /// `Clocks.monotonic`, passed first.
     package func wait<Result>(until deadline: Duration, for attempt: (inout State) -> Result?) -> Result? {
-        var end: timespec = deadline.asTimespec
+        var end = deadline.asTimespec
         pthread_mutex_lock(mutex)
         defer { pthread_mutex_unlock(mutex) }
         repeat {

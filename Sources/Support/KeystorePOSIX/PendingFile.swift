@@ -13,10 +13,10 @@ package final class PendingFile {
 
     /// The umask applies to `mode`.
     package init(at path: String, mode: mode_t) throws(SystemError) {
-        let folder: String = Files.parent(of: path)
-        var number: Int32 = access("/proc/self/fd", X_OK) == 0 ? shim_open_unnamed_file(folder, mode) : -1
+        let folder = Files.parent(of: path)
+        var number = access("/proc/self/fd", X_OK) == 0 ? shim_open_unnamed_file(folder, mode) : -1
         if number == -1 {
-            let hiddenPath: String = Self.randomHiddenPath(for: path)
+            let hiddenPath = Self.randomHiddenPath(for: path)
             number = try systemCall("create \(path)") {
                 open(hiddenPath, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)
             }
@@ -32,8 +32,8 @@ package final class PendingFile {
 
     /// Removes what a killed writer of `path` left. A live one holds the lock of its file.
     package static func removeLeftover(of path: String) {
-        let hiddenPath: String = usualHiddenPath(for: path)
-        guard let file: Descriptor = try? Descriptor(opening: hiddenPath, flags: O_RDONLY | O_NOFOLLOW | O_NONBLOCK),
+        let hiddenPath = usualHiddenPath(for: path)
+        guard let file = try? Descriptor(opening: hiddenPath, flags: O_RDONLY | O_NOFOLLOW | O_NONBLOCK),
             (try? file.lock(waiting: .zero) && file.status().inode == Files.status(of: hiddenPath)?.inode) == true
         else { return }
         withExtendedLifetime(file) { _ = unlink(hiddenPath) }
@@ -57,7 +57,7 @@ package final class PendingFile {
     /// Another writer, or another user's file, may have the usual name.
     private func linkAsHidden() throws(SystemError) -> String {
         _ = try? descriptor.lock(waiting: .zero)
-        for name: String in [Self.usualHiddenPath(for: path), Self.randomHiddenPath(for: path)]
+        for name in [Self.usualHiddenPath(for: path), Self.randomHiddenPath(for: path)]
         where try link(as: name) {
             return name
         }
@@ -79,7 +79,7 @@ package final class PendingFile {
 
     /// What `commit` takes for a leftover, and removes.
     package static func usualHiddenPath(for path: String) -> String {
-        let name: [UInt8] = Array(Array(path.utf8).split(separator: UInt8(ascii: "/")).last?.prefix(200) ?? [])
+        let name = Array(Array(path.utf8).split(separator: UInt8(ascii: "/")).last?.prefix(200) ?? [])
         return "\(Files.parent(of: path))/.partial-\(String(decoding: name, as: UTF8.self))"
     }
 

@@ -26,7 +26,7 @@ package enum Poll {
     package static func wait(
         for entries: [(Descriptor, Interest)], until deadline: Duration?
     ) throws(SystemError) -> [Bool] {
-        var polled: [pollfd] = entries.map { descriptor, interest in
+        var polled = entries.map { descriptor, interest in
             pollfd(fd: descriptor.number, events: Int16(interest.events), revents: 0)
         }
         try withExtendedLifetime(entries) { () throws(SystemError) in

@@ -9,8 +9,8 @@ package struct Signals: Sendable {
 
     /// Call this before any thread starts, so that all of them block these signals.
     package init() throws(SystemError) {
-        let numbers: [Int32] = [SIGTERM, SIGINT, SIGHUP]
-        let number: Int32 = try systemCall("listen for signals") { shim_signal_descriptor(numbers, numbers.count) }
+        let numbers = [SIGTERM, SIGINT, SIGHUP]
+        let number = try systemCall("listen for signals") { shim_signal_descriptor(numbers, numbers.count) }
         descriptor = Descriptor(owning: number, name: "signalfd")
     }
 

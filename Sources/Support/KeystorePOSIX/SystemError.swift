@@ -30,9 +30,9 @@ package func systemCall<Result: SignedInteger>(
     _ action: @autoclosure () -> String, _ call: () -> Result
 ) throws(SystemError) -> Result {
     while true {
-        let result: Result = call()
+        let result = call()
         if result != -1 { return result }
-        let code: Int32 = errno
+        let code = errno
         if code != EINTR { throw SystemError(action(), code: code) }
     }
 }

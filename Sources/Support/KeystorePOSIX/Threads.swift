@@ -12,14 +12,14 @@ package enum Threads {
 
     /// Runs `body` on a new, detached thread.
     package static func spawn(_ body: @escaping @Sendable () -> Void) throws(SystemError) {
-        var attributes: pthread_attr_t = pthread_attr_t()
+        var attributes = pthread_attr_t()
         pthread_attr_init(&attributes)
         defer { pthread_attr_destroy(&attributes) }
         pthread_attr_setstacksize(&attributes, stackSize)
         pthread_attr_setdetachstate(&attributes, Int32(PTHREAD_CREATE_DETACHED))
         let start: Unmanaged<Start> = .passRetained(Start(body))
-        var thread: pthread_t = pthread_t()
-        let code: Int32 = pthread_create(
+        var thread = pthread_t()
+        let code = pthread_create(
             &thread, &attributes,
             { argument in
                 if let argument { Unmanaged<Start>.fromOpaque(argument).takeRetainedValue().body() }

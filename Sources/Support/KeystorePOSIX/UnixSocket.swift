@@ -13,14 +13,14 @@ package enum UnixSocket {
 
     /// Waits for a place in a full backlog until `deadline`, on `Clocks.monotonic`, and by default for 10 s.
     package static func connect(to path: String, by deadline: Duration? = nil) throws(SystemError) -> Descriptor {
-        let deadline: Duration = deadline ?? Clocks.monotonic + .seconds(10)
-        let socket: Descriptor = try make(name: path, flags: 0)
+        let deadline = deadline ?? Clocks.monotonic + .seconds(10)
+        let socket = try make(name: path, flags: 0)
         try call("connect to \(path)", at: path) { address, length in
             // Set at each try, so that signals do not prolong the wait, and never to zero, which means no limit.
             // Sends do not block, so it affects nothing else.
-            let left: timespec = max(deadline - Clocks.monotonic, .milliseconds(1)).asTimespec
-            var timeout: timeval = timeval(tv_sec: left.tv_sec, tv_usec: left.tv_nsec / 1000)
-            let size: socklen_t = socklen_t(MemoryLayout<timeval>.size)
+            let left = max(deadline - Clocks.monotonic, .milliseconds(1)).asTimespec
+            var timeout = timeval(tv_sec: left.tv_sec, tv_usec: left.tv_nsec / 1000)
+            let size = socklen_t(MemoryLayout<timeval>.size)
             guard setsockopt(socket.number, SOL_SOCKET, SO_SNDTIMEO, &timeout, size) == 0 else { return -1 }
             return Glibc.connect(socket.number, address, length)
         }
@@ -31,8 +31,8 @@ package enum UnixSocket {
     /// socket that nothing listens on, and of nothing else.
     package static func listen(at path: String, mode: mode_t) throws(SystemError) -> Descriptor {
         try checkVacant(path)
-        let socket: Descriptor = try make(name: path, flags: Int32(SOCK_NONBLOCK.rawValue))
-        let draft: String = path + "~"
+        let socket = try make(name: path, flags: Int32(SOCK_NONBLOCK.rawValue))
+        let draft = path + "~"
         if try Files.status(of: draft)?.kind == .socket { try Files.remove(draft) }
         try call("listen at \(path)", at: draft) { bind(socket.number, $0, $1) }
         try systemCall("set the mode of \(path)") { chmod(draft, mode) }
@@ -81,7 +81,7 @@ package enum UnixSocket {
     package static func send(_ bytes: some ByteSource, on socket: Descriptor, by deadline: Duration?)
         throws(SystemError)
     {
-        var sent: Int = 0
+        var sent = 0
         while sent < bytes.count {
             do {
                 sent += try systemCall("send on \(socket.name)") {
@@ -104,14 +104,14 @@ package enum UnixSocket {
     package static func shutDown(_ socket: Descriptor) { shutdown(socket.number, Int32(SHUT_RDWR)) }
 
     private static func make(name: String, flags: Int32) throws(SystemError) -> Descriptor {
-        let type: Int32 = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue) | flags
+        let type = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue) | flags
         return Descriptor(owning: try systemCall("make a socket") { socket(AF_UNIX, type, 0) }, name: name)
     }
 
     private static func call(
         _ action: String, at path: String, _ body: (UnsafePointer<sockaddr>, socklen_t) -> Int32
     ) throws(SystemError) {
-        var address: sockaddr_un = sockaddr_un()
+        var address = sockaddr_un()
         address.sun_family = sa_family_t(AF_UNIX)
         // An empty path or a NUL would name an abstract socket, which anyone can take.
         guard !path.isEmpty, !path.utf8.contains(0) else { throw SystemError(action, code: EINVAL) }

@@ -11,7 +11,7 @@ package enum Base64 {
     }
 
     package static func text(_ bytes: some ByteSource) -> SecretBytes {
-        var buffer: SecretBuffer = SecretBuffer()
+        var buffer = SecretBuffer()
         encode(bytes, into: &buffer)
         return buffer.finish()
     }
@@ -27,9 +27,9 @@ package enum Base64 {
     package static func decode(_ source: some ByteSource) -> SecretBytes? {
         source.withBytes { text in
             guard text.count % 4 == 0 else { return nil }
-            let padding: Int = text.suffix(2).reversed().prefix { $0 == UInt8(ascii: "=") }.count
-            var isValid: Bool = false
-            let bytes: SecretBytes = SecretBytes(count: text.count / 4 * 3 - padding) {
+            let padding = text.suffix(2).reversed().prefix { $0 == UInt8(ascii: "=") }.count
+            var isValid = false
+            let bytes = SecretBytes(count: text.count / 4 * 3 - padding) {
                 isValid = decode(UnsafeRawBufferPointer(rebasing: text.dropLast(padding)), into: $0)
             }
             return isValid ? bytes : nil
@@ -40,8 +40,8 @@ package enum Base64 {
         var read = 0
         var written = 0
         while read < bytes.count {
-            let left: Int = bytes.count - read
-            var group: Int32 = Int32(bytes[read]) << 16
+            let left = bytes.count - read
+            var group = Int32(bytes[read]) << 16
             if left > 1 { group |= Int32(bytes[read + 1]) << 8 }
             if left > 2 { group |= Int32(bytes[read + 2]) }
             text[written] = character(group >> 18)
@@ -60,7 +60,7 @@ package enum Base64 {
         var read = 0
         var written = 0
         while read < text.count {
-            let value: Int32 = sextet(Int32(text[read]))
+            let value = sextet(Int32(text[read]))
             faults |= value
             held = (held << 6 | value & 63) & 0xFFF
             heldBits += 6
@@ -79,7 +79,7 @@ package enum Base64 {
     private static func mask(_ value: Int32, from bound: Int32) -> Int32 { (bound &- 1 &- value) >> 31 }
 
     private static func character(_ sextet: Int32) -> UInt8 {
-        var code: Int32 = sextet &+ 65
+        var code = sextet &+ 65
         code &+= mask(sextet, from: 26) & 6
         code &-= mask(sextet, from: 52) & 75
         code &-= mask(sextet, from: 62) & 15

@@ -4,13 +4,13 @@ package enum TimeSpan {
 
     /// Every number needs its unit, and units go from large to small.
     package static func parse(_ text: String) -> Int? {
-        var rest: Substring = text.lowercased()[...]
-        var total: Int = 0
-        for unit: (letter: Character, seconds: Int) in units {
-            let digits: Substring = rest.prefix { $0.isASCII && $0.isNumber }
+        var rest = text.lowercased()[...]
+        var total = 0
+        for unit in units {
+            let digits = rest.prefix { $0.isASCII && $0.isNumber }
             guard rest.dropFirst(digits.count).first == unit.letter else { continue }
             // Four parts of 32 bits each cannot overflow the total.
-            guard let count: Int32 = Int32(digits) else { return nil }
+            guard let count = Int32(digits) else { return nil }
             total += Int(count) * unit.seconds
             rest = rest.dropFirst(digits.count + 1)
         }
@@ -19,9 +19,9 @@ package enum TimeSpan {
 
     package static func format(_ seconds: Int) -> String {
         guard seconds > 0 else { return "\(seconds)s" }
-        var rest: Int = seconds
-        var text: String = ""
-        for unit: (letter: Character, seconds: Int) in units where rest >= unit.seconds {
+        var rest = seconds
+        var text = ""
+        for unit in units where rest >= unit.seconds {
             text += "\(rest / unit.seconds)\(unit.letter)"
             rest %= unit.seconds
         }

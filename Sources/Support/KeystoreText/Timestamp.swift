@@ -8,19 +8,19 @@ package enum Timestamp {
     /// Reads `2030-01-31T12:00:00Z` or `2030-01-31 13:00:00.5+01:00`. A fraction of a second is dropped.
     /// The offset is required: a guessed time zone would move a key's validity without a word.
     package static func parse(_ text: String) -> Int? {
-        var reader: Reader = Reader(rest: Array(text.utf8)[...])
-        guard let year: Int = reader.number(digits: 4, in: 0...9999), reader.skip("-"),
-            let month: Int = reader.number(in: 1...12), reader.skip("-"),
-            let day: Int = reader.number(in: 1...31), reader.skip("Tt "),
-            let minutes: Int = reader.hoursAndMinutes(), reader.skip(":"),
-            let second: Int = reader.number(in: 0...60), reader.skipFraction(),
-            let offset: Int = reader.offset(), reader.rest.isEmpty
+        var reader = Reader(rest: Array(text.utf8)[...])
+        guard let year = reader.number(digits: 4, in: 0...9999), reader.skip("-"),
+            let month = reader.number(in: 1...12), reader.skip("-"),
+            let day = reader.number(in: 1...31), reader.skip("Tt "),
+            let minutes = reader.hoursAndMinutes(), reader.skip(":"),
+            let second = reader.number(in: 0...60), reader.skipFraction(),
+            let offset = reader.offset(), reader.rest.isEmpty
         else { return nil }
-        var date: tm = tm()
+        var date = tm()
         date.tm_year = Int32(year - 1900)
         date.tm_mon = Int32(month - 1)
         date.tm_mday = Int32(day)
-        let midnight: Int = timegm(&date)
+        let midnight = timegm(&date)
         // timegm turns 30 February into a day in March.
         guard date.tm_mday == day else { return nil }
         return midnight + (minutes - offset) * 60 + second
@@ -28,8 +28,8 @@ package enum Timestamp {
 
     /// Writes the time in UTC. One that the format cannot hold is written as `@` and its seconds.
     package static func format(_ seconds: Int) -> String {
-        var time: time_t = seconds
-        var date: tm = tm()
+        var time = seconds
+        var date = tm()
         guard range.contains(seconds), gmtime_r(&time, &date) != nil else { return "@\(seconds)" }
         return "\(padded(date.tm_year + 1900, to: 4))-\(padded(date.tm_mon + 1))-\(padded(date.tm_mday))"
             + "T\(padded(date.tm_hour)):\(padded(date.tm_min)):\(padded(date.tm_sec))Z"
@@ -45,15 +45,15 @@ private struct Reader {
 
     /// Consumes one character if it is among those given.
     mutating func skip(_ characters: String) -> Bool {
-        guard let next: UInt8 = rest.first, characters.utf8.contains(next) else { return false }
+        guard let next = rest.first, characters.utf8.contains(next) else { return false }
         rest.removeFirst()
         return true
     }
 
     mutating func number(digits: Int = 2, in range: ClosedRange<Int>) -> Int? {
-        var value: Int = 0
+        var value = 0
         for _ in 0..<digits {
-            guard let next: UInt8 = rest.first, skip("0123456789") else { return nil }
+            guard let next = rest.first, skip("0123456789") else { return nil }
             value = value * 10 + Int(next - UInt8(ascii: "0"))
         }
         return range.contains(value) ? value : nil
@@ -62,14 +62,14 @@ private struct Reader {
     /// Fails only for a point without digits.
     mutating func skipFraction() -> Bool {
         guard skip(".") else { return true }
-        let before: Int = rest.count
+        let before = rest.count
         while skip("0123456789") {}
         return rest.count < before
     }
 
     /// `HH:MM`, in minutes.
     mutating func hoursAndMinutes() -> Int? {
-        guard let hours: Int = number(in: 0...23), skip(":"), let minutes: Int = number(in: 0...59) else { return nil }
+        guard let hours = number(in: 0...23), skip(":"), let minutes = number(in: 0...59) else { return nil }
         return hours * 60 + minutes
     }
 

@@ -1,6 +1,6 @@
 extension String {
     package var withoutSurroundingBlanks: String {
-        var rest: Substring = drop(while: \.isWhitespace)
+        var rest = drop(while: \.isWhitespace)
         while rest.last?.isWhitespace == true { rest.removeLast() }
         return String(rest)
     }

@@ -8,13 +8,13 @@ package struct Origin: Equatable, Sendable, CustomStringConvertible {
 
     /// Nil unless the whole URL is one that can be sent: visible ASCII, with no user's name in it.
     package init?(_ url: String) {
-        let parts: [Substring] = url.lowercased().split(separator: "/", maxSplits: 3, omittingEmptySubsequences: false)
+        let parts = url.lowercased().split(separator: "/", maxSplits: 3, omittingEmptySubsequences: false)
         guard parts.count >= 3, ["http:", "https:"].contains(parts[0]), parts[1].isEmpty,
-            url.utf8.allSatisfy({ (0x21...0x7E).contains($0) }), let host: Substring = Self.host(starting: parts[2])
+            url.utf8.allSatisfy({ (0x21...0x7E).contains($0) }), let host = Self.host(starting: parts[2])
         else { return nil }
         let scheme = parts[0].dropLast()
         let rest = parts[2][host.endIndex...]
-        let port: UInt16? = rest.dropFirst().allSatisfy(\.isNumber) ? UInt16(rest.dropFirst()) : nil
+        let port = rest.dropFirst().allSatisfy(\.isNumber) ? UInt16(rest.dropFirst()) : nil
         guard rest.isEmpty || (rest.first == ":" && port != nil) else { return nil }
         self.scheme = scheme
         self.host = host
@@ -32,10 +32,10 @@ package struct Origin: Equatable, Sendable, CustomStringConvertible {
 
     private static func host(starting authority: Substring) -> Substring? {
         guard authority.first == "[" else {
-            let name: Substring = authority.prefix { $0.isLetter || $0.isNumber || ".-_".contains($0) }
+            let name = authority.prefix { $0.isLetter || $0.isNumber || ".-_".contains($0) }
             return name.isEmpty ? nil : name
         }
-        let address: Substring = authority.dropFirst().prefix { $0.isHexDigit || ":.".contains($0) }
+        let address = authority.dropFirst().prefix { $0.isHexDigit || ":.".contains($0) }
         return !address.isEmpty && authority[address.endIndex...].first == "]" ? authority[...address.endIndex] : nil
     }
 }

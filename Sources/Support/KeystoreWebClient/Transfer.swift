@@ -32,9 +32,9 @@ final class Transfer {
         room = request.responseLimit
         try route(request, to: origin)
         try describe(request)
-        let code: CURLcode = curl_easy_perform(curl)
+        let code = curl_easy_perform(curl)
         guard code == CURLE_OK, let body = received.take()?.finish() else { throw error(code, of: request, to: origin) }
-        let wait: Int = Int(clamping: shim_curl_retry_after(curl))
+        let wait = Int(clamping: shim_curl_retry_after(curl))
         return WebResponse(
             status: shim_curl_number(curl, CURLINFO_RESPONSE_CODE), body: body, retryAfter: wait > 0 ? wait : nil)
     }
@@ -51,8 +51,8 @@ final class Transfer {
         try set(CURLOPT_QUICK_EXIT, 1)
         // A proxy would take the request off the machine, and to its own loopback.
         if origin.isLoopback { try set(CURLOPT_PROXY, "") }
-        if let key: String = request.pinnedKey { try set(CURLOPT_PINNEDPUBLICKEY, key) }
-        if let text: SecretBytes = request.authorities {
+        if let key = request.pinnedKey { try set(CURLOPT_PINNEDPUBLICKEY, key) }
+        if let text = request.authorities {
             try check(text.withBytes { shim_curl_trust_only(curl, $0.baseAddress, $0.count) })
         }
         let notice: curl_prereq_callback = { context, _, _, _, _ in
@@ -73,7 +73,7 @@ final class Transfer {
         }
         let writer: curl_write_callback = { bytes, _, count, context in
             guard let context else { return 0 }
-            let part: UnsafeRawBufferPointer = UnsafeRawBufferPointer(start: bytes, count: count)
+            let part = UnsafeRawBufferPointer(start: bytes, count: count)
             return Unmanaged<Transfer>.fromOpaque(context).takeUnretainedValue().keep(part) ? count : 0
         }
         try check(shim_curl_set_writer(curl, writer, Unmanaged.passUnretained(self).toOpaque()))
@@ -87,7 +87,7 @@ final class Transfer {
     }
 
     private func addHeader(_ line: some ByteSource) throws(WebError) {
-        let longer: UnsafeMutablePointer<curl_slist>? = SecretBytes(joining: line, [0] as [UInt8]).withBytes {
+        let longer = SecretBytes(joining: line, [0] as [UInt8]).withBytes {
             curl_slist_append(headers, $0.baseAddress?.assumingMemoryBound(to: CChar.self))
         }
         guard let longer else { throw .unreachable("libcurl is out of memory") }
@@ -121,12 +121,12 @@ final class Transfer {
     }
 
     private func errorBeforeRequest(_ code: CURLcode, to origin: Origin) -> WebError {
-        let tunnel: Int = shim_curl_number(curl, CURLINFO_HTTP_CONNECTCODE)
+        let tunnel = shim_curl_number(curl, CURLINFO_HTTP_CONNECTCODE)
         guard tunnel < 300 else { return .unreachable("the proxy answered with the status \(tunnel)") }
-        let variable: String? = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"].first {
+        let variable = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"].first {
             !origin.isLoopback && Environment.value(of: $0) != nil
         }
-        let hint: String = variable.map { " (\($0) names a proxy)" } ?? ""
+        let hint = variable.map { " (\($0) names a proxy)" } ?? ""
         return switch code {
         case CURLE_URL_MALFORMAT: .notAllowed("the address is not a valid URL")
         case CURLE_COULDNT_RESOLVE_HOST: .unreachable("its name is not known")

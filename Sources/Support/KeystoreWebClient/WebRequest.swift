@@ -28,7 +28,7 @@ package struct WebRequest: Sendable {
     }
 
     private func checkedOrigin() throws(WebError) -> Origin {
-        guard let origin: Origin = Origin(url) else { throw .notAllowed("the address is not an http or https URL") }
+        guard let origin = Origin(url) else { throw .notAllowed("the address is not an http or https URL") }
         guard origin.isSecure else { throw .notAllowed("\(origin) is plain HTTP beyond loopback") }
         guard origin.isEncrypted || (authorities == nil && pinnedKey == nil) else {
             throw .notAllowed("\(origin) is plain HTTP, for which no CA or key can be pinned")

@@ -23,14 +23,14 @@ package final class LockedBlock: @unchecked Sendable {
 
     @usableFromInline
     package init(count: Int) {
-        let shift: Int = Self.shift(for: count)
+        let shift = Self.shift(for: count)
         start = shift <= Self.largestShift ? Self.take(shift: shift) : Self.map(count)
         bytes = UnsafeMutableRawBufferPointer(start: start, count: count)
     }
 
     deinit {
         explicit_bzero(start, bytes.count)
-        let shift: Int = Self.shift(for: bytes.count)
+        let shift = Self.shift(for: bytes.count)
         if shift <= Self.largestShift {
             ForkSafeLock.withLock { Self.released[shift].append(start) }
         } else {
@@ -44,8 +44,8 @@ package final class LockedBlock: @unchecked Sendable {
 
     private static func take(shift: Int) -> UnsafeMutableRawPointer {
         if let block = ForkSafeLock.withLock({ released[shift].popLast() }) { return block }
-        let slab: UnsafeMutableRawPointer = map(slabSize)
-        let others: [UnsafeMutableRawPointer] = stride(from: 1 << shift, to: slabSize, by: 1 << shift).map { slab + $0 }
+        let slab = map(slabSize)
+        let others = stride(from: 1 << shift, to: slabSize, by: 1 << shift).map { slab + $0 }
         ForkSafeLock.withLock { released[shift] += others }
         return slab
     }

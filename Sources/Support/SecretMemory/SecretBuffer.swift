@@ -15,7 +15,7 @@ package struct SecretBuffer: ~Copyable {
     @usableFromInline
     package mutating func reserve(capacity wanted: Int) {
         guard wanted > capacity else { return }
-        let larger: LockedBlock = LockedBlock(count: wanted)
+        let larger = LockedBlock(count: wanted)
         withBytes { larger.bytes.copyMemory(from: $0) }
         block = larger
     }
@@ -42,7 +42,7 @@ package struct SecretBuffer: ~Copyable {
         atMost limit: Int, _ fill: (UnsafeMutableRawBufferPointer) throws(Failure) -> Int
     ) throws(Failure) -> Int {
         makeRoom(for: limit)
-        let added: Int = try fill(UnsafeMutableRawBufferPointer(rebasing: block.bytes[count..<count + limit]))
+        let added = try fill(UnsafeMutableRawBufferPointer(rebasing: block.bytes[count..<count + limit]))
         count += added
         return added
     }

@@ -23,7 +23,7 @@ public struct SecretBytes: Sendable {
     /// Makes `count` zero bytes and lets `fill` write them in place, so that the secret never lies anywhere else.
     @inlinable
     public init<Failure>(count: Int, fill: (UnsafeMutableRawBufferPointer) throws(Failure) -> Void) throws(Failure) {
-        let block: LockedBlock = LockedBlock(count: count)
+        let block = LockedBlock(count: count)
         try fill(block.bytes)
         self.init(block, range: 0..<count)
     }
@@ -48,13 +48,13 @@ public struct SecretBytes: Sendable {
 
     /// A part, cut to fit. It shares the buffer, and so keeps the whole from being wiped.
     package func slice(_ part: Range<Int>) -> SecretBytes {
-        let fitted: Range<Int> = part.clamped(to: 0..<count)
+        let fitted = part.clamped(to: 0..<count)
         return SecretBytes(block, range: range.lowerBound + fitted.lowerBound..<range.lowerBound + fitted.upperBound)
     }
 
     /// A copy of `parts`, one after the other.
     package init(joining parts: any ByteSource...) {
-        var buffer: SecretBuffer = SecretBuffer(capacity: parts.reduce(0) { $0 + $1.count })
+        var buffer = SecretBuffer(capacity: parts.reduce(0) { $0 + $1.count })
         for part in parts { buffer.append(part) }
         self = buffer.finish()
     }

@@ -4,9 +4,9 @@ import KeystorePOSIX
 extension SecretBytes {
     /// Reads to the end of the input. More than `limit` bytes is the error `EFBIG`.
     package init(readingToEndOf input: Descriptor, limit: Int) throws(SystemError) {
-        var buffer: SecretBuffer = SecretBuffer()
+        var buffer = SecretBuffer()
         while true {
-            let step: Int = min(max(buffer.count, 256), limit + 1 - buffer.count)
+            let step = min(max(buffer.count, 256), limit + 1 - buffer.count)
             if try buffer.append(atMost: step, input.read(into:)) == 0 { break }
             guard buffer.count <= limit else { throw SystemError(reading: input.name, pastLimit: limit) }
         }

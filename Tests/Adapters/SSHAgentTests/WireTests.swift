@@ -17,7 +17,7 @@ import Testing
         for r in numbers {
             for s in numbers {
                 let body = [2, UInt8(r.count)] + r + [2, UInt8(s.count)] + s
-                var expected: [UInt8] = [0, 0, 0, 19] + Array("ecdsa-sha2-nistp\(bits)".utf8)
+                var expected = [0, 0, 0, 19] + Array("ecdsa-sha2-nistp\(bits)".utf8)
                 expected += [0, 0, 0, UInt8(8 + r.count + s.count)]
                 for number in [r, s] { expected += [0, 0, 0, UInt8(number.count)] + number }
                 #expect(try scheme.encode([0x30, UInt8(body.count)] + body) == expected)

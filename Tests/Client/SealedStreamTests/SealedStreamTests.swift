@@ -9,7 +9,7 @@ private let headerSize = 13
 
 /// Bytes that depend on their count alone, and repeat in no chunk.
 private func sample(_ count: Int) -> Data {
-    var seed: [UInt16] = [UInt16(truncatingIfNeeded: count), 2, 3]
+    var seed = [UInt16(truncatingIfNeeded: count), 2, 3]
     let words = (0...count / 4).map { _ in Int32(truncatingIfNeeded: jrand48(&seed)) }
     return words.withUnsafeBytes { Data($0.prefix(count)) }
 }

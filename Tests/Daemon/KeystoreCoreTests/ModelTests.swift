@@ -37,7 +37,7 @@ struct ModelTests {
 
         mutating func step(mayHavePasscode: Bool) throws -> Step {
             let alias = "key \(random.number(below: 6))"
-            let step: Step =
+            let step =
                 switch random.number(below: 100) {
                 case 0..<50: try model.keys[alias] == nil ? create(alias) : sign(alias)
                 case 50..<55: try delete(alias)
@@ -88,7 +88,7 @@ struct ModelTests {
 
         private mutating func sign(_ alias: String) throws -> Step {
             let key = try #require(model.keys[alias]).key
-            let pin: String? = key.policy.pinAttempts == nil ? nil : pick("1234", "1234", "4321", "4321", nil)
+            let pin = key.policy.pinAttempts == nil ? nil : pick("1234", "1234", "4321", "4321", nil)
             let person: Model.Person = pick(.absent, .approves, .approves, .refuses, .mistypes)
             bench.machine.state.withLock {
                 $0.verdict = person == .absent ? .unavailable : person == .approves ? .approved : .refused

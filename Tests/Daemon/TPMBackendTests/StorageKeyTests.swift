@@ -20,7 +20,7 @@ struct StorageKeyTests {
             PublicArea(body, PublicArea.eccStorageKey.attributes).isFitStorageKey
         }
         // 3 to 5 are P-256, P-384 and P-521.
-        let curves: [UInt16] = [1, 2, 3, 4, 5, 0x10, 0x20].filter {
+        let curves = [1, 2, 3, 4, 5, 0x10, 0x20].filter {
             isFit(.ecc(cipher: .aes128CFB, scheme: .null, curve: $0, kdf: .null, x: [], y: []))
         }
         #expect(curves == [3, 4, 5])

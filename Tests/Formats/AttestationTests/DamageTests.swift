@@ -166,7 +166,7 @@ struct DamageTests {
                 #expect(try verdicts([head, first] + ones + [0, 0]) == [.malformed])
             }
         }
-        let heads: [[UInt8]] = [[], [0x30, 0x84], [0x30, 0x88, 0x7F], [0x30, 0x80], [0x30, 0xFF], [0xBF] + ones]
+        let heads = [[], [0x30, 0x84], [0x30, 0x88, 0x7F], [0x30, 0x80], [0x30, 0xFF], [0xBF] + ones]
         for head in heads { #expect(try verdicts(head + ones) == [.malformed]) }
         #expect(try verdicts([]) == [.malformed])
     }

@@ -54,7 +54,7 @@ private func revoked(of issuer: [UInt8] = signer, in file: [UInt8]) throws -> [U
 
 @Test func whatCannotBeObeyedIsRefused() {
     let sound = list(entry(1))
-    let files: [[UInt8]] = [
+    let files = [
         list(entry(1), extensions: [item(99, DER.null)]), list(entry(1, item(99, DER.null))),
         list(entry(1, item(21, DER.enumerated(8)))), list(entry(1, issuedBy(first), issuedBy(second))),
         list(entry(1, item(29, DER.sequence([DER.implicit(2, primitive: Array("ca.example".utf8))])))),

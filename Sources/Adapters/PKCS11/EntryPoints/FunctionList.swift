@@ -2,7 +2,7 @@ import CPKCS11
 
 /// Made once, under `ModuleLock`, and never freed.
 nonisolated(unsafe) private let functions: CK_FUNCTION_LIST_PTR = {
-    var list: CK_FUNCTION_LIST = CK_FUNCTION_LIST()
+    var list = CK_FUNCTION_LIST()
     list.version = CK_VERSION(major: 2, minor: 40)
     list.C_Initialize = initialize
     list.C_Finalize = finalize

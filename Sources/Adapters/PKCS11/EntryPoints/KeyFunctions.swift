@@ -9,11 +9,11 @@ public func generateKeyPair(
     inSession(handle) { library, session in
         let publicKey = try required(publicKey)
         let privateKey = try required(privateKey)
-        let request: KeyRequest = try KeyRequest(
+        let request = try KeyRequest(
             required(mechanism).pointee, publicKey: Template(publicTemplate, publicCount),
             privateKey: Template(privateTemplate, privateCount))
         try session.requireWritable()
-        let entry: KeyEntry = try request.perform(on: library.token)
+        let entry = try request.perform(on: library.token)
         privateKey.pointee = entry.handles[0]
         publicKey.pointee = entry.handles[1]
     }
@@ -25,12 +25,12 @@ public func deriveKey(
     _ template: CK_ATTRIBUTE_PTR?, _ count: CK_ULONG, _ result: NumberPointer?
 ) -> CK_RV {
     inSession(handle) { library, session in
-        let result: NumberPointer = try required(result)
-        let secret: Attributes = try Derivation(
+        let result = try required(result)
+        let secret = try Derivation(
             required(mechanism).pointee, with: library.token.privateKey(key), Template(template, count)
         ).perform(on: library.token)
         try require(library.sessions[handle] != nil, else: CKR_SESSION_CLOSED)
-        let object: CK_OBJECT_HANDLE = Library.newHandle()
+        let object = Library.newHandle()
         session.secrets[object] = secret
         result.pointee = object
     }
@@ -58,7 +58,7 @@ public func sign(
 @c(C_SignUpdate)
 public func signUpdate(_ handle: CK_SESSION_HANDLE, _ part: BytePointer?, _ count: CK_ULONG) -> CK_RV {
     inSession(handle) { _, session in
-        let signing: Signing = try required(session.signing.take(), else: CKR_OPERATION_NOT_INITIALIZED)
+        let signing = try required(session.signing.take(), else: CKR_OPERATION_NOT_INITIALIZED)
         try signing.add(HostMemory.bytes(part, count))
         session.signing = signing
     }
@@ -74,15 +74,15 @@ private func finishSigning(
     _ handle: CK_SESSION_HANDLE, _ signature: BytePointer?, _ size: NumberPointer?, _ last: (Signing) throws -> Void
 ) -> CK_RV {
     inSession(handle) { library, session in
-        let signing: Signing = try required(session.signing, else: CKR_OPERATION_NOT_INITIALIZED)
+        let signing = try required(session.signing, else: CKR_OPERATION_NOT_INITIALIZED)
         if size == nil { session.signing = nil }
         guard
-            let room: UnsafeMutableBufferPointer<UInt8> = try HostMemory.room(
+            let room = try HostMemory.room(
                 for: signing.signatureSize, at: signature, size)
         else { return }
         session.signing = nil
         try last(signing)
-        let made: [UInt8] = try library.token.sign(signing.finish(), with: signing.entry, pin: signing.pin)
+        let made = try library.token.sign(signing.finish(), with: signing.entry, pin: signing.pin)
         _ = room.initialize(fromContentsOf: try signing.encode(made))
     }
 }

@@ -24,7 +24,7 @@ public func digest(
 @c(C_DigestUpdate)
 public func digestUpdate(_ handle: CK_SESSION_HANDLE, _ part: BytePointer?, _ count: CK_ULONG) -> CK_RV {
     inSession(handle) { _, session in
-        let digesting: Digesting = try required(session.digesting.take(), else: CKR_OPERATION_NOT_INITIALIZED)
+        let digesting = try required(session.digesting.take(), else: CKR_OPERATION_NOT_INITIALIZED)
         try digesting.add(HostMemory.bytes(part, count))
         session.digesting = digesting
     }
@@ -44,10 +44,10 @@ public func seedRandom(_ handle: CK_SESSION_HANDLE, _: BytePointer?, _: CK_ULONG
 @c(C_GenerateRandom)
 public func generateRandom(_ handle: CK_SESSION_HANDLE, _ result: BytePointer?, _ count: CK_ULONG) -> CK_RV {
     inSession(handle) { _, _ in
-        let room: UnsafeMutableBufferPointer<UInt8> = try HostMemory.array(result, count)
-        guard let start: BytePointer = room.baseAddress else { return }
-        let mostAtOnce: Int = 256
-        for offset: Int in stride(from: 0, to: room.count, by: mostAtOnce) {
+        let room = try HostMemory.array(result, count)
+        guard let start = room.baseAddress else { return }
+        let mostAtOnce = 256
+        for offset in stride(from: 0, to: room.count, by: mostAtOnce) {
             try require(
                 getentropy(start + offset, min(mostAtOnce, room.count - offset)) == 0, else: CKR_FUNCTION_FAILED)
         }
@@ -59,9 +59,9 @@ private func finishDigesting(
     _ handle: CK_SESSION_HANDLE, _ digest: BytePointer?, _ size: NumberPointer?, _ last: (Digesting) throws -> Void
 ) -> CK_RV {
     inSession(handle) { _, session in
-        let digesting: Digesting = try required(session.digesting, else: CKR_OPERATION_NOT_INITIALIZED)
+        let digesting = try required(session.digesting, else: CKR_OPERATION_NOT_INITIALIZED)
         if size == nil { session.digesting = nil }
-        guard let room: UnsafeMutableBufferPointer<UInt8> = try HostMemory.room(for: digesting.size, at: digest, size)
+        guard let room = try HostMemory.room(for: digesting.size, at: digest, size)
         else { return }
         session.digesting = nil
         try last(digesting)

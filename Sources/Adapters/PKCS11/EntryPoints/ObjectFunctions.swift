@@ -5,7 +5,7 @@ public func createObject(
     _ handle: CK_SESSION_HANDLE, _ template: CK_ATTRIBUTE_PTR?, _ count: CK_ULONG, _ result: NumberPointer?
 ) -> CK_RV {
     inSession(handle) { library, session in
-        let result: NumberPointer = try required(result)
+        let result = try required(result)
         let template = try Template(template, count)
         try session.requireWritable()
         result.pointee = try library.renewal.create(template)
@@ -68,9 +68,9 @@ public func findObjects(
     _ handle: CK_SESSION_HANDLE, _ objects: NumberPointer?, _ most: CK_ULONG, _ count: NumberPointer?
 ) -> CK_RV {
     inSession(handle) { _, session in
-        let count: NumberPointer = try required(count)
-        let found: ArraySlice<CK_OBJECT_HANDLE> = try required(session.found, else: CKR_OPERATION_NOT_INITIALIZED)
-        let room: UnsafeMutableBufferPointer<CK_OBJECT_HANDLE> = try HostMemory.array(objects, most)
+        let count = try required(count)
+        let found = try required(session.found, else: CKR_OPERATION_NOT_INITIALIZED)
+        let room = try HostMemory.array(objects, most)
         count.pointee = CK_ULONG(room.initialize(fromContentsOf: found.prefix(room.count)))
         session.found = found.dropFirst(room.count)
     }

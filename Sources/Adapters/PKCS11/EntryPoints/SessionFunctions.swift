@@ -7,7 +7,7 @@ public func openSession(
     _ slot: CK_SLOT_ID, _ flags: CK_FLAGS, _: UnsafeMutableRawPointer?, _: CK_NOTIFY?, _ result: NumberPointer?
 ) -> CK_RV {
     inSlot(slot) { library in
-        let result: NumberPointer = try required(result)
+        let result = try required(result)
         try require(flags & CKF_SERIAL_SESSION != 0, else: CKR_SESSION_PARALLEL_NOT_SUPPORTED)
         result.pointee = library.openSession(isWritable: flags & CKF_RW_SESSION != 0)
     }
@@ -22,7 +22,7 @@ public func closeAllSessions(_ slot: CK_SLOT_ID) -> CK_RV { inSlot(slot) { $0.cl
 @c(C_GetSessionInfo)
 public func getSessionInfo(_ handle: CK_SESSION_HANDLE, _ result: CK_SESSION_INFO_PTR?) -> CK_RV {
     inSession(handle) { library, session in
-        let state: CK_STATE =
+        let state =
             switch (session.isWritable, library.isLoggedIn) {
             case (false, false): CKS_RO_PUBLIC_SESSION
             case (false, true): CKS_RO_USER_FUNCTIONS
@@ -43,7 +43,7 @@ public func login(_ handle: CK_SESSION_HANDLE, _ user: CK_USER_TYPE, _ pin: Byte
         switch user {
         case CKU_USER: library.isLoggedIn = true
         case CKU_CONTEXT_SPECIFIC:
-            let signing: Signing = try required(session.signing, else: CKR_OPERATION_NOT_INITIALIZED)
+            let signing = try required(session.signing, else: CKR_OPERATION_NOT_INITIALIZED)
             guard signing.entry.traits.hasPIN else { return }
             try require(count >= Limits.shortestPin && count <= Limits.secret, else: CKR_PIN_INCORRECT)
             signing.pin = SecretBytes(copying: try HostMemory.bytes(pin, count))

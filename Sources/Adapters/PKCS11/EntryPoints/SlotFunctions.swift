@@ -6,15 +6,15 @@ import KeystoreAPI
 private let name: String = "keystored"
 
 private var release: CK_VERSION {
-    let numbers: [UInt8] = Release.version.split(separator: ".").compactMap { UInt8($0) } + [0, 0]
+    let numbers = Release.version.split(separator: ".").compactMap { UInt8($0) } + [0, 0]
     return CK_VERSION(major: numbers[0], minor: numbers[1])
 }
 
 @c(C_Initialize)
 public func initialize(_ arguments: UnsafeMutableRawPointer?) -> CK_RV {
     locked {
-        if let given: CK_C_INITIALIZE_ARGS = arguments?.loadUnaligned(as: CK_C_INITIALIZE_ARGS.self) {
-            let locks: [Bool] = [
+        if let given = arguments?.loadUnaligned(as: CK_C_INITIALIZE_ARGS.self) {
+            let locks = [
                 given.CreateMutex != nil, given.DestroyMutex != nil, given.LockMutex != nil, given.UnlockMutex != nil,
             ]
             try require(given.pReserved == nil && locks.allSatisfy { $0 == locks[0] }, else: CKR_ARGUMENTS_BAD)
@@ -35,7 +35,7 @@ public func finalize(_ reserved: UnsafeMutableRawPointer?) -> CK_RV {
 @c(C_GetInfo)
 public func getInfo(_ result: CK_INFO_PTR?) -> CK_RV {
     inLibrary { _ in
-        var info: CK_INFO = CK_INFO()
+        var info = CK_INFO()
         info.cryptokiVersion = CK_VERSION(major: 2, minor: 40)
         info.libraryVersion = release
         HostMemory.write(name, to: &info.manufacturerID)
@@ -52,7 +52,7 @@ public func getSlotList(_: CK_BBOOL, _ slots: NumberPointer?, _ count: NumberPoi
 @c(C_GetSlotInfo)
 public func getSlotInfo(_ slot: CK_SLOT_ID, _ result: CK_SLOT_INFO_PTR?) -> CK_RV {
     inSlot(slot) { _ in
-        var info: CK_SLOT_INFO = CK_SLOT_INFO()
+        var info = CK_SLOT_INFO()
         info.flags = CKF_TOKEN_PRESENT
         info.firmwareVersion = release
         HostMemory.write(name, to: &info.slotDescription)
@@ -64,7 +64,7 @@ public func getSlotInfo(_ slot: CK_SLOT_ID, _ result: CK_SLOT_INFO_PTR?) -> CK_R
 @c(C_GetTokenInfo)
 public func getTokenInfo(_ slot: CK_SLOT_ID, _ result: CK_TOKEN_INFO_PTR?) -> CK_RV {
     inSlot(slot) { library in
-        var info: CK_TOKEN_INFO = CK_TOKEN_INFO()
+        var info = CK_TOKEN_INFO()
         HostMemory.write(name, to: &info.label)
         HostMemory.write(name, to: &info.manufacturerID)
         HostMemory.write(name, to: &info.model)

@@ -44,7 +44,7 @@ struct Attributes {
     }
 
     mutating func set(_ types: [CK_ATTRIBUTE_TYPE], to value: AttributeValue) {
-        for type: CK_ATTRIBUTE_TYPE in types { values[type] = value }
+        for type in types { values[type] = value }
     }
 
     func match(_ template: Template) -> Bool { template.items.allSatisfy { values[$0.type]?.equals($0.value) == true } }
@@ -53,8 +53,8 @@ struct Attributes {
     ///
     /// Any `CKA_PRIVATE` is met: every object is hidden from all but its owner, and none needs a login.
     func meet(_ template: Template, except exceptions: [CK_ATTRIBUTE_TYPE]) throws {
-        for item: Template.Item in template.items where item.type != CKA_PRIVATE && !exceptions.contains(item.type) {
-            let value: AttributeValue = try required(values[item.type], else: CKR_ATTRIBUTE_TYPE_INVALID)
+        for item in template.items where item.type != CKA_PRIVATE && !exceptions.contains(item.type) {
+            let value = try required(values[item.type], else: CKR_ATTRIBUTE_TYPE_INVALID)
             try require(value.equals(item.value), else: CKR_TEMPLATE_INCONSISTENT)
         }
     }
@@ -62,7 +62,7 @@ struct Attributes {
     /// `C_GetAttributeValue`, which answers every request that it can before it reports one that it cannot.
     func answer(_ requests: UnsafeMutableBufferPointer<CK_ATTRIBUTE>) throws {
         var failure: (any Error)?
-        for index: Int in requests.indices {
+        for index in requests.indices {
             do {
                 requests[index].ulValueLen = try answer(requests[index])
             } catch {
@@ -74,9 +74,9 @@ struct Attributes {
     }
 
     private func answer(_ request: CK_ATTRIBUTE) throws -> CK_ULONG {
-        let value: AttributeValue = try required(values[request.type], else: CKR_ATTRIBUTE_TYPE_INVALID)
-        let content: any ByteSource = try required(value.content, else: CKR_ATTRIBUTE_SENSITIVE)
-        if let start: UnsafeMutableRawPointer = request.pValue {
+        let value = try required(values[request.type], else: CKR_ATTRIBUTE_TYPE_INVALID)
+        let content = try required(value.content, else: CKR_ATTRIBUTE_SENSITIVE)
+        if let start = request.pValue {
             try require(request.ulValueLen >= content.count, else: CKR_BUFFER_TOO_SMALL)
             content.withBytes { UnsafeMutableRawBufferPointer(start: start, count: $0.count).copyMemory(from: $0) }
         }

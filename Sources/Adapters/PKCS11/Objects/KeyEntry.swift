@@ -23,7 +23,7 @@ final class KeyEntry {
     /// Nil unless it is a pair under the token's prefix that signs or agrees.
     init?(_ key: Key) {
         guard key.alias.utf8.starts(with: Token.prefix.utf8), key.purpose == .sign || key.purpose == .agree,
-            let id: [UInt8] = [UInt8](hex: key.id), let half: PublicHalf = key.publicKey.flatMap(PublicHalf.init(der:)),
+            let id = [UInt8](hex: key.id), let half = key.publicKey.flatMap(PublicHalf.init(der:)),
             let kind = half.kind
         else { return nil }
         alias = key.alias
@@ -43,7 +43,7 @@ final class KeyEntry {
     func answers(toID other: UnsafeRawBufferPointer) -> Bool {
         if other.elementsEqual(id) || proposedID?.elementsEqual(other) == true { return true }
         guard other.count == HashFunction.sha1.size else { return false }
-        let number: [UInt8] =
+        let number =
             switch publicHalf.numbers {
             case .rsa(let number, _), .ec(_, let number), .edwards(let number): number
             }

@@ -11,11 +11,11 @@ struct KeyTraits: Equatable {
     var hasPIN: Bool = false
 
     var privateAttributes: Attributes {
-        let secrets: [CK_ATTRIBUTE_TYPE] =
+        let secrets =
             kind.isRSA
             ? [CKA_PRIVATE_EXPONENT, CKA_PRIME_1, CKA_PRIME_2, CKA_EXPONENT_1, CKA_EXPONENT_2, CKA_COEFFICIENT]
             : [CKA_VALUE]
-        var all: Attributes = shared
+        var all = shared
         all[CKA_CLASS] = .number(CKO_PRIVATE_KEY)
         all.set([CKA_PRIVATE, CKA_SENSITIVE, CKA_DESTROYABLE], to: .flag(true))
         all.set([CKA_DECRYPT, CKA_SIGN_RECOVER, CKA_UNWRAP, CKA_EXTRACTABLE, CKA_WRAP_WITH_TRUSTED], to: .flag(false))
@@ -27,7 +27,7 @@ struct KeyTraits: Equatable {
     }
 
     var publicAttributes: Attributes {
-        var all: Attributes = shared
+        var all = shared
         all[CKA_CLASS] = .number(CKO_PUBLIC_KEY)
         all.set(
             [CKA_PRIVATE, CKA_DESTROYABLE, CKA_ENCRYPT, CKA_VERIFY_RECOVER, CKA_WRAP, CKA_TRUSTED], to: .flag(false))
@@ -36,7 +36,7 @@ struct KeyTraits: Equatable {
     }
 
     private var shared: Attributes {
-        let usable: [Mechanism] = Mechanism.all.filter { $0.keyType == kind.keyType }
+        let usable = Mechanism.all.filter { $0.keyType == kind.keyType }
         var all: Attributes = .ofTokenObject
         all[CKA_KEY_TYPE] = .number(kind.keyType)
         all[CKA_DERIVE] = .flag(purpose == .agree)

@@ -21,7 +21,7 @@ struct Template {
 
     /// An attribute may be given twice, but only with one value.
     func bytes(_ type: CK_ATTRIBUTE_TYPE) throws -> [UInt8]? {
-        let given: [Item] = items.filter { $0.type == type }
+        let given = items.filter { $0.type == type }
         try require(given.allSatisfy { $0.value.elementsEqual(given[0].value) }, else: CKR_TEMPLATE_INCONSISTENT)
         return given.first.map { Array($0.value) }
     }
@@ -33,7 +33,7 @@ struct Template {
     func number(_ type: CK_ATTRIBUTE_TYPE) throws -> CK_ULONG? { try fixed(type, as: CK_ULONG.self) }
 
     private func fixed<Value: BitwiseCopyable>(_ type: CK_ATTRIBUTE_TYPE, as _: Value.Type) throws -> Value? {
-        guard let bytes: [UInt8] = try bytes(type) else { return nil }
+        guard let bytes = try bytes(type) else { return nil }
         try require(bytes.count == MemoryLayout<Value>.size, else: CKR_ATTRIBUTE_VALUE_INVALID)
         return bytes.withUnsafeBytes { $0.loadUnaligned(as: Value.self) }
     }

@@ -20,7 +20,7 @@ struct TokenObject {
 
     /// Nil if the certificate at that place of the chain cannot be read.
     init?(certificate index: Int, of entry: KeyEntry) {
-        guard let certificate: Certificate = try? Certificate(der: entry.certificates[index]) else { return nil }
+        guard let certificate = try? Certificate(der: entry.certificates[index]) else { return nil }
         self.entry = entry
         role = index == 0 ? .certificate : .issuer
         attributes = certificate.attributes

@@ -17,14 +17,14 @@ struct Derivation {
     private var attributes: Attributes = .ofTokenObject
 
     init(_ request: CK_MECHANISM, with entry: KeyEntry, _ template: Template) throws {
-        let mechanism: Mechanism = try Mechanism(request.mechanism)
+        let mechanism = try Mechanism(request.mechanism)
         try require(mechanism.job == .derive, else: CKR_MECHANISM_INVALID)
         try mechanism.requireFit(entry.traits)
-        let size: Int = entry.traits.kind.size
+        let size = entry.traits.kind.size
         self.entry = entry
         peer = try Self.peer(in: request, size: size)
 
-        let type: CK_KEY_TYPE = try template.number(CKA_KEY_TYPE) ?? CKK_GENERIC_SECRET
+        let type = try template.number(CKA_KEY_TYPE) ?? CKK_GENERIC_SECRET
         length = try template.number(CKA_VALUE_LEN).map { Int(clamping: $0) } ?? size
         try require(
             type == CKK_AES
@@ -37,17 +37,17 @@ struct Derivation {
         attributes[CKA_KEY_GEN_MECHANISM] = .number(HostMemory.unavailable)
         attributes[CKA_DESTROYABLE] = .flag(true)
         attributes.set([CKA_TOKEN, CKA_LOCAL, CKA_ALWAYS_SENSITIVE, CKA_NEVER_EXTRACTABLE], to: .flag(false))
-        for flag: CK_ATTRIBUTE_TYPE in Self.flags {
+        for flag in Self.flags {
             attributes[flag] = .flag(try template.flag(flag) ?? (flag == CKA_EXTRACTABLE))
         }
-        for name: CK_ATTRIBUTE_TYPE in [CKA_LABEL, CKA_ID] { attributes[name] = .bytes(try template.bytes(name) ?? []) }
+        for name in [CKA_LABEL, CKA_ID] { attributes[name] = .bytes(try template.bytes(name) ?? []) }
         try attributes.meet(template, except: [])
     }
 
     func perform(on token: Token) throws -> Attributes {
-        let secret: SecretBytes = try token.agree(with: peer.der, entry)
+        let secret = try token.agree(with: peer.der, entry)
         try require(secret.count >= length, else: CKR_DEVICE_ERROR)
-        var made: Attributes = attributes
+        var made = attributes
         // The specification shortens a secret at its leading end.
         made[CKA_VALUE] = isReadable ? .secret(secret.slice(secret.count - length..<secret.count)) : .sensitive
         return made
@@ -55,13 +55,13 @@ struct Derivation {
 
     /// The point is bare, or in an OCTET STRING as in `CKA_EC_POINT`. The daemon checks that it is on the curve.
     private static func peer(in request: CK_MECHANISM, size: Int) throws -> PublicHalf {
-        let asked: CK_ECDH1_DERIVE_PARAMS = try request.parameter(as: CK_ECDH1_DERIVE_PARAMS.self)
-        let pointSize: Int = 1 + 2 * size
+        let asked = try request.parameter(as: CK_ECDH1_DERIVE_PARAMS.self)
+        let pointSize = 1 + 2 * size
         try require(
             asked.kdf == CKD_NULL && asked.ulSharedDataLen == 0 && asked.ulPublicDataLen <= pointSize + 2,
             else: CKR_MECHANISM_PARAM_INVALID)
-        let given: [UInt8] = Array(try HostMemory.bytes(asked.pPublicData, asked.ulPublicDataLen))
-        let point: [UInt8]? = given.count == pointSize ? given : try? ASN1(given).octets()
+        let given = Array(try HostMemory.bytes(asked.pPublicData, asked.ulPublicDataLen))
+        let point = given.count == pointSize ? given : try? ASN1(given).octets()
         let peer = PublicHalf(.ec(bits: size * 8, point: point ?? []))
         try require(peer.kind != nil, else: CKR_MECHANISM_PARAM_INVALID)
         return peer

@@ -18,20 +18,20 @@ struct KeyRequest {
     let proposedID: [UInt8]?
 
     init(_ request: CK_MECHANISM, publicKey: Template, privateKey: Template) throws {
-        let mechanism: Mechanism = try Mechanism(request.mechanism)
+        let mechanism = try Mechanism(request.mechanism)
         // GnuTLS 3.7 names the signing mechanism for Ed25519.
         try require(mechanism.job == .generate || mechanism.type == CKM_EDDSA, else: CKR_MECHANISM_INVALID)
         try request.requireNoParameter()
-        let both: Template = Template(joining: publicKey, privateKey)
-        let kind: PublicHalf.Kind = try mechanism.keyType == CKK_RSA ? Self.rsa(both) : Self.curve(both, mechanism)
-        let signs: Bool = try privateKey.flag(CKA_SIGN) == true
-        let agrees: Bool = try !signs && privateKey.flag(CKA_DERIVE) == true
+        let both = Template(joining: publicKey, privateKey)
+        let kind = try mechanism.keyType == CKK_RSA ? Self.rsa(both) : Self.curve(both, mechanism)
+        let signs = try privateKey.flag(CKA_SIGN) == true
+        let agrees = try !signs && privateKey.flag(CKA_DERIVE) == true
         try require(!agrees || kind == .p256, else: CKR_TEMPLATE_INCONSISTENT)
         traits = KeyTraits(kind: kind, purpose: agrees ? .agree : .sign)
 
         // The default is a key that ends with its session, and the daemon has none of those.
         try require(privateKey.flag(CKA_TOKEN) != nil, else: CKR_TEMPLATE_INCOMPLETE)
-        let judged: [CK_ATTRIBUTE_TYPE] =
+        let judged =
             [CKA_LABEL, CKA_ID, kind.isRSA ? CKA_PUBLIC_EXPONENT : CKA_EC_PARAMS] + (signs ? Self.otherUses : [])
         // The token never verifies or encrypts, and anyone else can with a public key, so either wish is met.
         try traits.publicAttributes.meet(publicKey, except: judged + [CKA_VERIFY] + (kind.isRSA ? [CKA_ENCRYPT] : []))
@@ -39,7 +39,7 @@ struct KeyRequest {
 
         // The daemon gives the id. A chosen one is a second name to search by, as GnuTLS does at once.
         proposedID = try both.bytes(CKA_ID).flatMap { $0.isEmpty ? nil : $0 }
-        let name: [UInt8] = try both.bytes(CKA_LABEL) ?? []
+        let name = try both.bytes(CKA_LABEL) ?? []
         label =
             name.isEmpty
             ? "key-" + UInt64.random(in: .min ... .max).bigEndianBytes.hex
@@ -48,14 +48,14 @@ struct KeyRequest {
     }
 
     func perform(on token: Token) throws -> KeyEntry {
-        let entry: KeyEntry = try token.create(label: label, Algorithm(rawValue: traits.kind.rawValue), traits.purpose)
+        let entry = try token.create(label: label, Algorithm(rawValue: traits.kind.rawValue), traits.purpose)
         entry.proposedID = proposedID
         return entry
     }
 
     private static func rsa(_ template: Template) throws -> PublicHalf.Kind {
-        let bits: CK_ULONG = try required(template.number(CKA_MODULUS_BITS), else: CKR_TEMPLATE_INCOMPLETE)
-        if let exponent: [UInt8] = try template.bytes(CKA_PUBLIC_EXPONENT) {
+        let bits = try required(template.number(CKA_MODULUS_BITS), else: CKR_TEMPLATE_INCOMPLETE)
+        if let exponent = try template.bytes(CKA_PUBLIC_EXPONENT) {
             try require(exponent.drop { $0 == 0 } == [1, 0, 1], else: CKR_ATTRIBUTE_VALUE_INVALID)
         }
         return try required(
@@ -63,7 +63,7 @@ struct KeyRequest {
     }
 
     private static func curve(_ template: Template, _ mechanism: Mechanism) throws -> PublicHalf.Kind {
-        let name: [UInt8] = try required(template.bytes(CKA_EC_PARAMS), else: CKR_TEMPLATE_INCOMPLETE)
+        let name = try required(template.bytes(CKA_EC_PARAMS), else: CKR_TEMPLATE_INCOMPLETE)
         return try required(
             PublicHalf.Kind.allCases.first {
                 $0.keyType == mechanism.keyType && ($0.curve == name || ($0 == .ed25519 && name == edwardsName))

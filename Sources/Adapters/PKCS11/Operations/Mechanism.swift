@@ -62,8 +62,8 @@ struct Mechanism {
         if case .digest = job { return CK_MECHANISM_INFO(ulMinKeySize: 0, ulMaxKeySize: 0, flags: CKF_DIGEST) }
         let (least, most): (CK_ULONG, CK_ULONG) =
             keyType == CKK_RSA ? (2048, 3072) : keyType == CKK_EC ? (256, job == .derive ? 256 : 384) : (255, 255)
-        let use: CK_FLAGS = job == .generate ? CKF_GENERATE_KEY_PAIR : job == .derive ? CKF_DERIVE : CKF_SIGN
-        let curves: CK_FLAGS = keyType == CKK_EC ? CKF_EC_F_P | CKF_EC_NAMEDCURVE | CKF_EC_UNCOMPRESS : 0
+        let use = job == .generate ? CKF_GENERATE_KEY_PAIR : job == .derive ? CKF_DERIVE : CKF_SIGN
+        let curves = keyType == CKK_EC ? CKF_EC_F_P | CKF_EC_NAMEDCURVE | CKF_EC_UNCOMPRESS : 0
         return CK_MECHANISM_INFO(ulMinKeySize: least, ulMaxKeySize: most, flags: use | curves)
     }
 

@@ -6,10 +6,10 @@ enum RawSignature {
     static func convert(der: [UInt8], size: Int) -> [UInt8]? {
         guard der.count >= 2, der[0] == 0x30, der[1] < 0x80, Int(der[1]) == der.count - 2 else { return nil }
         var raw: [UInt8] = Array(repeating: 0, count: 2 * size)
-        var next: Int = 2
-        for place: Int in 1...2 {
+        var next = 2
+        for place in 1...2 {
             guard next + 2 < der.count, der[next] == 0x02, der[next + 1] > 0, der[next + 2] < 0x80 else { return nil }
-            let start: Int = next + (der[next + 2] == 0 ? 3 : 2)
+            let start = next + (der[next + 2] == 0 ? 3 : 2)
             next += 2 + Int(der[next + 1])
             guard next <= der.count, next - start <= size else { return nil }
             raw.replaceSubrange(place * size - (next - start)..<place * size, with: der[start..<next])

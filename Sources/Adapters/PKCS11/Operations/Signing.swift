@@ -32,11 +32,11 @@ final class Signing {
     private var collected: [UInt8] = []
 
     init(_ request: CK_MECHANISM, with entry: KeyEntry) throws {
-        let mechanism: Mechanism = try Mechanism(request.mechanism)
+        let mechanism = try Mechanism(request.mechanism)
         guard case .sign(let ownHash, let padding) = mechanism.job else { throw Failure(CKR_MECHANISM_INVALID) }
         try mechanism.requireFit(entry.traits)
         if padding != .pss { try request.requireNoParameter() }
-        let hash: HashFunction? = padding == .pss ? try Self.hash(ofPSS: request) : ownHash
+        let hash = padding == .pss ? try Self.hash(ofPSS: request) : ownHash
         try require(ownHash == nil || ownHash == hash, else: CKR_MECHANISM_PARAM_INVALID)
         self.entry = entry
         self.padding = padding
@@ -51,14 +51,14 @@ final class Signing {
     func add(_ part: UnsafeRawBufferPointer) throws {
         hasParts = true
         if try digester?.update(part) != nil { return }
-        let room: Int = (kind == .ed25519 ? Limits.data : kind.size) - collected.count
+        let room = (kind == .ed25519 ? Limits.data : kind.size) - collected.count
         // ECDSA is defined to use only the start of a longer digest.
         try require(part.count <= room || kind.keyType == CKK_EC, else: CKR_DATA_LEN_RANGE)
         collected += UnsafeRawBufferPointer(rebasing: part.prefix(room))
     }
 
     func finish() throws -> SigningInput {
-        if let digest: [UInt8] = try digester.take()?.finish() { collected = digest }
+        if let digest = try digester.take()?.finish() { collected = digest }
         if kind == .ed25519 { return .message(collected) }
         try require(!collected.isEmpty, else: CKR_DATA_LEN_RANGE)
         if !kind.isRSA {
@@ -69,7 +69,7 @@ final class Signing {
             }
             return .digest(collected, kind == .p256 ? .sha256 : .sha384, nil)
         }
-        let function: HashFunction = try hash ?? hashNamedInDigestInfo()
+        let function = try hash ?? hashNamedInDigestInfo()
         try require(hash == nil || collected.count == function.size, else: CKR_DATA_LEN_RANGE)
         return .digest(collected.suffix(function.size), HashAlgorithm(rawValue: function.rawValue), padding)
     }
@@ -94,7 +94,7 @@ final class Signing {
 
     /// The daemon uses one hash for the digest and the mask, and a salt of its length.
     private static func hash(ofPSS request: CK_MECHANISM) throws -> HashFunction {
-        let asked: CK_RSA_PKCS_PSS_PARAMS = try request.parameter(as: CK_RSA_PKCS_PSS_PARAMS.self)
+        let asked = try request.parameter(as: CK_RSA_PKCS_PSS_PARAMS.self)
         return try required(
             hashes.first { $0.mechanism == asked.hashAlg && $0.mask == asked.mgf && $0.function.size == asked.sLen },
             else: CKR_MECHANISM_PARAM_INVALID

@@ -13,7 +13,7 @@ package enum AgentRequest: Equatable, Sendable {
     case malformed
 
     package init(parsing message: some RandomAccessCollection<UInt8>) {
-        var reader: SSHReader = SSHReader(message)
+        var reader = SSHReader(message)
         self = (try? Self.read(&reader)) ?? .malformed
     }
 
@@ -25,7 +25,7 @@ package enum AgentRequest: Equatable, Sendable {
             request = try .sign(key: Array(reader.string()), data: Array(reader.string()), flags: reader.uint32())
         case 17...23, 25, 26: return .manage
         case 27:
-            let name: Bytes.SubSequence = try reader.string()
+            let name = try reader.string()
             if name.elementsEqual(SessionBind.name.utf8) { return .bind(try? SessionBind(reading: &reader)) }
             guard name.elementsEqual("query".utf8) else { return .unknown }
             request = .listExtensions

@@ -15,13 +15,13 @@ struct HostKey {
     private let key: PublicHalf
 
     init(parsing blob: [UInt8]) throws(MalformedSSH) {
-        var reader: SSHReader = SSHReader(blob)
-        let name: String = try reader.name()
-        let isCertificate: Bool = name.hasSuffix(Self.certificateSuffix)
+        var reader = SSHReader(blob)
+        let name = try reader.name()
+        let isCertificate = name.hasSuffix(Self.certificateSuffix)
         let type = isCertificate ? String(name.dropLast(Self.certificateSuffix.count)) : name
         // A certificate has a nonce before the key's fields.
         if isCertificate { _ = try reader.string() }
-        let fields: ArraySlice<UInt8> = reader.rest
+        let fields = reader.rest
         guard let key = try PublicHalf(sshType: type, reading: &reader) else { throw MalformedSSH() }
         if case .rsa(let modulus, _) = key.numbers, modulus.count < Self.shortestModulus { throw MalformedSSH() }
         self.key = key
@@ -35,7 +35,7 @@ struct HostKey {
     }
 
     private func check(_ signature: [UInt8], of message: [UInt8]) throws -> Bool {
-        var reader: SSHReader = SSHReader(signature)
+        var reader = SSHReader(signature)
         let algorithm = try reader.name()
         let value = try Array(reader.string())
         try reader.finish()
@@ -45,14 +45,14 @@ struct HostKey {
                 && key.isValid(signature: value, for: .message(SecretBytes(copying: message)))
         case .ec(let bits, _):
             guard algorithm == key.sshType, let hash = Self.curveHashes[bits] else { return false }
-            var numbers: SSHReader = SSHReader(value)
-            let der: [UInt8] = try ECDSASignature.der(r: Array(numbers.magnitude()), s: Array(numbers.magnitude()))
+            var numbers = SSHReader(value)
+            let der = try ECDSASignature.der(r: Array(numbers.magnitude()), s: Array(numbers.magnitude()))
             try numbers.finish()
             return key.isValid(signature: der, for: message, hash: hash)
         case .rsa(let modulus, _):
-            guard let hash: HashFunction = Self.rsaHashes[algorithm], value.count <= modulus.count else { return false }
+            guard let hash = Self.rsaHashes[algorithm], value.count <= modulus.count else { return false }
             // Some servers drop leading zeros.
-            let padded: [UInt8] = Array(repeating: 0, count: modulus.count - value.count) + value
+            let padded = Array(repeating: 0, count: modulus.count - value.count) + value
             return key.isValid(signature: padded, for: message, hash: hash)
         }
     }

@@ -27,13 +27,13 @@ package struct Route {
         binds += 1
         guard let bind: SessionBind else { throw Refusal("it is malformed") }
         guard destination == nil else { throw Refusal("the connection is bound to a login already") }
-        guard let key: HostKey = try? HostKey(parsing: bind.hostKey) else {
+        guard let key = try? HostKey(parsing: bind.hostKey) else {
             throw Refusal("the host key is not an Ed25519, ECDSA or RSA key")
         }
         guard key.hasSigned(bind.sessionID, signature: bind.signature) else {
             throw Refusal("the host key's signature is wrong or uses SHA-1")
         }
-        let host: Host = Host(bind: bind, fingerprint: try sshFingerprint(of: key.plainBlob))
+        let host = Host(bind: bind, fingerprint: try sshFingerprint(of: key.plainBlob))
         if !bind.isForwarding {
             destination = host
         } else if binds == 1 {
@@ -45,10 +45,10 @@ package struct Route {
     package func reason(for data: SignedData) -> String {
         switch data {
         case .login(let sessionID, let user, let hostKey):
-            let host: String = describe(provenHost(of: sessionID, naming: hostKey))
+            let host = describe(provenHost(of: sessionID, naming: hostKey))
             return "\(origin)SSH login to \(host) as \(Self.quoted(user) ?? "a user with an unusual name")"
         case .document(let namespace):
-            let name: String = Self.quoted(namespace).map { "the namespace \($0)" } ?? "an unusual namespace"
+            let name = Self.quoted(namespace).map { "the namespace \($0)" } ?? "an unusual namespace"
             return "\(origin)SSH signature of a document in \(name)"
         case .other: return "\(origin)SSH signature of unknown data, for an unknown destination"
         }
@@ -70,8 +70,8 @@ package struct Route {
 
     /// Only one plain word is shown, which cannot pass for a sentence or a fingerprint.
     private static func quoted(_ name: [UInt8]) -> String? {
-        let isPlain: Bool = name.allSatisfy { (byte: UInt8) in
-            let character: Character = Character(Unicode.Scalar(byte))
+        let isPlain = name.allSatisfy { (byte: UInt8) in
+            let character = Character(Unicode.Scalar(byte))
             return character.isASCII && (character.isLetter || character.isNumber || "._@-".contains(character))
         }
         guard isPlain, (1...AgentLimits.shownName).contains(name.count) else { return nil }

@@ -33,7 +33,7 @@ struct SignatureScheme {
     func encode(_ signature: [UInt8]) throws(CryptographyError) -> [UInt8] {
         let name = key.isRSA ? (hash == .sha256 ? "rsa-sha2-256" : "rsa-sha2-512") : key.sshType
         guard case .ec(let bits, _) = key.numbers else { return SSHWriter.string(name) + SSHWriter.string(signature) }
-        let (r, s): ([UInt8], [UInt8]) = try ECDSASignature.numbers(of: signature, size: bits / 8)
+        let (r, s) = try ECDSASignature.numbers(of: signature, size: bits / 8)
         return SSHWriter.string(name) + SSHWriter.string(SSHWriter.mpint(r) + SSHWriter.mpint(s))
     }
 }

@@ -16,8 +16,8 @@ package enum SignedData: Equatable, Sendable {
     }
 
     private static func document(in data: [UInt8]) throws(MalformedSSH) -> SignedData {
-        var reader: SSHReader = SSHReader(data.dropFirst(documentMagic.count))
-        let namespace: ArraySlice<UInt8> = try reader.string()
+        var reader = SSHReader(data.dropFirst(documentMagic.count))
+        let namespace = try reader.string()
         // A reserved field, the name of a hash, and the document's digest.
         _ = try (reader.string(), reader.name(), reader.string())
         try reader.finish()
@@ -25,17 +25,17 @@ package enum SignedData: Equatable, Sendable {
     }
 
     private static func login(in data: [UInt8]) throws(MalformedSSH) -> SignedData {
-        var reader: SSHReader = SSHReader(data)
-        let sessionID: ArraySlice<UInt8> = try reader.string()
+        var reader = SSHReader(data)
+        let sessionID = try reader.string()
         guard try reader.byte() == userAuthRequest else { return .other }
-        let user: ArraySlice<UInt8> = try reader.string()
+        let user = try reader.string()
         guard try reader.name() == "ssh-connection" else { return .other }
-        let method: String = try reader.name()
-        let isHostBound: Bool = method == "publickey-hostbound-v00@openssh.com"
+        let method = try reader.name()
+        let isHostBound = method == "publickey-hostbound-v00@openssh.com"
         guard isHostBound || method == "publickey", try reader.boolean() else { return .other }
         // The user's algorithm, and their key or certificate.
         _ = try (reader.name(), reader.string())
-        let hostKey: [UInt8]? = isHostBound ? Array(try reader.string()) : nil
+        let hostKey = isHostBound ? Array(try reader.string()) : nil
         try reader.finish()
         return .login(sessionID: Array(sessionID), user: Array(user), hostKey: hostKey)
     }

@@ -17,7 +17,7 @@ package final class Agent: Sendable {
     /// Serves until `interruption` can be read. `listener` must not block.
     package func serve(_ listener: Descriptor, until interruption: Descriptor) throws(SystemError) {
         while try !Poll.wait(for: [(interruption, .input), (listener, .input)], until: nil)[0] {
-            guard let socket: Descriptor = UnixSocket.acceptIfAble(on: listener) else { continue }
+            guard let socket = UnixSocket.acceptIfAble(on: listener) else { continue }
             do {
                 try admit(socket)
             } catch {
@@ -27,7 +27,7 @@ package final class Agent: Sendable {
     }
 
     private func admit(_ socket: Descriptor) throws {
-        let uid: uid_t = try UnixSocket.credentials(of: socket).uid
+        let uid = try UnixSocket.credentials(of: socket).uid
         guard uid == geteuid() || uid == 0 else { throw Refusal("uid \(uid) is not the agent's own") }
         // Only this thread adds to the count.
         guard clients.load(ordering: .relaxed) < AgentLimits.clients else {
@@ -36,7 +36,7 @@ package final class Agent: Sendable {
         clients.add(1, ordering: .relaxed)
         do {
             try Threads.spawn { [self] in
-                var connection: AgentConnection = AgentConnection(on: socket, keyring: keyring, log: log)
+                var connection = AgentConnection(on: socket, keyring: keyring, log: log)
                 connection.run()
                 clients.subtract(1, ordering: .relaxed)
             }

@@ -20,11 +20,11 @@ struct AgentConnection {
     /// Returns when the client has gone, or when the next request's start can no longer be found.
     mutating func run() {
         do {
-            while let request: AgentRequest = try receive() {
+            while let request = try receive() {
                 try UnixSocket.send(answer(request).frame, on: socket, by: Clocks.monotonic + AgentLimits.stall)
             }
         } catch {
-            if let code: Int32 = (error as? SystemError)?.code, code == EPIPE || code == ECONNRESET { return }
+            if let code = (error as? SystemError)?.code, code == EPIPE || code == ECONNRESET { return }
             log("dropped a client: \(error)")
         }
     }
@@ -38,7 +38,7 @@ struct AgentConnection {
                 log("cannot list keys: \(error)")
             }
         case .sign(let key, let data, let flags):
-            let reason: String = route.reason(for: SignedData(parsing: data))
+            let reason = route.reason(for: SignedData(parsing: data))
             do {
                 return .signature(try keyring.sign(data, with: key, flags: flags, reason: reason, for: socket))
             } catch {
@@ -65,22 +65,22 @@ struct AgentConnection {
     /// Nil when the client has finished.
     private func receive() throws -> AgentRequest? {
         var header: [UInt8] = [0, 0, 0, 0]
-        let begun: Int = try header.withUnsafeMutableBytes { try socket.read(into: $0) }
+        let begun = try header.withUnsafeMutableBytes { try socket.read(into: $0) }
         guard begun > 0 else { return nil }
-        let deadline: Duration = Clocks.monotonic + AgentLimits.stall
+        let deadline = Clocks.monotonic + AgentLimits.stall
         try header.withUnsafeMutableBytes { try fill($0, from: begun, by: deadline) }
-        var reader: SSHReader = SSHReader(header)
-        let length: Int = Int(clamping: try reader.uint32())
+        var reader = SSHReader(header)
+        let length = Int(clamping: try reader.uint32())
         guard length <= AgentLimits.message else {
             throw Refusal("its request is past the limit of \(AgentLimits.message) bytes")
         }
         // What `ssh-add` sends holds a private key or a password.
-        let message: SecretBytes = try SecretBytes(count: length) { try fill($0, from: 0, by: deadline) }
+        let message = try SecretBytes(count: length) { try fill($0, from: 0, by: deadline) }
         return message.withBytes { AgentRequest(parsing: $0) }
     }
 
     private func fill(_ buffer: UnsafeMutableRawBufferPointer, from start: Int, by deadline: Duration) throws {
-        var filled: Int = start
+        var filled = start
         while filled < buffer.count {
             // The rest has nearly always come already, so waiting is the exception.
             let count: Int

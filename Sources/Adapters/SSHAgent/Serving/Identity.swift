@@ -16,7 +16,7 @@ struct Identity: Sendable {
     /// Refuses a key that can never sign through an agent, since offering it would only spend one of a login's tries.
     /// What may change back, such as a lock or a lease, does not count.
     init(_ record: Key) throws(Refusal) {
-        guard record.purpose == .sign, let key: PublicHalf = record.publicKey.flatMap(PublicHalf.init(der:)),
+        guard record.purpose == .sign, let key = record.publicKey.flatMap(PublicHalf.init(der:)),
             key.kind != nil
         else {
             throw Refusal("it is not a key pair for signing. Create one with `keystorectl create`.")

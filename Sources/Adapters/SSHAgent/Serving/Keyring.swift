@@ -27,19 +27,19 @@ final class Keyring: Sendable {
     init(log: @escaping @Sendable (String) -> Void) { self.log = log }
 
     func list(for client: Descriptor) throws(KeystoreError) -> [Identity] {
-        let listing: Listing = try read(from: keystore(for: client))
-        let earlier: Set<String> = latest.withLock { latest in
+        let listing = try read(from: keystore(for: client))
+        let earlier = latest.withLock { latest in
             defer { latest = listing }
             return latest.omissions
         }
-        for omission: String in listing.omissions.subtracting(earlier).sorted() { log(omission) }
+        for omission in listing.omissions.subtracting(earlier).sorted() { log(omission) }
         return listing.identities
     }
 
     func sign(_ data: [UInt8], with blob: [UInt8], flags: UInt32, reason: String, for client: Descriptor) throws
         -> [UInt8]
     {
-        if let known: Identity = latest.withLock({ $0.byBlob[blob] }) {
+        if let known = latest.withLock({ $0.byBlob[blob] }) {
             do {
                 return try sign(data, as: known, flags: flags, reason: reason, for: client)
             } catch let error as KeystoreError {
@@ -47,7 +47,7 @@ final class Keyring: Sendable {
                 guard case .keyNotFound = error else { throw error }
             }
         }
-        guard let current: Identity = try list(for: client).first(where: { $0.blob == blob }) else {
+        guard let current = try list(for: client).first(where: { $0.blob == blob }) else {
             throw Refusal("the key \(try sshFingerprint(of: blob)) is not offered. `ssh-add -l` shows those that are.")
         }
         return try sign(data, as: current, flags: flags, reason: reason, for: client)
@@ -56,9 +56,9 @@ final class Keyring: Sendable {
     private func sign(_ data: [UInt8], as identity: Identity, flags: UInt32, reason: String, for client: Descriptor)
         throws -> [UInt8]
     {
-        let scheme: SignatureScheme = try SignatureScheme(for: identity.key, flags: flags)
-        let keystore: Keystore = try keystore(for: client).expecting(id: identity.id)
-        guard let hash: HashFunction = scheme.hash else {
+        let scheme = try SignatureScheme(for: identity.key, flags: flags)
+        let keystore = try keystore(for: client).expecting(id: identity.id)
+        guard let hash = scheme.hash else {
             return try scheme.encode(keystore.sign(data, with: identity.alias, reason: reason))
         }
         return try scheme.encode(
@@ -69,18 +69,18 @@ final class Keyring: Sendable {
 
     /// The agent may start before the daemon. Once it has a client, that reconnects by itself.
     private func keystore(for client: Descriptor) throws(KeystoreError) -> Keystore {
-        if let keystore: Keystore = connected.withLock({ $0 }) { return keystore.serving(client) }
-        let keystore: Keystore = try Keystore.connect()
+        if let keystore = connected.withLock({ $0 }) { return keystore.serving(client) }
+        let keystore = try Keystore.connect()
         connected.withLock { $0 = keystore }
         return keystore.serving(client)
     }
 
     private func read(from keystore: Keystore) throws(KeystoreError) -> Listing {
-        var listing: Listing = Listing()
+        var listing = Listing()
         var after: String? = Self.prefix
         while after != nil {
-            let page: KeyPage = try keystore.listKeys(after: after, limit: Self.keysInPage)
-            for key: Key in page.keys {
+            let page = try keystore.listKeys(after: after, limit: Self.keysInPage)
+            for key in page.keys {
                 guard key.alias.utf8.starts(with: Self.prefix.utf8) else { return listing }
                 guard listing.identities.count < AgentLimits.keys else {
                     listing.omissions.insert(
@@ -88,8 +88,8 @@ final class Keyring: Sendable {
                     return listing
                 }
                 do throws(Refusal) {
-                    let identity: Identity = try Identity(key)
-                    if let twin: Identity = listing.byBlob[identity.blob] {
+                    let identity = try Identity(key)
+                    if let twin = listing.byBlob[identity.blob] {
                         throw Refusal("it is the same key as '\(twin.alias)', whose gates apply. Delete one of them.")
                     }
                     listing.identities.append(identity)

@@ -22,7 +22,7 @@ struct Attestor {
             return
         }
         turn = try FileLock("\(transaction.account.folder)/.attestation.lock", waiting: .seconds(60))
-        var endorsement: Endorsement = try keystore.endorsement(scope: scope)
+        var endorsement = try keystore.endorsement(scope: scope)
         endorsement.endorsementCertificates = enrollment.endorsementCertificates ?? endorsement.endorsementCertificates
         guard !endorsement.endorsementCertificates.isEmpty else { throw DeviceBindingError.noEndorsementCertificate }
         let credential: AttestationKeyCredential = try transaction.connection.send(

@@ -7,20 +7,20 @@ import SecretMemory
 extension Transaction {
     func devices() throws -> [Device] {
         try connection.open(.settings(token: token())).devices.map { listed in
-            var device: Device = listed
+            var device = listed
             device.isThisDevice = state.records.contains { $0.id.text == listed.id }
             return device
         }
     }
 
     func remove(_ text: String, usesLegacyFields: Bool) throws {
-        let id: String = KeyID(text)?.text ?? text
-        let isOwn: Bool = state.records.contains { $0.id.text == id }
-        let token: SecretBytes = try token()
+        let id = KeyID(text)?.text ?? text
+        let isOwn = state.records.contains { $0.id.text == id }
+        let token = try token()
         let kind: Flow.Kind = .settings(token: token)
-        let flow: Flow = try connection.open(kind)
+        let flow = try connection.open(kind)
         if flow.devices.contains(where: { $0.id == id }) {
-            let body: JSON =
+            let body =
                 usesLegacyFields || state.key?.usesLegacyFields == true
                 ? JSON(["method": "deviceauthn", "delete": JSON(["client_key_id": id])])
                 : JSON(["method": "deviceauthn", "deviceauthn_remove": id])
@@ -29,7 +29,7 @@ extension Transaction {
             throw DeviceBindingError.unknownDevice(id: text)
         }
         guard isOwn else { return }
-        let hasSession: Bool = !hasEnded(sessionOf: token)
+        let hasSession = !hasEnded(sessionOf: token)
         try update { state in
             if state.key?.id.text == id { state.key = nil }
             if state.pending?.id.text == id { state.pending = nil }

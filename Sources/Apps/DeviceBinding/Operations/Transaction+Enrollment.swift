@@ -9,13 +9,13 @@ import KeystoreText
 extension Transaction {
     func enroll(_ enrollment: Enrollment, newPIN: () throws -> NewPIN) throws -> KeyRecord {
         try checkKeystore(for: enrollment)
-        let token: SecretBytes = try token()
-        let pin: NewPIN? = enrollment.verification == .pin ? try newPIN() : nil
-        let flow: Flow = try connection.open(.settings(token: token))
+        let token = try token()
+        let pin = enrollment.verification == .pin ? try newPIN() : nil
+        let flow = try connection.open(.settings(token: token))
         try connection.checkOrigin(of: flow.action)
         _ = try flow.requiredNonce()
         // Once the server has a key of this device, a password cannot add another: that key is the way on.
-        for record: KeyRecord in state.records where try flow.lists(record.id) && workingKey(record.alias) != nil {
+        for record in state.records where try flow.lists(record.id) && workingKey(record.alias) != nil {
             return try finish(record, as: enrollment, pin: pin, in: flow, token: token)
         }
         return try register(enrollment, pin: pin, in: flow, token: token)
@@ -35,8 +35,8 @@ extension Transaction {
         guard !enrollment.deviceName.withoutSurroundingBlanks.isEmpty else {
             throw DeviceBindingError.invalidArgument(reason: "the device's name is empty")
         }
-        let status: Status = try keystore.status()
-        if let problem: String = status.problem, status.algorithms.isEmpty {
+        let status = try keystore.status()
+        if let problem = status.problem, status.algorithms.isEmpty {
             throw KeystoreError.backendUnavailable(reason: problem)
         }
         func isInTPM(_ algorithm: Algorithm) -> Bool { status.algorithms[algorithm]?.contains(.tpm) ?? false }
@@ -50,13 +50,13 @@ extension Transaction {
     private func finish(
         _ record: KeyRecord, as enrollment: Enrollment, pin: NewPIN?, in flow: Flow, token: SecretBytes
     ) throws -> KeyRecord {
-        let lacksSecret: Bool = try record.verification == .pin && unsealedBlobIfAny(of: record) == nil
+        let lacksSecret = try record.verification == .pin && unsealedBlobIfAny(of: record) == nil
         guard lacksSecret || record.id == state.pending?.id else { throw DeviceBindingError.alreadyEnrolled }
         guard record.verification == enrollment.verification else {
             throw DeviceBindingError.enrollmentUnfinished(record.verification, cause: nil)
         }
         guard let pin: NewPIN else { return try commit(record) }
-        var record: KeyRecord = record
+        var record = record
         record.allowsSoftware = enrollment.insecureAllowSoftware
         do {
             return try rotate(record, to: pin, in: flow, token: token)
@@ -67,19 +67,19 @@ extension Transaction {
 
     private func register(_ enrollment: Enrollment, pin: NewPIN?, in flow: Flow, token: SecretBytes) throws -> KeyRecord
     {
-        guard let identity: String = flow.identity else { throw connection.badReply("the flow names no identity") }
-        let seal: PreparedSeal? = try pin.map { try prepareSeal($0, allowsSoftware: enrollment.insecureAllowSoftware) }
-        let transportKey: PrivateKey? = pin == nil ? nil : try PrivateKey(generatingOn: .x25519)
-        let record: KeyRecord = try signingKey(for: enrollment, of: identity)
-        let isResent: Bool = record.id == state.pending?.id
-        let attestor: Attestor = try Attestor(for: enrollment, in: self, token: token)
-        var isSent: Bool = false
+        guard let identity = flow.identity else { throw connection.badReply("the flow names no identity") }
+        let seal = try pin.map { try prepareSeal($0, allowsSoftware: enrollment.insecureAllowSoftware) }
+        let transportKey = pin == nil ? nil : try PrivateKey(generatingOn: .x25519)
+        let record = try signingKey(for: enrollment, of: identity)
+        let isResent = record.id == state.pending?.id
+        let attestor = try Attestor(for: enrollment, in: self, token: token)
+        var isSent = false
         do {
-            let reply: Reply = try connection.submit(.settings(token: token), in: flow) { flow in
-                let evidence: (tpm: Bytes?, chain: [Bytes]?) = try attestor.evidence(
+            let reply = try connection.submit(.settings(token: token), in: flow) { flow in
+                let evidence = try attestor.evidence(
                     about: record.alias,
                     challenge: flow.requiredNonce().attestationChallenge(transportKey: transportKey?.publicKey))
-                let request: JSON = JSON([
+                let request = JSON([
                     "device_name": record.name, "version": 1, "user_verification": record.verification,
                     "attestation_tpm": evidence.tpm, "certificate_chain_android": evidence.chain,
                     "pin_protected": transportKey.map { _ in true },
@@ -95,7 +95,7 @@ extension Transaction {
             return try commit(secret(in: reply, for: record.id, transportKey: transportKey), to: record, by: seal)
         } catch let error as DeviceBindingError where isSent && state.pending != nil {
             // A key that was sent before may be refused because that request has arrived after all.
-            let mayBeEnrolled: Bool =
+            let mayBeEnrolled =
                 error.leavesOutcomeOpen
                 || (isResent && (try? connection.open(.settings(token: token)))?.lists(record.id) != false)
             if mayBeEnrolled { throw DeviceBindingError.enrollmentUnfinished(record.verification, cause: error) }
@@ -106,10 +106,10 @@ extension Transaction {
 
     /// A pending key is sent again if it fits, so that its first request, arriving late, enrols no other key.
     private func signingKey(for enrollment: Enrollment, of identity: String) throws -> KeyRecord {
-        let (alias, key): (KeyAlias, Key) =
+        let (alias, key) =
             try reusableKey(for: enrollment)
             ?? makeKey(.sign, level: enrollment.evidence == .tpm ? .tpm : nil, policy: enrollment.policy)
-        guard let id: KeyID = KeyID(key.id) else { throw KeystoreError.malformedReply(reason: "a key has no valid id") }
+        guard let id = KeyID(key.id) else { throw KeystoreError.malformedReply(reason: "a key has no valid id") }
         return KeyRecord(
             alias: alias, id: id, identity: identity, name: enrollment.deviceName.withoutSurroundingBlanks,
             verification: enrollment.verification, usesLegacyFields: enrollment.usesLegacyFields,
@@ -117,8 +117,8 @@ extension Transaction {
     }
 
     private func reusableKey(for enrollment: Enrollment) throws -> (alias: KeyAlias, key: Key)? {
-        guard let pending: KeyRecord = state.pending, pending.verification == enrollment.verification,
-            let key: Key = try workingKey(pending.alias), key.policy.isEquivalent(to: enrollment.policy)
+        guard let pending = state.pending, pending.verification == enrollment.verification,
+            let key = try workingKey(pending.alias), key.policy.isEquivalent(to: enrollment.policy)
         else { return nil }
         return (pending.alias, key)
     }

@@ -17,23 +17,23 @@ extension Transaction {
 
     /// All that can fail without the PIN is tried before it is asked for.
     func authenticate(_ kind: Flow.Kind, pin: () throws -> SecretBytes) throws -> Session {
-        let record: KeyRecord = try enrolledKey()
+        let record = try enrolledKey()
         if case .login = kind, record.verification == .none { throw DeviceBindingError.stepUpOnly }
-        let unsealed: UnsealedBlob? = record.verification == .pin ? try unsealBlob(of: record) : nil
+        let unsealed = record.verification == .pin ? try unsealBlob(of: record) : nil
         return try authenticate(kind, with: record) { try unsealed?.open(with: PIN(pin())) }
     }
 
     func authenticate(_ kind: Flow.Kind, with record: KeyRecord, secret: () throws -> PINSecret?) throws -> Session {
-        let sealingKey: KeyAlias = try readySessionKey(for: kind)
-        let first: Flow = try connection.open(kind)
+        let sealingKey = try readySessionKey(for: kind)
+        let first = try connection.open(kind)
         try connection.checkOrigin(of: first.action)
         if case .login = kind, first.nonce == nil { throw DeviceBindingError.firstFactorOff }
         _ = try first.requiredNonce()
-        let secret: PINSecret? = try secret()
+        let secret = try secret()
         let reply: Reply
         do {
             reply = try connection.submit(kind, in: first) { flow in
-                let nonce: Nonce = try flow.requiredNonce()
+                let nonce = try flow.requiredNonce()
                 return try JSON([
                     "method": "deviceauthn", "client_key_id": record.id,
                     "signature": Bytes(sign(nonce.bytes, with: record, reason: reason("Sign in to"))),
@@ -43,7 +43,7 @@ extension Transaction {
         } catch DeviceBindingError.keyRefused where secret != nil {
             throw countRefusal(of: record)
         }
-        let session: Session = try keepSession(in: reply, under: sealingKey, after: kind)
+        let session = try keepSession(in: reply, under: sealingKey, after: kind)
         if record.wrongPINs > 0 || record.isRotating {
             // These only word errors, so a disk that cannot take them fails no login.
             try? update {
@@ -56,7 +56,7 @@ extension Transaction {
 
     /// The server does not say why it refuses, so the wording comes from what this device remembers.
     private func countRefusal(of record: KeyRecord) -> DeviceBindingError {
-        let tries: Int = record.wrongPINs + 1
+        let tries = record.wrongPINs + 1
         // An error about the disk would have the user repeat the PIN until the key is locked.
         try? update { $0.key?.wrongPINs = tries }
         if record.isRotating { return .rotationUnfinished(cause: nil) }

@@ -22,9 +22,9 @@ struct PreparedSeal {
 
 extension Transaction {
     func changePIN(offline: Bool, old: () throws -> SecretBytes, new: () throws -> NewPIN) throws -> KeyRecord {
-        let record: KeyRecord = try keyWithPIN()
-        let secret: PINSecret = try unsealBlob(of: record).open(with: PIN(old()))
-        let pin: NewPIN = try new()
+        let record = try keyWithPIN()
+        let secret = try unsealBlob(of: record).open(with: PIN(old()))
+        let pin = try new()
         if !offline { try prove(secret, of: record) }
         // The sealing key is new as well: two blobs of one secret would let pairs of guesses be tested on each other.
         return try commit(secret, to: state.key ?? record, by: prepareSeal(pin, allowsSoftware: record.allowsSoftware))
@@ -33,22 +33,22 @@ extension Transaction {
     func rotate(newPIN: () throws -> NewPIN) throws -> KeyRecord {
         let record = try keyWithPIN()
         let token = try token()
-        let pin: NewPIN = try newPIN()
-        let flow: Flow = try connection.open(.settings(token: token))
+        let pin = try newPIN()
+        let flow = try connection.open(.settings(token: token))
         guard flow.lists(record.id) else { throw DeviceBindingError.notEnrolled }
         return try rotate(record, to: pin, in: flow, token: token)
     }
 
     func rotate(_ record: KeyRecord, to pin: NewPIN, in flow: Flow, token: SecretBytes) throws -> KeyRecord {
-        let seal: PreparedSeal = try prepareSeal(pin, allowsSoftware: record.allowsSoftware)
-        let transportKey: PrivateKey = try PrivateKey(generatingOn: .x25519)
+        let seal = try prepareSeal(pin, allowsSoftware: record.allowsSoftware)
+        let transportKey = try PrivateKey(generatingOn: .x25519)
         var record = record
         var isSent = false
         let secret: PINSecret
         do {
-            let reply: Reply = try connection.submit(.settings(token: token), in: flow) { flow in
-                let message: [UInt8] = try flow.requiredNonce().rotationMessage(transportKey: transportKey.publicKey)
-                let request: JSON = try JSON([
+            let reply = try connection.submit(.settings(token: token), in: flow) { flow in
+                let message = try flow.requiredNonce().rotationMessage(transportKey: transportKey.publicKey)
+                let request = try JSON([
                     "client_key_id": record.id, "transport_public_key": Bytes(transportKey.publicKey.point),
                     "signature": Bytes(sign(message, with: record, reason: reason("Set a new PIN for"))),
                 ])
@@ -68,13 +68,13 @@ extension Transaction {
     }
 
     func unsealBlob(of record: KeyRecord) throws -> UnsealedBlob {
-        guard let unsealed: UnsealedBlob = try unsealedBlobIfAny(of: record) else { throw DeviceBindingError.keyLost }
+        guard let unsealed = try unsealedBlobIfAny(of: record) else { throw DeviceBindingError.keyLost }
         return unsealed
     }
 
     func unsealedBlobIfAny(of record: KeyRecord) throws -> UnsealedBlob? {
-        guard let blob: PINBlob = record.pin, !blob.sealed.isEmpty else { return nil }
-        let context: [UInt8] = PINBlob.context(of: blob.layer, for: record.id)
+        guard let blob = record.pin, !blob.sealed.isEmpty else { return nil }
+        let context = PINBlob.context(of: blob.layer, for: record.id)
         return try unlessLost {
             try UnsealedBlob(
                 layer: blob.layer, ciphertext: keystore.unseal(blob.sealed, with: blob.alias.text, context: context))
@@ -82,32 +82,32 @@ extension Transaction {
     }
 
     func prepareSeal(_ pin: NewPIN, allowsSoftware: Bool) throws -> PreparedSeal {
-        let (layer, key): (InnerLayer, SecretBytes) = try InnerLayer.fresh(for: pin.pin)
+        let (layer, key) = try InnerLayer.fresh(for: pin.pin)
         return try PreparedSeal(alias: makeKey(.pin, level: allowsSoftware ? nil : .tpm).alias, layer: layer, key: key)
     }
 
     func secret(in reply: Reply, for key: KeyID, transportKey: PrivateKey) throws(DeviceBindingError) -> PINSecret {
         guard
-            let data: JSON = reply.body.list("continue_with").first(where: { $0.text("action") == PINSecret.action })?[
+            let data = reply.body.list("continue_with").first(where: { $0.text("action") == PINSecret.action })?[
                 "data"],
-            let sealed: SealedPINSecret = try? SealedPINSecret(json: data, .ignoreUnknown),
-            let secret: PINSecret = try? PINSecret(opening: sealed, with: transportKey, for: key)
+            let sealed = try? SealedPINSecret(json: data, .ignoreUnknown),
+            let secret = try? PINSecret(opening: sealed, with: transportKey, for: key)
         else { throw connection.badReply("it holds no PIN secret for this device") }
         return secret
     }
 
     /// Makes `record`, with this secret, the account's key.
     func commit(_ secret: PINSecret, to record: KeyRecord, by seal: PreparedSeal) throws -> KeyRecord {
-        let sealed: [UInt8] = try keystore.seal(
+        let sealed = try keystore.seal(
             seal.layer.close(secret, with: seal.key), with: seal.alias.text,
             context: PINBlob.context(of: seal.layer, for: record.id))
-        var record: KeyRecord = record
+        var record = record
         record.pin = PINBlob(alias: seal.alias, layer: seal.layer, sealed: sealed)
         return try commit(record)
     }
 
     private func keyWithPIN() throws -> KeyRecord {
-        let record: KeyRecord = try enrolledKey()
+        let record = try enrolledKey()
         guard record.verification == .pin else { throw DeviceBindingError.noPIN }
         return record
     }

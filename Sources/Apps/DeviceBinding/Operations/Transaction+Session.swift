@@ -6,23 +6,23 @@ import KeystoreText
 
 extension Transaction {
     func signIn(_ identifier: String, password: SecretBytes) throws -> Session {
-        guard let password: SecretText = SecretText(utf8: password) else {
+        guard let password = SecretText(utf8: password) else {
             throw DeviceBindingError.invalidArgument(reason: "the password is not UTF-8")
         }
-        let sealingKey: KeyAlias = try readySessionKey(for: .login)
-        let reply: Reply = try connection.submit(.login) { _ in
+        let sealingKey = try readySessionKey(for: .login)
+        let reply = try connection.submit(.login) { _ in
             JSON(["method": "password", "identifier": identifier.withoutSurroundingBlanks, "password": password])
         }
         return try keepSession(in: reply, under: sealingKey, after: .login)
     }
 
     func redeem(invitation code: SecretBytes) throws -> Session {
-        guard let code: SecretText = SecretText(utf8: code.withoutSurroundingBlanks) else {
+        guard let code = SecretText(utf8: code.withoutSurroundingBlanks) else {
             throw DeviceBindingError.wrongInvitation
         }
         let kind = try Flow.Kind.stepUp(token: token())
         let sealingKey = try readySessionKey(for: kind)
-        let reply: Reply = try connection.submit(kind) { _ in JSON(["method": "lookup_secret", "lookup_secret": code]) }
+        let reply = try connection.submit(kind) { _ in JSON(["method": "lookup_secret", "lookup_secret": code]) }
         return try keepSession(in: reply, under: sealingKey, after: kind)
     }
 
@@ -32,17 +32,17 @@ extension Transaction {
 
     func logOut() throws {
         guard isAtRememberedServer else { return }
-        if let token: SecretBytes = try storedToken() { try revoke(token) }
+        if let token = try storedToken() { try revoke(token) }
         try update { $0.session = nil }
     }
 
     func token() throws -> SecretBytes {
-        guard let token: SecretBytes = try storedToken() else { throw DeviceBindingError.notSignedIn }
+        guard let token = try storedToken() else { throw DeviceBindingError.notSignedIn }
         return token
     }
 
     func storedToken() throws -> SecretBytes? {
-        guard isAtRememberedServer, let sealed: [UInt8] = state.session, let alias: KeyAlias = state.sessionKey else {
+        guard isAtRememberedServer, let sealed = state.session, let alias = state.sessionKey else {
             return nil
         }
         return try unlessLost { try keystore.unseal(sealed, with: alias.text, context: tokenContext) }
@@ -53,7 +53,7 @@ extension Transaction {
     /// A step-up ends the stored token, so before one the disk is tried too.
     func readySessionKey(for kind: Flow.Kind) throws -> KeyAlias {
         if kind.token != nil { try update { _ in } }
-        let alias: KeyAlias =
+        let alias =
             try state.sessionKey.flatMap { try workingKey($0) == nil ? nil : $0 } ?? makeKey(.session).alias
         _ = try keystore.seal(SecretBytes(copying: [0]), with: alias.text)
         return alias
@@ -66,12 +66,12 @@ extension Transaction {
         let new: Credential = try reply.decoded("session_token")
         let old = try storedToken()
         guard new.bytes != old else { return session }
-        let replaced: [UInt8]? = state.session
+        let replaced = state.session
         do {
             guard state.records.allSatisfy({ $0.identity == session.identityID }) else {
                 throw DeviceBindingError.otherIdentity
             }
-            let sealed: [UInt8] = try keystore.seal(new.bytes, with: sealingKey.text, context: tokenContext)
+            let sealed = try keystore.seal(new.bytes, with: sealingKey.text, context: tokenContext)
             try update {
                 $0.server = connection.server
                 $0.sessionKey = sealingKey
@@ -90,8 +90,8 @@ extension Transaction {
     private var tokenContext: [UInt8] { Array("devicebind/session/v1 \(connection.server.url)".utf8) }
 
     private func revoke(_ token: SecretBytes) throws(DeviceBindingError) {
-        let body: JSON = JSON(["session_token": SecretText(utf8: token)])
-        let reply: Reply = try connection.send("DELETE", "/self-service/logout/api", body)
+        let body = JSON(["session_token": SecretText(utf8: token)])
+        let reply = try connection.send("DELETE", "/self-service/logout/api", body)
         // These say that the server knows no such session.
         if ![401, 403].contains(reply.status) { try reply.accepted() }
     }

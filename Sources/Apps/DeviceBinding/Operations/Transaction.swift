@@ -17,9 +17,9 @@ final class Transaction {
         store = try AccountStore(account)
         // What cannot be deleted now stays listed for the next call.
         try? store.sweep()
-        let state: AccountState = store.state
-        var server: Server? = state.server
-        if let url: String = account.serverURL, url != server?.url {
+        let state = store.state
+        var server = state.server
+        if let url = account.serverURL, url != server?.url {
             if let server: Server, !state.records.isEmpty { throw DeviceBindingError.otherServer(url: server.url) }
             server = try Server(url: url)
         }
@@ -32,7 +32,7 @@ final class Transaction {
 
     func perform<Value>(_ work: (Transaction) throws -> Value) throws -> Value {
         defer { try? store.sweep() }
-        let outcome: Result<Value, any Error> = Result { try work(self) }
+        let outcome = Result { try work(self) }
         // Also after a refusal: the next call must not go without a pin that this one was given.
         if connection.hasAnswered, isAtRememberedServer, state.server != connection.server {
             try update { $0.server = connection.server }
@@ -48,7 +48,7 @@ final class Transaction {
     func makeKey(
         _ role: KeyAlias.Role, level: SecurityLevel? = nil, policy: Policy = Policy(accessibility: .whenUnlocked)
     ) throws -> (alias: KeyAlias, key: Key) {
-        let alias: KeyAlias = try KeyAlias(account: account.name, role: role)
+        let alias = try KeyAlias(account: account.name, role: role)
         try update { $0.aliases.append(alias) }
         let algorithm: Algorithm = role == .sign ? .p256 : .aes256
         return (alias, try keystore.createKey(alias.text, algorithm, securityLevel: level, policy: policy))
@@ -65,16 +65,16 @@ final class Transaction {
     }
 
     func enrolledKey() throws -> KeyRecord {
-        if let pending: KeyRecord = state.pending {
+        if let pending = state.pending {
             throw DeviceBindingError.enrollmentUnfinished(pending.verification, cause: nil)
         }
-        guard let record: KeyRecord = state.key else { throw DeviceBindingError.notEnrolled }
+        guard let record = state.key else { throw DeviceBindingError.notEnrolled }
         guard try workingKey(record.alias)?.id == record.id.text else { throw DeviceBindingError.keyLost }
         return record
     }
 
     func sign(_ message: [UInt8], with record: KeyRecord, reason: String) throws -> [UInt8] {
-        let signature: [UInt8]? = try unlessLost { try keystore.sign(message, with: record.alias.text, reason: reason) }
+        let signature = try unlessLost { try keystore.sign(message, with: record.alias.text, reason: reason) }
         guard let signature: [UInt8] else { throw DeviceBindingError.keyLost }
         return signature
     }

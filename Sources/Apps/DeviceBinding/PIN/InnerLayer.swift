@@ -20,11 +20,11 @@ struct InnerLayer: Equatable {
 
     /// A layer for one seal, at the tier that one measurement of this machine chooses, and its key.
     static func fresh(for pin: PIN) throws(CryptographyError) -> (layer: InnerLayer, key: SecretBytes) {
-        let lowest: InnerLayer = try InnerLayer(
+        let lowest = try InnerLayer(
             salt: Random.bytes(saltSize), iv: Random.bytes(AESCTR.ivSize), costs: tiers[0])
-        let start: Duration = Clocks.monotonic
-        let key: SecretBytes = try lowest.key(from: pin)
-        let chosen: InnerLayer = InnerLayer(
+        let start = Clocks.monotonic
+        let key = try lowest.key(from: pin)
+        let chosen = InnerLayer(
             salt: lowest.salt, iv: lowest.iv, costs: tier(ifLowestTakes: Clocks.monotonic - start))
         return (chosen, chosen == lowest ? key : try chosen.key(from: pin))
     }

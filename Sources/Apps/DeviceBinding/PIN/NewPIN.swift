@@ -13,7 +13,7 @@ public struct NewPIN: Sendable {
                 reason: "minimumDigits must be from \(PIN.lengths.lowerBound) to \(PIN.lengths.upperBound)")
         }
         pin = try PIN(text, minimumDigits: minimumDigits)
-        if let weakness: String = pin.digits.withBytes({ PINPatterns.weakness(of: $0) }) {
+        if let weakness = pin.digits.withBytes({ PINPatterns.weakness(of: $0) }) {
             throw .unacceptablePIN(reason: "is too easy to guess: it is \(weakness)")
         }
     }
@@ -27,7 +27,7 @@ struct PIN: Sendable {
     let digits: SecretBytes
 
     init(_ text: SecretBytes, minimumDigits: Int = lengths.lowerBound) throws(DeviceBindingError) {
-        guard let digits: SecretBytes = text.normalized?.withoutSurroundingBlanks,
+        guard let digits = text.normalized?.withoutSurroundingBlanks,
             digits.withBytes({ $0.allSatisfy { $0 &- UInt8(ascii: "0") < 10 } })
         else { throw .unacceptablePIN(reason: "may hold only the digits 0 to 9") }
         guard digits.count >= minimumDigits, digits.count <= Self.lengths.upperBound else {

@@ -14,7 +14,7 @@ struct PINBlob {
 
     /// The seal covers the layer's parameters, so that damage to them reads as damage and never as a wrong PIN.
     static func context(of layer: InnerLayer, for key: KeyID) -> [UInt8] {
-        let costs: String = "\(layer.costs.memoryKiB) \(layer.costs.passes) \(layer.costs.lanes)"
+        let costs = "\(layer.costs.memoryKiB) \(layer.costs.passes) \(layer.costs.lanes)"
         return Array("devicebind/pin/v\(version) \(key) \(layer.salt.hex) \(layer.iv.hex) \(costs)".utf8)
     }
 }
@@ -22,7 +22,7 @@ struct PINBlob {
 extension PINBlob: JSONObject, JSONEncodable {
     init(from fields: inout Fields) throws(JSONError) {
         func cost(_ name: String) throws(JSONError) -> UInt32 {
-            guard let cost: UInt32 = UInt32(exactly: try fields.required(name, as: Int.self)) else {
+            guard let cost = UInt32(exactly: try fields.required(name, as: Int.self)) else {
                 throw .field(path: name, problem: "is out of range")
             }
             return cost

@@ -30,11 +30,11 @@ package struct PINPatterns {
 
     /// 121212, 123123, 123321, 112233, and 100001 or any other of two different digits.
     private var isRepeat: Bool {
-        let different: Int = digits.reduce(0) { $0 | 1 << Int($1 & 15) }.nonzeroBitCount
-        let hasPeriod: Bool = (1...count / 2).contains { period in
+        let different = digits.reduce(0) { $0 | 1 << Int($1 & 15) }.nonzeroBitCount
+        let hasPeriod = (1...count / 2).contains { period in
             (period..<count).allSatisfy { digits[$0] == digits[$0 - period] }
         }
-        let isDoubled: Bool = count % 2 == 0 && (0..<count / 2).allSatisfy { digits[2 * $0] == digits[2 * $0 + 1] }
+        let isDoubled = count % 2 == 0 && (0..<count / 2).allSatisfy { digits[2 * $0] == digits[2 * $0 + 1] }
         return different <= 2 || hasPeriod || isDoubled || digits.elementsEqual(digits.reversed())
     }
 
@@ -65,7 +65,7 @@ package struct PINPatterns {
     }
 
     private func isDay(_ day: Int, of month: Int) -> Bool {
-        let longest: [Int] = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
+        let longest = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
         return (1...12).contains(month) && (1...longest[month - 1]).contains(day)
     }
 }

@@ -27,8 +27,8 @@ final class Connection {
 
     func send(_ method: String, url: String, _ body: JSON?, token: SecretBytes?) throws(DeviceBindingError) -> Reply {
         try checkOrigin(of: url)
-        let json: SecretBytes = SecretBytes(copying: "application/json".utf8)
-        var request: WebRequest = WebRequest(method, url)
+        let json = SecretBytes(copying: "application/json".utf8)
+        var request = WebRequest(method, url)
         request.authorities = try server.authorities()
         request.pinnedKey = server.pinnedKey
         request.body = body?.serialized()
@@ -52,9 +52,9 @@ final class Connection {
         var pauses = self.seconds == nil ? Self.pauses : 0
         var seconds = Self.pauseSeconds
         while true {
-            let response: WebResponse = try response(to: request)
+            let response = try response(to: request)
             guard response.status == 429 else { return response }
-            let wait: Int = response.retryAfter ?? 1
+            let wait = response.retryAfter ?? 1
             guard pauses > 0, wait <= seconds else { throw .throttled(retrySeconds: wait) }
             pauses -= 1
             seconds -= wait
@@ -77,13 +77,13 @@ final class Connection {
     }
 
     private func reply(from response: WebResponse) throws(DeviceBindingError) -> Reply {
-        let status: Int = response.status
+        let status = response.status
         guard status < 500 else { throw .serverUnavailable(server: server.url, status: status) }
         guard !(300..<400).contains(status) else {
             throw badReply("a redirect (HTTP \(status)), which is not followed")
         }
         guard status != 204 else { return Reply(server: server.url, status: status, body: JSON([:])) }
-        guard let body: JSON = try? JSON(parsing: response.body, maxValues: Self.valuesInReply) else {
+        guard let body = try? JSON(parsing: response.body, maxValues: Self.valuesInReply) else {
             throw badReply("it is not JSON (HTTP \(status))")
         }
         hasAnswered = true

@@ -36,10 +36,10 @@ extension Flow: JSONObject {
     init(from fields: inout Fields) throws(JSONError) {
         let ui: JSON = try fields.required("ui")
         func nodes(named name: String) -> [JSON] { ui.list("nodes").filter { $0["attributes"]?.text("name") == name } }
-        guard let action: String = ui.text("action") else { throw .field(path: "ui.action", problem: "is missing") }
+        guard let action = ui.text("action") else { throw .field(path: "ui.action", problem: "is missing") }
         self.action = action
         nonce = try nodes(named: Nonce.nodeName).first.map { node throws(JSONError) in
-            guard let nonce: Nonce = node["attributes"]?.text("value").flatMap(Nonce.init(nodeValue:)) else {
+            guard let nonce = node["attributes"]?.text("value").flatMap(Nonce.init(nodeValue:)) else {
                 throw .field(path: Nonce.nodeName, problem: "is malformed")
             }
             return nonce
@@ -55,8 +55,8 @@ extension Connection {
         case .login: return try send("GET", "/self-service/login/api").decoded()
         case .settings(let token): return try send("GET", "/self-service/settings/api", token: token).decoded()
         case .stepUp(let token):
-            let path: String = "/self-service/login/api?aal=aal2"
-            let reply: Reply = try send("GET", path, token: token)
+            let path = "/self-service/login/api?aal=aal2"
+            let reply = try send("GET", path, token: token)
             guard reply.errorID == .sessionAlreadyAvailable else { return try reply.decoded() }
             return try send("GET", path + "&refresh=true", token: token).decoded()
         }
@@ -68,7 +68,7 @@ extension Connection {
             try checkOrigin(of: flow.action)
             return try send("POST", url: flow.action, fill(flow), token: kind.token)
         }
-        var reply: Reply = try attempt(opened ?? open(kind))
+        var reply = try attempt(opened ?? open(kind))
         if reply.errorID == .flowExpired { reply = try attempt(open(kind)) }
         try reply.accepted()
         if case .settings = kind, reply.body.text("state") != "success" {

@@ -21,10 +21,10 @@ package struct Reply {
 
     /// Reads a success, or its member `name`.
     package func decoded<Value: JSONDecodable>(_ name: String? = nil) throws(DeviceBindingError) -> Value {
-        let body: JSON = try accepted()
+        let body = try accepted()
         do {
             guard let name: String else { return try Value(json: body, .ignoreUnknown) }
-            var fields: Fields = try Fields(body, .ignoreUnknown)
+            var fields = try Fields(body, .ignoreUnknown)
             return try fields.required(name)
         } catch {
             throw .badReply(server: server, reason: error.description)
@@ -39,9 +39,9 @@ package struct Reply {
         case .flowExpired: return .flowExpired
         default: break
         }
-        if let ui: JSON = body["ui"] { return refusal(in: ui) }
+        if let ui = body["ui"] { return refusal(in: ui) }
         if status == 401 { return .notSignedIn }
-        guard ![404, 405].contains(status), let words: String = body["error"].flatMap(Self.words) else {
+        guard ![404, 405].contains(status), let words = body["error"].flatMap(Self.words) else {
             return .badReply(server: server, reason: "HTTP \(status)")
         }
         return Self.refused([words])
@@ -49,8 +49,8 @@ package struct Reply {
 
     /// A refused submission returns its flow, with messages on the whole or on a field.
     private func refusal(in ui: JSON) -> DeviceBindingError {
-        let messages: [JSON] = ([ui] + ui.list("nodes")).flatMap { $0.list("messages") }
-        for message: JSON in messages {
+        let messages = ([ui] + ui.list("nodes")).flatMap { $0.list("messages") }
+        for message in messages {
             switch message["id"] {
             case .integer(MessageID.wrongPassword): return .wrongPassword
             case .integer(MessageID.wrongInvitation): return .wrongInvitation
@@ -66,7 +66,7 @@ package struct Reply {
     }
 
     private static func refused(_ sentences: [String]) -> DeviceBindingError {
-        let text: String = String(sentences.joined(separator: " ").unicodeScalars.prefix(quoteLimit))
+        let text = String(sentences.joined(separator: " ").unicodeScalars.prefix(quoteLimit))
         return .refused(reason: text.isEmpty ? "it gave no reason" : text.hasSuffix(".") ? "\(text.dropLast())" : text)
     }
 }

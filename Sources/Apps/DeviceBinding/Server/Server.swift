@@ -15,8 +15,8 @@ struct Server: Equatable {
     private(set) var pinnedKey: String?
 
     init(url text: String) throws(DeviceBindingError) {
-        let text: String = text.withoutSurroundingBlanks
-        guard let origin: KeystoreWebClient.Origin = KeystoreWebClient.Origin(text),
+        let text = text.withoutSurroundingBlanks
+        guard let origin = KeystoreWebClient.Origin(text),
             !text.contains(where: { "?#".contains($0) })
         else { throw .invalidArgument(reason: "the server's address must read like https://login.example.org") }
         guard origin.isSecure else {
@@ -29,7 +29,7 @@ struct Server: Equatable {
     /// Nil keeps what is pinned, and an empty text drops it.
     mutating func pin(caFile file: String?, key: String?) throws(DeviceBindingError) {
         if let file: String { caFile = file.isEmpty ? nil : try Self.absolute(file) }
-        if let key: String = key?.withoutSurroundingBlanks { pinnedKey = key.isEmpty ? nil : try Self.checked(key) }
+        if let key = key?.withoutSurroundingBlanks { pinnedKey = key.isEmpty ? nil : try Self.checked(key) }
     }
 
     /// What `caFile` holds now.
@@ -41,7 +41,7 @@ struct Server: Equatable {
         } catch {
             throw .untrusted(server: url, reason: error.description)
         }
-        guard let text: SecretBytes = PEM.normalized(["CERTIFICATE", "TRUSTED CERTIFICATE"], in: file) else {
+        guard let text = PEM.normalized(["CERTIFICATE", "TRUSTED CERTIFICATE"], in: file) else {
             throw .untrusted(server: url, reason: "\(caFile) holds no certificate in PEM, or a damaged one")
         }
         return text
@@ -50,7 +50,7 @@ struct Server: Equatable {
     /// The path is remembered, and later commands run in other folders. Links stay, since renewals move them.
     private static func absolute(_ path: String) throws(DeviceBindingError) -> String {
         guard !path.hasPrefix("/") else { return path }
-        guard let folder: UnsafeMutablePointer<CChar> = getcwd(nil, 0) else {
+        guard let folder = getcwd(nil, 0) else {
             throw .system(reason: SystemError("find the current folder").description)
         }
         defer { free(folder) }
@@ -58,7 +58,7 @@ struct Server: Equatable {
     }
 
     private static func checked(_ key: String) throws(DeviceBindingError) -> String {
-        let prefix: String = "sha256//"
+        let prefix = "sha256//"
         guard key.lowercased().hasPrefix(prefix), Base64.decode(Array(key.utf8.dropFirst(prefix.count)))?.count == 32
         else { throw .invalidArgument(reason: "a pinned key reads sha256//BASE64, the hash of a SubjectPublicKeyInfo") }
         return prefix + key.dropFirst(prefix.count)
@@ -68,7 +68,7 @@ struct Server: Equatable {
 extension Server: JSONObject, JSONEncodable {
     init(from fields: inout Fields) throws(JSONError) {
         let url: String = try fields.required("url")
-        guard let server: Server = try? Server(url: url) else {
+        guard let server = try? Server(url: url) else {
             throw .field(path: "url", problem: "must be an https or a loopback address")
         }
         self = server

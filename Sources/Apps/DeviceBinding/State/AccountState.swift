@@ -20,7 +20,7 @@ struct AccountState {
 
     /// The listed keys that nothing needs.
     var strayAliases: [KeyAlias] {
-        var needed: [KeyAlias?] = records.flatMap { [$0.alias, $0.pin?.alias] }
+        var needed = records.flatMap { [$0.alias, $0.pin?.alias] }
         if session != nil || key != nil { needed.append(sessionKey) }
         return aliases.filter { !needed.contains($0) }
     }

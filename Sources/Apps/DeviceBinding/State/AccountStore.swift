@@ -20,7 +20,7 @@ final class AccountStore {
 
     /// A write that fails at its last step has changed the file, and `state` follows it.
     func update(_ change: (inout AccountState) -> Void) throws {
-        var changed: AccountState = state
+        var changed = state
         change(&changed)
         isDurable = false
         do {
@@ -40,8 +40,8 @@ final class AccountStore {
             try file.synchronize()
             state = try file.read()
         }
-        let strays: [KeyAlias] = state.strayAliases
-        for alias: KeyAlias in strays { try unlessLost { try keystore.deleteKey(alias.text) } }
+        let strays = state.strayAliases
+        for alias in strays { try unlessLost { try keystore.deleteKey(alias.text) } }
         // A key that is gone and still listed does no harm.
         try? update { state in
             state.aliases.removeAll(where: strays.contains)

@@ -27,9 +27,9 @@ struct StateFile {
 
     func read() throws -> AccountState {
         guard try Files.status(of: path) != nil else { return AccountState() }
-        let text: SecretBytes = try SecretBytes(readingToEndOf: Descriptor(opening: path), limit: Self.sizeLimit)
+        let text = try SecretBytes(readingToEndOf: Descriptor(opening: path), limit: Self.sizeLimit)
         do {
-            let json: JSON = try JSON(parsing: text.withoutTextFraming, maxValues: 4096)
+            let json = try JSON(parsing: text.withoutTextFraming, maxValues: 4096)
             if case .integer(let version)? = json["version"], version > AccountState.version {
                 throw DeviceBindingError.newerFormat(path: path, version: version)
             }
@@ -44,7 +44,7 @@ struct StateFile {
             try Files.remove(path)
             return try synchronize()
         }
-        let file: PendingFile = try PendingFile(at: path, mode: 0o600)
+        let file = try PendingFile(at: path, mode: 0o600)
         try file.descriptor.write(state.line)
         try file.commit()
     }
@@ -63,7 +63,7 @@ struct FileLock {
             file = try Descriptor(opening: path, flags: O_RDWR | O_CREAT | O_NOFOLLOW)
         } catch {
             guard error.code == EROFS,
-                let readable: Descriptor = try? Descriptor(opening: path, flags: O_RDONLY | O_NOFOLLOW)
+                let readable = try? Descriptor(opening: path, flags: O_RDONLY | O_NOFOLLOW)
             else { throw error }
             file = readable
         }

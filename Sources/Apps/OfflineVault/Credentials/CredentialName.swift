@@ -24,12 +24,12 @@ struct CredentialName: CustomStringConvertible {
     private static func decode(_ text: ArraySlice<UInt8>) -> [UInt8]? {
         var bytes: [UInt8] = []
         var rest = text
-        while let byte: UInt8 = rest.popFirst() {
+        while let byte = rest.popFirst() {
             guard byte == UInt8(ascii: "%") else {
                 bytes.append(byte)
                 continue
             }
-            guard let escaped: UInt8 = [UInt8](hex: String(decoding: rest.prefix(2), as: UTF8.self))?.first else {
+            guard let escaped = [UInt8](hex: String(decoding: rest.prefix(2), as: UTF8.self))?.first else {
                 return nil
             }
             bytes.append(escaped)
@@ -43,14 +43,14 @@ extension CredentialName {
     /// Also reads a name that a person wrote, with capitals, a bare `@` in the user, or without the usual port.
     init?(_ name: String) {
         guard Shelf(of: name) == .credentials else { return nil }
-        let url: ArraySlice<UInt8> = Array(name.utf8).dropFirst(Entry.credentialPrefix.utf8.count)
-        let scheme: ArraySlice<UInt8> = url.prefix { $0 != UInt8(ascii: ":") }
+        let url = Array(name.utf8).dropFirst(Entry.credentialPrefix.utf8.count)
+        let scheme = url.prefix { $0 != UInt8(ascii: ":") }
         guard url[scheme.endIndex...].starts(with: "://".utf8) else { return nil }
-        let place: ArraySlice<UInt8> = url[scheme.endIndex...].dropFirst(3).prefix { $0 != UInt8(ascii: "/") }
-        let hostStart: Int = place.lastIndex(of: UInt8(ascii: "@")).map { $0 + 1 } ?? place.startIndex
-        guard let origin: Origin = Origin(scheme: scheme, authority: place[hostStart...]),
-            let user: [UInt8] = Self.decode(place[..<hostStart].dropLast()),
-            let path: [UInt8] = Self.decode(url[place.endIndex...].dropFirst())
+        let place = url[scheme.endIndex...].dropFirst(3).prefix { $0 != UInt8(ascii: "/") }
+        let hostStart = place.lastIndex(of: UInt8(ascii: "@")).map { $0 + 1 } ?? place.startIndex
+        guard let origin = Origin(scheme: scheme, authority: place[hostStart...]),
+            let user = Self.decode(place[..<hostStart].dropLast()),
+            let path = Self.decode(url[place.endIndex...].dropFirst())
         else { return nil }
         self.init(origin: origin, user: user, path: path)
     }

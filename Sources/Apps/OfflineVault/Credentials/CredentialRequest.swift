@@ -11,18 +11,18 @@ package struct CredentialRequest {
     /// Nil if it names no host, as when git wants a certificate's passphrase.
     package init?(reading input: Descriptor) throws {
         var values: [String: SecretBytes] = [:]
-        var room: Int = Self.limit
-        while let line: SecretBytes = try SecretBytes(readingLineOf: input, limit: room), !line.isEmpty {
+        var room = Self.limit
+        while let line = try SecretBytes(readingLineOf: input, limit: room), !line.isEmpty {
             room -= line.count
-            guard let split: Int = line.withBytes({ $0.firstIndex(of: UInt8(ascii: "=")) }), line.isOneLine else {
+            guard let split = line.withBytes({ $0.firstIndex(of: UInt8(ascii: "=")) }), line.isOneLine else {
                 throw VaultError.invalidArgument(reason: "git's request has a line that is not KEY=VALUE")
             }
-            let key: String = line.slice(0..<split).withBytes { String(decoding: $0, as: UTF8.self) }
+            let key = line.slice(0..<split).withBytes { String(decoding: $0, as: UTF8.self) }
             values[key] = line.slice(split + 1..<line.count)
         }
         func bytes(_ key: String) -> [UInt8] { values[key]?.disclosed ?? [] }
         guard !bytes("host").isEmpty else { return nil }
-        guard let origin: Origin = Origin(scheme: bytes("protocol"), authority: bytes("host")) else {
+        guard let origin = Origin(scheme: bytes("protocol"), authority: bytes("host")) else {
             throw VaultError.invalidArgument(reason: "git's request needs a protocol, and a HOST or HOST:PORT in ASCII")
         }
         name = CredentialName(origin: origin, user: bytes("username"), path: bytes("path"))
@@ -42,7 +42,7 @@ extension SecretBytes {
     ///
     /// `awaitInput` is called before each read.
     package init?(readingLineOf input: Descriptor, limit: Int, awaitInput: () throws -> Void = {}) throws {
-        var line: SecretBuffer = SecretBuffer()
+        var line = SecretBuffer()
         while !line.withBytes({ $0.last == UInt8(ascii: "\n") }) {
             guard line.count <= limit else { throw VaultError.invalidArgument(reason: "the input is too long") }
             try awaitInput()

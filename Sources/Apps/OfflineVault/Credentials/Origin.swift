@@ -13,15 +13,15 @@ struct Origin: Equatable, CustomStringConvertible {
     init?(scheme: some Collection<UInt8>, authority: some Collection<UInt8>) {
         guard Self.consists(scheme, ofLettersDigitsAnd: "+-."), Self.consists(authority, ofLettersDigitsAnd: "-._:[]")
         else { return nil }
-        let text: String = String(decoding: authority, as: UTF8.self).lowercased()
+        let text = String(decoding: authority, as: UTF8.self).lowercased()
         self.scheme = String(decoding: scheme, as: UTF8.self).lowercased()
-        if text.hasPrefix("["), let end: String.Index = text.firstIndex(of: "]") {
+        if text.hasPrefix("["), let end = text.firstIndex(of: "]") {
             host = String(text[...end])
         } else {
             host = String(text.prefix { $0 != ":" })
             guard Self.consists(host.utf8, ofLettersDigitsAnd: "-._") else { return nil }
         }
-        let rest: Substring = text.dropFirst(host.count)
+        let rest = text.dropFirst(host.count)
         port = rest.isEmpty ? Self.usualPorts[self.scheme] : UInt16(rest.dropFirst())
         guard rest.isEmpty || (rest.hasPrefix(":") && port != nil) else { return nil }
     }
@@ -32,10 +32,10 @@ struct Origin: Equatable, CustomStringConvertible {
     /// Whether the two differ at most in their hosts, and those have one registrant by the Public Suffix List.
     func sharesDomain(with other: Origin) -> Bool {
         guard scheme == other.scheme, port == other.port, isName, other.isName,
-            let list: OpaquePointer = psl_latest(nil)
+            let list = psl_latest(nil)
         else { return false }
         defer { psl_free(list) }
-        let domains: [String?] = [host, other.host].map { host in
+        let domains = [host, other.host].map { host in
             host.withCString { psl_registrable_domain(list, $0).map { String(cString: $0) } }
         }
         return domains[0] != nil && domains[0] == domains[1]
@@ -43,7 +43,7 @@ struct Origin: Equatable, CustomStringConvertible {
 
     /// The list would take an address's last two numbers for a domain, and finds no suffix before a final dot.
     private var isName: Bool {
-        let labels: [Substring] = host.split(separator: ".", omittingEmptySubsequences: false)
+        let labels = host.split(separator: ".", omittingEmptySubsequences: false)
         return !host.hasPrefix("[") && !labels.contains("") && labels.last?.first?.isLetter == true
     }
 

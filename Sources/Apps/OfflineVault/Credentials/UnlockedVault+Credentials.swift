@@ -13,25 +13,25 @@ extension UnlockedVault {
 
     /// The lines for git. Nil if no record serves.
     package func answer(_ request: CredentialRequest) throws -> SecretBytes? {
-        guard let found: Credential = try reading({ try credentials(for: request.name, in: $0) }).first else {
+        guard let found = try reading({ try credentials(for: request.name, in: $0) }).first else {
             return nil
         }
         guard found.user.isOneLine, found.password.isOneLine else {
             throw VaultError.invalidArgument(
                 reason: "'\(found.record)' holds a line break or a NUL, so git gets nothing")
         }
-        let end: [UInt8] = Array("\n".utf8)
-        let password: SecretBytes = SecretBytes(joining: Array("password=".utf8), found.password, end)
+        let end = Array("\n".utf8)
+        let password = SecretBytes(joining: Array("password=".utf8), found.password, end)
         return found.user.isEmpty ? password : SecretBytes(joining: Array("username=".utf8), found.user, end, password)
     }
 
     /// Git offers back what it was just given, which makes no second record.
     package func store(_ request: CredentialRequest) throws {
-        guard let password: SecretBytes = request.password else { return }
-        let user: SecretBytes = SecretBytes(copying: request.name.user)
+        guard let password = request.password else { return }
+        let user = SecretBytes(copying: request.name.user)
         let known = try reading { try credentials(for: request.name, in: $0) }.first { $0.user == user }
         guard known?.password != password else { return }
-        let own: String? = known.flatMap { $0.isExact ? $0.record : nil }
+        let own = known.flatMap { $0.isExact ? $0.record : nil }
         try put([own ?? request.name.description: ["username": user, "password": password]])
     }
 

@@ -29,9 +29,9 @@ package struct PINRecord {
 
     package init(reading input: Descriptor) throws {
         do {
-            let text: SecretBytes = try SecretBytes(readingToEndOf: input, limit: Self.fileLimit).text(of: input.name)
-            var fields: Fields = try Fields(JSON(parsing: text, maxValues: 1024), .ignoreUnknown)
-            let form: Int = try fields.optional("pwNorm") ?? 0
+            let text = try SecretBytes(readingToEndOf: input, limit: Self.fileLimit).text(of: input.name)
+            var fields = try Fields(JSON(parsing: text, maxValues: 1024), .ignoreUnknown)
+            let form = try fields.optional("pwNorm") ?? 0
             guard form == 0 || form == 1 else { throw Problem.malformed(reason: "pwNorm must be 0 or 1") }
             normalizesPIN = form == 1
             salt = try fields.required("salt", as: Bytes.self).array
@@ -52,12 +52,12 @@ package struct PINRecord {
     }
 
     package func rootKey(pin typed: SecretBytes) throws -> SecretBytes {
-        guard let pin: SecretBytes = normalizesPIN ? typed.decomposed : typed else { throw Problem.wrongPIN }
-        let key: SecretBytes = try PBKDF2.derive(from: pin.withoutSurroundingBlanks, salt: salt, rounds: rounds)
-        let iv: [UInt8] = material.slice(0..<16).disclosed
+        guard let pin = normalizesPIN ? typed.decomposed : typed else { throw Problem.wrongPIN }
+        let key = try PBKDF2.derive(from: pin.withoutSurroundingBlanks, salt: salt, rounds: rounds)
+        let iv = material.slice(0..<16).disclosed
         let tag = material.slice(16..<48)
         let ciphertext = material.slice(48..<80)
-        let digest: [UInt8] = try HashFunction.sha256.hash(SecretBytes(joining: iv, ciphertext))
+        let digest = try HashFunction.sha256.hash(SecretBytes(joining: iv, ciphertext))
         guard try HMAC.authenticate(digest, key: key).equalsInConstantTime(tag) else { throw Problem.wrongPIN }
         return try AESCTR.apply(to: ciphertext, key: key, iv: iv)
     }
@@ -83,7 +83,7 @@ extension UnlockedVault {
     package func add(rootKey: SecretBytes, as name: String) throws {
         try writing { index in
             guard try index.object(named: name) == nil else { throw PINRecord.Problem.nameTaken(name) }
-            let object: Object = try Object(new: .record)
+            let object = try Object(new: .record)
             try index.save(object, as: name)
             try index.set([PINRecord.field: rootKey], in: object)
         }

@@ -18,13 +18,13 @@ struct FactorKeys: Sendable {
         _ dataKey: SecretBytes, for factor: Factor, pin: SecretBytes?, stretching: Stretching? = nil,
         _ header: Header, in file: VaultFile
     ) throws -> (wrapper: Wrapper, status: FactorStatus) {
-        let attempts: Int = try factor == .password ? Limits.attempts : header.policy().pinAttempts
-        let policy: Policy = Policy(
+        let attempts = try factor == .password ? Limits.attempts : header.policy().pinAttempts
+        let policy = Policy(
             accessibility: .whenUnlocked, authentication: pin == nil ? Authentication([.fingerprint]) : nil,
             pinAttempts: pin == nil ? nil : attempts, lease: header.source?.terms)
         let key = try makeKey(for: factor, policy, pin: pin, header, in: file)
         let alias = key.alias
-        let sealed: [UInt8] = try keystore.seal(
+        let sealed = try keystore.seal(
             dataKey, with: alias, context: Wrapper.context(of: factor, header), pin: pin,
             reason: "Add your fingerprint to the vault")
         return (
@@ -74,7 +74,7 @@ struct FactorKeys: Sendable {
 
     /// Nil if this keystore does not have it.
     func key(of wrapper: Wrapper?) throws -> Key? {
-        guard let alias: String = wrapper?.alias else { return nil }
+        guard let alias = wrapper?.alias else { return nil }
         do {
             return try keystore.key(alias)
         } catch {
@@ -88,8 +88,8 @@ struct FactorKeys: Sendable {
     /// The daemon's word. Nil for a local vault.
     func leaseSecondsLeft(of file: VaultFile) throws -> Int? {
         guard file.header.source != nil else { return nil }
-        for wrapper: Wrapper in try file.wrappers() {
-            if let key: Key = try key(of: wrapper) { return key.leaseSecondsLeft ?? 0 }
+        for wrapper in try file.wrappers() {
+            if let key = try key(of: wrapper) { return key.leaseSecondsLeft ?? 0 }
         }
         return 0
     }
@@ -135,7 +135,7 @@ struct FactorKeys: Sendable {
     }
 
     static func vault(of alias: String) -> String? {
-        let parts: [Substring] = alias.split(separator: "/")
+        let parts = alias.split(separator: "/")
         return alias.hasPrefix(prefix) && parts.count == 4 ? String(parts[2]) : nil
     }
 
@@ -148,8 +148,8 @@ struct FactorKeys: Sendable {
     func allAliases() throws -> [String] {
         var aliases: [String] = []
         var after: String? = Self.prefix
-        while let start: String = after, start.hasPrefix(Self.prefix) {
-            let page: KeyPage = try keystore.listKeys(after: start, limit: 50)
+        while let start = after, start.hasPrefix(Self.prefix) {
+            let page = try keystore.listKeys(after: start, limit: 50)
             aliases += page.keys.map(\.alias).filter { Self.vault(of: $0) != nil }
             after = page.next
         }

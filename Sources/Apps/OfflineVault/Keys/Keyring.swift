@@ -26,7 +26,7 @@ struct Keyring: Sendable {
     var shelves: [Shelf] { Shelf.allCases.filter { ciphers[$0] != nil } }
 
     func cipher(of shelf: Shelf) throws(VaultError) -> Cipher {
-        guard let cipher: Cipher = ciphers[shelf] else { throw .locked }
+        guard let cipher = ciphers[shelf] else { throw .locked }
         return cipher
     }
 
@@ -54,7 +54,7 @@ struct Cipher: Sendable {
     static func associatedData(
         keyID: String, account: String, object: [UInt8] = [], field: [UInt8] = [], purpose: String
     ) -> [UInt8] {
-        let head: [[UInt8]] = ["keystored/vault/v1", "AES-256-GCM", keyID, account].map { Array($0.utf8) }
+        let head = ["keystored/vault/v1", "AES-256-GCM", keyID, account].map { Array($0.utf8) }
         return (head + [object, field, Array(purpose.utf8)]).flatMap { UInt32(clamping: $0.count).bigEndianBytes + $0 }
     }
 

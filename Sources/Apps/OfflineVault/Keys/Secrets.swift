@@ -21,7 +21,7 @@ struct Stretching {
 
     /// In base64, since a keystore PIN is text.
     func pin(for password: Password) throws -> SecretBytes {
-        var text: SecretBuffer = SecretBuffer()
+        var text = SecretBuffer()
         Base64.encode(try costs.derive(from: password.text, salt: salt), into: &text)
         return text.finish()
     }
@@ -62,7 +62,7 @@ struct Password {
     let text: SecretBytes
 
     init(_ typed: SecretBytes) throws(VaultError) {
-        guard (1...Limits.secret).contains(typed.count), let text: SecretBytes = typed.normalized else {
+        guard (1...Limits.secret).contains(typed.count), let text = typed.normalized else {
             throw .unacceptableSecret(reason: "a password is 1 to \(Limits.secret) bytes of UTF-8")
         }
         self.text = text
@@ -87,7 +87,7 @@ enum PIN {
 
     /// In ASCII, whichever keyboard typed them.
     static func digits(in typed: SecretBytes) throws(VaultError) -> SecretBytes {
-        guard let digits: SecretBytes = typed.slice(0..<Limits.secret).normalized?.withoutSurroundingBlanks,
+        guard let digits = typed.slice(0..<Limits.secret).normalized?.withoutSurroundingBlanks,
             lengths.contains(digits.count), digits.withBytes({ $0.allSatisfy { $0 &- 0x30 < 10 } })
         else { throw .unacceptableSecret(reason: "a PIN has \(lengths.lowerBound) to \(lengths.upperBound) digits") }
         return digits

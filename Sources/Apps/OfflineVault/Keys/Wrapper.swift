@@ -12,7 +12,7 @@ struct Wrapper {
 
     /// It names all that the header decides about later keys, so that an edit of the header cannot weaken them.
     static func context(of factor: Factor, _ header: Header) -> [UInt8] {
-        let terms: String = "\(header.passwordKind.rawValue) \(header.allowsSoftware ? "software" : "tpm")"
+        let terms = "\(header.passwordKind.rawValue) \(header.allowsSoftware ? "software" : "tpm")"
         return Cipher.associatedData(
             keyID: header.keyID, account: header.account, object: header.source?.issuer.der ?? [],
             field: Array(terms.utf8), purpose: "data key for \(factor.rawValue)")
@@ -41,8 +41,8 @@ enum RecoveryKey {
     private static let symbols: Int = 52
 
     static func wrap(_ dataKey: SecretBytes, _ header: Header, keep: Vault.RecoveryKeyKeeper) throws -> Wrapper {
-        let code: WrittenCode = try WrittenCode(randomSymbols: symbols)
-        let sealed: [UInt8] = try AESGCM.wrap(
+        let code = try WrittenCode(randomSymbols: symbols)
+        let sealed = try AESGCM.wrap(
             dataKey, key: key(from: code), associatedData: Wrapper.context(of: .recoveryKey, header))
         try keep(code.text)
         return Wrapper(factor: .recoveryKey, alias: nil, stretching: nil, sealed: sealed)

@@ -14,27 +14,27 @@ enum CheckInAnswer {
 // A vault's requests to its account's server.
 extension Account {
     func sessionAtSecondLevel() throws -> Session {
-        let session: Session = try session()
+        let session = try session()
         guard session.assuranceLevel == "aal2" else { throw DeviceBindingError.secondFactorRequired }
         return session
     }
 
     func leaseIssuer() throws -> PublicKey {
         let der: Bytes = try send("GET", CheckIn.issuerRoute).decoded("issuer")
-        guard let issuer: PublicKey = try? PublicKey(der: der.array) else {
+        guard let issuer = try? PublicKey(der: der.array) else {
             throw VaultError.untrustedAnswer(reason: "its issuer is no P-256 key")
         }
         return issuer
     }
 
     func checkIn(_ source: Header.Source, nonce: String) throws -> CheckInAnswer {
-        var request: CheckIn = CheckIn(key: source.key, nonce: nonce)
+        var request = CheckIn(key: source.key, nonce: nonce)
         request.signature = try sign(request.message, reason: "Renew the vault's lease")
-        let reply: Reply = try send("POST", CheckIn.route, request.json)
+        let reply = try send("POST", CheckIn.route, request.json)
         if try reply.revokes(source, nonce: nonce) { return .revocation }
         let text: String = try reply.decoded("lease")
         do {
-            let lease: Lease = try Lease(verifying: text, from: source.issuer, subject: source.key.text)
+            let lease = try Lease(verifying: text, from: source.issuer, subject: source.key.text)
             guard lease.nonce.isIdentical(to: nonce) else { throw Rejection("it answers another request") }
             _ = try OfflinePolicy(json: lease.claims["policy"] ?? .null, .ignoreUnknown)
         } catch {

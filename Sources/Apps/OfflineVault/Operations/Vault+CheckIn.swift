@@ -10,12 +10,12 @@ extension Vault {
     private static let askingSeconds: Int = 2
 
     func account(of header: Header) throws -> Account {
-        guard let source: Header.Source = header.source else { throw VaultError.notLeased }
+        guard let source = header.source else { throw VaultError.notLeased }
         return try Account(source.account, folder: source.accountFolder, keystore: factorKeys().keystore)
     }
 
     func renew(_ file: VaultFile) throws {
-        guard let source: Header.Source = file.header.source else { throw VaultError.notLeased }
+        guard let source = file.header.source else { throw VaultError.notLeased }
         let factorKeys = try factorKeys()
         let account = try account(of: file.header)
         // This needs no signature, and so reaches a device that is locked or has lost its key.
@@ -28,8 +28,8 @@ extension Vault {
         // The policy comes first, so that no factor which it forbids gets the new time.
         try file.writing { try file.change { $0.source?.lease = lease } }
         try file.writing {
-            let policy: OfflinePolicy = try file.header.policy()
-            for wrapper: Wrapper in try file.wrappers()
+            let policy = try file.header.policy()
+            for wrapper in try file.wrappers()
             where try !policy.allows(wrapper.factor, factorKeys.key(of: wrapper)) {
                 try wrapper.alias.map(factorKeys.delete)
                 try file.removeWrapper(of: wrapper.factor)
@@ -41,7 +41,7 @@ extension Vault {
 
     /// Asks briefly. Whatever is not a signed revocation counts as being offline.
     func heedRevocation(of file: VaultFile) throws {
-        guard let source: Header.Source = file.header.source else { return }
+        guard let source = file.header.source else { return }
         let server = try server(of: source, in: file)
         let isRevoked = try? server.hasRevoked(source, seconds: Self.askingSeconds)
         try applyRevocation(if: isRevoked == true, to: file)

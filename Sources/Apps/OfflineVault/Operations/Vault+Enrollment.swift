@@ -8,8 +8,8 @@ extension Vault {
     func makeLocal(_ allowsSoftware: Bool, _ password: Secret, _ keep: RecoveryKeyKeeper) throws -> FactorStatus {
         guard try fileIfAny() == nil else { throw VaultError.alreadyEnrolled }
         try factorKeys().checkLevel(allowsSoftware: allowsSoftware)
-        let password: Password = try Password(new: password(), as: .password)
-        let header: Header = try Header(
+        let password = try Password(new: password(), as: .password)
+        let header = try Header(
             id: Header.newID(), keyID: Header.newID(), passwordKind: .password, allowsSoftware: allowsSoftware)
         return try make(header, password) { try RecoveryKey.wrap($0, header, keep: keep) }
     }
@@ -18,15 +18,15 @@ extension Vault {
         -> FactorStatus
     {
         guard try fileIfAny() == nil else { throw VaultError.alreadyEnrolled }
-        let factorKeys: FactorKeys = try factorKeys()
+        let factorKeys = try factorKeys()
         try factorKeys.checkLevel(allowsSoftware: allowsSoftware)
-        guard let key: KeyID = try account.deviceKey().flatMap({ KeyID($0.id) }) else {
+        guard let key = try account.deviceKey().flatMap({ KeyID($0.id) }) else {
             throw DeviceBindingError.notEnrolled
         }
-        let session: Session = try account.sessionAtSecondLevel()
+        let session = try account.sessionAtSecondLevel()
         let kind: PasswordKind = session.usedPassword ? .password : .appPasscode
-        let password: Password = try Password(new: password(kind), as: kind)
-        var source: Header.Source = try Header.Source(
+        let password = try Password(new: password(kind), as: kind)
+        var source = try Header.Source(
             account: account.name, accountFolder: VaultFile.absolute(account.folder), identity: session.identityID,
             key: key, issuer: account.leaseIssuer(), lease: "", server: ServerAddress.remembered(by: account)?.server,
             session: session.id)
@@ -35,7 +35,7 @@ extension Vault {
             throw DeviceBindingError.keyRefused
         }
         source.lease = lease
-        let header: Header = try Header(
+        let header = try Header(
             id: Header.newID(), keyID: Header.newID(), passwordKind: kind, allowsSoftware: allowsSoftware,
             source: source,
             checked: Clocks.wall)
@@ -61,7 +61,7 @@ extension Vault {
     /// Removes whatever the folder holds of a vault that is not ready. Call it inside `VaultFile.exclusively`.
     func clearUnfinished() throws {
         try VaultFile.removeDraft(in: folder)
-        guard let file: VaultFile = try VaultFile(in: folder), file.header.stage != .ready else { return }
+        guard let file = try VaultFile(in: folder), file.header.stage != .ready else { return }
         try destroy(file)
     }
 
@@ -75,13 +75,13 @@ extension Vault {
             let factorKeys = try factorKeys()
             let dataKey = try Random.secret(32)
             do {
-                let file: VaultFile = try VaultFile.create(header, in: folder)
-                if let source: Header.Source = header.source {
+                let file = try VaultFile.create(header, in: folder)
+                if let source = header.source {
                     try factorKeys.keystore.renewLease(source.terms, lease: source.lease)
                 }
-                let (wrapper, status): (Wrapper, FactorStatus) = try factorKeys.wrap(
+                let (wrapper, status) = try factorKeys.wrap(
                     dataKey, for: password, header, in: file)
-                let wrappers: [Wrapper] = [wrapper, try recovery(dataKey)].compactMap(\.self)
+                let wrappers = [wrapper, try recovery(dataKey)].compactMap(\.self)
                 try file.writing {
                     try wrappers.forEach(file.save)
                     try file.change {

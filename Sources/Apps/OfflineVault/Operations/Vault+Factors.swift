@@ -4,15 +4,15 @@ import KeystoreDeviceAuthn
 // Changing factors and the data key. Each holds the folder's lock, makes its new key, and switches in one transaction.
 extension Vault {
     func add(_ factor: Factor, to file: VaultFile, _ password: Secret, _ pin: Secret) throws -> FactorStatus {
-        let factorKeys: FactorKeys = try factorKeys()
+        let factorKeys = try factorKeys()
         try heedRevocation(of: file)
         guard try file.header.policy().allows(factor, nil) else { throw VaultError.factorNotAllowed(factor) }
         // Without a passcode, nothing but the daemon would stand between root and this key.
         guard try factor != .fingerprint || factorKeys.keystore.userState().hasPasscode else {
             throw KeystoreError.passcodeNotSet
         }
-        let proof: Proof = try prove(.password, of: file, password)
-        let (wrapper, status): (Wrapper, FactorStatus) = try factorKeys.wrap(
+        let proof = try prove(.password, of: file, password)
+        let (wrapper, status) = try factorKeys.wrap(
             proof.dataKey, for: factor, pin: factor == .pin ? PIN.digits(inNew: pin()) : nil, proof.header, in: file)
         try commit(to: file, factorKeys) {
             try file.save(wrapper)
@@ -32,11 +32,11 @@ extension Vault {
     func setPassword(of file: VaultFile, provedBy factor: Factor, _ secret: Secret, _ new: Secret) throws
         -> FactorStatus
     {
-        let factorKeys: FactorKeys = try factorKeys()
+        let factorKeys = try factorKeys()
         try heedRevocation(of: file)
         try factorKeys.checkLevel(allowsSoftware: file.header.allowsSoftware)
-        let proof: Proof = try prove(factor, of: file, secret)
-        let (wrapper, status): (Wrapper, FactorStatus) = try factorKeys.wrap(
+        let proof = try prove(factor, of: file, secret)
+        let (wrapper, status) = try factorKeys.wrap(
             proof.dataKey, for: Password(new: new(), as: proof.header.passwordKind), proof.header, in: file)
         try commit(to: file, factorKeys) {
             // On another machine, or in an old backup, the other factors have lost their keys too.
@@ -49,17 +49,17 @@ extension Vault {
     }
 
     func replaceDataKey(of file: VaultFile, _ password: Secret, _ keep: RecoveryKeyKeeper) throws -> FactorStatus {
-        let factorKeys: FactorKeys = try factorKeys()
+        let factorKeys = try factorKeys()
         try heedRevocation(of: file)
-        let proof: Proof = try prove(.password, of: file, password)
-        guard let password: Password = proof.password else { throw VaultError.noSuchFactor(.password) }
-        var header: Header = proof.header
+        let proof = try prove(.password, of: file, password)
+        guard let password = proof.password else { throw VaultError.noSuchFactor(.password) }
+        var header = proof.header
         header.keyID = try Header.newID()
-        let dataKey: SecretBytes = try Random.secret(32)
+        let dataKey = try Random.secret(32)
         // The password gets a new keystore key too, so that an old copy of the folder opens no more.
-        let (wrapper, status): (Wrapper, FactorStatus) = try factorKeys.wrap(dataKey, for: password, header, in: file)
-        let old: Index = try Index(file: file, keyring: Keyring(dataKey: proof.dataKey, proof.header))
-        let new: Index = try Index(file: file, keyring: Keyring(dataKey: dataKey, header))
+        let (wrapper, status) = try factorKeys.wrap(dataKey, for: password, header, in: file)
+        let old = try Index(file: file, keyring: Keyring(dataKey: proof.dataKey, proof.header))
+        let new = try Index(file: file, keyring: Keyring(dataKey: dataKey, header))
         try commit(to: file, factorKeys) {
             try old.forEachEntry { try new.adopt($0, from: old) }
             try Factor.allCases.forEach(file.removeWrapper(of:))

@@ -14,11 +14,11 @@ extension Vault {
     func open(
         _ shelves: [Shelf], _ factor: Factor, _ idleTimeout: Duration?, _ asksServer: Bool, _ secret: Secret
     ) throws -> UnlockedVault {
-        let file: VaultFile = try existing()
+        let file = try existing()
         if asksServer { try heedRevocation(of: file) }
         // A recovery key works on a machine without a daemon too.
-        let factorKeys: FactorKeys? = factor == .recoveryKey ? try? factorKeys() : try factorKeys()
-        let proof: Proof = try prove(factor, of: file, secret)
+        let factorKeys = factor == .recoveryKey ? try? factorKeys() : try factorKeys()
+        let proof = try prove(factor, of: file, secret)
         // None of this may stand in the way of an unlock, and the next one tries again.
         file.emptyTrash()
         try? composeNames(in: file, after: proof)
@@ -66,24 +66,24 @@ extension Vault {
             guard let found: Wrapper else { throw VaultError.noSuchFactor(factor) }
             return Proof(dataKey: try RecoveryKey.unwrap(found, header, with: secret()), header: header, wrapper: found)
         }
-        let factorKeys: FactorKeys = try factorKeys()
-        let key: Key? = try factorKeys.key(of: found)
+        let factorKeys = try factorKeys()
+        let key = try factorKeys.key(of: found)
         guard try key != nil || factorKeys.key(of: file.wrapper(of: .password)) != nil else {
             throw VaultError.otherDevice
         }
         guard try factorKeys.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
-        guard let wrapper: Wrapper = found, let key: Key else {
+        guard let wrapper = found, let key: Key else {
             throw factor == .password ? VaultError.factorLost(factor) : .noSuchFactor(factor)
         }
         guard !key.invalidated else { throw lose(wrapper, of: file, factorKeys) }
         guard try header.policy().allows(factor, key) else { throw VaultError.factorNotAllowed(factor) }
 
-        let password: Password? = factor == .password ? try Password(secret()) : nil
-        let pin: SecretBytes? =
+        let password = factor == .password ? try Password(secret()) : nil
+        let pin =
             factor == .pin
             ? try PIN.digits(in: secret()) : try password.flatMap { try wrapper.stretching?.pin(for: $0) }
         do {
-            let dataKey: SecretBytes = try factorKeys.keystore.unseal(
+            let dataKey = try factorKeys.keystore.unseal(
                 wrapper.sealed, with: key.alias, context: Wrapper.context(of: factor, header), pin: pin,
                 reason: "Unlock the vault")
             return Proof(dataKey: dataKey, header: header, wrapper: wrapper, password: password)

@@ -117,8 +117,8 @@ extension Header.Source: JSONObject, JSONEncodable {
         lease = try fields.required("lease")
         server = try fields.optional("server")
         session = try fields.optional("session")
-        let der: [UInt8] = try fields.required("issuer", as: Bytes.self).array
-        guard let issuer: PublicKey = try? PublicKey(der: der) else {
+        let der = try fields.required("issuer", as: Bytes.self).array
+        guard let issuer = try? PublicKey(der: der) else {
             throw .field(path: "issuer", problem: "is no key")
         }
         self.issuer = issuer
@@ -134,7 +134,7 @@ extension Header.Source: JSONObject, JSONEncodable {
 
 extension Fields {
     mutating func word<Word: RawRepresentable<String>>(_ name: String) throws(JSONError) -> Word {
-        guard let word: Word = Word(rawValue: try required(name)) else {
+        guard let word = Word(rawValue: try required(name)) else {
             throw .field(path: name, problem: "is unknown")
         }
         return word

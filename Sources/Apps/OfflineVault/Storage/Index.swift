@@ -47,8 +47,8 @@ struct Index {
     }
 
     private func object(spelled spelling: String) throws -> Object? {
-        let cipher: Cipher = try keyring.cipher(of: Shelf(of: spelling))
-        let lookup: [UInt8] = try cipher.lookup(spelling)
+        let cipher = try keyring.cipher(of: Shelf(of: spelling))
+        let lookup = try cipher.lookup(spelling)
         return try database.rows("SELECT id, kind, key FROM objects WHERE lookup = \(lookup)").first.map { row in
             let id = row.blob(0) ?? []
             let kind = try Self.kind(row.text(1))
@@ -68,7 +68,7 @@ struct Index {
     }
 
     func object(named name: String, as kind: Entry.Kind) throws -> Object {
-        guard let object: Object = try object(named: name) else { throw VaultError.notFound(name: name, field: nil) }
+        guard let object = try object(named: name) else { throw VaultError.notFound(name: name, field: nil) }
         guard object.kind == kind else { throw VaultError.wrongKind(name: name) }
         return object
     }
@@ -81,9 +81,9 @@ struct Index {
     }
 
     func save(_ object: Object, as name: String, spelled spelling: String? = nil) throws {
-        let shelf: Shelf = Shelf(of: name)
-        let cipher: Cipher = try keyring.cipher(of: shelf)
-        let lookup: [UInt8] = try cipher.lookup(spelling ?? name.composed)
+        let shelf = Shelf(of: name)
+        let cipher = try keyring.cipher(of: shelf)
+        let lookup = try cipher.lookup(spelling ?? name.composed)
         try database.execute(
             """
             REPLACE INTO objects VALUES (\(object.id), \(lookup), \(shelf.rawValue), \(object.kind.rawValue),
@@ -101,9 +101,9 @@ struct Index {
             throw VaultError.damaged(reason: "an entry is misplaced")
         }
         guard object.kind == .record else { return try save(object, as: entry.name, spelled: spelling) }
-        let renewed: Object = Object(id: object.id, kind: .record, key: try Random.secret(32))
-        let cipher: Cipher = try keyring.cipher(of: object)
-        for field: String in try fields(of: object) {
+        let renewed = Object(id: object.id, kind: .record, key: try Random.secret(32))
+        let cipher = try keyring.cipher(of: object)
+        for field in try fields(of: object) {
             try value(spelled: field, in: object).map { try set($0, spelled: field, in: renewed) }
             try database.execute("DELETE FROM fields WHERE object = \(object.id) AND lookup = \(cipher.lookup(field))")
         }
@@ -126,18 +126,18 @@ struct Index {
 
     /// `visit` may save the entry that it is given.
     func forEachEntry(_ visit: (Entry) throws -> Void) throws {
-        for shelf: Shelf in keyring.shelves {
-            let cipher: Cipher = try keyring.cipher(of: shelf)
+        for shelf in keyring.shelves {
+            let cipher = try keyring.cipher(of: shelf)
             var last: [UInt8]? = []
-            while let after: [UInt8] = last {
-                let rows: [Row] = try database.rows(
+            while let after = last {
+                let rows = try database.rows(
                     """
                     SELECT id, kind, lookup, name FROM objects WHERE shelf = \(shelf.rawValue) AND id > \(after)
                         ORDER BY id LIMIT \(Self.pageSize)
                     """)
-                for row: Row in rows {
-                    let kind: Entry.Kind = try Self.kind(row.text(1))
-                    let name: SecretBytes = try cipher.open(
+                for row in rows {
+                    let kind = try Self.kind(row.text(1))
+                    let name = try cipher.open(
                         row.blob(3), row.blob(0) ?? [], row.blob(2) ?? [], "\(kind) name")
                     try visit(Entry(name: name.text, kind: kind))
                 }
@@ -152,8 +152,8 @@ struct Index {
     }
 
     private func value(spelled field: String, in object: Object) throws -> SecretBytes? {
-        let cipher: Cipher = try keyring.cipher(of: object)
-        let lookup: [UInt8] = try cipher.lookup(field)
+        let cipher = try keyring.cipher(of: object)
+        let lookup = try cipher.lookup(field)
         return try database.rows("SELECT value FROM fields WHERE object = \(object.id) AND lookup = \(lookup)").first
             .map {
                 try cipher.open($0.blob(0), object.id, lookup, "field value")
@@ -181,14 +181,14 @@ struct Index {
     }
 
     func fields(of object: Object) throws -> [String] {
-        let cipher: Cipher = try keyring.cipher(of: object)
+        let cipher = try keyring.cipher(of: object)
         return try database.rows("SELECT lookup, name FROM fields WHERE object = \(object.id) ORDER BY lookup").map {
             try cipher.open($0.blob(1), object.id, $0.blob(0) ?? [], "field name").text
         }
     }
 
     private static func kind(_ text: String?) throws(VaultError) -> Entry.Kind {
-        guard let kind: Entry.Kind = text.flatMap(Entry.Kind.init) else {
+        guard let kind = text.flatMap(Entry.Kind.init) else {
             throw .damaged(reason: "an entry has no kind")
         }
         return kind

@@ -50,7 +50,7 @@ final class VaultFile {
         database = try Self.connect(to: Self.path(in: folder))
         location = Header.Home(folder: folder, file: "\(status.device):\(status.inode)")
         guard try database.integer("PRAGMA application_id") == Self.applicationID,
-            let version: Int = try database.integer("PRAGMA user_version")
+            let version = try database.integer("PRAGMA user_version")
         else { throw VaultError.damaged(reason: "vault.db is not a vault") }
         guard version <= Self.version else { throw VaultError.newerFormat(version: version) }
         header = try Self.header(in: database)
@@ -58,19 +58,19 @@ final class VaultFile {
 
     /// The file appears whole. Call it inside `exclusively`, with no draft there.
     static func create(_ header: Header, in folder: String) throws -> VaultFile {
-        let draft: String = draft(in: folder)
+        let draft = draft(in: folder)
         try Files.remove(path(in: folder) + "-journal")
         _ = try Descriptor(opening: draft, flags: O_WRONLY | O_CREAT | O_EXCL)
-        let database: SQLite = try connect(to: draft)
+        let database = try connect(to: draft)
         try database.transaction {
             try database.execute("PRAGMA application_id = \(constant: applicationID)")
             try database.execute("PRAGMA user_version = \(constant: version)")
-            for statement: SQL in schema { try database.execute(statement) }
+            for statement in schema { try database.execute(statement) }
             try database.execute("INSERT INTO header VALUES (\(header.json.text))")
         }
         try Files.move(draft, to: path(in: folder))
         try Files.synchronize(folder)
-        guard let file: VaultFile = try VaultFile(in: folder) else { throw VaultError.notEnrolled }
+        guard let file = try VaultFile(in: folder) else { throw VaultError.notEnrolled }
         return file
     }
 
@@ -78,14 +78,14 @@ final class VaultFile {
 
     /// Call it inside `exclusively`.
     static func removeDraft(in folder: String) throws {
-        for suffix: String in ["-journal", ""] { try Files.remove(draft(in: folder) + suffix) }
+        for suffix in ["-journal", ""] { try Files.remove(draft(in: folder) + suffix) }
     }
 
     /// Holds the folder's lock, which whoever makes or retires keystore keys must.
     static func exclusively<Value>(
         in folder: String, waiting timeout: Duration = .seconds(10), _ work: () throws -> Value
     ) throws -> Value {
-        let handle: Descriptor = try Descriptor(opening: folder, flags: O_RDONLY | O_DIRECTORY)
+        let handle = try Descriptor(opening: folder, flags: O_RDONLY | O_DIRECTORY)
         defer { withExtendedLifetime(handle) {} }
         guard try handle.lock(waiting: timeout) else { throw VaultError.busy }
         return try work()
@@ -96,11 +96,11 @@ final class VaultFile {
             throw VaultError.invalidArgument(reason: "the folder's path is empty")
         }
         // The folder may not exist, and must get the same name then.
-        guard let resolved: UnsafeMutablePointer<CChar> = realpath(path, nil) else {
-            guard errno == ENOENT, let name: Substring = path.split(separator: "/").last, name != "." else {
+        guard let resolved = realpath(path, nil) else {
+            guard errno == ENOENT, let name = path.split(separator: "/").last, name != "." else {
                 throw SystemError("find \(path)")
             }
-            let parent: String = try absolute(Files.parent(of: path))
+            let parent = try absolute(Files.parent(of: path))
             return "\(parent == "/" ? "" : parent)/\(name)"
         }
         defer { free(resolved) }
@@ -139,9 +139,9 @@ final class VaultFile {
     func wrappers() throws -> [Wrapper] { try Factor.allCases.compactMap(wrapper(of:)) }
 
     func wrapper(of factor: Factor) throws -> Wrapper? {
-        guard let row: Row = try database.rows("SELECT record FROM wrappers WHERE factor = \(factor.rawValue)").first
+        guard let row = try database.rows("SELECT record FROM wrappers WHERE factor = \(factor.rawValue)").first
         else { return nil }
-        let wrapper: Wrapper = try Wrapper(stored: Array((row.text(0) ?? "").utf8))
+        let wrapper = try Wrapper(stored: Array((row.text(0) ?? "").utf8))
         guard wrapper.factor == factor else { throw VaultError.damaged(reason: "a wrapper is misplaced") }
         return wrapper
     }
@@ -158,7 +158,7 @@ final class VaultFile {
     func unlist(_ alias: String) throws { try database.execute("DELETE FROM aliases WHERE alias = \(alias)") }
 
     func strayAliases() throws -> [String] {
-        let needed: [String] = try wrappers().compactMap(\.alias)
+        let needed = try wrappers().compactMap(\.alias)
         return try aliases().filter { !needed.contains($0) }
     }
 
@@ -184,7 +184,7 @@ final class VaultFile {
         guard (try? database.integer("SELECT count(*) FROM trash")) ?? 0 > 0 else { return }
         try? writing {
             try synchronize()
-            for id: [UInt8] in try database.rows("SELECT id FROM trash").compactMap({ $0.blob(0) }) {
+            for id in try database.rows("SELECT id FROM trash").compactMap({ $0.blob(0) }) {
                 try Files.remove(path(ofDocument: id))
             }
             if try Files.status(of: documents) != nil { try Files.synchronize(documents) }
@@ -195,14 +195,14 @@ final class VaultFile {
     /// Deletes the vault's own files, the index last. The folder may be one in which the user keeps others.
     func deleteFiles() throws {
         if try Files.status(of: documents)?.kind == .folder {
-            for name: String in try Files.list(documents) where Self.isOwnDocument(name) {
+            for name in try Files.list(documents) where Self.isOwnDocument(name) {
                 try Files.remove("\(documents)/\(name)")
             }
             try Files.synchronize(documents)
             // It stays if it holds anything else, or is a link.
             rmdir(documents)
         }
-        for file: String in [path, path + "-journal"] { try Files.remove(file) }
+        for file in [path, path + "-journal"] { try Files.remove(file) }
         try synchronize()
     }
 
@@ -219,7 +219,7 @@ final class VaultFile {
     }
 
     private static func connect(to path: String) throws -> SQLite {
-        let database: SQLite = try SQLite(path: path)
+        let database = try SQLite(path: path)
         try database.execute("PRAGMA busy_timeout = 10000")
         // With a rollback journal, a vault at rest is one file, and no log keeps what was deleted.
         try database.execute("PRAGMA synchronous = EXTRA")

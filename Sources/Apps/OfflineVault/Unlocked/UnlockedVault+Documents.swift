@@ -53,15 +53,15 @@ extension UnlockedVault {
         func checkKind(in index: Index) throws {
             guard try index.object(named: name)?.kind != .record else { throw VaultError.wrongKind(name: name) }
         }
-        let (object, path): (Object, String) = try reading { index in
+        let (object, path) = try reading { index in
             try checkKind(in: index)
-            let object: Object = try Object(new: .document)
+            let object = try Object(new: .document)
             try Files.makeFolder(index.file.documents, mode: 0o700)
             return (object, index.file.path(ofDocument: object.id))
         }
-        var size: Int = 0
-        let file: PendingFile = try streaming {
-            let file: PendingFile = try PendingFile(at: path, mode: 0o600)
+        var size = 0
+        let file = try streaming {
+            let file = try PendingFile(at: path, mode: 0o600)
             try SealedStream.seal(from: input, to: file.descriptor.number, key: Self.key(of: object)) { done in
                 size = done
                 progress(done)

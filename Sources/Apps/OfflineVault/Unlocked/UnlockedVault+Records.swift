@@ -18,7 +18,7 @@ extension UnlockedVault {
 
     public func get(_ field: String, in record: String) throws -> SecretBytes {
         try reading { index in
-            guard let value: SecretBytes = try index.value(of: field, in: index.object(named: record, as: .record))
+            guard let value = try index.value(of: field, in: index.object(named: record, as: .record))
             else {
                 throw VaultError.notFound(name: record, field: field)
             }
@@ -34,14 +34,14 @@ extension UnlockedVault {
     /// Sets fields of any number of records, by record and field, in one transaction.
     public func put(_ records: [String: [String: SecretBytes]]) throws {
         try writing { index in
-            for (name, fields): (String, [String: SecretBytes]) in records {
+            for (name, fields) in records {
                 try fields.keys.forEach(Index.check(name:))
                 guard fields.values.allSatisfy({ $0.count <= Self.valueLimit }) else {
                     throw VaultError.invalidArgument(reason: "a field holds at most 1 MiB; add more as a document")
                 }
-                let found: Object? = try index.object(named: name)
+                let found = try index.object(named: name)
                 guard found?.kind != .document else { throw VaultError.wrongKind(name: name) }
-                let object: Object = try found ?? Object(new: .record)
+                let object = try found ?? Object(new: .record)
                 if found == nil { try index.save(object, as: name) }
                 try index.set(fields, in: object)
             }
@@ -60,7 +60,7 @@ extension UnlockedVault {
     /// Removes a record or a document.
     public func remove(_ name: String) throws {
         try writing { index in
-            guard let object: Object = try index.object(named: name) else {
+            guard let object = try index.object(named: name) else {
                 throw VaultError.notFound(name: name, field: nil)
             }
             try index.delete(object)

@@ -95,7 +95,7 @@ public final class UnlockedVault: Sendable {
 
     /// Idle time counts from the end of the work, since a large batch can outlast the timeout.
     private func withIndex<Value>(of file: VaultFile, _ work: (Index) throws -> Value) throws -> Value {
-        let keyring: Keyring = try check(file)
+        let keyring = try check(file)
         defer { keys.change { $0.lastUse = Clocks.sinceBoot } }
         return try work(Index(file: file, keyring: keyring))
     }
@@ -105,8 +105,8 @@ public final class UnlockedVault: Sendable {
         do {
             guard file.header.stage == .ready else { throw VaultError.notEnrolled }
             guard try factorKeys?.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
-            let keys: Keys = keys.read { $0 }
-            guard let keyring: Keyring = keys.keyring, keyring.keyID == file.header.keyID,
+            let keys = keys.read { $0 }
+            guard let keyring = keys.keyring, keyring.keyID == file.header.keyID,
                 keys.activeUses > 0 || Clocks.sinceBoot - keys.lastUse < idleTimeout,
                 try factorKeys?.keystore.userState().locked != true
             else { throw VaultError.locked }

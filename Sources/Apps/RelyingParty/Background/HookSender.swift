@@ -62,18 +62,18 @@ final class HookSender: Sendable {
     }
 
     private func send(_ delivery: Delivery, to hook: Hook) throws -> Bool {
-        let body: SecretBytes = SecretBytes(copying: delivery.body.utf8)
-        var request: WebRequest = WebRequest("POST", hook.url)
+        let body = SecretBytes(copying: delivery.body.utf8)
+        var request = WebRequest("POST", hook.url)
         request.body = body
         request.seconds = Self.timeoutSeconds
         request.headers = [("Content-Type", SecretBytes(copying: "application/json".utf8))]
-        if let secret: SecretBytes = hook.secret {
-            let signature: String = "sha256=" + (try HMAC.authenticate(body, key: secret).hex)
+        if let secret = hook.secret {
+            let signature = "sha256=" + (try HMAC.authenticate(body, key: secret).hex)
             request.headers.append(("X-Devicebind-Signature", SecretBytes(copying: signature.utf8)))
         }
         let fault: String?
         do {
-            let status: Int = try request.send().status
+            let status = try request.send().status
             fault = (200..<300).contains(status) ? nil : "it answered with the status \(status)"
         } catch {
             fault = error.description
@@ -90,7 +90,7 @@ final class HookSender: Sendable {
             if !isDelivered { service.log("gave up on the event \(delivery.id), which a hook has not taken") }
             return try service.store.use { try $0.drop(delivery) }
         }
-        let delay: Int = min(1 << min(delivery.attempts, 12), Self.longestDelaySeconds)
+        let delay = min(1 << min(delivery.attempts, 12), Self.longestDelaySeconds)
         try service.store.use { try $0.postpone(delivery, by: delay) }
     }
 }

@@ -6,14 +6,14 @@ extension Service {
     /// Returns whether it is current.
     @discardableResult
     func refreshRevocations() -> Bool {
-        var trust: Trust = configuration.read(\.trust)
+        var trust = configuration.read(\.trust)
         trust.loadAndroidRevocations()
         return configuration.change { adoptRevocations(of: trust, in: &$0.trust) }
     }
 
     /// Refreshes the list each hour, and each minute after a failure. It never returns.
     func keepRevocationsFresh(isCurrent: Bool) {
-        var minutesLeft: Int = isCurrent ? 60 : 1
+        var minutesLeft = isCurrent ? 60 : 1
         while true {
             Clocks.sleep(for: .seconds(60))
             minutesLeft -= 1
@@ -28,7 +28,7 @@ extension Service {
         var loaded = new.trust
         loaded.loadAndroidRevocations()
         configuration.change { current in
-            let isSameList: Bool = current.trust.revocationList?.source == loaded.revocationList?.source
+            let isSameList = current.trust.revocationList?.source == loaded.revocationList?.source
             new.trust.android.revocations = (isSameList ? current.trust : loaded).android.revocations
             adoptRevocations(of: loaded, in: &new.trust)
             current = new

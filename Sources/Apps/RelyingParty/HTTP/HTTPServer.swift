@@ -32,7 +32,7 @@ final class HTTPServer: @unchecked Sendable {
         self.answer = answer
         connections = OpenConnections(perSubscriber: perAddress, proxies: proxies)
         identity = try tls.map(TLSIdentity.init)
-        var settings: shim_mhd_settings = Self.callbacks
+        var settings = Self.callbacks
         // libmicrohttpd closes the socket that it is given.
         settings.listener = try systemCall("listen") { fcntl(listener.socket.number, F_DUPFD_CLOEXEC, 3) }
         settings.connections = UInt32(limit)
@@ -55,13 +55,13 @@ final class HTTPServer: @unchecked Sendable {
     func stop() { MHD_stop_daemon(daemon) }
 
     private static var callbacks: shim_mhd_settings {
-        var settings: shim_mhd_settings = shim_mhd_settings()
+        var settings = shim_mhd_settings()
         settings.on_accept = { context, address, _ in
-            let peer: IPAddress? = address.flatMap { IPAddress(socketAddress: $0) }
+            let peer = address.flatMap { IPAddress(socketAddress: $0) }
             return HTTPServer.from(context)?.connections.hasRoom(for: peer) == true ? .YES : .NO
         }
         settings.on_connection = { context, connection, _, event in
-            let connections: OpenConnections? = HTTPServer.from(context)?.connections
+            let connections = HTTPServer.from(context)?.connections
             if event == .CONNECTION_NOTIFY_STARTED {
                 connections?.add(shim_mhd_socket(connection), from: HTTPServer.peer(of: connection))
             } else {
@@ -74,11 +74,11 @@ final class HTTPServer: @unchecked Sendable {
             HTTPServer.from(context)?.connections.move(shim_mhd_socket(connection), to: .reading)
         }
         settings.on_request = { context, connection, url, method, _, part, size, slot in
-            guard let server: HTTPServer = HTTPServer.from(context), let url, let method, let size, let slot else {
+            guard let server = HTTPServer.from(context), let url, let method, let size, let slot else {
                 return .NO
             }
             // The first call has the headers, each further one a part of the body, and the last nothing.
-            guard let upload: Upload = slot.pointee.map({ Unmanaged<Upload>.fromOpaque($0) })?.takeUnretainedValue()
+            guard let upload = slot.pointee.map({ Unmanaged<Upload>.fromOpaque($0) })?.takeUnretainedValue()
             else {
                 slot.pointee = Unmanaged.passRetained(Upload()).toOpaque()
                 return HTTPServer.readsBody(of: connection) ? .YES : server.reply(on: connection, method, url, nil)
@@ -100,7 +100,7 @@ final class HTTPServer: @unchecked Sendable {
     /// If not, the reply ends the connection. A body that is only somewhat too long is read to its end, so that its
     /// sender gets to see the refusal.
     private static func readsBody(of connection: OpaquePointer?) -> Bool {
-        let length: UnsafePointer<CChar>? = MHD_lookup_connection_value(connection, .HEADER_KIND, "Content-Length")
+        let length = MHD_lookup_connection_value(connection, .HEADER_KIND, "Content-Length")
         return Request.isFramedClearly(by: headers(of: connection))
             && length.map { Int(String(cString: $0)) ?? .max } ?? 0 <= 64 * Limits.bodyBytes
     }
@@ -116,9 +116,9 @@ final class HTTPServer: @unchecked Sendable {
     private func reply(
         on connection: OpaquePointer?, _ method: UnsafePointer<CChar>, _ url: UnsafePointer<CChar>, _ body: SecretBytes?
     ) -> MHD_Result {
-        let socket: Int32 = shim_mhd_socket(connection)
+        let socket = shim_mhd_socket(connection)
         guard connections.move(socket, to: .working) else { return .NO }
-        let response: Response = answer(
+        let response = answer(
             Request(
                 method: String(cString: method), path: String(cString: url).split(separator: "/").map(String.init),
                 query: Self.values(.GET_ARGUMENT_KIND, of: connection).map { name, value in
@@ -126,7 +126,7 @@ final class HTTPServer: @unchecked Sendable {
                 },
                 headers: Self.headers(of: connection), body: body, peer: Self.peer(of: connection)))
         connections.move(socket, to: .replying)
-        let made: OpaquePointer? = response.body.withBytes {
+        let made = response.body.withBytes {
             MHD_create_response_from_buffer($0.count, .init(mutating: $0.baseAddress), .RESPMEM_MUST_COPY)
         }
         guard let made: OpaquePointer else { return .NO }

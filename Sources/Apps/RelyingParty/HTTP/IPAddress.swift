@@ -36,7 +36,7 @@ struct IPAddress: Hashable, Sendable, CustomStringConvertible {
 
     var description: String {
         var text: [CChar] = Array(repeating: 0, count: Int(INET6_ADDRSTRLEN))
-        let raw: [UInt8] = Array(bytes.suffix(isVersion4 ? 4 : 16))
+        let raw = Array(bytes.suffix(isVersion4 ? 4 : 16))
         inet_ntop(isVersion4 ? AF_INET : AF_INET6, raw, &text, socklen_t(INET6_ADDRSTRLEN))
         return String(decoding: text.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)), as: UTF8.self)
     }
@@ -48,10 +48,10 @@ struct AddressRange: Sendable {
     private let bits: Int
 
     init?(_ text: String) {
-        let parts: [Substring] = text.split(separator: "/", maxSplits: 1, omittingEmptySubsequences: false)
-        let width: Int = text.contains(":") ? 128 : 32
-        guard let start: IPAddress = IPAddress(String(parts[0])),
-            let bits: Int = parts.count == 2 ? Int(parts[1]) : width,
+        let parts = text.split(separator: "/", maxSplits: 1, omittingEmptySubsequences: false)
+        let width = text.contains(":") ? 128 : 32
+        guard let start = IPAddress(String(parts[0])),
+            let bits = parts.count == 2 ? Int(parts[1]) : width,
             (0...width).contains(bits)
         else { return nil }
         self.start = start

@@ -33,7 +33,7 @@ final class OpenConnections: Sendable {
 
     /// One thread accepts connections, and adds each before it asks about the next.
     func hasRoom(for peer: IPAddress?) -> Bool {
-        let subscriber: [UInt8] = peer?.subscriber ?? []
+        let subscriber = peer?.subscriber ?? []
         let isExempt = perSubscriber == 0 || proxies.contains { peer.map($0.contains) == true }
         return state.read { state in
             !state.isStopping
@@ -59,9 +59,9 @@ final class OpenConnections: Sendable {
     }
 
     func dropSlow() {
-        let start: Duration = Clocks.monotonic - Limits.requestTime
+        let start = Clocks.monotonic - Limits.requestTime
         state.read { state in
-            for (socket, entry): (Int32, Entry) in state.entries where entry.phase != .working && entry.since < start {
+            for (socket, entry) in state.entries where entry.phase != .working && entry.since < start {
                 shutdown(socket, Int32(SHUT_RDWR))
             }
         }

@@ -11,10 +11,10 @@ final class RateLimiter: Sendable {
 
     func admit(_ client: IPAddress?, perMinute: Int) throws(APIError) {
         guard perMinute > 0 else { return }
-        let now: Duration = Clocks.monotonic
-        let wait: Duration = restored.change { restored in
-            let own: [UInt8] = client?.subscriber ?? []
-            let key: [UInt8] = restored[own] != nil || restored.count < Self.mostTracked ? own : []
+        let now = Clocks.monotonic
+        let wait = restored.change { restored in
+            let own = client?.subscriber ?? []
+            let key = restored[own] != nil || restored.count < Self.mostTracked ? own : []
             let next: Duration = max(restored[key] ?? now, now) + Self.window / perMinute
             if next - now <= Self.window { restored[key] = next }
             return next - now - Self.window
@@ -26,7 +26,7 @@ final class RateLimiter: Sendable {
     }
 
     func forgetIdle() {
-        let now: Duration = Clocks.monotonic
+        let now = Clocks.monotonic
         restored.change { $0 = $0.filter { $0.value > now } }
     }
 }

@@ -18,7 +18,7 @@ struct Request {
     /// Whether the body's end can be found in one way only (RFC 9112, 5.1 and 6.3). libmicrohttpd takes the first of
     /// several lengths, and where a proxy takes another, one client's bytes pass for the next one's request.
     static func isFramedClearly(by headers: [(name: String, value: SecretBytes)]) -> Bool {
-        let chunked: [UInt8] = Array("chunked".utf8)
+        let chunked = Array("chunked".utf8)
         return headers.count { ["content-length", "transfer-encoding"].contains($0.name) } <= 1
             && headers.allSatisfy { name, value in
                 name.utf8.allSatisfy { $0 > 0x20 }
@@ -30,7 +30,7 @@ struct Request {
     func parameter(_ name: String) -> String? { query.first { $0.name == name && !$0.value.isEmpty }?.value }
 
     var bearerToken: SecretBytes? {
-        guard let value: SecretBytes = header("authorization"),
+        guard let value = header("authorization"),
             value.withBytes({ $0.prefix(7).map { $0 | 0x20 } }) == Array("bearer ".utf8)
         else { return nil }
         return value.slice(7..<value.count).withoutSurroundingBlanks
@@ -40,7 +40,7 @@ struct Request {
 
     func json() throws(APIError) -> JSON {
         do {
-            let json: JSON = try JSON(parsing: body ?? SecretBytes(copying: []), maxValues: Limits.bodyValues)
+            let json = try JSON(parsing: body ?? SecretBytes(copying: []), maxValues: Limits.bodyValues)
             _ = try Fields(json, .ignoreUnknown)
             return json
         } catch {
@@ -50,12 +50,12 @@ struct Request {
 
     /// The nearest sender that is not a trusted proxy. What lies further left in the header is that sender's own word.
     func client(behind proxies: [AddressRange]) -> IPAddress? {
-        var hops: [String] = headers.filter { $0.name == "x-forwarded-for" }.flatMap { header in
+        var hops = headers.filter { $0.name == "x-forwarded-for" }.flatMap { header in
             header.value.withBytes { String(decoding: $0, as: UTF8.self) }.commaSeparatedItems
         }
-        var client: IPAddress? = peer
-        while let sender: IPAddress = client, proxies.contains(where: { $0.contains(sender) }),
-            let earlier: IPAddress = hops.popLast().flatMap(IPAddress.init)
+        var client = peer
+        while let sender = client, proxies.contains(where: { $0.contains(sender) }),
+            let earlier = hops.popLast().flatMap(IPAddress.init)
         {
             client = earlier
         }

@@ -57,10 +57,10 @@ struct APIError: Error {
     }
 
     var response: Response {
-        let error: JSON = JSON([
+        let error = JSON([
             "id": id?.rawValue, "code": status, "status": Self.phrases[status], "reason": reason, "message": reason,
         ])
-        var response: Response = Response(
+        var response = Response(
             status,
             JSON(["error": error, "use_flow_id": newFlow, "authenticator_assurance_level": level.map { "aal\($0)" }]))
         if let retryAfter: Int { response.headers.append(("Retry-After", String(retryAfter))) }

@@ -11,13 +11,13 @@ struct TLSIdentity {
     init(_ files: Site.TLS) throws {
         let end: [UInt8] = [0]
         do {
-            let ders: [[UInt8]] = try PEM.blocks("CERTIFICATE", in: Files.read(files.certificateFile, limit: 1 << 20))
+            let ders = try PEM.blocks("CERTIFICATE", in: Files.read(files.certificateFile, limit: 1 << 20))
             chain = SecretBytes(joining: ders.flatMap { PEM.text("CERTIFICATE", $0).utf8 }, end)
         } catch let refusal as Refusal {
             throw SetupError("\(files.certificateFile): \(refusal)", nextStep: "Give the chain in PEM, leaf first.")
         }
-        let labels: [String] = ["PRIVATE KEY", "EC PRIVATE KEY", "RSA PRIVATE KEY"]
-        guard let text: SecretBytes = PEM.normalized(labels, in: try SecretFile.read(files.keyFile)) else {
+        let labels = ["PRIVATE KEY", "EC PRIVATE KEY", "RSA PRIVATE KEY"]
+        guard let text = PEM.normalized(labels, in: try SecretFile.read(files.keyFile)) else {
             throw SetupError(
                 "\(files.keyFile) holds no private key in PEM, or one that is encrypted or damaged",
                 nextStep: "Write it out with 'openssl pkey'.")

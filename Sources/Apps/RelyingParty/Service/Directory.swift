@@ -35,7 +35,7 @@ package struct Directory {
         guard traits.serialized().count <= Limits.traitsBytes else {
             throw APIError(400, "The traits are over \(Limits.traitsBytes) bytes.")
         }
-        let identity: Identity = Identity(
+        let identity = Identity(
             id: try UUID(), identifier: identifier.text, traits: traits, password: password, created: Clocks.wall)
         guard try store.use({ try $0.insert(identity) }) else {
             throw APIError(409, "An identity with this e-mail address exists.")
@@ -49,7 +49,7 @@ package struct Directory {
 
     /// By its id or its identifier.
     package func find(_ name: String) throws -> Identity {
-        let found: Identity? = try store.use { tables in
+        let found = try store.use { tables in
             try UUID(name.withoutSurroundingBlanks).flatMap { try tables.identity($0) }
                 ?? Identifier(name).flatMap(tables.identity(named:))
         }
@@ -66,7 +66,7 @@ package struct Directory {
     @discardableResult
     package func delete(_ id: UUID) throws -> Int {
         try locking(id) { tables in
-            let keys: [DeviceKey] = try tables.keys(of: id)
+            let keys = try tables.keys(of: id)
             try keys.forEach(tables.remove)
             try tables.deleteIdentity(id)
             return keys.count
@@ -77,7 +77,7 @@ package struct Directory {
     /// password too, so the next key needs an invitation.
     func removeKeys(_ wanted: KeyID?, of id: UUID) throws -> Int {
         try locking(id) { tables in
-            let keys: [DeviceKey] = try tables.keys(of: id).filter { $0.id == wanted ?? $0.id }
+            let keys = try tables.keys(of: id).filter { $0.id == wanted ?? $0.id }
             guard wanted == nil || !keys.isEmpty else { throw APIError(404, "This identity has no such key.") }
             try keys.forEach(tables.remove)
             if wanted == nil { try tables.revokeInvitations(of: id) }

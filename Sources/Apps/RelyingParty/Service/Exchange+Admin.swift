@@ -21,30 +21,30 @@ extension Exchange {
     func listIdentities() throws -> Response {
         // An empty one finds nobody, and not everybody.
         if let name = request.query.first(where: { $0.name == "credentials_identifier" })?.value {
-            let found: Identity? = try store.use { try Identifier(name).flatMap($0.identity(named:)) }
+            let found = try store.use { try Identifier(name).flatMap($0.identity(named:)) }
             return Response(found.map { [views.identity($0)] } ?? [])
         }
-        let token: String? = request.parameter("page_token")
-        guard let size: Int = Int(request.parameter("page_size") ?? "250"), Self.pageSizes.contains(size),
+        let token = request.parameter("page_token")
+        guard let size = Int(request.parameter("page_size") ?? "250"), Self.pageSizes.contains(size),
             token.map({ UUID($0) != nil }) ?? true
         else {
             throw APIError(400, "page_size is 1 to \(Self.pageSizes.upperBound), and page_token is from a Link header.")
         }
-        let page: [Identity] = try directory.page(after: token.flatMap(UUID.init), size: size + 1)
-        var response: Response = Response(page.prefix(size).map { views.identity($0) })
+        let page = try directory.page(after: token.flatMap(UUID.init), size: size + 1)
+        var response = Response(page.prefix(size).map { views.identity($0) })
         if page.count > size {
-            let next: String = "/admin/identities?page_size=\(size)&page_token=\(page[size - 1].id.text)"
+            let next = "/admin/identities?page_size=\(size)&page_token=\(page[size - 1].id.text)"
             response.headers.append(("Link", "<\(configuration.adminSite.baseURL ?? "")\(next)>; rel=\"next\""))
         }
         return response
     }
 
     func showIdentity() throws -> Response {
-        let id: UUID = try identityInPath()
-        let showsKeys: Bool = request.query.contains { $0 == ("include_credential", Method.deviceKey.rawValue) }
+        let id = try identityInPath()
+        let showsKeys = request.query.contains { $0 == ("include_credential", Method.deviceKey.rawValue) }
         return try store.use { tables in
-            guard let identity: Identity = try tables.identity(id) else { throw Directory.unknownIdentity }
-            let keys: [DeviceKey]? = showsKeys ? try tables.keys(of: id) : nil
+            guard let identity = try tables.identity(id) else { throw Directory.unknownIdentity }
+            let keys = showsKeys ? try tables.keys(of: id) : nil
             return Response(views.identity(identity, credentials: views.credentials(of: identity, keys: keys)))
         }
     }
@@ -52,7 +52,7 @@ extension Exchange {
     func deleteIdentity() throws -> Response { removed(try directory.delete(identityInPath())) }
 
     func removeKeys() throws -> Response {
-        guard let text: String = request.parameter("identifier"), text == "*" || KeyID(text) != nil else {
+        guard let text = request.parameter("identifier"), text == "*" || KeyID(text) != nil else {
             throw APIError(400, "The parameter identifier is a client_key_id, or * for all.")
         }
         return removed(try directory.removeKeys(KeyID(text), of: identityInPath()))
@@ -62,7 +62,7 @@ extension Exchange {
         let body = try request.json()
         try body.refuseFields(beyond: ["identity_id"])
         var fields = try Fields(body, .ignoreUnknown)
-        guard let id: UUID = UUID(try fields.required("identity_id")) else { throw Directory.unknownIdentity }
+        guard let id = UUID(try fields.required("identity_id")) else { throw Directory.unknownIdentity }
         return Response(201, try directory.invite(id))
     }
 
@@ -80,12 +80,12 @@ extension Exchange {
     }
 
     func showMetrics() -> Response {
-        let text: String = service.metrics.text(passwordHashesPeak: service.hashing.peak)
+        let text = service.metrics.text(passwordHashesPeak: service.hashing.peak)
         return Response(200, body: SecretBytes(copying: text.utf8), type: "text/plain; version=0.0.4; charset=utf-8")
     }
 
     private func identityInPath() throws(APIError) -> UUID {
-        guard let id: UUID = request.path.dropFirst(2).first.flatMap(UUID.init) else { throw Directory.unknownIdentity }
+        guard let id = request.path.dropFirst(2).first.flatMap(UUID.init) else { throw Directory.unknownIdentity }
         return id
     }
 

@@ -22,8 +22,8 @@ extension Exchange {
     }
 
     func certifyAttestationKey() throws -> Response {
-        let identity: Identity = try signedInSession().identity
-        let endorsement: Endorsement = try Endorsement(json: request.json(), .ignoreUnknown)
+        let identity = try signedInSession().identity
+        let endorsement = try Endorsement(json: request.json(), .ignoreUnknown)
         do {
             return Response(
                 try configuration.trust.certify(
@@ -34,13 +34,13 @@ extension Exchange {
     }
 
     func attestedKey(_ registration: Registration, _ nonce: Nonce, for identity: UUID) throws -> DeviceKey {
-        let challenge: [UInt8] = try nonce.attestationChallenge(transportKey: registration.transportKey)
-        let now: Int = Clocks.wall
+        let challenge = try nonce.attestationChallenge(transportKey: registration.transportKey)
+        let now = Clocks.wall
         do {
             return try configuration.trust.judging { trust in
-                let attested: Attested = try verify(registration.evidence, challenge, identity, under: trust, at: now)
+                let attested = try verify(registration.evidence, challenge, identity, under: trust, at: now)
                 // With one encoding for each key, one key cannot have two ids.
-                guard let key: PublicHalf = attested.key, case let id = try KeyID(publicKey: key.der),
+                guard let key = attested.key, case let id = try KeyID(publicKey: key.der),
                     id.text == attested.id
                 else { throw Refusal(.unsuitableKey, "the key is not in its usual encoding") }
                 guard attested.needsUser || registration.verification != .platform else {
@@ -62,25 +62,25 @@ extension Exchange {
     ) throws(Refusal) -> Attested {
         switch evidence {
         case .android(let chain):
-            let evidence: AndroidEvidence = try AndroidEvidence(chain: chain)
+            let evidence = try AndroidEvidence(chain: chain)
             try evidence.verify(challenge: challenge, under: trust.android, at: time)
             return Attested(
                 platform: .android, id: evidence.clientKeyID, key: evidence.chain[0].key,
                 chain: evidence.chain.map(\.serial.hex), provenance: evidence.provenance(at: time),
                 needsUser: evidence.needsUser(under: trust.android))
         case .ios(let bytes):
-            let evidence: AppAttestEvidence = try AppAttestEvidence(decoding: bytes)
+            let evidence = try AppAttestEvidence(decoding: bytes)
             try evidence.verify(challenge: challenge, under: trust.apple, at: time)
             // App Attest says nothing of the user. That is the app's word, and why its first factor is an opt-in.
             return Attested(
                 platform: .ios, id: evidence.clientKeyID, key: evidence.key, chain: [], provenance: evidence.provenance,
                 needsUser: true)
         case .tpm(let bytes):
-            let evidence: TPMEvidence = try TPMEvidence(decoding: bytes)
+            let evidence = try TPMEvidence(decoding: bytes)
             try evidence.verify(
                 challenge: challenge, scope: trust.scope, issuer: service.secrets.attestationIssuer.certificate,
                 identity: identity.text, under: trust.tpm)
-            let policy: Policy? = evidence.claims.flatMap {
+            let policy = evidence.claims.flatMap {
                 try? Policy(json: JSON(stored: Array($0.policy.utf8)), .ignoreUnknown)
             }
             return Attested(
@@ -96,7 +96,7 @@ extension Trust {
     package func certify(
         _ endorsement: Endorsement, for identity: String, by secrets: ServerSecrets, at time: Int
     ) throws -> AttestationKeyCredential {
-        let made: SealedCertificates = try judging { trust in
+        let made = try judging { trust in
             try secrets.attestationIssuer.certify(
                 attestationKey: endorsement.attestationKey, endorsementKey: endorsement.endorsementKey,
                 endorsementCertificates: endorsement.endorsementCertificates, for: identity, under: trust.tpm, at: time)

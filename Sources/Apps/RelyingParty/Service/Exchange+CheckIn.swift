@@ -9,31 +9,31 @@ extension Exchange {
 
     /// Only a tombstone yields a revocation. If an unknown key did, a restored database would wipe a fleet.
     func checkIn() throws -> Response {
-        let claim: CheckIn = try CheckIn(json: request.json(), .ignoreUnknown)
-        let refused: APIError = APIError(
+        let claim = try CheckIn(json: request.json(), .ignoreUnknown)
+        let refused = APIError(
             403, "The device's key is not known here, may not check in, or did not sign this.")
-        guard let signature: [UInt8] = claim.signature else {
+        guard let signature = claim.signature else {
             return try store.use { try revocation(for: claim, in: $0) } ?? Response(JSON([:]))
         }
         return try store.transaction { tables in
-            guard var key: DeviceKey = try tables.lockKey(claim.key)?.key else {
-                guard let response: Response = try revocation(for: claim, in: tables) else { throw refused }
+            guard var key = try tables.lockKey(claim.key)?.key else {
+                guard let response = try revocation(for: claim, in: tables) else { throw refused }
                 return response
             }
             guard accept(signature, of: claim.message, by: &key), key.state == .confirmed,
                 try isStillTrusted(key, in: tables)
             else { throw refused }
-            let offline: Offline = configuration.offline
+            let offline = configuration.offline
             guard configuration.isEnabled, offline.isEnabled else {
                 throw APIError(403, "This server gives no leases.")
             }
-            let seconds: Int = min(offline.windowSeconds, key.lastLogin + offline.policy.signInSeconds - tables.now)
+            let seconds = min(offline.windowSeconds, key.lastLogin + offline.policy.signInSeconds - tables.now)
             guard seconds > 0, key.lastLogin <= tables.latest else {
                 throw APIError(
                     403, .refreshRequired, "The device's last sign-in is too long ago. Sign in with its key.")
             }
             if key.platform == .ios { try tables.update(key) }
-            let lease: String = try Lease.issue(
+            let lease = try Lease.issue(
                 to: key.id.text, nonce: claim.nonce, at: tables.now, lasting: seconds, policy: offline.policy.json,
                 with: service.secrets.leaseKey)
             return Response(JSON(["lease": lease]))
@@ -43,7 +43,7 @@ extension Exchange {
     /// Nil unless the key was removed. No signature is checked, so that no fault in one can spare a vault.
     private func revocation(for claim: CheckIn, in tables: Tables) throws -> Response? {
         guard try tables.key(claim.key)?.state == .removed else { return nil }
-        let text: String = try Revocation.issue(
+        let text = try Revocation.issue(
             to: claim.key.text, nonce: claim.nonce, at: tables.now, with: service.secrets.leaseKey)
         return Response(JSON(["revocation": text]))
     }

@@ -13,7 +13,7 @@ extension APIError {
 /// What login and settings flows have in common.
 extension Exchange {
     func openFlow(_ purpose: Flow.Purpose, for identity: UUID?) throws -> Flow {
-        let seconds: Int = purpose == .settings ? configuration.settingsFlowSeconds : configuration.loginFlowSeconds
+        let seconds = purpose == .settings ? configuration.settingsFlowSeconds : configuration.loginFlowSeconds
         return try store.use { try $0.openFlow(purpose, for: identity, lasting: seconds) }
     }
 
@@ -21,14 +21,14 @@ extension Exchange {
     func flow(
         in parameter: String, ofSettings: Bool, needsSession: Bool = true
     ) throws -> (flow: Flow, session: Session?) {
-        guard let text: String = request.parameter(parameter) else {
+        guard let text = request.parameter(parameter) else {
             throw APIError(400, "The parameter \(parameter) is missing. Give the flow's id.")
         }
-        let (flow, session, isExpired): (Flow, Session?, Bool) = try store.use { tables in
-            guard let flow: Flow = try UUID(text).flatMap({ try tables.flow($0) }),
+        let (flow, session, isExpired) = try store.use { tables in
+            guard let flow = try UUID(text).flatMap({ try tables.flow($0) }),
                 (flow.purpose == .settings) == ofSettings
             else { throw APIError.unknownFlow }
-            let session: Session? = try flow.identity == nil ? nil : self.session(in: tables)
+            let session = try flow.identity == nil ? nil : self.session(in: tables)
             return (flow, session, flow.expires <= tables.now || flow.issued > tables.latest)
         }
         guard !needsSession || session?.identity.id == flow.identity else {
@@ -36,14 +36,14 @@ extension Exchange {
             throw flow.purpose == .stepUp ? APIError.noFirstFactor : .inactiveSession
         }
         guard isExpired else { return (flow, session) }
-        var expiry: APIError = APIError(410, .flowExpired, "The flow has expired. Go on with the one in use_flow_id.")
+        var expiry = APIError(410, .flowExpired, "The flow has expired. Go on with the one in use_flow_id.")
         expiry.newFlow = try openFlow(flow.purpose, for: flow.identity).id
         throw expiry
     }
 
     /// Ory's SDKs fetch a login flow without a token. It names nobody, and only its own identity can submit it.
     func showFlow(ofSettings: Bool) throws -> Response {
-        let (flow, session): (Flow, Session?) = try flow(in: "id", ofSettings: ofSettings, needsSession: ofSettings)
+        let (flow, session) = try flow(in: "id", ofSettings: ofSettings, needsSession: ofSettings)
         guard ofSettings, let session: Session else { return Response(views.login(flow)) }
         return try settingsResponse(flow, of: session.identity)
     }

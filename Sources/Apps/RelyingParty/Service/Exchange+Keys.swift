@@ -25,15 +25,15 @@ extension Exchange {
     /// Whose login this is. Nil for every kind of failure.
     func judge(_ claim: KeyClaim, _ nonce: Nonce, _ flow: Flow, in tables: Tables) throws -> Identity? {
         guard configuration.isEnabled, let (found, identity) = try tables.lockKey(claim.key) else { return nil }
-        var key: DeviceKey = found
+        var key = found
         guard identity.id == flow.identity ?? identity.id, key.state == .confirmed,
             flow.purpose == .stepUp || mayBeFirstFactor(key), try isStillTrusted(key, in: tables),
             (claim.proof != nil) == (key.verification == .pin), accept(claim.signature, of: nonce.bytes, by: &key)
         else { return nil }
-        var isProved: Bool = true
-        if let proof: SecretBytes = claim.proof {
+        var isProved = true
+        if let proof = claim.proof {
             // A database that could take a success and not the lock would make the last guess free, again and again.
-            let isLast: Bool = key.failures + 1 >= configuration.pinAttempts
+            let isLast = key.failures + 1 >= configuration.pinAttempts
             if isLast {
                 try tables.sql.execute("SAVEPOINT guess")
                 try tables.announce(.locked, of: key)
@@ -59,7 +59,7 @@ extension Exchange {
         guard key.platform == .ios else {
             return key.publicKey.isValid(signature: signature, for: message, hash: .sha256)
         }
-        let counter: UInt32? = try? AppAttestAssertion(decoding: signature).verify(
+        let counter = try? AppAttestAssertion(decoding: signature).verify(
             challenge: message, key: key.publicKey, lastCounter: key.counter, under: configuration.trust.apple)
         key.counter = counter ?? key.counter
         return counter != nil
@@ -86,7 +86,7 @@ extension Exchange {
 
     /// Gives the key a fresh PIN secret, and returns that sealed for the device.
     func drawPINSecret(for key: inout DeviceKey, transport: PublicKey) throws -> SealedPINSecret {
-        let secret: PINSecret = try PINSecret()
+        let secret = try PINSecret()
         key.secret = try AESGCM.wrap(
             secret.bytes, key: service.secrets.pinSecretKey, associatedData: Self.place(of: key))
         key.state = .confirmed

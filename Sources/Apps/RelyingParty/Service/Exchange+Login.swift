@@ -10,9 +10,9 @@ extension Exchange {
     private static let refusalTime: Duration = .milliseconds(50)
 
     func beginLogin() throws -> Response {
-        let session: Session? = try store.use { try self.session(in: $0) }
-        let refreshes: Bool = request.parameter("refresh")?.lowercased() == "true"
-        let level: String = request.parameter("aal")?.lowercased() ?? "aal1"
+        let session = try store.use { try self.session(in: $0) }
+        let refreshes = request.parameter("refresh")?.lowercased() == "true"
+        let level = request.parameter("aal")?.lowercased() ?? "aal1"
         guard ["aal1", "aal2"].contains(level) else { throw APIError(400, "The parameter aal is aal1 or aal2.") }
         guard let session: Session else {
             guard level == "aal1" else { throw APIError.noFirstFactor }
@@ -27,19 +27,19 @@ extension Exchange {
 
     func submitLogin() throws -> Response {
         var flow = try flow(in: "flow", ofSettings: false).flow
-        let body: JSON = try request.json()
-        let method: Method? = body["method"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Method.init)
+        let body = try request.json()
+        let method = body["method"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Method.init)
         let outcome: Result<JSON, FlowMessage>
         switch (method, flow.purpose == .stepUp) {
         case (.password, false) where configuration.allowsPasswords: outcome = try logIn(withPassword: body, flow)
         case (.deviceKey, _): outcome = try logIn(withKey: body, &flow)
         case (.invitation, true) where configuration.allowsInvitations: outcome = try stepUp(withInvitation: body, flow)
         default:
-            let refusal: FlowMessage = FlowMessage(
+            let refusal = FlowMessage(
                 code: "unknown_method", "The method is not one that this flow offers.")
             return Response(400, views.login(flow, refusal: refusal))
         }
-        let result: String = (try? outcome.get()) == nil ? "refused" : "accepted"
+        let result = (try? outcome.get()) == nil ? "refused" : "accepted"
         service.metrics.count(.logins, ["method": method?.rawValue ?? "", "result": result])
         return switch outcome {
         case .success(let reply): Response(reply)
@@ -48,45 +48,45 @@ extension Exchange {
     }
 
     func logOut() throws -> Response {
-        var fields: Fields = try Fields(request.json(), .ignoreUnknown)
-        let token: SecretBytes = try fields.required("session_token", as: SecretText.self).utf8
+        var fields = try Fields(request.json(), .ignoreUnknown)
+        let token = try fields.required("session_token", as: SecretText.self).utf8
         guard try store.use({ try $0.endSession(token: token) }) else { throw APIError.inactiveSession }
         return .noContent
     }
 
     private func logIn(withPassword body: JSON, _ flow: Flow) throws -> Result<JSON, FlowMessage> {
-        guard let typed: String = body["identifier"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
-            let password: SecretText = body["password"].flatMap({ try? SecretText(json: $0, .ignoreUnknown) })
+        guard let typed = body["identifier"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
+            let password = body["password"].flatMap({ try? SecretText(json: $0, .ignoreUnknown) })
         else { return .failure(FlowMessage(code: "malformed", "Give identifier and password, as strings.")) }
-        let wrong: FlowMessage = FlowMessage(MessageID.wrongPassword, "The identifier or the password is wrong.")
-        guard let identifier: Identifier = Identifier(typed) else { return .failure(wrong) }
+        let wrong = FlowMessage(MessageID.wrongPassword, "The identifier or the password is wrong.")
+        guard let identifier = Identifier(typed) else { return .failure(wrong) }
         let address = try throttleName(identifier.text, at: client)
         let throttle = try store.use { try $0.isFamiliar(address) } ? address : throttleName(identifier.text, at: nil)
-        let proved: Identity? = try service.hashing.take(for: client?.subscriber, within: configuration.limits) {
+        let proved = try service.hashing.take(for: client?.subscriber, within: configuration.limits) {
             let identity = try store.transaction { tables in
                 try tables.countGuess(at: throttle)
                 return try tables.identity(named: identifier)
             }
             return try PasswordHash.matches(identity?.password, password.utf8) ? identity : nil
         }
-        guard let id: UUID = proved?.id, id == flow.identity ?? id else { return .failure(wrong) }
+        guard let id = proved?.id, id == flow.identity ?? id else { return .failure(wrong) }
         return try store.transaction { tables in
-            guard let identity: Identity = try tables.identity(id, locking: true) else { return .failure(wrong) }
+            guard let identity = try tables.identity(id, locking: true) else { return .failure(wrong) }
             try tables.forgetGuesses(at: throttle)
             return .success(try admit(identity, by: .password, flow, in: tables))
         }
     }
 
     private func logIn(withKey body: JSON, _ flow: inout Flow) throws -> Result<JSON, FlowMessage> {
-        let start: Duration = Clocks.monotonic
-        let claim: KeyClaim? = try? KeyClaim(json: body, .ignoreUnknown)
+        let start = Clocks.monotonic
+        let claim = try? KeyClaim(json: body, .ignoreUnknown)
         var reply: JSON?
         // Also when the database fails, since the guess may then have been tested and not counted.
         defer { if reply == nil { Clocks.sleep(for: max(start + Self.refusalTime - Clocks.monotonic, .zero)) } }
         // A refusal commits too: it has spent the nonce, and may have counted a failure.
         reply = try store.transaction { tables in
-            let nonce: Nonce = try tables.spendNonce(of: &flow)
-            guard let claim: KeyClaim, let identity: Identity = try judge(claim, nonce, flow, in: tables) else {
+            let nonce = try tables.spendNonce(of: &flow)
+            guard let claim: KeyClaim, let identity = try judge(claim, nonce, flow, in: tables) else {
                 return nil
             }
             return try admit(identity, by: .deviceKey, keys: [claim.key], flow, in: tables)

@@ -6,21 +6,21 @@ extension Exchange {
     private static let passwordSecondsBesideKey: Int = 300
 
     func beginSettings() throws -> Response {
-        let identity: Identity = try signedInSession().identity
+        let identity = try signedInSession().identity
         return try settingsResponse(openFlow(.settings, for: identity.id), of: identity)
     }
 
     func submitSettings() throws -> Response {
-        var (flow, found): (Flow, Session?) = try flow(in: "flow", ofSettings: true)
-        guard let session: Session = found else { throw APIError.inactiveSession }
-        let body: JSON = try request.json()
+        var (flow, found) = try flow(in: "flow", ofSettings: true)
+        guard let session = found else { throw APIError.inactiveSession }
+        let body = try request.json()
         let refusal: FlowMessage
         do {
             guard body["method"].flatMap({ try? String(json: $0, .ignoreUnknown) }) == Method.deviceKey.rawValue else {
                 throw FlowMessage(code: "unknown_method", "The only method of settings is deviceauthn.")
             }
-            let nonce: Nonce = try store.transaction { try $0.spendNonce(of: &flow) }
-            let secret: SealedPINSecret? = try apply(SettingsChange(json: body, .ignoreUnknown), nonce, session, &flow)
+            let nonce = try store.transaction { try $0.spendNonce(of: &flow) }
+            let secret = try apply(SettingsChange(json: body, .ignoreUnknown), nonce, session, &flow)
             return try settingsResponse(flow, of: session.identity, secret: secret)
         } catch let message as FlowMessage {
             refusal = message
@@ -33,17 +33,17 @@ extension Exchange {
     func settingsResponse(
         _ flow: Flow, of identity: Identity, refusal: FlowMessage? = nil, secret: SealedPINSecret? = nil
     ) throws -> Response {
-        let keys: [DeviceKey] = try store.use { try $0.keys(of: identity.id) }
+        let keys = try store.use { try $0.keys(of: identity.id) }
         return Response(
             refusal == nil ? 200 : 400, views.settings(flow, of: identity, keys: keys, refusal: refusal, secret: secret)
         )
     }
 
     func inviteFromSession() throws -> Response {
-        let found: Session = try signedInSession()
+        let found = try signedInSession()
         guard configuration.allowsInvitations else { throw APIError.noInvitations }
         return try store.transaction { tables in
-            let session: Session = try lockSession(of: found.identity.id, in: tables)
+            let session = try lockSession(of: found.identity.id, in: tables)
             guard session.level == 2 else { throw APIError.noSecondFactor }
             return Response(201, try tables.invite(session.identity.id, from: session.id))
         }
@@ -57,8 +57,8 @@ extension Exchange {
             guard configuration.isEnabled else { throw FlowMessage.disabled }
             // Evidence is costly to check, so that happens between two looks at the session, and under no lock.
             try store.use { try check(session, mayCause: .enrolled, in: $0) }
-            var key: DeviceKey = try attestedKey(registration, nonce, for: session.identity.id)
-            let secret: SealedPINSecret? = try registration.transportKey.map {
+            var key = try attestedKey(registration, nonce, for: session.identity.id)
+            let secret = try registration.transportKey.map {
                 try drawPINSecret(for: &key, transport: $0)
             }
             try commit(.enrolled, session, &flow) { current, keys, tables in
@@ -95,7 +95,7 @@ extension Exchange {
     private func rotate(_ found: DeviceKey, _ rotation: Rotation, _ nonce: Nonce, in tables: Tables) throws
         -> SealedPINSecret
     {
-        var key: DeviceKey = found
+        var key = found
         guard key.verification == .pin else {
             throw FlowMessage(code: "no_pin", "Only a key with a PIN can be rotated.")
         }
@@ -106,7 +106,7 @@ extension Exchange {
         guard try isStillTrusted(key, in: tables) else {
             throw FlowMessage(code: "untrusted_key", "The key's attestation is no longer accepted. Enrol a new key.")
         }
-        let secret: SealedPINSecret = try drawPINSecret(for: &key, transport: rotation.transportKey)
+        let secret = try drawPINSecret(for: &key, transport: rotation.transportKey)
         try tables.update(key)
         try tables.announce(.rotated, of: key)
         return secret
@@ -117,8 +117,8 @@ extension Exchange {
         _ event: KeyEvent, _ session: Session, _ flow: inout Flow,
         _ change: (Session, [DeviceKey], Tables) throws -> Result
     ) throws -> Result {
-        var succeeded: Flow = flow
-        let result: Result = try store.transaction { tables in
+        var succeeded = flow
+        let result = try store.transaction { tables in
             try tables.markSucceeded(&succeeded)
             let current = try lockSession(of: session.identity.id, in: tables)
             try check(current, mayCause: event, in: tables)
@@ -152,7 +152,7 @@ extension Exchange {
     }
 
     private static func key(_ id: KeyID, among keys: [DeviceKey]) throws(FlowMessage) -> DeviceKey {
-        guard let key: DeviceKey = keys.first(where: { $0.id == id }) else {
+        guard let key = keys.first(where: { $0.id == id }) else {
             throw FlowMessage(code: "unknown_key", "This account has no such key.")
         }
         return key

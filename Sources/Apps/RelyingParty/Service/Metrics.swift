@@ -22,7 +22,7 @@ final class Metrics: Sendable {
     private let counts: Monitor<[Counter: [String: Int]]> = Monitor([.pinProofsTested: ["": 0]])
 
     func count(_ counter: Counter, _ labels: KeyValuePairs<String, String> = [:]) {
-        let series: String = labels.isEmpty ? "" : "{\(labels.map { "\($0)=\"\($1)\"" }.joined(separator: ","))}"
+        let series = labels.isEmpty ? "" : "{\(labels.map { "\($0)=\"\($1)\"" }.joined(separator: ","))}"
         counts.change { $0[counter, default: [:]][series, default: 0] += 1 }
     }
 
@@ -33,7 +33,7 @@ final class Metrics: Sendable {
             "# HELP devicebind_\(name) \(meaning)\n# TYPE devicebind_\(name) \(type)\n"
                 + series.sorted { $0.key < $1.key }.map { "devicebind_\(name)\($0) \($1)\n" }.joined()
         }
-        let counts: [Counter: [String: Int]] = counts.read { $0 }
+        let counts = counts.read { $0 }
         return Counter.allCases.map { family("\($0.rawValue)_total", "counter", $0.meaning, counts[$0] ?? [:]) }
             .joined()
             + family(

@@ -13,7 +13,7 @@ struct PasswordHash: Sendable {
     private let hash: [UInt8]
 
     init(of password: SecretBytes, leastCharacters: Int) throws {
-        guard password.count <= Self.mostBytes, let normal: SecretBytes = password.normalized,
+        guard password.count <= Self.mostBytes, let normal = password.normalized,
             normal.withBytes({ $0.count { $0 & 0xC0 != 0x80 } }) >= leastCharacters
         else {
             throw APIError(
@@ -26,8 +26,8 @@ struct PasswordHash: Sendable {
 
     /// Takes as long when there is no hash, so that the time does not tell who has an account.
     static func matches(_ stored: PasswordHash?, _ password: SecretBytes) throws -> Bool {
-        guard password.count <= mostBytes, let normal: SecretBytes = password.normalized else { return false }
-        let derived: SecretBytes = try (stored?.costs ?? .standard).derive(
+        guard password.count <= mostBytes, let normal = password.normalized else { return false }
+        let derived = try (stored?.costs ?? .standard).derive(
             from: normal, salt: stored?.salt ?? Array(repeating: 0, count: 16))
         return derived.equalsInConstantTime(stored?.hash ?? [])
     }

@@ -76,11 +76,11 @@ struct Router: Sendable {
 
     func answer(_ request: Request) -> Response {
         let exchange = Exchange(of: request, in: service)
-        let routes: [Route] = (adminToken == nil ? Self.publicRoutes : Self.adminRoutes).filter {
+        let routes = (adminToken == nil ? Self.publicRoutes : Self.adminRoutes).filter {
             $0.matches(request.path)
         }
-        let route: Route? = routes.first { $0.method == request.method }
-        let isProbe: Bool = route != nil && request.path.first == "health"
+        let route = routes.first { $0.method == request.method }
+        let isProbe = route != nil && request.path.first == "health"
         var response: Response
         do {
             if let adminToken: SecretBytes {
@@ -103,7 +103,7 @@ struct Router: Sendable {
         }
         if response.status == 405 { response.headers.append(("Allow", routes.map(\.method).joined(separator: ", "))) }
         // A path or a query may hold a secret that a client put there by mistake, so only the route is named.
-        let name: String = route.map { "\($0.method) \($0.pattern)" } ?? "unknown"
+        let name = route.map { "\($0.method) \($0.pattern)" } ?? "unknown"
         service.metrics.count(.requests, ["route": name, "status": String(response.status)])
         if !isProbe || response.status != 200 {
             service.log("\(exchange.client?.description ?? "-") \(name) \(response.status)")

@@ -11,13 +11,13 @@ enum SettingsChange: JSONObject {
 
     /// `add` and `delete` are the former names.
     init(from fields: inout Fields) throws(JSONError) {
-        let changes: [SettingsChange?] = try [
+        let changes = try [
             fields.optional("deviceauthn_register").map(Self.register), fields.optional("add").map(Self.register),
             fields.optional("deviceauthn_remove").map(Self.remove),
             fields.optional("delete", as: Deletion.self).map { .remove($0.key) },
             fields.optional("rotate_secret").map(Self.rotate),
         ]
-        guard changes.count(where: { $0 != nil }) == 1, let change: SettingsChange = changes.compactMap(\.self).first
+        guard changes.count(where: { $0 != nil }) == 1, let change = changes.compactMap(\.self).first
         else { throw .expected("exactly one of deviceauthn_register, deviceauthn_remove and rotate_secret") }
         self = change
     }
@@ -53,13 +53,13 @@ struct Registration: JSONObject {
             fields.optional("attestation_ios", as: Bytes.self).map { .ios($0.array) },
             fields.optional("attestation_tpm", as: Bytes.self).map { .tpm($0.array) },
         ]
-        guard given.count(where: { $0 != nil }) == 1, let evidence: Evidence = given.compactMap(\.self).first else {
+        guard given.count(where: { $0 != nil }) == 1, let evidence = given.compactMap(\.self).first else {
             throw .field(
                 path: "", problem: "needs exactly one of certificate_chain_android, attestation_ios and attestation_tpm"
             )
         }
         self.evidence = evidence
-        let hasPIN: Bool = try fields.optional("pin_protected") ?? false
+        let hasPIN = try fields.optional("pin_protected") ?? false
         verification = try fields.optional("user_verification") ?? (hasPIN ? .pin : .none)
         guard hasPIN == (verification == .pin) else {
             throw .field(path: "pin_protected", problem: "must be true exactly when user_verification is pin")
@@ -87,8 +87,8 @@ private struct TransportKey: JSONDecodable {
     let key: PublicKey
 
     init(json: JSON, _ strictness: Strictness) throws(JSONError) {
-        let point: [UInt8] = try Bytes(json: json, strictness).array
-        guard let key: PublicKey = try? PublicKey(curve: .x25519, point: point) else {
+        let point = try Bytes(json: json, strictness).array
+        guard let key = try? PublicKey(curve: .x25519, point: point) else {
             throw .expected("the 32 bytes of an X25519 key")
         }
         self.key = key

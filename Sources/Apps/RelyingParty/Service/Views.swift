@@ -39,8 +39,8 @@ struct Views {
 
     /// For administrators. It holds no hash and no secret.
     func credentials(of identity: Identity, keys: [DeviceKey]?) -> JSON {
-        let password: JSON = JSON(["type": Method.password.rawValue, "identifiers": [identity.identifier]])
-        let devices: JSON? = keys.map { keys in
+        let password = JSON(["type": Method.password.rawValue, "identifiers": [identity.identifier]])
+        let devices = keys.map { keys in
             JSON([
                 "type": Method.deviceKey.rawValue, "identifiers": keys.map(\.id),
                 "config": JSON(["credentials": keys.map(credential)]),
@@ -68,7 +68,7 @@ struct Views {
     }
 
     func login(_ flow: Flow, refusal: FlowMessage? = nil) -> JSON {
-        let isStepUp: Bool = flow.purpose == .stepUp
+        let isStepUp = flow.purpose == .stepUp
         var nodes: [JSON] = []
         if isStepUp, configuration.allowsInvitations {
             nodes = [input("lookup_secret", "text", in: .invitation), submit(.invitation)]
@@ -87,7 +87,7 @@ struct Views {
     func settings(
         _ flow: Flow, of owner: Identity, keys: [DeviceKey], refusal: FlowMessage? = nil, secret: SealedPINSecret? = nil
     ) -> JSON {
-        let nodes: [JSON] = (configuration.isEnabled ? deviceNodes(flow) : []) + keys.map(removalNode)
+        let nodes = (configuration.isEnabled ? deviceNodes(flow) : []) + keys.map(removalNode)
         return self.flow(
             flow, state: flow.hasSucceeded ? "success" : "show_form", nodes: nodes, refusal: refusal,
             [
@@ -100,15 +100,15 @@ struct Views {
         _ flow: Flow, state: String, nodes: [JSON], refusal: FlowMessage?,
         _ more: KeyValuePairs<String, (any JSONEncodable)?>
     ) -> JSON {
-        let route: String = "\(baseURL)/self-service/\(flow.purpose.route)"
-        let messages: [JSON]? = refusal.map { refusal in
-            let context: JSON? = refusal.code.map { JSON(["code": $0]) }
+        let route = "\(baseURL)/self-service/\(flow.purpose.route)"
+        let messages = refusal.map { refusal in
+            let context = refusal.code.map { JSON(["code": $0]) }
             return [JSON(["id": refusal.id, "type": "error", "text": refusal.text, "context": context])]
         }
-        let ui: JSON = JSON([
+        let ui = JSON([
             "action": "\(route)?flow=\(flow.id.text)", "method": "POST", "nodes": nodes, "messages": messages,
         ])
-        let common: [(String, JSON)] = [
+        let common = [
             ("id", flow.id.json), ("type", "api".json), ("state", state.json), ("request_url", "\(route)/api".json),
             ("issued_at", Timestamp.format(flow.issued).json), ("expires_at", Timestamp.format(flow.expires).json),
             ("ui", ui),
@@ -122,11 +122,11 @@ struct Views {
     }
 
     private func removalNode(_ key: DeviceKey) -> JSON {
-        let context: JSON = JSON([
+        let context = JSON([
             "client_key_id": key.id, "device_name": key.name, "created_at": Timestamp.format(key.created),
             "state": key.state.rawValue, "user_verification": key.verification,
         ])
-        let label: JSON = JSON([
+        let label = JSON([
             "id": MessageID.keyLabel, "type": "info", "text": "Remove \(key.name)", "context": context,
         ])
         return input("deviceauthn_remove", "submit", in: .deviceKey, value: key.id.text, label: label)

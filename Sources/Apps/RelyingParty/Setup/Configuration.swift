@@ -40,7 +40,7 @@ package struct Configuration: Sendable {
 
     /// With no file, the defaults; and then `isDevelopment` also allows a first factor and relaxes attestation.
     package init(file: String?, isDevelopment: Bool) throws {
-        let root: YAMLNode? = try file.flatMap(YAMLNode.init(file:))
+        let root = try file.flatMap(YAMLNode.init(file:))
         self.file = file
         self.isDevelopment = isDevelopment
         trust = try Trust(root, from: file, isDevelopment: isDevelopment)
@@ -92,9 +92,9 @@ package struct Configuration: Sendable {
     private mutating func readListeners(_ serve: YAMLNode?) throws {
         publicSite = try Site(serve?.node(at: "public"))
         adminSite = try Site(serve?.node(at: "admin"))
-        if let node: YAMLNode = try serve?.node(at: "public", "limits") { limits = try Limits(node) }
+        if let node = try serve?.node(at: "public", "limits") { limits = try Limits(node) }
         trustedProxies = try (serve?.node(at: "public", "trusted_proxies")?.items() ?? []).map { item in
-            guard let range: AddressRange = AddressRange(try item.text()) else {
+            guard let range = AddressRange(try item.text()) else {
                 throw item.fault("this is no IP address or range", "Write it like 10.0.0.7 or 10.0.0.0/24.")
             }
             return range
@@ -121,7 +121,7 @@ package struct Configuration: Sendable {
     }
 
     private mutating func readLifespans(_ root: YAMLNode) throws {
-        let flows: YAMLNode? = try root.node(at: "selfservice", "flows")
+        let flows = try root.node(at: "selfservice", "flows")
         loginFlowSeconds = try flows?.node(at: "login", "lifespan")?.seconds() ?? loginFlowSeconds
         settingsFlowSeconds = try flows?.node(at: "settings", "lifespan")?.seconds() ?? settingsFlowSeconds
         privilegedSeconds =

@@ -20,9 +20,9 @@ struct Hook: Sendable {
     let secret: SecretBytes?
 
     init(_ node: YAMLNode) throws {
-        let block: YAMLNode = try node.allowing(["url", "events", "secret_file"])
+        let block = try node.allowing(["url", "events", "secret_file"])
         url = try block.node(at: "url")?.text() ?? ""
-        guard let origin: Origin = Origin(url), origin.isSecure else {
+        guard let origin = Origin(url), origin.isSecure else {
             throw node.fault("a hook needs a url with https, or on loopback", "Write url: https://HOST/PATH, in ASCII.")
         }
         self.origin = origin

@@ -24,7 +24,7 @@ struct Limits: Sendable {
     init() {}
 
     init(_ node: YAMLNode) throws(SetupError) {
-        let block: YAMLNode = try node.allowing([
+        let block = try node.allowing([
             "requests_per_minute", "connections", "connections_per_address", "password_hashes",
         ])
         requestsPerMinute = try block.node(at: "requests_per_minute")?.number(in: 0...10_000_000) ?? requestsPerMinute

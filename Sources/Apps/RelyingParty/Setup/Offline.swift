@@ -9,7 +9,7 @@ struct Offline: Sendable {
     init() {}
 
     init(_ node: YAMLNode) throws {
-        let block: YAMLNode = try node.allowing([
+        let block = try node.allowing([
             "enabled", "window", "version", "factors", "pin_attempts", "idle_timeout", "max_sign_in_age",
         ])
         isEnabled = try block.node(at: "enabled")?.boolean() ?? isEnabled
@@ -19,8 +19,8 @@ struct Offline: Sendable {
             try block.node(at: "pin_attempts")?.number(in: OfflinePolicy.pinAttemptRange) ?? policy.pinAttempts
         policy.idleSeconds = try block.node(at: "idle_timeout")?.seconds() ?? policy.idleSeconds
         policy.signInSeconds = try block.node(at: "max_sign_in_age")?.seconds() ?? policy.signInSeconds
-        let known: [String] = policy.factors
-        if let named: [String] = try block.node(at: "factors")?.items().map({ try $0.word(among: known) }) {
+        let known = policy.factors
+        if let named = try block.node(at: "factors")?.items().map({ try $0.word(among: known) }) {
             policy.factors = known.filter { $0 == "password" || named.contains($0) }
         }
     }

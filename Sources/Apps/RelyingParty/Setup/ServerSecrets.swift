@@ -18,9 +18,9 @@ package struct ServerSecrets: Sendable {
     let leaseKey: PrivateKey
 
     package init(file path: String) throws {
-        let text: SecretBytes = try SecretFile.read(path).text(of: path)
+        let text = try SecretFile.read(path).text(of: path)
         do {
-            var fields: Fields = try Fields(JSON(parsing: text, maxValues: 64), .refuseUnknown)
+            var fields = try Fields(JSON(parsing: text, maxValues: 64), .refuseUnknown)
             guard try fields.required("version") <= Self.version else {
                 throw SetupError("\(path) is from a newer devicebind-server", nextStep: "Install that one again.")
             }
@@ -43,8 +43,8 @@ package struct ServerSecrets: Sendable {
     /// Makes the file unless it is there, and returns whether it did.
     package static func createIfAbsent(at path: String) throws -> Bool {
         try SecretFile.createIfAbsent(at: path) {
-            let issuer: Authority = try Authority(named: "devicebind-server attestation key issuer")
-            let leaseKey: PrivateKey = try PrivateKey(generatingOn: .p256)
+            let issuer = try Authority(named: "devicebind-server attestation key issuer")
+            let leaseKey = try PrivateKey(generatingOn: .p256)
             return try JSON([
                 "version": version, "attestationIssuerKey": issuer.scalar(),
                 "attestationIssuerCertificate": Bytes(issuer.certificate.der), "pinSecretKey": Random.secret(32),

@@ -39,9 +39,9 @@ package struct Trust: Sendable {
     }
 
     init(_ root: YAMLNode?, from file: String?, isDevelopment: Bool) throws {
-        var isRelaxed: Bool = file == nil && isDevelopment
+        var isRelaxed = file == nil && isDevelopment
         scope = try Site(root?.node(at: "serve", "public")).baseURL.flatMap(Origin.init)?.description ?? scope
-        let method: YAMLNode? = try root?.node(at: "selfservice", "methods", "deviceauthn")
+        let method = try root?.node(at: "selfservice", "methods", "deviceauthn")
         if let file, method == nil {
             throw SetupError(
                 "\(file) has no block selfservice.methods.deviceauthn",
@@ -50,9 +50,9 @@ package struct Trust: Sendable {
         for entry in try method?.entries() ?? [] where !["enabled", "config"].contains(entry.key) {
             throw entry.at.fault("\(entry.key) is not a setting of deviceauthn", "Indent it below config.")
         }
-        let known: [String] = Key.allCases.map(\.rawValue) + Self.otherKeys
+        let known = Key.allCases.map(\.rawValue) + Self.otherKeys
         for entry in try method?.node(at: "config")?.allowing(known).entries() ?? [] {
-            guard let key: Key = Key(rawValue: entry.key), let value: YAMLNode = entry.value else { continue }
+            guard let key = Key(rawValue: entry.key), let value = entry.value else { continue }
             if key == .relaxed {
                 isRelaxed = try value.boolean()
                 guard isDevelopment || !isRelaxed else {
@@ -70,7 +70,7 @@ package struct Trust: Sendable {
     package mutating func loadAndroidRevocations() {
         guard let (source, isURL) = revocationList else { return }
         do {
-            let list: [UInt8] = try isURL ? Self.download(source) : Files.read(source, limit: 16 << 20)
+            let list = try isURL ? Self.download(source) : Files.read(source, limit: 16 << 20)
             android.revocations = try AndroidRevocations(
                 list: SecretBytes(copying: list).text(of: "the list").disclosed)
         } catch let refusal as Refusal {
@@ -84,7 +84,7 @@ package struct Trust: Sendable {
 
     /// The same, with nothing waived.
     var strict: Trust {
-        var trust: Trust = self
+        var trust = self
         trust.android.isRelaxed = false
         trust.apple.isRelaxed = false
         trust.tpm.isRelaxed = false
@@ -101,9 +101,9 @@ package struct Trust: Sendable {
     }
 
     private static func download(_ url: String) throws -> [UInt8] {
-        var request: WebRequest = WebRequest("GET", url)
+        var request = WebRequest("GET", url)
         request.responseLimit = 16 << 20
-        let response: WebResponse = try request.send()
+        let response = try request.send()
         guard response.status == 200 else {
             throw SetupError("its server answered with the status \(response.status)", nextStep: "Check the URL.")
         }
@@ -121,11 +121,11 @@ package struct Trust: Sendable {
             }
         case .expiredFactory: android.allowsExpiredFactoryCertificates = try value.boolean()
         case .androidRevocations:
-            let isURL: Bool = try value.text().split(separator: "/").first?.last == ":"
+            let isURL = try value.text().split(separator: "/").first?.last == ":"
             revocationList = try value.text().isEmpty ? nil : (isURL ? value.text() : value.path(), isURL)
         case .iosApps:
             apple.appIDs = try value.items().map { item in
-                let id: String = try item.text()
+                let id = try item.text()
                 guard id.contains("."),
                     id.allSatisfy({ $0.isASCII && ($0.isLetter || $0.isNumber || "._-".contains($0)) })
                 else { throw item.fault("'\(id)' is no iOS app id", "Write one like ABCDE12345.org.example.App.") }
@@ -143,7 +143,7 @@ package struct Trust: Sendable {
 
 private func forEachFile(in files: YAMLNode, _ body: ([UInt8]) throws -> Void) throws {
     for item in try files.items() {
-        let path: String = try item.path()
+        let path = try item.path()
         do {
             try body(Files.read(path, limit: 16 << 20))
         } catch {

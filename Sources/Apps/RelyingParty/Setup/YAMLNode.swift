@@ -25,26 +25,26 @@ struct YAMLNode {
 
     /// Nil for a file without content.
     init?(file path: String) throws {
-        let text: YAMLText = try YAMLText(file: path)
+        let text = try YAMLText(file: path)
         let parser: UnsafeMutablePointer<yaml_parser_t> = .allocate(capacity: 1)
         defer { parser.deallocate() }
         guard yaml_parser_initialize(parser) == 1 else { throw SystemError("read \(path)", code: ENOMEM) }
         defer { yaml_parser_delete(parser) }
         func load() throws(SetupError) -> Document {
-            let document: Document = Document(path: path)
+            let document = Document(path: path)
             guard yaml_parser_load(parser, document.tree) != 1 else { return document }
             // Of a character that it refuses, libyaml gives only the offset.
-            let isOffset: Bool = parser.pointee.error == YAML_READER_ERROR
+            let isOffset = parser.pointee.error == YAML_READER_ERROR
             throw text.fault(
                 parser.pointee.problem.map { String(cString: $0) } ?? "not YAML",
                 inLine: isOffset ? text.line(at: parser.pointee.problem_offset) : parser.pointee.problem_mark.line)
         }
         guard !text.utf8.isEmpty else { return nil }
-        let document: Document = try text.utf8.withUnsafeBufferPointer { bytes throws(SetupError) in
+        let document = try text.utf8.withUnsafeBufferPointer { bytes throws(SetupError) in
             yaml_parser_set_input_string(parser, bytes.baseAddress, bytes.count)
-            let first: Document = try load()
+            let first = try load()
             while case let next = try load(), yaml_document_get_root_node(next.tree) != nil {
-                if let extra: YAMLNode = YAMLNode(next, index: 1) {
+                if let extra = YAMLNode(next, index: 1) {
                     throw extra.fault("a second document begins", "Remove the line ---.")
                 }
             }
@@ -75,7 +75,7 @@ struct YAMLNode {
         var entries: [(key: String, at: YAMLNode, value: YAMLNode?)] = []
         for pair in UnsafeBufferPointer(start: start, count: top - start) {
             guard let at = YAMLNode(document, index: pair.key) else { continue }
-            let key: String = try at.text().lowercased()
+            let key = try at.text().lowercased()
             // Each would quietly leave settings out.
             guard key != "<<" else { throw at.fault("merge keys are not supported", "Write the settings out.") }
             guard !key.contains(".") else {
@@ -101,7 +101,7 @@ struct YAMLNode {
         guard node.type == YAML_SEQUENCE_NODE, let start = node.data.sequence.items.start,
             let top = node.data.sequence.items.top
         else { return [self] }
-        let items: [YAMLNode] = UnsafeBufferPointer(start: start, count: top - start).compactMap {
+        let items = UnsafeBufferPointer(start: start, count: top - start).compactMap {
             YAMLNode(document, index: $0)
         }
         guard items.count == top - start else {
@@ -114,7 +114,7 @@ struct YAMLNode {
         guard node.type == YAML_SCALAR_NODE else {
             throw fault("a single value is expected here", "Remove the list or the braces.")
         }
-        let bytes: UnsafeBufferPointer<UInt8> = UnsafeBufferPointer(
+        let bytes = UnsafeBufferPointer(
             start: node.data.scalar.value, count: node.data.scalar.length)
         return withExtendedLifetime(document) { String(decoding: bytes, as: UTF8.self).withoutSurroundingBlanks }
     }
@@ -128,8 +128,8 @@ struct YAMLNode {
     }
 
     func number(in range: ClosedRange<Int>) throws(SetupError) -> Int {
-        guard let number: Int = Int(try text()), range.contains(number) else {
-            let end: String = range.upperBound == .max ? "up" : "to \(range.upperBound)"
+        guard let number = Int(try text()), range.contains(number) else {
+            let end = range.upperBound == .max ? "up" : "to \(range.upperBound)"
             throw fault(
                 "'\(try text())' is out of range, or no number", "Write a whole number from \(range.lowerBound) \(end)."
             )
@@ -138,7 +138,7 @@ struct YAMLNode {
     }
 
     func seconds() throws(SetupError) -> Int {
-        guard let seconds: Int = TimeSpan.parse(try text()), (1...3650 * 86_400).contains(seconds) else {
+        guard let seconds = TimeSpan.parse(try text()), (1...3650 * 86_400).contains(seconds) else {
             throw fault("'\(try text())' is no duration from 1s to 3650d", "Write it like 90s, 10m or 24h.")
         }
         return seconds
@@ -146,7 +146,7 @@ struct YAMLNode {
 
     /// One of `choices`, in any letter case.
     func word(among choices: [String]) throws(SetupError) -> String {
-        let word: String = try text().lowercased()
+        let word = try text().lowercased()
         guard choices.contains(word) else {
             throw fault("'\(word)' is not allowed here", "Choose from: \(choices.joined(separator: ", ")).")
         }
@@ -164,7 +164,7 @@ struct YAMLNode {
 
     /// A relative path starts from the folder of the YAML file.
     func path() throws(SetupError) -> String {
-        let path: String = try text()
+        let path = try text()
         return path.first == "/" ? path : "\(Files.parent(of: document.path))/\(path)"
     }
 

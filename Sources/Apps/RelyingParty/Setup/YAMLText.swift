@@ -8,7 +8,7 @@ struct YAMLText {
     private let lines: [Substring]
 
     init(file path: String) throws {
-        let bytes: [UInt8] = try Files.read(path, limit: 1 << 20)
+        let bytes = try Files.read(path, limit: 1 << 20)
         let text: String
         do {
             text = try String(text: bytes, of: "the file", allowsUTF16: true)
@@ -18,12 +18,12 @@ struct YAMLText {
         self.path = path
         utf8 = Array(text.utf8)
         lines = text.split(omittingEmptySubsequences: false, whereSeparator: \.isNewline)
-        for (index, line): (Int, Substring) in lines.enumerated() {
+        for (index, line) in lines.enumerated() {
             guard !line.unicodeScalars.contains(where: { $0 == "\u{FFFD}" || $0 == "\0" }) else {
                 throw fault(inLine: index, "the line is not UTF-8", "Save the file as UTF-8.")
             }
-            if let scalar: Unicode.Scalar = Self.hiddenScalar(in: line) {
-                let digits: String = String(scalar.value, radix: 16, uppercase: true)
+            if let scalar = Self.hiddenScalar(in: line) {
+                let digits = String(scalar.value, radix: 16, uppercase: true)
                 throw fault(
                     inLine: index, "the line holds the invisible character U+\(digits.count < 4 ? "00" : "")\(digits)",
                     "Type it again, with plain spaces.")
@@ -48,7 +48,7 @@ struct YAMLText {
     /// One that lies before the line's value. Text from a web page is often indented with no-break spaces, which YAML
     /// takes for part of a name, so that the setting would land in another block and be ignored there.
     private static func hiddenScalar(in line: Substring) -> Unicode.Scalar? {
-        let code: [Unicode.Scalar] = Array(line.unicodeScalars.prefix { $0 != "#" })
+        let code = Array(line.unicodeScalars.prefix { $0 != "#" })
         return code.prefix((code.firstIndex(of: ":") ?? code.count) + 2).first {
             !$0.isASCII && ($0.properties.isWhitespace || $0.isInvisible)
         }

@@ -29,12 +29,12 @@ extension SQLite: Connection {
     /// Makes the file if it is not there.
     static func openForServer(_ path: String) throws -> SQLite {
         if try Files.status(of: path) == nil { try createFile(at: path) }
-        var link: stat = stat()
+        var link = stat()
         guard lstat(path, &link) != 0 || link.st_mode & S_IFMT != S_IFLNK || [0, geteuid()].contains(link.st_uid) else {
             throw SetupError(
                 "\(path) is another user's link, which is not followed", nextStep: "Give the file's own path.")
         }
-        let database: SQLite = try SQLite(path: path)
+        let database = try SQLite(path: path)
         try database.execute("PRAGMA busy_timeout = 5000")
         try database.useWriteAheadLog()
         try database.execute("PRAGMA synchronous = FULL")
@@ -49,7 +49,7 @@ extension SQLite: Connection {
 
     /// Of two that switch a new file at once, SQLite fails one without waiting, lest they wait for each other.
     private func useWriteAheadLog() throws(DatabaseError) {
-        let deadline: Duration = Clocks.monotonic + Limits.timeout
+        let deadline = Clocks.monotonic + Limits.timeout
         while true {
             do {
                 try execute("PRAGMA journal_mode = WAL")
@@ -72,7 +72,7 @@ extension SQLite: Connection {
             guard error.code == EEXIST else { throw error }
             return
         }
-        guard geteuid() == 0, let folder: FileStatus = try Files.status(of: Files.parent(of: path)) else { return }
+        guard geteuid() == 0, let folder = try Files.status(of: Files.parent(of: path)) else { return }
         try systemCall("hand \(path) to its folder's owner") { fchown(file.number, folder.owner, folder.group) }
     }
 }

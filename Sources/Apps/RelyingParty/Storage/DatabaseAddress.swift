@@ -10,13 +10,13 @@ package enum DatabaseAddress: Sendable {
 
     /// What was given on the command line, else the configuration's `dsn`, else a file in the usual place.
     package init(_ given: String?, _ configuration: Configuration) throws {
-        let text: String = try given ?? configuration.dsn ?? Self.usualFolder() + "/devicebind.db"
+        let text = try given ?? configuration.dsn ?? Self.usualFolder() + "/devicebind.db"
         guard Self.isURL(text) else {
             self = .sqlite(path: text)
             return
         }
-        let scheme: String = text.prefix { $0 != ":" }.lowercased()
-        let url: String = scheme + text.drop { $0 != ":" }
+        let scheme = text.prefix { $0 != ":" }.lowercased()
+        let url = scheme + text.drop { $0 != ":" }
         guard ["postgres", "postgresql"].contains(scheme), let settings = PostgreSQL.settings(in: url) else {
             throw SetupError(
                 "the database's URL is not one that libpq reads",
@@ -67,7 +67,7 @@ package enum DatabaseAddress: Sendable {
         func entries(_ name: String) -> [String] {
             (settings[name] ?? Environment.value(of: "PG" + name.uppercased()))?.commaSeparatedItems ?? [""]
         }
-        let addresses: [String] = entries("hostaddr")
+        let addresses = entries("hostaddr")
         return entries("service") == [""]
             && (addresses + (addresses.contains("") ? entries("host") : [])).allSatisfy {
                 [nil, "/", "@"].contains($0.first) || $0 == "localhost" || IPAddress($0)?.isLoopback == true
@@ -75,10 +75,10 @@ package enum DatabaseAddress: Sendable {
     }
 
     private static func usualFolder() throws(SetupError) -> String {
-        if let given: String = Environment.value(of: "STATE_DIRECTORY") { return String(given.prefix { $0 != ":" }) }
+        if let given = Environment.value(of: "STATE_DIRECTORY") { return String(given.prefix { $0 != ":" }) }
         if geteuid() == 0 { return "/var/lib/devicebind-server" }
-        let home: String? = Environment.value(of: "HOME").map { $0 + "/.local/state" }
-        guard let state: String = Environment.value(of: "XDG_STATE_HOME") ?? home else {
+        let home = Environment.value(of: "HOME").map { $0 + "/.local/state" }
+        guard let state = Environment.value(of: "XDG_STATE_HOME") ?? home else {
             throw SetupError("there is no home folder for the database", nextStep: "Add --database PATH.")
         }
         return state + "/devicebind-server"

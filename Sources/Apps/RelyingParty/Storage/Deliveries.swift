@@ -19,8 +19,8 @@ struct Delivery {
 
 extension Tables {
     func announce(_ event: KeyEvent, of key: DeviceKey) throws {
-        let id: UUID = try UUID()
-        let body: JSON = JSON([
+        let id = try UUID()
+        let body = JSON([
             "id": id, "event": event.rawValue, "identity_id": key.identity, "client_key_id": key.id,
             "device_name": key.name, "occurred_at": Timestamp.format(now),
         ])
@@ -61,7 +61,7 @@ extension Tables {
     /// Does nothing if another instance was first.
     func distribute(_ delivery: Delivery, to hooks: [String]) throws {
         guard try drop(delivery) else { return }
-        for hook: String in hooks {
+        for hook in hooks {
             try sql.execute(
                 """
                 INSERT INTO deliveries VALUES (\(delivery.id), \(hook), \(delivery.event), \(delivery.body), 0,

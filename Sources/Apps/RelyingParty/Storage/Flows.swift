@@ -29,7 +29,7 @@ struct Flow: Sendable {
 
 extension Tables {
     func openFlow(_ purpose: Flow.Purpose, for identity: UUID?, lasting seconds: Int) throws -> Flow {
-        let flow: Flow = try Flow(
+        let flow = try Flow(
             id: UUID(), purpose: purpose, identity: identity, nonce: Nonce(), issued: now, expires: now + seconds)
         try sql.execute(
             """
@@ -40,7 +40,7 @@ extension Tables {
     }
 
     func flow(_ id: UUID, locking: Bool = false) throws -> Flow? {
-        let lock: SQL = locking ? sql.rowLock : ""
+        let lock = locking ? sql.rowLock : ""
         return try sql.rows(
             "SELECT purpose, identity, nonce, succeeded, issued, expires FROM flows WHERE id = \(id.text)\(lock)"
         ).first.map { row in
@@ -54,7 +54,7 @@ extension Tables {
 
     /// Gives the flow a new nonce and returns the one that it had, which no other submission gets.
     func spendNonce(of flow: inout Flow) throws -> Nonce {
-        guard let spent: Nonce = try self.flow(flow.id, locking: true)?.nonce else { throw APIError.unknownFlow }
+        guard let spent = try self.flow(flow.id, locking: true)?.nonce else { throw APIError.unknownFlow }
         flow.nonce = try Nonce()
         flow.hasSucceeded = false
         try sql.execute("UPDATE flows SET nonce = \(flow.nonce.bytes), succeeded = 0 WHERE id = \(flow.id.text)")

@@ -10,7 +10,7 @@ struct Identifier: Sendable {
     let text: String
 
     init?(_ typed: String) {
-        guard let normal: SecretBytes = SecretBytes(copying: typed.utf8.prefix(4 * Limits.identifierBytes)).normalized
+        guard let normal = SecretBytes(copying: typed.utf8.prefix(4 * Limits.identifierBytes)).normalized
         else { return nil }
         text = normal.withBytes { String(decoding: $0, as: UTF8.self) }.withoutSurroundingBlanks.lowercased()
         guard text.isName(ofAtMost: Limits.identifierBytes) else { return nil }

@@ -18,8 +18,8 @@ package struct Invitation: JSONEncodable {
 extension Tables {
     /// One that a session asked for ends with that session.
     func invite(_ identity: UUID, from session: UUID?) throws -> Invitation {
-        let code: WrittenCode = try WrittenCode(randomSymbols: 20)
-        let invitation: Invitation = Invitation(code: code.text, expires: now + Invitation.seconds)
+        let code = try WrittenCode(randomSymbols: 20)
+        let invitation = Invitation(code: code.text, expires: now + Invitation.seconds)
         try sql.execute(
             """
             INSERT INTO invitations VALUES (\(HashFunction.sha256.hash(code.symbols)), \(identity.text),

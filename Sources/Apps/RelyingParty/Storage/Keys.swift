@@ -60,8 +60,8 @@ extension Tables {
 
     /// Takes the lock of the key's identity. Nil for a key that is unknown or removed.
     func lockKey(_ id: KeyID) throws -> (key: DeviceKey, identity: Identity)? {
-        guard let owner: UUID = try key(id)?.identity, let identity: Identity = try identity(owner, locking: true),
-            let key: DeviceKey = try key(id), key.identity == owner
+        guard let owner = try key(id)?.identity, let identity = try identity(owner, locking: true),
+            let key = try key(id), key.identity == owner
         else { return nil }
         return (key, identity)
     }

@@ -21,12 +21,12 @@ final class PostgreSQL: Connection {
 
     init(url: String) throws(DatabaseError) {
         // What the URL sets takes precedence over the settings before it.
-        let settings: [(String, String)] = [
+        let settings = [
             ("connect_timeout", "5"), ("tcp_user_timeout", "15000"), ("keepalives_idle", "10"),
             ("fallback_application_name", "devicebind-server"), ("dbname", url), ("client_encoding", "UTF8"),
             ("target_session_attrs", "read-write"),
         ]
-        let made: OpaquePointer? = Self.lending(settings.map { Array($0.0.utf8) } + [nil]) { names in
+        let made = Self.lending(settings.map { Array($0.0.utf8) } + [nil]) { names in
             Self.lending(settings.map { Array($0.1.utf8) } + [nil]) { PQconnectdbParams(names, $0, 1) }
         }
         guard let made: OpaquePointer else { throw DatabaseError(.other, "libpq is out of memory") }
@@ -46,11 +46,11 @@ final class PostgreSQL: Connection {
 
     /// Nil for a URL that libpq cannot read.
     static func settings(in url: String) -> [String: String]? {
-        guard let options: UnsafeMutablePointer<PQconninfoOption> = PQconninfoParse(url, nil) else { return nil }
+        guard let options = PQconninfoParse(url, nil) else { return nil }
         defer { PQconninfoFree(options) }
         var settings: [String: String] = [:]
         var next = options
-        while let keyword: UnsafeMutablePointer<CChar> = next.pointee.keyword {
+        while let keyword = next.pointee.keyword {
             settings[String(cString: keyword)] = next.pointee.val.map { String(cString: $0) }
             next += 1
         }
@@ -66,7 +66,7 @@ final class PostgreSQL: Connection {
     }
 
     func rows(_ sql: SQL) throws(DatabaseError) -> [Row] {
-        let result: OpaquePointer = try run(sql)
+        let result = try run(sql)
         defer { PQclear(result) }
         guard !isReadOnly else { throw DatabaseError(.other, "PostgreSQL no longer takes writes") }
         return (0..<PQntuples(result)).map { row in
@@ -76,7 +76,7 @@ final class PostgreSQL: Connection {
 
     @discardableResult
     func execute(_ sql: SQL) throws(DatabaseError) -> Int {
-        let result: OpaquePointer = try run(sql)
+        let result = try run(sql)
         defer { PQclear(result) }
         return Int(String(cString: PQcmdTuples(result))) ?? 0
     }
@@ -84,7 +84,7 @@ final class PostgreSQL: Connection {
     func transaction<Result>(_ body: () throws -> Result) throws -> Result {
         try execute("BEGIN ISOLATION LEVEL READ COMMITTED")
         do {
-            let result: Result = try body()
+            let result = try body()
             // After a failed statement, COMMIT would roll back and report success.
             guard PQtransactionStatus(handle) == PQTRANS_INTRANS else {
                 throw DatabaseError(.other, "the transaction was broken off")
@@ -101,7 +101,7 @@ final class PostgreSQL: Connection {
     func lockSchema() throws(DatabaseError) { try execute("SELECT pg_advisory_xact_lock(\(0x64_6576_6269_6E64))") }
 
     private func run(_ sql: SQL) throws(DatabaseError) -> OpaquePointer {
-        let text: String = sql.text.split(separator: "?", omittingEmptySubsequences: false).enumerated()
+        let text = sql.text.split(separator: "?", omittingEmptySubsequences: false).enumerated()
             .map { $0 == 0 ? String($1) : "$\($0)\($1)" }.joined()
         let parameters: [(type: Oid, bytes: [UInt8]?)] = sql.parameters.map { value in
             switch value {
@@ -111,17 +111,17 @@ final class PostgreSQL: Connection {
             case .blob(let bytes): (TypeID.bytes, bytes)
             }
         }
-        let sent: Int32 = Self.lending(parameters.map(\.bytes)) { values in
+        let sent = Self.lending(parameters.map(\.bytes)) { values in
             PQsendQueryParams(
                 handle, text, Int32(parameters.count), parameters.map(\.type), values,
                 parameters.map { Int32(clamping: $0.bytes?.count ?? 0) }, parameters.map { _ in 1 }, 1)
         }
         guard sent == 1 else { throw failure(nil) }
-        let deadline: Duration = Clocks.monotonic + .seconds(Self.replySeconds)
+        let deadline = Clocks.monotonic + .seconds(Self.replySeconds)
         var last: OpaquePointer?
         defer { PQclear(last) }
         // A commit can still fail after the statement's own result.
-        while PQstatus(handle) == CONNECTION_OK, let next: OpaquePointer = try nextResult(by: deadline) {
+        while PQstatus(handle) == CONNECTION_OK, let next = try nextResult(by: deadline) {
             PQclear(last)
             last = next
         }
@@ -134,7 +134,7 @@ final class PostgreSQL: Connection {
     /// Nil once the server is ready for the next statement.
     private func nextResult(by deadline: Duration) throws(DatabaseError) -> OpaquePointer? {
         while true {
-            let unsent: Int32 = PQflush(handle)
+            let unsent = PQflush(handle)
             guard unsent >= 0 else { throw failure(nil) }
             if unsent == 0, PQisBusy(handle) == 0 { return PQgetResult(handle) }
             guard Clocks.monotonic < deadline else {
@@ -157,14 +157,14 @@ final class PostgreSQL: Connection {
 
     /// The primary message alone, since the details quote values.
     private func failure(_ result: OpaquePointer?) -> DatabaseError {
-        let primary: UnsafeMutablePointer<CChar>? = PQresultErrorField(result, Int32(UInt8(ascii: "M")))
-        let message: String = String(cString: primary ?? PQerrorMessage(handle))
+        let primary = PQresultErrorField(result, Int32(UInt8(ascii: "M")))
+        let message = String(cString: primary ?? PQerrorMessage(handle))
         return DatabaseError(.other, String(message.prefix { !$0.isNewline }))
     }
 
     private static func value(in result: OpaquePointer, _ row: Int32, _ column: Int32) -> SQL.Value {
         guard PQgetisnull(result, row, column) == 0 else { return .null }
-        let bytes: UnsafeRawBufferPointer = UnsafeRawBufferPointer(
+        let bytes = UnsafeRawBufferPointer(
             start: PQgetvalue(result, row, column), count: Int(PQgetlength(result, row, column)))
         return switch PQftype(result, column) {
         case TypeID.integer: .integer(bytes.reduce(0) { $0 << 8 | Int($1) })
@@ -178,7 +178,7 @@ final class PostgreSQL: Connection {
     private static func lending<Result>(_ values: [[UInt8]?], _ body: ([UnsafePointer<CChar>?]) -> Result) -> Result {
         let joined: [CChar] = values.flatMap { ($0 ?? []).map(CChar.init(truncatingIfNeeded:)) + [0] }
         return joined.withUnsafeBufferPointer { buffer in
-            var offset: Int = 0
+            var offset = 0
             return body(
                 values.map { value in
                     defer { offset += (value?.count ?? 0) + 1 }

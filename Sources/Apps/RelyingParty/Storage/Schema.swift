@@ -64,14 +64,14 @@ extension Tables {
     func migrate() throws {
         try sql.lockSchema()
         try sql.execute("CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
-        let version: Int = try Int(settle("version", as: "0")).flatMap { $0 < 0 ? nil : $0 }.orDamaged()
+        let version = try Int(settle("version", as: "0")).flatMap { $0 < 0 ? nil : $0 }.orDamaged()
         guard version <= Self.migrations.count else {
             throw SetupError(
                 "the database is of version \(version), from a newer devicebind-server",
                 nextStep: "Install that one again, or restore a backup.")
         }
         guard version < Self.migrations.count else { return }
-        for statement: SQL in Self.migrations[version...].joined() { try sql.execute(statement) }
+        for statement in Self.migrations[version...].joined() { try sql.execute(statement) }
         try sql.execute("UPDATE meta SET value = \(String(Self.migrations.count)) WHERE name = 'version'")
     }
 
@@ -87,7 +87,7 @@ extension Tables {
 
     /// Deletes some of what has expired, and returns whether there may be more.
     func sweep() throws -> Bool {
-        let batch: Int = 1000
+        let batch = 1000
         let flows = now - Flow.keptSeconds
         let throttles = now - Self.throttleMemorySeconds
         let statements: [SQL] = [

@@ -37,7 +37,7 @@ struct Session: Sendable {
 extension Tables {
     /// A session with nothing proved yet, and its token.
     func openSession(for identity: Identity, lasting seconds: Int) throws -> (id: UUID, token: SecretBytes) {
-        let id: UUID = try UUID()
+        let id = try UUID()
         let token = try Self.newToken()
         try sql.execute(
             """
@@ -56,7 +56,7 @@ extension Tables {
 
     /// The session ends when one of `keys` is removed.
     func addProof(_ method: Method, keys: [KeyID], isFirstFactor: Bool, to session: UUID) throws {
-        for key: String in keys.isEmpty ? [""] : keys.map(\.text) {
+        for key in keys.isEmpty ? [""] : keys.map(\.text) {
             try sql.execute(
                 """
                 INSERT INTO proofs VALUES (\(session.text), \(method.rawValue), \(key), \(now))
@@ -82,15 +82,15 @@ extension Tables {
     }
 
     private func session(_ condition: SQL) throws -> Session? {
-        let found: [Row] = try sql.rows(
+        let found = try sql.rows(
             """
             SELECT id, identity, issued, first_factor, expires FROM sessions
                 WHERE expires > \(now) AND issued <= \(latest) AND \(condition)
             """)
-        guard let row: Row = found.first,
-            let identity: Identity = try identity(row.text(1).flatMap(UUID.init).orDamaged())
+        guard let row = found.first,
+            let identity = try identity(row.text(1).flatMap(UUID.init).orDamaged())
         else { return nil }
-        let proofs: [Row] = try sql.rows(
+        let proofs = try sql.rows(
             "SELECT method, key, completed FROM proofs WHERE session = \(row.text(0)) ORDER BY completed, method DESC")
         return try Session(
             id: row.text(0).flatMap(UUID.init).orDamaged(), identity: identity, issued: row.integer(2).orDamaged(),

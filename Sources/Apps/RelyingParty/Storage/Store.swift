@@ -33,7 +33,7 @@ package final class Store: Sendable {
             pool.lent += 1
             return .some(pool.idle.popLast())
         }
-        guard let idle: (any Connection)? = taken else { throw DatabaseError(.busy, "no connection came free in time") }
+        guard let idle = taken else { throw DatabaseError(.busy, "no connection came free in time") }
         var kept: (any Connection)?
         defer {
             pool.change { pool in
@@ -41,7 +41,7 @@ package final class Store: Sendable {
                 if let kept: any Connection { pool.idle.append(kept) }
             }
         }
-        let connection: any Connection = try idle.flatMap { $0.isUsable ? $0 : nil } ?? address.connect()
+        let connection = try idle.flatMap { $0.isUsable ? $0 : nil } ?? address.connect()
         kept = connection
         return try body(Tables(sql: connection))
     }

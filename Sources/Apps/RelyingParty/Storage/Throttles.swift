@@ -11,7 +11,7 @@ extension Tables {
 
     /// Counts a guess as wrong before it is tested, so that parallel ones gain nothing.
     func countGuess(at identifier: [UInt8]) throws {
-        let row: Row = try sql.rows(
+        let row = try sql.rows(
             """
             INSERT INTO throttles VALUES (\(identifier), 0, \(now))
                 ON CONFLICT (identifier) DO UPDATE SET failures = throttles.failures RETURNING failures, until
@@ -22,9 +22,9 @@ extension Tables {
         guard failures < Self.freeGuesses || until <= now || until > latest + Self.longestDelaySeconds else {
             throw APIError(429, "There were too many wrong passwords. Wait, and try again.", retryAfter: until - now)
         }
-        let doublings: Int = min(failures + 1 - Self.freeGuesses, 10)
+        let doublings = min(failures + 1 - Self.freeGuesses, 10)
         // The second more makes up for the part of this one that has passed.
-        let delay: Int = doublings < 0 ? 0 : min(1 << doublings, Self.longestDelaySeconds) + 1
+        let delay = doublings < 0 ? 0 : min(1 << doublings, Self.longestDelaySeconds) + 1
         try sql.execute(
             "UPDATE throttles SET failures = \(failures + 1), until = \(now + delay) WHERE identifier = \(identifier)")
     }

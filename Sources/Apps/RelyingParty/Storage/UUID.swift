@@ -9,14 +9,14 @@ package struct UUID: Hashable, Sendable, JSONEncodable {
 
     /// A random one, of version 4.
     init() throws(CryptographyError) {
-        var bytes: [UInt8] = try Random.bytes(16)
+        var bytes = try Random.bytes(16)
         bytes[6] = bytes[6] & 0x0F | 0x40
         bytes[8] = bytes[8] & 0x3F | 0x80
         text = [0..<4, 4..<6, 6..<8, 8..<10, 10..<16].map { Array(bytes[$0]).hex }.joined(separator: "-")
     }
 
     init?(_ text: String) {
-        let groups: [Substring] = text.split(separator: "-", omittingEmptySubsequences: false)
+        let groups = text.split(separator: "-", omittingEmptySubsequences: false)
         guard groups.map(\.utf8.count) == [8, 4, 4, 4, 12], [UInt8](hex: groups.joined()) != nil else { return nil }
         self.text = text.lowercased()
     }

@@ -25,7 +25,7 @@ package enum Accounts {
         setpwent()
         defer { endpwent() }
         var uids: [UInt32] = []
-        while let entry: UnsafeMutablePointer<passwd> = getpwent() { uids.append(entry.pointee.pw_uid) }
+        while let entry = getpwent() { uids.append(entry.pointee.pw_uid) }
         return uids
     }
 
@@ -38,7 +38,7 @@ package enum Accounts {
         _ what: String, into blank: Entry, by query: Query<Entry>, reading read: (Entry) -> Value
     ) throws(SystemError) -> Value? {
         // A group's entry lists all its members.
-        for size: Int in [1 << 12, 1 << 18, 1 << 24] {
+        for size in [1 << 12, 1 << 18, 1 << 24] {
             let strings: UnsafeMutablePointer<CChar> = .allocate(capacity: size)
             defer { strings.deallocate() }
             var entry = blank

@@ -17,14 +17,14 @@ package struct ControlGroup: Equatable, Sendable {
 
     /// `listing` is the text of `/proc/PID/cgroup`, and `root` the top of this system's tree.
     package init(listing: [UInt8], root: [String]) {
-        let path: [String] = Self.path(in: listing)
+        let path = Self.path(in: listing)
         claimedApp = path.lazy.compactMap(AppID.of(unit:)).first
         guard path.starts(with: root), !path.contains("..") else {
             foreignNames = path
             return
         }
-        var rest: ArraySlice<String> = path.dropFirst(root.count).drop(while: Self.isSlice)
-        if let unit: String = rest.first, unit.hasSuffix(".service") {
+        var rest = path.dropFirst(root.count).drop(while: Self.isSlice)
+        if let unit = rest.first, unit.hasSuffix(".service") {
             if Self.isUserManager(unit) { rest = rest.dropFirst().drop(while: Self.isSlice) } else { service = unit }
         }
         app = rest.first.flatMap(AppID.of(unit:))
@@ -37,7 +37,7 @@ package struct ControlGroup: Equatable, Sendable {
 
     /// systemd keeps itself in `init.scope`, directly below its top.
     package static func root(initListing: [UInt8]) -> [String] {
-        let path: [String] = path(in: initListing)
+        let path = path(in: initListing)
         return path.last == "init.scope" && !path.contains("..") ? Array(path.dropLast()) : []
     }
 
@@ -48,8 +48,8 @@ package struct ControlGroup: Equatable, Sendable {
     /// The path in the unified hierarchy, or where that is not in use, in systemd's own of cgroup v1.
     private static func path(in listing: [UInt8]) -> [String] {
         var paths: [String: [String]] = [:]
-        for line: ArraySlice<UInt8> in listing.split(separator: UInt8(ascii: "\n")) {
-            let fields: [ArraySlice<UInt8>] = line.split(
+        for line in listing.split(separator: UInt8(ascii: "\n")) {
+            let fields = line.split(
                 separator: UInt8(ascii: ":"), maxSplits: 2, omittingEmptySubsequences: false)
             guard fields.count == 3 else { continue }
             // systemd puts an underscore before a name that could be taken for one of the kernel's files.

@@ -12,8 +12,8 @@ package struct ProcessFolder {
     }
 
     package func read(_ name: String) throws(SystemError) -> [UInt8] {
-        let path: String = "\(folder.name)/\(name)"
-        let number: Int32 = try systemCall("open \(path)") { openat(folder.number, name, O_RDONLY | O_CLOEXEC) }
+        let path = "\(folder.name)/\(name)"
+        let number = try systemCall("open \(path)") { openat(folder.number, name, O_RDONLY | O_CLOEXEC) }
         // The largest is `status`, with up to 65,536 groups.
         return try Descriptor(owning: number, name: path).readToEnd(limit: 1 << 20)
     }
@@ -32,9 +32,9 @@ package struct ProcessFolder {
 
     /// Its real, effective, saved and file system uids, and its pid in each namespace from that of `/proc` inward.
     package func ids() throws(SystemError) -> (uids: [UInt32], pids: [UInt32]) {
-        let lines: [ArraySlice<UInt8>] = try read("status").split(separator: UInt8(ascii: "\n"))
+        let lines = try read("status").split(separator: UInt8(ascii: "\n"))
         func numbers(after label: String) -> [UInt32] {
-            let line: ArraySlice<UInt8> = lines.last { $0.starts(with: label.utf8) } ?? []
+            let line = lines.last { $0.starts(with: label.utf8) } ?? []
             return line.split(separator: UInt8(ascii: "\t")).compactMap { UInt32(String(decoding: $0, as: UTF8.self)) }
         }
         return (numbers(after: "Uid:"), numbers(after: "NSpid:"))

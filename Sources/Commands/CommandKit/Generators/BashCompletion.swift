@@ -4,7 +4,7 @@ struct BashCompletion {
     let program: Program
 
     var lines: [String] {
-        let function: String = "_\(program.rootNode.identifier)"
+        let function = "_\(program.rootNode.identifier)"
         return [
             "# Made by `\(program.name) --generate bash`.", "",
             "\(function)_expects() {", "    case $1 in",
@@ -70,7 +70,7 @@ struct BashCompletion {
             "    " + places.map { "\(node.title) \($0)".shellQuoted }.joined(separator: " | ")
                 + ") kind=\(expected.kind.shellQuoted) choices=(\(expected.choices.shellWords)) ;;"
         }
-        var rows: [String] = [row(["-"], ("choice", node.help.options.map(\.spelling)))]
+        var rows = [row(["-"], ("choice", node.help.options.map(\.spelling)))]
         if !node.children.isEmpty { rows.append(row(["0"], ("command", node.command.subcommands.map(\.name)))) }
         rows += node.command.arguments.enumerated().map { row([String($0.offset)], expectation($0.element.kind)) }
         return rows + node.help.options.filter { $0.valueName != nil }.map { row($0.spellings, expectation($0.kind)) }

@@ -5,9 +5,9 @@ struct FishCompletion {
     private var prefix: String { "__\(program.rootNode.identifier)" }
 
     var lines: [String] {
-        let nodes: [CommandNode] = program.rootNode.tree
-        let groups: [String] = nodes.filter { !$0.children.isEmpty }.map(\.title)
-        let valued: [String] = nodes.flatMap { node in
+        let nodes = program.rootNode.tree
+        let groups = nodes.filter { !$0.children.isEmpty }.map(\.title)
+        let valued = nodes.flatMap { node in
             node.help.options.filter { $0.valueName != nil }.flatMap(\.spellings).map { "\(node.title) \($0)" }
         }
         return [
@@ -50,16 +50,16 @@ struct FishCompletion {
 
     private func rules(_ node: CommandNode) -> [String] {
         func rule(at position: Int?, _ parts: [String], _ summary: String) -> String {
-            let condition: String = "\(prefix)_at \(Self.quoted(node.title))" + (position.map { " \($0)" } ?? "")
+            let condition = "\(prefix)_at \(Self.quoted(node.title))" + (position.map { " \($0)" } ?? "")
             return "complete " + Self.words(["-c", program.name, "-n", condition] + parts + ["-d", summary])
         }
-        var rules: [String] = node.command.subcommands.map { rule(at: 0, ["-a", Self.quoted($0.name)], $0.summary) }
+        var rules = node.command.subcommands.map { rule(at: 0, ["-a", Self.quoted($0.name)], $0.summary) }
         rules += node.command.arguments.enumerated().map {
             rule(at: $0.offset, candidates($0.element.kind), $0.element.summary)
         }
-        for option: Option in node.help.options {
-            let names: [String] = ["-l", option.name] + (option.short.map { ["-s", String($0)] } ?? [])
-            let value: [String] = option.valueName == nil ? [] : ["-r"] + candidates(option.kind)
+        for option in node.help.options {
+            let names = ["-l", option.name] + (option.short.map { ["-s", String($0)] } ?? [])
+            let value = option.valueName == nil ? [] : ["-r"] + candidates(option.kind)
             rules.append(rule(at: nil, names + value, option.summary))
         }
         return rules
@@ -82,7 +82,7 @@ struct FishCompletion {
     }
 
     private static func quoted(_ word: String) -> String {
-        let isPlain: Bool = !word.isEmpty && word.allSatisfy { $0.isASCII && ($0.isLetter || $0.isNumber || $0 == "-") }
+        let isPlain = !word.isEmpty && word.allSatisfy { $0.isASCII && ($0.isLetter || $0.isNumber || $0 == "-") }
         return isPlain ? word : "'" + word.replacingScalars(["\\": #"\\"#, "'": #"\'"#]) + "'"
     }
 }

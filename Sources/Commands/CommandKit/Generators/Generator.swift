@@ -6,7 +6,7 @@ enum Generator: String, CaseIterable {
     case fish
 
     func text(for program: Program) -> String {
-        let lines: [String] =
+        let lines =
             switch self {
             case .man: ManualPage(program: program).lines
             case .bash: BashCompletion(program: program).lines

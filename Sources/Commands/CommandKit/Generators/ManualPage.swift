@@ -12,9 +12,9 @@ struct ManualPage {
     let program: Program
 
     var lines: [String] {
-        let root: CommandNode = program.rootNode
-        let name: String = Self.escaped(program.name)
-        var lines: [String] = [
+        let root = program.rootNode
+        let name = Self.escaped(program.name)
+        var lines = [
             ".TH \"\(Self.escaped(program.name.uppercased()))\" \(program.manualSection) \"\" "
                 + "\"\(name) \(Self.escaped(program.version))\"",
             // Options and paths must not be hyphenated or stretched.
@@ -55,14 +55,14 @@ struct ManualPage {
 
     /// A line that starts with a full stop would be a request.
     private static func text(_ words: String) -> String {
-        let line: String = escaped(words.withoutSurroundingBlanks)
+        let line = escaped(words.withoutSurroundingBlanks)
         return line.unicodeScalars.first == "." ? #"\&"# + line : line
     }
 
     private static func escaped(_ words: String) -> String {
         words.replacingScalars(glyphs).unicodeScalars.map { scalar in
             if scalar.isASCII { return String(scalar) }
-            let digits: String = String(scalar.value, radix: 16, uppercase: true)
+            let digits = String(scalar.value, radix: 16, uppercase: true)
             return #"\[u\#(String(repeating: "0", count: max(0, 4 - digits.count)))\#(digits)]"#
         }.joined()
     }

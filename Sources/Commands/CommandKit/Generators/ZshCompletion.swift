@@ -3,7 +3,7 @@ struct ZshCompletion {
     let program: Program
 
     var lines: [String] {
-        let function: String = "_\(program.rootNode.identifier)"
+        let function = "_\(program.rootNode.identifier)"
         return ["#compdef \(program.name)", "# Made by `\(program.name) --generate zsh`.", ""]
             + program.rootNode.tree.flatMap(Self.function) + [
                 "if [[ $funcstack[1] == \(function) && $zsh_eval_context[-1] != file ]]; then",
@@ -12,7 +12,7 @@ struct ZshCompletion {
     }
 
     private static func function(_ node: CommandNode) -> [String] {
-        var specifications: [String] = node.help.options.flatMap(specifications(of:))
+        var specifications = node.help.options.flatMap(specifications(of:))
         specifications += node.command.arguments.map { ($0.isRequired ? ":" : "::") + value($0.name, $0.kind) }
         var dispatch: [String] = []
         if !node.children.isEmpty {
@@ -28,7 +28,7 @@ struct ZshCompletion {
             }
             dispatch.append("    esac")
         }
-        var lines: [String] = [
+        var lines = [
             "_\(node.identifier)() {", "    local curcontext=$curcontext state state_descr line result=1",
             "    local -A opt_args", #"    _arguments -C -S : \"#,
         ]
@@ -38,14 +38,14 @@ struct ZshCompletion {
 
     private static func specifications(of option: Option) -> [String] {
         option.spellings.map { spelling in
-            let joint: String = option.valueName == nil ? "" : spelling == option.spelling ? "=" : "+"
+            let joint = option.valueName == nil ? "" : spelling == option.spelling ? "=" : "+"
             return "(\(option.spellings.joined(separator: " ")))\(spelling)\(joint)[\(escaped(option.summary))]"
                 + (option.valueName.map { ":" + value($0, option.kind) } ?? "")
         }
     }
 
     private static func value(_ name: String, _ kind: ValueKind) -> String {
-        let action: String =
+        let action =
             switch kind {
             case .text: " "
             case .file, .output: "_files"

@@ -36,7 +36,7 @@ final class PromptList: Sendable {
 
     /// Registers a prompter for as long as `body` runs. It first hears of the prompts that are waiting.
     func watch(only: Caller?, _ body: (Subscription<PromptEvent>) throws -> Void) throws {
-        let prompter: Prompter = Prompter(news: try Subscription(), only: only)
+        let prompter = Prompter(news: try Subscription(), only: only)
         state.withLock { state in
             for posted in state.posted where posted.outcome == nil && prompter.serves(posted.subject.call.caller) {
                 prompter.news.send(.opened(posted.subject.prompt(offering: posted.methods)))
@@ -113,11 +113,11 @@ final class PromptList: Sendable {
     @discardableResult
     private func end(with outcome: Result<Approval, KeystoreError>, where isEnded: (PromptSubject) -> Bool) -> Bool {
         state.withLock { state in
-            let ended: [Int] = state.posted.indices.filter {
+            let ended = state.posted.indices.filter {
                 state.posted[$0].outcome == nil && isEnded(state.posted[$0].subject)
             }
             for index in ended {
-                let subject: PromptSubject = state.posted[index].subject
+                let subject = state.posted[index].subject
                 state.posted[index].outcome = outcome
                 state.tell(.ended(id: subject.id), about: subject)
                 subject.wakeup.raise()

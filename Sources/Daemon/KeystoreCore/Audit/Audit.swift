@@ -98,7 +98,7 @@ final class Audit: Sendable {
     /// Records the counts that are waiting, for those sources whose allowance has room for that or, if `finally`, all.
     /// It returns once every event so far is in the store.
     func flush(finally: Bool = false) {
-        let now: Duration = time.sinceBoot
+        let now = time.sinceBoot
         let waiting: [(Source, Int)] = state.withLock { state in
             state.owners.filter { $0.value.suppressed > 0 }.compactMap { source, allowance in
                 // One more than the burst, so that a count is listed even while the flood lasts.
@@ -115,13 +115,13 @@ final class Audit: Sendable {
 
     /// Nil if the event is suppressed, and otherwise how many were since the last one.
     private func admit(_ source: Source) -> Int? {
-        let now: Duration = time.sinceBoot
-        let account: Source = Source(owner: source.owner.account, kind: source.kind)
+        let now = time.sinceBoot
+        let account = Source(owner: source.owner.account, kind: source.kind)
         return state.withLock { state in
             if state.owners[source] == nil, state.owners.count % 1024 == 1023 {
                 state.owners = state.owners.filter { $0.value.fullAt > now || $0.value.suppressed > 0 }
             }
-            var own: Allowance = state.owners[source] ?? Allowance()
+            var own = state.owners[source] ?? Allowance()
             guard own.take(at: now, burst: Limits.eventBurst) else {
                 state.owners[source]?.suppressed += 1
                 return nil
@@ -141,7 +141,7 @@ final class Audit: Sendable {
 
     private func write(summaryOf count: Int, _ source: Source) {
         guard count > 0 else { return }
-        let event: Event = Event(
+        let event = Event(
             time: time.wall, owner: source.owner.description, operation: "suppressed", alias: nil,
             outcome: "\(count) \(source.kind.rawValue) events", caller: nil)
         write(event, source)

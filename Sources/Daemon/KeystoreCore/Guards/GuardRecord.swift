@@ -44,7 +44,7 @@ struct GuardRecord: Sendable {
     }
 
     func with(failures: Int, at time: any TimeSource) -> GuardRecord {
-        var record: GuardRecord = self
+        var record = self
         record.failures = failures
         record.lastFailure =
             failures == 0 ? nil : Moment(bootID: time.bootID, secondsSinceBoot: time.sinceBoot.wholeSeconds)
@@ -56,7 +56,7 @@ struct GuardRecord: Sendable {
         guard attemptsLeft > 0, failures >= Self.firstDelayedFailure, let lastFailure,
             let delay = delays.prefix(failures - Self.firstDelayedFailure + 1).last
         else { return nil }
-        let waited: Int =
+        let waited =
             time.sinceBoot.wholeSeconds - (lastFailure.bootID == time.bootID ? lastFailure.secondsSinceBoot : 0)
         return waited < delay ? delay - max(waited, 0) : nil
     }
@@ -73,7 +73,7 @@ extension GuardRecord: JSONObject, JSONEncodable {
         if let slot = try fields.optional("slot", as: Bytes.self) {
             mechanism = .tpm(slot: slot.array, sealed: try fields.required("sealed", as: Bytes.self).array)
         } else {
-            let costs: [UInt32] = try fields.required("argon2id", as: [Int].self).compactMap { UInt32(exactly: $0) }
+            let costs = try fields.required("argon2id", as: [Int].self).compactMap { UInt32(exactly: $0) }
             guard costs.count == 3 else { throw .expected("three costs") }
             mechanism = .daemon(
                 Argon2id(memoryKiB: costs[0], passes: costs[1], lanes: costs[2]),
@@ -82,7 +82,7 @@ extension GuardRecord: JSONObject, JSONEncodable {
     }
 
     var json: JSON {
-        let particular: JSON =
+        let particular =
             switch mechanism {
             case .tpm(let slot, let sealed): JSON(["slot": Bytes(slot), "sealed": Bytes(sealed)])
             case .daemon(let costs, let check):

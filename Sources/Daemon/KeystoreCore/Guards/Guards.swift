@@ -80,7 +80,7 @@ final class Guards: Sendable {
             making.withLock { _ = $0.remove(announced) }
             collect()
         }
-        let salt: [UInt8] = try Random.bytes(16)
+        let salt = try Random.bytes(16)
         var made: (GuardRecord.Mechanism, SecretBytes)?
         do {
             made = try makeInTPM(for: holder, after: predecessor, secret, salt: salt, limit: limit, requester) { slot in
@@ -94,9 +94,9 @@ final class Guards: Sendable {
                     ?? false)
             if chip != nil { journal.log("The daemon counts the attempts for \(holder.owner). \(error)") }
         }
-        let (mechanism, strong): (GuardRecord.Mechanism, SecretBytes) =
+        let (mechanism, strong) =
             try made ?? makeInDaemon(secret, salt: salt, requester)
-        let record: GuardRecord = GuardRecord(salt: salt, mechanism: mechanism, limit: limit)
+        let record = GuardRecord(salt: salt, mechanism: mechanism, limit: limit)
         return try store.write(for: holder.owner) { tables in
             try tables.releaseGuard(of: holder)
             if let slot = record.slot { try tables.keepGuard(slot) }
@@ -116,14 +116,14 @@ final class Guards: Sendable {
             try save(record)
             unsaved.withLock { $0[record.salt] = nil }
         }
-        let owed: GuardRecord? = unsaved.withLock { $0[stored.salt] }
+        let owed = unsaved.withLock { $0[stored.salt] }
         try owed.map(settle)
-        let record: GuardRecord = owed ?? stored
+        let record = owed ?? stored
         guard try Gate.mayGuess(against: record, retrySeconds: retrySeconds(of: record)) else { return .spent }
-        var failed: GuardRecord = record.with(failures: record.failures + 1, at: time)
+        var failed = record.with(failures: record.failures + 1, at: time)
         switch record.mechanism {
         case .daemon(let costs, let check):
-            let strong: SecretBytes = try derive(guess, salt: record.salt, costs, requester)
+            let strong = try derive(guess, salt: record.salt, costs, requester)
             // The guess is counted before it is tested, so that a full disk or a kill at the right moment gains nothing.
             try save(failed)
             guard try checkValue(of: strong).equalsInConstantTime(check) else {
@@ -132,7 +132,7 @@ final class Guards: Sendable {
             try settle(record.with(failures: 0, at: time))
             return .opened(strong)
         case .tpm(let slot, let sealed):
-            let authorization: SecretBytes = try authorization(guess, salt: record.salt)
+            let authorization = try authorization(guess, salt: record.salt)
             if countingFirst { try save(failed) }
             switch try chip?.openGuard(slot: slot, sealed: sealed, authorization: authorization, requester) ?? .lost {
             case .opened(let strong):
@@ -161,7 +161,7 @@ final class Guards: Sendable {
     func collect() {
         guard let chip else { return }
         // Only in a write is all that the store says sure to be durable, and a deleted index cannot be brought back.
-        let released: [[UInt8]]? = try? store.write(for: .user(0)) { tables in
+        let released = try? store.write(for: .user(0)) { tables in
             try tables.releaseUnfinishedGuards(except: making.withLock { $0 })
             return try tables.guardSlots(onlyReleased: true)
         }
@@ -181,8 +181,8 @@ final class Guards: Sendable {
         announced: ([UInt8]) -> Void
     ) throws -> (GuardRecord.Mechanism, SecretBytes) {
         guard let chip else { throw KeystoreError.unsupported(what: "a TPM guard on a store without a TPM") }
-        let strong: SecretBytes = try Random.secret(32)
-        let made: (slot: [UInt8], sealed: [UInt8])? = try chip.makeGuard(
+        let strong = try Random.secret(32)
+        let made = try chip.makeGuard(
             of: strong, authorization: authorization(secret, salt: salt), limit: limit, requester
         ) { slot in
             announced(slot)
@@ -200,7 +200,7 @@ final class Guards: Sendable {
     private func makeInDaemon(_ secret: WeakSecret, salt: [UInt8], _ requester: Requester) throws -> (
         GuardRecord.Mechanism, SecretBytes
     ) {
-        let strong: SecretBytes = try derive(secret, salt: salt, costs, requester)
+        let strong = try derive(secret, salt: salt, costs, requester)
         return (.daemon(costs, check: try checkValue(of: strong)), strong)
     }
 

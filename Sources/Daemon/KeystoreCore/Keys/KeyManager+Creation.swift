@@ -117,7 +117,7 @@ extension KeyManager {
         in tables: Tables
     ) throws -> Key {
         try tables.checkRoom(for: record.name, maxKeys: settings.current.maxKeys)
-        let user: UserRecord? =
+        let user =
             if !record.wrappings.classes.isEmpty {
                 try record.owner.uid.map(tables.userOrNew)
             } else {

@@ -11,7 +11,7 @@ struct LeaseName: Hashable, Sendable {
 
 extension LeaseName {
     init(_ terms: LeaseTerms, of owner: Owner) throws {
-        let fields: [UInt8] = terms.issuer.count.bigEndianBytes + terms.issuer + terms.subject.utf8
+        let fields = terms.issuer.count.bigEndianBytes + terms.issuer + terms.subject.utf8
         self.init(owner: owner, terms: try HashFunction.sha256.hash(fields))
     }
 }
@@ -19,7 +19,7 @@ extension LeaseName {
 extension LeaseTerms {
     /// The issuer's key, if the terms make sense. It has one encoding, so that equal terms have equal names.
     func checkedIssuer(as parameter: String) throws(KeystoreError) -> PublicKey {
-        guard let key: PublicKey = try? PublicKey(der: issuer), key.der == issuer else {
+        guard let key = try? PublicKey(der: issuer), key.der == issuer else {
             throw .invalidParameter(
                 parameter: "\(parameter).issuer",
                 reason: "must be the DER SubjectPublicKeyInfo of an uncompressed P-256 key")

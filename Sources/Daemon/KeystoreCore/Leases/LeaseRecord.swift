@@ -43,9 +43,9 @@ struct LeaseRecord: Sendable {
 
     /// Nil if it has expired by then.
     func advanced(to now: Moment) -> LeaseRecord? {
-        let passed: Int = now.millisecondsSinceBoot - (now.bootID == saved.bootID ? saved.millisecondsSinceBoot : 0)
+        let passed = now.millisecondsSinceBoot - (now.bootID == saved.bootID ? saved.millisecondsSinceBoot : 0)
         guard passed >= 0, now.wall >= saved.wall - Self.toleranceSeconds else { return nil }
-        var record: LeaseRecord = self
+        var record = self
         record.elapsedMilliseconds = max(elapsedMilliseconds + passed, (now.wall - renewed) * 1000)
         record.saved = Moment(
             wall: max(now.wall, saved.wall), millisecondsSinceBoot: now.millisecondsSinceBoot, bootID: now.bootID)

@@ -43,15 +43,15 @@ package final class Leases: Sendable {
     package func begin(_ request: BeginLeaseRequest, in call: Call) throws -> String {
         let (terms, owner) = (request.terms, call.caller.owner)
         _ = try terms.checkedIssuer(as: "terms")
-        let new: Begun = try Begun(name: LeaseName(terms, of: owner), nonce: Random.bytes(32).hex, start: Moment(time))
+        let new = try Begun(name: LeaseName(terms, of: owner), nonce: Random.bytes(32).hex, start: Moment(time))
         try state.change { state in
-            var begun: [Begun] = state.begun[owner.account, default: []].filter {
+            var begun = state.begun[owner.account, default: []].filter {
                 new.start.millisecondsSinceBoot - $0.start.millisecondsSinceBoot < Self.nonceMilliseconds
             }
-            let own: [Int] = begun.indices.filter { begun[$0].name.owner == owner }
-            let limit: Int = Limits.leases * Limits.shareDivisor
+            let own = begun.indices.filter { begun[$0].name.owner == owner }
+            let limit = Limits.leases * Limits.shareDivisor
             if own.count >= Limits.leases || begun.count >= limit {
-                guard let oldest: Int = own.first else {
+                guard let oldest = own.first else {
                     throw KeystoreError.limitExceeded(what: "leases begun by \(owner.account)", limit: limit)
                 }
                 begun.remove(at: oldest)
@@ -69,7 +69,7 @@ package final class Leases: Sendable {
     }
 
     private func renew(_ terms: LeaseTerms, with text: String, for owner: Owner) throws -> Int {
-        let name: LeaseName = try LeaseName(terms, of: owner)
+        let name = try LeaseName(terms, of: owner)
         let lease: Lease
         do {
             lease = try Lease(verifying: text, from: terms.checkedIssuer(as: "terms"), subject: terms.subject)
@@ -77,7 +77,7 @@ package final class Leases: Sendable {
             throw KeystoreError.leaseRejected(reason: rejection.description)
         }
         return try store.write(for: owner) { tables in
-            let begun: Begun? = state.read { state in
+            let begun = state.read { state in
                 state.begun[owner.account]?.first { $0.name == name && $0.nonce.isIdentical(to: lease.nonce) }
             }
             guard let begun: Begun else {
@@ -85,7 +85,7 @@ package final class Leases: Sendable {
                     reason: "its nonce is used, replaced, or not from this caller's BeginLease")
             }
             guard
-                let record: LeaseRecord = LeaseRecord(lasting: lease.seconds, from: begun.start).advanced(
+                let record = LeaseRecord(lasting: lease.seconds, from: begun.start).advanced(
                     to: Moment(time))
             else { throw KeystoreError.leaseRejected(reason: "it ran out before it came") }
             if (try? tables.checkRoom(for: name)) == nil {
@@ -102,11 +102,11 @@ package final class Leases: Sendable {
 
     /// 0 if it has expired. For a use, failing to save the time is an error.
     func secondsLeft(of terms: LeaseTerms, for owner: Owner, isUse: Bool) throws -> Int {
-        let name: LeaseName = try LeaseName(terms, of: owner)
-        let (stored, now): (LeaseRecord?, Moment) = try store.read(for: owner) { (try $0.lease(name), Moment(time)) }
+        let name = try LeaseName(terms, of: owner)
+        let (stored, now) = try store.read(for: owner) { (try $0.lease(name), Moment(time)) }
         guard let stored: LeaseRecord else { return 0 }
-        if let record: LeaseRecord = stored.advanced(to: now) {
-            let isFresh: Bool =
+        if let record = stored.advanced(to: now) {
+            let isFresh =
                 now.bootID == stored.saved.bootID && now.wall - stored.saved.wall <= 1
                 && now.millisecondsSinceBoot - stored.saved.millisecondsSinceBoot < Self.useMilliseconds
             if isFresh || !isUse { return record.secondsLeft }
@@ -138,9 +138,9 @@ package final class Leases: Sendable {
     /// Brings records up to now, deletes those that have expired, and returns the others' seconds left.
     @discardableResult
     private func advance(_ names: [LeaseName], in tables: Tables) throws -> [Int] {
-        let now: Moment = Moment(time)
+        let now = Moment(time)
         return try names.compactMap { name in
-            let record: LeaseRecord? = try tables.lease(name)?.advanced(to: now)
+            let record = try tables.lease(name)?.advanced(to: now)
             try tables.save(record, as: name)
             return record?.secondsLeft
         }
@@ -149,9 +149,9 @@ package final class Leases: Sendable {
     /// Earlier nonces for the same terms go too, so that an older lease cannot replace a newer one.
     private func spend(_ spent: Begun) {
         state.change { state in
-            let begun: [Begun] = state.begun[spent.name.owner.account] ?? []
-            let end: Int = begun.firstIndex { $0.nonce == spent.nonce }.map { $0 + 1 } ?? 0
-            let rest: [Begun] = begun[..<end].filter { $0.name != spent.name } + begun[end...]
+            let begun = state.begun[spent.name.owner.account] ?? []
+            let end = begun.firstIndex { $0.nonce == spent.nonce }.map { $0 + 1 } ?? 0
+            let rest = begun[..<end].filter { $0.name != spent.name } + begun[end...]
             state.begun[spent.name.owner.account] = rest.isEmpty ? nil : rest
         }
     }

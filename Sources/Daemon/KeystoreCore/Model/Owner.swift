@@ -22,7 +22,7 @@ package enum Owner: Hashable, Sendable, CustomStringConvertible {
 
     /// Reads exactly what `description` writes.
     package init?(_ text: String) {
-        let parts: [Substring] = text.split(separator: "/", maxSplits: 1, omittingEmptySubsequences: false)
+        let parts = text.split(separator: "/", maxSplits: 1, omittingEmptySubsequences: false)
         if let name = text.after("unit:").flatMap(Name.init) {
             self = .unit(name)
         } else if let uid = parts.first?.after("uid:").flatMap({ UInt32($0) }) {

@@ -21,7 +21,7 @@ enum Sealing {
     }
 
     static func prepareToSeal(_ plaintext: SecretBytes, context: [UInt8]) throws -> KeyWork<[UInt8]> {
-        let salt: [UInt8] = try Random.bytes(saltSize)
+        let salt = try Random.bytes(saltSize)
         return { key, requester in
             try [symmetricFormat] + salt
                 + cipher(key, salt, requester).seal(plaintext, nonce: nonce, associatedData: context)
@@ -32,12 +32,12 @@ enum Sealing {
     static func prepareToUnseal(_ sealed: SecretBytes, context: [UInt8], for facts: KeyFacts) throws -> KeyWork<
         SecretBytes
     > {
-        let format: UInt8? = sealed.withBytes { $0.first }
-        let body: SecretBytes = sealed.slice(min(1, sealed.count)..<sealed.count)
+        let format = sealed.withBytes { $0.first }
+        let body = sealed.slice(min(1, sealed.count)..<sealed.count)
         if let publicKey = facts.publicKey {
             guard format == publicKeyFormat else { throw KeystoreError.unsealFailed }
             _ = try unsealing { try hpke.sender(of: body) }
-            let recipient: PublicKey = try PublicKey(der: publicKey)
+            let recipient = try PublicKey(der: publicKey)
             return { key, requester in
                 try unsealing {
                     try hpke.open(body, recipient: recipient, associatedData: context) {

@@ -78,7 +78,7 @@ extension Passcodes {
     }
 
     private func rewrapRecords(from old: UserSecret, to user: UserRecord, in tables: Tables) throws {
-        let oldKeys: [KeyClass: PrivateKey] = try KeyClass.allCases.reduce(into: [:]) { $0[$1] = try old.key(of: $1) }
+        let oldKeys = try KeyClass.allCases.reduce(into: [:]) { $0[$1] = try old.key(of: $1) }
         try tables.forEachRecord(of: .user(user.uid)) { record in
             let wrappings = record.wrappings
             guard !wrappings.classes.isEmpty else { return }

@@ -16,7 +16,7 @@ struct DeviceKey: Sendable {
 
     /// A MAC over `fields`. Each is preceded by its length, and `kind` keeps tags of different things apart.
     func tag(_ kind: String, _ fields: [UInt8]...) throws(CryptographyError) -> [UInt8] {
-        let message: [UInt8] = ([Array(kind.utf8)] + fields).flatMap { UInt64($0.count).bigEndianBytes + $0 }
+        let message = ([Array(kind.utf8)] + fields).flatMap { UInt64($0.count).bigEndianBytes + $0 }
         return try HMAC.authenticate(message, key: authentication).disclosed
     }
 

@@ -23,7 +23,7 @@ package struct StateFolder: Sendable {
     /// Makes the folder if it is missing. If another daemon holds it, the error is `EWOULDBLOCK`.
     package init(_ path: String) throws(SystemError) {
         try Files.makeFolder(path, mode: 0o700)
-        let lock: Descriptor = try Descriptor(opening: path, flags: O_RDONLY | O_DIRECTORY)
+        let lock = try Descriptor(opening: path, flags: O_RDONLY | O_DIRECTORY)
         try systemCall("lock \(path)") { flock(lock.number, LOCK_EX | LOCK_NB) }
         self.path = Self.absolute(path)
         self.lock = lock
@@ -39,7 +39,7 @@ package struct StateFolder: Sendable {
 
     /// Whether a store was ever made here. One whose database has gone is an error, not a reason to start afresh.
     func hasStore() throws -> Bool {
-        let files: [String] = try storeFiles(in: path)
+        let files = try storeFiles(in: path)
         guard files.isEmpty || files.contains(Self.storeFile) else {
             throw Problem.damaged("\(store) is missing, and other files of the store are there")
         }
@@ -52,7 +52,7 @@ package struct StateFolder: Sendable {
         discard(staging)
         try Files.makeFolder(staging, mode: 0o700)
         defer { discard(staging) }
-        let result: Result = try build(staging, "\(staging)/\(Self.storeFile)")
+        let result = try build(staging, "\(staging)/\(Self.storeFile)")
         if try !storeFiles(in: path).isEmpty { try Files.makeFolder("\(staging)/\(Self.previous)", mode: 0o700) }
         try Files.synchronize(staging)
         try Files.move(staging, to: incoming)
@@ -62,12 +62,12 @@ package struct StateFolder: Sendable {
     /// Does nothing unless a new store waits. Returns where the old one went, if it moved one.
     func finishInstalling() throws -> String? {
         guard try Files.status(of: incoming) != nil else { return nil }
-        let previous: String = "\(incoming)/\(Self.previous)"
+        let previous = "\(incoming)/\(Self.previous)"
         var aside: String?
         if try Files.status(of: previous) != nil {
             for folder in [previous, path] { try Files.synchronize(folder) }
             try moveStore(from: path, to: previous)
-            var name: String = "\(path)/set-aside-\(Clocks.wall)"
+            var name = "\(path)/set-aside-\(Clocks.wall)"
             while try Files.status(of: name) != nil { name += "+" }
             try Files.move(previous, to: name)
             aside = name
@@ -81,7 +81,7 @@ package struct StateFolder: Sendable {
 
     /// Has `copy` write the database to the path that it is given, and gives `body` the paths of all that a backup needs.
     func withSnapshot(_ copy: (String) throws -> Void, _ body: ([String]) throws -> Void) throws {
-        let folder: String = "\(path)/\(Self.snapshotPrefix)\(UInt64.random(in: 0 ... .max))"
+        let folder = "\(path)/\(Self.snapshotPrefix)\(UInt64.random(in: 0 ... .max))"
         try Files.makeFolder(folder, mode: 0o700)
         defer { discard(folder) }
         // The key comes first. A reset that replaces it closes the store before that, and then `copy` fails.
@@ -105,7 +105,7 @@ package struct StateFolder: Sendable {
     }
 
     private func diskProblem() -> String? {
-        var disk: statvfs = statvfs()
+        var disk = statvfs()
         do {
             try systemCall("write to \(store)") { access(store, W_OK) }
             // Some file systems give no size.
@@ -117,9 +117,9 @@ package struct StateFolder: Sendable {
     }
 
     private func moveStore(from source: String, to destination: String) throws {
-        let names: [String] = try storeFiles(in: source)
+        let names = try storeFiles(in: source)
         // A power cut in the middle of a move may leave a file in both folders.
-        let losesNothing: Bool = try present(names, in: destination).allSatisfy { name in
+        let losesNothing = try present(names, in: destination).allSatisfy { name in
             try Files.read("\(source)/\(name)", limit: 1 << 32) == Files.read("\(destination)/\(name)", limit: 1 << 32)
         }
         guard losesNothing else {

@@ -75,10 +75,10 @@ final class StoreFile {
             try file.execute(durably ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL")
             isSyncing = durably
         }
-        var isCommitting: Bool = false
+        var isCommitting = false
         do {
-            let result: Result = try file.transaction {
-                let result: Result = try body()
+            let result = try file.transaction {
+                let result = try body()
                 isCommitting = true
                 return result
             }

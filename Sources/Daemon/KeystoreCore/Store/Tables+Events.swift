@@ -4,7 +4,7 @@ import KeystoreDatabase
 /// The table `events`: a ring for each owner and kind of event, inside a larger one for each account.
 extension Tables {
     func append(_ event: Event, kind: Audit.Kind, of owner: Owner) throws {
-        let account: String = owner.account.description
+        let account = owner.account.description
         try database.execute(
             """
             INSERT INTO events VALUES (NULL, \(account), \(kind.rawValue), \(event.time), \(event.owner), \(event.operation),
@@ -27,7 +27,7 @@ extension Tables {
     /// Newest first. Units have no user, so their events are listed with root's.
     func events(of uid: UInt32, limit: Int) throws -> [Event] {
         let own: SQL = "account = \(Owner.user(uid).description)"
-        let wanted: SQL = uid == 0 ? "\(own) OR (account > 'unit:' AND account < 'unit;')" : own
+        let wanted = uid == 0 ? "\(own) OR (account > 'unit:' AND account < 'unit;')" : own
         return try database.rows(
             "SELECT time, owner, operation, alias, outcome, caller FROM events WHERE \(wanted) ORDER BY id DESC LIMIT \(limit)"
         ).map { row in

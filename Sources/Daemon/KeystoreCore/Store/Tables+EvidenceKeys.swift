@@ -26,7 +26,7 @@ extension EvidenceKey: JSONObject, JSONEncodable {
 extension Tables {
     /// A damaged row reads as none. It holds nothing that cannot be made again.
     func evidenceKey(of owner: Owner, in scope: Scope?) throws -> EvidenceKey? {
-        let rows: [Row] = try database.rows(
+        let rows = try database.rows(
             "SELECT record FROM attestors WHERE owner = \(owner.description) AND scope = \(scope?.description ?? "")")
         guard let wrapped = rows.first?.blob(0), let record = try? deviceKey.unwrap(wrapped, as: context(owner, scope))
         else { return nil }
@@ -36,8 +36,8 @@ extension Tables {
     /// Fails if the scope is a new one and the owner, or its account, has all that it may.
     func checkRoom(for scope: Scope?, of owner: Owner) throws {
         for (holder, limit) in [(owner, Limits.scopes), (owner.account, Limits.scopes * Limits.shareDivisor)] {
-            let rows: SQL = limit == Limits.scopes ? "owner = \(holder.description) AND scope != ''" : within(holder)
-            let others: Int? = try database.integer(
+            let rows = limit == Limits.scopes ? "owner = \(holder.description) AND scope != ''" : within(holder)
+            let others = try database.integer(
                 """
                 SELECT count(*) FROM attestors WHERE \(rows)
                     AND NOT (owner = \(owner.description) AND scope = \(scope?.description ?? ""))
@@ -50,7 +50,7 @@ extension Tables {
 
     func save(_ key: EvidenceKey, of owner: Owner, in scope: Scope?) throws {
         try checkRoom(for: scope, of: owner)
-        let wrapped: [UInt8] = try deviceKey.wrap(key.json.serialized(), as: context(owner, scope))
+        let wrapped = try deviceKey.wrap(key.json.serialized(), as: context(owner, scope))
         try database.execute(
             "REPLACE INTO attestors VALUES (\(owner.description), \(scope?.description ?? ""), \(wrapped))")
     }

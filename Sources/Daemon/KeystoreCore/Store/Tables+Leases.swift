@@ -7,15 +7,15 @@ import KeystorePOSIX
 extension Tables {
     /// A damaged row reads as none.
     func lease(_ name: LeaseName) throws -> LeaseRecord? {
-        guard let row: Row = try database.rows("SELECT record, tag FROM leases WHERE \(matching(name))").first,
-            let record: String = row.text(0), try tag(of: name, record).equalsInConstantTime(row.blob(1) ?? [])
+        guard let row = try database.rows("SELECT record, tag FROM leases WHERE \(matching(name))").first,
+            let record = row.text(0), try tag(of: name, record).equalsInConstantTime(row.blob(1) ?? [])
         else { return nil }
         return try? LeaseRecord(stored: Array(record.utf8))
     }
 
     /// Nil deletes it.
     func save(_ record: LeaseRecord?, as name: LeaseName) throws {
-        guard let text: String = record?.json.text else {
+        guard let text = record?.json.text else {
             try database.execute("DELETE FROM leases WHERE \(matching(name))")
             return
         }
@@ -31,7 +31,7 @@ extension Tables {
     }
 
     func checkRoom(for name: LeaseName) throws {
-        let others: [LeaseName] = try leaseNames(of: name.owner.account).filter { $0 != name }
+        let others = try leaseNames(of: name.owner.account).filter { $0 != name }
         guard others.count(where: { $0.owner == name.owner }) < Limits.leases else {
             throw KeystoreError.limitExceeded(what: "live leases of \(name.owner)", limit: Limits.leases)
         }
@@ -43,7 +43,7 @@ extension Tables {
 
     /// A lease ends with the last key that has its terms.
     func dropLease(_ terms: LeaseTerms, ifUnusedBy owner: Owner) throws {
-        let users: [Row] = try database.rows(
+        let users = try database.rows(
             "SELECT 1 FROM keys WHERE owner = \(owner.description) AND instr(facts, \(terms.json.text)) LIMIT 1")
         if users.isEmpty { try save(nil, as: LeaseName(terms, of: owner)) }
     }

@@ -18,9 +18,9 @@ extension Tables {
 
     /// Visits the sound records of an owner and of its apps. `body` may update the one that it is given.
     func forEachRecord(of account: Owner, _ body: (GatedRecord) throws -> Void) throws {
-        let owners: [Row] = try database.rows("SELECT DISTINCT owner FROM keys WHERE \(within(account))")
+        let owners = try database.rows("SELECT DISTINCT owner FROM keys WHERE \(within(account))")
         for owner in owners.compactMap({ $0.text(0).flatMap(Owner.init) }) {
-            var after: String = ""
+            var after = ""
             while case let rows = try recordRows(of: owner, after: after, limit: Limits.keysInPage),
                 let last = rows.last
             {
@@ -45,18 +45,18 @@ extension Tables {
     /// As many of up to `limit` rows as fit one reply, and whether more follow.
     func page(of owner: Owner, after: String, limit: Int) throws -> (rows: [RecordRow], goesOn: Bool) {
         // What a key's description adds to its facts, at most: its alias, its owner and its enforcers.
-        let extra: Int = 1024
-        let sizes: [Row] = try database.rows(
+        let extra = 1024
+        let sizes = try database.rows(
             """
             SELECT length(CAST(facts AS BLOB)) FROM keys WHERE owner = \(owner.description) AND alias > \(after)
             ORDER BY alias LIMIT \(limit + 1)
             """)
-        var room: Int = Limits.message - extra
-        let fitting: Int = sizes.prefix(limit).prefix { size in
+        var room = Limits.message - extra
+        let fitting = sizes.prefix(limit).prefix { size in
             room -= (size.integer(0) ?? 0) + extra
             return room >= 0
         }.count
-        let rows: [RecordRow] = try recordRows(of: owner, after: after, limit: max(fitting, 1))
+        let rows = try recordRows(of: owner, after: after, limit: max(fitting, 1))
         return (rows, sizes.count > rows.count)
     }
 
@@ -108,7 +108,7 @@ extension Tables {
 
     private func keyCount(of owner: Owner) throws -> Int {
         if let count = keyCounts[owner] { return count }
-        let count: Int = try database.integer("SELECT count(*) FROM keys WHERE \(within(owner))") ?? 0
+        let count = try database.integer("SELECT count(*) FROM keys WHERE \(within(owner))") ?? 0
         // Only a count that is slow to repeat is worth its memory: anyone can make up owners.
         if count >= 64 { keyCounts[owner] = count }
         return count

@@ -20,13 +20,13 @@ extension Tables {
 
     func userOrNew(_ uid: UInt32) throws -> UserRecord {
         if let record = try user(uid) { return record }
-        let record: UserRecord = try UserRecord(uid: uid, .random(), deviceKey: deviceKey)
+        let record = try UserRecord(uid: uid, .random(), deviceKey: deviceKey)
         try save(record)
         return record
     }
 
     func save(_ record: UserRecord) throws {
-        let facts: String = record.json.text
+        let facts = record.json.text
         try database.execute(
             "INSERT OR REPLACE INTO users VALUES (\(Int(record.uid)), \(facts), \(try tag(of: record.uid, facts: facts)))"
         )

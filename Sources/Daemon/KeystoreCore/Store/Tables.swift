@@ -19,7 +19,7 @@ final class Tables {
 
     func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
         defer { onCommit = [] }
-        let result: Result = try file.transaction(durably: durably, deviceKey, body)
+        let result = try file.transaction(durably: durably, deviceKey, body)
         for change in onCommit { change() }
         return result
     }
@@ -34,14 +34,14 @@ final class Tables {
     /// leases have expired.
     func copy(to path: String) throws {
         try database.execute("VACUUM INTO \(path)")
-        let copy: SQLite = try SQLite(path: path)
+        let copy = try SQLite(path: path)
         try copy.keepNoOldRows()
         try copy.execute("DELETE FROM leases")
     }
 
     /// The owner and its apps, whose names go on with "/", the character before "0".
     func within(_ owner: Owner) -> SQL {
-        let name: String = owner.description
+        let name = owner.description
         return "(owner = \(name) OR (owner > \(name + "/") AND owner < \(name + "0")))"
     }
 }

@@ -83,8 +83,8 @@ final class User: Sendable {
 
     /// Wipes the class key and the grants, and ends the prompts. Returns whether the user was unlocked.
     func lock() -> Bool {
-        let (epoch, wasUnlocked): (UInt64, Bool) = state.change { state in
-            let wasUnlocked: Bool = state.lock == .unlocked
+        let (epoch, wasUnlocked) = state.change { state in
+            let wasUnlocked = state.lock == .unlocked
             if wasUnlocked { state.move(to: .locked) }
             state.classKeys[.whenUnlocked] = nil
             state.grants = [:]
@@ -102,7 +102,7 @@ final class User: Sendable {
 
     /// Unlocks, unless there has been a lock since `epoch`. `secret` is nil exactly for a user without a passcode.
     func unlock(with secret: UserSecret?, asOf epoch: UInt64) throws {
-        let keys: [KeyClass: PrivateKey] = try [.afterFirstUnlock, .whenUnlocked].reduce(into: [:]) {
+        let keys = try [.afterFirstUnlock, .whenUnlocked].reduce(into: [:]) {
             $0[$1] = try secret?.key(of: $1)
         }
         try state.change { state in
@@ -203,7 +203,7 @@ final class User: Sendable {
             return state.grants.values.map(\.expiry).min()
         }) {
             // The wait's own clock stands still in sleep, so it is never long.
-            let deadline: Duration = Clocks.monotonic + min(next - time.sinceBoot, .seconds(60))
+            let deadline = Clocks.monotonic + min(next - time.sinceBoot, .seconds(60))
             _ = state.wait(until: deadline) { $0.grants.values.map(\.expiry).min() == next ? nil : () }
         }
     }

@@ -47,10 +47,10 @@ final class Users: Sendable {
         if let user = ifInMemory(uid) { return user }
         // Under the store's lock no passcode can be set meanwhile, and under ours no seat event can be missed.
         return try store.read(for: .user(uid)) { tables in
-            let hasPasscode: Bool = try tables.user(uid)?.passcode != nil
+            let hasPasscode = try tables.user(uid)?.passcode != nil
             return users.withLock { users in
-                let lock: LockState = hasPasscode ? .neverUnlocked : lockStates.firstState(of: uid)
-                let user: User =
+                let lock = hasPasscode ? .neverUnlocked : lockStates.firstState(of: uid)
+                let user =
                     users[uid]
                     ?? User(
                         uid: uid, lock: lock, epoch: lockStates.firstEpoch(of: uid), hasPasscode: hasPasscode,
@@ -109,7 +109,7 @@ final class Users: Sendable {
 
     /// Sleep may end in a power cut, so services' leases are saved too.
     func lockAll() {
-        let users: [User] = all
+        let users = all
         for user in users { beginLocking(user, by: nil) }
         for uid in lockStates.uids + users.map(\.uid) { saveLock(of: uid) }
         store.writeQueue.add { [leases] in leases.save(of: nil) }

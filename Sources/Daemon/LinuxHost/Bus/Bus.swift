@@ -50,11 +50,11 @@ final class Bus {
         _ method: String, on object: BusObject, _ arguments: [BusValue] = [], within timeout: Duration = timeout,
         cancel: Descriptor? = nil
     ) throws(BusError) -> BusValue {
-        let deadline: Duration = Clocks.monotonic + timeout
-        let serial: UInt64 = try socket.send(method, to: object, arguments)
+        let deadline = Clocks.monotonic + timeout
+        let serial = try socket.send(method, to: object, arguments)
         while cancel?.canBeRead != true {
             guard Clocks.monotonic < deadline else { throw .timedOut(method: method) }
-            guard let message: BusMessage = try socket.receive() else {
+            guard let message = try socket.receive() else {
                 try socket.wait(until: deadline, or: cancel.map { [$0] } ?? [])
                 continue
             }
@@ -71,8 +71,8 @@ final class Bus {
     }
 
     func properties(of object: BusObject, cancel: Descriptor? = nil) throws(BusError) -> BusValue {
-        let properties: BusObject = object.sibling(at: object.path, interface: Self.propertiesInterface)
-        guard let all: BusValue = try call("GetAll", on: properties, [.string(object.interface)], cancel: cancel)[0]
+        let properties = object.sibling(at: object.path, interface: Self.propertiesInterface)
+        guard let all = try call("GetAll", on: properties, [.string(object.interface)], cancel: cancel)[0]
         else {
             throw .malformed(method: "GetAll")
         }
@@ -87,7 +87,7 @@ final class Bus {
         } catch {
             throw error.isNamed("org.freedesktop.DBus.Error.NameHasNoOwner") ? .absent(service: service) : error
         }
-        guard let owner: String = reply[0]?.string else { throw .malformed(method: "GetNameOwner") }
+        guard let owner = reply[0]?.string else { throw .malformed(method: "GetNameOwner") }
         if owners[service] != nil { owners[service] = owner }
         return owner
     }
@@ -106,15 +106,15 @@ final class Bus {
     /// Asks for the signals of `service`, and for news of its coming and going. Look up its owner afterwards.
     func follow(_ service: String, cancel: Descriptor? = nil) throws(BusError) {
         owners[service] = ""
-        let changes: String = "sender='\(Self.driver.owner)',member='NameOwnerChanged',arg0='\(service)'"
-        for rule: String in [changes, "sender='\(service)'"] {
+        let changes = "sender='\(Self.driver.owner)',member='NameOwnerChanged',arg0='\(service)'"
+        for rule in [changes, "sender='\(service)'"] {
             try call("AddMatch", on: Self.driver, [.string("type='signal',\(rule)")], cancel: cancel)
         }
     }
 
     /// The oldest signal that has arrived, if any has.
     func nextSignal() throws(BusError) -> BusSignal? {
-        while signals.isEmpty, let message: BusMessage = try socket.receive() { try keepIfTrustedSignal(message) }
+        while signals.isEmpty, let message = try socket.receive() { try keepIfTrustedSignal(message) }
         return signals.popFirst()
     }
 
@@ -124,16 +124,16 @@ final class Bus {
     }
 
     private func keepIfTrustedSignal(_ message: BusMessage) throws(BusError) {
-        let sender: String = message.sender
+        let sender = message.sender
         guard message.kind == .signal, !sender.isEmpty, sender == Self.driver.owner || owners.values.contains(sender)
         else { return }
         guard signals.count < Self.maxWaitingSignals else {
             throw .broken(SystemError("keep up with the system bus", code: ENOBUFS))
         }
-        let signal: BusSignal = BusSignal(
+        let signal = BusSignal(
             source: BusObject(owner: sender, path: message.path, interface: message.interface), name: message.member,
             arguments: try message.arguments())
-        for service: String in owners.keys.filter(signal.changesOwner) {
+        for service in owners.keys.filter(signal.changesOwner) {
             owners[service] = signal.arguments[2]?.string ?? ""
         }
         signals.append(signal)

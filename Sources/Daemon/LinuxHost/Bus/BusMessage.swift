@@ -56,7 +56,7 @@ final class BusMessage {
         case .string(let text): try wrote(sd_bus_message_append_basic(handle, Self.code("s"), text))
         case .list(let values):
             try open("r", of: values.map(\.signature).joined())
-            for value: BusValue in values { try append(value) }
+            for value in values { try append(value) }
             try close()
         case .dictionary(let entries): try append(entries, as: "v")
         case .strings(let entries): try append(entries.mapValues(BusValue.string), as: "s")
@@ -65,7 +65,7 @@ final class BusMessage {
 
     private func append(_ entries: [String: BusValue], as type: String) throws(BusError) {
         try open("a", of: "{s\(type)}")
-        for (key, value): (String, BusValue) in entries {
+        for (key, value) in entries {
             try open("e", of: "s\(type)")
             try append(.string(key))
             if type == "v" { try open("v", of: value.signature) }
@@ -113,18 +113,18 @@ final class BusMessage {
         case "s", "o": return .string(Self.text(try readBasic(type, UnsafePointer<CChar>?.none)))
         case "h":
             // The message closes its own copy.
-            let number: Int32 = fcntl(try readBasic(type, Int32(-1)), F_DUPFD_CLOEXEC, 3)
+            let number = fcntl(try readBasic(type, Int32(-1)), F_DUPFD_CLOEXEC, 3)
             guard number >= 0 else { throw .broken(SystemError("keep a descriptor from D-Bus")) }
             return .descriptor(Descriptor(owning: number, name: "a descriptor from D-Bus"))
         case "a", "r", "e", "v":
             try read(sd_bus_message_enter_container(handle, Self.code(type), contents))
-            let values: [BusValue] = try readRest()
+            let values = try readRest()
             try read(sd_bus_message_exit_container(handle))
-            if type == "v", let value: BusValue = values.first { return value }
+            if type == "v", let value = values.first { return value }
             guard type == "a", contents.hasPrefix("{s") else { return .list(values) }
             return .dictionary(
                 values.reduce(into: [:]) { entries, entry in
-                    if let key: String = entry[0]?.string { entries[key] = entry[1] }
+                    if let key = entry[0]?.string { entries[key] = entry[1] }
                 })
         default:
             try read(sd_bus_message_skip(handle, String(type)))
@@ -133,7 +133,7 @@ final class BusMessage {
     }
 
     private func readBasic<Value: BitwiseCopyable>(_ type: Unicode.Scalar, _ blank: Value) throws(BusError) -> Value {
-        var value: Value = blank
+        var value = blank
         try read(withUnsafeMutablePointer(to: &value) { sd_bus_message_read_basic(handle, Self.code(type), $0) })
         return value
     }

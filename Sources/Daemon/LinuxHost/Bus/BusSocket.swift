@@ -10,12 +10,12 @@ final class BusSocket {
 
     /// With `awaitingBus`, a bus that is not there is waited for through inotify, for as long as it takes.
     init(awaitingBus: Bool) throws(BusError) {
-        let action: String = "connect to the system bus"
+        let action = "connect to the system bus"
         var made: OpaquePointer?
         try busCall(action, sd_bus_new(&made))
         guard let made: OpaquePointer else { throw .broken(SystemError(action, code: ENOMEM)) }
         handle = made
-        let address: String = Environment.value(of: "DBUS_SYSTEM_BUS_ADDRESS") ?? Self.systemAddress
+        let address = Environment.value(of: "DBUS_SYSTEM_BUS_ADDRESS") ?? Self.systemAddress
         try busCall(action, sd_bus_set_address(handle, address))
         try busCall(action, sd_bus_set_bus_client(handle, 1))
         try busCall(action, sd_bus_set_watch_bind(handle, awaitingBus ? 1 : 0))
@@ -30,14 +30,14 @@ final class BusSocket {
 
     /// Queues a method call, and returns the serial number that its reply will name.
     func send(_ method: String, to object: BusObject, _ arguments: [BusValue]) throws(BusError) -> UInt64 {
-        let action: String = "call \(method)"
+        let action = "call \(method)"
         var made: OpaquePointer?
         try busCall(
             action, sd_bus_message_new_method_call(handle, &made, object.owner, object.path, object.interface, method))
         guard let made: OpaquePointer else { throw .broken(SystemError(action, code: ENOMEM)) }
-        let message: BusMessage = BusMessage(owning: made)
+        let message = BusMessage(owning: made)
         defer { withExtendedLifetime(message) {} }
-        for argument: BusValue in arguments { try message.append(argument) }
+        for argument in arguments { try message.append(argument) }
         var serial: UInt64 = 0
         try busCall(action, sd_bus_send(handle, made, &serial))
         return serial
@@ -54,9 +54,9 @@ final class BusSocket {
 
     /// Sleeps until `receive` has work, `deadline` passes, or one of `others` can be read.
     func wait(until deadline: Duration?, or others: [Descriptor]) throws(BusError) {
-        let action: String = "wait for the system bus"
-        let socket: Descriptor = Descriptor(borrowing: try busCall(action, sd_bus_get_fd(handle)), name: "the bus")
-        let events: Int32 = try busCall(action, sd_bus_get_events(handle))
+        let action = "wait for the system bus"
+        let socket = Descriptor(borrowing: try busCall(action, sd_bus_get_fd(handle)), name: "the bus")
+        let events = try busCall(action, sd_bus_get_events(handle))
         var microseconds: UInt64 = .max
         try busCall(action, sd_bus_get_timeout(handle, &microseconds))
         let own: Duration? = microseconds == .max ? nil : .microseconds(microseconds)

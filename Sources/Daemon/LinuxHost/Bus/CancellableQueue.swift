@@ -7,7 +7,7 @@ struct CancellableQueue: Sendable {
 
     /// Nil if `cancel` could be read before the turn came.
     func take<Result>(cancel: Descriptor, _ body: () throws -> Result) throws -> Result? {
-        let mine: Wakeup = try Wakeup()
+        let mine = try Wakeup()
         line.change {
             $0.append(mine)
             $0.first?.raise()

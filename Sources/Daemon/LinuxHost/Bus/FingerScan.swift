@@ -31,20 +31,20 @@ struct FingerScan {
 
     func run(mismatch: () -> Bool) throws(BusError) -> Verdict {
         try bus.follow(Self.service, cancel: cancel)
-        let manager: BusObject = BusObject(
+        let manager = BusObject(
             owner: try bus.owner(starting: Self.service, cancel: cancel), path: "/net/reactivated/Fprint/Manager",
             interface: "net.reactivated.Fprint.Manager")
-        guard let path: String = try bus.call("GetDefaultDevice", on: manager, cancel: cancel)[0]?.string else {
+        guard let path = try bus.call("GetDefaultDevice", on: manager, cancel: cancel)[0]?.string else {
             throw .malformed(method: "GetDefaultDevice")
         }
-        let device: BusObject = manager.sibling(at: path, interface: "net.reactivated.Fprint.Device")
-        guard let name: String = try userAtSeat() else { return .unavailable }
+        let device = manager.sibling(at: path, interface: "net.reactivated.Fprint.Device")
+        guard let name = try userAtSeat() else { return .unavailable }
 
         // Calls that change the reader's state are seen through, so that it is free when the next question's turn comes.
         try bus.call("Claim", on: device, [.string(name)])
         defer { _ = try? bus.call("Release", on: device) }
         for _ in 0..<Self.maxMismatches {
-            let verdict: Verdict = try verify(on: device)
+            let verdict = try verify(on: device)
             guard verdict == .refused, mismatch() else { return verdict }
         }
         return .refused
@@ -58,7 +58,7 @@ struct FingerScan {
         defer { _ = try? bus.call("VerifyStop", on: device) }
 
         while !cancel.canBeRead {
-            guard let signal: BusSignal = try bus.nextSignal() else {
+            guard let signal = try bus.nextSignal() else {
                 try bus.wait(until: nil, or: [cancel])
                 continue
             }

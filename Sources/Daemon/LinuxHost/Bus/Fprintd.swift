@@ -20,10 +20,10 @@ package struct Fprintd: FingerprintReader {
 
     package func ask(_ question: Question, cancel: Descriptor, mismatch: () -> Bool) -> Verdict {
         do {
-            let scan: FingerScan = try FingerScan(of: question.uid, cancel: cancel)
+            let scan = try FingerScan(of: question.uid, cancel: cancel)
             // Someone who is not at the seat does not even queue.
             guard try scan.userAtSeat() != nil else { return .unavailable }
-            let verdict: Verdict = try queue.take(cancel: cancel) { try scan.run(mismatch: mismatch) } ?? .cancelled
+            let verdict = try queue.take(cancel: cancel) { try scan.run(mismatch: mismatch) } ?? .cancelled
             if verdict == .approved { readerComplaints.clear() }
             return verdict
         } catch BusError.cancelled {
@@ -36,7 +36,7 @@ package struct Fprintd: FingerprintReader {
 
     package func digestOfPrints(of uid: UInt32) -> [UInt8]? {
         do {
-            let digest: [UInt8] = try askHelper(about: uid)
+            let digest = try askHelper(about: uid)
             helperComplaints.clear()
             return digest
         } catch {
@@ -48,9 +48,9 @@ package struct Fprintd: FingerprintReader {
     /// The question is a uid in four bytes. The answer is a byte of length and the digest, sent in one piece. A helper
     /// that cannot read the prints hangs up instead, so no failure looks like "no prints".
     private func askHelper(about uid: UInt32) throws(SystemError) -> [UInt8] {
-        let action: String = "get a digest from \(printsSocket)"
-        let socket: Descriptor = try UnixSocket.connect(to: printsSocket)
-        let deadline: Duration = Clocks.monotonic + Self.helperTimeout
+        let action = "get a digest from \(printsSocket)"
+        let socket = try UnixSocket.connect(to: printsSocket)
+        let deadline = Clocks.monotonic + Self.helperTimeout
         guard [0, geteuid()].contains(try UnixSocket.credentials(of: socket).uid) else {
             throw SystemError("trust \(printsSocket), where another user listens", code: EPERM)
         }
@@ -59,7 +59,7 @@ package struct Fprintd: FingerprintReader {
             throw SystemError(action, code: ETIMEDOUT)
         }
         var answer: [UInt8] = Array(repeating: 0, count: Self.digestSize + 2)
-        let count: Int = try systemCall(action) { recv(socket.number, &answer, answer.count, Int32(MSG_DONTWAIT)) }
+        let count = try systemCall(action) { recv(socket.number, &answer, answer.count, Int32(MSG_DONTWAIT)) }
         guard count == 1 + Int(answer[0]), [0, Self.digestSize].contains(count - 1) else {
             throw SystemError(action, code: count == 0 ? ENODATA : EBADMSG)
         }

@@ -31,20 +31,20 @@ struct LoginManager {
 
     /// By object path.
     func logins(cancel: Descriptor? = nil) throws(BusError) -> [String: Login] {
-        guard let sessions: [BusValue] = try bus.call("ListSessions", on: object, cancel: cancel)[0]?.list else {
+        guard let sessions = try bus.call("ListSessions", on: object, cancel: cancel)[0]?.list else {
             throw .malformed(method: "ListSessions")
         }
         var logins: [String: Login] = [:]
-        for session: BusValue in sessions {
-            guard let uid: UInt32 = session[1]?.uint32, let name: String = session[2]?.string,
-                let seat: String = session[3]?.string,
-                let path: String = session[4]?.string
+        for session in sessions {
+            guard let uid = session[1]?.uint32, let name = session[2]?.string,
+                let seat = session[3]?.string,
+                let path = session[4]?.string
             else { throw .malformed(method: "ListSessions") }
-            guard let facts: BusValue = try facts(ofSessionAt: path, cancel: cancel),
+            guard let facts = try facts(ofSessionAt: path, cancel: cancel),
                 !seat.isEmpty || Self.graphicalTypes.contains(facts["Type"]?.string ?? "")
             else { continue }
-            guard let kind: String = facts["Class"]?.string, let state: String = facts["State"]?.string,
-                let isActive: Bool = facts["Active"]?.bool, let hint: Bool = facts["LockedHint"]?.bool
+            guard let kind = facts["Class"]?.string, let state = facts["State"]?.string,
+                let isActive = facts["Active"]?.bool, let hint = facts["LockedHint"]?.bool
             else { throw .malformed(method: "GetAll") }
             if Self.personalClasses.contains(kind), state != "closing" {
                 logins[path] = Login(uid: uid, userName: name, isActive: isActive && !seat.isEmpty, lockedHint: hint)
@@ -59,9 +59,9 @@ struct LoginManager {
 
     /// Sleep waits until the descriptor is closed, or for logind's InhibitDelayMaxSec=.
     func delaySleep() throws(BusError) -> Descriptor {
-        let arguments: [String] = ["sleep", "keystored", "Lock keys before sleep", "delay"]
+        let arguments = ["sleep", "keystored", "Lock keys before sleep", "delay"]
         guard
-            let inhibitor: Descriptor = try bus.call("Inhibit", on: object, arguments.map(BusValue.string))[0]?
+            let inhibitor = try bus.call("Inhibit", on: object, arguments.map(BusValue.string))[0]?
                 .descriptor
         else {
             throw .malformed(method: "Inhibit")

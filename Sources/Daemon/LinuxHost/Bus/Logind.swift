@@ -22,7 +22,7 @@ package final class Logind {
 
     /// Returns once the present state has been reported, or it is clear that there is no logind, or after a few seconds.
     package static func watch(reportingTo observer: any SeatObserver, journal: any Journal) throws(SystemError) {
-        let hasStarted: Monitor<Bool> = Monitor(false)
+        let hasStarted = Monitor(false)
         try Threads.spawn { Logind(observer: observer, journal: journal, hasStarted: hasStarted).run() }
         _ = hasStarted.wait(until: Clocks.monotonic + startTimeout) { $0 ? true : nil }
     }
@@ -51,7 +51,7 @@ package final class Logind {
         try bus.follow(LoginManager.service)
         nextReading = .zero
         while true {
-            while let signal: BusSignal = try bus.nextSignal() { try handle(signal, on: bus) }
+            while let signal = try bus.nextSignal() { try handle(signal, on: bus) }
             if files?.takeChange() == true { nextReading = .zero }
             if let nextReading: Duration, nextReading <= Clocks.monotonic {
                 try read(on: bus)
@@ -67,7 +67,7 @@ package final class Logind {
             return try read(on: bus)
         }
         guard signal.source.owner == manager?.object.owner else { return }
-        let path: String = signal.source.path
+        let path = signal.source.path
         switch (signal.source.interface, signal.name) {
         case (LoginManager.sessionInterface, "Lock"), (LoginManager.sessionInterface, "Unlock"):
             if !seats.knows(path), nextReading != nil { try read(on: bus) }
@@ -75,7 +75,7 @@ package final class Logind {
         case (Bus.propertiesInterface, "PropertiesChanged"):
             guard signal.arguments[0]?.string == LoginManager.sessionInterface else { return }
             // Taken from the signal, because a reading would miss a lock that has already ended.
-            if let hint: Bool = signal.arguments[1]?["LockedHint"]?.bool { seats.setHint(hint, at: path) }
+            if let hint = signal.arguments[1]?["LockedHint"]?.bool { seats.setHint(hint, at: path) }
             nextReading = .zero
         case (manager?.object.interface, "SessionNew"), (manager?.object.interface, "SessionRemoved"):
             nextReading = .zero
@@ -90,8 +90,8 @@ package final class Logind {
     private func read(on bus: Bus) throws(BusError) {
         nextReading = nil
         do throws(BusError) {
-            let isNew: Bool = manager == nil
-            let manager: LoginManager = if let manager: LoginManager { manager } else { try LoginManager(on: bus) }
+            let isNew = manager == nil
+            let manager = if let manager: LoginManager { manager } else { try LoginManager(on: bus) }
             self.manager = manager
             files = files ?? SessionFiles()
             seats.update(to: try manager.logins())

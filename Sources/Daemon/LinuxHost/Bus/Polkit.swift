@@ -19,7 +19,7 @@ package struct Polkit: PolkitAuthority {
 
     package func ask(_ question: Question, cancel: Descriptor) -> Verdict {
         // polkit asks whoever owns the process and waves root through. A pid without its start time may be reused.
-        let caller: Caller = question.caller
+        let caller = question.caller
         guard question.uid != 0, caller.uid == question.uid, let asker = caller.process, asker.pid > 0,
             asker.startTime > 0
         else { return .unavailable }
@@ -57,8 +57,8 @@ package struct Polkit: PolkitAuthority {
     private func check(_ process: BusValue, _ details: [String: String], flags: UInt32, cancel: Descriptor?)
         throws(BusError) -> BusValue?
     {
-        let bus: Bus = try Bus()
-        let authority: BusObject = BusObject(
+        let bus = try Bus()
+        let authority = BusObject(
             owner: try bus.owner(starting: Self.service, cancel: cancel), path: "/org/freedesktop/PolicyKit1/Authority",
             interface: "org.freedesktop.PolicyKit1.Authority")
         let arguments: [BusValue] = [
@@ -66,7 +66,7 @@ package struct Polkit: PolkitAuthority {
             .uint32(flags), .string(Self.cancellationID),
         ]
         do {
-            let reply: BusValue = try bus.call(
+            let reply = try bus.call(
                 "CheckAuthorization", on: authority, arguments, within: Self.timeout, cancel: cancel)
             return reply[0]
         } catch .cancelled {
@@ -79,11 +79,11 @@ package struct Polkit: PolkitAuthority {
     /// polkit replaces each `$(name)` in the message with that detail, and does not look inside what it inserts. So the
     /// message is a constant, and everyone else's words are details.
     private static func details(of prompt: Prompt) -> [String: String] {
-        var message: String = "$(caller) asks to $(operation) with your key $(key)."
-        var details: [String: String] = [
+        var message = "$(caller) asks to $(operation) with your key $(key)."
+        var details = [
             "caller": prompt.caller.printable, "operation": prompt.operation, "key": prompt.alias.quotedForDisplay,
         ]
-        if let reason: String = prompt.reason {
+        if let reason = prompt.reason {
             message += " It says: $(reason)"
             details["reason"] = reason.quotedForDisplay
         }
@@ -92,7 +92,7 @@ package struct Polkit: PolkitAuthority {
     }
 
     private func verdict(from result: BusValue?) throws(BusError) -> Verdict {
-        guard let isAuthorized: Bool = result?[0]?.bool, let isChallenge: Bool = result?[1]?.bool,
+        guard let isAuthorized = result?[0]?.bool, let isChallenge = result?[1]?.bool,
             case .dictionary(let details) = result?[2]
         else { throw .malformed(method: "CheckAuthorization") }
         // The user could authenticate, and has no agent to do it with.

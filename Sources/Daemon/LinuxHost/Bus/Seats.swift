@@ -20,7 +20,7 @@ struct Seats {
 
     /// A Lock or Unlock signal. It counts each time, since the user may have locked or unlocked by hand in between.
     mutating func setLocked(_ isLocked: Bool, at path: String) {
-        guard let login: Login = logins[path] else { return }
+        guard let login = logins[path] else { return }
         if isLocked { locked.insert(path) } else { locked.remove(path) }
         observer.note(isLocked ? .screenLocked : .screenUnlocked, of: login.uid)
     }
@@ -33,26 +33,26 @@ struct Seats {
 
     /// Takes in the present logins, and reports only how they differ from those known.
     mutating func update(to present: [String: Login]) {
-        let known: [String: Login] = exchange(&logins, with: present)
-        let kept: Set<String> = Set(present.keys.filter { known[$0]?.uid == present[$0]?.uid })
+        let known = exchange(&logins, with: present)
+        let kept = Set(present.keys.filter { known[$0]?.uid == present[$0]?.uid })
         let trustsClearedHints = !exchange(&mayHaveLostHints, with: false)
         let unlocked: SeatEvent = exchange(&isFirstReading, with: false) ? .screenFound : .screenUnlocked
-        let changed: [String: Login] = present.filter {
+        let changed = present.filter {
             !kept.contains($0) || known[$0]?.lockedHint != $1.lockedHint && ($1.lockedHint || trustsClearedHints)
         }
         locked = locked.intersection(kept).subtracting(changed.keys).union(changed.filter(\.value.lockedHint).keys)
 
-        for uid: UInt32 in Set(known.filter { !kept.contains($0.key) }.values.map(\.uid)) {
-            let remaining: Set<String> = kept.filter { present[$0]?.uid == uid }
+        for uid in Set(known.filter { !kept.contains($0.key) }.values.map(\.uid)) {
+            let remaining = kept.filter { present[$0]?.uid == uid }
             if remaining.isEmpty {
                 observer.note(.loggedOut, of: uid)
             } else if remaining.isSubset(of: locked) {
                 observer.note(.screenLocked, of: uid)
             }
         }
-        for (uid, news): (UInt32, [Login]) in Dictionary(grouping: changed.values, by: \.uid) {
+        for (uid, news) in Dictionary(grouping: changed.values, by: \.uid) {
             // The order of these changes is unknown. A lock always counts, and only the foreground outweighs it.
-            let hasLocked: Bool = news.contains(where: \.lockedHint)
+            let hasLocked = news.contains(where: \.lockedHint)
             if hasLocked { observer.note(.screenLocked, of: uid) }
             if !hasLocked || news.contains(where: { $0.isActive && !$0.lockedHint }) {
                 observer.note(hasLocked ? .screenUnlocked : unlocked, of: uid)

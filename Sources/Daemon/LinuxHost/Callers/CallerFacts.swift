@@ -26,8 +26,8 @@ struct CallerFacts: Sendable {
     var chosenName: String
 
     func caller(under configuration: Configuration) throws(Refusal) -> Caller {
-        let owner: Owner = try owner(under: configuration.apps)
-        let allowed: [UInt32] = configuration.allowedGroups
+        let owner = try owner(under: configuration.apps)
+        let allowed = configuration.allowedGroups
         guard allowed.isEmpty || owner == .user(0) || allowed.contains(where: groups.contains) else {
             throw .notInGroups
         }
@@ -38,24 +38,24 @@ struct CallerFacts: Sendable {
     private func owner(under rules: [AppRule]) throws(Refusal) -> Owner {
         func isNamed(_ unit: String) -> Bool { rules.contains { $0.match == .unit(unit) } }
 
-        if let service: String = cgroup.service, tenure != .permanent || isNamed(service) {
+        if let service = cgroup.service, tenure != .permanent || isNamed(service) {
             return .unit(try name(service))
         }
         if tenure == .lent { throw .strayDynamicUser }
-        if let unit: String = cgroup.foreignNames.first(where: isNamed) { throw .unplacedUnit(unit) }
+        if let unit = cgroup.foreignNames.first(where: isNamed) { throw .unplacedUnit(unit) }
         // An app's id comes before a label that a rule matches, because many apps can share one label.
-        let app: String? =
+        let app =
             label.flatMap(AppID.ofSnap(tag:)) ?? cgroup.app
             ?? label.flatMap { label in rules.first { $0.match == .securityLabel(label) }?.name }
         if let app: String { return .app(uid, id: try name(app)) }
         if isSandboxed { throw .unnamedSandbox }
         // A claim that nobody vouches for is believed only here, where it can only narrow what the process gets.
-        if let claimed: String = cgroup.claimedApp { return .app(uid, id: try name(claimed)) }
+        if let claimed = cgroup.claimedApp { return .app(uid, id: try name(claimed)) }
         return .user(uid)
     }
 
     private func name(_ text: String) throws(Refusal) -> Owner.Name {
-        guard let name: Owner.Name = Owner.Name(text) else { throw .unusableName }
+        guard let name = Owner.Name(text) else { throw .unusableName }
         return name
     }
 }

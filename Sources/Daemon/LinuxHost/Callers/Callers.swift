@@ -26,7 +26,7 @@ package struct Callers: Sendable {
     }
 
     init(settings: Settings, usesPidfd: Bool) throws(SystemError) {
-        let own: ProcessFolder = try ProcessFolder(path: "/proc/self")
+        let own = try ProcessFolder(path: "/proc/self")
         // In another namespace's /proc, a caller's pid would name some other process.
         guard try own.ids().pids.count <= 1 else {
             throw SystemError("identify callers with a /proc that belongs to another PID namespace", code: EXDEV)
@@ -34,8 +34,8 @@ package struct Callers: Sendable {
         self.settings = settings
         self.usesPidfd = usesPidfd
         cgroupRoot = ControlGroup.systemRoot()
-        let mapsEveryone: Bool = try own.readIfPresent("uid_map").map { Self.numbers(in: $0).last == .max } ?? true
-        let overflow: [UInt8]? = try? Files.read("/proc/sys/kernel/overflowuid", limit: 64)
+        let mapsEveryone = try own.readIfPresent("uid_map").map { Self.numbers(in: $0).last == .max } ?? true
+        let overflow = try? Files.read("/proc/sys/kernel/overflowuid", limit: 64)
         overflowUID = mapsEveryone ? nil : overflow.flatMap { Self.numbers(in: $0).first } ?? 65_534
     }
 
@@ -53,7 +53,7 @@ package struct Callers: Sendable {
     }
 
     private func facts(of socket: Descriptor) throws -> CallerFacts {
-        let peer: UnixSocket.Credentials = try UnixSocket.credentials(of: socket)
+        let peer = try UnixSocket.credentials(of: socket)
         guard peer.pid > 0 else { throw Refusal.outsideNamespace }
         guard peer.uid != overflowUID else { throw Refusal.unmappedUser }
         do {
@@ -65,13 +65,13 @@ package struct Callers: Sendable {
     }
 
     private func facts(of socket: Descriptor, _ peer: UnixSocket.Credentials) throws -> CallerFacts {
-        let pidfd: Descriptor? = usesPidfd ? try PeerSocket.pidfd(of: socket) : nil
-        let process: ProcessFolder = try ProcessFolder(pid: peer.pid)
-        let tenure: CallerFacts.Tenure = try Self.tenure(of: peer.uid)
-        let listing: [UInt8] = try process.readIfPresent("cgroup") ?? []
-        let ids: (uids: [UInt32], pids: [UInt32]) = try process.ids()
+        let pidfd = usesPidfd ? try PeerSocket.pidfd(of: socket) : nil
+        let process = try ProcessFolder(pid: peer.pid)
+        let tenure = try Self.tenure(of: peer.uid)
+        let listing = try process.readIfPresent("cgroup") ?? []
+        let ids = try process.ids()
         // This is read last, because cgroup v1 shows a process that has begun to exit at the top of the tree.
-        guard let stat: ProcessStat = ProcessStat(try process.read("stat")) else {
+        guard let stat = ProcessStat(try process.read("stat")) else {
             throw Refusal.unreadable("/proc/\(peer.pid)/stat is malformed")
         }
         guard !stat.isExiting else { throw Refusal.exited }
@@ -111,10 +111,10 @@ private final class Connected: Peer {
     }
 
     func caller() throws -> Caller {
-        let edition: Int = settings.edition
-        if let caller: Caller = known.withLock({ $0?.edition == edition ? $0?.caller : nil }) { return caller }
+        let edition = settings.edition
+        if let caller = known.withLock({ $0?.edition == edition ? $0?.caller : nil }) { return caller }
         do {
-            let caller: Caller = try facts.caller(under: settings.current)
+            let caller = try facts.caller(under: settings.current)
             known.withLock { $0 = (edition, caller) }
             return caller
         } catch {

@@ -11,7 +11,7 @@ enum PeerSocket {
         guard socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &ends) == 0 else {
             return true
         }
-        defer { for end: Int32 in ends { close(end) } }
+        defer { for end in ends { close(end) } }
         do throws(SystemError) {
             _ = try pidfd(of: Descriptor(borrowing: ends[0], name: "a socket"))
             return true
@@ -44,7 +44,7 @@ enum PeerSocket {
     ) throws(SystemError) -> [Element] {
         var size: UInt32 = 256
         while true {
-            let offered: UInt32 = size
+            let offered = size
             var elements: [Element] = Array(repeating: 0, count: Int(size) / MemoryLayout<Element>.size + 1)
             do {
                 try systemCall("read the caller's \(name)") {

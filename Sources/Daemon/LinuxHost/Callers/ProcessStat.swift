@@ -10,12 +10,12 @@ struct ProcessStat: Equatable {
 
     init?(_ bytes: [UInt8]) {
         // The name may hold blanks and brackets of its own.
-        guard let open: Int = bytes.firstIndex(of: UInt8(ascii: "(")),
-            let close: Int = bytes.lastIndex(of: UInt8(ascii: ")")), open < close
+        guard let open = bytes.firstIndex(of: UInt8(ascii: "(")),
+            let close = bytes.lastIndex(of: UInt8(ascii: ")")), open < close
         else { return nil }
-        let fields: [Substring] = String(decoding: bytes[(close + 1)...], as: UTF8.self).split(separator: " ")
+        let fields = String(decoding: bytes[(close + 1)...], as: UTF8.self).split(separator: " ")
         // proc(5) counts from 1, and these start at its third.
-        guard fields.count > 19, let flags: UInt64 = UInt64(fields[6]), let start: UInt64 = UInt64(fields[19]) else {
+        guard fields.count > 19, let flags = UInt64(fields[6]), let start = UInt64(fields[19]) else {
             return nil
         }
         name = String(decoding: bytes[(open + 1)..<close], as: UTF8.self)

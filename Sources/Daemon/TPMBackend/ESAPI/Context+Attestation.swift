@@ -9,13 +9,13 @@ extension Context {
     func certify(
         _ key: Resource, session: Resource, by signer: Resource, session signerSession: Resource, extraData: [UInt8]
     ) throws -> (info: [UInt8], signature: [UInt8]) {
-        var (data, ownScheme): (TPM2B_DATA, TPMT_SIG_SCHEME) = (TPM2B_DATA(), TPMT_SIG_SCHEME())
+        var (data, ownScheme) = (TPM2B_DATA(), TPMT_SIG_SCHEME())
         try Marshal.fill(&data, with: extraData)
         ownScheme.scheme = TPMAlgorithm.null.rawValue
         var info: UnsafeMutablePointer<TPM2B_ATTEST>?
         defer { Esys_Free(info) }
         for session in [session, signerSession] { try prepare(session, encrypting: []) }
-        let signature: [UInt8] = try run("Certify") {
+        let signature = try run("Certify") {
             Esys_Certify(
                 esys, key.id, signer.id, session.id, signerSession.id, ESYS_TR_NONE, &data, &ownScheme, &info, &$0)
         } read: {
@@ -30,7 +30,7 @@ extension Context {
         _ credential: Credential, for key: Resource, session: Resource, with endorsementKey: Resource,
         session endorsementSession: Resource
     ) throws -> SecretBytes? {
-        var (blob, seed): (TPM2B_ID_OBJECT, TPM2B_ENCRYPTED_SECRET) = (TPM2B_ID_OBJECT(), TPM2B_ENCRYPTED_SECRET())
+        var (blob, seed) = (TPM2B_ID_OBJECT(), TPM2B_ENCRYPTED_SECRET())
         guard (try? Marshal.fill(&blob, with: credential.blob)) != nil,
             (try? Marshal.fill(&seed, with: credential.encryptedSeed)) != nil
         else { return nil }

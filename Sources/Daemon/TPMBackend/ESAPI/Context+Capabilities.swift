@@ -21,7 +21,7 @@ extension Context {
 
     func algorithms() throws -> [TPMAlgorithm] {
         try list(TPM2_CAP_ALGS, from: 1, count: 127) { reader in
-            let algorithm: TPMAlgorithm = TPMAlgorithm(rawValue: try reader.number())
+            let algorithm = TPMAlgorithm(rawValue: try reader.number())
             _ = try reader.number(UInt32.self)
             return algorithm
         }
@@ -31,7 +31,7 @@ extension Context {
 
     /// No capability lists the sizes of RSA keys.
     func hasRSA(bits: UInt16) throws(TPMError) -> Bool {
-        var wanted: TPMT_PUBLIC_PARMS = TPMT_PUBLIC_PARMS()
+        var wanted = TPMT_PUBLIC_PARMS()
         wanted.type = TPMAlgorithm.rsa.rawValue
         wanted.parameters.rsaDetail.symmetric.algorithm = TPMAlgorithm.null.rawValue
         wanted.parameters.rsaDetail.scheme.scheme = TPMAlgorithm.null.rawValue
@@ -54,7 +54,7 @@ extension Context {
         _ capability: TPM2_CAP, from first: UInt32, count: UInt32, entry: (inout TPMReader) throws -> Entry
     ) throws -> [Entry] {
         var more: TPMI_YES_NO = 0
-        var reader: TPMReader = try run("GetCapability") {
+        var reader = try run("GetCapability") {
             Esys_GetCapability(esys, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE, capability, first, count, &more, &$0)
         } read: {
             TPMReader(try Marshal.encode(&$0, Tss2_MU_TPMS_CAPABILITY_DATA_Marshal))

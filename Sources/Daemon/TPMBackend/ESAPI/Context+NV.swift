@@ -5,9 +5,9 @@ import TPMStructures
 /// NV indices. What the owner authorises needs its password set first, if it has one.
 extension Context {
     func define(_ area: NVPublicArea, authorization: SecretBytes, session: Resource) throws -> Resource {
-        var value: TPM2B_AUTH = TPM2B_AUTH()
+        var value = TPM2B_AUTH()
         try Marshal.fill(&value, with: authorization)
-        var wanted: TPM2B_NV_PUBLIC = TPM2B_NV_PUBLIC()
+        var wanted = TPM2B_NV_PUBLIC()
         try Marshal.decode(area.encoded.sized, into: &wanted, Tss2_MU_TPM2B_NV_PUBLIC_Unmarshal)
         var index: Resource = .absent
         try prepare(session, encrypting: .command)
@@ -36,7 +36,7 @@ extension Context {
 
     /// Writes under the index's own policy.
     func write(_ bytes: [UInt8], to index: Resource, session: Resource) throws {
-        var data: TPM2B_MAX_NV_BUFFER = TPM2B_MAX_NV_BUFFER()
+        var data = TPM2B_MAX_NV_BUFFER()
         try Marshal.fill(&data, with: bytes)
         try prepare(session, encrypting: [])
         try run("NV_Write") {

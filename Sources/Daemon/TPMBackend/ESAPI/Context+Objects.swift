@@ -12,7 +12,7 @@ struct Blob: Sendable {
 
 extension Blob {
     init(decoding bytes: [UInt8]) throws(MalformedStructure) {
-        var reader: TPMReader = TPMReader(bytes)
+        var reader = TPMReader(bytes)
         self.init(area: try PublicArea(decoding: reader.sized()), wrapped: try reader.sized())
         try reader.finish()
     }
@@ -26,10 +26,10 @@ extension Context {
         var (sensitive, outside, pcrs): (TPM2B_SENSITIVE_CREATE, TPM2B_DATA, TPML_PCR_SELECTION) = (
             .init(), .init(), .init()
         )
-        var wanted: TPM2B_PUBLIC = try Self.structure(template)
+        var wanted = try Self.structure(template)
         var object: Resource = .absent
         try prepare(session, encrypting: [])
-        let area: PublicArea = try run("CreatePrimary") {
+        let area = try run("CreatePrimary") {
             Esys_CreatePrimary(
                 esys, hierarchy.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &sensitive, &wanted, &outside, &pcrs,
                 &object.id, &$0, nil, nil, nil)
@@ -49,11 +49,11 @@ extension Context {
         )
         if let authorization { try Marshal.fill(&sensitive.sensitive.userAuth, with: authorization) }
         if let data { try Marshal.fill(&sensitive.sensitive.data, with: data) }
-        var wanted: TPM2B_PUBLIC = try Self.structure(template)
+        var wanted = try Self.structure(template)
         var made: UnsafeMutablePointer<TPM2B_PUBLIC>?
         defer { Esys_Free(made) }
         try prepare(session, encrypting: [.command, .response])
-        let wrapped: [UInt8] = try run("Create") {
+        let wrapped = try run("Create") {
             Esys_Create(
                 esys, parent.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &sensitive, &wanted, &outside, &pcrs, &$0,
                 &made,
@@ -83,9 +83,9 @@ extension Context {
     }
 
     func load(_ blob: Blob, under parent: Resource, session: Resource) throws -> Resource {
-        var wrapped: TPM2B_PRIVATE = TPM2B_PRIVATE()
+        var wrapped = TPM2B_PRIVATE()
         try Marshal.fill(&wrapped, with: blob.wrapped)
-        var area: TPM2B_PUBLIC = try Self.structure(blob.area)
+        var area = try Self.structure(blob.area)
         var object: Resource = .absent
         try prepare(session, encrypting: .command)
         try run("Load") {
@@ -112,7 +112,7 @@ extension Context {
     }
 
     static func structure(_ area: PublicArea) throws(MalformedStructure) -> TPM2B_PUBLIC {
-        var structure: TPM2B_PUBLIC = TPM2B_PUBLIC()
+        var structure = TPM2B_PUBLIC()
         try Marshal.decode(area.encoded.sized, into: &structure, Tss2_MU_TPM2B_PUBLIC_Unmarshal)
         return structure
     }

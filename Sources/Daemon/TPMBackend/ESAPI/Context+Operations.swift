@@ -12,12 +12,12 @@ extension Context {
     func sign(digest: [UInt8], size: Int, with key: Resource, session: Resource) throws -> [UInt8] {
         // ECDSA takes as many leading bytes as the curve has, as a number. So any digest can be given the length of the
         // curve's own hash, and needs no other that the chip may lack.
-        var input: TPM2B_DIGEST = TPM2B_DIGEST()
+        var input = TPM2B_DIGEST()
         try Marshal.fill(&input, with: Array(digest.prefix(size)).padded(to: size))
-        var scheme: TPMT_SIG_SCHEME = TPMT_SIG_SCHEME()
+        var scheme = TPMT_SIG_SCHEME()
         scheme.scheme = TPMAlgorithm.ecdsa.rawValue
         scheme.details.ecdsa.hashAlg = (size == HashFunction.sha384.size ? TPMAlgorithm.sha384 : .sha256).rawValue
-        var noTicket: TPMT_TK_HASHCHECK = TPMT_TK_HASHCHECK(
+        var noTicket = TPMT_TK_HASHCHECK(
             tag: TPM2_ST_HASHCHECK, hierarchy: TPM2_RH_NULL, digest: .init())
         try prepare(session, encrypting: .command)
         return try run("Sign") {
@@ -41,11 +41,11 @@ extension Context {
     }
 
     func agree(with peer: PublicKey, key: Resource, session: Resource) throws -> SecretBytes {
-        var point: TPM2B_ECC_POINT = TPM2B_ECC_POINT()
+        var point = TPM2B_ECC_POINT()
         try Marshal.fill(&point.point.x, with: peer.coordinates.x)
         try Marshal.fill(&point.point.y, with: peer.coordinates.y)
         try prepare(session, encrypting: [.command, .response])
-        let x: SecretBytes = try run("ECDH_ZGen") {
+        let x = try run("ECDH_ZGen") {
             Esys_ECDH_ZGen(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &point, &$0)
         } read: {
             Marshal.secret(&$0.point.x)
@@ -57,7 +57,7 @@ extension Context {
 
     /// HMAC-SHA256 of up to `bufferSize` bytes.
     func hmac(_ message: SecretBytes, key: Resource, session: Resource) throws -> SecretBytes {
-        var input: TPM2B_MAX_BUFFER = try Self.buffer(message)
+        var input = try Self.buffer(message)
         try prepare(session, encrypting: [.command, .response])
         return try run("HMAC") {
             Esys_HMAC(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input, TPMAlgorithm.sha256.rawValue, &$0)
@@ -68,7 +68,7 @@ extension Context {
 
     /// Starts an HMAC of a longer message. The sequence takes an object slot until it is completed or flushed.
     func startHMAC(key: Resource, sequenceAuthorization: SecretBytes, session: Resource) throws -> Resource {
-        var authorization: TPM2B_AUTH = TPM2B_AUTH()
+        var authorization = TPM2B_AUTH()
         try Marshal.fill(&authorization, with: sequenceAuthorization)
         var sequence: Resource = .absent
         try prepare(session, encrypting: .command)
@@ -81,7 +81,7 @@ extension Context {
     }
 
     func update(_ sequence: Resource, with part: SecretBytes, session: Resource) throws {
-        var input: TPM2B_MAX_BUFFER = try Self.buffer(part)
+        var input = try Self.buffer(part)
         try prepare(session, encrypting: .command)
         try run("SequenceUpdate") {
             Esys_SequenceUpdate(esys, sequence.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input)
@@ -89,7 +89,7 @@ extension Context {
     }
 
     func complete(_ sequence: Resource, session: Resource) throws -> SecretBytes {
-        var nothing: TPM2B_MAX_BUFFER = TPM2B_MAX_BUFFER()
+        var nothing = TPM2B_MAX_BUFFER()
         try prepare(session, encrypting: .response)
         return try run("SequenceComplete") {
             Esys_SequenceComplete(
@@ -105,7 +105,7 @@ extension Context {
     }
 
     private static func buffer(_ bytes: SecretBytes) throws(MalformedStructure) -> TPM2B_MAX_BUFFER {
-        var buffer: TPM2B_MAX_BUFFER = TPM2B_MAX_BUFFER()
+        var buffer = TPM2B_MAX_BUFFER()
         try Marshal.fill(&buffer, with: bytes)
         return buffer
     }

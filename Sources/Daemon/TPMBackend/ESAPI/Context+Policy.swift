@@ -7,7 +7,7 @@ import TPMStructures
 extension Context {
     /// A SHA-256 PCR's value. Nil if the TPM has no such bank, or not this PCR in it.
     func readPCR(_ number: Int) throws -> [UInt8]? {
-        var selection: TPML_PCR_SELECTION = try Self.structure(PCRSelection([number]))
+        var selection = try Self.structure(PCRSelection([number]))
         return try run("PCR_Read") {
             Esys_PCR_Read(esys, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE, &selection, nil, nil, &$0)
         } read: {
@@ -17,7 +17,7 @@ extension Context {
 
     /// Adds the PCRs' present values. Whether they are the right ones shows when the session is used.
     func policyPCR(_ selection: PCRSelection, on policy: Resource) throws {
-        var (selected, anyValues): (TPML_PCR_SELECTION, TPM2B_DIGEST) = (try Self.structure(selection), TPM2B_DIGEST())
+        var (selected, anyValues) = (try Self.structure(selection), TPM2B_DIGEST())
         try run("PolicyPCR") {
             Esys_PolicyPCR(esys, policy.id, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE, &anyValues, &selected)
         }
@@ -33,7 +33,7 @@ extension Context {
 
     /// Proves the authValue of `entity` through `session`. For a PIN index, this is the guess.
     func policySecret(of entity: Resource, on policy: Resource, session: Resource) throws {
-        var nonce: TPM2B_NONCE = try nonce(of: policy)
+        var nonce = try nonce(of: policy)
         try prepare(session, encrypting: [])
         try run("PolicySecret") {
             Esys_PolicySecret(
@@ -43,12 +43,12 @@ extension Context {
 
     /// Signs for this one session: the signature covers the TPM's nonce, so a probe that sees it cannot use it again.
     func policySigned(by signer: PrivateKey, loadedAs key: Resource, on policy: Resource) throws {
-        var nonce: TPM2B_NONCE = try nonce(of: policy)
-        let noExpiry: [UInt8] = Int32(0).bigEndianBytes
-        let (r, s): ([UInt8], [UInt8]) = try ECDSASignature.numbers(
+        var nonce = try nonce(of: policy)
+        let noExpiry = Int32(0).bigEndianBytes
+        let (r, s) = try ECDSASignature.numbers(
             of: signer.sign(digest: HashFunction.sha256.hash(Marshal.bytes(&nonce) + noExpiry)),
             size: signer.publicKey.curve.size)
-        var signature: TPMT_SIGNATURE = TPMT_SIGNATURE()
+        var signature = TPMT_SIGNATURE()
         try Marshal.decode(
             TPMAlgorithm.ecdsa.encoded + TPMAlgorithm.sha256.encoded + r.sized + s.sized, into: &signature,
             Tss2_MU_TPMT_SIGNATURE_Unmarshal)
@@ -61,7 +61,7 @@ extension Context {
 
     /// Loads a public key from outside.
     func loadExternal(_ area: PublicArea) throws -> Resource {
-        var structure: TPM2B_PUBLIC = try Self.structure(area)
+        var structure = try Self.structure(area)
         var key: Resource = .absent
         try run("LoadExternal") {
             Esys_LoadExternal(
@@ -79,7 +79,7 @@ extension Context {
     }
 
     private static func structure(_ selection: PCRSelection) throws(MalformedStructure) -> TPML_PCR_SELECTION {
-        var structure: TPML_PCR_SELECTION = TPML_PCR_SELECTION()
+        var structure = TPML_PCR_SELECTION()
         try Marshal.decode(selection.encoded, into: &structure, Tss2_MU_TPML_PCR_SELECTION_Unmarshal)
         return structure
     }

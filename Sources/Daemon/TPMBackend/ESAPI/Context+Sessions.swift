@@ -19,7 +19,7 @@ extension Context {
 
     /// Starts a session whose key a probe on the bus cannot learn, because its salt is encrypted to `key`.
     func startSession(_ kind: SessionKind, saltedTo key: Resource) throws -> Resource {
-        var cipher: TPMT_SYM_DEF = TPMT_SYM_DEF()
+        var cipher = TPMT_SYM_DEF()
         cipher.algorithm = TPMAlgorithm.aes.rawValue
         cipher.keyBits.aes = 128
         cipher.mode.aes = TPMAlgorithm.cfb.rawValue
@@ -42,7 +42,7 @@ extension Context {
 
     /// Tells ESAPI the authValue with which to compute HMACs. The TPM is not involved.
     func setAuthorization(_ secret: SecretBytes, of resource: Resource) throws {
-        var value: TPM2B_AUTH = TPM2B_AUTH()
+        var value = TPM2B_AUTH()
         try Marshal.fill(&value, with: secret)
         try Self.check("SetAuth", Esys_TR_SetAuth(esys, resource.id, &value))
     }
@@ -63,7 +63,7 @@ extension Context {
 
     /// Drops ESAPI's record of something that stays in the TPM.
     func forget(_ resource: Resource) {
-        var id: ESYS_TR = resource.id
+        var id = resource.id
         Esys_TR_Close(esys, &id)
     }
 
@@ -88,7 +88,7 @@ extension Context {
     }
 
     func restore(_ saved: [UInt8]) throws -> Resource {
-        var context: TPMS_CONTEXT = TPMS_CONTEXT()
+        var context = TPMS_CONTEXT()
         try Marshal.decode(saved, into: &context, Tss2_MU_TPMS_CONTEXT_Unmarshal)
         var object: Resource = .absent
         try run("ContextLoad") { Esys_ContextLoad(esys, &context, &object.id) }

@@ -31,7 +31,7 @@ final class Context {
         var tcti: OpaquePointer?
         try Self.check("Connect", Tss2_TctiLdr_Initialize(name, &tcti))
         var esys: OpaquePointer?
-        let result: TSS2_RC = Esys_Initialize(&esys, tcti, nil)
+        let result = Esys_Initialize(&esys, tcti, nil)
         guard result == 0, let esys else {
             Tss2_TctiLdr_Finalize(&tcti)
             throw TPMError(command: "Connect", result: result)
@@ -50,7 +50,7 @@ final class Context {
     ///
     /// ESAPI keeps the last authValues and the last decrypted response, and has no call to clear them. Freeing it does.
     func renew(keeping objects: [Resource]) throws -> [Resource] {
-        let records: [[UInt8]] = try objects.map { object in
+        let records = try objects.map { object in
             var (record, count): (UnsafeMutablePointer<UInt8>?, Int) = (nil, 0)
             defer { Esys_Free(record) }
             try Self.check("Serialize", Esys_TR_Serialize(esys, object.id, &record, &count))
@@ -70,7 +70,7 @@ final class Context {
 
     /// Runs a command, and repeats it for a few seconds while the TPM says that it is busy.
     func run(_ command: String, _ call: () -> UInt32) throws(TPMError) {
-        var result: TSS2_RC = call()
+        var result = call()
         for wait in Self.backoff where TPMError(command: command, result: result).isBusy {
             Clocks.sleep(for: wait)
             result = call()
@@ -130,7 +130,7 @@ enum Marshal {
         _ unmarshal: (UnsafePointer<UInt8>?, Int, UnsafeMutablePointer<Int>?, UnsafeMutablePointer<Structure>?) ->
             UInt32
     ) throws(MalformedStructure) {
-        var count: Int = 0
+        var count = 0
         guard unmarshal(bytes, bytes.count, &count, &structure) == 0, count == bytes.count else {
             throw MalformedStructure()
         }

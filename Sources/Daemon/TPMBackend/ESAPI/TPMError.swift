@@ -31,7 +31,7 @@ struct TPMError: Error, CustomStringConvertible {
 
     /// Nil if the failure is the library's or the connection's. A resource manager's own layer (12) speaks for the TPM.
     var code: Code? {
-        let layer: UInt32 = result >> 16 & 0xFF
+        let layer = result >> 16 & 0xFF
         guard layer == 0 || layer == 12 else { return nil }
         return Code(value: result & 0x80 == 0 ? result & 0xFFF : result & 0xBF)
     }

@@ -48,7 +48,7 @@ package struct AndroidEvidence: Sendable {
     package let description: KeyDescription
 
     package init(chain ders: [[UInt8]]) throws(Refusal) {
-        let chain: [Certificate] = try Certificate.chain(ders)
+        let chain = try Certificate.chain(ders)
         self.chain = chain
         description = try reading("the first certificate's key description") {
             try chain[0].value(of: KeyDescription.id).map(KeyDescription.init)
@@ -111,7 +111,7 @@ package struct AndroidEvidence: Sendable {
         try require(
             !chain.dropFirst().contains { $0.has(KeyDescription.id) }, .malformed,
             "the chain goes on below an attested key, whose holder could have written the rest")
-        let root: Certificate = chain[chain.count - 1]
+        let root = chain[chain.count - 1]
         // A root signs itself, so it could be repeated to pass for the certificate under the root.
         try require(
             !chain.dropLast().contains { $0.keyID == root.keyID }, .malformed,
@@ -143,7 +143,7 @@ package struct AndroidApp: Equatable, Sendable {
 
     /// Reads a signing certificate's SHA-256 (with or without colons), a package name, or `PACKAGE:SHA-256`.
     package init?(_ text: String) {
-        var parts: [Substring] = text.split(separator: ":")
+        var parts = text.split(separator: ":")
         package = parts.first?.contains(".") == true ? String(parts.removeFirst()) : nil
         signer = parts.isEmpty ? nil : parts.joined().lowercased()
         guard signer.map({ $0.utf8.count == 64 && $0.allSatisfy(\.isHexDigit) }) ?? (package != nil) else { return nil }

@@ -27,8 +27,8 @@ package enum AndroidRevocations: Sendable {
 
     /// Also as tools print one, with `0x`, colons or blanks. Any other entry would revoke nothing, without a word.
     private static func serial(in name: String) throws(Refusal) -> String {
-        let bare: String = name.lowercased().filter { $0 != ":" && !$0.isWhitespace }
-        let digits: Substring = bare.dropFirst(bare.hasPrefix("0x") ? 2 : 0)
+        let bare = name.lowercased().filter { $0 != ":" && !$0.isWhitespace }
+        let digits = bare.dropFirst(bare.hasPrefix("0x") ? 2 : 0)
         try require(
             !digits.isEmpty && digits.allSatisfy { $0.isASCII && $0.isHexDigit }, .malformed,
             "'\(name.prefix(64))' in the revocation list is no serial number")
@@ -43,7 +43,7 @@ package enum AndroidRevocations: Sendable {
         case .serials(let serials):
             // Most entries are hexadecimal, and some decimal. No real serial is longer than 20 bytes.
             for serial in chain where serial.count <= 32 {
-                let hex: String = String(serial.hex.drop { $0 == "0" })
+                let hex = String(serial.hex.drop { $0 == "0" })
                 try require(
                     serials.isDisjoint(with: [hex, Self.decimal(serial)]), .revoked,
                     "the certificate with the serial \(hex) is revoked")
@@ -54,7 +54,7 @@ package enum AndroidRevocations: Sendable {
     private static func decimal(_ number: [UInt8]) -> String {
         var digits: [Int] = []
         for byte in number {
-            var carry: Int = Int(byte)
+            var carry = Int(byte)
             for index in digits.indices {
                 (carry, digits[index]) = (digits[index] * 256 + carry).quotientAndRemainder(dividingBy: 10)
             }

@@ -19,7 +19,7 @@ package struct KeyDescription: Sendable {
     package let hardware: Authorizations
 
     init(_ value: ASN1) throws {
-        let fields: [ASN1] = try value.children(atLeast: 8)
+        let fields = try value.children(atLeast: 8)
         guard let attestationLevel = Level(rawValue: try fields[1].integer()),
             let keyMintLevel = Level(rawValue: try fields[3].integer())
         else { throw MalformedASN1() }
@@ -99,11 +99,11 @@ package struct Authorizations: Sendable {
             case .algorithm, .keySize, .curve, .authenticators, .authenticationTimeout, .created, .origin:
                 try Self.set(&numbers[tag], to: entry.inner().integer())
             case .rootOfTrust:
-                let parts: [ASN1] = try entry.inner().children(atLeast: 3)
+                let parts = try entry.inner().children(atLeast: 3)
                 try Self.set(&rootOfTrust, to: RootOfTrust(isLocked: parts[1].boolean(), bootState: parts[2].integer()))
             case .application:
-                let parts: [ASN1] = try ASN1(entry.inner().octets()).children(atLeast: 2)
-                let packages: [String] = try parts[0].children(of: .set).map { try $0.children(atLeast: 1)[0].text }
+                let parts = try ASN1(entry.inner().octets()).children(atLeast: 2)
+                let packages = try parts[0].children(of: .set).map { try $0.children(atLeast: 1)[0].text }
                 try Self.set(
                     &application,
                     to: Application(packages: packages, signers: parts[1].children(of: .set).map { try $0.octets() }))

@@ -27,12 +27,12 @@ package struct SoftwareClaim: Sendable {
 
     /// The chain, leaf first.
     package func certificates(challenge: [UInt8], from authority: Authority) throws -> [[UInt8]] {
-        let software: [UInt8] = DER.enumerated(KeyDescription.Level.software.rawValue)
-        let version: [UInt8] = DER.integer(300)
-        let description: [UInt8] = DER.sequence([
+        let software = DER.enumerated(KeyDescription.Level.software.rawValue)
+        let version = DER.integer(300)
+        let description = DER.sequence([
             version, software, version, software, DER.octets(challenge), DER.octets([]), try list(), DER.sequence([]),
         ])
-        let leaf: [UInt8] = try authority.issue(
+        let leaf = try authority.issue(
             for: publicKey.der, commonName: "keystored key",
             [CertificateExtension(id: KeyDescription.id, value: description)])
         return [leaf, authority.certificate.der]
@@ -40,15 +40,15 @@ package struct SoftwareClaim: Sendable {
 
     private func list() throws -> [UInt8] {
         func milliseconds(_ seconds: Int) -> [UInt8] { DER.integer(min(max(seconds, 0), .max / 1000) * 1000) }
-        let name: [UInt8] = Array(owner.utf8)
+        let name = Array(owner.utf8)
         // The owner stands for the package, and its hash for the package's signer.
-        let application: [UInt8] = DER.sequence([
+        let application = DER.sequence([
             DER.set([DER.sequence([DER.octets(name), DER.integer(0)])]), DER.set([DER.octets(try sha256(name))]),
         ])
         guard let kind = publicKey.kind else { throw CryptographyError.invalidKey }
         // KeyMint's numbers. Its digest 0 is "none", which is what it says of Ed25519.
-        let curve: Int? = [.p256: 1, .p384: 2, .ed25519: 4][kind]
-        let digests: [Int] = kind == .ed25519 ? [0] : [4, 5, 6]
+        let curve = [.p256: 1, .p384: 2, .ed25519: 4][kind]
+        let digests = kind == .ed25519 ? [0] : [4, 5, 6]
         let entries: [(Authorizations.Tag, [UInt8]?)] = [
             (.purposes, DER.set([DER.integer(signs ? 2 : 6)])), (.algorithm, DER.integer(kind.isRSA ? 1 : 3)),
             (.keySize, DER.integer(kind.size * 8)),

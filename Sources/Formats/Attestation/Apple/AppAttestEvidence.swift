@@ -63,7 +63,7 @@ package struct AppAttestEvidence: Sendable {
             try leaf.checkDates(at: time, as: "the key's certificate")
             try intermediate.checkDates(at: time, as: "the intermediate")
         }
-        let nonce: [UInt8] = try reading("the certificate's nonce") {
+        let nonce = try reading("the certificate's nonce") {
             try leaf.value(of: Self.nonceID)?.children(atLeast: 1)[0].inner().octets()
         }
         try require(
@@ -89,7 +89,7 @@ package struct AppAttestAssertion: Sendable {
 
     package init(decoding bytes: [UInt8]) throws(Refusal) {
         try EvidenceLimits.check(size: bytes.count)
-        let object: CBOR = try reading("the CBOR assertion") { try CBOR(decoding: bytes) }
+        let object = try reading("the CBOR assertion") { try CBOR(decoding: bytes) }
         signature = try reading("the assertion's signature") { object["signature"]?.bytes }
         data = try reading("authenticatorData") {
             try object["authenticatorData"]?.bytes.map { try AuthenticatorData(decoding: $0, withCredential: false) }

@@ -19,7 +19,7 @@ package struct SealedCertificates: Sendable {
 
     /// `key` is what the TPM released. The leaf must be for `attestationKey`.
     package func open(with key: SecretBytes, for attestationKey: PublicArea) throws -> [[UInt8]] {
-        let ders: [[UInt8]] = Certificate.split(
+        let ders = Certificate.split(
             try AESGCM.unwrap(sealed, key: key, associatedData: []).disclosed)
         try require(
             Certificate.chain(ders)[0].key == attestationKey.key, .unsuitableKey, "the certificate is for another key")
@@ -41,7 +41,7 @@ struct AttestationKeyTerms {
     let isRelaxed: Bool
 
     var generalNames: [[UInt8]] {
-        let terms: [String] =
+        let terms =
             ["identity:\(identity ?? "")"] + endorsement.map { "endorsement:\($0)" }
             + issuers.map { "issuer:\($0)" } + (isRelaxed ? ["relaxed:yes"] : [])
         return terms.map { DER.implicit(6, primitive: Array((Self.prefix + $0).utf8)) }
@@ -50,11 +50,11 @@ struct AttestationKeyTerms {
 
 extension AttestationKeyTerms {
     init(_ certificate: Certificate) {
-        let uris: [String] = ((try? certificate.value(of: .subjectAltName)?.children()) ?? []).filter {
+        let uris = ((try? certificate.value(of: .subjectAltName)?.children()) ?? []).filter {
             $0.tag == .context(6)
         }.map(\.text)
         func values(_ kind: String) -> [String] {
-            let start: String = "\(Self.prefix)\(kind):"
+            let start = "\(Self.prefix)\(kind):"
             return uris.filter { $0.utf8.starts(with: start.utf8) }.map { String($0.dropFirst(start.count)) }
         }
         self.init(
@@ -74,9 +74,9 @@ extension Authority {
         under policy: TPMPolicy, at time: Int
     ) throws(Refusal) -> SealedCertificates {
         try EvidenceLimits.check(size: attestationKey.count + endorsementKey.count)
-        let attesting: PublicArea = try reading("the attestation key") { try PublicArea(decoding: attestationKey) }
-        let endorsing: PublicArea = try reading("the endorsement key") { try PublicArea(decoding: endorsementKey) }
-        let path: [Certificate] = try policy.verifyEndorsement(
+        let attesting = try reading("the attestation key") { try PublicArea(decoding: attestationKey) }
+        let endorsing = try reading("the endorsement key") { try PublicArea(decoding: endorsementKey) }
+        let path = try policy.verifyEndorsement(
             endorsementCertificates.isEmpty ? [] : Certificate.chain(endorsementCertificates), at: time)
         guard let tpm = TPMIdentity(path[0]), let endorsed = endorsing.key, path[0].key == endorsed else {
             throw Refusal(.unsuitableKey, "the endorsement certificate is for another key")
@@ -89,11 +89,11 @@ extension Authority {
         guard let key = attesting.key, key.isFitToAttest else {
             throw Refusal(.unsuitableKey, "the attestation key is neither P-256 nor RSA of 2,048 bits or more")
         }
-        let terms: AttestationKeyTerms = try AttestationKeyTerms(
+        let terms = try AttestationKeyTerms(
             identity: sha256(identity.utf8).hex, endorsement: TPMPolicy.references(to: path),
             issuers: path.dropFirst().map(\.keyID), isRelaxed: policy.isRelaxed)
         return try reading("one of the two keys") {
-            let leaf: [UInt8] = try issue(
+            let leaf = try issue(
                 for: key.der, commonName: nil,
                 [
                     CertificateExtension(id: .keyUsage, isCritical: true, value: DER.bits([0x80], unused: 7)),
@@ -103,7 +103,7 @@ extension Authority {
                         id: .subjectAltName, isCritical: true,
                         value: DER.sequence([tpm.generalName] + terms.generalNames)),
                 ])
-            let secret: SecretBytes = try Random.secret(32)
+            let secret = try Random.secret(32)
             return SealedCertificates(
                 credential: try Credential(of: secret, for: attesting, to: endorsing),
                 sealed: try AESGCM.wrap(SecretBytes(copying: leaf + certificate.der), key: secret, associatedData: []))

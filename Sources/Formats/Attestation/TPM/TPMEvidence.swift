@@ -38,7 +38,7 @@ package struct TPMEvidence: Sendable {
 
     package init(decoding bytes: [UInt8]) throws(Refusal) {
         object = try AttestationObject(decoding: bytes, format: "tpm")
-        let statement: CBOR = object.statement
+        let statement = object.statement
         guard statement["ver"] == CBOR("2.0"), case .integer(let algorithm) = statement["alg"],
             let signature = statement["sig"]?.bytes,
             let signed = statement["certInfo"]?.bytes
@@ -47,7 +47,7 @@ package struct TPMEvidence: Sendable {
         self.signature = signature
         self.signed = signed
         info = try reading("certInfo, a TPM's statement that it holds a key,") { try CertifyInfo(decoding: signed) }
-        let area: PublicArea = try reading("pubArea") {
+        let area = try reading("pubArea") {
             try statement["pubArea"]?.bytes.map(PublicArea.init(decoding:))
         }
         self.area = area
@@ -92,7 +92,7 @@ package struct TPMEvidence: Sendable {
         try verifyStatement(challenge: challenge)
         try area.checkBoundToTPM(as: "the key")
         try require(!area.attributes.contains(.restricted), .unsuitableKey, "the key is a restricted one")
-        let certificate: Certificate = object.chain[0]
+        let certificate = object.chain[0]
         try require(
             certificate.isSigned(by: issuer?.key) && !certificate.isAuthority
                 && object.chain.dropFirst().allSatisfy { $0.der == issuer?.der },
@@ -101,7 +101,7 @@ package struct TPMEvidence: Sendable {
         try require(
             object.data.relyingPartyHash == sha256(scope.utf8), .wrongScope,
             "the evidence was made for another scope than \(scope)")
-        let terms: AttestationKeyTerms = AttestationKeyTerms(certificate)
+        let terms = AttestationKeyTerms(certificate)
         if let identity {
             try require(
                 terms.identity == sha256(identity.utf8).hex, .wrongIdentity,
@@ -122,14 +122,14 @@ package struct TPMEvidence: Sendable {
         certificates: [[UInt8]],
         certify: ([UInt8]) throws -> Certification
     ) throws -> [UInt8] {
-        let words: CBOR = CBOR([
+        let words = CBOR([
             "owner": CBOR(claims.owner), "policy": CBOR(claims.policy), "enforcedBy": CBOR(claims.enforcedBy),
         ])
-        let data: [UInt8] = try AuthenticatorData.encode(
+        let data = try AuthenticatorData.encode(
             relyingParty: scope, isUserPresent: isUserPresent, key: key,
             extensions: .map([CBOR.Pair(key: CBOR(extensionName), value: words)]))
-        let made: Certification = try certify(sha256(data + challenge))
-        let statement: CBOR = CBOR([
+        let made = try certify(sha256(data + challenge))
+        let statement = CBOR([
             "alg": .integer(-7), "sig": .bytes(made.signature), "ver": CBOR("2.0"),
             "x5c": .array(certificates.map(CBOR.bytes)),
             "pubArea": .bytes(made.area.encoded), "certInfo": .bytes(made.info),

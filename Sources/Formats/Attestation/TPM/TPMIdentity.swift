@@ -12,11 +12,11 @@ package struct TPMIdentity: Equatable, Sendable {
 
     /// Nil if the certificate names no TPM.
     package init?(_ certificate: Certificate) {
-        let names: [ASN1] = (try? certificate.value(of: .subjectAltName)?.children()) ?? []
-        let found: [[ObjectID: String]] = names.filter { $0.tag == .context(4) }.compactMap {
+        let names = (try? certificate.value(of: .subjectAltName)?.children()) ?? []
+        let found = names.filter { $0.tag == .context(4) }.compactMap {
             try? $0.inner().attributes()
         }
-        let values: [String] = Self.ids.compactMap { id in found.lazy.compactMap { $0[id] }.first }
+        let values = Self.ids.compactMap { id in found.lazy.compactMap { $0[id] }.first }
         guard values.count == 3 else { return nil }
         manufacturer = values[0]
         model = values[1]
@@ -25,7 +25,7 @@ package struct TPMIdentity: Equatable, Sendable {
 
     /// A GeneralName as WebAuthn wants it, with a vendor from the TCG's registry. swtpm gives IBM's PCI id instead.
     var generalName: [UInt8] {
-        let vendor: String = manufacturer == "id:00001014" ? "id:49424D00" : manufacturer
+        let vendor = manufacturer == "id:00001014" ? "id:49424D00" : manufacturer
         return DER.explicit(4, Authority.name(Array(zip(Self.ids, [vendor, model, version]))))
     }
 }

@@ -25,7 +25,7 @@ package struct TPMPolicy: Sendable {
         var trustedFrom: Int? = nil
         while path.count <= EvidenceLimits.certificates, let last = path.last {
             func issuer(among candidates: some Collection<Certificate>) -> Certificate? {
-                let named: [Certificate] = candidates.filter { candidate in
+                let named = candidates.filter { candidate in
                     candidate.isAuthority && candidate.subject.encoded == last.issuer.encoded
                         && !path.contains { $0.der == candidate.der }
                         && last.isSigned(by: candidate.key)
@@ -48,7 +48,7 @@ package struct TPMPolicy: Sendable {
             try require(
                 path[path.count - 1].hasAcceptableAlgorithm, .untrustedRoot,
                 "the endorsement key's chain is signed with SHA-1, or an unknown algorithm")
-            let name: String = (try? path[path.count - 1].issuer.attributes())?[.commonName] ?? "a nameless issuer"
+            let name = (try? path[path.count - 1].issuer.attributes())?[.commonName] ?? "a nameless issuer"
             throw Refusal(
                 .untrustedRoot,
                 "no certificate in tpm_roots has signed the endorsement key's chain, which ends at \"\(name.prefix(100))\""
@@ -104,8 +104,8 @@ extension Certificate {
     /// certificate vouches for that. Makers leave out either extension, but neither may say otherwise.
     fileprivate var isForEndorsementKey: Bool {
         guard !isAuthority, TPMIdentity(self) != nil else { return false }
-        let purposes: [ObjectID]? = try? value(of: .extendedKeyUsage)?.children().map { try $0.identifier() }
-        let usages: UInt8? = try? value(of: .keyUsage)?.content.dropFirst().first
+        let purposes = try? value(of: .extendedKeyUsage)?.children().map { try $0.identifier() }
+        let usages = try? value(of: .keyUsage)?.content.dropFirst().first
         return (!has(.extendedKeyUsage) || purposes?.contains(Self.endorsementUsage) == true)
             && (!has(.keyUsage) || (usages ?? 0) & Self.decryptionUsages != 0)
     }

@@ -10,9 +10,9 @@ struct InviteCommand: Subcommand {
         examples: [Example("Make a code", "devicebind invite")])
 
     func run(_ context: Context) throws {
-        let invitation: Invitation = try context.account().invite()
+        let invitation = try context.account().invite()
         try context.reveal(invitation.code, in: invitation.json)
-        guard !context.wantsJSON, let end: Int = invitation.expiresAt else { return }
+        guard !context.wantsJSON, let end = invitation.expiresAt else { return }
         context.invocation.tell("give it to 'devicebind signin --invitation-file' before \(Timestamp.format(end))")
     }
 }
@@ -22,8 +22,8 @@ struct DevicesCommand: Subcommand {
         "devices", summary: "List your keys on all devices", examples: [Example("List them", "devicebind devices")])
 
     func run(_ context: Context) throws {
-        let devices: [Device] = try context.account().devices()
-        let rows: [[String]] = devices.map { device in
+        let devices = try context.account().devices()
+        let rows = devices.map { device in
             [
                 device.id, device.verification?.rawValue ?? "-", device.state ?? "-",
                 device.createdAt.map(Timestamp.format) ?? "-", device.isThisDevice ? "yes" : "no", device.name,
@@ -63,7 +63,7 @@ struct ForgetCommand: Subcommand {
         options: [.yes], examples: [Example("Give up an old account", "devicebind --account old forget")])
 
     func run(_ context: Context) throws {
-        let account: Account = try context.account()
+        let account = try context.account()
         try context.invocation.confirm(
             "This deletes the key and the session of '\(account.name)' at \(account.server()).", byTyping: "forget")
         try account.forget()

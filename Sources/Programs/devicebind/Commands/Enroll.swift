@@ -25,9 +25,9 @@ struct EnrollCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let enrollment: Enrollment = try enrollment(from: context.invocation)
-        let account: Account = try context.account()
-        let key: DeviceKey = try context.approving(enrollment.verification) {
+        let enrollment = try enrollment(from: context.invocation)
+        let account = try context.account()
+        let key = try context.approving(enrollment.verification) {
             try account.enroll(enrollment) { try context.onlyNewPIN(usually: .pinFile) }
         }
         context.warnIfInSoftware(key)
@@ -36,18 +36,18 @@ struct EnrollCommand: Subcommand {
     }
 
     private func enrollment(from invocation: Invocation) throws -> Enrollment {
-        let level: UserVerification = invocation[.verification].flatMap(UserVerification.init(rawValue:)) ?? .pin
-        let evidence: Enrollment.Evidence = invocation[.attestation].flatMap(Enrollment.Evidence.init) ?? .tpm
+        let level = invocation[.verification].flatMap(UserVerification.init(rawValue:)) ?? .pin
+        let evidence = invocation[.attestation].flatMap(Enrollment.Evidence.init) ?? .tpm
         let conditions: [(options: [Option], holds: Bool, words: String)] = [
             ([.authenticate], level == .platform, "--verification platform"),
             ([.pinFile, .newPINFile], level == .pin, "--verification pin"),
             ([.endorsementCertificate], evidence == .tpm, "--attestation tpm"),
         ]
-        for (options, holds, words): ([Option], Bool, String) in conditions where !holds {
-            guard let stray: Option = options.first(where: invocation.has) else { continue }
+        for (options, holds, words) in conditions where !holds {
+            guard let stray = options.first(where: invocation.has) else { continue }
             throw UsageError("\(stray.spelling) goes only with \(words)", nextStep: "Use that, or leave it out.")
         }
-        var enrollment: Enrollment = Enrollment(verification: level, deviceName: invocation[.name])
+        var enrollment = Enrollment(verification: level, deviceName: invocation[.name])
         enrollment.evidence = evidence
         enrollment.methods = try invocation.required(.authenticate).commaSeparatedItems.map(AuthenticationMethod.init)
         enrollment.endorsementCertificates = try invocation[.endorsementCertificate].map(certificates)

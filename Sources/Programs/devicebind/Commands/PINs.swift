@@ -15,12 +15,12 @@ struct ChangePINCommand: Subcommand {
         options: [offline, .pinFile, .newPINFile], examples: [Example("Change the PIN", "devicebind change-pin")])
 
     func run(_ context: Context) throws {
-        let invocation: Invocation = context.invocation
-        let account: Account = try context.account()
-        let old: SecretSource = try SecretSource(.pinFile, in: invocation, for: "the old PIN")
-        let new: SecretSource = try SecretSource(.newPINFile, in: invocation, for: "the new PIN")
-        let isOffline: Bool = invocation.has(Self.offline)
-        let key: DeviceKey = try account.changePIN(
+        let invocation = context.invocation
+        let account = try context.account()
+        let old = try SecretSource(.pinFile, in: invocation, for: "the old PIN")
+        let new = try SecretSource(.newPINFile, in: invocation, for: "the new PIN")
+        let isOffline = invocation.has(Self.offline)
+        let key = try account.changePIN(
             offline: isOffline,
             old: {
                 guard isOffline else { return try old.read("Old PIN") }
@@ -41,7 +41,7 @@ struct RotateCommand: Subcommand {
         options: [.newPINFile, .pinFile], examples: [Example("Set a new PIN after a lockout", "devicebind rotate")])
 
     func run(_ context: Context) throws {
-        let key: DeviceKey = try context.account().rotate { try context.onlyNewPIN(usually: .newPINFile) }
+        let key = try context.account().rotate { try context.onlyNewPIN(usually: .newPINFile) }
         context.warnIfInSoftware(key)
         try context.report(key, rows: [["The key has a new secret and a new PIN."]])
     }

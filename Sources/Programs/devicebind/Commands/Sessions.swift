@@ -17,12 +17,12 @@ struct SignInCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let invocation: Invocation = context.invocation
-        let account: Account = try context.account()
-        let password: SecretSource = try SecretSource(.passwordFile, in: invocation, for: "the password")
-        let invitation: SecretSource? =
+        let invocation = context.invocation
+        let account = try context.account()
+        let password = try SecretSource(.passwordFile, in: invocation, for: "the password")
+        let invitation =
             invocation.has(.invitationFile) ? try SecretSource(.invitationFile, in: invocation, for: "the code") : nil
-        var session: Session = try account.signIn(
+        var session = try account.signIn(
             invocation.required(Self.identifier), password: password.read("Password at \(account.server())"))
         if let invitation: SecretSource { session = try account.redeem(invitation: invitation.read("Invitation")) }
         try context.report(session)
@@ -35,7 +35,7 @@ struct LoginCommand: Subcommand {
         examples: [Example("Sign in with your PIN or finger", "devicebind login")])
 
     func run(_ context: Context) throws {
-        let account: Account = try context.account()
+        let account = try context.account()
         try context.report(
             context.approving(account.deviceKey()?.verification) { try account.logIn { try context.pin() } })
     }
@@ -47,7 +47,7 @@ struct StepUpCommand: Subcommand {
         examples: [Example("Add the key to a password sign-in", "devicebind step-up")])
 
     func run(_ context: Context) throws {
-        let account: Account = try context.account()
+        let account = try context.account()
         try context.report(
             context.approving(account.deviceKey()?.verification) { try account.stepUp { try context.pin() } })
     }
@@ -73,7 +73,7 @@ struct TokenCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let token: SecretBytes = try context.account().token()
+        let token = try context.account().token()
         try context.reveal(token, in: JSON(["session_token": SecretText(utf8: token)]))
     }
 }

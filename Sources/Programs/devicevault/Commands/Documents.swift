@@ -13,8 +13,8 @@ struct AddFileCommand: Subcommand {
         examples: [Example("Keep a scan", "devicevault add-file passport passport.pdf")])
 
     func run(_ context: Context) throws {
-        let path: String = try context.invocation.required(Self.file)
-        let input: Descriptor = try context.input(path)
+        let path = try context.invocation.required(Self.file)
+        let input = try context.input(path)
         try Contents(context).add(input, at: path, as: context.invocation.required(.document))
     }
 }
@@ -30,10 +30,10 @@ struct CatCommand: Subcommand {
         examples: [Example("Take a copy out", "devicevault cat passport -o passport.pdf")])
 
     func run(_ context: Context) throws {
-        let invocation: Invocation = context.invocation
-        let offset: Int? = try invocation.value(Self.offset, expected: "a number of bytes", Contents.count)
-        let length: Int? = try invocation.value(Self.length, expected: "a number of bytes", Contents.count)
-        let output: Output = try Output(path: invocation[.output], isSecret: true)
+        let invocation = context.invocation
+        let offset = try invocation.value(Self.offset, expected: "a number of bytes", Contents.count)
+        let length = try invocation.value(Self.length, expected: "a number of bytes", Contents.count)
+        let output = try Output(path: invocation[.output], isSecret: true)
         try Contents(context).cat(invocation.required(.document), offset: offset, length: length, to: output.descriptor)
         try output.finish()
     }

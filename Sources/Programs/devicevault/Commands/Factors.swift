@@ -22,15 +22,15 @@ struct FactorCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let vault: Vault = try context.vault()
+        let vault = try context.vault()
         let factor: Factor = context.invocation[Self.kind] == Factor.pin.rawValue ? .pin : .fingerprint
         guard context.invocation.path.last == "add" else {
             try vault.remove(factor)
             context.tellOfOtherFolders(vault)
             return try context.report(rows: [["The \(factor.words) is removed."]])
         }
-        let status: FactorStatus = try context.approving(if: factor == .fingerprint) {
-            let password: Vault.Secret = { try context.secret(of: .password, for: vault) }
+        let status = try context.approving(if: factor == .fingerprint) {
+            let password = { try context.secret(of: .password, for: vault) }
             guard factor == .pin else { return try vault.addFingerprint(password: password) }
             return try vault.addPIN(
                 password: password, pin: { try context.newSecret("PIN", from: .newPINFile, or: .vaultPINFile) })
@@ -48,9 +48,9 @@ struct ChangePasswordCommand: Subcommand {
         examples: [Example("Type both", "devicevault change-password")])
 
     func run(_ context: Context) throws {
-        let vault: Vault = try context.vault()
-        let name: String = try vault.status().passwordKind.words
-        let status: FactorStatus = try context.approving(if: false) {
+        let vault = try context.vault()
+        let name = try vault.status().passwordKind.words
+        let status = try context.approving(if: false) {
             try vault.changePassword(
                 old: { try context.secret(of: .password, for: vault) },
                 new: { try context.newSecret(name, from: .newPasswordFile) })
@@ -74,30 +74,30 @@ struct RecoverCommand: Subcommand {
         examples: [Example("Open a copy on a new machine", "devicevault --dir /media/backup/vault recover")])
 
     func run(_ context: Context) throws {
-        let vault: Vault = try context.vault()
-        let before: VaultStatus = try vault.status()
+        let vault = try context.vault()
+        let before = try vault.status()
         guard before.state != .unenrolled else { throw VaultError.notEnrolled }
-        let chosen: Factor? = try context.chosenFactor(ignoringFilesOf: [.password])
-        let startsAgain: Bool = context.invocation.has(Self.startAgain)
+        let chosen = try context.chosenFactor(ignoringFilesOf: [.password])
+        let startsAgain = context.invocation.has(Self.startAgain)
         guard chosen != .password, chosen == nil || !startsAgain else {
             throw UsageError(
                 startsAgain ? "--start-again takes no factor" : "this is for when the password is lost",
                 nextStep: "See 'devicevault recover --help'.")
         }
         guard before.account != nil || !startsAgain else { throw VaultError.notLeased }
-        let usual: Factor? =
+        let usual =
             before.account == nil ? .recoveryKey : before.factors.map(\.factor).first { $0 != .password }
-        guard !startsAgain, let factor: Factor = chosen ?? usual else {
+        guard !startsAgain, let factor = chosen ?? usual else {
             try context.invocation.confirm(
                 "This replaces the vault in \(vault.folder) with an empty one. What it holds now is lost.",
                 byTyping: "empty")
-            let status: FactorStatus = try context.approving(if: true) {
+            let status = try context.approving(if: true) {
                 try vault.startAgain(password: context.onlyNewPassword)
             }
             context.tellOfOtherFolders(vault)
             return try context.report(new: status, "The vault is new and empty.")
         }
-        let status: FactorStatus = try context.approving(if: before.account != nil) {
+        let status = try context.approving(if: before.account != nil) {
             try vault.recover(
                 with: factor, secret: { try context.secret(of: factor, for: vault) },
                 newPassword: { try context.onlyNewPassword(before.passwordKind) })
@@ -117,9 +117,9 @@ struct RekeyCommand: Subcommand {
         examples: [Example("After a recovery key was seen", "devicevault rekey")])
 
     func run(_ context: Context) throws {
-        let vault: Vault = try context.vault()
-        let before: VaultStatus = try vault.status()
-        let status: FactorStatus = try context.approving(if: false) {
+        let vault = try context.vault()
+        let before = try vault.status()
+        let status = try context.approving(if: false) {
             try vault.rekey(
                 password: { try context.secret(of: .password, for: vault) },
                 keepRecoveryKey: context.reveal(recoveryKey:))
@@ -128,7 +128,7 @@ struct RekeyCommand: Subcommand {
         context.tellOfOtherFolders(vault)
         guard !context.wantsJSON else { return before.account == nil ? () : try context.report() }
         context.invocation.tell("the data key is replaced")
-        for factor: Factor in before.factors.map(\.factor) where factor == .pin || factor == .fingerprint {
+        for factor in before.factors.map(\.factor) where factor == .pin || factor == .fingerprint {
             context.invocation.tell("to have the \(factor.words) back: devicevault factor add \(factor.rawValue)")
         }
     }

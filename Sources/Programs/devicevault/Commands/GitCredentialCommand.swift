@@ -15,16 +15,16 @@ struct GitCredentialCommand: Subcommand {
         examples: [Example("Set git up", "git config --global credential.helper '!devicevault git-credential'")])
 
     func run(_ context: Context) throws {
-        let action: String = try context.invocation.required(Self.action)
+        let action = try context.invocation.required(Self.action)
         // Git may add actions, and asks helpers to ignore those that they do not know (gitcredentials(7)).
         guard ["get", "store", "erase"].contains(action) else { return }
-        guard let request: CredentialRequest = try CredentialRequest(reading: context.input()),
+        guard let request = try CredentialRequest(reading: context.input()),
             action != "store" || request.hasCredential
         else { return }
         let vault = try context.vault()
         let factor = try context.chosenFactor() ?? .password
-        let purpose: String = "Unlock the vault, so that git can \(action) a credential for \(request.destination)."
-        let credentials: UnlockedVault = try context.approving(if: factor == .fingerprint) {
+        let purpose = "Unlock the vault, so that git can \(action) a credential for \(request.destination)."
+        let credentials = try context.approving(if: factor == .fingerprint) {
             try vault.unlockCredentials(with: factor) { try context.secret(of: factor, for: vault, purpose: purpose) }
         }
         switch action {

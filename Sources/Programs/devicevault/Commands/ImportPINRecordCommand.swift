@@ -18,15 +18,15 @@ struct ImportPINRecordCommand: Subcommand {
     func run(_ context: Context) throws {
         let path = try context.invocation.required(Self.file)
         let name = try context.invocation.required(Self.name)
-        let record: PINRecord = try PINRecord(reading: context.input(path))
+        let record = try PINRecord(reading: context.input(path))
         // A vault that cannot take the key asks for nothing.
-        let vault: Vault = try context.vault()
+        let vault = try context.vault()
         switch try vault.status().state {
         case .unenrolled: throw VaultError.notEnrolled
         case .stale: throw VaultError.stale
         default: break
         }
-        let rootKey: SecretBytes = try record.rootKey(
+        let rootKey = try record.rootKey(
             pin: context.secret("the record's PIN", from: .recordPINFile, purpose: "Import the record in \(path)."))
         try context.unlock().add(rootKey: rootKey, as: name)
         try context.report(

@@ -25,7 +25,7 @@ struct InitCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let invocation: Invocation = context.invocation
+        let invocation = context.invocation
         guard invocation.has(Self.local) != invocation.has(Self.account) else {
             throw UsageError("a vault is either local or leased", nextStep: "Give --local or --account NAME.")
         }
@@ -34,8 +34,8 @@ struct InitCommand: Subcommand {
         }
         let vault = try context.vault()
         let allowsSoftware = invocation.has(Self.allowSoftware)
-        let name: String? = invocation[Self.account]
-        let status: FactorStatus = try context.approving(if: name != nil) {
+        let name = invocation[Self.account]
+        let status = try context.approving(if: name != nil) {
             guard let name: String else {
                 return try vault.createLocal(
                     insecureAllowSoftware: allowsSoftware, password: { try context.onlyNewPassword(.password) },
@@ -63,8 +63,8 @@ struct LogoutCommand: Subcommand {
         options: [.yes, leftovers], examples: [Example("Before you hand the device on", "devicevault logout")])
 
     func run(_ context: Context) throws {
-        let vault: Vault = try context.vault()
-        let status: VaultStatus = try vault.status()
+        let vault = try context.vault()
+        let status = try vault.status()
         guard status.state == .unenrolled || context.invocation.has(Self.leftovers) else {
             try context.invocation.confirm(
                 "This destroys the vault in \(vault.folder)."

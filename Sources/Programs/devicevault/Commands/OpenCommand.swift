@@ -29,8 +29,8 @@ struct OpenCommand: Subcommand {
     func run(_ context: Context) throws {
         let name = try context.invocation.required(.document)
         let program = try context.invocation.required(Self.viewer)
-        let isLauncher: Bool = program.split(separator: "/").last ?? "" == Self.launcher
-        let status: Int32 =
+        let isLauncher = program.split(separator: "/").last ?? "" == Self.launcher
+        let status =
             isLauncher || context.invocation.has(Self.named)
             ? try showNamed(name, in: program, isLauncher: isLauncher, context)
             : try showUnnamed(name, in: program, context)
@@ -43,8 +43,8 @@ struct OpenCommand: Subcommand {
     }
 
     private func showUnnamed(_ name: String, in program: String, _ context: Context) throws -> Int32 {
-        let contents: Contents = try Contents(context)
-        let file: Descriptor = Descriptor(
+        let contents = try Contents(context)
+        let file = Descriptor(
             owning: try systemCall("make a file in memory") { memory_file_create() }, name: "the file in memory")
         try contents.cat(name, to: file)
         contents.vault.lock()
@@ -54,8 +54,8 @@ struct OpenCommand: Subcommand {
     }
 
     private func showNamed(_ name: String, in program: String, isLauncher: Bool, _ context: Context) throws -> Int32 {
-        let root: String = try PrivateFile.makeRoot()
-        let contents: Contents = try Contents(context)
+        let root = try PrivateFile.makeRoot()
+        let contents = try Contents(context)
         var made: PrivateFile?
         defer { made?.remove() }
         let file = try contents.vault.withDocument(name) { document in
@@ -64,9 +64,9 @@ struct OpenCommand: Subcommand {
             try contents.cat(document, to: file.create())
             return file
         }
-        let viewer: Child = try start(program, on: file.path, passing: nil)
+        let viewer = try start(program, on: file.path, passing: nil)
         while contents.vault.state == .unlocked {
-            if let status: Int32 = try viewer.status() {
+            if let status = try viewer.status() {
                 if isLauncher, status == 0 { try linger(while: contents.vault, context) }
                 return status
             }
@@ -79,9 +79,9 @@ struct OpenCommand: Subcommand {
 
     private func linger(while vault: UnlockedVault, _ context: Context) throws {
         let input: Descriptor = .standardInput
-        let asks: Bool = input.isTerminal && Terminal()?.isInForeground == true
+        let asks = input.isTerminal && Terminal()?.isInForeground == true
         if asks { context.invocation.tell("press Enter to remove the viewer's file") }
-        let deadline: Duration = Clocks.monotonic + Self.launchTime
+        let deadline = Clocks.monotonic + Self.launchTime
         while vault.state == .unlocked, asks || Clocks.monotonic < deadline {
             if try Poll.wait(for: asks ? [(input, .input)] : [], until: Clocks.monotonic + Self.interval).contains(true)
             {

@@ -11,10 +11,10 @@ struct PutCommand: Subcommand {
         examples: [Example("Keep a token", "devicevault put services/mail token < token.txt")])
 
     func run(_ context: Context) throws {
-        let input: Descriptor = try context.input()
+        let input = try context.input()
         // The pipe ends first, so that a command before this one has finished asking.
-        let piped: SecretBytes? = input.isTerminal ? nil : try value(in: input)
-        let vault: UnlockedVault = try context.unlock()
+        let piped = input.isTerminal ? nil : try value(in: input)
+        let vault = try context.unlock()
         try vault.put(
             piped ?? Self.typedValue(), as: context.invocation.required(.field),
             in: context.invocation.required(.record))
@@ -22,7 +22,7 @@ struct PutCommand: Subcommand {
     }
 
     static func typedValue() throws -> SecretBytes {
-        guard let terminal: Terminal = Terminal() else {
+        guard let terminal = Terminal() else {
             throw UsageError("the value is missing, and there is no terminal to ask on", nextStep: "Supply it.")
         }
         return try SecretSource.terminal(terminal).read("Value")
@@ -44,8 +44,8 @@ struct GetCommand: Subcommand {
         examples: [Example("Unlock with the PIN", "devicevault get services/mail token --factor pin")])
 
     func run(_ context: Context) throws {
-        let invocation: Invocation = context.invocation
-        let output: Output = try Output(path: invocation[.output], isSecret: true)
+        let invocation = context.invocation
+        let output = try Output(path: invocation[.output], isSecret: true)
         try Contents(context).get(invocation.required(.field), in: invocation.required(.record), to: output.descriptor)
         try output.finish()
     }

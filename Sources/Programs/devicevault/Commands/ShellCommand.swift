@@ -25,16 +25,16 @@ struct ShellCommand: Subcommand {
         examples: [Example("Stay unlocked for a minute at a time", "devicevault shell --idle-timeout 1m")])
 
     func run(_ context: Context) throws {
-        let input: Descriptor = try context.input()
-        let contents: Contents = try Contents(context)
+        let input = try context.input()
+        let contents = try Contents(context)
         var status: ExitStatus = .done
         if !context.wantsJSON { context.invocation.tell("unlocked. 'help' lists the commands.") }
-        while let line: SecretBytes = try nextLine(of: input, while: contents.vault) {
+        while let line = try nextLine(of: input, while: contents.vault) {
             do {
                 guard try perform(ShellLine.words(of: line), on: contents) else { break }
             } catch {
                 try checkUnlocked(contents.vault, input)
-                let failure: Failure = Failure(error, otherwise: "Try again.")
+                let failure = Failure(error, otherwise: "Try again.")
                 status = failure.status
                 if context.wantsJSON {
                     try Descriptor.standardError.write(failure.json.line)
@@ -57,7 +57,7 @@ struct ShellCommand: Subcommand {
     }
 
     private func checkUnlocked(_ vault: UnlockedVault, _ input: Descriptor) throws {
-        let state: VaultState = vault.state
+        let state = vault.state
         guard state != .unlocked else { return }
         if input.isTerminal {
             // A value that is half typed must not reach the user's own shell, and its history.
@@ -69,16 +69,16 @@ struct ShellCommand: Subcommand {
 
     /// Returns whether to go on. No message repeats a word that could be a misplaced value.
     private func perform(_ words: [SecretBytes], on contents: Contents) throws -> Bool {
-        guard let first: SecretBytes = words.first else { return true }
+        guard let first = words.first else { return true }
         guard
-            let form: (verb: String, arguments: String, counts: ClosedRange<Int>) = Self.forms.first(where: {
+            let form = Self.forms.first(where: {
                 first.equalsInConstantTime(Array($0.verb.utf8))
             })
         else { throw UsageError("that is not a command", nextStep: "Type 'help'.") }
-        let misuse: UsageError = UsageError(
+        let misuse = UsageError(
             "\(form.verb) takes other arguments", nextStep: "Usage: \(form.verb)\(form.arguments)")
         guard form.counts.contains(words.count - 1) else { throw misuse }
-        let texts: [String] = try words.dropFirst().prefix(form.verb == "put" ? 2 : 3).map(ShellLine.text)
+        let texts = try words.dropFirst().prefix(form.verb == "put" ? 2 : 3).map(ShellLine.text)
         switch form.verb {
         case "put":
             guard words.count > 3 || Descriptor.standardInput.isTerminal else { throw misuse }
@@ -90,7 +90,7 @@ struct ShellCommand: Subcommand {
             guard texts[1] != "-" else { throw misuse }
             try contents.add(.input(path: texts[1]), at: texts[1], as: texts[0])
         case "cat":
-            let range: [Int] = texts.dropFirst().compactMap(Contents.count)
+            let range = texts.dropFirst().compactMap(Contents.count)
             guard range.count == texts.count - 1 else { throw misuse }
             try contents.cat(texts[0], offset: range.first, length: range.dropFirst().first, to: .standardOutput)
         case "status":

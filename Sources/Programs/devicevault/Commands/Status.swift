@@ -8,7 +8,7 @@ struct StatusCommand: Subcommand {
         examples: [Example("See how long it works offline", "devicevault status")])
 
     func run(_ context: Context) throws {
-        let vault: Vault = try context.vault()
+        let vault = try context.vault()
         try context.report(vault.status(), of: vault)
     }
 }
@@ -22,14 +22,14 @@ struct CheckInCommand: Subcommand {
         examples: [Example("Before a journey", "devicevault check-in")])
 
     func run(_ context: Context) throws {
-        let vault: Vault = try context.vault()
+        let vault = try context.vault()
         try context.report(context.approving(if: true) { try vault.checkIn() }, of: vault)
     }
 }
 
 extension Context {
     fileprivate func report(_ status: VaultStatus, of vault: Vault) throws {
-        var rows: [[String]] = [["Folder", vault.folder], ["State", status.state.rawValue]]
+        var rows = [["Folder", vault.folder], ["State", status.state.rawValue]]
         if status.state != .unenrolled {
             rows += [
                 ["Kind", status.account.map { "leased through the account '\($0)'" } ?? "local"],
@@ -39,8 +39,8 @@ extension Context {
             ]
         }
         rows += status.policyVersion.map { [["Policy version", "\($0)"]] } ?? []
-        for factor: FactorStatus in status.factors {
-            let facts: [String?] = [
+        for factor in status.factors {
+            let facts = [
                 factor.factor == .password ? status.passwordKind.words : factor.factor.words,
                 factor.securityLevel.map { "key in \($0.rawValue)" }, "enforced by \(factor.enforcedBy.rawValue)",
                 factor.attemptsLeft.map { "attempts left: \($0)" },
@@ -54,7 +54,7 @@ extension Context {
     }
 
     private static func nextSteps(after status: VaultStatus) -> [String] {
-        let hasPassword: Bool = status.factors.contains { $0.factor == .password }
+        let hasPassword = status.factors.contains { $0.factor == .password }
         let steps: [(applies: Bool, text: String)] = [
             (status.state == .unenrolled, "'devicevault init' makes a vault here."),
             (status.state == .stale && hasPassword, "Reconnect, and run 'devicevault check-in'."),

@@ -9,18 +9,18 @@ struct Child {
     ///
     /// A `detached` one is in a process group of its own, and has every signal blocked.
     init(_ words: [String], passing: (Descriptor, Int32)?, detached: Bool = false) throws(SystemError) {
-        var actions: posix_spawn_file_actions_t = posix_spawn_file_actions_t()
-        var attributes: posix_spawnattr_t = posix_spawnattr_t()
+        var actions = posix_spawn_file_actions_t()
+        var attributes = posix_spawnattr_t()
         posix_spawn_file_actions_init(&actions)
         posix_spawnattr_init(&attributes)
-        let arguments: [UnsafeMutablePointer<CChar>?] = words.map { strdup($0) } + [nil]
+        let arguments = words.map { strdup($0) } + [nil]
         defer {
             posix_spawn_file_actions_destroy(&actions)
             posix_spawnattr_destroy(&attributes)
-            for argument: UnsafeMutablePointer<CChar>? in arguments { free(argument) }
+            for argument in arguments { free(argument) }
             withExtendedLifetime(passing) {}
         }
-        if let (descriptor, number): (Descriptor, Int32) = passing {
+        if let (descriptor, number) = passing {
             posix_spawn_file_actions_adddup2(&actions, descriptor.number, number)
         }
         var none = sigset_t()
@@ -34,7 +34,7 @@ struct Child {
         // An ignored SIGCHLD is inherited, and would lose the child's status.
         signal(SIGCHLD, SIG_DFL)
         var pid: pid_t = 0
-        let code: Int32 = posix_spawnp(&pid, words.first ?? "", &actions, &attributes, arguments, environ)
+        let code = posix_spawnp(&pid, words.first ?? "", &actions, &attributes, arguments, environ)
         guard code == 0 else { throw SystemError("run \(words.first ?? "")", code: code) }
         self.pid = pid
     }

@@ -19,10 +19,10 @@ final class PrivateFile {
     private var lifeline: Descriptor?
 
     init(_ name: String, under root: String) throws {
-        let folder: String = "\(root)/\((0..<16).map { _ in UInt8.random(in: 0...255) }.hex)"
-        let last: String = String(
+        let folder = "\(root)/\((0..<16).map { _ in UInt8.random(in: 0...255) }.hex)"
+        let last = String(
             decoding: name.utf8.split(separator: UInt8(ascii: "/")).last.map(Array.init) ?? [], as: UTF8.self)
-        let isUsable: Bool =
+        let isUsable =
             !["", ".", ".."].contains(last) && last.utf8.count <= Self.nameLimit && last == last.printable
         path = "\(folder)/\(isUsable ? last : "document")"
         var pair: [Int32] = [-1, -1]
@@ -65,8 +65,8 @@ final class PrivateFile {
         guard let root: String, (try? isPrivate(Files.parent(of: root))) == true, try Files.status(of: root) != nil
         else { return }
         try holding(root) {
-            for name: String in try Files.list(root) where name.utf8.count == 32 && [UInt8](hex: name) != nil {
-                guard let folder: Descriptor = try? open("\(root)/\(name)"), try folder.lock(waiting: .zero) else {
+            for name in try Files.list(root) where name.utf8.count == 32 && [UInt8](hex: name) != nil {
+                guard let folder = try? open("\(root)/\(name)"), try folder.lock(waiting: .zero) else {
                     continue
                 }
                 try removeTree(folder.name)
@@ -86,20 +86,20 @@ final class PrivateFile {
     /// A viewer may have put files of its own beside ours. Links are not followed, and a janitor may be at work too.
     private static func removeTree(_ path: String) throws(SystemError) {
         if (try? open(path)) != nil {
-            for name: String in (try? Files.list(path)) ?? [] { try removeTree("\(path)/\(name)") }
+            for name in (try? Files.list(path)) ?? [] { try removeTree("\(path)/\(name)") }
         }
         try Files.remove(path)
     }
 
     /// Keeps a folder that is made and not yet locked from passing for a leftover.
     private static func holding<Value>(_ root: String, _ work: () throws -> Value) throws -> Value {
-        let lock: Descriptor = try locked(root)
+        let lock = try locked(root)
         defer { withExtendedLifetime(lock) {} }
         return try work()
     }
 
     private static func locked(_ path: String) throws(SystemError) -> Descriptor {
-        let folder: Descriptor = try open(path)
+        let folder = try open(path)
         guard try folder.lock(waiting: timeout) else { throw SystemError("lock \(path)", code: EBUSY) }
         return folder
     }

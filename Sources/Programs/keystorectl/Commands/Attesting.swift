@@ -35,19 +35,19 @@ struct AttestCommand: Subcommand {
     func run(_ context: Context) throws {
         let alias = try context.alias
         let challenge = try context.invocation.bytes(Self.challenge) ?? []
-        let isTPM: Bool = context.invocation[Self.format].map { $0 == "tpm" } ?? context.invocation.has(Self.scope)
-        let scope: String? = try isTPM ? context.invocation.required(Self.scope).withoutSurroundingBlanks : nil
+        let isTPM = context.invocation[Self.format].map { $0 == "tpm" } ?? context.invocation.has(Self.scope)
+        let scope = try isTPM ? context.invocation.required(Self.scope).withoutSurroundingBlanks : nil
         try context.invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile])
-        let output: Output = try context.openOutput(isBinary: isTPM && !context.wantsJSON)
-        let keystore: Keystore = try context.connect()
+        let output = try context.openOutput(isBinary: isTPM && !context.wantsJSON)
+        let keystore = try context.connect()
         if let scope {
-            let object: [UInt8] = try KeyUse(of: keystore.key(alias), in: keystore, context.invocation).perform {
+            let object = try KeyUse(of: keystore.key(alias), in: keystore, context.invocation).perform {
                 try keystore.attestTPM(alias, challenge: challenge, scope: scope, pin: $0, reason: $1)
             }
             try output.descriptor.write(
                 context.wantsJSON ? Array(JSON(["attestationObject": Bytes(object)]).line.utf8) : object)
         } else {
-            let chain: [[UInt8]] = try keystore.attestX509(alias, challenge: challenge)
+            let chain = try keystore.attestX509(alias, challenge: challenge)
             try output.descriptor.write(
                 context.wantsJSON
                     ? JSON(["certificates": chain.map(Bytes.init)]).line
@@ -75,7 +75,7 @@ struct EndorsementCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let given: [[UInt8]]? = try context.invocation[Self.certificate].map { path in
+        let given = try context.invocation[Self.certificate].map { path in
             do {
                 return try Certificate.chain(PEM.blocks("CERTIFICATE", in: Files.read(path, limit: 1 << 20))).map(\.der)
             } catch let refusal as Refusal {
@@ -84,8 +84,8 @@ struct EndorsementCommand: Subcommand {
                     nextStep: "Give the certificates in PEM or DER, leaf first.")
             }
         }
-        let output: Output = try context.openOutput(isBinary: false)
-        var endorsement: Endorsement = try context.connect().endorsement(
+        let output = try context.openOutput(isBinary: false)
+        var endorsement = try context.connect().endorsement(
             scope: context.invocation.required(Self.scope).withoutSurroundingBlanks)
         endorsement.endorsementCertificates = given ?? endorsement.endorsementCertificates
         guard !endorsement.endorsementCertificates.isEmpty else {
@@ -106,8 +106,8 @@ struct CertifyCommand: Subcommand {
         examples: [Example("Keep the server's certificate", "keystorectl certify answer.json")])
 
     func run(_ context: Context) throws {
-        let input: Descriptor = try context.openInput()
-        let text: SecretBytes = try SecretBytes(readingToEndOf: input, limit: 1 << 20).text(of: input.name)
+        let input = try context.openInput()
+        let text = try SecretBytes(readingToEndOf: input, limit: 1 << 20).text(of: input.name)
         guard let answer = try? AttestationKeyCredential(json: JSON(parsing: text, maxValues: 64), .ignoreUnknown)
         else {
             throw Failure(

@@ -13,10 +13,10 @@ struct AuditCommand: Subcommand {
         options: [limit, .uid], examples: [Example("See the last ten events", "keystorectl audit --limit 10")])
 
     func run(_ context: Context) throws {
-        let limit: Int? = try context.invocation.count(Self.limit)
-        let uid: UInt32? = try context.uid
-        let events: [Event] = try context.connect().events(limit: limit, uid: uid)
-        let heading: [String] = ["TIME", "OWNER", "OPERATION", "OUTCOME", "CALLER", "KEY"]
+        let limit = try context.invocation.count(Self.limit)
+        let uid = try context.uid
+        let events = try context.connect().events(limit: limit, uid: uid)
+        let heading = ["TIME", "OWNER", "OPERATION", "OUTCOME", "CALLER", "KEY"]
         try context.report(JSON(["events": events]), rows: events.isEmpty ? [] : [heading] + events.map(row))
         if events.isEmpty, !context.wantsJSON { Keystorectl.program.tell("there are no events") }
     }

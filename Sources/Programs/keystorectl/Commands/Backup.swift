@@ -25,15 +25,15 @@ struct BackupCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let output: Output = try Output(path: try context.invocation.required(.archive), isSecret: true)
+        let output = try Output(path: try context.invocation.required(.archive), isSecret: true)
         guard !output.descriptor.isTerminal else {
             throw Failure(
                 "BinaryOutput", cause: "the archive is binary, so it is not written to a terminal",
                 nextStep: "Name a file, or pipe it to another program.", status: .usage)
         }
-        let keystore: Keystore = try context.connect()
-        let backend: BackendKind = try keystore.status().backend
-        let members: [Member] = try openSnapshot(of: keystore)
+        let keystore = try context.connect()
+        let backend = try keystore.status().backend
+        let members = try openSnapshot(of: keystore)
         // A snapshot's folder lies in the state folder, so here even a hard link to a file of the store is found.
         for member in members {
             for destination in context.invocation.destinations {
@@ -41,11 +41,11 @@ struct BackupCommand: Subcommand {
                     of: Files.parent(of: Files.parent(of: member.file.name)), holding: "the keystore")
             }
         }
-        for member: Member in members { try write(member, to: output.descriptor) }
+        for member in members { try write(member, to: output.descriptor) }
         try output.descriptor.write(TarHeader.trailer)
         try output.finish()
 
-        let names: [String] = members.map(\.name)
+        let names = members.map(\.name)
         if !context.wantsJSON {
             Keystorectl.program.tell("wrote \(names.joined(separator: " and ")) to \(output.descriptor.name)")
             Keystorectl.program.tell(reach(of: names, backend))
@@ -61,9 +61,9 @@ struct BackupCommand: Subcommand {
 
     /// Open files outlive their names, so the daemon removes its snapshot however slowly the archive is read.
     private func openSnapshot(of keystore: Keystore) throws -> [Member] {
-        let snapshot: Watch<[String]> = try keystore.snapshot()
+        let snapshot = try keystore.snapshot()
         defer { snapshot.cancel() }
-        let members: [Member] = try snapshot.next().map(open)
+        let members = try snapshot.next().map(open)
         guard members.contains(where: { $0.name == Self.database }) else {
             throw KeystoreError.malformedReply(reason: "a snapshot without \(Self.database)")
         }
@@ -72,25 +72,25 @@ struct BackupCommand: Subcommand {
 
     /// Root runs this and the daemon is not root, so a path is not taken on trust.
     private func open(_ path: String) throws -> Member {
-        let name: String? = [Self.database, Self.deviceKey].first { path.hasPrefix("/") && path.hasSuffix("/" + $0) }
+        let name = [Self.database, Self.deviceKey].first { path.hasPrefix("/") && path.hasSuffix("/" + $0) }
         if let name: String {
-            let file: Descriptor = try Descriptor(opening: path, flags: O_RDONLY | O_NOFOLLOW | O_NONBLOCK)
+            let file = try Descriptor(opening: path, flags: O_RDONLY | O_NOFOLLOW | O_NONBLOCK)
             if try file.status().kind == .regular { return Member(name: name, file: file) }
         }
         throw KeystoreError.malformedReply(reason: "\(path) is not a file of a store")
     }
 
     private func write(_ member: Member, to archive: Descriptor) throws {
-        let size: Int = try member.file.status().size
-        guard let header: TarHeader = TarHeader(name: member.name, size: size, modified: Clocks.wall) else {
+        let size = try member.file.status().size
+        guard let header = TarHeader(name: member.name, size: size, modified: Clocks.wall) else {
             throw Failure(
                 cause: "\(member.name) is past the 8 GiB that a ustar archive holds",
                 nextStep: "Stop the daemon and copy its state folder.")
         }
         try archive.write(header.bytes)
         try ProgressLine.during("Writing \(member.name)", reading: member.file) { progress throws(SystemError) in
-            for done: Int in stride(from: 0, to: size, by: Self.chunkSize) {
-                let chunk: SecretBytes = try SecretBytes(count: min(Self.chunkSize, size - done)) {
+            for done in stride(from: 0, to: size, by: Self.chunkSize) {
+                let chunk = try SecretBytes(count: min(Self.chunkSize, size - done)) {
                     room throws(SystemError) in
                     guard try member.file.fill(room) == room.count else {
                         throw SystemError("read all of \(member.file.name)", code: EIO)

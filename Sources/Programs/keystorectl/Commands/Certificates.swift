@@ -28,20 +28,20 @@ struct CSRCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let invocation: Invocation = context.invocation
+        let invocation = context.invocation
         try invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile])
         let request = try CertificateRequest(subject: invocation.required(Self.subject), namesIn: invocation)
-        let output: Output = try context.openOutput(isBinary: false)
-        let keystore: Keystore = try context.connect()
-        let key: Key = try keystore.key(context.alias)
-        let half: PublicHalf = try PublicHalf(of: key)
+        let output = try context.openOutput(isBinary: false)
+        let keystore = try context.connect()
+        let key = try keystore.key(context.alias)
+        let half = try PublicHalf(of: key)
         guard key.purpose == .sign else { throw KeystoreError.wrongPurpose(alias: key.alias) }
-        let scheme: SigningScheme = try SigningScheme(for: key, invocation, defaultHash: key.algorithm.defaultHash)
-        let use: KeyUse = try KeyUse(of: key, in: keystore, invocation)
-        let der: [UInt8] = try request.der(for: half, hash: scheme.hash, padding: scheme.padding) {
+        let scheme = try SigningScheme(for: key, invocation, defaultHash: key.algorithm.defaultHash)
+        let use = try KeyUse(of: key, in: keystore, invocation)
+        let der = try request.der(for: half, hash: scheme.hash, padding: scheme.padding) {
             try scheme.sign(scheme.signable($0), in: keystore, use)
         }
-        let text: String = PEM.text("CERTIFICATE REQUEST", der)
+        let text = PEM.text("CERTIFICATE REQUEST", der)
         try output.descriptor.write(context.wantsJSON ? JSON(["request": text]).line : text)
         try output.finish()
     }
@@ -78,11 +78,11 @@ struct CertificateCommand: Subcommand {
             try context.connect().setCertificates([], for: context.alias)
             try context.reportDone("The key '\(context.alias)' has no certificates now.")
         case "show":
-            let chain: [Certificate] = try stored(context)
+            let chain = try stored(context)
             try context.report(json(of: chain), rows: Array(chain.map(rows).joined(separator: [[""]])))
         default:
-            let chain: [Certificate] = try stored(context)
-            let output: Output = try context.openOutput(isBinary: false)
+            let chain = try stored(context)
+            let output = try context.openOutput(isBinary: false)
             try output.descriptor.write(
                 context.wantsJSON ? json(of: chain).line : chain.map { PEM.text("CERTIFICATE", $0.der) }.joined())
             try output.finish()
@@ -100,15 +100,15 @@ struct CertificateCommand: Subcommand {
         } catch let fault as CertificateFile.Fault {
             throw fault.failure(in: input.name, for: try context.alias)
         }
-        for certificate: Certificate in chain where certificate.validity?.contains(Clocks.wall) == false {
+        for certificate in chain where certificate.validity?.contains(Clocks.wall) == false {
             Keystorectl.program.tell("warning: '\(certificate.title)' is valid only \(dates(of: certificate))")
         }
-        let count: String = chain.count == 1 ? "1 certificate" : "\(chain.count) certificates"
+        let count = chain.count == 1 ? "1 certificate" : "\(chain.count) certificates"
         try context.reportDone("The key '\(context.alias)' has \(count) now.")
     }
 
     private func stored(_ context: Context) throws -> [Certificate] {
-        guard let chain: [[UInt8]] = try context.connect().key(context.alias).certificates, !chain.isEmpty else {
+        guard let chain = try context.connect().key(context.alias).certificates, !chain.isEmpty else {
             throw Failure(
                 "NoCertificate", cause: "the key '\(try context.alias)' has no certificate",
                 nextStep: "Ask for one with 'keystorectl csr', and give it to 'keystorectl certificate set'.",

@@ -24,11 +24,11 @@ struct CreateCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let algorithm: Algorithm = Algorithm(rawValue: try context.invocation.required(Self.algorithm))
-        let new: NewKey = try NewKey(context.invocation)
-        let keystore: Keystore = try context.connect()
-        let pin: SecretBytes? = try new.readPIN()
-        let key: Key =
+        let algorithm = Algorithm(rawValue: try context.invocation.required(Self.algorithm))
+        let new = try NewKey(context.invocation)
+        let keystore = try context.connect()
+        let pin = try new.readPIN()
+        let key =
             try context.invocation.has(Self.ifAbsent)
             ? keystore.createKeyIfAbsent(
                 context.alias, algorithm, purpose: new.purpose, securityLevel: new.level, policy: new.policy, pin: pin,

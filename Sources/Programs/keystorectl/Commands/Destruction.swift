@@ -16,7 +16,7 @@ struct PurgeCommand: Subcommand {
         examples: [Example("Remove a former user's keys", "sudo keystorectl purge uid:1001")])
 
     func run(_ context: Context) throws {
-        let owner: String = try context.invocation.required(Self.owner).withoutSurroundingBlanks
+        let owner = try context.invocation.required(Self.owner).withoutSurroundingBlanks
         let loss = owner == Release.setAside ? "the passcodes and PINs of the old stores" : "every key of \(owner)"
         try context.invocation.confirm("This destroys \(loss). What they sealed is lost.", byTyping: owner)
         try context.connect().purge(owner: owner)

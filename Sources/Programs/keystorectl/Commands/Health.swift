@@ -13,20 +13,20 @@ struct StatusCommand: Subcommand {
         examples: [Example("See whether keys can be kept in a TPM", "keystorectl status")])
 
     func run(_ context: Context) throws {
-        let keystore: Keystore = try context.connect()
-        let status: Status = try keystore.status()
+        let keystore = try context.connect()
+        let status = try keystore.status()
         try context.report(status, rows: rows(of: status, in: keystore))
         if status.problem != nil { ExitStatus.failed.exit() }
     }
 
     private func rows(of status: Status, in keystore: Keystore) -> [[String]] {
-        var rows: [[String]] = [
+        var rows = [
             ["Version", status.version], ["Owner", status.owner], ["Backend", "\(status.backend)"],
         ]
-        if let chip: Status.TPM = status.tpm {
+        if let chip = status.tpm {
             rows.append(["TPM", "\(chip.manufacturer), firmware \(chip.firmware)"])
         }
-        let algorithms: [String] = status.algorithms.map { algorithm, levels in
+        let algorithms = status.algorithms.map { algorithm, levels in
             "\(algorithm) (\(levels.map(\.rawValue).joined(separator: ", ")))"
         }
         rows += labelled("Algorithms", algorithms.sorted())
@@ -43,13 +43,13 @@ struct StatusCommand: Subcommand {
     }
 
     private func rows(of user: UserState) -> [[String]] {
-        let lock: String =
+        let lock =
             !user.locked ? "unlocked" : user.unlockedSinceStart ? "locked" : "locked since the daemon started"
         return [["State", lock], ["Passcode", passcode(of: user)]] + labelled("Login", login(of: user))
     }
 
     private func login(of user: UserState) -> [String] {
-        guard let following: LoginFollowing = user.followsLogin else { return [] }
+        guard let following = user.followsLogin else { return [] }
         guard following != .active else { return ["the passcode follows your login password, through PAM"] }
         return [
             "\(following): a login password did not match the passcode",
@@ -61,7 +61,7 @@ struct StatusCommand: Subcommand {
     private func passcode(of user: UserState) -> String {
         guard user.hasPasscode else { return "none; 'keystorectl passcode set' chooses one" }
         guard user.attemptsLeft != 0 else { return "blocked; 'keystorectl passcode recover' replaces it" }
-        let parts: [String?] = [
+        let parts = [
             "set", user.attemptsLeft.map { "attempts left: \($0)" },
             user.attemptsEnforcedBy.map { $0 == .tpm ? "counted by the TPM" : "counted by the \($0) only" },
             user.retrySeconds.map { "the next in \(TimeSpan.format($0))" },
@@ -94,14 +94,14 @@ struct DoctorCommand: Subcommand {
         examples: [Example("Find out why commands fail", "keystorectl doctor")])
 
     func run(_ context: Context) throws {
-        let checks: [Check] = Diagnosis.run(socket: Keystore.defaultSocket)
-        let isHealthy: Bool = !checks.contains { $0.result == .fault }
+        let checks = Diagnosis.run(socket: Keystore.defaultSocket)
+        let isHealthy = !checks.contains { $0.result == .fault }
         try context.report(JSON(["healthy": isHealthy, "checks": checks]), rows: checks.flatMap(rows))
         if !isHealthy { ExitStatus.failed.exit() }
     }
 
     private func rows(of check: Check) -> [[String]] {
-        let finding: [String] = [check.result == .fault ? "FAULT" : check.result.rawValue, check.name, check.detail]
+        let finding = [check.result == .fault ? "FAULT" : check.result.rawValue, check.name, check.detail]
         return check.nextStep.map { [finding, ["", "", $0]] } ?? [finding]
     }
 }

@@ -30,18 +30,18 @@ struct ImportCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let path: String = try context.invocation.required(Self.file)
+        let path = try context.invocation.required(Self.file)
         try context.invocation.checkStandardInput(secrets: [Self.password, .pinFile], data: [path])
-        let new: NewKey = try NewKey(context.invocation)
+        let new = try NewKey(context.invocation)
         let input: Descriptor = try .input(path: path)
-        let file: SecretBytes = try input.readKeyFile()
-        let keystore: Keystore = try context.connect()
-        let pair: KeyPair = try read(file, named: input.name, context.invocation)
-        let key: Key = try keystore.importKey(
+        let file = try input.readKeyFile()
+        let keystore = try context.connect()
+        let pair = try read(file, named: input.name, context.invocation)
+        let key = try keystore.importKey(
             context.alias, privateKey: pair.pkcs8(), purpose: new.purpose, securityLevel: new.level,
             policy: new.policy, pin: new.readPIN(), requireTPMGuard: new.needsTPMGuard)
         try new.announce(key, in: context)
-        let source: String = try path != "-" && input.status().kind == .regular ? input.name : "its source"
+        let source = try path != "-" && input.status().kind == .regular ? input.name : "its source"
         Keystorectl.program.tell("\(source) still holds the key, and the keystore cannot protect that copy")
         if PEMBlock.all(in: file).contains(where: \.isCertificate) {
             Keystorectl.program.tell(

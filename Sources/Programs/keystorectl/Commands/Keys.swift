@@ -12,8 +12,8 @@ struct ListCommand: Subcommand {
         examples: [Example("Print the aliases alone", "keystorectl list --json | jq -r '.keys[].alias'")])
 
     func run(_ context: Context) throws {
-        let keys: [Key] = try context.connect().keys()
-        let heading: [String] = ["ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY"]
+        let keys = try context.connect().keys()
+        let heading = ["ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY"]
         try context.report(JSON(["keys": keys]), rows: keys.isEmpty ? [] : [heading] + keys.map(row))
         if keys.isEmpty, !context.wantsJSON {
             Keystorectl.program.tell("there are no keys; 'keystorectl create ALIAS' makes one")
@@ -21,7 +21,7 @@ struct ListCommand: Subcommand {
     }
 
     private func row(of key: Key) -> [String] {
-        let restrictions: String = key.policy.restrictions.map(\.dashed).joined(separator: ",")
+        let restrictions = key.policy.restrictions.map(\.dashed).joined(separator: ",")
         return [
             key.alias, key.algorithm.rawValue, key.purpose.rawValue, key.securityLevel.rawValue,
             Timestamp.format(key.created), key.invalidated ? "INVALIDATED" : restrictions.isEmpty ? "-" : restrictions,
@@ -35,7 +35,7 @@ struct ShowCommand: Subcommand {
         examples: [Example("See whether a key is in the TPM", "keystorectl show release")])
 
     func run(_ context: Context) throws {
-        let key: Key = try context.connect().keyCheckingPCRs(context.alias)
+        let key = try context.connect().keyCheckingPCRs(context.alias)
         try context.report(
             key, rows: facts(of: key) + restrictions(of: key) + labelled("Protection", Protection(key: key).sentences))
     }
@@ -51,11 +51,11 @@ struct ShowCommand: Subcommand {
     }
 
     private func restrictions(of key: Key) -> [[String]] {
-        let policy: Policy = key.policy
+        let policy = key.policy
         var rows: [[String]] = []
         func add(_ label: String, _ field: String, _ value: String?, left: String? = nil) {
             guard let value: String else { return }
-            let enforcer: String = key.enforcedBy[field].map { " (enforced by: \($0))" } ?? ""
+            let enforcer = key.enforcedBy[field].map { " (enforced by: \($0))" } ?? ""
             rows.append([label, value + (left.map { ", \($0) left" } ?? "") + enforcer])
         }
         add("Accessibility", "accessibility", policy.accessibility.rawValue.dashed)
@@ -74,7 +74,7 @@ struct ShowCommand: Subcommand {
     }
 
     private func describe(_ authentication: Authentication) -> String {
-        let seconds: Int = authentication.validSeconds
+        let seconds = authentication.validSeconds
         return authentication.methods.map(\.rawValue).joined(separator: " or ")
             + (seconds == 0 ? ", for each use" : ", valid for \(TimeSpan.format(seconds))")
     }

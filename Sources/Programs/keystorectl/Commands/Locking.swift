@@ -11,7 +11,7 @@ struct LockCommand: Subcommand {
         options: [.uid], examples: [Example("Lock before you step away", "keystorectl lock")])
 
     func run(_ context: Context) throws {
-        let uid: UInt32? = try context.uid
+        let uid = try context.uid
         try context.connect().lock(uid: uid)
         try context.reportDone("The keystore is locked.")
     }
@@ -23,9 +23,9 @@ struct UnlockCommand: Subcommand {
         options: [.passcodeFile, .uid], examples: [Example("Unlock after a restart", "keystorectl unlock")])
 
     func run(_ context: Context) throws {
-        let uid: UInt32? = try context.uid
-        let keystore: Keystore = try context.connect()
-        let state: UserState = try keystore.userState(uid: uid)
+        let uid = try context.uid
+        let keystore = try context.connect()
+        let state = try keystore.userState(uid: uid)
         var passcode: SecretBytes?
         if state.hasPasscode || context.invocation.has(.passcodeFile) {
             passcode = try SecretSource(.passcodeFile, in: context.invocation, for: "the passcode")
@@ -41,7 +41,7 @@ extension SecretSource {
     func readPasscode(_ label: String, given state: UserState) throws -> SecretBytes {
         if case .terminal = self {
             if state.attemptsLeft == 0 { throw KeystoreError.passcodeBlocked }
-            if let seconds: Int = state.retrySeconds { throw KeystoreError.throttled(retrySeconds: seconds) }
+            if let seconds = state.retrySeconds { throw KeystoreError.throttled(retrySeconds: seconds) }
         }
         return try read(label)
     }

@@ -33,20 +33,20 @@ struct PasscodeCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let invocation: Invocation = context.invocation
-        let action: String? = invocation.path.last
-        let uid: UInt32? = try context.uid
+        let invocation = context.invocation
+        let action = invocation.path.last
+        let uid = try context.uid
         try invocation.checkStandardInput(secrets: [.passcodeFile, .newPasscodeFile, .recoveryCodeFile])
-        let output: Output? = try openOutput(
+        let output = try openOutput(
             context, expectsCode: action != "change" || invocation.has(.newRecoveryCode))
-        let keystore: Keystore = try context.connect()
-        let state: UserState = try keystore.userState(uid: uid)
-        let (passcode, proof): (SecretBytes, PasscodeProof?) =
+        let keystore = try context.connect()
+        let state = try keystore.userState(uid: uid)
+        let (passcode, proof) =
             try action == "set"
             ? (firstPasscode(invocation, state), nil) : replacement(invocation, state, isRecovery: action == "recover")
         // Typing takes long enough for the reader of a pipe to leave.
         try output?.checkWritable()
-        let code: SecretBytes? = try keystore.setPasscode(
+        let code = try keystore.setPasscode(
             passcode, proof: proof, newRecoveryCode: invocation.has(.newRecoveryCode),
             requireTPMGuard: invocation.has(.requireTPMGuard), isLoginPassword: invocation.has(.loginPassword), uid: uid
         )
@@ -72,7 +72,7 @@ struct PasscodeCommand: Subcommand {
             throw UsageError(
                 "there will be no recovery code to write", nextStep: "Add --new-recovery-code, or drop -o.")
         }
-        let output: Output = try Output(path: context.invocation[.codeOutput], isSecret: true)
+        let output = try Output(path: context.invocation[.codeOutput], isSecret: true)
         try output.checkWritable()
         return output
     }
@@ -95,11 +95,11 @@ struct PasscodeCommand: Subcommand {
         _ invocation: Invocation, _ state: UserState, isRecovery: Bool
     ) throws -> (SecretBytes, PasscodeProof?) {
         guard state.hasPasscode else { throw KeystoreError.passcodeNotSet }
-        let old: SecretSource =
+        let old =
             try isRecovery
             ? SecretSource(.recoveryCodeFile, in: invocation, for: "the recovery code")
             : SecretSource(.passcodeFile, in: invocation, for: "the current passcode")
-        let new: SecretSource = try SecretSource(.newPasscodeFile, in: invocation, for: "the new passcode")
+        let new = try SecretSource(.newPasscodeFile, in: invocation, for: "the new passcode")
         let proof: PasscodeProof =
             try isRecovery
             ? .recoveryCode(old.read("Recovery code")) : .passcode(old.readPasscode("Current passcode", given: state))
@@ -109,13 +109,13 @@ struct PasscodeCommand: Subcommand {
     /// The daemon gives the code once, so if it cannot be written it goes to the terminal, where there is one.
     private func deliver(_ code: SecretBytes, to output: Output, asJSON: Bool) throws {
         signal(SIGPIPE, SIG_IGN)
-        let text: SecretBytes = asJSON ? JSON(["recoveryCode": SecretText(utf8: code)]).serialized() : code
-        let line: SecretBytes = SecretBytes(joining: text, [UInt8(ascii: "\n")])
+        let text = asJSON ? JSON(["recoveryCode": SecretText(utf8: code)]).serialized() : code
+        let line = SecretBytes(joining: text, [UInt8(ascii: "\n")])
         do {
             try output.descriptor.write(line)
             try output.finish()
         } catch {
-            let isShown: Bool = (try? Descriptor(opening: "/dev/tty", flags: O_WRONLY).write(line)) != nil
+            let isShown = (try? Descriptor(opening: "/dev/tty", flags: O_WRONLY).write(line)) != nil
             throw Failure(
                 "FileError", cause: "the new passcode is in force, but its recovery code was not saved: \(error)",
                 nextStep: isShown

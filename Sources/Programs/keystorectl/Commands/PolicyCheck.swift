@@ -36,10 +36,10 @@ struct PolicyCommand: Subcommand {
             try Descriptor.standardError.write(context.wantsJSON ? json(of: error).line : text(of: error))
             ExitStatus.failed.exit()
         }
-        let warnings: [String] = warnings(about: policy.configuration.apps, context)
+        let warnings = warnings(about: policy.configuration.apps, context)
         var sections: [String: [String: String]] = [:]
-        var lines: [String] = policy.files.map { "# \($0)" }
-        for (heading, settings): (String, [Configuration.Setting]) in policy.configuration.sections {
+        var lines = policy.files.map { "# \($0)" }
+        for (heading, settings) in policy.configuration.sections {
             sections[heading] = settings.reduce(into: [:]) { $0[$1.key] = $1.value }
             lines += ["[\(heading)]"] + settings.map { "\($0.key)=\($0.value)" } + [""]
         }
@@ -52,14 +52,14 @@ struct PolicyCommand: Subcommand {
 
     private func warnings(about apps: [AppRule], _ context: Context) -> [String] {
         // An app with an id has its own owner with or without a section.
-        let rules: [AppRule] = apps.filter { if case .appID = $0.match { false } else { true } }
+        let rules = apps.filter { if case .appID = $0.match { false } else { true } }
         guard !rules.isEmpty else { return [] }
-        let unchecked: String = "Not checked whether \(rules.map { "[App \($0.name)]" }.joined(separator: ", ")) hides"
+        let unchecked = "Not checked whether \(rules.map { "[App \($0.name)]" }.joined(separator: ", ")) hides"
         do {
-            let keystore: Keystore = try context.connect()
-            let own: String = try keystore.status().owner
-            let isRoot: Bool = own == "uid:0"
-            let search: HiddenKeys = HiddenKeys(
+            let keystore = try context.connect()
+            let own = try keystore.status().owner
+            let isRoot = own == "uid:0"
+            let search = HiddenKeys(
                 processes: try HiddenKeys.runningProcesses(), uids: [geteuid()] + Accounts.allUIDs()
             ) { owner in
                 guard isRoot || owner == own || owner.hasPrefix(own + "/") else { return false }
@@ -75,7 +75,7 @@ struct PolicyCommand: Subcommand {
     private func text(of error: PolicyError) -> String { error.faults.map { "\($0)\n" }.joined() }
 
     private func json(of error: PolicyError) -> JSON {
-        let faults: [JSON] = error.faults.map {
+        let faults = error.faults.map {
             JSON(["file": $0.file, "line": $0.line, "reason": $0.cause, "nextStep": $0.suggestion])
         }
         return JSON(["error": "io.keystored.Command.InvalidPolicy", "parameters": JSON(["faults": faults])])

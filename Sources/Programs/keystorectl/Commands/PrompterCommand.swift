@@ -19,24 +19,24 @@ struct PrompterCommand: Subcommand {
 
     func run(_ context: Context) throws {
         try forbidDumps()
-        var prompter: Prompter = Prompter(
+        var prompter = Prompter(
             asking: try dialog(for: context.invocation), for: try context.connect(), context.invocation)
         try prompter.run()
     }
 
     private func dialog(for invocation: Invocation) throws(UsageError) -> any Dialog {
-        if let name: String = invocation[Self.pinentry] {
+        if let name = invocation[Self.pinentry] {
             guard !invocation.has(Self.terminal) else {
                 throw UsageError("--pinentry and --terminal exclude each other", nextStep: "Keep one.")
             }
-            guard let pinentry: Pinentry = Pinentry(named: name) else {
+            guard let pinentry = Pinentry(named: name) else {
                 throw UsageError("there is no program '\(name)'", nextStep: "Install it, or correct --pinentry.")
             }
             return pinentry
         }
-        let pinentry: Pinentry? = invocation.has(Self.terminal) ? nil : Pinentry(named: "pinentry")
-        let hasDisplay: Bool = ["WAYLAND_DISPLAY", "DISPLAY"].contains { Environment.value(of: $0) != nil }
-        if let terminal: Terminal = Terminal(), pinentry == nil || !hasDisplay { return terminal }
+        let pinentry = invocation.has(Self.terminal) ? nil : Pinentry(named: "pinentry")
+        let hasDisplay = ["WAYLAND_DISPLAY", "DISPLAY"].contains { Environment.value(of: $0) != nil }
+        if let terminal = Terminal(), pinentry == nil || !hasDisplay { return terminal }
         guard let pinentry: Pinentry else {
             throw UsageError(
                 "there is no terminal to ask on", nextStep: "Run it on one, or name a program with --pinentry.")

@@ -14,9 +14,9 @@ struct PublicCommand: Subcommand {
         examples: [Example("Export a key for openssl", "keystorectl public release -o release.pem")])
 
     func run(_ context: Context) throws {
-        let format: String = try context.invocation.required(Self.format)
-        let key: PublicHalf = try PublicHalf(of: context.connect().key(context.alias))
-        let output: Output = try context.openOutput(isBinary: format == "der" && !context.wantsJSON)
+        let format = try context.invocation.required(Self.format)
+        let key = try PublicHalf(of: context.connect().key(context.alias))
+        let output = try context.openOutput(isBinary: format == "der" && !context.wantsJSON)
         switch format {
         case "jwk":
             try output.descriptor.write(key.jwk.line)
@@ -24,7 +24,7 @@ struct PublicCommand: Subcommand {
             try output.descriptor.write(
                 context.wantsJSON ? Array(JSON(["publicKey": Bytes(key.der)]).line.utf8) : key.der)
         default:
-            let text: String = format == "ssh" ? key.sshLine(comment: try context.alias) : key.pem
+            let text = format == "ssh" ? key.sshLine(comment: try context.alias) : key.pem
             try output.descriptor.write(context.wantsJSON ? JSON(["publicKey": text]).line : text)
         }
         try output.finish()

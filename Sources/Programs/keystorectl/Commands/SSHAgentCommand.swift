@@ -20,19 +20,19 @@ struct SSHAgentCommand: Subcommand {
 
     func run(_ context: Context) throws {
         try ProcessHardening.apply()
-        let signals: Signals = try Signals()
-        let invocation: Invocation = context.invocation
-        let agent: Agent = Agent { Keystorectl.program.tell($0) }
-        if let listener: Descriptor = try ActivatedSocket.take() {
+        let signals = try Signals()
+        let invocation = context.invocation
+        let agent = Agent { Keystorectl.program.tell($0) }
+        if let listener = try ActivatedSocket.take() {
             guard invocation[Self.socket] == nil else {
                 throw UsageError(
                     "systemd passed a socket, and --socket names another", nextStep: "Remove --socket from the unit.")
             }
             return try agent.serve(listener, until: signals.descriptor)
         }
-        let path: String = try invocation[Self.socket] ?? prepareDefaultSocket()
-        let listener: Descriptor = try listen(at: path)
-        let inode: UInt? = try Files.status(of: path)?.inode
+        let path = try invocation[Self.socket] ?? prepareDefaultSocket()
+        let listener = try listen(at: path)
+        let inode = try Files.status(of: path)?.inode
         defer {
             if (try? Files.status(of: path))?.inode == inode { try? Files.remove(path) }
         }
@@ -41,10 +41,10 @@ struct SSHAgentCommand: Subcommand {
     }
 
     private func prepareDefaultSocket() throws -> String {
-        guard let folder: String = Environment.value(of: "XDG_RUNTIME_DIR") else {
+        guard let folder = Environment.value(of: "XDG_RUNTIME_DIR") else {
             throw UsageError("XDG_RUNTIME_DIR is not set", nextStep: "Name a socket with --socket PATH.")
         }
-        let path: String = "\(folder)/\(Self.defaultSocket)"
+        let path = "\(folder)/\(Self.defaultSocket)"
         try Files.makeFolder(Files.parent(of: path), mode: 0o700)
         return path
     }

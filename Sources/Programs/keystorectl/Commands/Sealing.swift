@@ -15,16 +15,16 @@ struct SealCommand: Subcommand {
         examples: [Example("Seal an archive", "tar c notes | keystorectl seal backups -o notes.sealed")])
 
     func run(_ context: Context) throws {
-        let input: Descriptor = try context.openInput()
-        let output: Output = try context.openOutput(isBinary: true)
-        let keystore: Keystore = try context.connect()
-        let sealer: Key = try keystore.key(context.alias, for: .seal)
+        let input = try context.openInput()
+        let output = try context.openOutput(isBinary: true)
+        let keystore = try context.connect()
+        let sealer = try keystore.key(context.alias, for: .seal)
         // Sealing to a public key is open to anyone.
-        let use: KeyUse = try KeyUse(of: sealer, in: keystore, context.invocation, passesGates: sealer.publicKey == nil)
+        let use = try KeyUse(of: sealer, in: keystore, context.invocation, passesGates: sealer.publicKey == nil)
         // A command that feeds this one has asked its own questions by the time it writes.
         if !input.isTerminal, use.mayAsk { _ = try Poll.wait(for: [(input, .input)], until: nil) }
-        let key: FileKey = try FileKey()
-        let wrapped: [UInt8] = try use.perform { [bytes = key.bytes, words = context.sealingContext] pin, reason in
+        let key = try FileKey()
+        let wrapped = try use.perform { [bytes = key.bytes, words = context.sealingContext] pin, reason in
             try keystore.seal(bytes, with: sealer.alias, context: words, pin: pin, reason: reason)
         }
         try SealedStream.writeEnvelope(wrappedKey: wrapped, to: output.descriptor)
@@ -49,13 +49,13 @@ struct UnsealCommand: Subcommand {
         examples: [Example("Open an archive", "keystorectl unseal backups notes.sealed -o notes.tar")])
 
     func run(_ context: Context) throws {
-        let input: Descriptor = try context.openInput()
-        let output: Output = try context.openOutput(isBinary: false, isSecret: true)
-        let keystore: Keystore = try context.connect()
-        let sealer: Key = try keystore.key(context.alias, for: .seal)
-        let use: KeyUse = try KeyUse(of: sealer, in: keystore, context.invocation)
-        let wrapped: [UInt8] = try SealedStream.readEnvelope(from: input)
-        let key: FileKey = try FileKey(
+        let input = try context.openInput()
+        let output = try context.openOutput(isBinary: false, isSecret: true)
+        let keystore = try context.connect()
+        let sealer = try keystore.key(context.alias, for: .seal)
+        let use = try KeyUse(of: sealer, in: keystore, context.invocation)
+        let wrapped = try SealedStream.readEnvelope(from: input)
+        let key = try FileKey(
             bytes: use.perform { [words = context.sealingContext] pin, reason in
                 try keystore.unseal(wrapped, with: sealer.alias, context: words, pin: pin, reason: reason)
             })
@@ -70,7 +70,7 @@ struct UnsealCommand: Subcommand {
 
     /// The whole plaintext, if it is short and cannot alter a terminal's display.
     private func plainText(of input: Descriptor, key: FileKey) throws -> SecretBytes {
-        var text: SecretBytes = SecretBytes(copying: [])
+        var text = SecretBytes(copying: [])
         do {
             try SealedStream.unseal(
                 from: input, key: key, progress: { _ in },

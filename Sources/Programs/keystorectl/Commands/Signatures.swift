@@ -20,13 +20,13 @@ struct SignCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let input: Descriptor = try context.openInput()
-        let output: Output = try context.openOutput(isBinary: !context.wantsJSON)
-        let keystore: Keystore = try context.connect()
-        let key: Key = try keystore.key(context.alias, for: .sign)
-        let scheme: SigningScheme = try SigningScheme(for: key, context.invocation)
-        let use: KeyUse = try KeyUse(of: key, in: keystore, context.invocation)
-        let signature: [UInt8] = try scheme.sign(scheme.read(input), in: keystore, use)
+        let input = try context.openInput()
+        let output = try context.openOutput(isBinary: !context.wantsJSON)
+        let keystore = try context.connect()
+        let key = try keystore.key(context.alias, for: .sign)
+        let scheme = try SigningScheme(for: key, context.invocation)
+        let use = try KeyUse(of: key, in: keystore, context.invocation)
+        let signature = try scheme.sign(scheme.read(input), in: keystore, use)
         try output.descriptor.write(
             context.wantsJSON ? Array(JSON(["signature": Bytes(signature)]).line.utf8) : signature)
         try output.finish()
@@ -48,8 +48,8 @@ struct VerifyCommand: Subcommand {
         examples: [Example("Check a file", "keystorectl verify release app.tar --signature app.sig")])
 
     func run(_ context: Context) throws {
-        let messagePath: String = try context.invocation.required(Self.message)
-        let signaturePath: String = try context.invocation.required(Self.signature)
+        let messagePath = try context.invocation.required(Self.message)
+        let signaturePath = try context.invocation.required(Self.signature)
         guard messagePath != "-" || signaturePath != "-" else {
             throw UsageError("the file and the signature cannot both be standard input", nextStep: "Put one in a file.")
         }
@@ -59,12 +59,12 @@ struct VerifyCommand: Subcommand {
         let signature: [UInt8] = try Array(unsafeUninitializedCapacity: Self.signatureLimit) { buffer, count in
             count = try Descriptor.input(path: signaturePath).fill(UnsafeMutableRawBufferPointer(buffer))
         }
-        let keystore: Keystore = try context.connect()
-        let key: Key = try keystore.key(context.alias, for: .sign)
-        let scheme: SigningScheme = try SigningScheme(for: key, context.invocation)
+        let keystore = try context.connect()
+        let key = try keystore.key(context.alias, for: .sign)
+        let scheme = try SigningScheme(for: key, context.invocation)
         let isValid: Bool
         if key.algorithm == .hmacSha256 {
-            let use: KeyUse = try KeyUse(of: key, in: keystore, context.invocation)
+            let use = try KeyUse(of: key, in: keystore, context.invocation)
             isValid = try scheme.sign(scheme.read(input), in: keystore, use).equalsInConstantTime(signature)
         } else {
             isValid = try PublicHalf(of: key).isValid(signature: signature, for: scheme.read(input))

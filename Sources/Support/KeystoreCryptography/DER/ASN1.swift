@@ -33,20 +33,20 @@ package struct ASN1: Sendable {
 
     /// Reads exactly one value.
     package init(_ bytes: some Collection<UInt8>) throws(MalformedASN1) {
-        var rest: ArraySlice<UInt8> = ArraySlice(bytes)
+        var rest = ArraySlice(bytes)
         try self.init(takingFrom: &rest)
         guard rest.isEmpty else { throw MalformedASN1() }
     }
 
     /// Reads the first value, and leaves what follows it.
     package init(takingFrom rest: inout ArraySlice<UInt8>) throws(MalformedASN1) {
-        let whole: ArraySlice<UInt8> = rest
+        let whole = rest
         func next() throws(MalformedASN1) -> Int {
             guard let byte = rest.popFirst() else { throw MalformedASN1() }
             return Int(byte)
         }
-        let first: Int = try next()
-        var number: Int = first & 0x1F
+        let first = try next()
+        var number = first & 0x1F
         if number == 0x1F {
             var byte: Int
             number = 0
@@ -56,9 +56,9 @@ package struct ASN1: Sendable {
                 number = number << 7 | byte & 0x7F
             } while byte & 0x80 != 0
         }
-        var length: Int = try next()
+        var length = try next()
         if length >= 0x80 {
-            let count: Int = length - 0x80
+            let count = length - 0x80
             guard (1...4).contains(count) else { throw MalformedASN1() }
             length = 0
             for _ in 0..<count { length = try length << 8 | next() }
@@ -97,11 +97,11 @@ package struct ASN1: Sendable {
 
     /// An INTEGER or an ENUMERATED that fits an `Int`.
     package func integer() throws(MalformedASN1) -> Int {
-        let digits: ArraySlice<UInt8> = content.drop { $0 == 0 }
+        let digits = content.drop { $0 == 0 }
         guard tag == .integer || tag == .enumerated, let first = content.first, digits.count <= 8 else {
             throw MalformedASN1()
         }
-        let number: Int = digits.reduce(first < 0x80 ? 0 : -1) { $0 << 8 | Int($1) }
+        let number = digits.reduce(first < 0x80 ? 0 : -1) { $0 << 8 | Int($1) }
         guard (number < 0) == (first >= 0x80) else { throw MalformedASN1() }
         return number
     }
@@ -115,13 +115,13 @@ package struct ASN1: Sendable {
 
     /// A UTCTime or a GeneralizedTime in UTC, as seconds since 1970.
     package func time() throws(MalformedASN1) -> Int {
-        let digits: [Int32] = content.prefix { (0x30...0x39).contains($0) }.map { Int32($0 - 0x30) }
+        let digits = content.prefix { (0x30...0x39).contains($0) }.map { Int32($0 - 0x30) }
         guard content.last == UInt8(ascii: "Z"),
             (tag == .utcTime && digits.count == 12) || (tag == .generalizedTime && digits.count == 14)
         else { throw MalformedASN1() }
-        var pairs: [Int32] = stride(from: 0, to: digits.count, by: 2).map { digits[$0] * 10 + digits[$0 + 1] }
+        var pairs = stride(from: 0, to: digits.count, by: 2).map { digits[$0] * 10 + digits[$0 + 1] }
         if tag == .utcTime { pairs.insert(pairs[0] < 50 ? 20 : 19, at: 0) }
-        var parts: tm = tm()
+        var parts = tm()
         parts.tm_year = pairs[0] * 100 + pairs[1] - 1900
         parts.tm_mon = pairs[2] - 1
         parts.tm_mday = pairs[3]

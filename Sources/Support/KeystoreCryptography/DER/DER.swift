@@ -25,7 +25,7 @@ package enum DER {
     package static func integer(_ number: Int) -> [UInt8] { integer(magnitude: max(number, 0).bigEndianBytes) }
 
     package static func integer(magnitude: [UInt8]) -> [UInt8] {
-        let digits: ArraySlice<UInt8> = magnitude.drop { $0 == 0 }
+        let digits = magnitude.drop { $0 == 0 }
         return value([0x02], (digits.first ?? 0x80 < 0x80 ? [] : [0]) + digits)
     }
 
@@ -44,11 +44,11 @@ package enum DER {
         var clamped = min(max(seconds, 0), 253_402_300_799)
         var parts = tm()
         gmtime_r(&clamped, &parts)
-        let year: Int32 = parts.tm_year + 1900
-        let pairs: [Int32] = [
+        let year = parts.tm_year + 1900
+        let pairs = [
             year / 100, year % 100, parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
         ]
-        let text: [UInt8] = pairs.flatMap { [UInt8(0x30 + $0 / 10), UInt8(0x30 + $0 % 10)] } + [UInt8(ascii: "Z")]
+        let text = pairs.flatMap { [UInt8(0x30 + $0 / 10), UInt8(0x30 + $0 % 10)] } + [UInt8(ascii: "Z")]
         return year < 2050 ? value([0x17], Array(text.dropFirst(2))) : value([0x18], text)
     }
 
@@ -61,7 +61,7 @@ package enum DER {
     }
 
     private static func value(_ tag: [UInt8], _ content: [UInt8]) -> [UInt8] {
-        let length: ArraySlice<UInt8> = content.count.bigEndianBytes.drop { $0 == 0 }
+        let length = content.count.bigEndianBytes.drop { $0 == 0 }
         return tag + (content.count < 0x80 ? [UInt8(content.count)] : [0x80 | UInt8(length.count)] + length) + content
     }
 }

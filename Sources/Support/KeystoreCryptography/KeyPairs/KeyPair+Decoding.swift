@@ -27,9 +27,9 @@ extension KeyPair {
 
     package init(encryptedPKCS8 der: SecretBytes, passphrase: SecretBytes) throws {
         defer { ERR_clear_error() }
-        let sealed: Handle = try Handle(Self.parse(der) { d2i_X509_SIG(nil, $0, $1) }, free: X509_SIG_free)
-        let info: OpaquePointer? = passphrase.withBytes { bytes in
-            let text: UnsafePointer<CChar> = UnsafeRawPointer(bytes.start).assumingMemoryBound(to: CChar.self)
+        let sealed = try Handle(Self.parse(der) { d2i_X509_SIG(nil, $0, $1) }, free: X509_SIG_free)
+        let info = passphrase.withBytes { bytes in
+            let text = UnsafeRawPointer(bytes.start).assumingMemoryBound(to: CChar.self)
             return sealed.use { PKCS8_decrypt($0, text, Int32(clamping: bytes.count)) }
         }
         guard info != nil else { throw Self.decryptionFailure() }
@@ -39,13 +39,13 @@ extension KeyPair {
     /// Reads a PEM block that is encrypted in the traditional way, which the value of its `DEK-Info` header names.
     package init(encrypted body: SecretBytes, dekInfo: String, passphrase: SecretBytes) throws {
         defer { ERR_clear_error() }
-        var header: [CChar] = Array("Proc-Type: 4,ENCRYPTED\nDEK-Info: \(dekInfo)\n".utf8CString)
-        var cipher: EVP_CIPHER_INFO = EVP_CIPHER_INFO()
+        var header = Array("Proc-Type: 4,ENCRYPTED\nDEK-Info: \(dekInfo)\n".utf8CString)
+        var cipher = EVP_CIPHER_INFO()
         guard PEM_get_EVP_CIPHER_INFO(&header, &cipher) == 1 else { throw KeyDecodingError.unsupportedEncryption }
-        var length: Int = body.count
-        let der: SecretBytes = try SecretBytes(count: body.count) { bytes in
+        var length = body.count
+        let der = try SecretBytes(count: body.count) { bytes in
             body.withBytes { bytes.copyMemory(from: $0) }
-            let result: Int32 = SecretBytes(joining: passphrase, [UInt8(0)]).withBytes {
+            let result = SecretBytes(joining: passphrase, [UInt8(0)]).withBytes {
                 PEM_do_header(&cipher, bytes.start, &length, nil, UnsafeMutableRawPointer(mutating: $0.start))
             }
             guard result == 1 else { throw Self.decryptionFailure() }
@@ -59,10 +59,10 @@ extension KeyPair {
     package init(secret: SecretBytes, kind: PublicHalf.Kind) throws {
         guard !kind.isRSA, secret.count <= kind.size else { throw KeyDecodingError.malformed }
         // In both forms the secret comes last, so the encoding is made around zeros and the secret is put in after.
-        let zeros: [UInt8] = DER.octets(Array(repeating: 0, count: kind.size))
+        let zeros = DER.octets(Array(repeating: 0, count: kind.size))
         let curve: ObjectID = kind == .p256 ? [1, 2, 840, 10_045, 3, 1, 7] : [1, 3, 132, 0, 34]
-        let algorithm: [ObjectID] = kind == .ed25519 ? [[1, 3, 101, 112]] : [[1, 2, 840, 10_045, 2, 1], curve]
-        let blank: [UInt8] = DER.sequence([
+        let algorithm = kind == .ed25519 ? [[1, 3, 101, 112]] : [[1, 2, 840, 10_045, 2, 1], curve]
+        let blank = DER.sequence([
             DER.integer(0), DER.sequence(algorithm.map(DER.identifier)),
             DER.octets(kind == .ed25519 ? zeros : DER.sequence([DER.integer(1), zeros])),
         ])
@@ -75,7 +75,7 @@ extension KeyPair {
     {
         defer { ERR_clear_error() }
         func number(_ bytes: SecretBytes) throws -> Handle {
-            let made: Handle = try Handle(BN_secure_new(), free: BN_clear_free)
+            let made = try Handle(BN_secure_new(), free: BN_clear_free)
             BN_set_flags(made.pointer, BN_FLG_CONSTTIME)
             try check(bytes.withBytes { BN_bin2bn($0.start, Int32(clamping: $0.count), made.pointer) } == nil ? 0 : 1)
             return made
@@ -84,7 +84,7 @@ extension KeyPair {
             let whole = try number(d)
             let order = try number(prime)
             let result = try number(d)
-            let scratch: Handle = try Handle(BN_CTX_secure_new(), free: BN_CTX_free)
+            let scratch = try Handle(BN_CTX_secure_new(), free: BN_CTX_free)
             defer { withExtendedLifetime((whole, order, scratch)) {} }
             guard BN_sub_word(order.pointer, 1) == 1,
                 BN_div(nil, result.pointer, whole.pointer, order.pointer, scratch.pointer) == 1
@@ -98,12 +98,12 @@ extension KeyPair {
             ("rsa-coefficient1", number(qInv)),
         ]
         defer { withExtendedLifetime(numbers) {} }
-        let builder: Handle = try Handle(OSSL_PARAM_BLD_new(), free: OSSL_PARAM_BLD_free)
-        for (name, value): (StaticString, Handle) in numbers {
-            let text: UnsafePointer<CChar> = UnsafeRawPointer(name.utf8Start).assumingMemoryBound(to: CChar.self)
+        let builder = try Handle(OSSL_PARAM_BLD_new(), free: OSSL_PARAM_BLD_free)
+        for (name, value) in numbers {
+            let text = UnsafeRawPointer(name.utf8Start).assumingMemoryBound(to: CChar.self)
             try check(OSSL_PARAM_BLD_push_BN(builder.pointer, text, value.pointer))
         }
-        guard let parameters: UnsafeMutablePointer<OSSL_PARAM> = builder.use(OSSL_PARAM_BLD_to_param) else {
+        guard let parameters = builder.use(OSSL_PARAM_BLD_to_param) else {
             throw CryptographyError.queued()
         }
         defer { OSSL_PARAM_free(parameters) }
@@ -118,8 +118,8 @@ extension KeyPair {
     /// Takes over what a decoder returned.
     private init(decoded pointer: OpaquePointer?, else failure: KeyDecodingError) throws {
         guard pointer != nil else { throw failure }
-        let key: Handle = try Handle(pointer, free: EVP_PKEY_free)
-        guard let pair: KeyPair = try KeyPair(key) else { throw KeyDecodingError.unsupportedKey(key.use(Self.name)) }
+        let key = try Handle(pointer, free: EVP_PKEY_free)
+        guard let pair = try KeyPair(key) else { throw KeyDecodingError.unsupportedKey(key.use(Self.name)) }
         guard (try? key.number("rsa-factor3")) == nil else {
             throw KeyDecodingError.unsupportedKey("RSA with more than two primes")
         }
@@ -127,7 +127,7 @@ extension KeyPair {
     }
 
     private static func name(of key: OpaquePointer) -> String {
-        let type: String = EVP_PKEY_get0_type_name(key).map { String(cString: $0) } ?? "unknown"
+        let type = EVP_PKEY_get0_type_name(key).map { String(cString: $0) } ?? "unknown"
         if type == "RSA" { return "\(EVP_PKEY_get_bits(key))-bit RSA" }
         var curve: [CChar] = Array(repeating: 0, count: 64)
         guard type == "EC", EVP_PKEY_get_group_name(key, &curve, curve.count, nil) == 1 else { return type }
@@ -145,7 +145,7 @@ extension KeyPair {
     }
 
     private static func decryptionFailure() -> KeyDecodingError {
-        let reason: String = ERR_reason_error_string(ERR_peek_error()).map { String(cString: $0) } ?? ""
+        let reason = ERR_reason_error_string(ERR_peek_error()).map { String(cString: $0) } ?? ""
         return reason.hasPrefix("unsupported") || reason.hasPrefix("unknown")
             ? .unsupportedEncryption : .wrongPassphrase
     }

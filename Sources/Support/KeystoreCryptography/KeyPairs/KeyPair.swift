@@ -9,7 +9,7 @@ package struct KeyPair: Sendable {
     private let key: Handle
 
     package init(generating kind: PublicHalf.Kind) throws(CryptographyError) {
-        let type: String = kind.isRSA ? "RSA" : kind == .ed25519 ? "ED25519" : "EC"
+        let type = kind.isRSA ? "RSA" : kind == .ed25519 ? "ED25519" : "EC"
         var made: OpaquePointer?
         try Handle(EVP_PKEY_CTX_new_from_name(nil, type, nil), free: EVP_PKEY_CTX_free).use {
             context throws(CryptographyError) in
@@ -18,20 +18,20 @@ package struct KeyPair: Sendable {
             if type == "EC" { try check(EVP_PKEY_CTX_set_group_name(context, "P-\(kind.size * 8)")) }
             try check(EVP_PKEY_generate(context, &made))
         }
-        guard let pair: KeyPair = try KeyPair(Handle(made, free: EVP_PKEY_free)) else { throw .invalidKey }
+        guard let pair = try KeyPair(Handle(made, free: EVP_PKEY_free)) else { throw .invalidKey }
         self = pair
     }
 
     /// Reads PKCS#8 in DER. Nil for a key of another kind. One from outside needs `checkSoundness` before any use.
     package init?(pkcs8: SecretBytes) throws(CryptographyError) {
-        let (parsed, length): (OpaquePointer?, Int) = pkcs8.withBytes { bytes in
+        let (parsed, length) = pkcs8.withBytes { bytes in
             var next: UnsafePointer<UInt8>? = bytes.start
             return (d2i_PKCS8_PRIV_KEY_INFO(nil, &next, bytes.count), (next ?? bytes.start) - bytes.start)
         }
-        let info: Handle = try Handle(parsed, free: PKCS8_PRIV_KEY_INFO_free, else: .invalidKey)
+        let info = try Handle(parsed, free: PKCS8_PRIV_KEY_INFO_free, else: .invalidKey)
         guard length == pkcs8.count else { throw .invalidKey }
         // Decoding a DSA or DH key computes its public half, which takes seconds with numbers that are made for that.
-        let algorithm: Int32 = info.use { info in
+        let algorithm = info.use { info in
             var id: OpaquePointer?
             return PKCS8_pkey_get0(&id, nil, nil, nil, info) == 1 ? OBJ_obj2nid(id) : NID_undef
         }
@@ -41,7 +41,7 @@ package struct KeyPair: Sendable {
 
     /// Nil for a key of another kind.
     init?(_ key: Handle) throws(CryptographyError) {
-        guard let half: PublicHalf = try Self.publicHalf(of: key), let kind = half.kind else { return nil }
+        guard let half = try Self.publicHalf(of: key), let kind = half.kind else { return nil }
         self.key = key
         self.kind = kind
         publicHalf = half
@@ -79,7 +79,7 @@ package struct KeyPair: Sendable {
 
     /// An ECDSA signature is DER.
     package func sign(_ signable: Signable) throws(CryptographyError) -> [UInt8] {
-        var length: Int = Int(key.use(EVP_PKEY_get_size))
+        var length = Int(key.use(EVP_PKEY_get_size))
         var signature: [UInt8] = Array(repeating: 0, count: max(length, 0))
         switch signable {
         case .digest(let digest, let hash, let padding):
@@ -111,16 +111,16 @@ package struct KeyPair: Sendable {
         }
         if key.use({ EVP_PKEY_is_a($0, "ED25519") }) == 1 {
             var der: UnsafeMutablePointer<UInt8>?
-            let count: Int32 = key.use { i2d_PUBKEY($0, &der) }
+            let count = key.use { i2d_PUBKEY($0, &der) }
             defer { shim_OPENSSL_free(der) }
             guard count > 0 else { throw .invalidKey }
             return PublicHalf(der: Array(UnsafeBufferPointer(start: der, count: Int(count))))
         }
         var name: [CChar] = Array(repeating: 0, count: 64)
         guard key.use({ EVP_PKEY_is_a($0, "EC") == 1 && EVP_PKEY_get_group_name($0, &name, 64, nil) == 1 }),
-            let size: Int = [NID_X9_62_prime256v1: 32, NID_secp384r1: 48][OBJ_sn2nid(name)]
+            let size = [NID_X9_62_prime256v1: 32, NID_secp384r1: 48][OBJ_sn2nid(name)]
         else { return nil }
-        let point: [UInt8] =
+        let point =
             try [4] + bytes(OSSL_PKEY_PARAM_EC_PUB_X, size: size) + bytes(OSSL_PKEY_PARAM_EC_PUB_Y, size: size)
         return PublicHalf(.ec(bits: size * 8, point: point))
     }

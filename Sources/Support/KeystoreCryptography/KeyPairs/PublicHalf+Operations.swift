@@ -5,7 +5,7 @@ import SecretMemory
 extension PublicHalf {
     /// An ECDSA signature is DER.
     package func isValid(signature: [UInt8], for signable: Signable) throws(CryptographyError) -> Bool {
-        let key: Handle = try imported()
+        let key = try imported()
         defer { ERR_clear_error() }
         switch signable {
         case .digest(let digest, let hash, let padding):
@@ -32,7 +32,7 @@ extension PublicHalf {
     /// RSAES-OAEP, with `hash` for the mask too.
     package func encrypt(_ secret: SecretBytes, label: [UInt8], hash: HashFunction) throws(CryptographyError) -> [UInt8]
     {
-        let algorithm: OpaquePointer = try hash.algorithm()
+        let algorithm = try hash.algorithm()
         return try imported().makeOperation().use { context throws(CryptographyError) in
             try check(EVP_PKEY_encrypt_init(context), else: .invalidKey)
             try check(EVP_PKEY_CTX_set_rsa_padding(context, RSA_PKCS1_OAEP_PADDING))
@@ -50,13 +50,13 @@ extension PublicHalf {
     /// ECDH with a key that is made for this once: its uncompressed point, and the shared x coordinate.
     package func agreeEphemerally() throws(CryptographyError) -> (point: [UInt8], secret: SecretBytes) {
         guard case .ec(let bits, _) = numbers else { throw .invalidKey }
-        let peer: Handle = try imported()
+        let peer = try imported()
         var made: OpaquePointer?
         try peer.makeOperation().use { context throws(CryptographyError) in
             try check(EVP_PKEY_keygen_init(context))
             try check(EVP_PKEY_generate(context, &made))
         }
-        let ephemeral: Handle = try Handle(made, free: EVP_PKEY_free)
+        let ephemeral = try Handle(made, free: EVP_PKEY_free)
         return try (ephemeral.encodedPoint(), ephemeral.agree(with: peer, size: (bits + 7) / 8))
     }
 

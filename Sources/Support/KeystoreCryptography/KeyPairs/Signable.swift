@@ -20,10 +20,10 @@ package enum RSAPadding: Sendable {
     {
         guard digest.count == hash.size else { throw .library("a digest has the wrong length") }
         var block: [UInt8] = Array(repeating: 0, count: modulus.count)
-        let size: Int32 = Int32(clamping: modulus.count)
+        let size = Int32(clamping: modulus.count)
         switch self {
         case .pkcs1:
-            let info: [UInt8] = hash.digestInfo(digest)
+            let info = hash.digestInfo(digest)
             try check(shim_pad_pkcs1(&block, size, info, Int32(info.count)))
         case .pss: try check(shim_pad_pss(&block, modulus, size, digest, hash.algorithm()))
         }

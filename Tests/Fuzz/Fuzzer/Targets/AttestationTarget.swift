@@ -87,7 +87,7 @@ struct AttestationTarget: FuzzTarget {
         tpm.isRelaxed = true
         let (ders, other, time) = (Certificate.split(input), "a challenge that nothing has answered".ascii, Maker.time)
         _ = try accepts { _ = try tpm.verifyEndorsement(Certificate.chain(ders), at: time) }
-        let checks: [() throws -> Void] = [
+        let checks = [
             { try AndroidEvidence(chain: ders).verify(challenge: other, under: android, at: time) },
             { try AppAttestEvidence(decoding: input).verify(challenge: other, under: apple, at: time) },
             { try TPMEvidence(decoding: input).verifyStatement(challenge: other) },
