@@ -44,7 +44,9 @@ struct RecordIdentityTests {
         let bench = try Bench(.file)
         try bench.setPasscode("passcode")
         let key = try bench.create("key", Policy(authentication: .init([.passcode])))
-        try bench.withPrompter({ try bench.sign(with: key) }) { prompt in
+        try bench.withPrompter {
+            try bench.sign(with: key)
+        } show: { prompt in
             _ = try rename(key, to: "moved", on: bench)
             try bench.create("key")
             try bench.answer(prompt, with: "passcode")
