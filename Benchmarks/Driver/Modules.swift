@@ -56,7 +56,8 @@ struct ModuleSigning: Work {
     private let key: CK_OBJECT_HANDLE
 
     init(_ token: Token, label: String) throws {
-        (self.token, key) = (token, try token.find(CKO_PRIVATE_KEY, label: label))
+        self.token = token
+        key = try token.find(CKO_PRIVATE_KEY, label: label)
         let (half, asked) = (
             try token.find(CKO_PUBLIC_KEY, label: label), Template([CKA_EC_POINT: Array(repeating: 0, count: 67)])
         )

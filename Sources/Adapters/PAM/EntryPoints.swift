@@ -50,6 +50,6 @@ public func changeToken(_ handle: OpaquePointer?, _ flags: Int32, _ count: Int32
 }
 
 private func withTransaction(_ handle: OpaquePointer?, _ body: (Transaction) -> Void) -> Int32 {
-    if let handle: OpaquePointer { body(Transaction(handle: handle)) }
+    if let handle { body(Transaction(handle: handle)) }
     return PAM_IGNORE
 }

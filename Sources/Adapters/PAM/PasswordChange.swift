@@ -40,8 +40,8 @@ enum PasswordChange {
     private static func change(in keystore: Keystore, uid: uid_t, from old: SecretBytes?, to new: SecretBytes?)
         -> String?
     {
-        guard let old: SecretBytes else { return unchanged("the password was set without the old one") }
-        guard let new: SecretBytes, (Limits.shortestPasscode...Limits.secret).contains(new.count) else {
+        guard let old else { return unchanged("the password was set without the old one") }
+        guard let new, (Limits.shortestPasscode...Limits.secret).contains(new.count) else {
             return "The keystore passcode has not changed: a passcode has \(Limits.shortestPasscode) to "
                 + "\(Limits.secret) bytes. Choose such a password, and then run \(remedy)."
         }

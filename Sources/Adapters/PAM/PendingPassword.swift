@@ -33,7 +33,7 @@ final class PendingPassword {
         let pending: Unmanaged<PendingPassword> = .passRetained(
             PendingPassword(password: password, userName: userName, uid: uid, options: options))
         let status = pam_set_data(transaction.handle, name, pending.toOpaque()) { handle, data, status in
-            guard let data: UnsafeMutableRawPointer else { return }
+            guard let data else { return }
             let pending = Unmanaged<PendingPassword>.fromOpaque(data).takeRetainedValue()
             // PAM_DATA_REPLACE and PAM_DATA_SILENT are bits of the status, so with either it is not PAM_SUCCESS.
             guard status == PAM_SUCCESS, let transaction = handle.map(Transaction.init) else { return }

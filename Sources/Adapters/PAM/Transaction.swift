@@ -42,7 +42,7 @@ struct Transaction {
     /// libpam's own copy. A NUL follows it.
     private func text(of item: Int32) -> UnsafeRawBufferPointer? {
         var value: UnsafeRawPointer?
-        guard pam_get_item(handle, item, &value) == PAM_SUCCESS, let value: UnsafeRawPointer else { return nil }
+        guard pam_get_item(handle, item, &value) == PAM_SUCCESS, let value else { return nil }
         return UnsafeRawBufferPointer(start: value, count: strlen(value.assumingMemoryBound(to: CChar.self)))
     }
 }

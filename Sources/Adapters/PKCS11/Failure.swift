@@ -36,6 +36,6 @@ func require(_ condition: Bool, else code: CK_RV) throws {
 }
 
 func required<Value>(_ value: Value?, else code: CK_RV = CKR_ARGUMENTS_BAD) throws -> Value {
-    guard let value: Value else { throw Failure(code) }
+    guard let value else { throw Failure(code) }
     return value
 }

@@ -37,7 +37,7 @@ public struct Enrollment: Sendable {
     }
 
     private static var hostName: String {
-        var name: [CChar] = Array(repeating: 0, count: 256)
+        var name = [CChar](repeating: 0, count: 256)
         guard gethostname(&name, name.count) == 0, name[0] != 0 else { return "Linux" }
         return String(decoding: name.prefix { $0 != 0 }.map { UInt8(truncatingIfNeeded: $0) }, as: UTF8.self)
     }

@@ -31,7 +31,7 @@ package struct Nonce: Sendable {
 
     /// The challenge of an enrolment. For a PIN key it covers the transport key, so that nobody can swap that.
     package func attestationChallenge(transportKey: PublicKey?) throws(CryptographyError) -> [UInt8] {
-        guard let transportKey: PublicKey else { return bytes }
+        guard let transportKey else { return bytes }
         return try HashFunction.sha256.hash(bytes + transportKey.point)
     }
 

@@ -165,7 +165,7 @@ public struct Vault: Sendable {
     /// Nil if there is no finished vault. One whose making or destruction was interrupted is destroyed first.
     func fileIfAny() throws -> VaultFile? {
         let file = try VaultFile(in: folder)
-        if let file: VaultFile, file.header.stage != .unfinished {
+        if let file, file.header.stage != .unfinished {
             guard file.header.stage == .doomed else { return file }
             try destroy(file)
         } else if try file != nil || VaultFile.hasDraft(in: folder) {

@@ -161,7 +161,7 @@ package final class Server {
             log("made \(path); keep it secret, and back it up")
         }
         let secrets = try Files.status(of: path).map { _ in try ServerSecrets(file: path) }
-        guard let secrets: ServerSecrets, case let own = try secrets.fingerprint(),
+        guard let secrets, case let own = try secrets.fingerprint(),
             try store.use({ try $0.settle("secrets", as: own) }) == own
         else {
             throw SetupError(

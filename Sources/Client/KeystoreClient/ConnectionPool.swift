@@ -45,7 +45,7 @@ final class ConnectionPool: @unchecked Sendable {
     private func finish<Value>(
         _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
     ) throws(KeystoreError) -> Value {
-        if let awaitReply: ReplyWait { try connection.wait(by: awaitReply, within: call.timeout) }
+        if let awaitReply { try connection.wait(by: awaitReply, within: call.timeout) }
         let reply = try cancellation.receive(on: connection, within: call.timeout)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself.

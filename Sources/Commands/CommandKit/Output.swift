@@ -8,7 +8,7 @@ package struct Output {
 
     /// No path, or `-`, is standard output. A secret's file is 0600; another keeps the mode of the one it replaces.
     package init(path: String?, isSecret: Bool = false) throws(SystemError) {
-        guard let path: String, path != "-" else {
+        guard let path, path != "-" else {
             descriptor = .standardOutput
             pending = nil
             return
@@ -66,7 +66,7 @@ package struct Output {
 extension Descriptor {
     /// A command's input. No path, or `-`, is standard input.
     package static func input(path: String?) throws(SystemError) -> Descriptor {
-        guard let path: String, path != "-" else { return .standardInput }
+        guard let path, path != "-" else { return .standardInput }
         let input = try Descriptor(opening: path)
         guard try input.status().kind != .folder else { throw SystemError("read \(path)", code: EISDIR) }
         return input

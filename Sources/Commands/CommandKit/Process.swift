@@ -30,7 +30,7 @@ extension Program {
     /// Prints the cause and the next step on standard error, a line each, and ends the process.
     package func exit(_ status: ExitStatus, _ cause: String, nextStep: String? = nil) -> Never {
         tell(cause)
-        if let nextStep: String { try? Descriptor.standardError.write(nextStep.printable + "\n") }
+        if let nextStep { try? Descriptor.standardError.write(nextStep.printable + "\n") }
         status.exit()
     }
 

@@ -40,7 +40,7 @@ package final class ProgressLine {
         guard isEnabled, Clocks.monotonic >= nextDrawing else { return }
         nextDrawing = Clocks.monotonic + Self.interval
         var text = "\(label) \(Self.size(done))"
-        if let total: Int, total >= max(done, 1) {
+        if let total, total >= max(done, 1) {
             text += " of \(Self.size(total)) (\(Int(Double(done) / Double(total) * 100))%)"
         }
         draw(text)

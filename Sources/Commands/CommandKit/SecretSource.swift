@@ -34,7 +34,7 @@ package enum SecretSource {
     package init?(ifAny option: Option, in invocation: Invocation) throws {
         let input: Descriptor? = try invocation[option].map { try .input(path: $0) }
         // Read as a file, a terminal would echo the secret.
-        if let input: Descriptor, !input.isTerminal {
+        if let input, !input.isTerminal {
             try forbidDumps()
             let secret = try Self.secret(in: input)
             if Self.hasOuterBlank(secret), !invocation.has(.json) {

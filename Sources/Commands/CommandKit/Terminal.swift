@@ -40,7 +40,7 @@ package struct Terminal {
             try device.write(question.printable)
             var line = SecretBuffer(capacity: Self.lineLimit)
             while !line.withBytes({ $0.last == UInt8(ascii: "\n") }) {
-                if let ended: Descriptor, try Poll.wait(for: [(ended, .input), (device, .input)], until: nil)[0] {
+                if let ended, try Poll.wait(for: [(ended, .input), (device, .input)], until: nil)[0] {
                     return .abandoned
                 }
                 guard try line.append(atMost: Self.lineLimit, device.read(into:)) > 0 else { return .declined }

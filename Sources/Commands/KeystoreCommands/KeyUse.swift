@@ -34,7 +34,7 @@ package struct KeyUse {
         -> Value
     {
         let pin = try pin?.read("PIN of the key '\(alias)'")
-        guard let prompts: OwnPrompts else { return try call(pin, reason) }
+        guard let prompts else { return try call(pin, reason) }
         return try prompts.answering { [reason] in try call(pin, reason) }
     }
 }

@@ -23,7 +23,7 @@ package struct OwnPrompts {
     /// Runs `work`, which may make any number of calls, on another thread while this one answers. After a prompt
     /// that could not be answered, it answers no further one.
     package func answering<Value: Sendable>(_ work: @escaping @Sendable () throws -> Value) throws -> Value {
-        guard let passcode: SecretSource, let watch = try watchOwnPrompts() else {
+        guard let passcode, let watch = try watchOwnPrompts() else {
             return try work()
         }
         defer { watch.cancel() }

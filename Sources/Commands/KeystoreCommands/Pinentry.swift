@@ -34,7 +34,7 @@ package struct Pinentry: Dialog {
     }
 
     private func lendingTerminal(_ body: () throws -> SecretReply) rethrows -> SecretReply {
-        guard let terminal: Terminal else { return try body() }
+        guard let terminal else { return try body() }
         return try terminal.lend(body)
     }
 
@@ -51,7 +51,7 @@ package struct Pinentry: Dialog {
             _ = try child.send("SETTITLE", "Keystore")
             // Without this the user would approve what they have not seen.
             _ = try data(of: child.send("SETDESC", lines.map(\.printable).joined(separator: "\n")))
-            if let problem: String { _ = try child.send("SETERROR", problem.printable) }
+            if let problem { _ = try child.send("SETERROR", problem.printable) }
             _ = try child.send(label == nil ? "SETOK" : "SETPROMPT", label ?? "Refuse")
             let response = try child.send(label == nil ? "CONFIRM --one-button" : "GETPIN")
             if case .error(let code, _) = response, Self.refusals.contains(code) { return .declined }

@@ -57,7 +57,7 @@ final class Connection {
             try stream.skipMessage()
             return true
         }
-        guard let message: SecretBytes else { return false }
+        guard let message else { return false }
         try answer(message)
         return true
     }

@@ -72,9 +72,9 @@ package final class Server: Sendable {
     private func peer(on socket: Descriptor) throws -> any Peer {
         do {
             return try identify(socket)
-        } catch let departure as Departure {
+        } catch let exited as CallerExited {
             let caller = Caller(
-                owner: .user(departure.uid), uid: departure.uid, process: nil)
+                owner: .user(exited.uid), uid: exited.uid, process: nil)
             let stream = MessageStream(socket, maxSize: Self.lastCallSize, timeout: .milliseconds(10))
             for _ in 0..<Self.lastCalls {
                 let hasMore = stream.hasUnreadInput || (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [true]
@@ -82,7 +82,7 @@ package final class Server: Sendable {
                 guard let call = try? VarlinkCall(parsing: message), call.isLock else { continue }
                 _ = try? router.perform(call, in: Call(onewayFrom: caller), replies: nil)
             }
-            throw departure.refusal
+            throw exited.refusal
         }
     }
 

@@ -10,30 +10,30 @@ final class Driver {
     private let credentials: any Credentials
     private var link: Link?
     /// Spares making the primary again, until the TPM reboots.
-    private var saved: (anchor: Anchor, storageKey: [UInt8])?
+    private var saved: (pinned: PinnedKeys, storageKey: [UInt8])?
 
     init(tcti: String, credentials: any Credentials) {
         self.tcti = tcti
         self.credentials = credentials
     }
 
-    /// Chooses the anchor for a new store.
-    func establish() throws -> Anchor {
+    /// Chooses the keys to pin for a new store.
+    func establish() throws -> PinnedKeys {
         close()
         let finder = try connect()
-        let (storageKey, anchor) = try finder.choose()
-        _ = try adopt(storageKey, as: anchor, through: finder)
-        return anchor
+        let (storageKey, pinned) = try finder.choose()
+        _ = try adopt(storageKey, as: pinned, through: finder)
+        return pinned
     }
 
     /// `body` may run twice. It throws a `KeystoreError` for an answer that is final.
-    func withLink<Result>(to anchor: Anchor, _ body: (Link) throws -> Result) throws -> Result {
-        if link?.anchor != anchor { close() }
+    func withLink<Result>(to pinned: PinnedKeys, _ body: (Link) throws -> Result) throws -> Result {
+        if link?.pinned != pinned { close() }
         defer { tidy { _ in } }
         do {
-            return try attempt(anchor, body)
+            return try attempt(pinned, body)
         } catch let error as TPMError where !error.isBusy {
-            return try attempt(anchor, body)
+            return try attempt(pinned, body)
         }
     }
 
@@ -49,9 +49,9 @@ final class Driver {
         link = nil
     }
 
-    private func attempt<Result>(_ anchor: Anchor, _ body: (Link) throws -> Result) throws -> Result {
+    private func attempt<Result>(_ pinned: PinnedKeys, _ body: (Link) throws -> Result) throws -> Result {
         do {
-            return try body(link ?? reconnect(to: anchor))
+            return try body(link ?? reconnect(to: pinned))
         } catch let error where error is TPMError || error is MalformedStructure {
             abandon()
             throw error
@@ -75,18 +75,19 @@ final class Driver {
         if isOursAlone { _ = try? connect() }
     }
 
-    private func reconnect(to anchor: Anchor) throws -> Link {
+    private func reconnect(to pinned: PinnedKeys) throws -> Link {
         let finder = try connect()
         let storageKey = try finder.find(
-            anchor, saved: saved?.anchor == anchor ? saved?.storageKey : nil)
-        return try adopt(storageKey, as: anchor, through: finder)
+            pinned, saved: saved?.pinned == pinned ? saved?.storageKey : nil)
+        return try adopt(storageKey, as: pinned, through: finder)
     }
 
-    private func adopt(_ storageKey: StorageKeyFinder.Found, as anchor: Anchor, through finder: StorageKeyFinder) throws
+    private func adopt(_ storageKey: StorageKeyFinder.Found, as pinned: PinnedKeys, through finder: StorageKeyFinder)
+        throws
         -> Link
     {
-        if storageKey.isTransient { saved = (anchor, try finder.context.save(storageKey.key)) }
-        let link = try Link(finder, anchor: anchor, storageKey: storageKey)
+        if storageKey.isTransient { saved = (pinned, try finder.context.save(storageKey.key)) }
+        let link = try Link(finder, pinned: pinned, storageKey: storageKey)
         self.link = link
         return link
     }

@@ -117,7 +117,8 @@ struct EndorsementKey: Sendable {
             isStrong
             ? "b26e7d28d11a50bc53d882bcf5fd3a1a074148bb35d3b4e4cb1c0ad9bde419cacb47ba09699646150f9fc000f3f80e12"
             : "ca3d0a99a2b93906f7a3342414efcfb3a385d44cd1fd459089d19b5071c0b7a0"
-        (area.nameAlgorithm, area.authPolicy) = (isStrong ? .sha384 : .sha256, [UInt8](hex: policy) ?? [])
+        area.nameAlgorithm = isStrong ? .sha384 : .sha256
+        area.authPolicy = [UInt8](hex: policy) ?? []
         return area
     }
 

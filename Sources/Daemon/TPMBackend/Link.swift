@@ -12,7 +12,7 @@ final class Link {
 
     private let finder: StorageKeyFinder
     let context: Context
-    let anchor: Anchor
+    let pinned: PinnedKeys
     private(set) var storageKey: StorageKeyFinder.Found
     /// Set by work that hands ESAPI a secret which must not stay in memory.
     var needsScrubbing: Bool = false
@@ -23,10 +23,10 @@ final class Link {
     /// Kept for keys that are bound to PCRs. A use that succeeds leaves it clean for the next.
     private var pcrSession: (session: Resource, isClean: Bool)?
 
-    init(_ finder: StorageKeyFinder, anchor: Anchor, storageKey: StorageKeyFinder.Found) throws {
+    init(_ finder: StorageKeyFinder, pinned: PinnedKeys, storageKey: StorageKeyFinder.Found) throws {
         self.finder = finder
         self.context = finder.context
-        self.anchor = anchor
+        self.pinned = pinned
         self.storageKey = storageKey
         _ = try session
     }

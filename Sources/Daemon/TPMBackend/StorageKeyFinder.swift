@@ -20,38 +20,38 @@ struct StorageKeyFinder {
     let credentials: any Credentials
 
     /// For a new store. A primary of our own comes first, since nothing but a clear can take that away.
-    func choose() throws -> (Found, Anchor) {
+    func choose() throws -> (Found, PinnedKeys) {
         let template: PublicArea = try context.curves().contains(PublicArea.curveP256) ? .eccStorageKey : .rsaStorageKey
         let endorsementKey = try endorsementKey(template)
         if try hasOwnerPassword(), let shared = try sharedKey(where: \.isFitStorageKey), try takesChildren(shared) {
-            return (shared, Anchor(storageKey: shared.area, isForeign: true, endorsementKey: endorsementKey))
+            return (shared, PinnedKeys(storageKey: shared.area, isForeign: true, endorsementKey: endorsementKey))
         }
         let own = try createPrimary(template)
-        return (own, Anchor(storageKey: own.area, isForeign: false, endorsementKey: endorsementKey))
+        return (own, PinnedKeys(storageKey: own.area, isForeign: false, endorsementKey: endorsementKey))
     }
 
     /// Finds a store's storage key again, the cheapest way first, or throws the `Fault` that explains its absence.
-    func find(_ anchor: Anchor, saved: [UInt8]?) throws -> Found {
+    func find(_ pinned: PinnedKeys, saved: [UInt8]?) throws -> Found {
         if let saved, let key = try unlessRefused({ try context.restore(saved) }) {
-            return Found(key: key, area: anchor.storageKey, isTransient: true)
+            return Found(key: key, area: pinned.storageKey, isTransient: true)
         }
         // Someone else's copy of our own primary may have a password, so it is only the last resort.
-        if anchor.isForeign, let shared = try sharedKey(where: { $0 == anchor.storageKey }) { return shared }
+        if pinned.isForeign, let shared = try sharedKey(where: { $0 == pinned.storageKey }) { return shared }
         let made: Found
         do {
-            made = try createPrimary(anchor.storageKey.template)
+            made = try createPrimary(pinned.storageKey.template)
         } catch let fault as Fault {
-            if let shared = try sharedKey(where: { $0 == anchor.storageKey }), try takesChildren(shared) {
+            if let shared = try sharedKey(where: { $0 == pinned.storageKey }), try takesChildren(shared) {
                 return shared
             }
-            throw try isSameChip(anchor) == false ? Fault.replaced : fault
+            throw try isSameChip(pinned) == false ? Fault.replaced : fault
         }
-        if made.area == anchor.storageKey { return made }
+        if made.area == pinned.storageKey { return made }
         try context.flush(made.key)
-        throw switch try isSameChip(anchor) {
+        throw switch try isSameChip(pinned) {
         case nil: Fault.clearedOrReplaced
         case false?: Fault.replaced
-        case true?: anchor.isForeign ? Fault.storageKeyRemoved : Fault.cleared
+        case true?: pinned.isForeign ? Fault.storageKeyRemoved : Fault.cleared
         }
     }
 
@@ -103,8 +103,8 @@ struct StorageKeyFinder {
         }
     }
 
-    private func isSameChip(_ anchor: Anchor) throws -> Bool? {
-        try anchor.endorsementKey.flatMap { pinned in try endorsementKey(pinned.template).map { $0 == pinned } }
+    private func isSameChip(_ pinned: PinnedKeys) throws -> Bool? {
+        try pinned.endorsementKey.flatMap { pinned in try endorsementKey(pinned.template).map { $0 == pinned } }
     }
 
     private func endorsementKey(_ template: PublicArea) throws -> PublicArea? {

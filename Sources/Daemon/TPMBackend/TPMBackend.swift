@@ -21,9 +21,9 @@ package struct TPMBackend: Backend {
         awaitDevice()
         let deviceKey = try Random.secret(32)
         let record = try worker.run(nil) { driver in
-            let anchor = try driver.establish()
-            let sealed = try driver.withLink(to: anchor) { try $0.create(.sealedData, data: deviceKey) }
-            return BindingRecord(anchor: anchor, sealedDeviceKey: sealed)
+            let pinned = try driver.establish()
+            let sealed = try driver.withLink(to: pinned) { try $0.create(.sealedData, data: deviceKey) }
+            return BindingRecord(pinned: pinned, sealedDeviceKey: sealed)
         }
         // The store starts on the key that comes back out, which shows that it will open again.
         return try open(record.stored, in: "")
@@ -34,9 +34,9 @@ package struct TPMBackend: Backend {
         awaitDevice()
         return try worker.run(nil) { [worker] driver in
             do {
-                return try driver.withLink(to: record.anchor) { link in
+                return try driver.withLink(to: record.pinned) { link in
                     let chip = TPMChip(
-                        worker: worker, anchor: record.anchor, profile: try Profile(of: link.context))
+                        worker: worker, pinned: record.pinned, profile: try Profile(of: link.context))
                     return Binding(record: stored, deviceKey: try link.unseal(record.sealedDeviceKey), chip: chip)
                 }
             } catch let error as TPMError where error.blamesParameter {

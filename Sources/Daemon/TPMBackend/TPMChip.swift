@@ -21,13 +21,13 @@ final class TPMChip: Chip {
     let worker: Worker
     /// Found when it is first needed.
     let endorsed: Guarded<EndorsementKey?> = Guarded(nil)
-    private let anchor: Anchor
+    private let pinned: PinnedKeys
     private let profile: Profile
     private let state: Guarded<State> = Guarded(State())
 
-    init(worker: Worker, anchor: Anchor, profile: Profile) {
+    init(worker: Worker, pinned: PinnedKeys, profile: Profile) {
         self.worker = worker
-        self.anchor = anchor
+        self.pinned = pinned
         self.profile = profile
     }
 
@@ -82,7 +82,7 @@ final class TPMChip: Chip {
         do {
             let answer: Void? = try worker.attempt(nil, within: Self.briefly) { driver in
                 try self.withLink(driver) { link in
-                    guard try link.context.readPublic(link.storageKey.key) == self.anchor.storageKey else {
+                    guard try link.context.readPublic(link.storageKey.key) == self.pinned.storageKey else {
                         throw TPMError.staleHandle
                     }
                 }
@@ -110,7 +110,7 @@ final class TPMChip: Chip {
             throw KeystoreError.backendUnavailable(reason: problem)
         }
         do {
-            let value = try driver.withLink(to: anchor, body)
+            let value = try driver.withLink(to: pinned, body)
             state.withLock { $0.fault = nil }
             return value
         } catch {

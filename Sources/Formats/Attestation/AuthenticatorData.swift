@@ -56,7 +56,7 @@ struct AuthenticatorData: Sendable {
             case .edwards: throw CryptographyError.invalidKey
             }
         let flags = hasCredential | hasExtensions | (isUserPresent ? userPresent : 0)
-        let counterAndModel: [UInt8] = Array(repeating: 0, count: 4 + 16)
+        let counterAndModel = [UInt8](repeating: 0, count: 4 + 16)
         let head = try sha256(relyingParty.utf8) + [flags] + counterAndModel + sha256(key.der).sized
         return head + CBOR.map(cose.map { CBOR.Pair(key: .integer($0), value: $1) }).encoded + extensions.encoded
     }

@@ -73,7 +73,7 @@ package indirect enum CBOR: Equatable, Sendable {
 
     package var encoded: [UInt8] {
         func head(_ encode: (UnsafeMutablePointer<UInt8>?, Int) -> Int) -> [UInt8] {
-            var buffer: [UInt8] = Array(repeating: 0, count: 9)
+            var buffer = [UInt8](repeating: 0, count: 9)
             let count = encode(&buffer, 9)
             return Array(buffer[..<count])
         }

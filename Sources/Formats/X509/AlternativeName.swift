@@ -30,7 +30,7 @@ package enum AlternativeName: Int, CaseIterable {
             let host = String(text.dropFirst(text.hasPrefix("*.") ? 2 : 0))
             return Self.isHost(host) ? Array(text.lowercased().utf8) : nil
         case .ip:
-            var address: [UInt8] = Array(repeating: 0, count: 16)
+            var address = [UInt8](repeating: 0, count: 16)
             if inet_pton(AF_INET, text, &address) == 1 { return Array(address[..<4]) }
             return inet_pton(AF_INET6, text, &address) == 1 ? address : nil
         case .email:
@@ -52,7 +52,7 @@ package enum AlternativeName: Int, CaseIterable {
     }
 
     private static func text(ofAddress address: [UInt8]) -> String {
-        var text: [CChar] = Array(repeating: 0, count: Int(INET6_ADDRSTRLEN))
+        var text = [CChar](repeating: 0, count: Int(INET6_ADDRSTRLEN))
         guard let family = [4: AF_INET, 16: AF_INET6][address.count],
             inet_ntop(family, address, &text, socklen_t(text.count)) != nil
         else { return address.hex }

@@ -26,7 +26,7 @@ package struct Authority: Sendable {
     package init(scalar: SecretBytes, certificate der: [UInt8]) throws {
         certificate = try Certificate(der: der)
         key = try PrivateKey(scalar: scalar, publicKey: PublicKey(der: certificate.key?.der ?? []))
-        let probe: [UInt8] = Array(repeating: 1, count: 32)
+        let probe = [UInt8](repeating: 1, count: 32)
         guard try key.publicKey.isValid(signature: key.sign(digest: probe), forDigest: probe) else {
             throw CryptographyError.invalidKey
         }

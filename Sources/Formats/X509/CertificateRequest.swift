@@ -32,7 +32,7 @@ package struct CertificateRequest {
 
     /// The parts of the AlgorithmIdentifier, from RFC 8410, RFC 5758 and RFC 4055.
     private static func algorithm(_ hash: HashFunction?, _ padding: RSAPadding?) -> [[UInt8]] {
-        guard let hash: HashFunction else { return [DER.identifier([1, 3, 101, 112])] }
+        guard let hash else { return [DER.identifier([1, 3, 101, 112])] }
         // Each family numbers SHA-256, SHA-384 and SHA-512 in a row.
         let step = (hash.size - 32) / 16
         switch padding {

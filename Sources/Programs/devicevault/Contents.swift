@@ -27,7 +27,7 @@ struct Contents {
 
     /// All entries, or what is known of one.
     func list(_ name: String?) throws {
-        guard let name: String else {
+        guard let name else {
             let entries = try vault.entries()
             return try context.report(
                 JSON(["entries": entries.map { JSON(["name": $0.name, "kind": $0.kind.rawValue]) }]),

@@ -45,7 +45,7 @@ extension Context {
     }
 
     private func newSecretFile(_ usual: Option, or alternative: Option?) throws(UsageError) -> Option {
-        guard let alternative: Option, invocation.has(alternative) else { return usual }
+        guard let alternative, invocation.has(alternative) else { return usual }
         guard !invocation.has(usual) else {
             throw UsageError(
                 "\(usual.spelling) and \(alternative.spelling) mean the same here", nextStep: "Give one of them.")

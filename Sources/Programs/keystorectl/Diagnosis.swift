@@ -114,7 +114,7 @@ enum Diagnosis {
 
     private static func tpm(reportedIn status: Status?) -> Check {
         let device = tpmDevice()
-        guard let status: Status else { return Check("tpm", .note, device.detail, nextStep: device.nextStep) }
+        guard let status else { return Check("tpm", .note, device.detail, nextStep: device.nextStep) }
         guard status.backend == .tpm else {
             return Check(
                 "tpm", .note, "this store does not use a TPM; \(device.detail)",

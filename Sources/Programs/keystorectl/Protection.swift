@@ -71,7 +71,7 @@ struct Protection {
         let policy = key.policy
         var lines: [String] = []
         func add(_ field: String, _ sentence: String?, _ backing: [Enforcer: String] = [:]) {
-            if let sentence: String { lines += rule(sentence, field, backing) }
+            if let sentence { lines += rule(sentence, field, backing) }
         }
         add(
             "notBefore",

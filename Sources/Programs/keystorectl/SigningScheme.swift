@@ -39,12 +39,12 @@ struct SigningScheme {
     }
 
     func signable(_ message: [UInt8]) throws -> Signable {
-        guard let hash: HashFunction else { return .message(SecretBytes(copying: message)) }
+        guard let hash else { return .message(SecretBytes(copying: message)) }
         return .digest(try hash.hash(message), hash, padding ?? .pkcs1)
     }
 
     func read(_ input: Descriptor) throws -> Signable {
-        if let hash: HashFunction { return .digest(try input.digest(hash), hash, padding ?? .pkcs1) }
+        if let hash { return .digest(try input.digest(hash), hash, padding ?? .pkcs1) }
         do {
             return .message(try SecretBytes(readingToEndOf: input, limit: Limits.data))
         } catch {

@@ -60,7 +60,7 @@ enum Helper {
 
     private static func question(on socket: Descriptor) throws(SystemError) -> UInt32? {
         guard try Poll.wait(for: [(socket, .input)], until: Clocks.monotonic + timeout)[0] else { return nil }
-        var bytes: [UInt8] = Array(repeating: 0, count: 5)
+        var bytes = [UInt8](repeating: 0, count: 5)
         let count = try systemCall("read a question") { recv(socket.number, &bytes, 5, Int32(MSG_DONTWAIT)) }
         return count == 4 ? bytes.prefix(4).reduce(0) { $0 << 8 | UInt32($1) } : nil
     }

@@ -21,7 +21,7 @@ package final class AESGCM {
     package func seal(
         _ plaintext: some ByteSource, nonce: [UInt8], associatedData: [UInt8]
     ) throws(CryptographyError) -> [UInt8] {
-        var sealed: [UInt8] = Array(repeating: 0, count: plaintext.count + Self.tagSize)
+        var sealed = [UInt8](repeating: 0, count: plaintext.count + Self.tagSize)
         try sealed.withUnsafeMutableBufferPointer { output throws(CryptographyError) in
             try seal(
                 plaintext, nonce: nonce, associatedData: associatedData, into: UnsafeMutableRawBufferPointer(output))

@@ -8,8 +8,8 @@ package enum ECDSASignature {
             return d2i_ECDSA_SIG(nil, &next, bytes.count)
         }
         return try Handle(parsed, free: ECDSA_SIG_free).use { signature throws(CryptographyError) in
-            var r: [UInt8] = Array(repeating: 0, count: size)
-            var s: [UInt8] = Array(repeating: 0, count: size)
+            var r = [UInt8](repeating: 0, count: size)
+            var s = [UInt8](repeating: 0, count: size)
             guard BN_bn2binpad(ECDSA_SIG_get0_r(signature), &r, Int32(clamping: size)) > 0,
                 BN_bn2binpad(ECDSA_SIG_get0_s(signature), &s, Int32(clamping: size)) > 0
             else { throw .queued() }

@@ -51,7 +51,7 @@ package struct Digester: ~Copyable {
     }
 
     package consuming func finish() throws(CryptographyError) -> [UInt8] {
-        var digest: [UInt8] = Array(repeating: 0, count: size)
+        var digest = [UInt8](repeating: 0, count: size)
         try check(context.use { EVP_DigestFinal_ex($0, &digest, nil) })
         return digest
     }

@@ -45,7 +45,7 @@ package struct PrivateKey: Sendable {
 
     func sign(digest: [UInt8], in context: Handle) throws(CryptographyError) -> [UInt8] {
         var length = 2 * publicKey.curve.size + 16
-        var signature: [UInt8] = Array(repeating: 0, count: length)
+        var signature = [UInt8](repeating: 0, count: length)
         try check(context.use { EVP_PKEY_sign($0, &signature, &length, digest, digest.count) })
         signature.removeLast(signature.count - length)
         return signature

@@ -3,7 +3,7 @@ import SecretMemory
 
 package enum Random {
     package static func bytes(_ count: Int) throws(CryptographyError) -> [UInt8] {
-        var bytes: [UInt8] = Array(repeating: 0, count: count)
+        var bytes = [UInt8](repeating: 0, count: count)
         try check(RAND_bytes_ex(nil, &bytes, count, 0))
         return bytes
     }

@@ -16,7 +16,10 @@ package struct DatabaseError: Error, CustomStringConvertible {
     package let kind: Kind
     package let description: String
 
-    package init(_ kind: Kind, _ description: String) { (self.kind, self.description) = (kind, description) }
+    package init(_ kind: Kind, _ description: String) {
+        self.kind = kind
+        self.description = description
+    }
 
     /// `cause` is `errno`. SQLite knows a full disk only by `ENOSPC` from a write, and calls the rest an I/O error.
     init(code: Int32, message: String, cause: Int32 = 0) {

@@ -27,7 +27,7 @@ package final class PendingFile {
     }
 
     deinit {
-        if let hiddenPath: String { unlink(hiddenPath) }
+        if let hiddenPath { unlink(hiddenPath) }
     }
 
     /// Removes what a killed writer of `path` left. A live one holds the lock of its file.
@@ -44,7 +44,7 @@ package final class PendingFile {
         try descriptor.synchronize()
         Self.removeLeftover(of: path)
         if hiddenPath == nil, try !link(as: path) { hiddenPath = try linkAsHidden() }
-        if let hiddenPath: String { try systemCall("create \(path)") { rename(hiddenPath, path) } }
+        if let hiddenPath { try systemCall("create \(path)") { rename(hiddenPath, path) } }
         hiddenPath = nil
         do {
             try Files.synchronize(Files.parent(of: path))

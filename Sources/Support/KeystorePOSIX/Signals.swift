@@ -3,7 +3,7 @@ import Glibc
 
 /// The signals that steer a service, delivered through a descriptor.
 package struct Signals: Sendable {
-    package enum Order: Sendable { case stop, reload }
+    package enum Request: Sendable { case stop, reload }
 
     package let descriptor: Descriptor
 
@@ -15,7 +15,7 @@ package struct Signals: Sendable {
     }
 
     /// Waits for the next one.
-    package func next() throws(SystemError) -> Order {
+    package func next() throws(SystemError) -> Request {
         try systemCall("read a signal") { shim_read_signal(descriptor.number) } == SIGHUP ? .reload : .stop
     }
 }

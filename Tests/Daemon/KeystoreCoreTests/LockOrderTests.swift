@@ -18,6 +18,12 @@ struct LockOrderTests {
             #expect(complaint.contains("database is taken out of order"))
         }
 
+        @Test func soDoesAnyLockUnderOneOfTheLastPart() async {
+            await #expect(processExitsWith: .failure) {
+                RankedLock(.recordCache, ()).withLock { _ in RankedLock(.audit, ()).withLock { _ in } }
+            }
+        }
+
         @Test func soDoTwoLocksOfOneRank() async {
             await #expect(processExitsWith: .failure) {
                 let guesses = FairLock<Int>(.guesses)

@@ -64,8 +64,8 @@ func aLiveProcessIsIdentified(usesPidfd: Bool) throws {
 func aProcessThatHasExitedIsRefused(usesPidfd: Bool, isReaped: Bool) throws {
     let child = try Child()
     child.end(reaping: isReaped)
-    let departure = #expect(throws: Departure.self) { try identify(child, usesPidfd: usesPidfd) }
-    #expect(departure?.refusal == Refusal.exited.error && departure?.uid == geteuid())
+    let exited = #expect(throws: CallerExited.self) { try identify(child, usesPidfd: usesPidfd) }
+    #expect(exited?.refusal == Refusal.exited.error && exited?.uid == geteuid())
 }
 
 @Test(.enabled(if: geteuid() == 0))

@@ -11,7 +11,7 @@ private let container = "/machine.slice/box.scope/payload"
 private struct Row: Sendable, CustomTestStringConvertible {
     let path: String
     var uid: UInt32 = 1000
-    var tenure = CallerFacts.Tenure.permanent
+    var uidKind = CallerFacts.UIDKind.permanent
     var label: String?
     var sandboxed = false
     var initPath = "/init.scope"
@@ -25,7 +25,7 @@ private struct Row: Sendable, CustomTestStringConvertible {
         func listing(_ path: String) -> [UInt8] { Array("4:memory:/a.service\n0::/\n\(hierarchy):\(path)\n".utf8) }
         let root = ControlGroup.root(initListing: listing(initPath))
         return CallerFacts(
-            uid: uid, tenure: tenure, groups: [uid, 50], label: label.flatMap { SecurityLabel.read(Array($0.utf8)) },
+            uid: uid, uidKind: uidKind, groups: [uid, 50], label: label.flatMap { SecurityLabel.read(Array($0.utf8)) },
             cgroup: ControlGroup(listing: listing(path), root: root), isSandboxed: sandboxed, pid: 9, startTime: 1,
             chosenName: "ssh")
     }
@@ -92,14 +92,16 @@ private let units: [Row] = [
 ]
 
 private let dynamicUsers: [Row] = [
-    Row(path: "/system.slice/a.service", uid: 62000, tenure: .lent, owner: "unit:a.service"),
+    Row(path: "/system.slice/a.service", uid: 62000, uidKind: .lent, owner: "unit:a.service"),
     Row(
-        path: "/system.slice/b.service", uid: 62000, tenure: .lendable, label: "/usr/bin/mail", owner: "unit:b.service"),
+        path: "/system.slice/b.service", uid: 62000, uidKind: .lendable, label: "/usr/bin/mail", owner: "unit:b.service"
+    ),
     Row(path: "/system.slice/cron.service", uid: 62000, owner: "uid:62000"),
-    Row(path: "/", uid: 62000, tenure: .lendable, owner: "uid:62000"),
-    Row(path: "/user.slice/user-62000.slice/session-1.scope", uid: 62000, tenure: .lent, refusal: .strayDynamicUser),
-    Row(path: "/user.slice/user-62000.slice/user@62000.service", uid: 62000, tenure: .lent, refusal: .strayDynamicUser),
-    Row(path: "/system.slice/a b.service", uid: 62000, tenure: .lent, refusal: .unusableName),
+    Row(path: "/", uid: 62000, uidKind: .lendable, owner: "uid:62000"),
+    Row(path: "/user.slice/user-62000.slice/session-1.scope", uid: 62000, uidKind: .lent, refusal: .strayDynamicUser),
+    Row(
+        path: "/user.slice/user-62000.slice/user@62000.service", uid: 62000, uidKind: .lent, refusal: .strayDynamicUser),
+    Row(path: "/system.slice/a b.service", uid: 62000, uidKind: .lent, refusal: .unusableName),
 ]
 
 private let sandboxes: [Row] = [

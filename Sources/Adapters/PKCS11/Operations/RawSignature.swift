@@ -5,7 +5,7 @@ enum RawSignature {
     /// This runs for each signature, so it allocates only its result.
     static func convert(der: [UInt8], size: Int) -> [UInt8]? {
         guard der.count >= 2, der[0] == 0x30, der[1] < 0x80, Int(der[1]) == der.count - 2 else { return nil }
-        var raw: [UInt8] = Array(repeating: 0, count: 2 * size)
+        var raw = [UInt8](repeating: 0, count: 2 * size)
         var next = 2
         for place in 1...2 {
             guard next + 2 < der.count, der[next] == 0x02, der[next + 1] > 0, der[next + 2] < 0x80 else { return nil }

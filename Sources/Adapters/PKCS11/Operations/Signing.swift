@@ -41,7 +41,7 @@ final class Signing {
         self.entry = entry
         self.padding = padding
         self.hash = hash
-        if let ownHash: HashFunction { digester = try Digester(ownHash) }
+        if let ownHash { digester = try Digester(ownHash) }
     }
 
     var signatureSize: Int { kind.isRSA ? kind.size : 2 * kind.size }

@@ -25,7 +25,7 @@ package struct Route {
         isInDoubt = isInDoubt || bind == nil
         guard binds < AgentLimits.binds else { throw Refusal("it is past the limit of \(AgentLimits.binds) hops") }
         binds += 1
-        guard let bind: SessionBind else { throw Refusal("it is malformed") }
+        guard let bind else { throw Refusal("it is malformed") }
         guard destination == nil else { throw Refusal("the connection is bound to a login already") }
         guard let key = try? HostKey(parsing: bind.hostKey) else {
             throw Refusal("the host key is not an Ed25519, ECDSA or RSA key")
@@ -63,8 +63,8 @@ package struct Route {
     /// Any host key can sign another server's session id. The local `ssh` has checked that the two belong together. A
     /// remote one is not believed, so there the signed data must name the key, which the real server then checks.
     private func provenHost(of sessionID: [UInt8], naming hostKey: [UInt8]?) -> Host? {
-        guard let destination: Host, destination.bind.sessionID == sessionID else { return nil }
-        guard let hostKey: [UInt8] else { return isForwarded || isInDoubt ? nil : destination }
+        guard let destination, destination.bind.sessionID == sessionID else { return nil }
+        guard let hostKey else { return isForwarded || isInDoubt ? nil : destination }
         return hostKey == destination.bind.hostKey ? destination : nil
     }
 

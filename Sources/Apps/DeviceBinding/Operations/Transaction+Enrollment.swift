@@ -55,7 +55,7 @@ extension Transaction {
         guard record.verification == enrollment.verification else {
             throw DeviceBindingError.enrollmentUnfinished(record.verification, cause: nil)
         }
-        guard let pin: NewPIN else { return try commit(record) }
+        guard let pin else { return try commit(record) }
         var record = record
         record.allowsSoftware = enrollment.insecureAllowSoftware
         do {
@@ -91,7 +91,7 @@ extension Transaction {
                     "method": "deviceauthn", record.usesLegacyFields ? "add" : "deviceauthn_register": request,
                 ])
             }
-            guard let seal: PreparedSeal, let transportKey: PrivateKey else { return try commit(record) }
+            guard let seal, let transportKey else { return try commit(record) }
             return try commit(secret(in: reply, for: record.id, transportKey: transportKey), to: record, by: seal)
         } catch let error as DeviceBindingError where isSent && state.pending != nil {
             // A key that was sent before may be refused because that request has arrived after all.

@@ -82,7 +82,7 @@ extension Transaction {
             throw error
         }
         // The login has succeeded either way, and a session that cannot be ended expires.
-        if let old: SecretBytes, kind.token == nil { try? revoke(old) }
+        if let old, kind.token == nil { try? revoke(old) }
         return session
     }
 

@@ -20,7 +20,7 @@ final class Transaction {
         let state = store.state
         var server = state.server
         if let url = account.serverURL, url != server?.url {
-            if let server: Server, !state.records.isEmpty { throw DeviceBindingError.otherServer(url: server.url) }
+            if let server, !state.records.isEmpty { throw DeviceBindingError.otherServer(url: server.url) }
             server = try Server(url: url)
         }
         guard var server: Server else {
@@ -75,7 +75,7 @@ final class Transaction {
 
     func sign(_ message: [UInt8], with record: KeyRecord, reason: String) throws -> [UInt8] {
         let signature = try unlessLost { try keystore.sign(message, with: record.alias.text, reason: reason) }
-        guard let signature: [UInt8] else { throw DeviceBindingError.keyLost }
+        guard let signature else { throw DeviceBindingError.keyLost }
         return signature
     }
 

@@ -35,7 +35,7 @@ final class Connection {
         request.seconds = seconds ?? request.seconds
         request.headers = [("Accept", json)]
         if body != nil { request.headers.append(("Content-Type", json)) }
-        if let token: SecretBytes { request.headers.append(("X-Session-Token", token)) }
+        if let token { request.headers.append(("X-Session-Token", token)) }
         return try reply(from: patientResponse(to: request))
     }
 

@@ -27,7 +27,7 @@ struct Flow {
     func lists(_ key: KeyID) -> Bool { devices.contains { $0.id == key.text } }
 
     func requiredNonce() throws(DeviceBindingError) -> Nonce {
-        guard let nonce: Nonce else { throw .refused(reason: "it does not offer device keys here") }
+        guard let nonce else { throw .refused(reason: "it does not offer device keys here") }
         return nonce
     }
 }

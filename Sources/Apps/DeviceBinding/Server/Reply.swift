@@ -23,7 +23,7 @@ package struct Reply {
     package func decoded<Value: JSONDecodable>(_ name: String? = nil) throws(DeviceBindingError) -> Value {
         let body = try accepted()
         do {
-            guard let name: String else { return try Value(json: body, .ignoreUnknown) }
+            guard let name else { return try Value(json: body, .ignoreUnknown) }
             var fields = try Fields(body, .ignoreUnknown)
             return try fields.required(name)
         } catch {

@@ -28,13 +28,13 @@ struct Server: Equatable {
 
     /// Nil keeps what is pinned, and an empty text drops it.
     mutating func pin(caFile file: String?, key: String?) throws(DeviceBindingError) {
-        if let file: String { caFile = file.isEmpty ? nil : try Self.absolute(file) }
+        if let file { caFile = file.isEmpty ? nil : try Self.absolute(file) }
         if let key = key?.withoutSurroundingBlanks { pinnedKey = key.isEmpty ? nil : try Self.checked(key) }
     }
 
     /// What `caFile` holds now.
     func authorities() throws(DeviceBindingError) -> SecretBytes? {
-        guard let caFile: String else { return nil }
+        guard let caFile else { return nil }
         let file: SecretBytes
         do {
             file = try SecretBytes(readingToEndOf: Descriptor(opening: caFile), limit: PEM.sizeLimit)

@@ -22,7 +22,7 @@ extension Vault {
         // None of this may stand in the way of an unlock, and the next one tries again.
         file.emptyTrash()
         try? composeNames(in: file, after: proof)
-        if let factorKeys: FactorKeys {
+        if let factorKeys {
             try? VaultFile.exclusively(in: folder, waiting: .zero) {
                 defer { try? factorKeys.sweep(file) }
                 try factorKeys.followMove(of: file)
@@ -63,7 +63,7 @@ extension Vault {
         throws -> Proof
     {
         if factor == .recoveryKey {
-            guard let found: Wrapper else { throw VaultError.noSuchFactor(factor) }
+            guard let found else { throw VaultError.noSuchFactor(factor) }
             return Proof(dataKey: try RecoveryKey.unwrap(found, header, with: secret()), header: header, wrapper: found)
         }
         let factorKeys = try factorKeys()
@@ -72,7 +72,7 @@ extension Vault {
             throw VaultError.otherDevice
         }
         guard try factorKeys.leaseSecondsLeft(of: file) != 0 else { throw VaultError.stale }
-        guard let wrapper = found, let key: Key else {
+        guard let wrapper = found, let key else {
             throw factor == .password ? VaultError.factorLost(factor) : .noSuchFactor(factor)
         }
         guard !key.invalidated else { throw lose(wrapper, of: file, factorKeys) }

@@ -43,7 +43,7 @@ struct Header {
     }
 
     /// Where a vault's file lay when it last worked out which keystore keys it owns.
-    struct Home: Equatable {
+    struct Location: Equatable {
         let folder: String
         /// The file's device and inode, which a rename keeps and a copy does not.
         let file: String
@@ -60,7 +60,7 @@ struct Header {
     var synchronised: Int?
     var offersFingerprint: Bool = false
     /// Format 1 has none.
-    var home: Home?
+    var home: Location?
     /// How many entries have a name that another has too, in another spelling. Nil until `Index.composeNames` has run.
     var twins: Int? = 0
 
@@ -99,7 +99,7 @@ extension Header: JSONObject, JSONEncodable {
     }
 }
 
-extension Header.Home: JSONObject, JSONEncodable {
+extension Header.Location: JSONObject, JSONEncodable {
     init(from fields: inout Fields) throws(JSONError) {
         folder = try fields.required("folder")
         file = try fields.required("file")

@@ -36,7 +36,7 @@ final class VaultFile {
     let folder: String
     let database: SQLite
     /// Where it lies now.
-    let location: Header.Home
+    let location: Header.Location
     /// As of the last transaction.
     private(set) var header: Header
 
@@ -48,7 +48,7 @@ final class VaultFile {
         guard let status = try Files.status(of: Self.path(in: folder)) else { return nil }
         self.folder = folder
         database = try Self.connect(to: Self.path(in: folder))
-        location = Header.Home(folder: folder, file: "\(status.device):\(status.inode)")
+        location = Header.Location(folder: folder, file: "\(status.device):\(status.inode)")
         guard try database.integer("PRAGMA application_id") == Self.applicationID,
             let version = try database.integer("PRAGMA user_version")
         else { throw VaultError.damaged(reason: "vault.db is not a vault") }

@@ -27,7 +27,7 @@ public final class UnlockedVault: Sendable {
         keys = Monitor(Keys(keyring: keyring))
         watch = try factorKeys?.keystore.watchLockState()
         guard try watch?.next() != true else { throw KeystoreError.deviceLocked }
-        if let watch: Watch<Bool> {
+        if let watch {
             try Threads.spawn { [keys] in
                 while (try? watch.next()) == false {}
                 keys.change { $0.keyring = nil }

@@ -79,7 +79,7 @@ final class HookSender: Sendable {
             fault = error.description
         }
         service.metrics.count(.hookDeliveries, ["result": fault == nil ? "delivered" : "failed"])
-        if let fault: String {
+        if let fault {
             service.log("the hook at \(hook.origin) did not take the event \(delivery.id): \(fault)")
         }
         return fault == nil

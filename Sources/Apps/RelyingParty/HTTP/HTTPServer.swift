@@ -42,7 +42,7 @@ final class HTTPServer: @unchecked Sendable {
         settings.context = Unmanaged.passRetained(self).toOpaque()
         daemon = shim_mhd_start(settings)
         guard daemon == nil else { return }
-        guard let tls: Site.TLS else {
+        guard let tls else {
             throw SetupError(
                 "cannot serve on \(listener.authority)", nextStep: "Check the limits on threads and files.")
         }
@@ -129,7 +129,7 @@ final class HTTPServer: @unchecked Sendable {
         let made = response.body.withBytes {
             MHD_create_response_from_buffer($0.count, .init(mutating: $0.baseAddress), .RESPMEM_MUST_COPY)
         }
-        guard let made: OpaquePointer else { return .NO }
+        guard let made else { return .NO }
         defer { MHD_destroy_response(made) }
         for (name, value) in response.headers where MHD_add_response_header(made, name, value) != .YES {
             return .NO

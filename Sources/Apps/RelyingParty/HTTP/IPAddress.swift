@@ -9,7 +9,7 @@ struct IPAddress: Hashable, Sendable, CustomStringConvertible {
     private init(bytes: [UInt8]) { self.bytes = bytes.count == 4 ? Self.mappedPrefix + bytes : bytes }
 
     init?(_ text: String) {
-        var bytes: [UInt8] = Array(repeating: 0, count: text.contains(":") ? 16 : 4)
+        var bytes = [UInt8](repeating: 0, count: text.contains(":") ? 16 : 4)
         guard inet_pton(bytes.count == 4 ? AF_INET : AF_INET6, text, &bytes) == 1 else { return nil }
         self.init(bytes: bytes)
     }
@@ -35,7 +35,7 @@ struct IPAddress: Hashable, Sendable, CustomStringConvertible {
     var subscriber: [UInt8] { isVersion4 ? bytes : Array(bytes[..<8]) }
 
     var description: String {
-        var text: [CChar] = Array(repeating: 0, count: Int(INET6_ADDRSTRLEN))
+        var text = [CChar](repeating: 0, count: Int(INET6_ADDRSTRLEN))
         let raw = Array(bytes.suffix(isVersion4 ? 4 : 16))
         inet_ntop(isVersion4 ? AF_INET : AF_INET6, raw, &text, socklen_t(INET6_ADDRSTRLEN))
         return String(decoding: text.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)), as: UTF8.self)

@@ -14,7 +14,7 @@ struct Response {
     init(_ status: Int, body: SecretBytes, type: String?) {
         self.status = status
         self.body = body
-        if let type: String { headers.append(("Content-Type", type)) }
+        if let type { headers.append(("Content-Type", type)) }
     }
 
     init(_ value: some JSONEncodable) { self.init(200, value) }
@@ -63,7 +63,7 @@ struct APIError: Error {
         var response = Response(
             status,
             JSON(["error": error, "use_flow_id": newFlow, "authenticator_assurance_level": level.map { "aal\($0)" }]))
-        if let retryAfter: Int { response.headers.append(("Retry-After", String(retryAfter))) }
+        if let retryAfter { response.headers.append(("Retry-After", String(retryAfter))) }
         if status == 401 { response.headers.append(("WWW-Authenticate", "Bearer")) }
         return response
     }

@@ -53,7 +53,7 @@ package struct Directory {
             try UUID(name.withoutSurroundingBlanks).flatMap { try tables.identity($0) }
                 ?? Identifier(name).flatMap(tables.identity(named:))
         }
-        guard let found: Identity else { throw Self.unknownIdentity }
+        guard let found else { throw Self.unknownIdentity }
         return found
     }
 

@@ -44,7 +44,7 @@ extension Exchange {
     /// Ory's SDKs fetch a login flow without a token. It names nobody, and only its own identity can submit it.
     func showFlow(ofSettings: Bool) throws -> Response {
         let (flow, session) = try flow(in: "id", ofSettings: ofSettings, needsSession: ofSettings)
-        guard ofSettings, let session: Session else { return Response(views.login(flow)) }
+        guard ofSettings, let session else { return Response(views.login(flow)) }
         return try settingsResponse(flow, of: session.identity)
     }
 }

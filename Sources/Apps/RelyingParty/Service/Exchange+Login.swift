@@ -14,7 +14,7 @@ extension Exchange {
         let refreshes = request.parameter("refresh")?.lowercased() == "true"
         let level = request.parameter("aal")?.lowercased() ?? "aal1"
         guard ["aal1", "aal2"].contains(level) else { throw APIError(400, "The parameter aal is aal1 or aal2.") }
-        guard let session: Session else {
+        guard let session else {
             guard level == "aal1" else { throw APIError.noFirstFactor }
             return Response(views.login(try openFlow(.login, for: nil)))
         }
@@ -86,12 +86,12 @@ extension Exchange {
         // A refusal commits too: it has spent the nonce, and may have counted a failure.
         reply = try store.transaction { tables in
             let nonce = try tables.spendNonce(of: &flow)
-            guard let claim: KeyClaim, let identity = try judge(claim, nonce, flow, in: tables) else {
+            guard let claim, let identity = try judge(claim, nonce, flow, in: tables) else {
                 return nil
             }
             return try admit(identity, by: .deviceKey, keys: [claim.key], flow, in: tables)
         }
-        if let reply: JSON { return .success(reply) }
+        if let reply { return .success(reply) }
         return .failure(FlowMessage(MessageID.deviceRefused, "The device could not be verified."))
     }
 

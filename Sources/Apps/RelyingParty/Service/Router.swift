@@ -83,7 +83,7 @@ struct Router: Sendable {
         let isProbe = route != nil && request.path.first == "health"
         var response: Response
         do {
-            if let adminToken: SecretBytes {
+            if let adminToken {
                 guard request.bearerToken == adminToken else {
                     throw APIError(401, "Send the admin token as a bearer token.")
                 }
@@ -96,7 +96,7 @@ struct Router: Sendable {
             }
             guard request.body != nil else { throw APIError(413, "The body is over \(Limits.bodyBytes) bytes.") }
             guard !routes.isEmpty else { throw APIError(404, "There is no such route on this listener.") }
-            guard let route: Route else { throw APIError(405, "This route takes another method.") }
+            guard let route else { throw APIError(405, "This route takes another method.") }
             response = try route.handle(exchange)
         } catch {
             response = refusal(for: error).response

@@ -45,7 +45,7 @@ package struct Configuration: Sendable {
         self.isDevelopment = isDevelopment
         trust = try Trust(root, from: file, isDevelopment: isDevelopment)
         allowsFirstFactor = file == nil && isDevelopment
-        guard let root: YAMLNode else { return }
+        guard let root else { return }
         idleSettings = try KratosSetting.file.check(root)
         dsn = try root.node(at: "dsn").map { try DatabaseAddress.isURL($0.text()) ? $0.text() : $0.path() }
         try readListeners(root.node(at: "serve"))

@@ -29,7 +29,7 @@ final class PostgreSQL: Connection {
         let made = Self.lending(settings.map { Array($0.0.utf8) } + [nil]) { names in
             Self.lending(settings.map { Array($0.1.utf8) } + [nil]) { PQconnectdbParams(names, $0, 1) }
         }
-        guard let made: OpaquePointer else { throw DatabaseError(.other, "libpq is out of memory") }
+        guard let made else { throw DatabaseError(.other, "libpq is out of memory") }
         handle = made
         guard PQstatus(handle) == CONNECTION_OK, PQsetnonblocking(handle, 1) == 0 else { throw failure(nil) }
         PQsetNoticeProcessor(handle, { _, _ in }, nil)

@@ -35,7 +35,7 @@ final class Attempt {
     }
 
     /// A lock ends the call, even if the user has unlocked again by the time that it would finish.
-    var hasLockedSince: Bool { user?.snapshot.epoch != epoch }
+    var hasLockedSince: Bool { user.map { $0.snapshot.epoch != epoch } ?? false }
 
     var grantName: User.Grant.Name {
         User.Grant.Name(caller: call.caller.owner, record: record.id, owner: record.owner)

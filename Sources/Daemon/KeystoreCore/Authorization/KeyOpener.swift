@@ -21,7 +21,9 @@ struct KeyOpener: Sendable {
                 try addGrant(of: inner, lasting: permit.approvalSeconds, after: attempt)
             }
             let secret = try record.wrappings.removingPinLayer(from: inner, strong: attempt.pinSecret)
-            if record.facts.lacksPCRPolicy { pcrs.save(try? engines.chip?.pcrPolicy(of: secret), of: record) }
+            if record.facts.lacksPCRPolicy, let policy = try? engines.chip?.pcrPolicy(of: secret) {
+                pcrs.save(policy, of: record)
+            }
             let key = try engines.engine(for: record.key.type, at: record.key.level).engine.open(
                 KeyMaterial(secret: secret, publicKey: record.key.publicKey),
                 as: KeyTemplate(record.key.type, record.key.purpose, record.restrictions), permit)

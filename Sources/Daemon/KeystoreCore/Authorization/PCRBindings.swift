@@ -25,8 +25,10 @@ struct PCRBindings: Sendable {
         return known
     }
 
-    /// On a full disk it is read from the secret again next time.
-    func save(_ policy: [UInt8]?, of record: GatedRecord) { try? store.change(record) { $0.facts.pcrPolicy = policy } }
+    /// If this is lost, it is read from the secret again next time.
+    func save(_ policy: [UInt8], of record: GatedRecord) {
+        try? store.change(record, durably: false) { $0.facts.pcrPolicy = policy }
+    }
 }
 
 extension RecordFacts {

@@ -48,7 +48,7 @@ extension Caller: CustomStringConvertible {
 }
 
 /// The process that connected had exited before it could be identified. Only its uid is known.
-package struct Departure: Error {
+package struct CallerExited: Error {
     package let uid: UInt32
     package let refusal: KeystoreError
 

@@ -13,7 +13,7 @@ struct GuardRecord: Sendable {
     }
 
     /// When the last wrong guess was made, on a clock that nobody can set.
-    struct Moment: Sendable {
+    struct FailureTime: Sendable {
         let bootID: String
         let secondsSinceBoot: Int
     }
@@ -27,7 +27,7 @@ struct GuardRecord: Sendable {
     let limit: Int
     /// Wrong guesses in a row. For a TPM guard this is a copy of the chip's count.
     private(set) var failures: Int = 0
-    private var lastFailure: Moment?
+    private var lastFailure: FailureTime?
 
     init(salt: [UInt8], mechanism: Mechanism, limit: Int) {
         self.salt = salt
@@ -47,7 +47,7 @@ struct GuardRecord: Sendable {
         var record = self
         record.failures = failures
         record.lastFailure =
-            failures == 0 ? nil : Moment(bootID: time.bootID, secondsSinceBoot: time.sinceBoot.wholeSeconds)
+            failures == 0 ? nil : FailureTime(bootID: time.bootID, secondsSinceBoot: time.sinceBoot.wholeSeconds)
         return record
     }
 
@@ -68,7 +68,7 @@ extension GuardRecord: JSONObject, JSONEncodable {
         limit = try fields.required("limit")
         failures = try fields.required("failures")
         if let bootID = try fields.optional("failedInBoot", as: String.self) {
-            lastFailure = Moment(bootID: bootID, secondsSinceBoot: try fields.required("failedAt"))
+            lastFailure = FailureTime(bootID: bootID, secondsSinceBoot: try fields.required("failedAt"))
         }
         if let slot = try fields.optional("slot", as: Bytes.self) {
             mechanism = .tpm(slot: slot.array, sealed: try fields.required("sealed", as: Bytes.self).array)

@@ -10,7 +10,8 @@ struct Moment: Sendable {
     init(_ time: any TimeSource) {
         // Clamped so that no setting of the clock can overflow what follows.
         wall = min(max(time.wall, -1 << 40), 1 << 40)
-        (millisecondsSinceBoot, bootID) = ((time.sinceBoot * 1000).wholeSeconds, time.bootID)
+        millisecondsSinceBoot = (time.sinceBoot * 1000).wholeSeconds
+        bootID = time.bootID
     }
 
     fileprivate init(wall: Int, millisecondsSinceBoot: Int, bootID: String) {

@@ -41,7 +41,8 @@ package final class Leases: Sendable {
 
     /// Returns a nonce. An owner's oldest makes way for its newest.
     package func begin(_ request: BeginLeaseRequest, in call: Call) throws -> String {
-        let (terms, owner) = (request.terms, call.caller.owner)
+        let terms = request.terms
+        let owner = call.caller.owner
         _ = try terms.checkedIssuer(as: "terms")
         let new = try Begun(name: LeaseName(terms, of: owner), nonce: Random.bytes(32).hex, start: Moment(time))
         try state.change { state in
@@ -80,7 +81,7 @@ package final class Leases: Sendable {
             let begun = state.read { state in
                 state.begun[owner.account]?.first { $0.name == name && $0.nonce.isIdentical(to: lease.nonce) }
             }
-            guard let begun: Begun else {
+            guard let begun else {
                 throw KeystoreError.leaseRejected(
                     reason: "its nonce is used, replaced, or not from this caller's BeginLease")
             }
@@ -104,7 +105,7 @@ package final class Leases: Sendable {
     func secondsLeft(of terms: LeaseTerms, for owner: Owner, isUse: Bool) throws -> Int {
         let name = try LeaseName(terms, of: owner)
         let (stored, now) = try store.read(for: owner) { (try $0.lease(name), Moment(time)) }
-        guard let stored: LeaseRecord else { return 0 }
+        guard let stored else { return 0 }
         if let record = stored.advanced(to: now) {
             let isFresh =
                 now.bootID == stored.saved.bootID && now.wall - stored.saved.wall <= 1

@@ -27,6 +27,7 @@ enum LockRank: Int {
     case newGuards, unsavedCounts, uidClaims, accountName
 
     #if DEBUG
+        private static let firstLeaf: LockRank = .storeManager
         /// Holds, for each thread, one bit for each rank that the thread has.
         private static let held: pthread_key_t = {
             var key = pthread_key_t()
@@ -40,7 +41,9 @@ enum LockRank: Int {
     func holding<Result, Failure>(_ body: () throws(Failure) -> Result) throws(Failure) -> Result {
         #if DEBUG
             let before = UInt(bitPattern: pthread_getspecific(Self.held))
-            precondition(before >> rawValue == 0, "The lock \(self) is taken out of order. See LockRank.")
+            precondition(
+                before >> min(rawValue, Self.firstLeaf.rawValue) == 0,
+                "The lock \(self) is taken out of order. See LockRank.")
             pthread_setspecific(Self.held, UnsafeRawPointer(bitPattern: before | 1 << rawValue))
             defer { pthread_setspecific(Self.held, UnsafeRawPointer(bitPattern: before)) }
         #endif

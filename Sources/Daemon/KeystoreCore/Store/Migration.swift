@@ -87,8 +87,11 @@ enum Migration {
         try database.forEachRow(
             "SELECT CAST(owner AS BLOB), CAST(alias AS BLOB), CAST(facts AS BLOB), secret, tag FROM old_keys"
         ) { row in
-            let (owner, alias, facts) = (row.blob(0) ?? [], row.blob(1) ?? [], row.blob(2) ?? [])
-            let (secret, oldTag) = (row.blob(3) ?? [], row.blob(4) ?? [])
+            let owner = row.blob(0) ?? []
+            let alias = row.blob(1) ?? []
+            let facts = row.blob(2) ?? []
+            let secret = row.blob(3) ?? []
+            let oldTag = row.blob(4) ?? []
             let id = try id(owner: owner, alias: alias)
             let isSound = try key.tag("key", owner, alias, facts, secret).equalsInConstantTime(oldTag)
             let tag = try isSound ? key.tag("record", id.bytes, owner, alias, facts, secret) : oldTag

@@ -40,8 +40,8 @@ final class OpenStore: Sendable {
         try cache.record(record.id) ?? load(for: record.owner) { try $0.latest(record) }
     }
 
-    func change(_ record: GatedRecord, _ body: (inout GatedRecord) throws -> Void) throws {
-        try write(for: record.owner) { tables in
+    func change(_ record: GatedRecord, durably: Bool = true, _ body: (inout GatedRecord) throws -> Void) throws {
+        try write(for: record.owner, durably: durably) { tables in
             var latest = try tables.latest(record)
             try body(&latest)
             try tables.update(latest)

@@ -129,7 +129,9 @@ extension Tables {
     }
 
     private func values(of record: GatedRecord) throws -> SQL {
-        let (owner, alias, facts) = (record.owner.description, record.alias.description, record.facts.json.text)
+        let owner = record.owner.description
+        let alias = record.alias.description
+        let facts = record.facts.json.text
         let tag = try deviceKey.recordTag(
             record.id, owner: Array(owner.utf8), alias: Array(alias.utf8), facts: Array(facts.utf8),
             payload: record.payload)

@@ -13,7 +13,7 @@ final class BusSocket {
         let action = "connect to the system bus"
         var made: OpaquePointer?
         try busCall(action, sd_bus_new(&made))
-        guard let made: OpaquePointer else { throw .broken(SystemError(action, code: ENOMEM)) }
+        guard let made else { throw .broken(SystemError(action, code: ENOMEM)) }
         handle = made
         let address = Environment.value(of: "DBUS_SYSTEM_BUS_ADDRESS") ?? Self.systemAddress
         try busCall(action, sd_bus_set_address(handle, address))
@@ -34,7 +34,7 @@ final class BusSocket {
         var made: OpaquePointer?
         try busCall(
             action, sd_bus_message_new_method_call(handle, &made, object.owner, object.path, object.interface, method))
-        guard let made: OpaquePointer else { throw .broken(SystemError(action, code: ENOMEM)) }
+        guard let made else { throw .broken(SystemError(action, code: ENOMEM)) }
         let message = BusMessage(owning: made)
         defer { withExtendedLifetime(message) {} }
         for argument in arguments { try message.append(argument) }
@@ -47,7 +47,7 @@ final class BusSocket {
     func receive() throws(BusError) -> BusMessage? {
         var message: OpaquePointer?
         while try busCall("read from the system bus", sd_bus_process(handle, &message)) > 0 {
-            if let message: OpaquePointer { return BusMessage(owning: message) }
+            if let message { return BusMessage(owning: message) }
         }
         return nil
     }

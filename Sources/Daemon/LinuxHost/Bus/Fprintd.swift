@@ -8,14 +8,15 @@ package struct Fprintd: FingerprintReader {
     private static let digestSize: Int = 32
 
     private let printsSocket: String
-    private let readerComplaints: ThrottledLog
-    private let helperComplaints: ThrottledLog
+    private let readerFaults: ThrottledLog
+    private let helperFaults: ThrottledLog
     /// A claim on the reader is exclusive, and one touch must answer one question.
     private let queue: CancellableQueue = CancellableQueue()
 
     package init(printsSocket: String, journal: any Journal) {
         self.printsSocket = printsSocket
-        (readerComplaints, helperComplaints) = (ThrottledLog(to: journal), ThrottledLog(to: journal))
+        readerFaults = ThrottledLog(to: journal)
+        helperFaults = ThrottledLog(to: journal)
     }
 
     package func ask(_ question: Question, cancel: Descriptor, mismatch: () -> Bool) -> Verdict {
@@ -24,12 +25,12 @@ package struct Fprintd: FingerprintReader {
             // Someone who is not at the seat does not even queue.
             guard try scan.userAtSeat() != nil else { return .unavailable }
             let verdict = try queue.take(cancel: cancel) { try scan.run(mismatch: mismatch) } ?? .cancelled
-            if verdict == .approved { readerComplaints.clear() }
+            if verdict == .approved { readerFaults.clear() }
             return verdict
         } catch BusError.cancelled {
             return .cancelled
         } catch {
-            readerComplaints.log("Cannot ask for a fingerprint: \(error).")
+            readerFaults.log("Cannot ask for a fingerprint: \(error).")
             return .unavailable
         }
     }
@@ -37,10 +38,10 @@ package struct Fprintd: FingerprintReader {
     package func digestOfPrints(of uid: UInt32) -> [UInt8]? {
         do {
             let digest = try askHelper(about: uid)
-            helperComplaints.clear()
+            helperFaults.clear()
             return digest
         } catch {
-            helperComplaints.log("Fingerprints are unavailable: \(error). Check keystored-prints and its log.")
+            helperFaults.log("Fingerprints are unavailable: \(error). Check keystored-prints and its log.")
             return nil
         }
     }
@@ -58,7 +59,7 @@ package struct Fprintd: FingerprintReader {
         guard try Poll.wait(for: [(socket, .input)], until: deadline)[0] else {
             throw SystemError(action, code: ETIMEDOUT)
         }
-        var answer: [UInt8] = Array(repeating: 0, count: Self.digestSize + 2)
+        var answer = [UInt8](repeating: 0, count: Self.digestSize + 2)
         let count = try systemCall(action) { recv(socket.number, &answer, answer.count, Int32(MSG_DONTWAIT)) }
         guard count == 1 + Int(answer[0]), [0, Self.digestSize].contains(count - 1) else {
             throw SystemError(action, code: count == 0 ? ENODATA : EBADMSG)

@@ -53,7 +53,7 @@ package final class Logind {
         while true {
             while let signal = try bus.nextSignal() { try handle(signal, on: bus) }
             if files?.takeChange() == true { nextReading = .zero }
-            if let nextReading: Duration, nextReading <= Clocks.monotonic {
+            if let nextReading, nextReading <= Clocks.monotonic {
                 try read(on: bus)
             } else {
                 try bus.wait(until: nextReading, or: files.map { [$0.descriptor] } ?? [])
@@ -91,7 +91,7 @@ package final class Logind {
         nextReading = nil
         do throws(BusError) {
             let isNew = manager == nil
-            let manager = if let manager: LoginManager { manager } else { try LoginManager(on: bus) }
+            let manager = if let manager { manager } else { try LoginManager(on: bus) }
             self.manager = manager
             files = files ?? SessionFiles()
             seats.update(to: try manager.logins())
@@ -127,7 +127,9 @@ package final class Logind {
     }
 
     private func forgetManager() {
-        (manager, files, inhibitor) = (nil, nil, nil)
+        manager = nil
+        files = nil
+        inhibitor = nil
         seats.mayHaveLostHints = true
     }
 

@@ -12,7 +12,7 @@ final class SessionFiles {
     /// Nil where logind keeps no such files.
     init?() {
         var made: OpaquePointer?
-        guard sd_login_monitor_new("session", &made) >= 0, let made: OpaquePointer else { return nil }
+        guard sd_login_monitor_new("session", &made) >= 0, let made else { return nil }
         handle = made
         descriptor = Descriptor(borrowing: sd_login_monitor_get_fd(made), name: "logind's session files")
     }

@@ -4,7 +4,7 @@ import PolicyFiles
 
 /// All that is known of a connected process, and the decision whose keys it gets.
 struct CallerFacts: Sendable {
-    enum Tenure: Sendable {
+    enum UIDKind: Sendable {
         case permanent
         /// systemd has lent the uid to a service, and will lend it to another.
         case lent
@@ -13,7 +13,7 @@ struct CallerFacts: Sendable {
     }
 
     var uid: UInt32
-    var tenure: Tenure
+    var uidKind: UIDKind
     /// The primary group and the supplementary ones.
     var groups: [UInt32]
     var label: String?
@@ -38,16 +38,16 @@ struct CallerFacts: Sendable {
     private func owner(under rules: [AppRule]) throws(Refusal) -> Owner {
         func isNamed(_ unit: String) -> Bool { rules.contains { $0.match == .unit(unit) } }
 
-        if let service = cgroup.service, tenure != .permanent || isNamed(service) {
+        if let service = cgroup.service, uidKind != .permanent || isNamed(service) {
             return .unit(try name(service))
         }
-        if tenure == .lent { throw .strayDynamicUser }
+        if uidKind == .lent { throw .strayDynamicUser }
         if let unit = cgroup.foreignNames.first(where: isNamed) { throw .unplacedUnit(unit) }
         // An app's id comes before a label that a rule matches, because many apps can share one label.
         let app =
             label.flatMap(AppID.ofSnap(tag:)) ?? cgroup.app
             ?? label.flatMap { label in rules.first { $0.match == .securityLabel(label) }?.name }
-        if let app: String { return .app(uid, id: try name(app)) }
+        if let app { return .app(uid, id: try name(app)) }
         if isSandboxed { throw .unnamedSandbox }
         // A claim that nobody vouches for is believed only here, where it can only narrow what the process gets.
         if let claimed = cgroup.claimedApp { return .app(uid, id: try name(claimed)) }

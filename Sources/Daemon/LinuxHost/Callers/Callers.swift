@@ -39,12 +39,12 @@ package struct Callers: Sendable {
         overflowUID = mapsEveryone ? nil : overflow.flatMap { Self.numbers(in: $0).first } ?? 65_534
     }
 
-    /// Throws `PermissionDenied` if the facts cannot be had, or `Departure` if that is because the process has gone.
+    /// Throws `PermissionDenied` if the facts cannot be had, or `CallerExited` if that is because the process has gone.
     package func identify(_ socket: Descriptor) throws -> any Peer {
         do {
             return Connected(facts: try facts(of: socket), settings: settings)
         } catch Refusal.exited {
-            throw Departure(uid: try UnixSocket.credentials(of: socket).uid, refusal: Refusal.exited.error)
+            throw CallerExited(uid: try UnixSocket.credentials(of: socket).uid, refusal: Refusal.exited.error)
         } catch let refusal as Refusal {
             throw refusal.error
         } catch {
@@ -67,7 +67,7 @@ package struct Callers: Sendable {
     private func facts(of socket: Descriptor, _ peer: UnixSocket.Credentials) throws -> CallerFacts {
         let pidfd = usesPidfd ? try PeerSocket.pidfd(of: socket) : nil
         let process = try ProcessFolder(pid: peer.pid)
-        let tenure = try Self.tenure(of: peer.uid)
+        let uidKind = try Self.uidKind(of: peer.uid)
         let listing = try process.readIfPresent("cgroup") ?? []
         let ids = try process.ids()
         // This is read last, because cgroup v1 shows a process that has begun to exit at the top of the tree.
@@ -75,20 +75,20 @@ package struct Callers: Sendable {
             throw Refusal.unreadable("/proc/\(peer.pid)/stat is malformed")
         }
         guard !stat.isExiting else { throw Refusal.exited }
-        if let pidfd: Descriptor {
+        if let pidfd {
             // The peer still lives, so the pid was its own all the while.
             guard try Poll.wait(for: [(pidfd, .input)], until: .zero) == [false] else { throw Refusal.exited }
         } else {
             guard ids.uids.contains(peer.uid) else { throw Refusal.changedUser }
         }
         return CallerFacts(
-            uid: peer.uid, tenure: tenure, groups: try [peer.gid] + PeerSocket.groups(of: socket),
+            uid: peer.uid, uidKind: uidKind, groups: try [peer.gid] + PeerSocket.groups(of: socket),
             label: try PeerSocket.label(of: socket), cgroup: ControlGroup(listing: listing, root: cgroupRoot),
             isSandboxed: ids.pids.count > 1, pid: peer.pid, startTime: stat.startTime, chosenName: stat.name)
     }
 
     /// The range alone does not tell: directories give such uids to people, whose jobs may all run in one service.
-    private static func tenure(of uid: UInt32) throws(SystemError) -> CallerFacts.Tenure {
+    private static func uidKind(of uid: UInt32) throws(SystemError) -> CallerFacts.UIDKind {
         // systemd holds a lock on this file for as long as the loan lasts.
         if access("/run/systemd/dynamic-uid/\(uid)", F_OK) == 0 { return .lent }
         guard lendableUIDs.contains(uid) else { return .permanent }

@@ -45,7 +45,7 @@ enum PeerSocket {
         var size: UInt32 = 256
         while true {
             let offered = size
-            var elements: [Element] = Array(repeating: 0, count: Int(size) / MemoryLayout<Element>.size + 1)
+            var elements = [Element](repeating: 0, count: Int(size) / MemoryLayout<Element>.size + 1)
             do {
                 try systemCall("read the caller's \(name)") {
                     elements.withUnsafeMutableBytes { get($0.baseAddress, &size) }

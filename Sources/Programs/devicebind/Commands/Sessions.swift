@@ -24,7 +24,7 @@ struct SignInCommand: Subcommand {
             invocation.has(.invitationFile) ? try SecretSource(.invitationFile, in: invocation, for: "the code") : nil
         var session = try account.signIn(
             invocation.required(Self.identifier), password: password.read("Password at \(account.server())"))
-        if let invitation: SecretSource { session = try account.redeem(invitation: invitation.read("Invitation")) }
+        if let invitation { session = try account.redeem(invitation: invitation.read("Invitation")) }
         try context.report(session)
     }
 }

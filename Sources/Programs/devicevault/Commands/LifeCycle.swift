@@ -36,7 +36,7 @@ struct InitCommand: Subcommand {
         let allowsSoftware = invocation.has(Self.allowSoftware)
         let name = invocation[Self.account]
         let status = try context.approving(if: name != nil) {
-            guard let name: String else {
+            guard let name else {
                 return try vault.createLocal(
                     insecureAllowSoftware: allowsSoftware, password: { try context.onlyNewPassword(.password) },
                     keepRecoveryKey: context.reveal(recoveryKey:))

@@ -52,7 +52,7 @@ final class PrivateFile {
     }
 
     static func makeRoot() throws -> String {
-        guard let root: String, try isPrivate(Files.parent(of: root)) else {
+        guard let root, try isPrivate(Files.parent(of: root)) else {
             throw Failure(
                 "NoRuntimeFolder", cause: "XDG_RUNTIME_DIR does not name a folder that is yours alone",
                 nextStep: "Name a viewer with --with PROGRAM, which then needs none.")
@@ -62,7 +62,7 @@ final class PrivateFile {
     }
 
     static func removeLeftovers() throws {
-        guard let root: String, (try? isPrivate(Files.parent(of: root))) == true, try Files.status(of: root) != nil
+        guard let root, (try? isPrivate(Files.parent(of: root))) == true, try Files.status(of: root) != nil
         else { return }
         try holding(root) {
             for name in try Files.list(root) where name.utf8.count == 32 && [UInt8](hex: name) != nil {

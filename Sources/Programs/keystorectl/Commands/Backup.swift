@@ -73,7 +73,7 @@ struct BackupCommand: Subcommand {
     /// Root runs this and the daemon is not root, so a path is not taken on trust.
     private func open(_ path: String) throws -> Member {
         let name = [Self.database, Self.deviceKey].first { path.hasPrefix("/") && path.hasSuffix("/" + $0) }
-        if let name: String {
+        if let name {
             let file = try Descriptor(opening: path, flags: O_RDONLY | O_NOFOLLOW | O_NONBLOCK)
             if try file.status().kind == .regular { return Member(name: name, file: file) }
         }

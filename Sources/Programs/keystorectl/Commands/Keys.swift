@@ -54,7 +54,7 @@ struct ShowCommand: Subcommand {
         let policy = key.policy
         var rows: [[String]] = []
         func add(_ label: String, _ field: String, _ value: String?, left: String? = nil) {
-            guard let value: String else { return }
+            guard let value else { return }
             let enforcer = key.enforcedBy[field].map { " (enforced by: \($0))" } ?? ""
             rows.append([label, value + (left.map { ", \($0) left" } ?? "") + enforcer])
         }

@@ -50,7 +50,7 @@ struct PasscodeCommand: Subcommand {
             passcode, proof: proof, newRecoveryCode: invocation.has(.newRecoveryCode),
             requireTPMGuard: invocation.has(.requireTPMGuard), isLoginPassword: invocation.has(.loginPassword), uid: uid
         )
-        if let code: SecretBytes {
+        if let code {
             try deliver(code, to: output ?? Output(path: nil), asJSON: context.wantsJSON)
         } else {
             try context.reportDone("The passcode is changed. The recovery code stays the same.")

@@ -37,7 +37,7 @@ struct PrompterCommand: Subcommand {
         let pinentry = invocation.has(Self.terminal) ? nil : Pinentry(named: "pinentry")
         let hasDisplay = ["WAYLAND_DISPLAY", "DISPLAY"].contains { Environment.value(of: $0) != nil }
         if let terminal = Terminal(), pinentry == nil || !hasDisplay { return terminal }
-        guard let pinentry: Pinentry else {
+        guard let pinentry else {
             throw UsageError(
                 "there is no terminal to ask on", nextStep: "Run it on one, or name a program with --pinentry.")
         }

@@ -129,7 +129,7 @@ extension KeyPair {
     private static func name(of key: OpaquePointer) -> String {
         let type = EVP_PKEY_get0_type_name(key).map { String(cString: $0) } ?? "unknown"
         if type == "RSA" { return "\(EVP_PKEY_get_bits(key))-bit RSA" }
-        var curve: [CChar] = Array(repeating: 0, count: 64)
+        var curve = [CChar](repeating: 0, count: 64)
         guard type == "EC", EVP_PKEY_get_group_name(key, &curve, curve.count, nil) == 1 else { return type }
         return "EC on the curve "
             + String(decoding: curve.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)), as: UTF8.self)

@@ -80,7 +80,7 @@ package struct KeyPair: Sendable {
     /// An ECDSA signature is DER.
     package func sign(_ signable: Signable) throws(CryptographyError) -> [UInt8] {
         var length = Int(key.use(EVP_PKEY_get_size))
-        var signature: [UInt8] = Array(repeating: 0, count: max(length, 0))
+        var signature = [UInt8](repeating: 0, count: max(length, 0))
         switch signable {
         case .digest(let digest, let hash, let padding):
             try key.makeOperation().use { context throws(CryptographyError) in
@@ -116,7 +116,7 @@ package struct KeyPair: Sendable {
             guard count > 0 else { throw .invalidKey }
             return PublicHalf(der: Array(UnsafeBufferPointer(start: der, count: Int(count))))
         }
-        var name: [CChar] = Array(repeating: 0, count: 64)
+        var name = [CChar](repeating: 0, count: 64)
         guard key.use({ EVP_PKEY_is_a($0, "EC") == 1 && EVP_PKEY_get_group_name($0, &name, 64, nil) == 1 }),
             let size = [NID_X9_62_prime256v1: 32, NID_secp384r1: 48][OBJ_sn2nid(name)]
         else { return nil }

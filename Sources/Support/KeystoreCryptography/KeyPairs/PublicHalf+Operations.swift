@@ -40,7 +40,7 @@ extension PublicHalf {
             try check(EVP_PKEY_CTX_set_rsa_mgf1_md(context, algorithm))
             try check(shim_EVP_PKEY_CTX_set_rsa_oaep_label(context, label, label.count))
             var length: Int = Self.maxModulusSize
-            var output: [UInt8] = Array(repeating: 0, count: length)
+            var output = [UInt8](repeating: 0, count: length)
             try check(
                 secret.withBytes { EVP_PKEY_encrypt(context, &output, &length, $0.start, $0.count) }, else: .invalidKey)
             return Array(output[..<length])

@@ -19,7 +19,7 @@ package enum RSAPadding: Sendable {
     package func block(for digest: [UInt8], _ hash: HashFunction, modulus: [UInt8]) throws(CryptographyError) -> [UInt8]
     {
         guard digest.count == hash.size else { throw .library("a digest has the wrong length") }
-        var block: [UInt8] = Array(repeating: 0, count: modulus.count)
+        var block = [UInt8](repeating: 0, count: modulus.count)
         let size = Int32(clamping: modulus.count)
         switch self {
         case .pkcs1:

@@ -2,7 +2,7 @@ import KeystoreJSON
 import TPMStructures
 
 /// What a store remembers of its TPM.
-struct Anchor: Equatable, Sendable {
+struct PinnedKeys: Equatable, Sendable {
     /// The parent of every object and the salt key of every session. Clearing the TPM changes it.
     let storageKey: PublicArea
     /// Whether another program made it. Then it may have a template that this backend cannot repeat.
@@ -14,11 +14,11 @@ struct Anchor: Equatable, Sendable {
 
 /// The record of a store's binding.
 struct BindingRecord: JSONObject, JSONEncodable {
-    let anchor: Anchor
+    let pinned: PinnedKeys
     let sealedDeviceKey: Blob
 
-    init(anchor: Anchor, sealedDeviceKey: Blob) {
-        self.anchor = anchor
+    init(pinned: PinnedKeys, sealedDeviceKey: Blob) {
+        self.pinned = pinned
         self.sealedDeviceKey = sealedDeviceKey
     }
 
@@ -28,7 +28,7 @@ struct BindingRecord: JSONObject, JSONEncodable {
         let endorsementKey: Bytes? = try fields.optional("endorsementKey")
         let deviceKey: Bytes = try fields.required("deviceKey")
         do {
-            anchor = try Anchor(
+            pinned = try PinnedKeys(
                 storageKey: PublicArea(decoding: storageKey.array), isForeign: isForeign,
                 endorsementKey: endorsementKey.map { try PublicArea(decoding: $0.array) })
             sealedDeviceKey = try Blob(decoding: deviceKey.array)
@@ -39,8 +39,8 @@ struct BindingRecord: JSONObject, JSONEncodable {
 
     var json: JSON {
         JSON([
-            "storageKey": Bytes(anchor.storageKey.encoded), "foreign": anchor.isForeign,
-            "endorsementKey": anchor.endorsementKey.map { Bytes($0.encoded) },
+            "storageKey": Bytes(pinned.storageKey.encoded), "foreign": pinned.isForeign,
+            "endorsementKey": pinned.endorsementKey.map { Bytes($0.encoded) },
             "deviceKey": Bytes(sealedDeviceKey.encoded),
         ])
     }
