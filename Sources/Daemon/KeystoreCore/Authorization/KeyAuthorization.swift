@@ -53,7 +53,7 @@ struct KeyAuthorization: Sendable {
     private func begin(_ operation: Operation, _ use: KeyUse, with record: GatedRecord, in call: Call) throws -> Attempt
     {
         try Gate.checkPin(isGiven: use.pin != nil, for: record)
-        let user = try record.restrictions.all.contains(where: Gate.needsUser) ? record.owner.uid.map(users.user) : nil
+        let user = try Gate.user(of: record).map(users.user)
         return Attempt(operation, use, with: record, of: user, in: call)
     }
 

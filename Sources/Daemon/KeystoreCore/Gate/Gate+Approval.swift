@@ -75,7 +75,12 @@ extension Gate {
     static func judgePrints(of record: GatedRecord, present: @autoclosure () -> [UInt8]?) -> Prints {
         guard let enrolled = record.facts.prints, let present = present() else { return .unknown }
         if present == enrolled { return .unchanged }
-        return methodsLeft(of: record).allSatisfy { rules(of: $0).takesFinger } ? .recordLost : .methodLost
+        return dependsOnPrints(record) ? .recordLost : .methodLost
+    }
+
+    /// Whether a finger is the only way left to approve a use.
+    static func dependsOnPrints(_ record: GatedRecord) -> Bool {
+        record.facts.prints != nil && methodsLeft(of: record).allSatisfy { rules(of: $0).takesFinger }
     }
 
     private static func methodsLeft(of record: GatedRecord) -> [Method] {

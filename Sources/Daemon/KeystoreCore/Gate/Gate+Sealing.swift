@@ -6,7 +6,7 @@ extension Gate {
     struct MachineState {
         var havePCRsChanged: Bool = false
         var isGuardLost: Bool = false
-        /// Nil if they cannot be read.
+        /// Nil if they cannot be read, or if the key does not depend on them.
         var prints: [UInt8]?
     }
 

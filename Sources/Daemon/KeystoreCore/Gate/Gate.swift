@@ -110,6 +110,11 @@ enum Gate {
 
     static func operations(for purpose: KeyPurpose) -> [Operation] { Operation.allCases.filter { serves(purpose, $0) } }
 
+    /// Nil unless the record's policy involves a user.
+    static func user(of record: GatedRecord) -> UInt32? {
+        record.restrictions.all.contains(where: needsUser) ? record.owner.uid : nil
+    }
+
     /// Whether the lock state or the approval of a user has a part in the restriction.
     static func needsUser(_ restriction: Restriction) -> Bool {
         switch restriction {
@@ -154,7 +159,7 @@ enum Gate {
 /// The gate's leave to open one record, and the terms of that use.
 ///
 /// Only `Gate.nextStep` can make one, and `Unwrapper`, the engines and the cache each ask for it.
-package struct Permit: Equatable, Sendable {
+package struct Permit: Sendable {
     let record: RecordID
     fileprivate(set) var spendsUse: Bool = false
     /// Whether the open key may be kept for later calls. One that asks for anything at each use may not.

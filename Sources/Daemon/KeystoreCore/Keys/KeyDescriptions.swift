@@ -7,9 +7,8 @@ struct KeyDescriptions: Sendable {
     let pcrs: PCRBindings
 
     func key(_ record: GatedRecord) throws -> Key {
-        let uid = record.restrictions.all.contains(where: Gate.needsUser) ? record.owner.uid : nil
         // A damaged user record reads as no passcode, which claims the least.
-        let hasPasscode = uid.flatMap { try? users.user($0) }?.snapshot.hasPasscode ?? false
+        let hasPasscode = Gate.user(of: record).flatMap { try? users.user($0) }?.snapshot.hasPasscode ?? false
         return Key(
             pcrs.withPolicy(record), userHasPasscode: hasPasscode,
             leaseSecondsLeft: try record.restrictions.lease.map {

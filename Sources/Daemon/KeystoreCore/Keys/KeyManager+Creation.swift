@@ -8,7 +8,7 @@ import TPMStructures
 /// Making keys, and taking them in.
 extension KeyManager {
     package func create(_ request: CreateKeyRequest, in call: Call) throws -> Key {
-        try add(request.key, request.type, .generated, replacing: request.replaces, as: .create, in: call) {
+        try add(request.key, request.type, .generated, replacing: request.replaces, in: call) {
             try $0.generate($1, call.requester)
         }
     }
@@ -24,7 +24,7 @@ extension KeyManager {
             throw KeystoreError.unsupported(
                 what: "a private key that is not P-256, P-384, Ed25519, or RSA of 2048 or 3072 bits")
         }
-        return try add(request.key, KeyType(pair.kind), .imported, replacing: nil, as: .import, in: call) {
+        return try add(request.key, KeyType(pair.kind), .imported, replacing: nil, in: call) {
             do {
                 try pair.checkSoundness()
             } catch CryptographyError.invalidKey {
@@ -37,10 +37,15 @@ extension KeyManager {
 
     /// `obtain` is the slow part, which comes after every check of the caller's rights and room.
     private func add(
-        _ new: NewKey, _ type: KeyType, _ origin: KeyOrigin, replacing replaced: Alias?, as action: Audit.Action,
+        _ new: NewKey, _ type: KeyType, _ origin: KeyOrigin, replacing replaced: Alias?,
         in call: Call, obtain: (any Engine, KeyTemplate) throws -> KeyMaterial
     ) throws -> Key {
         let owner = new.owner ?? call.caller.owner
+        let action: Audit.Action =
+            switch origin {
+            case .generated: .create
+            case .imported: .import
+            }
         let purpose = try Gate.purpose(of: type, named: new.purpose)
         return try audit.recordingOutcome(of: Audit.Subject(action, new.alias, of: owner, by: call.caller)) {
             try Gate.checkManagement(by: call.caller, of: owner)
@@ -102,8 +107,7 @@ extension KeyManager {
         var enrollment = Gate.Enrollment()
         for method in methods {
             switch method {
-            case .passcode:
-                enrollment.hasPasscode = try store.read(for: .user(uid)) { try $0.user(uid) }?.passcode != nil
+            case .passcode: enrollment.hasPasscode = try users.passcode(of: uid) != nil
             case .fingerprint: enrollment.prints = fingerprints.digestOfPrints(of: uid)
             case .polkit: enrollment.polkitObstacle = methods.count == 1 ? polkit.obstacle(toAsking: uid) : nil
             }

@@ -56,6 +56,6 @@ package struct KeyOperations: Sendable {
         try Gate.MachineState(
             havePCRsChanged: pcrs.haveChanged(for: record, requester) ?? false,
             isGuardLost: record.facts.pin.map { try guards.isLost($0, requester) } ?? false,
-            prints: record.facts.prints == nil ? nil : record.owner.uid.flatMap(fingerprints.digestOfPrints))
+            prints: Gate.dependsOnPrints(record) ? record.owner.uid.flatMap(fingerprints.digestOfPrints) : nil)
     }
 }

@@ -56,7 +56,7 @@ extension Passcodes {
     private func userSecret(by proof: SetPasscodeRequest.Proof?, of user: User, _ requester: Requester) throws
         -> UserSecret?
     {
-        let passcode = try users.passcode(of: user)
+        let passcode = try users.passcode(of: user.uid)
         try Gate.checkPasscodeChange(isProofGiven: proof != nil, hasPasscode: passcode != nil)
         return switch proof {
         case nil: nil

@@ -11,7 +11,7 @@ extension Passcodes {
             let (user, epoch) = try users.userAndEpoch(Gate.user(owner, for: call.caller))
             try claims.check(user.uid, named: AccountName())
             return try guards.exclusively(GuardHolder(user)) {
-                let passcode = try users.passcode(of: user)
+                let passcode = try users.passcode(of: user.uid)
                 let login = Gate.Login(
                     newPassword: request.newPassword, isRemote: request.isRemote, hasScreen: users.hasScreen(user),
                     lock: user.snapshot.lock)

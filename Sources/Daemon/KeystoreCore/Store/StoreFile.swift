@@ -119,7 +119,7 @@ final class StoreFile {
         // The log must be empty for this.
         if hasOldRows { try file.eraseOldRows() }
         hasOldRows = false
-        try Migration.upgrade(file, at: path, key)
+        if header.version < Migration.latest { try Migration.upgrade(file, at: path, key) }
         upgradedCopy = nil
         isReady = true
     }

@@ -61,12 +61,12 @@ final class Users: Sendable {
         }
     }
 
-    func passcode(of user: User) throws -> UserRecord.Passcode? {
-        try store.read(for: .user(user.uid)) { try $0.user(user.uid) }?.passcode
+    func passcode(of uid: UInt32) throws -> UserRecord.Passcode? {
+        try store.read(for: .user(uid)) { try $0.user(uid) }?.passcode
     }
 
     /// 0 without a passcode, or if the user's record cannot be read.
-    func passcodeAttemptsLeft(of user: User) -> Int { (try? passcode(of: user))?.guardRecord.attemptsLeft ?? 0 }
+    func passcodeAttemptsLeft(of user: User) -> Int { (try? passcode(of: user.uid))?.guardRecord.attemptsLeft ?? 0 }
 
     func isScreenLocked(_ user: User) -> Bool { lockStates.isScreenLocked(user.uid) }
 
