@@ -53,6 +53,19 @@ struct MigrationTests {
         #expect(try sql("PRAGMA user_version").first?.integer(0) == Migration.latest)
     }
 
+    @Test func eachUIDWithKeysIsClaimedOnce() throws {
+        let uids = Set(try sql("SELECT owner FROM keys").compactMap { $0.text(0).flatMap(Owner.init)?.uid })
+        try #require(uids.count > 1)
+        for name in ["first", "second"] {
+            bench.machine.state.withLock { state in
+                for uid in uids { state.accounts[uid] = name }
+            }
+            try bench.restart()
+            let names = try bench.core.store.read(for: .user(0)) { try $0.accountNames() }
+            #expect(uids.allSatisfy { names[$0] == "first" })
+        }
+    }
+
     @Test func anUpgradedStoreHasTheSchemaOfANewOne() throws {
         let schemas = try [bench, Bench(.file)].map { bench in
             try bench.restart()

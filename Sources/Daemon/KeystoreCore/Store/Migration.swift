@@ -1,3 +1,4 @@
+import KeystoreAPI
 import KeystoreCryptography
 import KeystoreDatabase
 import KeystorePOSIX
@@ -113,7 +114,12 @@ enum Migration {
         }
         try database.execute("ALTER TABLE guards DROP COLUMN alias")
 
-        try database.execute("CREATE TABLE accounts (uid INTEGER PRIMARY KEY, name TEXT NOT NULL) STRICT")
+        try database.execute("CREATE TABLE accounts (uid INTEGER PRIMARY KEY, name TEXT) STRICT")
+        let owners = try database.rows(
+            "SELECT owner FROM keys UNION SELECT owner FROM attestors UNION SELECT 'uid:' || uid FROM users")
+        for uid in Set(owners.compactMap { $0.text(0).flatMap(Owner.init)?.uid }) {
+            try database.execute("INSERT INTO accounts VALUES (\(Int(uid)), NULL)")
+        }
         try database.execute("CREATE TABLE locks (uid INTEGER PRIMARY KEY, boot TEXT NOT NULL) STRICT")
     }
 }

@@ -52,6 +52,10 @@ final class StoreFile {
         self.file = file
         self.hasOldRows = header.version == 1
         try file.execute("SELECT * FROM keys, users, guards, events, attestors, leases LIMIT 1")
+        // SQLite does not notice this, and a write to one table would ruin the other.
+        guard try file.rows("SELECT 1 FROM sqlite_schema GROUP BY rootpage HAVING count(*) > 1").isEmpty else {
+            throw Problem.damaged("two of its tables share a page")
+        }
     }
 
     /// Checks that `key` is this store's, and upgrades a store of an older format.

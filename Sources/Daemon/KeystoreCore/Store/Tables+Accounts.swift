@@ -8,6 +8,12 @@ extension Tables {
         }
     }
 
+    /// Those from format 1 whose account has not been looked up yet.
+    func unclaimedUIDs() throws -> [UInt32] {
+        let rows = try database.rows("SELECT uid FROM accounts WHERE name IS NULL")
+        return rows.compactMap { $0.integer(0).flatMap(UInt32.init(exactly:)) }
+    }
+
     /// Nil deletes it.
     func saveAccountName(_ name: String?, of uid: UInt32) throws {
         try database.execute(
@@ -25,19 +31,5 @@ extension Tables {
         try database.execute(
             boot.map { "REPLACE INTO locks VALUES (\(Int(uid)), \($0))" } ?? "DELETE FROM locks WHERE uid = \(Int(uid))"
         )
-    }
-
-    /// Those with a key, a passcode or an attestation key. It steps from owner to owner, and reads no key.
-    func uidsInUse() throws -> Set<UInt32> {
-        let owners = try database.rows(
-            """
-            WITH RECURSIVE owners(name) AS (
-                SELECT min(owner) FROM keys
-                UNION ALL SELECT (SELECT min(owner) FROM keys WHERE owner > name) FROM owners WHERE name NOT NULL
-                LIMIT 1000000
-            )
-            SELECT name FROM owners UNION SELECT owner FROM attestors UNION SELECT 'uid:' || uid FROM users
-            """)
-        return Set(owners.compactMap { $0.text(0).flatMap(Owner.init)?.uid })
     }
 }

@@ -25,12 +25,10 @@ final class UIDClaims: Sendable {
     private let names: RankedLock<[UInt32: String]>
 
     /// Uids whose keys come from format 1 go to the accounts that have them now. One whose lookup fails waits for the next
-    /// start.
+    /// start. The upgrade lists them: if they were inferred here, damage could make one up and have a damaged store written to.
     init(in store: OpenStore, directory: any AccountDirectory) throws {
-        let (recorded, unclaimed) = try store.read(for: .user(0)) { (try $0.accountNames(), try $0.uidsInUse()) }
-        let found = unclaimed.filter { recorded[$0] == nil }.compactMap { uid in
-            try? (uid, directory.name(of: uid) ?? "")
-        }
+        let (recorded, unclaimed) = try store.read(for: .user(0)) { (try $0.accountNames(), try $0.unclaimedUIDs()) }
+        let found = unclaimed.compactMap { uid in try? (uid, directory.name(of: uid) ?? "") }
         self.directory = directory
         self.names = RankedLock(.uidClaims, recorded.merging(found) { first, _ in first })
         guard !found.isEmpty else { return }

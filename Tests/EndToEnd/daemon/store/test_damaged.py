@@ -1,8 +1,10 @@
 """A store that was edited, damaged or made by a newer version gives a named error and is never overwritten."""
 
+import contextlib
 import os
 import random
 import resource
+import sqlite3
 import stat
 
 import pytest
@@ -12,6 +14,7 @@ from support.judges import assert_signs, assert_unavailable, wait_for_recovery
 from support.users import ALICE, needs_root
 
 DEVICE_KEY = "keystored.device-key"
+PAGE = 4096
 
 
 @pytest.fixture
@@ -80,32 +83,63 @@ def test_a_record_given_to_another_owner_is_invalidated(stopped):
     assert_damaged(stopped.start().connect(ALICE), "key")
 
 
-def test_a_flipped_bit_gives_a_named_error_or_changes_nothing(stopped):
-    original, noticed = stopped.stored_files(), 0
-    content = original["keystore.db"]
-    log_pages = [page for (page,) in stopped.sql("SELECT rootpage FROM sqlite_schema WHERE tbl_name = 'events'")]
-    [(page_size,)] = stopped.sql("PRAGMA page_size")
+def count_noticed(daemon, flips):
+    """Flips each (offset, bit) in turn. The daemon must give a named error or a right result, and write nothing."""
+    original, noticed = daemon.stored_files(), 0
+    log_pages = [page for (page,) in daemon.sql("SELECT rootpage FROM sqlite_schema WHERE tbl_name = 'events'")]
 
     def apart_from_the_log(files):
         """Refusing a damaged key is an event, and recording it is the one write that may happen."""
         database = files["keystore.db"]
-        pages = [database[at : at + page_size] for at in range(0, len(database), page_size)]
-        return files | {"keystore.db": [page for number, page in enumerate(pages, 1) if number not in log_pages]}
+        pages = {at // PAGE + 1: database[at : at + PAGE] for at in range(0, len(database), PAGE)}
+        kept = {number: page for number, page in pages.items() if number not in log_pages}
+        return {name: hash(content) for name, content in (files | kept).items() if name != "keystore.db"}
 
-    for at in random.Random(1).sample([at for at, byte in enumerate(content) if byte], 60):
-        damaged = original | {"keystore.db": content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :]}
-        stopped.restore(damaged)
-        client = stopped.start().client
+    for at, bit in flips:
+        content = bytearray(original["keystore.db"])
+        content[at] ^= 1 << bit
+        damaged = original | {"keystore.db": bytes(content)}
+        daemon.restore(damaged)
+        client = daemon.start().client
         try:
-            for key in stopped.keys.values():
+            for key in daemon.keys.values():
                 assert_signs(client, key)
                 assert client.get(key["alias"]) == key
         except VarlinkError as error:
-            assert error.name.rpartition(".")[2] in {"BackendUnavailable", "KeyInvalidated", "KeyNotFound"}, at
+            assert error.name.rpartition(".")[2] in {"BackendUnavailable", "KeyInvalidated", "KeyNotFound"}, (at, bit)
             noticed += 1
-        assert stopped.stop() == 0
-        assert apart_from_the_log(stopped.stored_files()) == apart_from_the_log(damaged), at
-    assert noticed >= 20
+        assert daemon.stop() == 0
+        assert apart_from_the_log(daemon.stored_files()) == apart_from_the_log(damaged), (at, bit)
+    return noticed
+
+
+def test_a_flipped_bit_gives_a_named_error_or_changes_nothing(stopped):
+    content = stopped.database.read_bytes()
+    # The order is drawn first, so that a key with a zero byte more or less does not change the whole sample.
+    places = [at for at in random.Random(1).sample(range(len(content)), len(content)) if content[at]]
+    assert count_noticed(stopped, [(at, at % 8) for at in places[:60]]) >= 20
+
+
+def test_a_row_that_damage_hides_or_makes_up_causes_no_write(stopped):
+    pages = stopped.sql("SELECT rootpage FROM sqlite_schema WHERE name IN ('users', 'accounts')")
+    # In a page's header these are the count of its rows, and where the first one lies.
+    assert count_noticed(stopped, [((page - 1) * PAGE + at, 0) for (page,) in pages for at in (4, 8, 9)]) >= 2
+
+
+@pytest.mark.long
+def test_a_flipped_bit_in_any_byte_gives_a_named_error_or_changes_nothing(stopped):
+    flips = [(at, at % 8) for at, byte in enumerate(stopped.database.read_bytes()) if byte]
+    assert count_noticed(stopped, flips) >= len(flips) / 3
+
+
+def test_two_tables_on_one_page_are_refused_untouched(stopped):
+    with contextlib.closing(sqlite3.connect(stopped.database)) as database:
+        database.executescript(
+            """PRAGMA writable_schema = ON;
+            UPDATE sqlite_schema SET rootpage = (SELECT rootpage FROM sqlite_schema WHERE name = 'store')
+            WHERE name = 'accounts'"""
+        )
+    assert_refused_untouched(stopped, "share a page")
 
 
 @pytest.mark.parametrize("damage", ["not a database", "cut short", "without its keys table"])
