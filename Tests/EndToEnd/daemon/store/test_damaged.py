@@ -14,7 +14,6 @@ from support.judges import assert_signs, assert_unavailable, wait_for_recovery
 from support.users import ALICE, needs_root
 
 DEVICE_KEY = "keystored.device-key"
-PAGE = 4096
 
 
 @pytest.fixture
@@ -87,13 +86,13 @@ def count_noticed(daemon, flips):
     """Flips each (offset, bit) in turn. The daemon must give a named error or a right result, and write nothing."""
     original, noticed = daemon.stored_files(), 0
     log_pages = [page for (page,) in daemon.sql("SELECT rootpage FROM sqlite_schema WHERE tbl_name = 'events'")]
+    [(page_size,)] = daemon.sql("PRAGMA page_size")
 
     def apart_from_the_log(files):
         """Refusing a damaged key is an event, and recording it is the one write that may happen."""
         database = files["keystore.db"]
-        pages = {at // PAGE + 1: database[at : at + PAGE] for at in range(0, len(database), PAGE)}
-        kept = {number: page for number, page in pages.items() if number not in log_pages}
-        return {name: hash(content) for name, content in (files | kept).items() if name != "keystore.db"}
+        pages = [database[at : at + page_size] for at in range(0, len(database), page_size)]
+        return files | {"keystore.db": [page for number, page in enumerate(pages, 1) if number not in log_pages]}
 
     for at, bit in flips:
         content = bytearray(original["keystore.db"])
@@ -122,8 +121,9 @@ def test_a_flipped_bit_gives_a_named_error_or_changes_nothing(stopped):
 
 def test_a_row_that_damage_hides_or_makes_up_causes_no_write(stopped):
     pages = stopped.sql("SELECT rootpage FROM sqlite_schema WHERE name IN ('users', 'accounts')")
+    [(page_size,)] = stopped.sql("PRAGMA page_size")
     # In a page's header these are the count of its rows, and where the first one lies.
-    assert count_noticed(stopped, [((page - 1) * PAGE + at, 0) for (page,) in pages for at in (4, 8, 9)]) >= 2
+    assert count_noticed(stopped, [((page - 1) * page_size + at, 0) for (page,) in pages for at in (4, 8, 9)]) >= 2
 
 
 @pytest.mark.long
