@@ -68,7 +68,7 @@ package struct SealRequest: Request {
 
     package init(from fields: inout Fields) throws {
         key = try KeyUse(from: &fields)
-        context = try fields.optionalBytes("context", limit: Limits.context)?.disclosed ?? []
+        context = try fields.context()
         plaintext = try fields.bytes("plaintext", limit: Limits.data)
     }
 }
@@ -80,7 +80,7 @@ package struct UnsealRequest: Request {
 
     package init(from fields: inout Fields) throws {
         key = try KeyUse(from: &fields)
-        context = try fields.optionalBytes("context", limit: Limits.context)?.disclosed ?? []
+        context = try fields.context()
         sealed = try fields.bytes("sealed", limit: Limits.data + Sealing.maxOverhead)
     }
 }
@@ -92,5 +92,11 @@ package struct AgreeRequest: Request {
     package init(from fields: inout Fields) throws {
         key = try KeyUse(from: &fields)
         peerPublicKey = try fields.required("peerPublicKey", as: Bytes.self).array
+    }
+}
+
+extension Fields {
+    fileprivate mutating func context() throws -> [UInt8] {
+        try optionalBytes("context", limit: Limits.context)?.disclosed ?? []
     }
 }
