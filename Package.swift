@@ -13,7 +13,9 @@ func module(_ name: String, in folder: String, _ imports: [Target.Dependency] = 
 }
 
 func program(_ name: String, _ imports: [Target.Dependency]) -> Target {
-    .executableTarget(name: name, dependencies: imports, path: "Sources/Programs/\(name)", swiftSettings: strict)
+    .executableTarget(
+        name: name, dependencies: imports + ["CMemoryShortage"], path: "Sources/Programs/\(name)",
+        swiftSettings: strict)
 }
 
 /// A C library from the distribution. Its module map names what to link, so that a package which uses only the
@@ -209,6 +211,7 @@ let package: Package = Package(
         module("KeystorePOSIX", in: "Support", ["CKeystoreShim"]),
 
         .target(name: "CMemoryFile", path: "Sources/System/CMemoryFile"),
+        .target(name: "CMemoryShortage", path: "Sources/System/CMemoryShortage"),
         .target(name: "CNoEnvironment", path: "Sources/System/CNoEnvironment"),
         .target(name: "COneLibraryContext", path: "Sources/System/COneLibraryContext"),
         .target(name: "CPAM", path: "Sources/System/CPAM"),

@@ -1,6 +1,9 @@
 /// Every fixed limit of the protocol and the daemon. Sizes are in bytes.
 package enum Limits {
     package static let message: Int = 2 << 20
+    /// A message up to this size is not charged, so that small calls work whatever others hold. No reply to a call that
+    /// changes something exceeds its request by more.
+    package static let smallMessage: Int = 16 << 10
     /// The JSON values in one call.
     package static let valuesInCall: Int = 1024
     /// A message to sign, or a plaintext.
@@ -51,6 +54,8 @@ package enum Limits {
     /// The memory for all messages that are being read or answered.
     package static let messageMemory: Int = 256 << 20
     package static let messageMemoryKeptForRoot: Int = 8 << 20
+    /// While a call is answered, each byte of it or of its reply may be held this many times: parsed, decoded, encoded.
+    package static let copiesInCall: Int = 8
     /// A uid gets one part in this many of `messageMemory`, and an app one in this many of whatever its user gets.
     package static let shareDivisor: Int = 4
     /// How long a half-sent message or an unread reply may hold a connection.

@@ -2,22 +2,23 @@ import KeystoreAPI
 import KeystoreJSON
 import SecretMemory
 
-// The calls of io.keystored.Attestation, by what they return.
+// The calls of io.keystored.Attestation, by what they return. The daemon refuses an owner in any of them, which is
+// better than answering for the caller.
 
 extension Call<Endorsement> {
-    static func endorsement(_ scope: String) -> Call {
-        Call("Attestation.GetEndorsement", ["scope": scope], isRepeatable: true) { try $0.decoded() }
+    static func endorsement(_ scope: String, _ owner: String?) -> Call {
+        Call("Attestation.GetEndorsement", ["scope": scope, "owner": owner], isRepeatable: true) { try $0.decoded() }
     }
 }
 
 extension Call<Void> {
-    static func certify(_ credential: AttestationKeyCredential) -> Call {
+    static func certify(_ credential: AttestationKeyCredential, _ owner: String?) -> Call {
         Call(
             "Attestation.CertifyAttestationKey",
             [
                 "scope": credential.scope, "credentialBlob": Bytes(credential.credentialBlob),
                 "encryptedSecret": Bytes(credential.encryptedSecret),
-                "sealedCertificates": Bytes(credential.sealedCertificates),
+                "sealedCertificates": Bytes(credential.sealedCertificates), "owner": owner,
             ], isRepeatable: true
         ) { _ in }
     }

@@ -55,9 +55,11 @@ extension Call<Void> {
         Call("Keys.DeleteKey", ["alias": alias, "owner": owner]) { _ in }
     }
 
-    static func purge(_ owner: String) -> Call { Call("Keys.Purge", ["owner": owner]) { _ in } }
-
     static func adopt(_ owner: String) -> Call { Call("Keys.Adopt", ["owner": owner]) { _ in } }
+}
+
+extension Call<Bool> {
+    static func purge(_ owner: String) -> Call { Call("Keys.Purge", ["owner": owner]) { try $0.decoded("found") } }
 }
 
 extension Call<[UInt8]> {

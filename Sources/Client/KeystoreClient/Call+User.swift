@@ -65,8 +65,8 @@ extension Call<[Event]> {
 // A reply to a watch reads as nil if it carries no event.
 
 extension Call<Bool?> {
-    static var watchState: Call {
-        Call("User.WatchState", [:], more: true) { try $0.decoded("locked", as: Bool.self) }
+    static func watchState(_ uid: UInt32?) -> Call {
+        Call("User.WatchState", ["uid": uid.map(Int.init)], more: true) { try $0.decoded("locked", as: Bool.self) }
     }
 }
 

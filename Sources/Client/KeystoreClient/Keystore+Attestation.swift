@@ -8,22 +8,22 @@ import SecretMemory
 extension Keystore {
     /// The TPM's endorsement key, and the caller's attestation key for this scope, which is made on first need.
     public func endorsement(scope: String) throws(KeystoreError) -> Endorsement {
-        try run(.endorsement(scope))
+        try run(.endorsement(scope, owner))
     }
 
     /// The TPM's endorsement key, and the caller's attestation key for this scope, which is made on first need.
     public func endorsement(scope: String) async throws(KeystoreError) -> Endorsement {
-        try await run(.endorsement(scope))
+        try await run(.endorsement(scope, owner))
     }
 
     /// Has the TPM open a server's certificates for the attestation key, and keeps them.
     public func certifyAttestationKey(_ credential: AttestationKeyCredential) throws(KeystoreError) {
-        try run(.certify(credential))
+        try run(.certify(credential, owner))
     }
 
     /// Has the TPM open a server's certificates for the attestation key, and keeps them.
     public func certifyAttestationKey(_ credential: AttestationKeyCredential) async throws(KeystoreError) {
-        try await run(.certify(credential))
+        try await run(.certify(credential, owner))
     }
 
     /// The TPM's proof that it holds a key: a WebAuthn attestation object, with `challenge` as the client data hash.

@@ -125,6 +125,16 @@ extension Keystore {
         return keys
     }
 
+    /// Visits all keys, in byte order of alias, and holds no more than a page of them.
+    package func forEachPage(_ body: ([Key]) throws -> Void) throws {
+        var after: String?
+        repeat {
+            let page = try listKeys(after: after)
+            try body(page.keys)
+            after = page.next
+        } while after != nil
+    }
+
     /// Lists all keys, in byte order of alias.
     public func keys() async throws(KeystoreError) -> [Key] {
         var keys: [Key] = []
@@ -148,7 +158,9 @@ extension Keystore {
     }
 
     /// Removes an owner's keys, and for a uid also its apps' keys and its passcode. For root only.
-    package func purge(owner: String) throws(KeystoreError) {
+    ///
+    /// Returns whether there was anything to remove.
+    package func purge(owner: String) throws(KeystoreError) -> Bool {
         try run(.purge(owner))
     }
 

@@ -6,35 +6,35 @@ import KeystoreJSON
 extension Keystore {
     /// A nonce for the issuer to sign into one lease. That lease's time counts from this call.
     public func beginLease(_ terms: LeaseTerms) throws(KeystoreError) -> String {
-        try run(.beginLease(terms))
+        try run(.beginLease(terms, owner))
     }
 
     /// A nonce for the issuer to sign into one lease. That lease's time counts from this call.
     public func beginLease(_ terms: LeaseTerms) async throws(KeystoreError) -> String {
-        try await run(.beginLease(terms))
+        try await run(.beginLease(terms, owner))
     }
 
-    /// Renews all of the caller's keys that have these terms, and returns the seconds that they have.
+    /// Renews all of the owner's keys that have these terms, and returns the seconds that they have.
     @discardableResult
     public func renewLease(_ terms: LeaseTerms, lease: String) throws(KeystoreError) -> Int {
-        try run(.renewLease(terms, lease))
+        try run(.renewLease(terms, lease, owner))
     }
 
-    /// Renews all of the caller's keys that have these terms, and returns the seconds that they have.
+    /// Renews all of the owner's keys that have these terms, and returns the seconds that they have.
     @discardableResult
     public func renewLease(_ terms: LeaseTerms, lease: String) async throws(KeystoreError) -> Int {
-        try await run(.renewLease(terms, lease))
+        try await run(.renewLease(terms, lease, owner))
     }
 }
 
 extension Call<String> {
-    fileprivate static func beginLease(_ terms: LeaseTerms) -> Call {
-        Call("Keys.BeginLease", ["terms": terms], isRepeatable: true) { try $0.decoded("nonce") }
+    fileprivate static func beginLease(_ terms: LeaseTerms, _ owner: String?) -> Call {
+        Call("Keys.BeginLease", ["terms": terms, "owner": owner], isRepeatable: true) { try $0.decoded("nonce") }
     }
 }
 
 extension Call<Int> {
-    fileprivate static func renewLease(_ terms: LeaseTerms, _ lease: String) -> Call {
-        Call("Keys.RenewLease", ["terms": terms, "lease": lease]) { try $0.decoded("secondsLeft") }
+    fileprivate static func renewLease(_ terms: LeaseTerms, _ lease: String, _ owner: String?) -> Call {
+        Call("Keys.RenewLease", ["terms": terms, "lease": lease, "owner": owner]) { try $0.decoded("secondsLeft") }
     }
 }

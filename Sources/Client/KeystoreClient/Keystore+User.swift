@@ -17,32 +17,32 @@ public enum PasscodeProof: Sendable {
 extension Keystore {
     /// Says whether the user is locked, and how their passcode stands.
     public func userState(uid: UInt32? = nil) throws(KeystoreError) -> UserState {
-        try run(.state(uid))
+        try run(.state(user(uid)))
     }
 
     /// Says whether the user is locked, and how their passcode stands.
     public func userState(uid: UInt32? = nil) async throws(KeystoreError) -> UserState {
-        try await run(.state(uid))
+        try await run(.state(user(uid)))
     }
 
     /// Locks the user. Once this returns, no use of a `whenUnlocked` key can still finish.
     public func lock(uid: UInt32? = nil) throws(KeystoreError) {
-        try run(.lock(uid))
+        try run(.lock(user(uid)))
     }
 
     /// Locks the user. Once this returns, no use of a `whenUnlocked` key can still finish.
     public func lock(uid: UInt32? = nil) async throws(KeystoreError) {
-        try await run(.lock(uid))
+        try await run(.lock(user(uid)))
     }
 
     /// Unlocks the user. `passcode` is needed exactly when they have one, and a wrong one spends an attempt.
     public func unlock(passcode: SecretBytes? = nil, uid: UInt32? = nil) throws(KeystoreError) {
-        try run(.unlock(passcode, uid))
+        try run(.unlock(passcode, user(uid)))
     }
 
     /// Unlocks the user. `passcode` is needed exactly when they have one, and a wrong one spends an attempt.
     public func unlock(passcode: SecretBytes? = nil, uid: UInt32? = nil) async throws(KeystoreError) {
-        try await run(.unlock(passcode, uid))
+        try await run(.unlock(passcode, user(uid)))
     }
 
     /// Sets or replaces the passcode, and leaves the user unlocked. Show the user any recovery code that it returns.
@@ -61,7 +61,7 @@ extension Keystore {
         _ passcode: SecretBytes, proof: PasscodeProof? = nil, newRecoveryCode: Bool = false,
         requireTPMGuard: Bool = false, isLoginPassword: Bool = false, uid: UInt32? = nil
     ) throws(KeystoreError) -> SecretBytes? {
-        try run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, isLoginPassword, uid))
+        try run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, isLoginPassword, user(uid)))
     }
 
     /// Sets or replaces the passcode, and leaves the user unlocked. Show the user any recovery code that it returns.
@@ -69,7 +69,7 @@ extension Keystore {
         _ passcode: SecretBytes, proof: PasscodeProof? = nil, newRecoveryCode: Bool = false,
         requireTPMGuard: Bool = false, isLoginPassword: Bool = false, uid: UInt32? = nil
     ) async throws(KeystoreError) -> SecretBytes? {
-        try await run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, isLoginPassword, uid))
+        try await run(.setPasscode(passcode, proof, newRecoveryCode, requireTPMGuard, isLoginPassword, user(uid)))
     }
 
     /// Unlocks with a password that PAM has accepted or, given `newPassword`, makes that the passcode.
@@ -101,22 +101,22 @@ extension Keystore {
 
     /// Lists up to `limit` entries (at most 1,000) of the audit log, newest first.
     public func events(limit: Int? = nil, uid: UInt32? = nil) throws(KeystoreError) -> [Event] {
-        try run(.events(limit, uid))
+        try run(.events(limit, user(uid)))
     }
 
     /// Lists up to `limit` entries (at most 1,000) of the audit log, newest first.
     public func events(limit: Int? = nil, uid: UInt32? = nil) async throws(KeystoreError) -> [Event] {
-        try await run(.events(limit, uid))
+        try await run(.events(limit, user(uid)))
     }
 
     /// Reports whether the user is locked: at once, and then at every change.
     public func watchLockState() throws(KeystoreError) -> Watch<Bool> {
-        try watch(.watchState)
+        try watch(.watchState(user(nil)))
     }
 
     /// Reports whether the user is locked: at once, and then at every change.
     public func watchLockState() async throws(KeystoreError) -> Watch<Bool> {
-        try await watch(.watchState)
+        try await watch(.watchState(user(nil)))
     }
 
     /// Makes the caller a prompter: it is told of the prompts that wait, of each new one, and of their ends.
@@ -130,6 +130,15 @@ extension Keystore {
     /// Makes the caller a prompter: it is told of the prompts that wait, of each new one, and of their ends.
     public func watchPrompts(ownCallsOnly: Bool = false) async throws(KeystoreError) -> Watch<PromptEvent> {
         try await watch(.watchPrompts(ownCallsOnly))
+    }
+
+    /// The user that a call is about: the one that it names, else that of the owner whom this client acts for.
+    private func user(_ uid: UInt32?) throws(KeystoreError) -> UInt32? {
+        guard uid == nil, let owner else { return uid }
+        guard owner.hasPrefix("uid:"), let uid = UInt32(owner.dropFirst(4).prefix { $0 != "/" }) else {
+            throw .invalidParameter(parameter: "owner", reason: "has no user, and so no lock, passcode or log of one")
+        }
+        return uid
     }
 
     private func watch<Element>(_ call: Call<Element?>) throws(KeystoreError) -> Watch<Element> {

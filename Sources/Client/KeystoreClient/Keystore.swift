@@ -51,8 +51,9 @@ public struct Keystore: Sendable {
 
     /// A client that manages the keys of `owner`, such as `uid:1000` or `unit:nginx.service`.
     ///
-    /// Root may manage anyone's keys and sign with them, and a user may manage those of their own apps. Nobody may
-    /// seal, unseal or agree for another owner.
+    /// Root may manage anyone's keys and leases, and sign and seal with those keys. A user may manage those of their own
+    /// apps. Unsealing, agreeing and attesting are refused. Calls about a lock, a passcode or the audit log concern the
+    /// owner's user. Only `status` and the prompts stay the caller's own.
     public func acting(for owner: String) -> Keystore {
         var keystore = self
         keystore.owner = owner

@@ -32,7 +32,7 @@ package struct Requirements: Equatable, Sendable {
 
 /// An `[App NAME]` section.
 package struct AppRule: Equatable, Sendable {
-    package enum Match: Equatable, Sendable {
+    package enum Match: Hashable, Sendable {
         /// A system unit. Its owner is `unit:` and the unit's name.
         case unit(String)
         /// Its owner is the caller's uid and this id.

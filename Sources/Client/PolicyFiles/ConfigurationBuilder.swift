@@ -22,6 +22,10 @@ struct ConfigurationBuilder {
     var faults: [PolicyFault] = []
     private var configuration: Configuration = Configuration()
     private var apps: [App] = []
+    /// Where each of `apps` is, by its name in lower case.
+    private var indices: [String: Int] = [:]
+    /// The section that has claimed each set of callers and each owner.
+    private var claims: [AppRule.Match: String] = [:]
 
     mutating func read(_ lines: [String], from file: String) {
         var section: Section = .none
@@ -66,9 +70,8 @@ struct ConfigurationBuilder {
                 "[\(heading)] needs one name, of letters, digits, dots, dashes and underscores",
                 "Write it like [App web].")
         }
-        if let index = apps.firstIndex(where: { $0.name.lowercased() == name.lowercased() }) {
-            return .app(index: index)
-        }
+        if let index = indices[name.lowercased()] { return .app(index: index) }
+        indices[name.lowercased()] = apps.count
         apps.append(App(name: name, place: place))
         return .app(index: apps.count - 1)
     }
@@ -105,7 +108,7 @@ struct ConfigurationBuilder {
             suggestion(for: key, among: names) ?? "This section takes \(names.joined(separator: ", ")).")
     }
 
-    private func rule(from app: App) throws(UnplacedFault) -> AppRule {
+    private mutating func rule(from app: App) throws(UnplacedFault) -> AppRule {
         guard let match = app.matches.values.first else {
             throw UnplacedFault(
                 "[App \(app.name)] matches no caller", "Add Unit=, AppId= or SecurityLabel=, or remove it.")
@@ -115,25 +118,13 @@ struct ConfigurationBuilder {
                 "[App \(app.name)] has more than one of Unit=, AppId= and SecurityLabel=",
                 "Keep one. An empty value undoes an earlier file's.")
         }
-        let rule = AppRule(name: app.name, match: match, requirements: app.requirements)
-        if let twin = configuration.apps.first(where: rule.overlaps) {
-            throw UnplacedFault("[App \(app.name)] names the same callers or owner as [App \(twin.name)]", "Keep one.")
+        var claimed = [match]
+        // A label's callers get the owner that an app id of the section's name would give.
+        if case .securityLabel = match { claimed.append(.appID(app.name)) }
+        if let twin = claimed.compactMap({ claims[$0] }).first {
+            throw UnplacedFault("[App \(app.name)] names the same callers or owner as [App \(twin)]", "Keep one.")
         }
-        return rule
-    }
-}
-
-extension AppRule {
-    /// What follows `app:` in the owner of its callers. Nil for a unit.
-    private var appName: String? {
-        switch match {
-        case .unit: nil
-        case .appID(let id): id
-        case .securityLabel: name
-        }
-    }
-
-    fileprivate func overlaps(_ other: AppRule) -> Bool {
-        match == other.match || (appName != nil && appName == other.appName)
+        for claim in claimed { claims[claim] = app.name }
+        return AppRule(name: app.name, match: match, requirements: app.requirements)
     }
 }

@@ -7,16 +7,13 @@ import SecretMemory
 
 /// One connection, served by its own thread: read a call, answer it, wipe what it left.
 final class Connection {
-    /// A message up to this size is not charged, so that small calls work whatever others hold. No reply to a call that
-    /// changes something exceeds its request by more.
-    private static let allowance: Int = 16 * 1024
-
     private let stream: MessageStream
     private let peer: any Peer
     /// Whose share the connection counts against: its owner when it was admitted.
     private let owner: Owner
     private let router: Router
     private let quotas: Quotas
+    private let memory: MemoryClaim = MemoryClaim()
     /// The message memory held for the present call.
     private var reserved: Int = 0
     /// A first call may have lain in systemd's socket for hours. If its caller has given up, it must not run now,
@@ -67,6 +64,7 @@ final class Connection {
         var wantsReply = true
         let reply: VarlinkReply
         do {
+            try memory.add(forMessageOf: bytes.count)
             let message = try VarlinkCall(parsing: bytes)
             wantsReply = !message.oneway
             if isFirstCall, wantsReply, !message.isLock, try Poll.wait(for: [(stream.socket, .hangUp)], until: .zero)[0]
@@ -75,7 +73,8 @@ final class Connection {
             }
             let caller = try peer.caller()
             let cancellation = CancellationToken(when: stream.socket, is: .hangUp)
-            let call = wantsReply ? Call(from: caller, cancellation: cancellation) : Call(onewayFrom: caller)
+            let call =
+                wantsReply ? Call(from: caller, cancellation: cancellation, memory: memory) : Call(onewayFrom: caller)
             let replies = message.more && wantsReply ? ReplyStream(stream: stream) : nil
             reply = VarlinkReply(try router.perform(message, in: call, replies: replies))
         } catch let error as ReplyStream.Broken {
@@ -88,7 +87,7 @@ final class Connection {
 
     private func send(_ reply: VarlinkReply) throws(SystemError) {
         var frame = MessageStream.frame(reply)
-        if frame.count > reserved + 2 * Self.allowance, let refusal = reserve(frame.count) {
+        if frame.count > reserved + 2 * Limits.smallMessage, let refusal = reserve(frame.count) {
             frame = MessageStream.frame(VarlinkReply(refusal))
         }
         try stream.send(frame: frame)
@@ -96,18 +95,20 @@ final class Connection {
 
     /// Raises what is held to `size`, or says why not.
     private func reserve(_ size: Int) -> KeystoreError? {
-        guard size > max(reserved, Self.allowance) else { return nil }
+        guard size > max(reserved, Limits.smallMessage) else { return nil }
         do {
+            try memory.add(size - reserved)
             try quotas.reserve(size - reserved, for: owner)
             reserved = size
             return nil
         } catch {
-            return error
+            return KeystoreError(error)
         }
     }
 
     private func releaseMemory() {
         if reserved > 0 { quotas.release(reserved, for: owner) }
         reserved = 0
+        memory.release()
     }
 }

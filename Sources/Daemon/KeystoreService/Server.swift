@@ -62,6 +62,8 @@ package final class Server: Sendable {
     private func accept() {
         guard let socket = UnixSocket.acceptIfAble(on: listener) else { return }
         refusing(socket) {
+            // Finding out who calls may take a thread.
+            try MemoryClaim().add(Threads.stackSize)
             try pending.enter(socket, maxConnections: settings.current.maxConnections) { socket in
                 self.refusing(socket) { try self.serve(on: socket, with: self.peer(on: socket)) }
             }
@@ -100,9 +102,11 @@ package final class Server: Sendable {
 
     private func serve(on socket: Descriptor, with peer: any Peer) throws {
         let caller = try peer.caller()
+        let smallCalls = try MemoryClaim(Limits.smallMessage * Limits.copiesInCall)
         try quotas.admit(caller, maxConnections: settings.current.maxConnections)
         open.change { $0[socket.number] = socket }
         let end: @Sendable () -> Void = {
+            smallCalls.release()
             self.quotas.dismiss(caller)
             self.open.change { $0[socket.number] = nil }
         }

@@ -62,6 +62,9 @@ package final class SQLite {
     /// A file that cannot be opened for writing is opened for reading, for as long as the connection lasts.
     package var isReadOnly: Bool { sqlite3_db_readonly(handle, "main") != 0 }
 
+    /// How many rows this connection has changed since it was opened.
+    package var totalChanges: Int { Int(sqlite3_total_changes64(handle)) }
+
     package func allowCheckpointOnClose() throws(DatabaseError) {
         try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0))
     }

@@ -2,7 +2,7 @@ internal import CKeystoreShim
 import Glibc
 
 package enum Threads {
-    private static let stackSize: Int = 512 * 1024
+    package static let stackSize: Int = 512 * 1024
 
     private final class Start {
         let body: @Sendable () -> Void

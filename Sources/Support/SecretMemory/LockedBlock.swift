@@ -54,7 +54,7 @@ package final class LockedBlock: @unchecked Sendable {
         guard let pages = mmap(nil, count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
             pages != MAP_FAILED
         else {
-            // Out of memory, which ends a Swift program wherever it happens. Callers bound what input can ask for.
+            // Out of memory, which ends a Swift program wherever it happens. Services make a `MemoryClaim` first.
             abort()
         }
         madvise(pages, count, MADV_DONTDUMP)

@@ -51,9 +51,9 @@ int shim_peer_label(int socket, void *buffer, uint32_t *size) {
 }
 
 int shim_forbid_dumps(void) {
-    // The Swift runtime answers these by opening the process to its backtracer, which prints registers.
-    static const int fatal[] = {SIGQUIT, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
-    for (size_t index = 0; index < sizeof fatal / sizeof *fatal; index++) signal(fatal[index], SIG_DFL);
+    // The Swift runtime answers it by opening the process to its backtracer, which prints registers. CMemoryShortage has
+    // taken the other such signals.
+    signal(SIGQUIT, SIG_DFL);
     struct rlimit none = {0, 0};
     return setrlimit(RLIMIT_CORE, &none) != 0 ? -1 : prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
 }

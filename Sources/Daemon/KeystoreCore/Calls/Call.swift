@@ -1,13 +1,18 @@
+import KeystorePOSIX
+
 /// What goes with every request: who made it, and whether they still want the answer.
 package struct Call: Sendable {
     package let caller: Caller
     let cancellation: CancellationToken
     let wantsReply: Bool
+    /// It lasts until the reply is sent. A method adds to it if its reply may be much larger than its request.
+    let memory: MemoryClaim
 
-    package init(from caller: Caller, cancellation: CancellationToken) {
+    package init(from caller: Caller, cancellation: CancellationToken, memory: MemoryClaim = MemoryClaim()) {
         self.caller = caller
         self.cancellation = cancellation
         self.wantsReply = true
+        self.memory = memory
     }
 
     /// A call whose caller does not wait. It runs to its end.
@@ -15,6 +20,7 @@ package struct Call: Sendable {
         self.caller = caller
         self.cancellation = CancellationToken()
         self.wantsReply = false
+        self.memory = MemoryClaim()
     }
 
     var requester: Requester { Requester(owner: caller.owner, cancellation: cancellation) }

@@ -9,11 +9,11 @@ extension Gate {
     ) throws(KeystoreError) {
         let isOpenToRoot =
             switch operation {
-            case .sign: true
-            case .seal, .unseal, .agree, .attest: false
+            case .sign, .seal: true
+            case .unseal, .agree, .attest: false
             }
         guard caller.owner == owner || caller.isRoot && isOpenToRoot else {
-            throw .permissionDenied(reason: "only its owner can use a key, and only root can sign for another")
+            throw .permissionDenied(reason: "only its owner can use a key, and only root can sign or seal for another")
         }
         switch operation {
         case .attest: try checkAttestation(by: owner, under: requirements())
@@ -28,7 +28,7 @@ extension Gate {
         }
     }
 
-    /// Making, listing and deleting keys.
+    /// Making, listing and deleting keys, and renewing their leases.
     static func checkManagement(by caller: Caller, of owner: Owner) throws(KeystoreError) {
         guard caller.owner == owner || caller.owner == owner.account || caller.isRoot else {
             throw .permissionDenied(reason: "only root can manage another owner's keys")

@@ -237,6 +237,8 @@ final class Guards: Sendable {
         try hashingQueue.withLock(for: requester.owner) {
             try hashing.withLock(for: requester.owner.account) {
                 guard !requester.cancellation.isCancelled else { throw KeystoreError.cancelled }
+                let memory = try MemoryClaim(Int(costs.memoryKiB) << 10)
+                defer { memory.release() }
                 return try costs.derive(from: authorization(secret, salt: salt), salt: salt)
             }
         }

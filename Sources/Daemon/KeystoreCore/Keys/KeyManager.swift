@@ -30,7 +30,7 @@ package struct KeyManager: Sendable {
         let owner = request.owner ?? call.caller.owner
         try Gate.checkManagement(by: call.caller, of: owner)
         let (rows, goesOn) = try store.read(for: owner) {
-            try $0.page(of: owner, after: request.after, limit: request.limit)
+            try $0.page(of: owner, after: request.after, limit: request.limit, claiming: call.memory)
         }
         let keys = try rows.map { try $0.verified(by: store.deviceKey).map(descriptions.key) ?? Key(damaged: $0) }
         return KeyPage(keys: keys, next: goesOn ? rows.last?.alias : nil)

@@ -7,7 +7,7 @@ import KeystoreText
 
 /// Renews leases and counts their time. The store holds live ones only, so one that was seen expired stays so,
 /// whatever the clock does next.
-/// Anyone may ask, since only an issuer's signature renews one.
+/// Whoever manages the keys may ask, since only an issuer's signature renews one.
 package final class Leases: Sendable {
     /// A use saves the record unless that was done this recently, which bounds what a power cut gives back.
     private static let useMilliseconds: Int = 1000
@@ -42,7 +42,8 @@ package final class Leases: Sendable {
     /// Returns a nonce. An owner's oldest makes way for its newest.
     package func begin(_ request: BeginLeaseRequest, in call: Call) throws -> String {
         let terms = request.terms
-        let owner = call.caller.owner
+        let owner = request.owner ?? call.caller.owner
+        try Gate.checkManagement(by: call.caller, of: owner)
         _ = try terms.checkedIssuer(as: "terms")
         let new = try Begun(name: LeaseName(terms, of: owner), nonce: Random.bytes(32).hex, start: Moment(time))
         try state.change { state in
@@ -64,8 +65,10 @@ package final class Leases: Sendable {
 
     /// Returns the seconds left. The new lease replaces the old one, even if it is shorter.
     package func renew(_ request: RenewLeaseRequest, in call: Call) throws -> Int {
-        try audit.recordingOutcome(of: Audit.Subject(.renewLease, nil, of: call.caller.owner, by: call.caller)) {
-            try renew(request.terms, with: request.lease, for: call.caller.owner)
+        let owner = request.owner ?? call.caller.owner
+        return try audit.recordingOutcome(of: Audit.Subject(.renewLease, nil, of: owner, by: call.caller)) {
+            try Gate.checkManagement(by: call.caller, of: owner)
+            return try renew(request.terms, with: request.lease, for: owner)
         }
     }
 
@@ -83,7 +86,7 @@ package final class Leases: Sendable {
             }
             guard let begun else {
                 throw KeystoreError.leaseRejected(
-                    reason: "its nonce is used, replaced, or not from this caller's BeginLease")
+                    reason: "its nonce is used, replaced, or not from this owner's BeginLease")
             }
             guard
                 let record = LeaseRecord(lasting: lease.seconds, from: begun.start).advanced(

@@ -74,17 +74,23 @@ package struct SetCertificatesRequest: Request {
 
 package struct BeginLeaseRequest: Request {
     let terms: LeaseTerms
+    let owner: Owner?
 
-    package init(from fields: inout Fields) throws { terms = try fields.required("terms") }
+    package init(from fields: inout Fields) throws {
+        terms = try fields.required("terms")
+        owner = try fields.optional("owner")
+    }
 }
 
 package struct RenewLeaseRequest: Request {
     let terms: LeaseTerms
     let lease: String
+    let owner: Owner?
 
     package init(from fields: inout Fields) throws {
         terms = try fields.required("terms")
         lease = try fields.required("lease")
+        owner = try fields.optional("owner")
     }
 }
 

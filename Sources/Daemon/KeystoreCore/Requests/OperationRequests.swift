@@ -62,12 +62,13 @@ package struct SignRequest: Request {
 }
 
 package struct SealRequest: Request {
-    let key: KeyUse
+    private(set) var key: KeyUse
     let context: [UInt8]
     let plaintext: SecretBytes
 
     package init(from fields: inout Fields) throws {
         key = try KeyUse(from: &fields)
+        key.owner = try fields.optional("owner")
         context = try fields.context()
         plaintext = try fields.bytes("plaintext", limit: Limits.data)
     }

@@ -27,6 +27,7 @@ package enum Problem {
         let known = [
             ENOSPC: freeSpace, EDQUOT: freeSpace, EIO: checkDisk,
             EROFS: "Check the kernel's log for errors of that disk, and mount it for writing.",
+            ENOMEM: "Try again, and raise its limit on memory if this goes on.",
         ]
         return known[error.code] ?? "Check the free space and the permissions there."
     }

@@ -92,6 +92,8 @@ final class StoreFile {
             // If only the sync failed, the change lies whole in the log, where the next start would find it and make
             // it after all. Another change takes its place there.
             if isCommitting, durably { _ = try? file.execute("PRAGMA user_version = \(constant: Migration.latest)") }
+            // What the change had written by then would keep the disk full.
+            if (error as? DatabaseError)?.kind == .diskFull { try? emptyLog() }
             throw error
         }
     }

@@ -14,6 +14,10 @@ extension Tables {
         return rows.compactMap { $0.integer(0).flatMap(UInt32.init(exactly:)) }
     }
 
+    func hasAccount(_ uid: UInt32) throws -> Bool {
+        try !database.rows("SELECT 1 FROM accounts WHERE uid = \(Int(uid))").isEmpty
+    }
+
     /// Nil deletes it.
     func saveAccountName(_ name: String?, of uid: UInt32) throws {
         try database.execute(

@@ -1,6 +1,7 @@
 import KeystoreAPI
 import KeystoreDatabase
 import KeystoreJSON
+import KeystorePOSIX
 
 /// The table `keys`, which holds the gated records.
 extension Tables {
@@ -43,7 +44,9 @@ extension Tables {
     }
 
     /// As many of up to `limit` rows as fit one reply, and whether more follow.
-    func page(of owner: Owner, after: String, limit: Int) throws -> (rows: [RecordRow], goesOn: Bool) {
+    func page(of owner: Owner, after: String, limit: Int, claiming memory: MemoryClaim) throws
+        -> (rows: [RecordRow], goesOn: Bool)
+    {
         // What a key's description adds to its facts, at most: its alias, its owner and its enforcers.
         let extra = 1024
         let sizes = try database.rows(
@@ -56,6 +59,7 @@ extension Tables {
             room -= (size.integer(0) ?? 0) + extra
             return room >= 0
         }.count
+        try memory.add(forMessageOf: Limits.message - extra - room)
         let rows = try recordRows(of: owner, after: after, limit: max(fitting, 1))
         return (rows, sizes.count > rows.count)
     }

@@ -27,6 +27,13 @@ final class Tables {
     /// Defers a change in memory until the transaction is durable. It still runs under the store's lock.
     func afterCommit(_ change: @escaping () -> Void) { onCommit.append(change) }
 
+    /// Whether `body` changes any row.
+    func hasEffect(_ body: () throws -> Void) rethrows -> Bool {
+        let before = database.totalChanges
+        try body()
+        return database.totalChanges > before
+    }
+
     /// Has the log emptied after this transaction, since it still holds what was erased.
     func dropOldPages() { file.hasOldPages = true }
 

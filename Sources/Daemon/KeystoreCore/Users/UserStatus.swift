@@ -1,7 +1,11 @@
 import KeystoreAPI
+import KeystorePOSIX
 
 /// What can be seen of a user: their lock, their passcode's attempts, and their audit log.
 package struct UserStatus: Sendable {
+    /// An event with a long alias and long owners, in JSON.
+    private static let eventSize: Int = 1024
+
     let store: OpenStore
     let users: Users
     let guards: Guards
@@ -21,15 +25,19 @@ package struct UserStatus: Sendable {
         return state
     }
 
-    /// Tells `body` whether the caller's user is locked: at once, and at every change for as long as it runs.
-    package func watchLock(in call: Call, _ body: (Subscription<Bool>) throws -> Void) throws {
-        try users.user(Gate.user(call.caller.owner, for: call.caller, onlyLooking: true)).watch(body)
+    /// Tells `body` whether the user is locked: at once, and at every change for as long as it runs.
+    package func watchLock(_ request: UserRequest, in call: Call, _ body: (Subscription<Bool>) throws -> Void) throws {
+        try users.user(Gate.user(request.owner ?? call.caller.owner, for: call.caller, onlyLooking: true)).watch(body)
     }
 
     package func events(_ request: ListEventsRequest, in call: Call) throws -> [Event] {
         let owner = request.owner ?? call.caller.owner
         let uid = try Gate.user(owner, for: call.caller)
         audit.flush()
-        return try store.read(for: owner) { try $0.events(of: uid, limit: request.limit) }
+        return try store.read(for: owner) { tables in
+            let events = try tables.events(of: uid, limit: request.limit)
+            try call.memory.add(forMessageOf: events.count * Self.eventSize)
+            return events
+        }
     }
 }

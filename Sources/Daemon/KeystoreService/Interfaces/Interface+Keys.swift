@@ -45,8 +45,8 @@ extension Interface {
                 JSON(["secondsLeft": try context.core().leases.renew(request, in: context.call)])
             },
 
-            "Purge": .withoutResult(PurgeRequest.self) { request, context in
-                try context.core().administration.purge(request, in: context.call)
+            "Purge": Handler(PurgeRequest.self) { request, context in
+                JSON(["found": try context.core().administration.purge(request, in: context.call)])
             },
             "Adopt": .withoutResult(AdoptRequest.self) { request, context in
                 try context.core().administration.adopt(request, in: context.call)

@@ -9,9 +9,9 @@ extension Interface {
             "GetState": Handler(UserRequest.self) { request, context in
                 try context.core().userStatus.state(request, in: context.call).json
             },
-            "WatchState": .withoutResult(EmptyRequest.self) { _, context in
+            "WatchState": .withoutResult(UserRequest.self) { request, context in
                 let stream = try context.stream()
-                try context.core().userStatus.watchLock(in: context.call) {
+                try context.core().userStatus.watchLock(request, in: context.call) {
                     try stream.relay($0) { JSON(["locked": $0]) }
                 }
             },

@@ -31,14 +31,9 @@ struct FingerScan {
 
     func run(mismatch: () -> Bool) throws(BusError) -> Verdict {
         try bus.follow(Self.service, cancel: cancel)
-        let manager = BusObject(
-            owner: try bus.owner(starting: Self.service, cancel: cancel), path: "/net/reactivated/Fprint/Manager",
-            interface: "net.reactivated.Fprint.Manager")
-        guard let path = try bus.call("GetDefaultDevice", on: manager, cancel: cancel)[0]?.string else {
-            throw .malformed(method: "GetDefaultDevice")
-        }
-        let device = manager.sibling(at: path, interface: "net.reactivated.Fprint.Device")
+        let owner = try bus.owner(starting: Self.service, cancel: cancel)
         guard let name = try userAtSeat() else { return .unavailable }
+        let device = try reader(of: name, at: owner)
 
         // Calls that change the reader's state are seen through, so that it is free when the next question's turn comes.
         try bus.call("Claim", on: device, [.string(name)])
@@ -48,6 +43,27 @@ struct FingerScan {
             guard verdict == .refused, mismatch() else { return verdict }
         }
         return .refused
+    }
+
+    /// fprintd files prints by reader. This takes the reader with the most of the user's, as pam_fprintd does, so it is
+    /// the one that they touch to log in. If none has any, the default reader says what is wrong.
+    private func reader(of name: String, at owner: String) throws(BusError) -> BusObject {
+        let manager = BusObject(
+            owner: owner, path: "/net/reactivated/Fprint/Manager", interface: "net.reactivated.Fprint.Manager")
+        func device(at path: String) -> BusObject {
+            manager.sibling(at: path, interface: "net.reactivated.Fprint.Device")
+        }
+        let paths = (try? bus.call("GetDevices", on: manager, cancel: cancel))?[0]?.list?.compactMap(\.string) ?? []
+        let enrolled = paths.map(device).compactMap { reader in
+            // Having no prints is an error.
+            let fingers = try? bus.call("ListEnrolledFingers", on: reader, [.string(name)], cancel: cancel)
+            return fingers?[0]?.list.map { (reader: reader, prints: $0.count) }
+        }
+        if let best = enrolled.max(by: { $0.prints < $1.prints }) { return best.reader }
+        guard let path = try bus.call("GetDefaultDevice", on: manager, cancel: cancel)[0]?.string else {
+            throw .malformed(method: "GetDefaultDevice")
+        }
+        return device(at: path)
     }
 
     private func verify(on device: BusObject) throws(BusError) -> Verdict {

@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreClient
+import KeystoreJSON
 import KeystoreText
 
 struct PurgeCommand: Subcommand {
@@ -19,8 +20,9 @@ struct PurgeCommand: Subcommand {
         let owner = try context.invocation.required(Self.owner).withoutSurroundingBlanks
         let loss = owner == Release.setAside ? "the passcodes and PINs of the old stores" : "every key of \(owner)"
         try context.invocation.confirm("This destroys \(loss). What they sealed is lost.", byTyping: owner)
-        try context.connect().purge(owner: owner)
-        try context.reportDone("Purged \(owner).")
+        let wasFound = try context.connect().purge(owner: owner)
+        let outcome = wasFound ? "Purged \(owner)." : "Nothing was purged: the store holds nothing of \(owner)."
+        try context.report(JSON(["found": wasFound]), rows: [[outcome]])
     }
 }
 

@@ -12,10 +12,12 @@ struct ListCommand: Subcommand {
         examples: [Example("Print the aliases alone", "keystorectl list --json | jq -r '.keys[].alias'")])
 
     func run(_ context: Context) throws {
-        let keys = try context.connect().keys()
         let heading = ["ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY"]
-        try context.report(JSON(["keys": keys]), rows: keys.isEmpty ? [] : [heading] + keys.map(row))
-        if keys.isEmpty, !context.wantsJSON {
+        var listing = Listing<Key>(
+            context.wantsJSON ? .json(member: "keys", element: \.json) : .table(heading: heading, row: row))
+        try context.connect().forEachPage { try listing.add($0) }
+        try listing.finish()
+        if listing.isEmpty, !context.wantsJSON {
             Keystorectl.program.tell("there are no keys; 'keystorectl create ALIAS' makes one")
         }
     }

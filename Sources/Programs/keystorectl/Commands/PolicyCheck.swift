@@ -59,11 +59,15 @@ struct PolicyCommand: Subcommand {
             let keystore = try context.connect()
             let own = try keystore.status().owner
             let isRoot = own == "uid:0"
+            // Every section asks about the same users.
+            var answers: [String: Bool] = [:]
             let search = HiddenKeys(
                 processes: try HiddenKeys.runningProcesses(), uids: [geteuid()] + Accounts.allUIDs()
             ) { owner in
                 guard isRoot || owner == own || owner.hasPrefix(own + "/") else { return false }
-                return try !keystore.acting(for: owner).listKeys(limit: 1).keys.isEmpty
+                let hasKeys = try answers[owner] ?? !keystore.acting(for: owner).listKeys(limit: 1).keys.isEmpty
+                answers[owner] = hasKeys
+                return hasKeys
             }
             return try rules.compactMap(search.warning)
                 + (isRoot ? [] : ["\(unchecked) other users' keys. Run this as root."])

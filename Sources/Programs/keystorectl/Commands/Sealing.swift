@@ -11,8 +11,11 @@ struct SealCommand: Subcommand {
     let declaration: Command = Command(
         "seal", summary: "Encrypt a file of any size",
         discussion: ["Needs an aes256 key, or a p256 key that was made with --purpose seal."],
-        arguments: [.alias, .input], options: [.context, .outputInPlace] + KeyUse.options,
-        examples: [Example("Seal an archive", "tar c notes | keystorectl seal backups -o notes.sealed")])
+        arguments: [.alias, .input], options: [.context, .outputInPlace, .owner] + KeyUse.options,
+        examples: [
+            Example("Seal an archive", "tar c notes | keystorectl seal backups -o notes.sealed"),
+            Example("Seal for a service", "sudo keystorectl seal config token --owner unit:app.service -o token.sealed"),
+        ])
 
     func run(_ context: Context) throws {
         let input = try context.openInput()
