@@ -26,6 +26,8 @@ BENCHMARKS: dict[str, Callable[[Bed], list[Row]]] = {
     "tpm": tpm.beside_tpm2_pkcs11,
     "flood": tpm.flood,
     "keys": scale.many_keys,
+    "users": scale.busy_users,
+    "policy": scale.long_policy,
     "idle": scale.idle,
     "sealing": files.sealing,
     "vault": files.vault,
@@ -74,8 +76,8 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="only show that the benchmarks work")
     options: argparse.Namespace = parser.parse_args()
     names: list[str] = options.only or list(BENCHMARKS)
-    if "flood" in names and os.geteuid() != 0:
-        parser.error("flood acts as two users. Run as root, or name the others with --only.")
+    if {"flood", "keys", "users"} & set(names) and os.geteuid() != 0:
+        parser.error("flood, keys and users act as several users. Run as root, or name the others with --only.")
     results: dict[str, list[Row]] = {name: measure(name, options.quick) for name in names}
     report: str = hardware() + "\n" + table([row for rows in results.values() for row in rows])
     print(report)

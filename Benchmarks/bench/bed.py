@@ -63,9 +63,9 @@ def plain_environment(**variables: str | Path) -> dict[str, str]:
     return {"PATH": os.environ["PATH"]} | {name: str(value) for name, value in variables.items()}
 
 
-def status_number(folder: Path, name: str) -> int:
-    """A line of a process's or a thread's status in /proc."""
-    [number] = re.findall(rf"^{name}:\s+(\d+)", (folder / "status").read_text(), re.MULTILINE)
+def status_number(folder: Path, name: str, file: str = "status") -> int:
+    """A line of a process's or a thread's file in /proc."""
+    [number] = re.findall(rf"^{name}:\s+(\d+)", (folder / file).read_text(), re.MULTILINE)
     return int(number)
 
 

@@ -128,3 +128,9 @@ def test_polkit_asks_through_pkttyagent(machine, alice, typed, ending):
         terminal.expect('asks to sign with your key "key"')
         terminal.answer("Password:", typed)
         terminal.expect(ending)
+
+
+def test_sudo_does_not_unlock(machine, follower):
+    machine.run(f"usermod --append --groups sudo {follower.name}")
+    assert follower.run("sudo --stdin --prompt= id -u", stdin=f"{PASSWORD}\n") == "0"
+    assert (follower.is_locked(), follower.outcomes("unlock")) == (True, [])

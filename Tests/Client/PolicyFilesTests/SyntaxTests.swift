@@ -63,6 +63,7 @@ func authenticationIsAFlagOrAList(text: String, methods: [AuthenticationMethod]?
     ("[App a]\nUnit=a.service\nAppId=a.b.c", 1, "more than one"),
     ("[App a]\nUnit=a.service\n[App b]\nUnit=a.service", 3, "as [App a]"),
     ("[App a.b.c]\nSecurityLabel=x\n[App b]\nAppId=a.b.c", 3, "as [App a.b.c]"),
+    ("[App b]\nAppId=a.b.c\n[App a.b.c]\nSecurityLabel=x", 3, "as [App b]"),
     ("[App a]\nUnit=nginx", 2, "Did you mean 'nginx.service'?"),
     ("[App a]\nUnit=getty@.service", 2, "template"),
     ("[App a]\nUnit=user@1000.service", 2, "a user's own"),

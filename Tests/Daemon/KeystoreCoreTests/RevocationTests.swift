@@ -53,12 +53,16 @@ struct RevocationTests {
             #expect(try isAdmitted(as: first) && isAdmitted(as: nil))
             try bench.restart()
         }
-        try bench.core.administration.purge(.owner(.user(Bench.uid)), in: root)
+        #expect(try bench.core.administration.purge(.owner(.user(Bench.uid)), in: root))
+        #expect(try !bench.core.administration.purge(.owner(.user(Bench.uid)), in: root))
         #expect(try isAdmitted(as: "bob"))
     }
 
     @Test func onlyRootLetsARenamedAccountKeepItsKeys() throws {
         #expect(try isAdmitted(as: "alice"))
+        #expect(
+            failure { try bench.core.administration.adopt(request(["owner": "uid:1000"]), in: root) }
+                == .invalidParameter(parameter: "owner", reason: "has nothing in the store"))
         let key = try bench.create("key")
         #expect(try !isAdmitted(as: "alicia"))
         #expect(failure { try bench.core.administration.adopt(request(["owner": key.owner]), in: bench.call()) } != nil)

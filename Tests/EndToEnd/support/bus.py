@@ -207,20 +207,35 @@ class Reader:
     # fprintd files prints by name, so this user needs a passwd entry.
     USER = pwd.getpwnam("nobody")
 
-    def __init__(self, bus):
+    def __init__(self, bus, kind="FP_VIRTUAL_DEVICE_STORAGE"):
+        """That kind matches fingers on its own chip. FP_VIRTUAL_DEVICE leaves the prints to fprintd."""
         self.bus = bus
         self.prints = bus.folder / "prints"
         self.prints.mkdir()
         self._control = bus.folder / "reader"
-        self.process = bus.serve(
+        self._devices = {kind: self._control}
+        self._start()
+
+    def _start(self):
+        drivers = "virtual_device_storage:virtual_device"
+        self.process = self.bus.serve(
             self.name,
             *("/usr/libexec/fprintd", "--no-timeout"),
             STATE_DIRECTORY=self.prints,
-            FP_VIRTUAL_DEVICE_STORAGE=self._control,
             # No reader of the machine's own is opened. libfprint has had both names for this.
-            FP_DRIVERS_WHITELIST="virtual_device_storage",
-            FP_DRIVERS_ALLOWLIST="virtual_device_storage",
+            FP_DRIVERS_WHITELIST=drivers,
+            FP_DRIVERS_ALLOWLIST=drivers,
+            **self._devices,
         )
+
+    def plug_in_another(self):
+        """Beside an FP_VIRTUAL_DEVICE. The new one has no prints, and becomes the default."""
+        end_process(self.process)
+        wait_until(lambda: not self.bus.has(self.name), "fprintd has left the bus")
+        self._devices["FP_VIRTUAL_DEVICE_STORAGE"] = self.bus.folder / "other-reader"
+        self._start()
+        manager = (self.name, "/net/reactivated/Fprint/Manager", f"{self.name}.Manager")
+        assert self.bus.call(*manager, "GetDefaultDevice") != [self.path]
 
     @property
     def is_claimed(self):

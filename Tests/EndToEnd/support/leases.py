@@ -16,8 +16,8 @@ class Issuer:
         self.terms = {"issuer": public, "subject": subject}
         self.policy = {"lease": self.terms}
 
-    def claims(self, client, seconds=DAY):
-        nonce = client.call("BeginLease", terms=self.terms)["nonce"]
+    def claims(self, client, seconds=DAY, **options):
+        nonce = client.call("BeginLease", terms=self.terms, **options)["nonce"]
         return {"nonce": nonce, "sub": self.terms["subject"], "iat": 1000, "exp": 1000 + seconds, "app": {"own": [1]}}
 
     def sign(self, claims, **headers):

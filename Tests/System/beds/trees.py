@@ -21,6 +21,7 @@ BASE = (
     "polkitd",
     "openssl",
     "pamtester",
+    "sudo",
     "p11-kit",
     "gnutls-bin",
     "openssh-client",

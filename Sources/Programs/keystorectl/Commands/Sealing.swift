@@ -14,7 +14,8 @@ struct SealCommand: Subcommand {
         arguments: [.alias, .input], options: [.context, .outputInPlace, .owner] + KeyUse.options,
         examples: [
             Example("Seal an archive", "tar c notes | keystorectl seal backups -o notes.sealed"),
-            Example("Seal for a service", "sudo keystorectl seal config token --owner unit:app.service -o token.sealed"),
+            Example(
+                "Seal for a service", "sudo keystorectl seal config token --owner unit:app.service -o token.sealed"),
         ])
 
     func run(_ context: Context) throws {

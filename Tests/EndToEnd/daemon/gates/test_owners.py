@@ -3,8 +3,9 @@
 import contextlib
 import os
 
-from support.client import refused
+from support.client import USER, refused
 from support.judges import assert_signs
+from support.leases import Issuer
 from support.programs import wait_until
 from support.users import ALICE, BOB, needs_root
 
@@ -55,6 +56,7 @@ def test_naming_another_owner_is_denied_whether_or_not_the_key_exists(daemon):
                 ("GetKey", {}),
                 ("DeleteKey", {}),
                 ("Sign", {"message": b"m"}),
+                ("Seal", {"plaintext": b"m"}),
                 ("CreateKey", {"algorithm": "p256"}),
             ]:
                 with refused("PermissionDenied"):
@@ -72,6 +74,30 @@ def test_root_manages_and_signs_with_the_keys_of_others(daemon):
     assert_signs(alice, key)
     root.delete("key", owner=owner)
     assert alice.keys() == []
+
+
+def test_only_root_renews_the_lease_of_another(file_daemon):
+    alice, issuer, owner = file_daemon.connect(ALICE), Issuer(), f"uid:{ALICE}"
+    key = alice.create("key", policy=issuer.policy)
+    terms = issuer.terms
+    lease = issuer.sign(issuer.claims(file_daemon.client, owner=owner))
+    with refused("PermissionDenied"):
+        file_daemon.connect(BOB).call("BeginLease", terms=terms, owner=owner)
+    with refused("PermissionDenied"):
+        file_daemon.connect(BOB).call("RenewLease", terms=terms, lease=lease, owner=owner)
+    with refused("LeaseRejected"):
+        file_daemon.client.call("RenewLease", terms=terms, lease=lease)
+    file_daemon.client.call("RenewLease", terms=terms, lease=lease, owner=owner)
+    assert_signs(alice, key)
+
+
+def test_root_watches_the_lock_of_another(file_daemon):
+    with refused("PermissionDenied"):
+        file_daemon.connect(BOB).call(f"{USER}.WatchState", more=True, uid=ALICE)
+    watcher = file_daemon.connect()
+    assert watcher.call(f"{USER}.WatchState", more=True, uid=ALICE) == {"locked": False}
+    file_daemon.connect(ALICE).lock()
+    assert watcher.receive() == {"locked": True}
 
 
 def test_nobody_unseals_for_another_owner(daemon):

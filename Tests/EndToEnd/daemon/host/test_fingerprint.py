@@ -24,12 +24,12 @@ PASSCODE = b"correct horse"
 class Desk:
     """A user at their seat, with one finger enrolled, a key that needs it, and a prompter."""
 
-    def __init__(self, daemon, bus):
+    def __init__(self, daemon, bus, **reader):
         self.daemon, self.bus = daemon, bus.start()
         self.logind = Logind(bus)
         self.session = self.logind.log_in(UID, NAME)
         Polkit(bus).allow(*Reader.ACTIONS)
-        self.reader = Reader(bus)
+        self.reader = Reader(bus, **reader)
         self.reader.enrol("index")
         self.helper = self.reader.serve_digests(daemon.prints_socket)
         self.client = daemon.start().connect(UID)
@@ -64,6 +64,12 @@ def test_enrolled_finger_approves_each_use(desk):
     assert desk.key["enforcedBy"]["authentication"] == "daemon"
     desk.assert_signs("index")
     desk.assert_signs("stranger", "stranger", "index")
+
+
+def test_the_finger_is_asked_for_on_the_reader_that_knows_it(stopped, bus):
+    desk = Desk(stopped, bus, kind="FP_VIRTUAL_DEVICE")
+    desk.reader.plug_in_another()
+    desk.assert_signs("index")
 
 
 def test_three_mismatches_refuse_a_call_and_five_stop_the_reader_until_the_passcode(desk):

@@ -195,7 +195,7 @@ def test_a_uid_has_256_connections(file_daemon):
 
 @needs_root
 def test_root_gets_in_when_users_hold_every_other_connection(file_daemon, many_descriptors):
-    under_cap(file_daemon, 1280)
+    under_cap(file_daemon, 1536)
     served = sum(is_served(file_daemon.connect(ALICE + n)) for n in range(9) for _ in range(250))
     assert 1024 < served < 2048
     root = file_daemon.connect()
@@ -221,7 +221,7 @@ def limits_named_to(clients):
 
 @needs_root
 def test_the_unfinished_messages_of_a_uid_take_64_mebibytes(file_daemon):
-    under_cap(file_daemon, 192)
+    under_cap(file_daemon, 256)
     clients = start_large_messages(file_daemon, ALICE, 40)
     assert limits_named_to(clients) == {64 * MIB}
     assert file_daemon.connect(BOB).exchange(padded_call(2 * MIB))["owner"] == f"uid:{BOB}"
@@ -236,7 +236,7 @@ def test_the_unfinished_messages_of_a_uid_take_64_mebibytes(file_daemon):
 
 @needs_root
 def test_all_unfinished_messages_take_256_mebibytes_of_which_8_are_kept_for_root(file_daemon):
-    under_cap(file_daemon, 512)
+    under_cap(file_daemon, 768)
     clients = [client for n in range(10) for client in start_large_messages(file_daemon, ALICE + n, 14)]
     assert limits_named_to(clients) == {(256 - 8) * MIB}
     assert file_daemon.connect().exchange(padded_call(2 * MIB))["owner"] == "uid:0"

@@ -60,6 +60,8 @@ def test_the_daemon_serves_the_files_of_the_repository_and_pypi_varlink_parses_t
         assert client.call(f"{SERVICE}.GetInterfaceDescription", interface=name)["description"] == text
         parsed = varlink.Interface(text)
         assert parsed.name == name
+        # systemd's varlinkctl takes one ? and then one [] or [string] before a type.
+        assert not re.search(r"\][\[?]", re.sub("#.*", "", text))
         assert list(parsed.members) == re.findall(r"^(?:type|method|error) (\w+)", text, re.MULTILINE)
 
 

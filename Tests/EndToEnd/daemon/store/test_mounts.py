@@ -1,6 +1,7 @@
 """A store on a real file system that is full or read-only."""
 
 import contextlib
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from support.judges import assert_signs, wait_for_recovery
 from support.leases import Issuer
 from support.mounts import Mount
 from support.programs import c_library
-from support.users import needs_root
+from support.users import ALICE, needs_root
 
 pytestmark = needs_root
 
@@ -118,3 +119,24 @@ def test_the_first_store_is_made_once_the_disk_takes_it(mounted, trouble):
     mounted.mount.mend()
     wait_for_recovery(client)
     assert_signs(client, client.create("key"))
+
+
+def test_a_passcode_needs_room_for_its_users_keys_alone_and_gives_it_back(new_daemon):
+    daemon = new_daemon("file")
+    daemon.variables["LD_PRELOAD"] = str(c_library("cheap_argon2"))
+    with contextlib.closing(Mount(daemon)) as mount:
+        daemon.start().connect(ALICE).create("key", policy=WHEN_UNLOCKED)
+        for number in range(500):
+            daemon.client.create(f"{number:0100}", "aes256")
+            # A stop empties the log, which may grow to the size of this whole disk.
+            if number % 100 == 0:
+                daemon.restart()
+        daemon.restart()
+        room = (mount.seen_from_here / "keystore.db").stat().st_size // 3
+        (mount.seen_from_here / "filler").write_bytes(bytes(shutil.disk_usage(mount.seen_from_here).free - room))
+
+        assert_names("full", daemon.client.set_passcode, PASSCODE)
+        assert shutil.disk_usage(mount.seen_from_here).free > room // 2
+        alice = daemon.connect(ALICE)
+        alice.set_passcode(PASSCODE)
+        assert_signs(alice, alice.create("another"))

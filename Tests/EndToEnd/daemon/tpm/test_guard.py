@@ -109,3 +109,13 @@ def test_the_sealed_secret_takes_no_password(tpm_daemon):
     tpm_daemon.tpm.load(guard.sealed)
     assert [tpm_daemon.tpm.unseal(password) for password in ["", f"hex:{right.hex()}"]] == [None, None]
     assert guard.unseal(right)
+
+
+def test_whoever_reaches_the_chip_can_spend_the_attempts_without_the_store(tpm_daemon):
+    create_with_pin(tpm_daemon.client, attempts=LIMIT)
+    assert tpm_daemon.stop() == 0
+    tpm = tpm_daemon.tpm
+    for index in list(tpm.indices()) * LIMIT:
+        with tpm.policy(("policysecret", "-c", hex(index), "a guess")):
+            pass
+    assert outcome(tpm_daemon.start().client.sign, "key", b"m", pin=PIN) == "KeyInvalidated"

@@ -4,12 +4,13 @@ import base64
 import json
 import os
 import re
+import subprocess
 
 import pytest
 
 from support.client import KEYS, decode
 from support.judges import public_key, verify
-from support.programs import run
+from support.programs import program, run
 from support.users import ALICE, needs_root
 
 
@@ -177,3 +178,24 @@ def test_root_manages_and_purges_another_owners_keys(file_daemon):
     assert alice.aliases() == ["b"]
     file_daemon.ctl("purge", owner, "--yes")
     assert (alice.aliases(), file_daemon.client.aliases()) == ([], ["mine"])
+
+
+@needs_root
+@pytest.mark.parametrize(("owner", "misspelt"), [("unit:web.service", "unit:wbe.service"), ("uid:1001", "uid:10001")])
+def test_purge_says_when_it_finds_nothing(file_daemon, owner, misspelt):
+    file_daemon.ctl("create", "key", "--owner", owner)
+    for nobody in [misspelt, "set-aside"]:
+        assert file_daemon.ctl("purge", nobody, "--yes").stdout.startswith(b"Nothing was purged")
+    for found in [True, False]:
+        assert json.loads(file_daemon.ctl("purge", owner, "--yes", "--json").stdout) == {"found": found}
+
+
+def test_list_prints_a_page_before_it_asks_for_the_next(file_daemon):
+    aliases = [file_daemon.client.create(f"{n:0100}", "aes256")["alias"] for n in range(1001)]
+    assert [key["alias"] for key in json.loads(file_daemon.ctl("list", "--json").stdout)["keys"]] == aliases
+    command = [program("keystorectl"), "list"]
+    with subprocess.Popen(command, env=file_daemon.environment, stdout=subprocess.PIPE, text=True) as listing:
+        # The first page is more than a pipe holds.
+        assert listing.stdout.readline().startswith("ALIAS")
+        file_daemon.client.create("late")
+        assert [line.split()[0] for line in listing.stdout] == [*aliases, "late"]

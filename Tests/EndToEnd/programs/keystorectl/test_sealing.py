@@ -13,6 +13,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from support.programs import DEADLINE, program
+from support.users import ALICE, needs_root
 
 CHUNK = 65536
 
@@ -130,3 +131,13 @@ def test_dev_stdout_appends_to_a_redirected_file(keystore, tmp_path):
         command = [program("keystorectl"), "unseal", "k", "-o", "/dev/stdout"]
         subprocess.run(command, input=sealed, stdout=output, env=keystore.environment, timeout=DEADLINE, check=True)
     assert log.read_bytes() == b"first second"
+
+
+@needs_root
+@pytest.mark.parametrize("algorithm", ["aes256", "p256"])
+def test_root_seals_for_another_owner_who_alone_unseals(daemon, algorithm):
+    alice = daemon.connect(ALICE)
+    alice.create("box", algorithm, purpose="seal")
+    sealed = daemon.ctl("seal", "box", "--owner", f"uid:{ALICE}", input=b"a token").stdout
+    assert read_sealed(sealed, lambda wrapped: alice.unseal("box", wrapped)) == b"a token"
+    assert daemon.ctl("unseal", "box", "--owner", f"uid:{ALICE}", input=sealed, check=False).returncode == 2
