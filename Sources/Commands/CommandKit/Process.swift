@@ -1,3 +1,4 @@
+internal import CKeystoreShim
 import Glibc
 import KeystorePOSIX
 
@@ -47,8 +48,8 @@ extension Program {
     /// `CommandLine.arguments` repairs what is not UTF-8, which would make different names and contexts equal.
     private func commandLineWords() throws(UsageError) -> [String] {
         var words: [String] = []
-        for index in stride(from: 1, to: Int(CommandLine.argc), by: 1) {
-            guard let word = CommandLine.unsafeArgv[index].flatMap({ String(validatingCString: $0) }) else {
+        for (index, argument) in processArguments.enumerated().dropFirst() {
+            guard let word = String(validatingCString: argument) else {
                 throw UsageError(
                     "argument \(index) is not UTF-8", nextStep: "Convert it. If it names a file, rename or redirect it."
                 )
@@ -71,5 +72,10 @@ extension Program {
 
 extension Option {
     /// Whether this flag was typed, for a command line that cannot be parsed and may still say how it wants its error.
-    var isOnCommandLine: Bool { CommandLine.arguments.prefix { $0 != "--" }.contains(spelling) }
+    var isOnCommandLine: Bool { processArguments.map { String(cString: $0) }.prefix { $0 != "--" }.contains(spelling) }
+}
+
+/// Swift's `CommandLine` finds the arguments by way of `environ`, so it has none once a preloaded library has moved that.
+private var processArguments: [UnsafeMutablePointer<CChar>] {
+    Array(sequence(first: shim_arguments()) { $0 + 1 }.prefix { $0.pointee != nil }.compactMap(\.pointee))
 }

@@ -11,19 +11,23 @@ package final class PendingFile {
     private let path: String
     package private(set) var hiddenPath: String?
 
-    /// The umask applies to `mode`.
+    /// A new file gets `mode`, less the umask. One that replaces another gets that one's owner, group, mode and ACL,
+    /// except that the `mode` 0600 marks a secret, which nobody but the owner may ever read.
     package init(at path: String, mode: mode_t) throws(SystemError) {
         let folder = Files.parent(of: path)
-        var number = access("/proc/self/fd", X_OK) == 0 ? shim_open_unnamed_file(folder, mode) : -1
+        let old = (try? Files.status(of: path)).flatMap { $0.kind == .regular ? $0 : nil }
+        let first = old == nil ? mode : mode & 0o600
+        var number = access("/proc/self/fd", X_OK) == 0 ? shim_open_unnamed_file(folder, first) : -1
         if number == -1 {
             let hiddenPath = Self.randomHiddenPath(for: path)
             number = try systemCall("create \(path)") {
-                open(hiddenPath, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)
+                open(hiddenPath, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, first)
             }
             self.hiddenPath = hiddenPath
         }
         self.path = path
         self.descriptor = Descriptor(owning: number, name: path)
+        if let old { try inherit(from: old, isSecret: mode == 0o600) }
     }
 
     deinit {
@@ -52,6 +56,21 @@ package final class PendingFile {
             // A drop-box folder can be written but not opened.
             if error.code != EACCES { throw error }
         }
+    }
+
+    /// What this user or the file system cannot set stays as it is, and so gives others no more than they had.
+    private func inherit(from old: FileStatus, isSecret: Bool) throws(SystemError) {
+        let own = try descriptor.status()
+        // In a folder like /tmp, anyone may have put a file there in order to own what is written.
+        guard let folder = try Files.status(of: Files.parent(of: path)),
+            folder.mode & S_ISVTX == 0 || old.owner == own.owner || old.owner == folder.owner
+        else { return }
+        let hasGroup = old.group == own.group || fchown(descriptor.number, .max, old.group) == 0
+        // Under another group, those who move in or out of it keep only what both sides had.
+        let shared = hasGroup ? 0o077 : (old.mode >> 3 & old.mode & 0o007) * 0o011
+        let others = !isSecret && shim_copy_acl(path, descriptor.number) == 0 ? shared : 0
+        fchmod(descriptor.number, old.mode & (isSecret ? 0o600 : 0o700 | others))
+        if old.owner != own.owner { _ = fchown(descriptor.number, old.owner, .max) }
     }
 
     /// Another writer, or another user's file, may have the usual name.

@@ -1,7 +1,9 @@
 #define _GNU_SOURCE
 #include "shim.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -11,6 +13,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 // Headers older than Linux 6.5 lack it. PA-RISC and SPARC number it otherwise.
@@ -18,12 +21,28 @@
 #define SO_PEERPIDFD 77
 #endif
 
+static char **arguments;
+
+// glibc calls a constructor with the arguments of main.
+__attribute__((constructor)) static void keep_arguments(int count, char **values) { arguments = values; }
+
+char **shim_arguments(void) { return arguments; }
+
 int shim_accept(int listener) { return accept4(listener, NULL, NULL, SOCK_CLOEXEC); }
 
 int shim_event_descriptor(void) { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }
 
 int shim_open_unnamed_file(const char *folder, uint32_t mode) {
     return open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+}
+
+int shim_copy_acl(const char *path, int descriptor) {
+    static const char name[] = "system.posix_acl_access";
+    char acl[XATTR_SIZE_MAX];
+    ssize_t size = getxattr(path, name, acl, sizeof acl);
+    if (size >= 0) return fsetxattr(descriptor, name, acl, size, 0);
+    if (errno != ENODATA) return errno == ENOTSUP ? 0 : -1;
+    return fremovexattr(descriptor, name) == 0 || errno == ENODATA ? 0 : -1;
 }
 
 int shim_peer_credentials(int socket, int32_t *pid, uint32_t *uid, uint32_t *gid) {

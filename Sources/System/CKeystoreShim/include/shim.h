@@ -13,6 +13,12 @@ int shim_forbid_dumps(void);
 int shim_raise_descriptor_limit(void);
 const char *shim_secure_getenv(const char *name);
 
+/// The `argv` of this process.
+char **shim_arguments(void);
+
+/// Gives the open file the ACL of the one at `path`, or none if that has none.
+int shim_copy_acl(const char *path, int descriptor);
+
 /// Returns a pidfd of the process that connected. Before Linux 6.5 it fails with ENOPROTOOPT.
 int shim_peer_pidfd(int socket);
 
