@@ -81,7 +81,7 @@ package enum SecretSource {
         }
         let secret: SecretBytes
         do {
-            secret = try SecretBytes(readingToEndOf: input, limit: fileLimit).text(of: input.name).withoutLineEnding
+            secret = try SecretBytes(readingToEndOf: input, limit: fileLimit).text(of: input.name).withoutTrailingLines
         } catch is EncodingError {
             throw unusable("is UTF-16 or binary")
         } catch let error as SystemError where error.code == EFBIG {

@@ -17,6 +17,8 @@ package struct FileBackend: Backend {
     private struct Record: JSONObject, JSONEncodable {
         let usesCredential: Bool
         let salt: [UInt8]
+        /// False in a store of release 0.1.0, where blank lines after the credential are part of it.
+        var dropsBlankLines: Bool = true
 
         init(usesCredential: Bool, salt: [UInt8]) {
             self.usesCredential = usesCredential
@@ -26,9 +28,12 @@ package struct FileBackend: Backend {
         init(from fields: inout Fields) throws(JSONError) {
             usesCredential = try fields.required("credential")
             salt = try fields.required("salt", as: Bytes.self).array
+            dropsBlankLines = try fields.optional("dropsBlankLines") ?? false
         }
 
-        var json: JSON { JSON(["credential": usesCredential, "salt": Bytes(salt)]) }
+        var json: JSON {
+            JSON(["credential": usesCredential, "salt": Bytes(salt), "dropsBlankLines": dropsBlankLines])
+        }
     }
 
     private let credentials: any Credentials
@@ -47,24 +52,26 @@ package struct FileBackend: Backend {
 
     package func open(_ stored: [UInt8], in folder: String) throws -> Binding {
         let record = try Record(stored: stored)
-        let secret = try record.usesCredential ? credential() : keyFile(in: folder)
+        let secret = try record.usesCredential ? credential(for: record) : keyFile(in: folder)
         let deviceKey = try HKDF.derive(from: secret, salt: record.salt, label: "keystored/device-key/v1")
         return Binding(record: stored, deviceKey: deviceKey, chip: nil)
     }
 
-    private func credential() throws -> SecretBytes {
+    private func credential(for record: Record) throws -> SecretBytes {
         guard let secret = try credentials.credential(Self.credentialName) else {
             throw KeystoreError.backendUnavailable(
                 reason: "The store's device key is the credential \(Self.credentialName), which is missing. Pass it to "
                     + "the daemon again, or \(Problem.startAgain)")
         }
-        guard secret.count >= Self.secretSize else {
+        let bare = record.dropsBlankLines ? secret.withoutTextFraming : secret.withoutMark.withoutLineEnding
+        // A few of the random bytes may happen to look like framing.
+        guard secret.count >= Self.secretSize, bare.count >= Self.secretSize - 5 else {
             throw KeystoreError.backendUnavailable(
                 reason:
                     "The credential \(Self.credentialName) is too short. Give it at least \(Self.secretSize) random bytes."
             )
         }
-        return secret.withoutTextFraming
+        return bare
     }
 
     private func keyFile(in folder: String) throws -> SecretBytes {

@@ -32,10 +32,10 @@ extension SecretBytes {
         }
     }
 
-    /// For a value that may be binary and is never decoded: without a UTF-8 byte-order mark and one line ending.
-    package var withoutTextFraming: SecretBytes { withoutMark.withoutLineEnding }
+    /// For a value that may be binary and is never decoded: without a UTF-8 byte-order mark, the line ending and blank lines.
+    package var withoutTextFraming: SecretBytes { withoutMark.withoutTrailingLines }
 
-    private var withoutMark: SecretBytes {
+    package var withoutMark: SecretBytes {
         withBytes { $0.starts(with: "\u{FEFF}".utf8) } ? slice(3..<count) : self
     }
 }

@@ -23,6 +23,14 @@ extension SecretBytes {
         }
     }
 
+    /// Without the last line's ending and any blank lines after it. Blanks on that line itself stay.
+    package var withoutTrailingLines: SecretBytes {
+        withBytes { bytes in
+            let start = bytes.lastIndex { ![0x09, 0x0A, 0x0D, 0x20].contains($0) } ?? 0
+            return slice(0..<(bytes[start...].firstIndex { $0 == 0x0A || $0 == 0x0D } ?? count))
+        }
+    }
+
     package var withoutSurroundingBlanks: SecretBytes {
         withBytes { bytes in
             let isText: (UInt8) -> Bool = { $0 != 0x20 && !(0x09...0x0D).contains($0) }

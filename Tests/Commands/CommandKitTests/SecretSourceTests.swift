@@ -14,12 +14,12 @@ private func secret(inFileOf bytes: [UInt8]) throws -> [UInt8] {
 }
 
 struct SecretSourceTests {
-    @Test(arguments: [" a b ", " a b \n", " a b \r\n", "\u{FEFF} a b \r\n"])
+    @Test(arguments: [" a b ", " a b \n", " a b \r\n", "\u{FEFF} a b \r\n", " a b \n\n", " a b \r\n \t\r\n\r\n "])
     func dropsAnEditorsFramingAndKeepsBlanks(text: String) throws {
         #expect(try secret(inFileOf: Array(text.utf8)) == Array(" a b ".utf8))
     }
 
-    @Test(arguments: ["", "\r\n", "a\n\n", "a\nb", "a\0b\0", String(repeating: "a", count: 4097)])
+    @Test(arguments: ["", "\r\n", "\n\n", "a\n\nb\n", "a\nb", "a\0b\0", String(repeating: "a", count: 4097)])
     func refusesWhatNobodyCouldType(text: String) {
         #expect(throws: SecretSource.Unusable.self) { try secret(inFileOf: Array(text.utf8)) }
     }

@@ -214,7 +214,7 @@ def test_a_device_key_that_is_text_reads_the_same(new_daemon):
     daemon, text = new_daemon("file"), "5e" * 32 + "\n"
     daemon.set_credential("keystored.device-key", text.encode())
     daemon.start().client.create("key")
-    for name, save in WINDOWS.items():
+    for name, save in (WINDOWS | {"blank lines after it": lambda text: (text + "\n \r\n").encode()}).items():
         daemon.set_credential("keystored.device-key", save(text))
         assert daemon.restart().client.aliases() == ["key"], name
     daemon.set_credential("keystored.device-key", LAYOUTS["trailing blanks"](text))

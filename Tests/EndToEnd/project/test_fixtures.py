@@ -198,6 +198,9 @@ def test_a_store_under_a_credential_and_without_a_passcode_signs(kept, daemon_of
     daemon, notes = daemon_of(kept / "store-credential"), notes_in(kept / "store-credential")
     daemon.set_credential("keystored.device-key", decode(notes["credential"]))
     assert_signs(daemon.start().client, notes["key"])
+    # Its credential may have ended in a blank line, so for such a store those still count.
+    daemon.set_credential("keystored.device-key", decode(notes["credential"]) + b"\n\n")
+    assert daemon.restart().ctl("status", check=False).returncode == 1
 
 
 def test_the_attestation_key_still_convinces_the_server_that_certified_it(kept, daemon_of, server):

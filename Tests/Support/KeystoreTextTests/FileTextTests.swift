@@ -7,11 +7,11 @@ private func utf16(_ text: String, isBigEndian: Bool) -> [UInt8] {
 }
 
 @Suite struct FileTextTests {
-    @Test(arguments: [("a\n", "a"), ("\u{FEFF}a\r\n", "a"), (" a \n\n", " a \n"), ("\n", ""), ("", "")])
+    @Test(arguments: [("a\n", "a"), ("\u{FEFF}a\r\n", "a"), (" a \n\n", " a "), ("\n", ""), ("", "")])
     func dropsOnlyWhatAnEditorAdds(saved: String, meant: String) throws {
         let file = SecretBytes(copying: saved.utf8)
         #expect(file.withoutTextFraming.disclosed == Array(meant.utf8))
-        #expect(try file.text(of: "f").withoutLineEnding.disclosed == Array(meant.utf8))
+        #expect(try file.text(of: "f").withoutTrailingLines.disclosed == Array(meant.utf8))
     }
 
     @Test func bytesThatAreNotUTF8AreKeptInASecretAndMarkedInAString() throws {

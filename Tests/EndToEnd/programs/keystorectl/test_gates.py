@@ -124,9 +124,9 @@ def test_a_missing_secret_fails_at_once_and_names_its_flag(guarded, saved):
 
 
 def test_a_file_reads_the_same_however_it_was_saved_or_costs_no_attempt(guarded, saved):
-    for text in [PASSCODE + b"\r\n", b"\xef\xbb\xbf" + PASSCODE + b"\n"]:
+    for text in [PASSCODE + b"\r\n", b"\xef\xbb\xbf" + PASSCODE + b"\n", PASSCODE + b"\n\n"]:
         guarded.ctl("unlock", "--passcode-file", saved(text))
-    for text in [b"", PASSCODE + b"\n\n", PASSCODE.decode().encode("utf-16-le"), b"x" * 5000]:
+    for text in [b"", PASSCODE + b"\nmore\n", PASSCODE.decode().encode("utf-16-le"), b"x" * 5000]:
         assert guarded.ctl("unlock", "--passcode-file", saved(text), check=False).returncode == 1
     assert state(guarded)["attemptsLeft"] == 10
 
