@@ -9,7 +9,7 @@ import Testing
     func aShortNumberLosesItsZerosAndAHighOneGainsOne(bits: Int) throws {
         let size = bits / 8
         let key = PublicHalf(.ec(bits: bits, point: [4] + Array(repeating: 1, count: 2 * size)))
-        let scheme = try SignatureScheme(for: key, flags: 0)
+        let scheme = try SignatureScheme(for: key, flags: 0, data: [])
         let numbers: [[UInt8]] = [
             [1], Array(repeating: 0x7F, count: size - 1), [0] + Array(repeating: 0x80, count: size - 1),
             Array(repeating: 0x7F, count: size), [0] + Array(repeating: 0x80, count: size),

@@ -5,13 +5,15 @@ import SSHWire
 struct SignatureScheme {
     private static let rsaSHA256: UInt32 = 2
     private static let rsaSHA512: UInt32 = 4
+    /// The random bytes that `ssh-add -T` has signed.
+    private static let testSize: Int = 1024
 
     /// Nil for Ed25519, which takes the whole message.
     let hash: HashFunction?
     private let key: PublicHalf
 
     /// As in OpenSSH, other keys ignore the flags for RSA.
-    init(for key: PublicHalf, flags: UInt32) throws(Refusal) {
+    init(for key: PublicHalf, flags: UInt32, data: [UInt8]) throws(Refusal) {
         guard flags & ~(Self.rsaSHA256 | Self.rsaSHA512) == 0 else {
             throw Refusal("the request has unknown flags (\(flags)).")
         }
@@ -21,7 +23,8 @@ struct SignatureScheme {
         case .p384: hash = .sha384
         case .ed25519: hash = nil
         case .rsa2048, .rsa3072:
-            guard flags != 0 else {
+            // Before OpenSSH 9.3, that test names no hash, and accepts any.
+            guard flags != 0 || (data.count == Self.testSize && SignedData(parsing: data) == .other) else {
                 throw Refusal("ssh-rsa signatures use SHA-1. Use rsa-sha2-256 or rsa-sha2-512, or a p256 key.")
             }
             hash = flags & Self.rsaSHA256 != 0 ? .sha256 : .sha512

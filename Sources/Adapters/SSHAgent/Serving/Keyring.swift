@@ -56,7 +56,7 @@ final class Keyring: Sendable {
     private func sign(_ data: [UInt8], as identity: Identity, flags: UInt32, reason: String, for client: Descriptor)
         throws -> [UInt8]
     {
-        let scheme = try SignatureScheme(for: identity.key, flags: flags)
+        let scheme = try SignatureScheme(for: identity.key, flags: flags, data: data)
         let keystore = try keystore(for: client).expecting(id: identity.id)
         guard let hash = scheme.hash else {
             return try scheme.encode(keystore.sign(data, with: identity.alias, reason: reason))

@@ -87,6 +87,12 @@ def test_ssh_logs_in_and_git_signs(agent, new_sshd, workspace, algorithm):
 
 
 @on_file
+def test_ssh_add_tests_an_rsa_key(agent, client, workspace):
+    (workspace / "key.pub").write_text(ssh_line(public_key(client.create("ssh/rsa", "rsa2048"))))
+    agent.run("ssh-add", "-T", workspace / "key.pub")
+
+
+@on_file
 def test_a_server_that_takes_only_sha1_gets_no_signature(agent, client, new_sshd):
     sshd = new_sshd().authorize(ssh_line(public_key(client.create("ssh/rsa", "rsa2048"))))
     sshd.config.write_text(sshd.config.read_text() + "PubkeyAcceptedAlgorithms ssh-rsa\n")

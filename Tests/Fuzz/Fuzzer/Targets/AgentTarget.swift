@@ -40,7 +40,7 @@ struct AgentTarget: FuzzTarget {
         let bound = sign(
             head + strings("publickey-hostbound-v00@openssh.com") + [1] + strings("a", "k") + SSHWriter.string(own))
         let curve = try KeyPair(secret: fixedSecret(1), kind: .p256)
-        let signature = try SignatureScheme(for: curve.publicHalf, flags: 0)
+        let signature = try SignatureScheme(for: curve.publicHalf, flags: 0, data: [])
             .encode(curve.sign(.digest(HashFunction.sha256.hash("id".ascii), .sha256, .pkcs1)))
         let rsa = strings("ssh-rsa") + SSHWriter.mpint([3]) + SSHWriter.mpint(Array(repeating: 0xC1, count: 128))
         return [
@@ -66,7 +66,7 @@ struct AgentTarget: FuzzTarget {
                     expect(try HostKey(parsing: key.plainBlob).plainBlob == key.plainBlob, "a plain key is itself")
                 }
             case .sign(_, let data, let flags):
-                _ = try? SignatureScheme(for: host.publicHalf, flags: flags)
+                _ = try? SignatureScheme(for: host.publicHalf, flags: flags, data: data)
                 let reason = route.reason(for: SignedData(parsing: data)).ascii
                 expect(reason.count <= Limits.reason, "the daemon takes the reason")
                 expect(reason.allSatisfy { (0x20...0x7E).contains($0) }, "a reason is printable ASCII")
@@ -79,7 +79,7 @@ struct AgentTarget: FuzzTarget {
     /// Lets the fuzzer choose any session id for the known host.
     private func signedIfBlank(_ bind: SessionBind) throws -> SessionBind {
         guard bind.signature.isEmpty else { return bind }
-        let signature = try SignatureScheme(for: host.publicHalf, flags: 0).encode(
+        let signature = try SignatureScheme(for: host.publicHalf, flags: 0, data: []).encode(
             host.sign(.message(bind.sessionID.secret)))
         return SessionBind(
             hostKey: bind.hostKey, sessionID: bind.sessionID, signature: signature, isForwarding: bind.isForwarding)
