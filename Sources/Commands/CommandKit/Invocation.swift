@@ -22,6 +22,12 @@ package struct Invocation: Sendable {
         options[option.name] != nil
     }
 
+    /// Fails if one of these was typed, since it would have no effect.
+    package func refuse(_ options: [Option], because reason: String) throws(UsageError) {
+        guard let stray = options.first(where: has) else { return }
+        throw UsageError("\(stray.spelling) does not apply: \(reason)", nextStep: "Leave it out.")
+    }
+
     /// The option's value or else its default. A choice is spelled as it was declared.
     package subscript(option: Option) -> String? {
         options[option.name] ?? option.defaultValue

@@ -43,10 +43,13 @@ struct RemoveCommand: Subcommand {
     let declaration: Command = Command(
         "remove", summary: "Remove a key from the server",
         discussion: ["It needs a session at aal2, and ends the sessions that the key opened."],
-        arguments: [keyID], options: [.legacyFields],
+        arguments: [keyID], options: [.legacyFields, .yes],
         examples: [Example("Remove a lost device", "devicebind remove \"$key_id\"")])
 
     func run(_ context: Context) throws {
+        try context.invocation.confirmOnTerminal(
+            "This removes the key \(context.invocation.required(Self.keyID)), and its device must enrol again.",
+            byTyping: "remove")
         try context.account().remove(
             context.invocation.required(Self.keyID), usesLegacyFields: context.invocation.has(.legacyFields))
         try context.report(rows: [["The key is removed."]])

@@ -17,7 +17,7 @@ struct FactorCommand: Subcommand {
                 arguments: [kind], options: [.passwordFile, .newPINFile, .vaultPINFile, .allowDaemonCount],
                 examples: [Example("Unlock by finger", "devicevault factor add fingerprint")]),
             Command(
-                "remove", summary: "Remove a factor, and destroy its key", arguments: [kind],
+                "remove", summary: "Remove a factor, and destroy its key", arguments: [kind], options: [.yes],
                 examples: [Example("Give up the PIN", "devicevault factor remove pin")]),
         ])
 
@@ -25,6 +25,7 @@ struct FactorCommand: Subcommand {
         let vault = try context.vault()
         let factor: Factor = context.invocation[Self.kind] == Factor.pin.rawValue ? .pin : .fingerprint
         guard context.invocation.path.last == "add" else {
+            try context.invocation.confirmOnTerminal("This removes the vault's \(factor.words).", byTyping: "remove")
             try vault.remove(factor)
             context.tellOfOtherFolders(vault)
             return try context.report(rows: [["The \(factor.words) is removed."]])

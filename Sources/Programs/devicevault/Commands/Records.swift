@@ -65,11 +65,17 @@ struct RemoveCommand: Subcommand {
     private static let name: Argument = Argument("NAME", summary: "A record or a document")
 
     let declaration: Command = Command(
-        "rm", summary: "Remove a record or a document", arguments: [name], options: Option.unlocking,
+        "rm", summary: "Remove a record or a document", arguments: [name], options: Option.unlocking + [.yes],
         examples: [Example("Remove a record with all its fields", "devicevault rm services/mail")])
 
     func run(_ context: Context) throws {
-        try context.unlock().remove(context.invocation.required(Self.name))
+        let name = try context.invocation.required(Self.name)
+        try Self.confirm(name, context.invocation)
+        try context.unlock().remove(name)
         try context.report()
+    }
+
+    static func confirm(_ name: String, _ invocation: Invocation) throws {
+        try invocation.confirmOnTerminal("This removes '\(name)' from the vault for good.", byTyping: "remove")
     }
 }

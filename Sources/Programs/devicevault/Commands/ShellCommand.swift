@@ -21,7 +21,7 @@ struct ShellCommand: Subcommand {
             "Single or double quotes keep blanks in a word. On a terminal, put without a value asks for it without echo. 'synchronised' notes that you have brought the data up to date.",
             "It goes on after an error, and ends with the last error's status. The idle timeout, a device lock and the end of the lease end it with status 3.",
         ],
-        options: [.idleTimeout] + Option.unlocking,
+        options: [.idleTimeout, .yes] + Option.unlocking,
         examples: [Example("Stay unlocked for a minute at a time", "devicevault shell --idle-timeout 1m")])
 
     func run(_ context: Context) throws {
@@ -85,7 +85,9 @@ struct ShellCommand: Subcommand {
             try contents.vault.put(words.count > 3 ? words[3] : PutCommand.typedValue(), as: texts[1], in: texts[0])
         case "get": try contents.get(texts[1], in: texts[0], to: .standardOutput, endingLine: true)
         case "list": try contents.list(texts.first)
-        case "rm": try contents.vault.remove(texts[0])
+        case "rm":
+            try RemoveCommand.confirm(texts[0], contents.context.invocation)
+            try contents.vault.remove(texts[0])
         case "add-file":
             guard texts[1] != "-" else { throw misuse }
             try contents.add(.input(path: texts[1]), at: texts[1], as: texts[0])

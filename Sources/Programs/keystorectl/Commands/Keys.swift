@@ -82,11 +82,17 @@ struct ShowCommand: Subcommand {
 
 struct DeleteCommand: Subcommand {
     let declaration: Command = Command(
-        "delete", summary: "Destroy a key", discussion: ["What the key sealed can no longer be opened."],
-        arguments: [.alias], options: [.owner], examples: [Example("Destroy a key", "keystorectl delete release")])
+        "delete", summary: "Destroy a key",
+        discussion: ["What the key sealed can no longer be opened. On a terminal it asks first."],
+        arguments: [.alias], options: [.owner, .yes], examples: [Example("Destroy a key", "keystorectl delete release")]
+    )
 
     func run(_ context: Context) throws {
-        try context.connect().deleteKey(context.alias)
+        let keystore = try context.connect()
+        try context.invocation.confirmOnTerminal(
+            "This destroys the key '\(keystore.key(context.alias).alias)' for good. What it sealed is lost.",
+            byTyping: "delete")
+        try keystore.deleteKey(context.alias)
         try context.reportDone("Deleted the key '\(context.alias)'.")
     }
 }

@@ -150,6 +150,9 @@ def test_a_second_device_needs_an_invitation_and_can_remove_the_first(bound, sit
 
 def test_removing_its_own_key_or_forgetting_leaves_a_device_no_key(bound, site):
     bound.assert_logs_in()
+    with Terminal(bound, "remove", bound.key_id, name="devicebind") as terminal:
+        terminal.answer(b"Type 'remove'", b"no\n")
+        assert (terminal.finish(), list(site.keys)) == (1, [bound.key_id])
     bound.call("remove", bound.key_id)
     assert (site.keys, bound.roles) == ({}, [])
     bound.fails(NOT_FOUND, "NotEnrolled", "login", pin=PIN)

@@ -9,7 +9,8 @@ from support import devicebind
 from support.client import encode
 from support.devicebind import FAILED, REFUSED, UNREACHABLE, USAGE
 from support.gates import NO_DELAYS
-from support.vault import NEW_PASSWORD, PASSWORD, PIN, WRONG_PASSWORD, WRONG_PIN
+from support.terminal import Terminal
+from support.vault import NEW_PASSWORD, PASSWORD, PIN, RECORD, WRONG_PASSWORD, WRONG_PIN
 from support.vault_reader import VaultReader
 
 
@@ -206,3 +207,12 @@ def test_costs_are_raised_after_a_good_unlock_and_no_other(local_vault):
     assert vault.status()["factors"][0]["enforcedBy"] == "tpm"
     vault.assert_opens(password=PASSWORD)
     assert vault.wrapper("password") == new
+
+
+def test_removing_asks_first_on_a_terminal(local_vault):
+    vault = local_vault.add_pin()
+    for words in [["rm", RECORD], ["factor", "remove", "pin"]]:
+        with Terminal(vault, "--dir", vault.path, *words, name="devicevault") as terminal:
+            terminal.answer(b"Type 'remove'", b"no\n")
+            assert terminal.finish() == FAILED
+    vault.assert_opens(pin=PIN)

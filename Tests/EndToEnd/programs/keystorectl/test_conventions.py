@@ -208,3 +208,23 @@ def test_doctor_names_a_damaged_key(file_daemon):
     detail = faults(file_daemon.start().ctl("doctor", "--json", check=False))["keys"]
     assert "edited" in detail
     assert "intact" not in detail
+
+
+def test_an_option_that_could_have_no_effect_is_refused(file_daemon, workspace):
+    file_daemon.ctl("create", "k", "--accessibility", "always")
+    file_daemon.ctl("create", "box", "--purpose", "seal")
+    secret = workspace / "secret"
+    secret.write_text("493817")
+    for *words, option, value in [
+        ("sign", "k", "--pin-file", secret),
+        ("sign", "k", "--passcode-file", secret),
+        ("csr", "k", "--subject", "CN=a", "--reason", "why"),
+        ("verify", "k", secret, "--signature", secret, "--pin-file", secret),
+        ("seal", "box", "--passcode-file", secret),
+        ("attest", "k", "--challenge", "00", "--format", "x509", "--scope", "https://example.org"),
+        ("attest", "k", "--challenge", "00", "--pin-file", secret),
+        ("doctor", "--chip", "--owner", "uid:1"),
+    ]:
+        result = file_daemon.ctl(*words, option, value, check=False)
+        assert (result.returncode, result.stdout) == (2, b""), words
+        assert f"{option} does not apply" in result.stderr.decode()

@@ -60,3 +60,17 @@ def test_a_suspended_command_gives_echo_back_and_hides_it_again(file_daemon):
         terminal.type(b"5678\n")
         terminal.answer(b"again: ", b"5678\n")
         assert terminal.finish() == 0
+
+
+def test_what_destroys_asks_first_unless_told_not_to(file_daemon):
+    client = file_daemon.client
+    client.create("k")
+    client.create("other")
+    for answer, status, left in [(b"no\n", 1, ["k", "other"]), (b"delete\n", 0, ["other"])]:
+        with Terminal(file_daemon, "delete", "k") as terminal:
+            terminal.answer(b"Type 'delete'", answer)
+            assert (terminal.finish(), client.aliases()) == (status, left)
+    for words, status in [(["delete", "k"], 4), (["delete", "other", "--yes"], 0)]:
+        with Terminal(file_daemon, *words) as terminal:
+            assert terminal.finish() == status
+    assert client.aliases() == []
