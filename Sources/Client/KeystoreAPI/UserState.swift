@@ -16,6 +16,8 @@ public struct UserState: Hashable, Sendable {
 
     /// Set if the user has said that the passcode is their login password, so that logging in unlocks.
     public package(set) var followsLogin: LoginFollowing?
+    /// Whether a prompter runs that serves all of the user's programs.
+    package var hasPrompter: Bool = false
 
     package init(locked: Bool, unlockedSinceStart: Bool) {
         self.locked = locked
@@ -32,13 +34,14 @@ extension UserState: JSONObject, JSONEncodable {
         attemptsEnforcedBy = try fields.optional("attemptsEnforcedBy")
         retrySeconds = try fields.optional("retrySeconds")
         followsLogin = try fields.optional("followsLogin")
+        hasPrompter = try fields.optional("hasPrompter") ?? false
     }
 
     package var json: JSON {
         JSON([
             "locked": locked, "unlockedSinceStart": unlockedSinceStart, "hasPasscode": hasPasscode,
             "attemptsLeft": attemptsLeft, "attemptsEnforcedBy": attemptsEnforcedBy, "retrySeconds": retrySeconds,
-            "followsLogin": followsLogin,
+            "followsLogin": followsLogin, "hasPrompter": hasPrompter ? true : nil,
         ])
     }
 }

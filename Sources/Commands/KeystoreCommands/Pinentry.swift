@@ -10,6 +10,7 @@ package struct Pinentry: Dialog {
 
     let path: String
     private let terminal: Terminal? = Terminal()
+    private let locale: TerminalLocale = TerminalLocale()
 
     /// Looks for the program as a shell does. Nil if there is none.
     package init?(named name: String) {
@@ -50,8 +51,8 @@ package struct Pinentry: Dialog {
             for option in options { _ = try child.send("OPTION", option) }
             _ = try child.send("SETTITLE", "Keystore")
             // Without this the user would approve what they have not seen.
-            _ = try data(of: child.send("SETDESC", lines.map(\.printable).joined(separator: "\n")))
-            if let problem { _ = try child.send("SETERROR", problem.printable) }
+            _ = try data(of: child.send("SETDESC", lines.map(shown).joined(separator: "\n")))
+            if let problem { _ = try child.send("SETERROR", shown(problem)) }
             _ = try child.send(label == nil ? "SETOK" : "SETPROMPT", label ?? "Refuse")
             let response = try child.send(label == nil ? "CONFIRM --one-button" : "GETPIN")
             if case .error(let code, _) = response, Self.refusals.contains(code) { return .declined }
@@ -62,12 +63,13 @@ package struct Pinentry: Dialog {
         }
     }
 
+    private func shown(_ text: String) -> String { terminal == nil ? text.printable : locale.shown(text) }
+
     /// A pinentry that draws on a terminal has to be told of it, since its standard streams carry the protocol.
     private var options: [String] {
         guard terminal != nil else { return [] }
-        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].compactMap(Environment.value(of:)).first
         return [
-            "ttyname=/dev/tty", Environment.value(of: "TERM").map { "ttytype=\($0)" }, locale.map { "lc-ctype=\($0)" },
+            "ttyname=/dev/tty", Environment.value(of: "TERM").map { "ttytype=\($0)" }, "lc-ctype=\(locale.name)",
         ]
         .compactMap(\.self)
     }

@@ -136,38 +136,9 @@ enum Diagnosis {
         return Check("store", .fault, problem, nextStep: readLog)
     }
 
-    /// Nothing unless a key's PCRs have changed.
-    private static func bootState(of keys: [Key], in keystore: Keystore) -> [Check] {
-        let bound = keys.filter { $0.policy.pcrs != nil && !$0.invalidated }
-        let stranded = bound.filter { (try? keystore.keyCheckingPCRs($0.alias))?.pcrsChanged == true }
-        guard !stranded.isEmpty else { return [] }
-        return [
-            Check(
-                "pcrs", .fault, "the boot state has changed under \(names(of: stranded))",
-                nextStep: "Undo the change of firmware or Secure Boot settings, or delete each key and create it anew.")
-        ]
-    }
-
-    /// Every such key is named, since each must be replaced.
-    private static func weaknesses(of keys: [Key]) -> [Check] {
-        keys.compactMap { key in
-            key.weakness.map {
-                Check(
-                    "weak key", .fault, "'\(key.alias)' may be known to others. \($0)",
-                    nextStep: "Create a new key, put it wherever this one is trusted, and delete this one.")
-            }
-        }
-    }
-
-    private static func names(of keys: [Key]) -> String {
-        keys.prefix(10).map { "'\($0.alias)'" }.joined(separator: ", ") + (keys.count > 10 ? ", …" : "")
-    }
-
     private static func keys(in keystore: Keystore, _ status: Status) -> [Check] {
         do {
-            let keys = try keystore.keys()
-            return [validity(of: keys)] + weaknesses(of: keys)
-                + (status.problem == nil ? bootState(of: keys, in: keystore) : [])
+            return try KeyDiagnosis(of: keystore, checksPCRs: status.problem == nil).checks
         } catch {
             return [
                 Check(
@@ -175,13 +146,5 @@ enum Diagnosis {
                     nextStep: status.problem == nil ? readLog : "Mend the store first.")
             ]
         }
-    }
-
-    private static func validity(of keys: [Key]) -> Check {
-        let broken = keys.filter(\.invalidated)
-        guard !broken.isEmpty else { return Check("keys", .ok, "you have \(keys.count), and none is invalidated") }
-        return Check(
-            "keys", .fault, "\(broken.count) of \(keys.count) damaged or invalidated: \(names(of: broken))",
-            nextStep: "Restore the store from a backup, or 'keystorectl delete' each and create it anew.")
     }
 }

@@ -32,6 +32,8 @@ final class PromptList: Sendable {
 
     private let state: RankedLock<State> = RankedLock(.prompts, State())
 
+    var hasPrompterForAll: Bool { state.withLock { $0.prompters.contains { $0.only == nil } } }
+
     func hasPrompter(for caller: Caller) -> Bool { state.withLock { $0.prompters.contains { $0.serves(caller) } } }
 
     /// Registers a prompter for as long as `body` runs. It first hears of the prompts that are waiting.

@@ -11,6 +11,7 @@ package struct UserStatus: Sendable {
         let user = try users.user(Gate.user(request.owner ?? call.caller.owner, for: call.caller, onlyLooking: true))
         let lock = user.snapshot.lock
         var state = UserState(locked: lock != .unlocked, unlockedSinceStart: lock != .neverUnlocked)
+        state.hasPrompter = user.prompts.hasPrompterForAll
         if let passcode = try users.passcode(of: user.uid) {
             state.followsLogin = passcode.login
             state.hasPasscode = true

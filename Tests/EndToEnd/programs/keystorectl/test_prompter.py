@@ -197,3 +197,26 @@ def test_a_fingerprint_gets_a_notice_and_polkit_nothing(workspace, dialog):
             os.kill(terminal.pid, signal.SIGTERM)
             assert terminal.finish() == 0
             assert not any(text in terminal.screen for text in [b"polkit", b"\x1b]0;title", "\u202e".encode()])
+
+
+@pytest.mark.parametrize("backend", ["file"])
+@pytest.mark.parametrize("locale", ["C", "xx_XX.UTF-8"])
+def test_curses_takes_any_text_in_a_locale_that_has_only_ascii(daemon, key, locale):
+    daemon.variables["LC_ALL"] = locale
+    with prompter(daemon, *DIALOGS["curses"]) as terminal:
+        caller = ask(daemon, reason="clé鍵")
+        terminal.expect("clé鍵".encode())
+        enter(terminal, PASSCODE + b"\r")
+        verify(key, b"", decode(caller.receive()["signature"]))
+
+
+@pytest.mark.parametrize("backend", ["file"])
+def test_doctor_names_the_keys_that_wait_for_a_prompter(daemon, key):
+    def complaints():
+        checks = json.loads(daemon.ctl("doctor", "--json").stdout)["checks"]
+        return [(check["result"], check["detail"].split()[-1]) for check in checks if check["name"] == "prompter"]
+
+    daemon.client.create("ungated")
+    assert complaints() == [("note", "'k'")]
+    with prompter(daemon):
+        assert complaints() == []

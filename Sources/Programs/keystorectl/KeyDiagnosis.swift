@@ -1,0 +1,86 @@
+import KeystoreAPI
+import KeystoreClient
+
+/// What `doctor` finds among an owner's keys, which it reads a page at a time.
+struct KeyDiagnosis {
+    /// Keys that share a finding.
+    private struct Group: CustomStringConvertible {
+        private(set) var count: Int = 0
+        private var named: [String] = []
+
+        mutating func add(_ key: Key) {
+            count += 1
+            if named.count < 10 { named.append("'\(key.alias)'") }
+        }
+
+        var description: String { named.joined(separator: ", ") + (count > named.count ? ", …" : "") }
+    }
+
+    private var count: Int = 0
+    private var broken: Group = Group()
+    private var stranded: Group = Group()
+    private var unapprovable: Group = Group()
+    /// Every such key is named, since each must be replaced.
+    private var weaknesses: [Check] = []
+
+    init(of keystore: Keystore, checksPCRs: Bool) throws(KeystoreError) {
+        var hasPrompter: Bool?
+        var after: String?
+        repeat {
+            let page = try keystore.listKeys(after: after)
+            for key in page.keys {
+                count += 1
+                if let weakness = key.weakness {
+                    weaknesses.append(
+                        Check(
+                            "weak key", .fault, "'\(key.alias)' may be known to others. \(weakness)",
+                            nextStep: "Create a new key, put it wherever this one is trusted, and delete this one."))
+                }
+                guard !key.invalidated else {
+                    broken.add(key)
+                    continue
+                }
+                if checksPCRs, key.policy.pcrs != nil, (try? keystore.keyCheckingPCRs(key.alias))?.pcrsChanged == true {
+                    stranded.add(key)
+                }
+                // polkit asks through an agent of its own.
+                if key.policy.authentication?.methods.contains(.polkit) == false {
+                    hasPrompter = hasPrompter ?? Self.hasPrompter(key.owner, in: keystore)
+                    if hasPrompter == false { unapprovable.add(key) }
+                }
+            }
+            after = page.next
+        } while after != nil
+    }
+
+    var checks: [Check] {
+        var checks = [validity] + weaknesses
+        if stranded.count > 0 {
+            checks.append(
+                Check(
+                    "pcrs", .fault, "the boot state has changed under \(stranded)",
+                    nextStep:
+                        "Undo the change of firmware or Secure Boot settings, or delete each key and create it anew."))
+        }
+        if unapprovable.count > 0 {
+            checks.append(
+                Check(
+                    "prompter", .note, "no prompter is running, so programs such as ssh cannot use \(unapprovable)",
+                    nextStep:
+                        "Run 'systemctl --user enable --now keystored-prompter.service', or 'keystorectl prompter'."))
+        }
+        return checks
+    }
+
+    private var validity: Check {
+        guard broken.count > 0 else { return Check("keys", .ok, "you have \(count), and none is invalidated") }
+        return Check(
+            "keys", .fault, "\(broken.count) of \(count) damaged or invalidated: \(broken)",
+            nextStep: "Restore the store from a backup, or 'keystorectl delete' each and create it anew.")
+    }
+
+    /// Nil if the daemon does not say. `owner` is a user or a user's app, such as `uid:1000/app:x`.
+    private static func hasPrompter(_ owner: String, in keystore: Keystore) -> Bool? {
+        try? keystore.userState(uid: UInt32(owner.dropFirst("uid:".count).prefix { $0 != "/" })).hasPrompter
+    }
+}
