@@ -1,11 +1,6 @@
 /// Why a file gives no private key, beyond what `KeyDecodingError` says of the key inside.
 package enum KeyFileError: Error, Equatable {
-    /// What a file without a private key holds instead.
-    package enum Content: Sendable {
-        case publicKey, certificate, request, pkcs12, putty, unknown
-    }
-
-    case noPrivateKey(Content)
+    case noUsableKey(KeyFileContent)
     case severalKeys
     /// A FIDO key's file only refers to a key in the token.
     case securityKey

@@ -15,11 +15,12 @@ struct OpenSSHKey {
         "aes128-gcm@openssh.com": "AES-128-GCM", "aes256-gcm@openssh.com": "AES-256-GCM", "3des-cbc": "DES-EDE3-CBC",
         chaCha: "ChaCha20",
     ]
-    /// Far above what people choose. A damaged count would otherwise keep the command busy for years.
-    private static let mostRounds: Int = 1 << 16
+    /// Ten times what guides advise, and a minute or two of work. A damaged count could otherwise mean years.
+    private static let mostRounds: Int = 10_000
 
     private let cipher: String
-    private let kdfOptions: [UInt8]
+    private let salt: [UInt8]
+    private let rounds: Int
     private let publicHalf: PublicHalf
     private let privatePart: SecretBytes
 
@@ -43,12 +44,16 @@ struct OpenSSHKey {
         guard cipher == "none" || (kdf == "bcrypt" && Self.ciphers[cipher] != nil) else {
             throw KeyDecodingError.unsupportedEncryption
         }
-        let options = try reader.string()
+        var options = SSHReader(try reader.string())
+        salt = cipher == "none" ? [] : Array(try options.string())
+        rounds = cipher == "none" ? 0 : Int(clamping: try options.uint32())
+        guard rounds <= Self.mostRounds else {
+            throw KeyDecodingError.tooCostly(asked: "\(rounds) rounds", limit: "\(Self.mostRounds)")
+        }
         let count = try reader.uint32()
         guard count == 1 else { throw count == 0 ? MalformedSSH() : KeyFileError.severalKeys }
         publicHalf = try Self.publicHalf(in: reader.string())
         privatePart = SecretBytes(copying: try reader.string())
-        kdfOptions = Array(options)
     }
 
     /// Most of the ciphers have no tag, so none is relied on: the key must be the one that the public key names.
@@ -77,12 +82,7 @@ struct OpenSSHKey {
     }
 
     private func decrypt(with passphrase: SecretBytes) throws -> SecretBytes {
-        var options = SSHReader(kdfOptions)
-        let salt = Array(try options.string())
-        let rounds = Int(clamping: try options.uint32())
-        guard !salt.isEmpty, (1...Self.mostRounds).contains(rounds), let name = Self.ciphers[cipher] else {
-            throw MalformedSSH()
-        }
+        guard !salt.isEmpty, rounds > 0, let name = Self.ciphers[cipher] else { throw MalformedSSH() }
         let algorithm = try ForeignCipher(named: name)
         let size = algorithm.keySize
         // OpenSSH's ChaCha20 takes a second key instead of an IV, and starts at block 1 with a nonce of zero.

@@ -26,6 +26,14 @@ package enum PEM {
         return text.count == 0 ? nil : text.finish()
     }
 
+    /// What a file without blocks stands for: itself, unless it is the base64 of a SEQUENCE.
+    package static func der(ofBare file: SecretBytes) -> SecretBytes {
+        var text = SecretBuffer(capacity: file.count)
+        file.withBytes { for byte in $0 where (0x21...0x7E).contains(byte) { text.append(byte) } }
+        guard let der = Base64.decode(text.finish()), der.withBytes({ $0.first == 0x30 }) else { return file }
+        return der
+    }
+
     private static func write(_ label: String, _ body: SecretBytes, into text: inout SecretBuffer) {
         text.append(Array("-----BEGIN \(label)-----\n".utf8))
         for start in stride(from: 0, to: body.count, by: 48) {

@@ -38,7 +38,13 @@ package struct PEMBlock {
     package static func all(in file: SecretBytes) -> [PEMBlock] {
         var text = SecretBuffer(capacity: file.count)
         file.withBytes { bytes in
-            for byte in bytes where (0x21...0x7E).contains(byte) || byte.endsLine { text.append(byte) }
+            var isEscaped = false
+            for byte in bytes where (0x21...0x7E).contains(byte) || byte.endsLine {
+                // JSON and environment files spell a line's end as \n.
+                let endsLine = isEscaped && (byte == UInt8(ascii: "n") || byte == UInt8(ascii: "r"))
+                isEscaped = byte == UInt8(ascii: "\\")
+                if !isEscaped { text.append(endsLine ? 0x0A : byte) }
+            }
         }
         return text.withBytes { bytes in
             var blocks: [PEMBlock] = []

@@ -58,6 +58,11 @@ package struct Certificate: Sendable {
         return ders
     }
 
+    /// `key`, also where a point is compressed or a curve spelt out, as users' own certificates may have it.
+    package var keyInAnyForm: PublicHalf? {
+        key?.kind == nil ? PublicHalf(inAnyForm: Array(publicKeyInfo.encoded)) : key
+    }
+
     package func has(_ id: ObjectID) -> Bool { extensions.contains { $0.id == id } }
 
     /// An extension's value. One that is there twice is malformed.

@@ -1,4 +1,5 @@
 internal import CKeystoreOpenSSL
+import KeystorePOSIX
 
 package enum CryptographyError: Error, Equatable, CustomStringConvertible {
     /// The ciphertext, its associated data or the key differ from those that were sealed.
@@ -52,6 +53,16 @@ final class Handle: @unchecked Sendable {
     func use<Result, Failure>(_ body: (OpaquePointer) throws(Failure) -> Result) throws(Failure) -> Result {
         defer { withExtendedLifetime(self) {} }
         return try body(pointer)
+    }
+}
+
+extension ByteSource {
+    /// What one of OpenSSL's `d2i` functions makes of the first value in these bytes.
+    func parsed(by decoder: (UnsafeMutablePointer<UnsafePointer<UInt8>?>, Int) -> OpaquePointer?) -> OpaquePointer? {
+        withBytes { bytes in
+            var next: UnsafePointer<UInt8>? = bytes.start
+            return decoder(&next, bytes.count)
+        }
     }
 }
 

@@ -11,6 +11,13 @@ package struct ForeignCipher {
         cipher = try Handle(EVP_CIPHER_fetch(nil, name, nil), free: EVP_CIPHER_free)
     }
 
+    /// Old key files are under DES, RC2 and the like, which OpenSSL has only in its legacy provider. That
+    /// finds PBES1's hashes only if the default provider was loaded by name.
+    static func allowRetired() {
+        for provider in ["default", "legacy"] { OSSL_PROVIDER_try_load(nil, provider, 1) }
+        ERR_clear_error()
+    }
+
     package var keySize: Int { Int(cipher.use(EVP_CIPHER_get_key_length)) }
     package var ivSize: Int { Int(cipher.use(EVP_CIPHER_get_iv_length)) }
 

@@ -18,8 +18,8 @@ import X509
 
     func pem(_ ders: [UInt8]...) -> [UInt8] { ders.flatMap { PEM.text("CERTIFICATE", $0).utf8 } }
 
-    func chain(in file: [UInt8]) throws -> [[UInt8]] {
-        try CertificateFile(SecretBytes(copying: file)).chain(for: key).map(\.der)
+    func chain(in file: [UInt8], atMost limit: Int = 8) throws -> [[UInt8]] {
+        try CertificateFile(SecretBytes(copying: file)).chain(for: key, atMost: limit).map(\.der)
     }
 
     @Test func theChainIsOrderedFromTheKeyAndHoldsEachOnce() throws {
@@ -37,5 +37,6 @@ import X509
             (pem(leaf, other), .notInChain(title: "CN=other", last: "CN=leaf", issuer: "CN=root")),
         ]
         for (file, fault) in files { #expect(throws: fault) { try chain(in: file) } }
+        #expect(throws: CertificateFile.Fault.tooLong(limit: 1)) { try chain(in: pem(leaf, root), atMost: 1) }
     }
 }

@@ -5,7 +5,7 @@ import X509
 extension Certificate {
     /// An authority may keep its name and change its key, so the name decides only where the signature cannot be checked.
     func isIssued(by other: Certificate) -> Bool {
-        hasAcceptableAlgorithm ? isSigned(by: other.key) : issuer.encoded == other.subject.encoded
+        hasAcceptableAlgorithm ? isSigned(by: other.keyInAnyForm) : issuer.encoded == other.subject.encoded
     }
 
     /// Its attributes as an object, but for those that depend on its key.

@@ -42,7 +42,7 @@ final class Renewal {
         let kind = try required(template.number(CKA_CLASS), else: CKR_TEMPLATE_INCOMPLETE)
         try require(kind == CKO_CERTIFICATE, else: CKR_ATTRIBUTE_VALUE_INVALID)
         let label = try? template.bytes(CKA_LABEL)
-        let key = try? template.bytes(CKA_VALUE).flatMap { try Certificate(der: $0).key }
+        let key = try? template.bytes(CKA_VALUE).flatMap { try Certificate(der: $0).keyInAnyForm }
         let isIssuer = unfinished != nil && label == nil && key != unfinished?.publicHalf
         do {
             let request = try CertificateTemplate(template)
@@ -66,7 +66,7 @@ final class Renewal {
 
     private func replaceCertificate(_ request: CertificateTemplate) throws -> CK_OBJECT_HANDLE {
         unfinished = nil
-        let key = request.certificate.key
+        let key = request.certificate.keyInAnyForm
         let owners = try token.list().filter { $0.publicHalf == key }
         let entry = try required(
             owners.first { $0.label == request.label } ?? owners.first, else: CKR_ATTRIBUTE_VALUE_INVALID)

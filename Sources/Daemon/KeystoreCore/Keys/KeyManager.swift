@@ -61,7 +61,8 @@ package struct KeyManager: Sendable {
             let leaf = try Self.leaf(of: request.chain)
             let record = try store.record(name)
             if let leaf {
-                guard let own = record.key.publicKey, leaf.keyID == record.key.id || leaf.key?.der == own else {
+                guard let own = record.key.publicKey, leaf.keyID == record.key.id || leaf.keyInAnyForm?.der == own
+                else {
                     throw KeystoreError.invalidParameter(
                         parameter: "certificates", reason: "must start with the one that is for this key")
                 }

@@ -49,7 +49,8 @@ struct CSRCommand: Subcommand {
 
 struct CertificateCommand: Subcommand {
     private static let file: Argument = Argument(
-        "FILE", kind: .file, summary: "The key's certificate and its issuers, as PEM or DER; - is standard input")
+        "FILE", kind: .file,
+        summary: "The key's certificate and its issuers, as PEM, DER or PKCS#7; - is standard input")
 
     let declaration: Command = Command(
         "certificate", summary: "Set, show, export or remove a key's certificates", options: [.owner],
@@ -68,6 +69,7 @@ struct CertificateCommand: Subcommand {
                 examples: [Example("Write the chain", "keystorectl certificate export tls -o chain.pem")]),
             Command(
                 "remove", summary: "Remove a key's certificates, and keep the key", arguments: [.alias],
+                options: [.yes],
                 examples: [Example("Remove the chain", "keystorectl certificate remove tls")]),
         ])
 
@@ -75,6 +77,9 @@ struct CertificateCommand: Subcommand {
         switch context.invocation.path.last {
         case "set": try set(context)
         case "remove":
+            _ = try stored(context)
+            try context.invocation.confirmOnTerminal(
+                "This removes the certificates of the key '\(context.alias)'.", byTyping: "remove")
             try context.connect().setCertificates([], for: context.alias)
             try context.reportDone("The key '\(context.alias)' has no certificates now.")
         case "show":
@@ -95,7 +100,7 @@ struct CertificateCommand: Subcommand {
         do {
             let given = try CertificateFile(input.readKeyFile())
             let keystore = try context.connect()
-            chain = try given.chain(for: PublicHalf(of: keystore.key(context.alias)))
+            chain = try given.chain(for: PublicHalf(of: keystore.key(context.alias)), atMost: Limits.certificates)
             try keystore.setCertificates(chain.map(\.der), for: context.alias)
         } catch let fault as CertificateFile.Fault {
             throw fault.failure(in: input.name, for: try context.alias)

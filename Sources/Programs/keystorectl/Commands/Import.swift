@@ -43,7 +43,7 @@ struct ImportCommand: Subcommand {
         try new.announce(key, in: context)
         let source = try path != "-" && input.status().kind == .regular ? input.name : "its source"
         Keystorectl.program.tell("\(source) still holds the key, and the keystore cannot protect that copy")
-        if PEMBlock.all(in: file).contains(where: \.isCertificate) {
+        if PEMBlock.all(in: file).contains(where: { !$0.certificates.isEmpty }) {
             Keystorectl.program.tell(
                 "its certificates were left out; 'keystorectl certificate set' takes the same file")
         }
@@ -51,10 +51,14 @@ struct ImportCommand: Subcommand {
 
     private func read(_ file: SecretBytes, named name: String, _ invocation: Invocation) throws -> KeyPair {
         do {
-            return try KeyFile.read(file) {
-                try SecretSource(Self.password, in: invocation, for: "the passphrase of \(name)")
+            var isEncrypted = false
+            let pair = try KeyFile.read(file) {
+                isEncrypted = true
+                return try SecretSource(Self.password, in: invocation, for: "the passphrase of \(name)")
                     .read("Passphrase of \(name.printable)")
             }
+            if !isEncrypted { try invocation.refuse([Self.password], because: "\(name) needs no passphrase") }
+            return pair
         } catch let error as KeyFileError {
             throw error.failure(in: name)
         } catch let error as KeyDecodingError {

@@ -60,8 +60,10 @@ package enum DER {
         number < 0x1F ? [form | UInt8(number & 0x1F)] : [form | 0x1F] + base128(number)
     }
 
-    private static func value(_ tag: [UInt8], _ content: [UInt8]) -> [UInt8] {
-        let length = content.count.bigEndianBytes.drop { $0 == 0 }
-        return tag + (content.count < 0x80 ? [UInt8(content.count)] : [0x80 | UInt8(length.count)] + length) + content
+    private static func value(_ tag: [UInt8], _ content: [UInt8]) -> [UInt8] { tag + length(content.count) + content }
+
+    static func length(_ count: Int) -> [UInt8] {
+        let digits = count.bigEndianBytes.drop { $0 == 0 }
+        return count < 0x80 ? [UInt8(count)] : [0x80 | UInt8(digits.count)] + digits
     }
 }

@@ -7,8 +7,11 @@ package enum KeyDecodingError: Error, Equatable {
     case malformed
     /// Damage to the encrypted bytes looks the same.
     case wrongPassphrase
-    /// OpenSSL does not know the encryption, or has retired it.
+    /// OpenSSL does not know the encryption.
     case unsupportedEncryption
+    /// Trying a passphrase would take too long, or too much memory.
+    case tooCostly(asked: String, limit: String)
+    case scryptFailed(mebibytes: Int)
     /// A key of a kind that no keystore holds, such as "4096-bit RSA".
     case unsupportedKey(String)
 }
@@ -18,27 +21,25 @@ extension KeyPair {
     /// Reads PKCS#8, PKCS#1 or SEC 1.
     package init(der: SecretBytes) throws {
         defer { ERR_clear_error() }
-        try self.init(decoded: Self.parse(der) { d2i_AutoPrivateKey(nil, $0, $1) }, else: .malformed)
+        let info = PrivateKeyInfo(der)
+        if let name = info?.foreignAlgorithm { throw KeyDecodingError.unsupportedKey(name) }
+        try self.init(decoded: (info?.firstVersion ?? der).parsed { d2i_AutoPrivateKey(nil, $0, $1) })
+        guard info?.agrees(with: publicHalf) != false else { throw KeyDecodingError.malformed }
     }
 
-    package static func isEncryptedPKCS8(_ der: SecretBytes) -> Bool {
-        (try? Handle(parse(der) { d2i_X509_SIG(nil, $0, $1) }, free: X509_SIG_free)) != nil
-    }
-
-    package init(encryptedPKCS8 der: SecretBytes, passphrase: SecretBytes) throws {
-        defer { ERR_clear_error() }
-        let sealed = try Handle(Self.parse(der) { d2i_X509_SIG(nil, $0, $1) }, free: X509_SIG_free)
-        let info = passphrase.withBytes { bytes in
-            let text = UnsafeRawPointer(bytes.start).assumingMemoryBound(to: CChar.self)
-            return sealed.use { PKCS8_decrypt($0, text, Int32(clamping: bytes.count)) }
+    /// Reads what a passphrase has opened. One wrong passphrase in 256 gives valid padding, and some ciphers have none.
+    package init(decrypted der: SecretBytes) throws {
+        do {
+            try self.init(der: der)
+        } catch KeyDecodingError.malformed {
+            throw KeyDecodingError.wrongPassphrase
         }
-        guard info != nil else { throw Self.decryptionFailure() }
-        try self.init(decoded: Handle(info, free: PKCS8_PRIV_KEY_INFO_free).use(EVP_PKCS82PKEY), else: .malformed)
     }
 
     /// Reads a PEM block that is encrypted in the traditional way, which the value of its `DEK-Info` header names.
     package init(encrypted body: SecretBytes, dekInfo: String, passphrase: SecretBytes) throws {
         defer { ERR_clear_error() }
+        ForeignCipher.allowRetired()
         var header = Array("Proc-Type: 4,ENCRYPTED\nDEK-Info: \(dekInfo)\n".utf8CString)
         var cipher = EVP_CIPHER_INFO()
         guard PEM_get_EVP_CIPHER_INFO(&header, &cipher) == 1 else { throw KeyDecodingError.unsupportedEncryption }
@@ -50,9 +51,7 @@ extension KeyPair {
             }
             guard result == 1 else { throw Self.decryptionFailure() }
         }
-        // One wrong passphrase in 256 gives valid padding.
-        try self.init(
-            decoded: Self.parse(der.slice(0..<length)) { d2i_AutoPrivateKey(nil, $0, $1) }, else: .wrongPassphrase)
+        try self.init(decrypted: der.slice(0..<length))
     }
 
     /// From a curve's big-endian scalar, or from Ed25519's seed.
@@ -112,12 +111,12 @@ extension KeyPair {
             try check(EVP_PKEY_fromdata_init(context))
             try check(EVP_PKEY_fromdata(context, &made, SHIM_EVP_PKEY_KEYPAIR, parameters))
         }
-        try self.init(decoded: made, else: .malformed)
+        try self.init(decoded: made)
     }
 
     /// Takes over what a decoder returned.
-    private init(decoded pointer: OpaquePointer?, else failure: KeyDecodingError) throws {
-        guard pointer != nil else { throw failure }
+    private init(decoded pointer: OpaquePointer?) throws {
+        guard pointer != nil else { throw KeyDecodingError.malformed }
         let key = try Handle(pointer, free: EVP_PKEY_free)
         guard let pair = try KeyPair(key) else { throw KeyDecodingError.unsupportedKey(key.use(Self.name)) }
         guard (try? key.number("rsa-factor3")) == nil else {
@@ -128,20 +127,14 @@ extension KeyPair {
 
     private static func name(of key: OpaquePointer) -> String {
         let type = EVP_PKEY_get0_type_name(key).map { String(cString: $0) } ?? "unknown"
-        if type == "RSA" { return "\(EVP_PKEY_get_bits(key))-bit RSA" }
+        if type == "RSA" {
+            let bits = EVP_PKEY_get_bits(key)
+            return [2048, 3072].contains(bits) ? "RSA with a public exponent of more than 32 bits" : "\(bits)-bit RSA"
+        }
         var curve = [CChar](repeating: 0, count: 64)
         guard type == "EC", EVP_PKEY_get_group_name(key, &curve, curve.count, nil) == 1 else { return type }
         return "EC on the curve "
             + String(decoding: curve.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)), as: UTF8.self)
-    }
-
-    private static func parse(
-        _ der: SecretBytes, _ decoder: (UnsafeMutablePointer<UnsafePointer<UInt8>?>, Int) -> OpaquePointer?
-    ) -> OpaquePointer? {
-        der.withBytes { bytes in
-            var next: UnsafePointer<UInt8>? = bytes.start
-            return decoder(&next, bytes.count)
-        }
     }
 
     private static func decryptionFailure() -> KeyDecodingError {

@@ -24,19 +24,12 @@ package struct KeyPair: Sendable {
 
     /// Reads PKCS#8 in DER. Nil for a key of another kind. One from outside needs `checkSoundness` before any use.
     package init?(pkcs8: SecretBytes) throws(CryptographyError) {
-        let (parsed, length) = pkcs8.withBytes { bytes in
-            var next: UnsafePointer<UInt8>? = bytes.start
-            return (d2i_PKCS8_PRIV_KEY_INFO(nil, &next, bytes.count), (next ?? bytes.start) - bytes.start)
-        }
-        let info = try Handle(parsed, free: PKCS8_PRIV_KEY_INFO_free, else: .invalidKey)
-        guard length == pkcs8.count else { throw .invalidKey }
-        // Decoding a DSA or DH key computes its public half, which takes seconds with numbers that are made for that.
-        let algorithm = info.use { info in
-            var id: OpaquePointer?
-            return PKCS8_pkey_get0(&id, nil, nil, nil, info) == 1 ? OBJ_obj2nid(id) : NID_undef
-        }
-        guard [NID_rsaEncryption, NID_X9_62_id_ecPublicKey, NID_ED25519].contains(algorithm) else { return nil }
-        try self.init(Handle(info.use(EVP_PKCS82PKEY), free: EVP_PKEY_free, else: .invalidKey))
+        guard let info = PrivateKeyInfo(pkcs8), !DEROutline(pkcs8).hasRest else { throw .invalidKey }
+        guard info.foreignAlgorithm == nil else { return nil }
+        let parsed = info.firstVersion.parsed { d2i_PKCS8_PRIV_KEY_INFO(nil, $0, $1) }
+        let key = try Handle(parsed, free: PKCS8_PRIV_KEY_INFO_free, else: .invalidKey).use(EVP_PKCS82PKEY)
+        try self.init(Handle(key, free: EVP_PKEY_free, else: .invalidKey))
+        guard info.agrees(with: publicHalf) else { throw .invalidKey }
     }
 
     /// Nil for a key of another kind.
@@ -101,7 +94,7 @@ package struct KeyPair: Sendable {
     private static func prime(_ number: Int) -> String { OSSL_PKEY_PARAM_RSA_FACTOR + String(number) }
 
     /// Built from the numbers, so that a compressed point or spelt-out curve parameters give the usual encoding.
-    private static func publicHalf(of key: Handle) throws(CryptographyError) -> PublicHalf? {
+    static func publicHalf(of key: Handle) throws(CryptographyError) -> PublicHalf? {
         func bytes(_ name: String, size: Int? = nil) throws(CryptographyError) -> [UInt8] {
             try key.number(name, size: size).disclosed
         }

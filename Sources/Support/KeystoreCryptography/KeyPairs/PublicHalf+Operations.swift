@@ -3,6 +3,18 @@ import KeystorePOSIX
 import SecretMemory
 
 extension PublicHalf {
+    /// Reads a SubjectPublicKeyInfo, and gives a compressed point or spelt-out curve parameters their usual form. Those
+    /// go through OpenSSL, so evidence from strangers is not read this way.
+    package init?(inAnyForm der: [UInt8]) {
+        let plain = PublicHalf(der: der)
+        let isUnusual =
+            plain?.kind == nil && (try? ASN1(der).children().first?.children().first?.identifier()) == Self.ecID
+        guard let key = (isUnusual ? try? KeyPair.publicHalf(of: Handle(publicKeyInfo: der)) : nil) ?? plain else {
+            return nil
+        }
+        self = key
+    }
+
     /// An ECDSA signature is DER.
     package func isValid(signature: [UInt8], for signable: Signable) throws(CryptographyError) -> Bool {
         let key = try imported()

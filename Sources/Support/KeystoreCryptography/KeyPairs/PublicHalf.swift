@@ -26,11 +26,11 @@ package struct PublicHalf: Hashable, Sendable, CustomStringConvertible {
         case edwards(point: [UInt8])
     }
 
-    private static let rsaID: ObjectID = [1, 2, 840, 113_549, 1, 1, 1]
+    static let rsaID: ObjectID = [1, 2, 840, 113_549, 1, 1, 1]
     /// What the certificates of older TPMs call an RSA key.
     private static let oaepID: ObjectID = [1, 2, 840, 113_549, 1, 1, 7]
-    private static let ecID: ObjectID = [1, 2, 840, 10_045, 2, 1]
-    private static let edwardsID: ObjectID = [1, 3, 101, 112]
+    static let ecID: ObjectID = [1, 2, 840, 10_045, 2, 1]
+    static let edwardsID: ObjectID = [1, 3, 101, 112]
     private static let curves: [Int: ObjectID] = [
         224: [1, 3, 132, 0, 33], 256: [1, 2, 840, 10_045, 3, 1, 7], 384: [1, 3, 132, 0, 34], 521: [1, 3, 132, 0, 35],
     ]

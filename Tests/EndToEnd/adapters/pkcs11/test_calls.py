@@ -34,7 +34,7 @@ from support.cryptoki import (
 )
 from support.gates import BY_PASSCODE, PASSCODE, PIN, WHEN_UNLOCKED, WRONG, create_with_pin
 from support.judges import public_key, verify
-from support.programs import DEADLINE
+from support.programs import DEADLINE, run
 
 pytestmark = pytest.mark.no_sanitizer
 
@@ -390,6 +390,16 @@ def test_a_restart_goes_unnoticed_and_a_stopped_daemon_is_an_error(daemon):
         daemon.start()
         assert_signs(session, handle, key)
         assert session.private_key("key") == handle
+
+
+@pytest.mark.parametrize("form", [["-param_enc", "explicit"], ["-conv_form", "compressed"]])
+def test_a_certificate_may_spell_its_key_in_another_form(file_daemon, session, form):
+    plain = run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout").stdout
+    key = run("openssl", "ec", *form, input=plain).stdout
+    der = run("openssl", "req", "-x509", "-key", "/dev/stdin", "-subj", "/CN=a", "-outform", "der", input=key).stdout
+    file_daemon.ctl("import", "pkcs11/key", "-", input=key)
+    session.make("CreateObject", *template(CLASS=CK.O_CERTIFICATE, TOKEN=True, VALUE=der))
+    assert [decode(each) for each in file_daemon.client.get("pkcs11/key")["certificates"]] == [der]
 
 
 def test_a_handle_does_not_pass_to_the_next_key_of_its_alias(session, store):

@@ -1,5 +1,6 @@
 """keystorectl csr and certificate, with a CA that openssl runs."""
 
+import base64
 import ipaddress
 import itertools
 import json
@@ -160,17 +161,55 @@ def test_only_a_signing_pair_makes_a_request(file_daemon):
 def test_a_chain_is_put_in_order_from_any_file(keyed, authority):
     chain = [authority.issue(keyed.ctl("csr", "k", "--subject", "/CN=a").stdout), authority.issuer, authority.root]
     text = b"".join(chain)
+    (authority.folder / "all.pem").write_bytes(b"".join(reversed(chain)))
+    bundle = authority.openssl("crl2pkcs7", "-nocrl", "-certfile", "all.pem")
+    bare = authority.openssl("pkcs7", "-outform", "der", given=bundle)
     for content in [
         *(b"".join(order) for order in itertools.permutations(chain)),
         b"".join(map(der, reversed(chain))),
         b"\xef\xbb\xbf" + text.replace(b"\n", b" \r\n"),
         text.replace(b"-----\n-----", b"----------"),
         text + (authority.folder / "root.key").read_bytes() + text,
+        b"".join(authority.openssl("x509", "-addtrust", "serverAuth", given=each) for each in chain),
+        bundle,
+        bundle.replace(b"PKCS7", b"CERTIFICATE"),
+        bare,
+        b"\x30\x80" + bare[4:] + bytes(2),
+        base64.encodebytes(bare),
     ]:
-        keyed.ctl("certificate", "remove", "k")
-        assert stored(keyed.client) == []
         keyed.ctl("certificate", "set", "k", "-", input=content)
         assert stored(keyed.client) == list(map(der, chain))
+        keyed.ctl("certificate", "remove", "k")
+        assert stored(keyed.client) == []
+    assert keyed.ctl("certificate", "remove", "k", check=False).returncode == 4
+
+
+def test_every_path_of_a_cross_signed_bundle_is_kept(keyed, authority):
+    def signed_by_old(name):
+        signer = ["-CA", "old.pem", "-CAkey", "old.key"]
+        return authority.openssl("req", "-x509", "-key", f"{name}.key", "-subj", f"/CN={name}", *signer)
+
+    leaf, old = authority.issue(keyed.ctl("csr", "k", "--subject", "/CN=a").stdout), authority.make("old")
+    issuer, root = authority.issuer, authority.root
+    crossed_root, crossed_issuer = signed_by_old("root"), signed_by_old("issuer")
+    for given, kept in [
+        ([leaf, issuer, root, crossed_root, old], [leaf, issuer, crossed_root, old, root]),
+        ([old, crossed_root, root, issuer, leaf], [leaf, issuer, crossed_root, old, root]),
+        ([leaf, issuer, crossed_issuer, root, old], [leaf, issuer, root, crossed_issuer, old]),
+    ]:
+        keyed.ctl("certificate", "set", "k", "-", input=b"".join(given))
+        assert stored(keyed.client) == list(map(der, kept))
+
+
+@pytest.mark.parametrize("form", [["-param_enc", "explicit"], ["-conv_form", "compressed"]])
+def test_a_certificate_may_spell_its_key_as_the_imported_file_did(keyed, authority, form):
+    authority.make("own")
+    key = authority.openssl("ec", "-in", "own.key", *form)
+    leaf = authority.openssl("req", "-x509", "-key", "/dev/stdin", "-subj", "/CN=a", "-outform", "der", given=key)
+    keyed.ctl("import", "pkcs11/own", "-", input=key)
+    assert keyed.ctl("certificate", "set", "k", "-", input=leaf, check=False).returncode == 1
+    keyed.ctl("certificate", "set", "pkcs11/own", "-", input=leaf)
+    assert stored(keyed.client, "pkcs11/own") == [leaf]
 
 
 def test_a_wrong_file_leaves_the_certificates_as_they_were(keyed, authority):

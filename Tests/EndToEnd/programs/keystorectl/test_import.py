@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import hashlib
 import json
 import os
 import random
@@ -10,10 +11,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives import padding, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from support.client import decode
+from support.client import decode, refused
 from support.judges import subject_public_key_info
 from support.memory import found_in, writable_pages
 from support.programs import run
@@ -22,6 +24,7 @@ from support.users import needs_root
 
 PASSPHRASE = "pässword with blanks, long enough to be searched for"
 LOCK = ["-passout", f"pass:{PASSPHRASE}"]
+PBKDF2, SCRYPT = "2a864886f70d01050c", "2b06010401da47040b"
 KINDS = {
     "p256": ["EC", "-pkeyopt", "group:P-256"],
     "p384": ["EC", "-pkeyopt", "group:P-384"],
@@ -83,6 +86,26 @@ def body_of(text):
     return base64.b64decode(b"".join(text.splitlines()[1:-1]))
 
 
+def der(tag, *parts):
+    body = b"".join(parts)
+    return bytes([tag]) + (bytes([len(body)]) if len(body) < 128 else b"\x82" + len(body).to_bytes(2)) + body
+
+
+def oid(digits):
+    return der(6, bytes.fromhex(digits))
+
+
+def integer(number):
+    return der(2, number.to_bytes(number.bit_length() // 8 + 1))
+
+
+def under_pbes2(function, costs, ciphertext=bytes(16), cipher="60864801650304012a"):
+    """By default with AES-256-CBC. The salt and the IV are zeros."""
+    derivation = der(0x30, oid(function), der(0x30, der(4, bytes(16)), *map(integer, costs)))
+    scheme = der(0x30, derivation, der(0x30, oid(cipher), der(4, bytes(16))))
+    return der(0x30, der(0x30, oid("2a864886f70d01050d"), scheme), der(4, ciphertext))
+
+
 def fido():
     """A security key's file, as OpenSSH's PROTOCOL.u2f lays it out."""
 
@@ -139,6 +162,7 @@ def test_every_format_gives_the_same_key(file_daemon, passphrase, algorithm):
         return openssl(*words, given=pem(algorithm))
 
     plain = [converted("pkcs8", "-topk8", "-nocrypt", "-outform", "der"), openssh(algorithm)]
+    plain += [base64.encodebytes(plain[0]), converted("pkcs8", "-topk8", "-passout", "pass:")]
     locked = [converted("pkcs8", "-topk8", "-outform", form, *LOCK) for form in ["pem", "der"]]
     locked.append(openssh(algorithm, PASSPHRASE))
     if algorithm != "ed25519":
@@ -185,17 +209,21 @@ def test_other_blocks_around_the_key_are_passed_over(file_daemon):
 
 
 def test_files_as_editors_save_them_read_as_clean_ones(file_daemon, passphrase):
-    for text in [pem("p256"), openssl("ec", "-aes256", *LOCK, given=pem("p256")), openssh("p256", PASSPHRASE)]:
+    locked = [openssl("ec", "-aes256", *LOCK, given=pem("p256")), openssh("p256", PASSPHRASE)]
+    for text, options in [(pem("p256"), []), *((text, passphrase) for text in locked)]:
         for variant in [
             b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"),
             text.replace(b"\n", b"\r").strip(),
             b"\n\n  " + text.replace(b"\n", b" \t\n\n\xc2\xa0 "),
             text.decode().encode("utf-16"),
             b"0. The key of the web server\n" + text,
+            json.dumps({"private_key": text.decode()}).encode(),
+            text + text,
         ]:
-            assert imported(file_daemon, variant, *passphrase) == public("p256")
+            assert imported(file_daemon, variant, *options) == public("p256")
 
 
+TSS2 = der(0x30, oid("6781050a0103"), der(0xA0, der(1, b"\xff")), integer(0x40000001), der(4), der(4))
 WRONG_FILES = [
     (lambda: b"", "holds no private key"),
     (lambda: b"hello\n", "holds no private key"),
@@ -218,6 +246,30 @@ WRONG_FILES = [
     (lambda: new_openssh("-t", "rsa", "-b", "1024", "-N", PASSPHRASE), "1024-bit RSA"),
     (lambda: new_openssh("-t", "ecdsa", "-b", "521", "-N", PASSPHRASE), "nistp521"),
     (fido, "FIDO"),
+    (lambda: openssl("genpkey", "-algorithm", "RSA-PSS", "-pkeyopt", "bits:1024"), "is RSA-PSS"),
+    (lambda: openssl("genpkey", "-algorithm", "RSA", "-pkeyopt", f"rsa_keygen_pubexp:{2**32 + 15}"), "exponent"),
+    (lambda: run("certtool", "--generate-privkey", "--key-type", "gost12-256").stdout, "is GOST"),
+    (lambda: der(0x30, integer(0), der(0x30, oid("608648016503040312")), der(4, bytes(34))), "is ML-DSA-65"),
+    (lambda: der(0x30, integer(0), der(0x30, oid("2a0304")), der(4)), "is 1.2.3.4,"),
+    (
+        lambda: der(0x30, integer(1), der(0x30, oid("2b656e")), der(4, der(4, bytes(32))), der(0x81, bytes(33))),
+        "X25519",
+    ),
+    (
+        lambda: b"\x30\x80" + openssl("pkcs12", "-export", "-nocerts", *LOCK, given=pem("p256"))[4:] + bytes(2),
+        "PKCS#12",
+    ),
+    (lambda: by_file(certificate("-x509"), "openssl", "crl2pkcs7", "-nocrl", "-certfile", "{}")[1], "PKCS#7"),
+    (lambda: openssl("rsa", "-outform", "msblob", given=pem("rsa2048")), "Microsoft"),
+    (lambda: TSS2, "wrapped by a TPM"),
+    (lambda: armoured("TSS2 PRIVATE KEY", TSS2), "wrapped by a TPM"),
+    (lambda: armoured("SSH2 ENCRYPTED PRIVATE KEY", bytes.fromhex("3f6ff9eb")), "ssh.com"),
+    (lambda: armoured("ENCRYPTED SIGSTORE PRIVATE KEY", b"{}"), "SIGSTORE"),
+    (lambda: armoured("PGP PRIVATE KEY BLOCK", b"\x94"), "OpenPGP"),
+    (lambda: bytes.fromhex("feedfeed00000002"), "Java keystore"),
+    (lambda: b"AGE-SECRET-KEY-1QQQQ\n", "age identity"),
+    (lambda: b'{"kty": "OKP", "crv": "Ed25519"}', "JSON Web Key"),
+    (lambda: under_pbes2("2a0304", [1]), "key derivation that this OpenSSL lacks"),
 ]
 
 
@@ -226,18 +278,79 @@ def test_a_file_that_gives_no_key_is_named_for_what_it_is(file_daemon):
         assert cause in refusal(file_daemon, make())
 
 
-def test_an_obsolete_cipher_is_not_taken_for_a_wrong_passphrase(file_daemon, passphrase):
+def test_a_retired_cipher_opens_and_a_missing_one_is_not_taken_for_a_wrong_passphrase(
+    file_daemon, passphrase, tmp_path
+):
     legacy = ["-provider", "legacy", "-provider", "default", *LOCK]
-    for words in [["pkcs8", "-topk8", "-v1", "PBE-MD5-DES"], ["ec", "-des"]]:
-        assert "obsolete" in refusal(file_daemon, openssl(*words, *legacy, given=pem("p256")), *passphrase)
+    forms = [["pkcs8", "-topk8", "-v1", "PBE-MD5-DES"], ["pkcs8", "-topk8", "-v1", "PBE-SHA1-RC2-40"], ["ec", "-des"]]
+    files = [openssl(*words, *legacy, given=pem("p256")) for words in forms]
+    for content in files:
+        assert imported(file_daemon, content, *passphrase) == public("p256")
+    file_daemon.variables["OPENSSL_MODULES"] = str(tmp_path)
+    for content in [*files, under_pbes2(SCRYPT, [2, 1, 1], cipher="2a0304")]:
+        assert "this OpenSSL lacks" in refusal(file_daemon, content, *passphrase)
+
+
+def test_scrypt_may_take_more_memory_than_openssl_allows_it(file_daemon, passphrase):
+    key = hashlib.scrypt(PASSPHRASE.encode(), salt=bytes(16), n=1 << 15, r=8, p=1, maxmem=1 << 26, dklen=32)
+    padder = padding.PKCS7(128).padder()
+    padded = padder.update(body_of(pem("p256"))) + padder.finalize()
+    ciphertext = Cipher(algorithms.AES(key), modes.CBC(bytes(16))).encryptor().update(padded)
+    assert imported(file_daemon, under_pbes2(SCRYPT, [1 << 15, 8, 1], ciphertext), *passphrase) == public("p256")
+
+
+def test_a_cost_past_its_limit_is_refused_before_a_passphrase_is_asked_for(file_daemon):
+    def under_pbes1(scheme):
+        return lambda rounds: der(0x30, der(0x30, oid(scheme), der(0x30, der(4, bytes(8)), integer(rounds))), der(4))
+
+    def under_bcrypt(rounds):
+        body = body_of(openssh("ed25519", PASSPHRASE))
+        place = body.index(b"bcrypt") + len(b"bcrypt") + 4 + 4 + 16
+        return armoured("OPENSSH PRIVATE KEY", body[:place] + rounds.to_bytes(4) + body[place + 4 :])
+
+    for make, most, more in [
+        (lambda rounds: under_pbes2(PBKDF2, [rounds]), 10_000_000, 10_000_001),
+        (under_pbes1("2a864886f70d010503"), 10_000_000, 10_000_001),
+        (under_pbes1("2a864886f70d010c0103"), 10_000_000, 1 << 62),
+        (lambda n: under_pbes2(SCRYPT, [n, 8, 1]), 1 << 20, 1 << 21),
+        (lambda r: under_pbes2(SCRYPT, [1 << 20, r, 1]), 8, 1 << 62),
+        (lambda p: under_pbes2(SCRYPT, [1 << 14, 8, p]), 64, 65),
+        (under_bcrypt, 10_000, 10_001),
+    ]:
+        assert "--password-file" in refusal(file_daemon, make(most), status=2)
+        assert "the limit is" in refusal(file_daemon, make(more))
+
+
+def test_version_2_of_pkcs8_must_state_its_own_public_key(file_daemon):
+    def version_2(algorithm, *rest):
+        first = body_of(pem(algorithm))
+        return der(0x30, integer(1), first[first.index(integer(0)) + 3 :], *rest)
+
+    edwards, point = b"\0" + public("ed25519")[-32:], b"\0" + public("p256")[-65:]
+    for algorithm, *rest in [
+        ("ed25519", der(0x81, edwards)),
+        ("ed25519", der(0xA1, der(3, edwards))),
+        ("ed25519", der(0xA0), der(0x81, edwards)),
+        ("p256", der(0x81, point)),
+    ]:
+        assert imported(file_daemon, version_2(algorithm, *rest)) == public(algorithm)
+    mixed = version_2(
+        "ed25519", der(0x81, b"\0" + ed25519.Ed25519PrivateKey.generate().public_key().public_bytes_raw())
+    )
+    assert "damaged" in refusal(file_daemon, mixed)
+    with refused("InvalidParameter", parameter="privateKey"):
+        file_daemon.client.call("ImportKey", alias="k", privateKey=mixed)
+    key = file_daemon.client.call("ImportKey", alias="k", privateKey=version_2("ed25519", der(0x81, edwards)))["key"]
+    assert decode(key["publicKey"]) == public("ed25519")
 
 
 def test_a_passphrase_is_needed_only_for_an_encrypted_key(file_daemon, tmp_path):
     wrong = tmp_path / "wrong"
-    assert imported(file_daemon, pem("p256"), "--password-file", wrong) == public("p256")
     wrong.write_text("wrong")
+    assert "needs no passphrase" in refusal(file_daemon, pem("p256"), "--password-file", wrong, status=2)
     traditional, pkcs8 = (openssl(word, "-aes256", *LOCK, given=pem("p256")) for word in ["ec", "pkey"])
-    for content in [traditional, pkcs8, openssh("p256", PASSPHRASE)]:
+    scrypt = openssl("pkcs8", "-topk8", "-scrypt", *LOCK, given=pem("p256"))
+    for content in [traditional, pkcs8, scrypt, openssh("p256", PASSPHRASE)]:
         assert "--password-file" in refusal(file_daemon, content, status=2)
         assert "passphrase does not open" in refusal(file_daemon, content, "--password-file", wrong, status=3)
     assert "both" in refusal(file_daemon, pkcs8, "--password-file", "-", status=2)
@@ -245,7 +358,7 @@ def test_a_passphrase_is_needed_only_for_an_encrypted_key(file_daemon, tmp_path)
 
 @pytest.mark.parametrize("algorithm", ["p256", "ed25519"])
 def test_a_damaged_file_gives_the_right_key_or_an_error(file_daemon, algorithm):
-    chance, refused = random.Random(8), 0
+    chance, refusals = random.Random(8), 0
     forms = [("OPENSSH PRIVATE KEY", openssh(algorithm))] + [("PRIVATE KEY", pem(algorithm))] * (algorithm == "p256")
     for label, text in forms:
         for _ in range(30):
@@ -257,8 +370,8 @@ def test_a_damaged_file_gives_the_right_key_or_an_error(file_daemon, algorithm):
                 file_daemon.client.delete("k")
             else:
                 assert result.returncode == 1 and json.loads(result.stderr)["error"].startswith("io.keystored.Command.")
-                refused += 1
-    assert refused >= 10
+                refusals += 1
+    assert refusals >= 10
 
 
 def test_an_imported_key_takes_a_policy(daemon, tmp_path):
