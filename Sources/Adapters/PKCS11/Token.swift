@@ -9,11 +9,21 @@ final class Token {
     private static let pageSize: Int = 100
 
     private let keystore: Keystore
+    private let lister: Keystore
+    /// Whether the daemon answered the last listing.
+    private var wasListed: Bool = false
     /// By alias in bytes, since Swift takes strings for equal that the daemon tells apart.
     private var entries: [[UInt8]: KeyEntry] = [:]
     private var objects: [CK_OBJECT_HANDLE: TokenObject] = [:]
 
-    init(socket: String) { keystore = Keystore(socket: socket, awaitingReplies: ModuleLock.yield) }
+    init(socket: String) {
+        keystore = Keystore(socket: socket, awaitingReplies: ModuleLock.yield)
+        lister = Keystore(socket: socket, awaitingReplies: Patience().wait)
+    }
+
+    /// Programs pass over an absent token, while one that fails ends their search of the others. The daemon is asked
+    /// only until it has answered, and again after a search has failed.
+    var isPresent: Bool { wasListed || (try? page(after: Self.prefix, limit: 1)) != nil }
 
     func object(_ handle: CK_OBJECT_HANDLE) -> TokenObject? { objects[handle] }
 
@@ -42,7 +52,7 @@ final class Token {
         var listed: [KeyEntry] = []
         var after: String? = Self.prefix
         while let start = after, start.utf8.starts(with: Self.prefix.utf8) {
-            let page = try keystore.listKeys(after: start, limit: Self.pageSize)
+            let page = try page(after: start, limit: Self.pageSize)
             listed += page.keys.compactMap(learn)
             after = page.next
         }
@@ -100,6 +110,17 @@ final class Token {
             try setCertificates([], of: object.entry)
             object.entry.destroyedCertificates = chain
         case .publicKey, .issuer: throw Failure(CKR_ACTION_PROHIBITED)
+        }
+    }
+
+    private func page(after start: String, limit: Int) throws -> KeyPage {
+        do {
+            let page = try lister.listKeys(after: start, limit: limit)
+            wasListed = true
+            return page
+        } catch {
+            wasListed = false
+            throw error
         }
     }
 

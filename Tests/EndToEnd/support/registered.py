@@ -30,6 +30,7 @@ class Registered:
         shutil.copy(CHECKOUT / "packaging/p11-kit/keystored.module", registrations)
         [trust] = Path("/usr/lib").glob("*/pkcs11/p11-kit-trust.so")
         self.path = trust.with_name(MODULE)
+        self.registrations = registrations
         self._mounts = {trust.parent: libraries, "/usr/share/p11-kit/modules": registrations}
         if Path("/etc/pkcs11/modules").is_dir():
             self._mounts["/etc/pkcs11/modules"] = registrations

@@ -9,6 +9,7 @@ public func openSession(
     inSlot(slot) { library in
         let result = try required(result)
         try require(flags & CKF_SERIAL_SESSION != 0, else: CKR_SESSION_PARALLEL_NOT_SUPPORTED)
+        try require(library.token.isPresent, else: CKR_TOKEN_NOT_PRESENT)
         result.pointee = library.openSession(isWritable: flags & CKF_RW_SESSION != 0)
     }
 }

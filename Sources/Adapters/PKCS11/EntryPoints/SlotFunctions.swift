@@ -1,7 +1,7 @@
 import CPKCS11
 import KeystoreAPI
 
-// The library, its slot and its token. None of these asks the daemon, so the token is there while the daemon is not.
+// The library, its slot and its token. The slot is always there, and the token while the daemon serves the caller.
 
 private let name: String = "keystored"
 
@@ -45,15 +45,18 @@ public func getInfo(_ result: CK_INFO_PTR?) -> CK_RV {
 }
 
 @c(C_GetSlotList)
-public func getSlotList(_: CK_BBOOL, _ slots: NumberPointer?, _ count: NumberPointer?) -> CK_RV {
-    inLibrary { _ in try HostMemory.room(for: 1, at: slots, count)?[0] = onlySlot }
+public func getSlotList(_ needsToken: CK_BBOOL, _ slots: NumberPointer?, _ count: NumberPointer?) -> CK_RV {
+    inLibrary { library in
+        let listed = needsToken == 0 || library.token.isPresent ? [onlySlot] : []
+        _ = try HostMemory.room(for: listed.count, at: slots, count)?.initialize(from: listed)
+    }
 }
 
 @c(C_GetSlotInfo)
 public func getSlotInfo(_ slot: CK_SLOT_ID, _ result: CK_SLOT_INFO_PTR?) -> CK_RV {
-    inSlot(slot) { _ in
+    inSlot(slot) { library in
         var info = CK_SLOT_INFO()
-        info.flags = CKF_TOKEN_PRESENT
+        info.flags = CKF_REMOVABLE_DEVICE | (library.token.isPresent ? CKF_TOKEN_PRESENT : 0)
         info.firmwareVersion = release
         HostMemory.write(name, to: &info.slotDescription)
         HostMemory.write(name, to: &info.manufacturerID)
@@ -64,6 +67,7 @@ public func getSlotInfo(_ slot: CK_SLOT_ID, _ result: CK_SLOT_INFO_PTR?) -> CK_R
 @c(C_GetTokenInfo)
 public func getTokenInfo(_ slot: CK_SLOT_ID, _ result: CK_TOKEN_INFO_PTR?) -> CK_RV {
     inSlot(slot) { library in
+        try require(library.token.isPresent, else: CKR_TOKEN_NOT_PRESENT)
         var info = CK_TOKEN_INFO()
         HostMemory.write(name, to: &info.label)
         HostMemory.write(name, to: &info.manufacturerID)
