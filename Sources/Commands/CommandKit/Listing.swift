@@ -26,7 +26,7 @@ package struct Listing<Item> {
         guard !page.isEmpty else { return }
         switch form {
         case .table(let heading, let row):
-            try output.write(table.lines((isEmpty ? [heading] : []) + page.map(row)))
+            try output.write(table.lines((isEmpty && !heading.isEmpty ? [heading] : []) + page.map(row)))
         case .json(let member, let element):
             let elements = page.map { element($0).line.dropLast() }.joined(separator: ",")
             try output.write((isEmpty ? Self.opening(member) : ",") + elements)
