@@ -23,6 +23,11 @@ package struct KeyManager: Sendable {
         let record = try store.record(RecordName(owner: owner, alias: request.alias))
         var key = try descriptions.key(record)
         if request.checkPCRs { key.pcrsChanged = try pcrs.haveChanged(for: record, call.requester) }
+        // An app cannot learn this by a use, which would open a prompt if the prints were unchanged.
+        switch Gate.judgePrints(of: record, present: record.owner.uid.flatMap(fingerprints.digestOfPrints)) {
+        case .recordLost: key.invalidated = true
+        case .unchanged, .unknown, .methodLost: break
+        }
         return key
     }
 
