@@ -25,9 +25,10 @@ final class ChunkCipher {
     deinit { sealed.deallocate() }
 
     /// Reads a chunk of plaintext and returns it sealed.
-    func seal(chunk index: Int, from input: Descriptor) throws(SealedStreamError) -> UnsafeRawBufferPointer {
+    func seal(chunk index: Int, fill: SealedStream.Source) throws(SealedStreamError) -> UnsafeRawBufferPointer {
         guard let index = UInt32(exactly: index) else { throw .tooLong }
-        let chunk = try input.readChunk(into: plaintext.bytes)
+        let count = try translatingSystemError { () throws(SystemError) in try fill(plaintext.bytes) }
+        let chunk = UnsafeRawBufferPointer(rebasing: plaintext.bytes[..<count])
         try translatingCipherError { () throws(CryptographyError) in
             try cipher.seal(
                 chunk, nonce: nonce(index), associatedData: associatedData(index, isFinal: chunk.count < chunkSize),

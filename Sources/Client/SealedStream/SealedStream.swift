@@ -4,6 +4,9 @@ import KeystorePOSIX
 ///
 /// Every call blocks, starts at each descriptor's present position, and leaves it open. Pipes work.
 public enum SealedStream {
+    /// Fills a buffer with plaintext, wholly unless that has ended, and returns the number of bytes.
+    package typealias Source = (UnsafeMutableRawBufferPointer) throws(SystemError) -> Int
+
     /// Seals `input` to its end. `progress` is told how many bytes of plaintext are done.
     public static func seal(
         from input: Int32, to output: Int32, key: FileKey, progress: (Int) -> Void = { _ in }
@@ -24,10 +27,16 @@ public enum SealedStream {
     package static func seal(
         from input: Descriptor, to output: Descriptor, key: FileKey, progress: (Int) -> Void
     ) throws(SealedStreamError) {
+        try seal(to: output, key: key, progress: progress) { buffer throws(SystemError) in try input.fill(buffer) }
+    }
+
+    package static func seal(
+        to output: Descriptor, key: FileKey, progress: (Int) -> Void, fill: Source
+    ) throws(SealedStreamError) {
         let cipher = try ChunkCipher(header: Header(), key: key)
         try output.writeChunk(cipher.header.bytes)
         for index in 0... {
-            let chunk = try cipher.seal(chunk: index, from: input)
+            let chunk = try cipher.seal(chunk: index, fill: fill)
             try output.writeChunk(chunk)
             let missing = cipher.sealedChunkSize - chunk.count
             progress((index + 1) * cipher.chunkSize - missing)

@@ -22,7 +22,9 @@ struct StreamTarget: FuzzTarget {
             let cipher = try ChunkCipher(header: Header(from: file.holding(header)), key: key)
             let plaintext = (0..<count).map { UInt8(($0 + count) % 251) }
             let source = try file.holding(plaintext)
-            let chunks = try (0...count / Self.chunkSize).map { Array(try cipher.seal(chunk: $0, from: source)) }
+            let chunks = try (0...count / Self.chunkSize).map { index in
+                Array(try cipher.seal(chunk: index) { buffer throws(SystemError) in try source.fill(buffer) })
+            }
             streams.append(([header] + chunks, plaintext))
         }
     }
