@@ -64,7 +64,7 @@ let package: Package = Package(
             "devicevault",
             [
                 "OfflineVault", "KeystoreCommands", "KeystoreAPI", "KeystoreJSON", "CommandKit", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX", "CMemoryFile", "CWipingAllocator",
+                "SecretMemory", "KeystorePOSIX", "CKernelKeyring", "CMemoryFile", "CWipingAllocator",
             ]),
         // It sees only what an app in another package would.
         .executableTarget(
@@ -208,6 +208,7 @@ let package: Package = Package(
         module("SecretMemory", in: "Support", ["KeystorePOSIX"]),
         module("KeystorePOSIX", in: "Support", ["CKeystoreShim"]),
 
+        .target(name: "CKernelKeyring", path: "Sources/System/CKernelKeyring"),
         .target(name: "CMemoryFile", path: "Sources/System/CMemoryFile"),
         .target(name: "CNoEnvironment", path: "Sources/System/CNoEnvironment"),
         .target(name: "COneLibraryContext", path: "Sources/System/COneLibraryContext"),

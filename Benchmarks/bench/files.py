@@ -78,17 +78,18 @@ def vault(bed: Bed) -> list[Row]:
         assert one.run("get", RECORD, FIELD, **one.quickly).stdout == VALUE
         return (time.monotonic() - start) * 1000
 
-    def peak(*arguments: str | Path) -> float:
+    def peak(one: Vault, *arguments: str | Path) -> float:
         report: Path = bed.path("peak")
-        small.run(*arguments, under=("time", "--format=%M", f"--output={report}"), **small.quickly)
+        one.run(*arguments, under=("time", "--format=%M", f"--output={report}"), **one.quickly)
         return int(report.read_text()) * 1024 / 1e6
 
     reads = interleave(bed.rounds * 3, {"keystored": lambda: read(large), "10 records": lambda: read(small)})
     ours, few = (Figure(name, values, "ms") for name, values in reads.items())
     plain, copy = _random_file(bed), bed.path("copy")
-    memory: float = max(peak("add-file", "document", plain), peak("cat", "document", "-o", copy))
+    memory: float = max(peak(small, "add-file", "document", plain), peak(small, "cat", "document", "-o", copy))
     assert filecmp.cmp(plain, copy, shallow=False), "the document did not come back"
     return [
         Row(f"Open a vault of {count:,} records and read one", ours, few, at_most=1.5),
+        Row(f"Peak memory to list a vault of {count:,} records", Figure("", [peak(large, "list")], "MB"), at_most=40),
         Row(f"Peak memory to add and read {bed.size(1000):,} MB", Figure("", [memory], "MB"), at_most=30),
     ]

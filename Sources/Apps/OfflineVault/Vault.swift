@@ -106,7 +106,7 @@ public struct Vault: Sendable {
         try manage { try add(.fingerprint, to: $0, password, Self.noSecret) }
     }
 
-    /// Removes the PIN or the fingerprint.
+    /// Removes the PIN or the fingerprint. For a fingerprint that changed prints have ended, it ends the offer.
     public func remove(_ factor: Factor) throws { try manage { try drop(factor, from: $0) } }
 
     @discardableResult

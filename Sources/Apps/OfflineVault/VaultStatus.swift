@@ -25,7 +25,7 @@ public struct VaultStatus: Sendable {
     public internal(set) var lastSynchronised: Int?
     public internal(set) var policyVersion: Int?
     public internal(set) var factors: [FactorStatus] = []
-    /// Changed prints removed the fingerprint. Offer to add it again after an unlock by password.
+    /// Changed prints have ended the fingerprint. Offer to add it again after an unlock by password.
     public internal(set) var offersFingerprint: Bool = false
     /// The aliases of keystore keys that were made for a vault, or a state of it, which is no longer in this folder.
     public internal(set) var leftoverKeys: [String] = []
@@ -67,7 +67,9 @@ extension Vault {
         status.lastChecked = header.checked
         status.lastSynchronised = header.synchronised
         status.policyVersion = try header.source.map { _ in try header.policy().version }
-        status.offersFingerprint = header.offersFingerprint
+        let hasLostFinger =
+            try header.offersFingerprint || factorKeys.key(of: file.wrapper(of: .fingerprint))?.invalidated == true
+        status.offersFingerprint = try hasLostFinger && header.policy().allows(.fingerprint, nil)
         status.leaseSecondsLeft = try factorKeys.leaseSecondsLeft(of: file)
         status.state = status.leaseSecondsLeft == 0 ? .stale : .locked
         for wrapper in try file.wrappers() {

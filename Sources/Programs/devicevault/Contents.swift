@@ -7,6 +7,7 @@ import OfflineVault
 struct Contents {
     /// The most that is read at a time, and that a terminal is shown.
     private static let pieceSize: Int = 1 << 20
+    private static let pageLength: Int = 500
 
     let vault: UnlockedVault
     let context: Context
@@ -28,14 +29,21 @@ struct Contents {
     /// All entries, or what is known of one.
     func list(_ name: String?) throws {
         guard let name else {
-            let entries = try vault.entries()
-            return try context.report(
-                JSON(["entries": entries.map { JSON(["name": $0.name, "kind": $0.kind.rawValue]) }]),
-                rows: entries.map { [$0.kind.rawValue, $0.name] })
+            var listing: Listing<Entry> = Listing(
+                context.wantsJSON
+                    ? .json(member: "entries") { JSON(["name": $0.name, "kind": $0.kind.rawValue]) }
+                    : .table(heading: []) { [$0.kind.rawValue, $0.name] })
+            try vault.forEachPage { try listing.add($0) }
+            return try listing.finish()
         }
         do {
             let fields = try vault.fields(in: name)
-            try context.report(JSON(["fields": fields]), rows: fields.map { [$0] })
+            var listing: Listing<String> = Listing(
+                context.wantsJSON ? .json(member: "fields", element: \.json) : .table(heading: []) { [$0] })
+            for start in stride(from: 0, to: fields.count, by: Self.pageLength) {
+                try listing.add(Array(fields[start...].prefix(Self.pageLength)))
+            }
+            try listing.finish()
         } catch VaultError.wrongKind {
             let info = try vault.info(ofDocument: name)
             try context.report(
@@ -71,7 +79,7 @@ struct Contents {
         try ProgressLine.during("Reading", total: range.count) { progress in
             guard range.count < size else { return try document.write(to: output.number, progress: progress) }
             for piece in stride(from: start, to: range.upperBound, by: Self.pieceSize) {
-                try output.write(document.read((piece..<piece + Self.pieceSize).clamped(to: range)))
+                try vault.write(document.read((piece..<piece + Self.pieceSize).clamped(to: range)), to: output)
                 progress(piece - start)
             }
         }
@@ -82,7 +90,7 @@ struct Contents {
 
     private func write(_ bytes: SecretBytes, to output: Descriptor, endingLine: Bool) throws {
         guard !output.isTerminal || bytes.isPlainText else { throw Failure.binaryOutput("that is not plain text") }
-        try output.write(bytes)
+        try vault.write(bytes, to: output)
         if endingLine || output.isTerminal, bytes.withBytes({ $0.last != UInt8(ascii: "\n") }) {
             try output.write("\n")
         }

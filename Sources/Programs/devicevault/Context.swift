@@ -56,13 +56,40 @@ struct Context: Sendable {
         let idle: Duration? = try invocation.value(.idleTimeout, expected: "a time such as 90s or 5m") {
             TimeSpan.parse($0).flatMap { $0 > 0 ? .seconds($0) : nil }
         }
+        let given: Monitor<SecretBytes?> = Monitor(nil)
         let unlocked = try approving(if: factor == .fingerprint) {
-            try vault.unlock(with: factor, idleTimeout: idle) { try secret(of: factor, for: vault) }
+            try vault.unlock(with: factor, idleTimeout: idle) {
+                let secret = try secret(of: factor, for: vault)
+                given.change { $0 = secret }
+                return secret
+            }
         }
-        if factor == .password, (try? vault.status())?.offersFingerprint == true {
-            invocation.tell("your prints have changed. To unlock by finger again: devicevault factor add fingerprint")
-        }
+        let isAtTerminal = !invocation.has(.passwordFile) && !invocation.has(.pinentry) && !wantsJSON
+        if factor == .password { offerFingerprint(for: vault, password: isAtTerminal ? given.read { $0 } : nil) }
         return unlocked
+    }
+
+    /// After an unlock by password, if changed prints have ended the fingerprint. With the `password` and a terminal it
+    /// asks, and otherwise it names the command. However that ends, the command goes on.
+    func offerFingerprint(for vault: Vault, password: SecretBytes?) {
+        guard (try? vault.status())?.offersFingerprint == true else { return }
+        let later = "To unlock by finger again: devicevault factor add fingerprint"
+        guard let password, let terminal = Terminal(), terminal.isInForeground else {
+            return invocation.tell("your prints have changed. \(later)")
+        }
+        do {
+            let offer =
+                "Your prints have changed, so no finger opens the vault. If every enrolled finger is yours, you can add "
+                + "the fingerprint again."
+            guard try terminal.confirm(offer, byTyping: "add") else {
+                try vault.remove(.fingerprint)
+                return invocation.tell("the fingerprint is not added. \(later)")
+            }
+            warn(about: try approving(if: true) { try vault.addFingerprint { password } })
+            invocation.tell("the fingerprint is added")
+        } catch {
+            invocation.tell(Failure(error, otherwise: later).line)
+        }
     }
 
     /// Runs `work`, and answers the keystore's prompts if it may open any.

@@ -8,7 +8,7 @@ extension Option {
     static let folder: Option = Option(
         "dir", value: "DIR", kind: .folder, summary: "The vault's folder (default: ~/.local/share/devicevault)")
     static let pinentry: Option = Option(
-        "pinentry", value: "PROGRAM", summary: "Ask for secrets through this program instead of the terminal")
+        "pinentry", value: "PROGRAM", summary: "Ask for the vault's factors through this program, not the terminal")
     static let factor: Option = Option(
         "factor", value: "FACTOR", kind: .choice(Factor.allCases.map(\.rawValue)),
         summary: "What to unlock with, if not the password or the secret whose file is given")

@@ -122,6 +122,47 @@ struct UnlockedVaultTests {
         #expect(try open.readDocument("document", range: 0..<3) == bytes("the"))
     }
 
+    @Test func aLockEndsADocumentThatIsBeingReadOrAdded() throws {
+        let (text, copy) = (String(repeating: "x", count: 4 << 16), daemon.folder.path + "/copy")
+        try add(text, as: "document", to: unlock())
+        let (reader, writer, holder) = try (unlock(), unlock(), unlock())
+        try Data().write(to: URL(fileURLWithPath: copy))
+        let output = try FileHandle(forUpdating: URL(fileURLWithPath: copy))
+        #expect(throws: VaultError.locked) {
+            try reader.readDocument("document", to: output.fileDescriptor) { _ in reader.lock() }
+        }
+        #expect(try output.offset() == 1 << 16)
+        try output.seek(toOffset: 0)
+        #expect(throws: VaultError.locked) {
+            try writer.addDocument("document", from: output.fileDescriptor) { _ in writer.lock() }
+        }
+        try holder.withDocument("document") { document in
+            #expect(document.info.size == text.utf8.count)
+            holder.lock()
+            #expect(throws: VaultError.locked) { try document.read(0..<1) }
+        }
+    }
+
+    @Test func aTransferThatStallsLetsTheVaultGoIdle() throws {
+        let pipe = Pipe()
+        #expect(throws: VaultError.locked) {
+            try unlock(idle: .milliseconds(200)).addDocument("document", from: pipe.fileHandleForReading.fileDescriptor)
+        }
+        try pipe.fileHandleForWriting.close()
+    }
+
+    @Test func pagesAreInOrderAndSurviveChangesBetweenThem() throws {
+        let open = try unlock()
+        let names = (0..<4200).map { "\($0.isMultiple(of: 9) ? "git/" : "")\($0)" }.sorted()
+        try open.put(Dictionary(uniqueKeysWithValues: names.map { ($0, [:]) }))
+        var listed: [String] = []
+        try open.forEachPage { page in
+            if listed.isEmpty { try open.remove(names[4000]) }
+            listed += page.map(\.name)
+        }
+        #expect(listed == names.filter { $0 != names[4000] })
+    }
+
     @Test func anUnlockThatAChangeOvertakesMeetsTheNewState() throws {
         let password = { bytes("open sesame") }
         try unlock().put(bytes("value"), as: "field", in: "record")

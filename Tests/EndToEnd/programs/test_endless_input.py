@@ -184,8 +184,8 @@ def test_devicevault(copied_vault):
     vault = copied_vault
     for words, cause in [
         ("put name field", "1 MiB"),
-        ("shell", "too long"),
-        ("git-credential get", "too long"),
+        ("shell", "2 MiB"),
+        ("git-credential get", "1 MiB"),
         ("import-pin-record /dev/zero --pin-file /dev/zero", "64 KiB"),
     ]:
         assert_refuses(vault.command_line(*words.split(), **vault.quickly), vault.environment, cause)

@@ -25,6 +25,12 @@ class Mount:
         command_line = daemon.command_line()
         daemon.command_line = lambda: [*self._enter, *command_line]
 
+    def sharing(self, home):
+        """Has a home's commands see it too."""
+        command_line = home.command_line
+        home.command_line = lambda *words, **secrets: [*self._enter, *command_line(*words, **secrets)]
+        return home
+
     def spoil(self, trouble):
         if trouble == "read-only":
             run(*self._enter, "mount", "-o", "remount,ro", self._path)

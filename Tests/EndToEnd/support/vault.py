@@ -166,7 +166,9 @@ class Vault(Home):
         return json.loads(self.sql("SELECT record FROM wrappers WHERE factor = ?", factor)[0][0])
 
     def stored_files(self):
-        return {str(path.relative_to(self.path)): path.read_bytes() for path in self.path.rglob("*") if path.is_file()}
+        """All but the reserve, which holds nothing."""
+        paths = [path for path in self.path.rglob("*") if path.is_file() and path.name != "vault.db-reserve"]
+        return {str(path.relative_to(self.path)): path.read_bytes() for path in paths}
 
     def restore(self, files):
         """Makes what `stored_files` gave the whole folder."""

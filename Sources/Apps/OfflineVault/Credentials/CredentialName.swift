@@ -1,24 +1,18 @@
 import KeystorePOSIX
 import KeystoreText
 
-/// The name of a credential's record: `git/SCHEME://USER@HOST:PORT/PATH`. The user and the path are optional, and
-/// percent-encoded.
+/// The name of a credential's record: `git/SCHEME://USER@HOST:PORT/PATH`. The user and the path are optional.
+/// They and the host are percent-encoded.
 struct CredentialName: CustomStringConvertible {
     let origin: Origin
     let user: [UInt8]
-    /// Git names one only under `credential.useHttpPath`.
     let path: [UInt8]
 
-    var description: String {
-        Entry.credentialPrefix + "\(origin.scheme)://" + (user.isEmpty ? "" : Self.encode(user, sparing: "-._~") + "@")
-            + origin.authority + (path.isEmpty ? "" : "/" + Self.encode(path, sparing: "-._~/"))
-    }
+    var description: String { Entry.credentialPrefix + url }
 
-    private static func encode(_ bytes: [UInt8], sparing others: String) -> String {
-        bytes.map {
-            $0.isLetterOrDigit || others.utf8.contains($0) ? String(Unicode.Scalar($0)) : "%" + [$0].hex.uppercased()
-        }
-        .joined()
+    var url: String {
+        "\(origin.scheme)://" + (user.isEmpty ? "" : user.percentEncoded(sparing: "-._~") + "@") + origin.authority
+            + (path.isEmpty ? "" : "/" + path.percentEncoded(sparing: "-._~/"))
     }
 
     private static func decode(_ text: ArraySlice<UInt8>) -> [UInt8]? {
@@ -48,10 +42,21 @@ extension CredentialName {
         guard url[scheme.endIndex...].starts(with: "://".utf8) else { return nil }
         let place = url[scheme.endIndex...].dropFirst(3).prefix { $0 != UInt8(ascii: "/") }
         let hostStart = place.lastIndex(of: UInt8(ascii: "@")).map { $0 + 1 } ?? place.startIndex
-        guard let origin = Origin(scheme: scheme, authority: place[hostStart...]),
+        guard let authority = Self.decode(place[hostStart...]),
+            let origin = Origin(scheme: scheme, authority: authority),
             let user = Self.decode(place[..<hostStart].dropLast()),
             let path = Self.decode(url[place.endIndex...].dropFirst())
         else { return nil }
         self.init(origin: origin, user: user, path: path)
+    }
+}
+
+extension [UInt8] {
+    /// Letters, digits and `others` stay as they are.
+    func percentEncoded(sparing others: String) -> String {
+        let bytes = flatMap {
+            $0.isLetterOrDigit || others.utf8.contains($0) ? [$0] : Array("%\([$0].hex.uppercased())".utf8)
+        }
+        return String(decoding: bytes, as: UTF8.self)
     }
 }

@@ -5,25 +5,23 @@ struct Origin: Equatable, CustomStringConvertible {
     private static let usualPorts: [String: UInt16] = ["http": 80, "https": 443]
 
     let scheme: String
+    /// Percent-encoded, so that a host beyond ASCII equals only its own bytes, and looks like no other. It may be empty.
     let host: String
-    /// Nil only where none was named and the scheme has no usual one.
+    /// Nil where none was named and the scheme has no usual one, or where the host's end cannot be told.
     let port: UInt16?
 
-    /// `authority` is HOST or HOST:PORT. Nil for anything that two programs might read differently.
+    /// `authority` is HOST or HOST:PORT. Anything else is all host, and so matches only itself. Nil for a bad scheme.
     init?(scheme: some Collection<UInt8>, authority: some Collection<UInt8>) {
-        guard Self.consists(scheme, ofLettersDigitsAnd: "+-."), Self.consists(authority, ofLettersDigitsAnd: "-._:[]")
-        else { return nil }
-        let text = String(decoding: authority, as: UTF8.self).lowercased()
+        guard Self.consists(scheme, ofLettersDigitsAnd: "+-.") else { return nil }
         self.scheme = String(decoding: scheme, as: UTF8.self).lowercased()
-        if text.hasPrefix("["), let end = text.firstIndex(of: "]") {
-            host = String(text[...end])
-        } else {
-            host = String(text.prefix { $0 != ":" })
-            guard Self.consists(host.utf8, ofLettersDigitsAnd: "-._") else { return nil }
-        }
-        let rest = text.dropFirst(host.count)
-        port = rest.isEmpty ? Self.usualPorts[self.scheme] : UInt16(rest.dropFirst())
-        guard rest.isEmpty || (rest.hasPrefix(":") && port != nil) else { return nil }
+        let text = Array(authority).percentEncoded(sparing: "-._:[]").lowercased()
+        let end = text.hasPrefix("[") ? text.firstIndex(of: "]").map(text.index(after:)) : text.firstIndex(of: ":")
+        let name = text[..<(end ?? text.endIndex)]
+        let rest = text[name.endIndex...]
+        let number = rest.hasPrefix(":") && !rest.hasPrefix(":-") ? UInt16(rest.dropFirst()) : nil
+        let isClear = (end != nil || !text.hasPrefix("[")) && (rest.isEmpty || rest == ":" || number != nil)
+        host = isClear ? String(name) : text
+        port = isClear ? number ?? Self.usualPorts[self.scheme] : nil
     }
 
     var authority: String { host + (port.map { ":\($0)" } ?? "") }
@@ -42,9 +40,11 @@ struct Origin: Equatable, CustomStringConvertible {
     }
 
     /// The list would take an address's last two numbers for a domain, and finds no suffix before a final dot.
+    /// Beyond ASCII, other characters can stand for a dot.
     private var isName: Bool {
         let labels = host.split(separator: ".", omittingEmptySubsequences: false)
-        return !host.hasPrefix("[") && !labels.contains("") && labels.last?.first?.isLetter == true
+        return labels.allSatisfy { Self.consists($0.utf8, ofLettersDigitsAnd: "-_") }
+            && labels.last?.first?.isLetter == true
     }
 
     private static func consists(_ bytes: some Collection<UInt8>, ofLettersDigitsAnd others: String) -> Bool {

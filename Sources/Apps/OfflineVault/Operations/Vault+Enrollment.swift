@@ -46,6 +46,8 @@ extension Vault {
     func destroy(_ file: VaultFile, withCopies: Bool = false) throws {
         let factorKeys = try factorKeys()
         let all = try factorKeys.allAliases(of: file)
+        // The keystore may need that room too.
+        try? file.releaseReserve()
         // The mark lets a later call finish the work. A disk that cannot take it must not save the keys.
         try? file.writing {
             if withCopies { try factorKeys.takeOwnership(of: all, in: file) }

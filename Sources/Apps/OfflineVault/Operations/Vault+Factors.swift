@@ -25,8 +25,14 @@ extension Vault {
         guard factor == .pin || factor == .fingerprint else {
             throw VaultError.invalidArgument(reason: "only the PIN and the fingerprint can be removed")
         }
-        guard try file.wrapper(of: factor) != nil else { throw VaultError.noSuchFactor(factor) }
-        try commit(to: file, factorKeys()) { try file.removeWrapper(of: factor) }
+        let isOffered = factor == .fingerprint && file.header.offersFingerprint
+        guard try isOffered || file.wrapper(of: factor) != nil else { throw VaultError.noSuchFactor(factor) }
+        defer { file.restoreReserve() }
+        try commit(to: file, factorKeys()) {
+            try? file.releaseReserve()
+            try file.removeWrapper(of: factor)
+            if isOffered { try file.change { $0.offersFingerprint = false } }
+        }
     }
 
     func setPassword(of file: VaultFile, provedBy factor: Factor, _ secret: Secret, _ new: Secret) throws

@@ -22,6 +22,7 @@ extension Vault {
         // None of this may stand in the way of an unlock, and the next one tries again.
         file.emptyTrash()
         try? composeNames(in: file, after: proof)
+        file.restoreReserve()
         if let factorKeys {
             try? VaultFile.exclusively(in: folder, waiting: .zero) {
                 defer { try? factorKeys.sweep(file) }
@@ -117,7 +118,7 @@ extension Vault {
         guard proof.header.twins == nil else { return }
         try file.writing {
             guard file.header.keyID == proof.header.keyID else { return }
-            try Index(file: file, keyring: Keyring(dataKey: proof.dataKey, proof.header)).composeNames()
+            try Index(file: file, keyring: Keyring(dataKey: proof.dataKey, proof.header)).composeAllNames()
         }
     }
 

@@ -61,7 +61,7 @@ struct Header {
     var offersFingerprint: Bool = false
     /// Format 1 has none.
     var home: Location?
-    /// How many entries have a name that another has too, in another spelling. Nil until `Index.composeNames` has run.
+    /// How many entries have a name that another has too, in another spelling. Nil until `Index.composeAllNames` has run.
     var twins: Int? = 0
 
     /// Whose data this is, as associated data names it.

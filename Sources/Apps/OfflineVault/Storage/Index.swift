@@ -1,3 +1,4 @@
+import Glibc
 import KeystoreCryptography
 import KeystoreDatabase
 import KeystoreJSON
@@ -23,7 +24,7 @@ struct Index {
     let file: VaultFile
     let keyring: Keyring
 
-    private var database: SQLite { file.database }
+    var database: SQLite { file.database }
 
     static func check(name: String) throws(VaultError) {
         guard (1...nameLimit).contains(name.utf8.count), !name.unicodeScalars.contains(where: \.altersDisplay) else {
@@ -36,10 +37,10 @@ struct Index {
     /// Also gives the spelling that its lookup was made from.
     private func find(_ name: String) throws -> (object: Object, spelling: String)? {
         try Self.check(name: name)
-        for spelling in [name, name.composed] {
+        for spelling in name.spellings {
             if let object = try object(spelled: spelling) { return (object, spelling) }
         }
-        // A disk that takes nothing has kept `composeNames` from running.
+        // A disk that takes nothing has kept `composeAllNames` from running.
         guard file.header.twins == nil else { return nil }
         var stored: String?
         try forEachEntry { if $0.name == name { stored = $0.name } }
@@ -56,6 +57,12 @@ struct Index {
         }
     }
 
+    /// The upgrade from format 1. It needs all shelves.
+    func composeAllNames() throws {
+        try forEachEntry { try object(spelled: $0.name).map(composeFields(of:)) }
+        try composeNames()
+    }
+
     /// Gives each entry the lookup of its name in NFC, unless a twin has that one. It needs all shelves.
     func composeNames() throws {
         var twins = 0
@@ -70,6 +77,15 @@ struct Index {
     func object(named name: String, as kind: Entry.Kind) throws -> Object {
         guard let object = try object(named: name) else { throw VaultError.notFound(name: name, field: nil) }
         guard object.kind == kind else { throw VaultError.wrongKind(name: name) }
+        return object
+    }
+
+    /// Makes the record if it is new.
+    func record(named name: String) throws -> Object {
+        let found = try object(named: name)
+        guard found?.kind != .document else { throw VaultError.wrongKind(name: name) }
+        let object = try found ?? Object(new: .record)
+        if found == nil { try save(object, as: name) }
         return object
     }
 
@@ -102,11 +118,7 @@ struct Index {
         }
         guard object.kind == .record else { return try save(object, as: entry.name, spelled: spelling) }
         let renewed = Object(id: object.id, kind: .record, key: try Random.secret(32))
-        let cipher = try keyring.cipher(of: object)
-        for field in try fields(of: object) {
-            try value(spelled: field, in: object).map { try set($0, spelled: field, in: renewed) }
-            try database.execute("DELETE FROM fields WHERE object = \(object.id) AND lookup = \(cipher.lookup(field))")
-        }
+        try moveFields(of: object, to: renewed)
         try save(renewed, as: entry.name, spelled: spelling)
     }
 
@@ -117,74 +129,36 @@ struct Index {
         if object.kind == .document { try file.putInTrash(object.id) }
     }
 
-    /// In byte order of name.
-    func entries() throws -> [Entry] {
-        var entries: [Entry] = []
-        try forEachEntry { entries.append($0) }
-        return entries.sorted { $0.name.utf8.lexicographicallyPrecedes($1.name.utf8) }
-    }
-
     /// `visit` may save the entry that it is given.
     func forEachEntry(_ visit: (Entry) throws -> Void) throws {
+        try forEachEntryAndLookup { entry, _ in try visit(entry) }
+    }
+
+    func forEachEntryAndLookup(_ visit: (Entry, [UInt8]) throws -> Void) throws {
         for shelf in keyring.shelves {
-            let cipher = try keyring.cipher(of: shelf)
             var last: [UInt8]? = []
             while let after = last {
                 let rows = try database.rows(
                     """
-                    SELECT id, kind, lookup, name FROM objects WHERE shelf = \(shelf.rawValue) AND id > \(after)
+                    SELECT id, kind, lookup, name, shelf FROM objects WHERE shelf = \(shelf.rawValue) AND id > \(after)
                         ORDER BY id LIMIT \(Self.pageSize)
                     """)
-                for row in rows {
-                    let kind = try Self.kind(row.text(1))
-                    let name = try cipher.open(
-                        row.blob(3), row.blob(0) ?? [], row.blob(2) ?? [], "\(kind) name")
-                    try visit(Entry(name: name.text, kind: kind))
-                }
+                for row in rows { try visit(entry(in: row), row.blob(2) ?? []) }
                 last = rows.last?.blob(0)
             }
         }
     }
 
-    func value(of field: String, in object: Object) throws -> SecretBytes? {
-        if let value = try value(spelled: field, in: object) { return value }
-        return try fields(of: object).first { $0 == field }.flatMap { try value(spelled: $0, in: object) }
+    func entry(at lookup: [UInt8]) throws -> Entry? {
+        try database.rows("SELECT id, kind, lookup, name, shelf FROM objects WHERE lookup = \(lookup)").first
+            .map(entry(in:))
     }
 
-    private func value(spelled field: String, in object: Object) throws -> SecretBytes? {
-        let cipher = try keyring.cipher(of: object)
-        let lookup = try cipher.lookup(field)
-        return try database.rows("SELECT value FROM fields WHERE object = \(object.id) AND lookup = \(lookup)").first
-            .map {
-                try cipher.open($0.blob(0), object.id, lookup, "field value")
-            }
-    }
-
-    func set(_ values: [String: SecretBytes], in object: Object) throws {
-        let stored = try Dictionary(grouping: fields(of: object), by: \.self)
-        for (field, value) in values {
-            let spellings = stored[field] ?? []
-            try set(
-                value, spelled: spellings.first { $0.isIdentical(to: field) } ?? spellings.first ?? field, in: object)
-        }
-    }
-
-    private func set(_ value: SecretBytes, spelled field: String, in object: Object) throws {
-        let cipher = try keyring.cipher(of: object)
-        let lookup = try cipher.lookup(field)
-        try database.execute(
-            """
-            REPLACE INTO fields VALUES (\(object.id), \(lookup),
-                \(cipher.seal(SecretBytes(copying: field.utf8), object.id, lookup, "field name")),
-                \(cipher.seal(value, object.id, lookup, "field value")))
-            """)
-    }
-
-    func fields(of object: Object) throws -> [String] {
-        let cipher = try keyring.cipher(of: object)
-        return try database.rows("SELECT lookup, name FROM fields WHERE object = \(object.id) ORDER BY lookup").map {
-            try cipher.open($0.blob(1), object.id, $0.blob(0) ?? [], "field name").text
-        }
+    private func entry(in row: Row) throws -> Entry {
+        let kind = try Self.kind(row.text(1))
+        let cipher = try keyring.cipher(of: row.text(4).flatMap(Shelf.init(rawValue:)) ?? .general)
+        let name = try cipher.open(row.blob(3), row.blob(0) ?? [], row.blob(2) ?? [], "\(kind) name")
+        return Entry(name: name.text, kind: kind)
     }
 
     private static func kind(_ text: String?) throws(VaultError) -> Entry.Kind {
@@ -203,12 +177,21 @@ extension Object {
 
 extension String {
     /// In NFC.
-    fileprivate var composed: String {
+    var composed: String {
         utf8.allSatisfy { $0 < 0x80 } ? self : SecretBytes(copying: utf8).composed?.text ?? self
     }
+
+    /// Those from which its lookup may have been made, the exact one first.
+    var spellings: [String] { composed.isIdentical(to: self) ? [self] : [self, composed] }
+
+    /// Unicode has equivalents of three characters of ASCII.
+    var hasOtherSpellings: Bool { utf8.contains { $0 >= 0x80 || "K;`".utf8.contains($0) } }
+
+    /// In byte order, for names, which hold no NUL.
+    func precedes(_ other: String) -> Bool { strcmp(self, other) < 0 }
 }
 
 extension SecretBytes {
     /// For names, which callers hold as strings anyway.
-    fileprivate var text: String { withBytes { String(decoding: $0, as: UTF8.self) } }
+    var text: String { withBytes { String(decoding: $0, as: UTF8.self) } }
 }

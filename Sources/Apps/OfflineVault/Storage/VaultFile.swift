@@ -202,6 +202,7 @@ final class VaultFile {
             // It stays if it holds anything else, or is a link.
             rmdir(documents)
         }
+        try releaseReserve()
         for file in [path, path + "-journal"] { try Files.remove(file) }
         try synchronize()
     }

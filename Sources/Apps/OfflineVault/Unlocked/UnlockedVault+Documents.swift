@@ -12,36 +12,75 @@ public struct DocumentInfo: Hashable, Sendable {
     public let fileName: String?
 }
 
-/// One version of a document, whatever becomes of its name meanwhile. For one thread at a time.
+/// One version of a document, whatever becomes of its name meanwhile, until the vault locks. For one thread at a time.
 public struct OpenDocument {
+    fileprivate static let purpose: String = "key of an open document"
+
     public let info: DocumentInfo
+    fileprivate let vault: UnlockedVault
     fileprivate let file: Descriptor
-    fileprivate let key: FileKey
+    /// Under the vault's keys, so that it is of no use once those are wiped.
+    fileprivate let wrappedKey: [UInt8]
 
     /// Writes all of it. Only authentic chunks are written, but a later one can fail: then discard the output.
     public func write(to output: Int32, progress: (Int) -> Void = { _ in }) throws {
-        try fromStart {
+        let output = Descriptor(borrowing: output, name: "the output")
+        try fromStart { key in
             // This finds a file that was cut before anything is written.
-            _ = try SealedStreamReader($0, key: key)
-            try SealedStream.unseal(from: $0, to: output, key: key, progress: progress)
+            _ = try SealedStreamReader(file.number, key: key)
+            try Relay.run { relay in
+                try SealedStream.unseal(from: file, key: key, progress: progress) { chunk throws(SystemError) in
+                    try relay.carry { try vault.write(chunk, to: output) }
+                }
+            }
         }
     }
 
     /// Reads a range, without the rest.
     public func read(_ range: Range<Int>) throws -> SecretBytes {
-        try fromStart { try SealedStreamReader($0, key: key).read(range) }
+        let bytes = try fromStart { key in
+            try vault.whileBusy { try SealedStreamReader(file.number, key: key).read(range) }
+        }
+        try vault.noteProgress()
+        return bytes
     }
 
-    private func fromStart<Value>(_ work: (Int32) throws -> Value) throws -> Value {
+    private func fromStart<Value>(_ work: (FileKey) throws -> Value) throws -> Value {
         defer { withExtendedLifetime(file) {} }
+        let key = try vault.reading { try $0.keyring.cipher(of: .general).open(wrappedKey, [], [], Self.purpose) }
         return try VaultError.translating {
             try systemCall("rewind \(file.name)") { lseek(file.number, 0, SEEK_SET) }
-            return try work(file.number)
+            return try work(FileKey(bytes: key))
+        }
+    }
+}
+
+/// Takes any error out through a sealed stream's callback, which can throw only a `SystemError`.
+private struct Relay {
+    private var failure: (any Error)?
+
+    static func run(_ work: (inout Relay) throws -> Void) throws {
+        var relay = Relay()
+        do {
+            try work(&relay)
+        } catch {
+            throw relay.failure ?? error
+        }
+    }
+
+    mutating func carry<Value>(_ work: () throws -> Value) throws(SystemError) -> Value {
+        do {
+            return try work()
+        } catch {
+            failure = error
+            throw SystemError("go on", code: ECANCELED)
         }
     }
 }
 
 /// Documents: files of any size, read and written in constant memory. Descriptors stay open.
+///
+/// A lock ends a call that is under way, which then throws. A document that was being added is not kept.
 extension UnlockedVault {
     private static let infoField: String = "info"
 
@@ -60,13 +99,18 @@ extension UnlockedVault {
             return (object, index.file.path(ofDocument: object.id))
         }
         var size = 0
-        let file = try streaming {
+        let input = Descriptor(borrowing: input, name: "the input")
+        let file = try VaultError.translating {
             let file = try PendingFile(at: path, mode: 0o600)
-            try SealedStream.seal(from: input, to: file.descriptor.number, key: Self.key(of: object)) { done in
-                size = done
-                progress(done)
+            try Relay.run { relay in
+                try SealedStream.seal(to: file.descriptor, key: Self.key(of: object)) { done in
+                    size = done
+                    progress(done)
+                } fill: { buffer throws(SystemError) in
+                    try relay.carry { try fill(buffer, from: input) }
+                }
             }
-            try file.descriptor.synchronize()
+            try whileBusy(file.descriptor.synchronize)
             return file
         }
         // The file is listed as trash until the index names it, so that a crash between the two leaves none behind.
@@ -96,7 +140,7 @@ extension UnlockedVault {
         try withDocument(name) { try $0.read(range) }
     }
 
-    /// Lends `work` the document as it is now. It holds the document's key, so do not keep it beyond the call.
+    /// Lends `work` the document as it is now. Do not keep it beyond the call.
     public func withDocument<Value>(_ name: String, _ work: (OpenDocument) throws -> Value) throws -> Value {
         let document = try reading { index in
             let object = try index.object(named: name, as: .document)
@@ -105,9 +149,11 @@ extension UnlockedVault {
                 throw VaultError.damaged(reason: "a document's file is missing")
             }
             return try OpenDocument(
-                info: Self.info(of: object, in: index), file: Descriptor(opening: path), key: Self.key(of: object))
+                info: Self.info(of: object, in: index), vault: self, file: Descriptor(opening: path),
+                wrappedKey: index.keyring.cipher(of: .general).seal(
+                    Self.key(of: object).bytes, [], [], OpenDocument.purpose))
         }
-        return try streaming { Result { try work(document) } }.get()
+        return try work(document)
     }
 
     private static func info(of object: Object, in index: Index) throws -> DocumentInfo {

@@ -39,34 +39,40 @@ extension UnlockedVault {
                 guard fields.values.allSatisfy({ $0.count <= Self.valueLimit }) else {
                     throw VaultError.invalidArgument(reason: "a field holds at most 1 MiB; add more as a document")
                 }
-                let found = try index.object(named: name)
-                guard found?.kind != .document else { throw VaultError.wrongKind(name: name) }
-                let object = try found ?? Object(new: .record)
-                if found == nil { try index.save(object, as: name) }
-                try index.set(fields, in: object)
+                try index.set(fields, in: index.record(named: name))
             }
         }
     }
 
     /// The names of a record's fields, in byte order.
     public func fields(in record: String) throws -> [String] {
-        try reading { try $0.fields(of: $0.object(named: record, as: .record)) }
-            .sorted { $0.utf8.lexicographicallyPrecedes($1.utf8) }
+        try reading { try $0.fields(of: $0.object(named: record, as: .record)) }.sorted { $0.precedes($1) }
     }
 
     /// All records and documents, in byte order of name.
-    public func entries() throws -> [Entry] { try reading { try $0.entries() } }
+    public func entries() throws -> [Entry] {
+        var entries: [Entry] = []
+        try reading { try $0.forEachEntry { entries.append($0) } }
+        return entries.sorted { $0.name.precedes($1.name) }
+    }
 
-    /// Removes a record or a document.
+    /// The same, a page at a time. The vault may be used and changed meanwhile.
+    package func forEachPage(_ visit: ([Entry]) throws -> Void) throws {
+        var sorted = try reading(SortedEntries.init)
+        while let page = try reading({ try sorted.nextPage($0) }) { try visit(page) }
+    }
+
+    /// Removes a record or a document, on a full disk too.
     public func remove(_ name: String) throws {
-        try writing { index in
+        try removing { index in
             guard let object = try index.object(named: name) else {
                 throw VaultError.notFound(name: name, field: nil)
             }
             try index.delete(object)
             // A twin that is left answers to every spelling from now on.
-            if index.file.header.twins ?? 0 > 0, index.keyring.shelves == Shelf.allCases { try index.composeNames() }
+            if index.file.header.twins ?? 0 > 0, name.hasOtherSpellings, index.keyring.shelves == Shelf.allCases {
+                try index.composeNames()
+            }
         }
-        emptyTrash()
     }
 }

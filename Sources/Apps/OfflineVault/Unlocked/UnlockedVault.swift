@@ -1,7 +1,8 @@
 import KeystorePOSIX
 
 /// A vault's contents, until it locks: by `lock()`, when it is released, after the idle timeout, when the device locks,
-/// when the daemon stops, or when the lease ends. Locking wipes its keys, and it never unlocks again.
+/// when the daemon stops, or when the lease ends. Locking wipes its keys and ends the documents that are being read or
+/// added. It never unlocks again.
 ///
 /// Threads may share it, and take turns. Values that it has returned are the caller's to drop.
 public final class UnlockedVault: Sendable {
@@ -10,8 +11,12 @@ public final class UnlockedVault: Sendable {
         var keyring: Keyring?
         /// On `Clocks.sinceBoot`, which counts sleep.
         var lastUse: Duration = Clocks.sinceBoot
+        var lastCheck: Duration = .zero
         var activeUses: Int = 0
     }
+
+    /// How long a transfer goes on without asking the file and the daemon again.
+    private static let checkInterval: Duration = .milliseconds(10)
 
     private let keys: Monitor<Keys>
     private let file: Monitor<VaultFile>
@@ -46,7 +51,7 @@ public final class UnlockedVault: Sendable {
     /// Looking does not count as use.
     public var state: VaultState {
         do {
-            try file.read { file in _ = try file.reading { try check(file) } }
+            try checkUnlocked()
             return .unlocked
         } catch VaultError.stale {
             return .stale
@@ -71,14 +76,44 @@ public final class UnlockedVault: Sendable {
         try use { file in try file.reading { try withIndex(of: file, work) } }
     }
 
-    func writing<Value>(_ work: (Index) throws -> Value) throws -> Value {
-        try use { file in try file.writing { try withIndex(of: file, work) } }
+    /// Fails unless the disk also has room to remove what this adds.
+    func writing(_ work: (Index) throws -> Void) throws {
+        try use { file in
+            try file.writing {
+                try withIndex(of: file, work)
+                try file.keepReserve()
+            }
+        }
+    }
+
+    /// A transaction that may use that room.
+    func removing(_ work: (Index) throws -> Void) throws {
+        try use { file in
+            defer { file.restoreReserve() }
+            try file.writing {
+                try withIndex(of: file) {
+                    try? file.releaseReserve()
+                    try work($0)
+                }
+            }
+            file.emptyTrash()
+        }
     }
 
     func emptyTrash() { file.read { $0.emptyTrash() } }
 
-    /// Runs long work that needs no transaction. The vault is not idle meanwhile.
-    func streaming<Value>(_ work: () throws -> Value) throws -> Value {
+    /// Throws if the vault has locked. It does not count as use.
+    func checkUnlocked() throws { try use { file in _ = try file.reading { try check(file) } } }
+
+    /// The same for each piece of a transfer, which does count.
+    func noteProgress() throws {
+        let now = Clocks.sinceBoot
+        if keys.read({ $0.keyring == nil || now - $0.lastCheck > Self.checkInterval }) { try checkUnlocked() }
+        keys.change { $0.lastUse = now }
+    }
+
+    /// Runs long work that waits for nobody but the disk. The vault is not idle meanwhile.
+    func whileBusy<Value>(_ work: () throws -> Value) throws -> Value {
         keys.change { $0.activeUses += 1 }
         defer {
             keys.change {
@@ -110,6 +145,7 @@ public final class UnlockedVault: Sendable {
                 keys.activeUses > 0 || Clocks.sinceBoot - keys.lastUse < idleTimeout,
                 try factorKeys?.keystore.userState().locked != true
             else { throw VaultError.locked }
+            self.keys.change { $0.lastCheck = Clocks.sinceBoot }
             return keyring
         } catch {
             lock()

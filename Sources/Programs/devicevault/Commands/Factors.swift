@@ -25,9 +25,13 @@ struct FactorCommand: Subcommand {
         let vault = try context.vault()
         let factor: Factor = context.invocation[Self.kind] == Factor.pin.rawValue ? .pin : .fingerprint
         guard context.invocation.path.last == "add" else {
-            try vault.remove(factor)
+            try context.approving(if: false) { try vault.remove(factor) }
             context.tellOfOtherFolders(vault)
             return try context.report(rows: [["The \(factor.words) is removed."]])
+        }
+        let forPIN: [Option] = [.newPINFile, .vaultPINFile, .allowDaemonCount]
+        if factor == .fingerprint, let option = forPIN.first(where: context.invocation.has) {
+            throw UsageError("a fingerprint has no use for \(option.spelling)", nextStep: "Leave it out.")
         }
         let status = try context.approving(if: factor == .fingerprint) {
             let password = { try context.secret(of: .password, for: vault) }

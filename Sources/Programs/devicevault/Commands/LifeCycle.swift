@@ -103,7 +103,7 @@ struct ClaimCommand: Subcommand {
         try context.invocation.confirm(
             "This gives the folder \(vault.folder) all of its vault's keys. The original and other copies may lose their "
                 + "password, PIN and fingerprint, now or at the next change.", byTyping: "claim")
-        try vault.claimKeys()
+        try context.approving(if: false) { try vault.claimKeys() }
         try context.report(rows: [["This folder owns the vault's keys."]])
     }
 }

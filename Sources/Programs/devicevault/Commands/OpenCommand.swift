@@ -17,7 +17,7 @@ struct OpenCommand: Subcommand {
     let declaration: Command = Command(
         "open", summary: "Show a document in a viewer",
         discussion: [
-            "The viewer inherits a read-only file in memory, which has no name. With --named or xdg-open it gets a private file under $XDG_RUNTIME_DIR instead, which is removed when the viewer ends, the vault locks, or this command is killed.",
+            "The viewer inherits a read-only file in memory, which has no name. With --named or xdg-open it gets a private file under $XDG_RUNTIME_DIR instead, which is removed when the viewer ends or this command is killed. Either file is emptied when the vault locks.",
             "The viewer can keep what it has read. Its changes do not reach the vault.",
         ],
         arguments: [.document], options: [viewer, named, .idleTimeout] + Option.unlocking,
@@ -47,10 +47,12 @@ struct OpenCommand: Subcommand {
         let file = Descriptor(
             owning: try systemCall("make a file in memory") { memory_file_create() }, name: "the file in memory")
         try contents.cat(name, to: file)
-        contents.vault.lock()
         try systemCall("seal \(file.name)") { memory_file_seal(file.number) }
         try systemCall("rewind \(file.name)") { lseek(file.number, 0, SEEK_SET) }
-        return try start(program, on: "/proc/self/fd/\(file.number)", passing: file).wait()
+        let viewer = try start(program, on: "/proc/self/fd/\(file.number)", passing: file)
+        if let status = try status(of: viewer, while: contents.vault) { return status }
+        try empty(file, context)
+        return try viewer.wait()
     }
 
     private func showNamed(_ name: String, in program: String, isLauncher: Bool, _ context: Context) throws -> Int32 {
@@ -58,23 +60,35 @@ struct OpenCommand: Subcommand {
         let contents = try Contents(context)
         var made: PrivateFile?
         defer { made?.remove() }
-        let file = try contents.vault.withDocument(name) { document in
+        let (file, written) = try contents.vault.withDocument(name) { document in
             let file = try PrivateFile(document.info.fileName ?? name, under: root)
             made = file
-            try contents.cat(document, to: file.create())
-            return file
+            let written = try file.create()
+            try contents.cat(document, to: written)
+            return (file, written)
         }
         let viewer = try start(program, on: file.path, passing: nil)
-        while contents.vault.state == .unlocked {
-            if let status = try viewer.status() {
-                if isLauncher, status == 0 { try linger(while: contents.vault, context) }
-                return status
-            }
+        let status = try status(of: viewer, while: contents.vault)
+        if isLauncher, status == 0 { try linger(while: contents.vault, context) }
+        if contents.vault.state != .unlocked { try empty(written, context) }
+        file.remove()
+        return try status ?? viewer.wait()
+    }
+
+    /// Nil if the vault locks before the viewer ends.
+    private func status(of viewer: Child, while vault: UnlockedVault) throws -> Int32? {
+        while vault.state == .unlocked {
+            if let status = try viewer.status() { return status }
             Clocks.sleep(for: Self.interval)
         }
-        file.remove()
-        context.invocation.tell("the vault has locked, so the viewer's file is removed")
-        return try viewer.wait()
+        return nil
+    }
+
+    /// Removing its name would leave the file to a viewer that has it open.
+    private func empty(_ file: Descriptor, _ context: Context) throws {
+        defer { withExtendedLifetime(file) {} }
+        try systemCall("empty \(file.name)") { ftruncate(file.number, 0) }
+        context.invocation.tell("the vault has locked, so the viewer's file is emptied")
     }
 
     private func linger(while vault: UnlockedVault, _ context: Context) throws {

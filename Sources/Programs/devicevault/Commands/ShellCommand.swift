@@ -6,6 +6,9 @@ import OfflineVault
 
 struct ShellCommand: Subcommand {
     private static let interval: Duration = .milliseconds(250)
+    private static let lineLimit: Int = 2 << 20
+    /// One more than any command has.
+    private static let wordLimit: Int = 5
     private static let forms: [(verb: String, arguments: String, counts: ClosedRange<Int>)] = [
         ("put", " NAME FIELD [VALUE]", 2...3), ("get", " NAME FIELD", 2...2), ("list", " [NAME]", 0...1),
         ("rm", " NAME", 1...1), ("add-file", " NAME FILE", 2...2), ("cat", " NAME [OFFSET [LENGTH]]", 1...3),
@@ -29,9 +32,11 @@ struct ShellCommand: Subcommand {
         let contents = try Contents(context)
         var status: ExitStatus = .done
         if !context.wantsJSON { context.invocation.tell("unlocked. 'help' lists the commands.") }
-        while let line = try nextLine(of: input, while: contents.vault) {
+        var lines = LineReader(input)
+        while let line = try next(of: &lines, from: input, while: contents.vault) {
             do {
-                guard try perform(ShellLine.words(of: line), on: contents) else { break }
+                if input.isTerminal { try PutCommand.checkNotCut(line) }
+                guard try perform(ShellLine.words(of: line, limit: Self.wordLimit), on: contents) else { break }
             } catch {
                 try checkUnlocked(contents.vault, input)
                 let failure = Failure(error, otherwise: "Try again.")
@@ -47,9 +52,13 @@ struct ShellCommand: Subcommand {
         if status != .done { status.exit() }
     }
 
-    private func nextLine(of input: Descriptor, while vault: UnlockedVault) throws -> SecretBytes? {
+    private func next(of lines: inout LineReader, from input: Descriptor, while vault: UnlockedVault) throws
+        -> SecretBytes?
+    {
         if input.isTerminal { try Descriptor.standardError.write("vault> ") }
-        return try SecretBytes(readingLineOf: input, limit: 2 * UnlockedVault.valueLimit) {
+        let tooLong = UsageError(
+            "a line is too long: the limit is \(Self.lineLimit >> 20) MiB", nextStep: "Use add-file for more.")
+        return try lines.next(limit: Self.lineLimit, tooLong: tooLong) {
             while try !Poll.wait(for: [(input, .input)], until: Clocks.monotonic + Self.interval)[0] {
                 try checkUnlocked(vault, input)
             }
@@ -97,7 +106,9 @@ struct ShellCommand: Subcommand {
             try checkUnlocked(contents.vault, .standardInput)
             try contents.context.report(JSON(["state": "unlocked"]), rows: [["unlocked"]])
         case "synchronised": try contents.vault.markSynchronised()
-        case "help": try Descriptor.standardOutput.write(Table.text(Self.forms.map { [$0.verb + $0.arguments] }))
+        case "help":
+            let commands = Self.forms.map { $0.verb + $0.arguments }
+            try contents.context.report(JSON(["commands": commands]), rows: commands.map { [$0] })
         default: return false
         }
         return true

@@ -25,14 +25,8 @@ final class PrivateFile {
         let isUsable =
             !["", ".", ".."].contains(last) && last.utf8.count <= Self.nameLimit && last == last.printable
         path = "\(folder)/\(isUsable ? last : "document")"
-        var pair: [Int32] = [-1, -1]
-        try systemCall("make a socket pair") {
-            socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &pair)
-        }
-        lifeline = Descriptor(owning: pair[0], name: "a socket")
-        janitor = try Child(
-            ["/bin/sh", "-c", Self.janitorScript, "devicevault", folder],
-            passing: (Descriptor(owning: pair[1], name: "a socket"), STDIN_FILENO), detached: true)
+        (lifeline, janitor) = try Child.connected(
+            ["/bin/sh", "-c", Self.janitorScript, "devicevault", folder], through: STDIN_FILENO, detached: true)
         lock = try Self.holding(root) {
             try Files.makeFolder(folder, mode: 0o700)
             return try Self.locked(folder)

@@ -4,5 +4,5 @@
 /// Returns a descriptor that closes on exec.
 int memory_file_create(void);
 
-/// Forbids every later change.
+/// Forbids every later change but cutting the file short.
 int memory_file_seal(int descriptor);

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support.devicebind import USAGE
+from support.gates import PASSCODE
 from support.vault import NEW_PASSWORD, PASSWORD, PIN, revoke
 
 NEW_PIN = "758264"
@@ -114,3 +115,12 @@ def test_a_revocation_that_a_copy_hears_takes_the_keys_of_all(leased_vault, new_
     revoke(site)
     copy.refuses("Revoked")
     assert leased_vault.aliases == set()
+
+
+def test_a_claim_takes_the_passcode_of_a_locked_keystore_from_its_file(local_vault, new_vault):
+    daemon = local_vault.daemon
+    copy = new_vault(daemon).copy_from(local_vault)
+    daemon.client.set_passcode(PASSCODE)
+    daemon.client.lock()
+    copy.call("claim", "--yes", passcode=PASSCODE)
+    assert copy.status()["keysOfOtherFolders"] == []

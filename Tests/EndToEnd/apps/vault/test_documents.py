@@ -5,12 +5,14 @@ import os
 import random
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from support.devicebind import FAILED, USAGE
-from support.programs import DEADLINE, wait_until
+from support.devicebind import FAILED, REFUSED, USAGE
+from support.programs import DEADLINE, end_process, wait_until
+from support.vault import make_stale
 from support.vault_reader import CHUNK, VaultReader, split_stream
 
 NAME, CONTENT = "scan", random.Random(1).randbytes(3 * CHUNK + 1000)
@@ -159,9 +161,44 @@ class TestOpen:
             assert plaintexts(copied_vault) == []
 
 
-def test_a_device_lock_takes_a_named_file_away(local_vault):
+@pytest.mark.parametrize("options", [[], ["--named"]], ids=["in memory", "named"])
+def test_a_device_lock_empties_the_file_that_a_viewer_has_open(local_vault, options):
     local_vault.add_document(NAME, CONTENT)
-    with viewing(local_vault, "--named") as (_, path):
-        assert path.exists()
-        local_vault.daemon.client.lock()
+    with viewing(local_vault, *options) as (process, path):
+        children = "".join(each.read_text() for each in Path(f"/proc/{process.pid}/task").glob("*/children"))
+        with open(str(path).replace("self", children.split()[-1]), "rb") as held:
+            assert os.fstat(held.fileno()).st_size == len(CONTENT)
+            local_vault.daemon.client.lock()
+            wait_until(lambda: "emptied" in local_vault.remarks, "the file is emptied")
+            assert held.read() == b""
         wait_until(lambda: not plaintexts(local_vault), "the file is removed")
+
+
+@contextlib.contextmanager
+def stalled(vault, *words):
+    """A command whose pipes nobody serves."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(vault.command_line(*words, **vault.quickly), env=vault.environment, **pipes) as process:
+        try:
+            yield process
+        finally:
+            end_process(process)
+
+
+@pytest.mark.parametrize("cause", ["has locked", "window has ended"])
+def test_a_lock_ends_what_waits_on_a_pipe(leased_vault, site, cause):
+    vault = leased_vault
+    files = [vault.add_document(NAME, CONTENT)]
+    with (
+        stalled(vault, "cat", NAME) as whole,
+        stalled(vault, "cat", NAME, "--offset", "1") as part,
+        stalled(vault, "add-file", NAME, "-") as adding,
+    ):
+        assert [os.read(each.stdout.fileno(), 1) for each in (whole, part)] == [CONTENT[:1], CONTENT[1:2]]
+        adding.stdin.write(CONTENT)
+        adding.stdin.flush()
+        vault.daemon.client.lock() if cause == "has locked" else make_stale(vault, site)
+        for process in whole, part, adding:
+            assert (process.wait(DEADLINE), cause in process.stderr.read().decode()) == (REFUSED, True)
+            assert len(process.stdout.read()) <= CHUNK
+    assert list(vault.path.glob("documents/*")) == files

@@ -7,9 +7,10 @@ import pwd
 import pytest
 
 from support.bus import Bus, Logind, Polkit, Reader
-from support.devicebind import FAILED, REFUSED
+from support.devicebind import FAILED, REFUSED, USAGE
 from support.gates import PASSCODE
 from support.programs import DEADLINE
+from support.terminal import Terminal
 from support.users import needs_root
 from support.vault import FIELD, PASSWORD, PIN, RECORD, VALUE
 
@@ -72,6 +73,41 @@ def test_each_unlock_takes_one_prompt_and_a_failed_one_removes_nothing(desk):
     assert desk.unlock("stranger", "stranger", "stranger") == (REFUSED, "")
     assert (desk.vault.status(), desk.vault.stored_files()) == before
     assert desk.unlock("stranger", "index") == (0, VALUE)
+
+
+def test_after_a_change_of_prints_the_next_password_offers_the_finger_again(desk):
+    vault = desk.vault
+
+    @contextlib.contextmanager
+    def offered(answer):
+        with Terminal(vault, "--dir", vault.path, "get", RECORD, FIELD, name="devicevault") as terminal:
+            terminal.answer(b"assword", f"{PASSWORD}\r".encode())
+            terminal.answer(b"Type 'add'", answer)
+            yield
+            assert (terminal.finish(), VALUE.encode() in terminal.screen) == (0, True)
+        assert not vault.status()["offersFingerprint"]
+
+    assert vault.run("list", password=PASSWORD).stderr == ""
+    desk.reader.enrol("thumb", "left-thumb")
+    assert "factor add fingerprint" in vault.run("list", password=PASSWORD).stderr
+    with offered(b"add\r"):
+        desk.prompter.receive()
+        desk.reader.wait_for_scan()
+        desk.reader.touch("thumb")
+        desk.prompter.receive()
+    desk.reader.wait_until_free()
+    assert desk.unlock("thumb") == (0, VALUE)
+
+    desk.reader.enrol("ring", "left-ring-finger")
+    with offered(b"\r"):
+        pass
+    assert (list(vault.factors), len(vault.aliases)) == (["password", "pin", "recovery"], 2)
+
+
+def test_a_fingerprint_takes_no_option_of_a_pins(copied_vault):
+    for options in [["--allow-daemon-count"], copied_vault.secret_options(new_pin=PIN)]:
+        failure = copied_vault.attempt(*ADD, *options, password=PASSWORD)
+        assert (failure.status, options[0] in failure.words) == (USAGE, True)
 
 
 def test_changed_prints_remove_that_factor_alone_until_the_password_adds_it_again(desk):

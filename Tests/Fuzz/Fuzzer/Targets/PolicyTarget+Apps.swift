@@ -38,8 +38,10 @@ extension PolicyTarget {
             expect(CredentialName("\(name)")?.description == "\(name)", "a credential's name reads what it wrote")
         }
         if input.contains(UInt8(ascii: "=")), let request = try? CredentialRequest(reading: file.holding(input)) {
-            let stored = CredentialName("\(request.name)")
-            expect(stored?.origin == request.name.origin, "no user or path moves a credential to another host")
+            let stored = CredentialName(
+                "\(CredentialName(origin: request.origin, user: request.credential.user?.disclosed ?? [], path: request.path))"
+            )
+            expect(stored?.origin == request.origin, "no user or path moves a credential to another host")
         }
         _ = (UUID(text), AndroidApp(text), try? DeviceBinding.Server(url: text))
         let headers = ["authorization", "x-forwarded-for"].map { (name: $0, value: input.secret) }

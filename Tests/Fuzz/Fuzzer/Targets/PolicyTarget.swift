@@ -61,6 +61,6 @@ struct PolicyTarget: FuzzTarget {
         if let owner = Owner(text) { expect(owner.description.ascii == input, "an owner has one spelling") }
         expect(!text.quotedForDisplay.unicodeScalars.contains { $0.altersDisplay || $0 == "<" }, "a quotation is inert")
         if input.secret.isPlainText { expect(!input.contains(0x1B), "plain text has no escape") }
-        for word in (try? ShellLine.words(of: input.secret)) ?? [] { _ = try? ShellLine.text(word) }
+        for word in (try? ShellLine.words(of: input.secret, limit: 5)) ?? [] { _ = try? ShellLine.text(word) }
     }
 }

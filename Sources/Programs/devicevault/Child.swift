@@ -7,8 +7,10 @@ struct Child {
 
     /// Looks for the program as a shell does. It inherits the standard streams, and `passing` under the number given.
     ///
-    /// A `detached` one is in a process group of its own, and has every signal blocked.
-    init(_ words: [String], passing: (Descriptor, Int32)?, detached: Bool = false) throws(SystemError) {
+    /// A `detached` one is in a process group of its own, and has every signal blocked. A `silent` one's errors are dropped.
+    init(_ words: [String], passing: (Descriptor, Int32)?, detached: Bool = false, silent: Bool = false)
+        throws(SystemError)
+    {
         var actions = posix_spawn_file_actions_t()
         var attributes = posix_spawnattr_t()
         posix_spawn_file_actions_init(&actions)
@@ -23,6 +25,7 @@ struct Child {
         if let (descriptor, number) = passing {
             posix_spawn_file_actions_adddup2(&actions, descriptor.number, number)
         }
+        if silent { posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) }
         var none = sigset_t()
         var all = sigset_t()
         sigfillset(&all)
@@ -37,6 +40,19 @@ struct Child {
         let code = posix_spawnp(&pid, words.first ?? "", &actions, &attributes, arguments, environ)
         guard code == 0 else { throw SystemError("run \(words.first ?? "")", code: code) }
         self.pid = pid
+    }
+
+    /// Starts one whose descriptor `number` is a socket, and gives that socket's other end.
+    static func connected(_ words: [String], through number: Int32, detached: Bool = false, silent: Bool = false)
+        throws(SystemError) -> (Descriptor, Child)
+    {
+        var pair: [Int32] = [-1, -1]
+        try systemCall("make a socket pair") {
+            socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &pair)
+        }
+        let ours = Descriptor(owning: pair[0], name: "a socket")
+        let theirs = Descriptor(owning: pair[1], name: "a socket")
+        return (ours, try Child(words, passing: (theirs, number), detached: detached, silent: silent))
     }
 
     /// As a shell gives it. Nil while the program runs.
