@@ -15,25 +15,16 @@ package struct KeyUse {
     private var pin: SecretSource?
     private var prompts: OwnPrompts?
 
-    /// With `passesGates` false, nothing is asked. An option that this use could never need is refused.
+    /// With `passesGates` false, nothing is asked.
     package init(of key: Key, in keystore: Keystore, _ invocation: Invocation, passesGates: Bool = true) throws {
         alias = key.alias
         reason = invocation[.reason]
-        guard !key.invalidated else { return }
-        guard passesGates else {
-            try invocation.refuse(Self.options, because: "this takes only the public half of '\(key.alias)'")
-            return
-        }
+        guard passesGates, !key.invalidated else { return }
         if key.policy.pinAttempts != nil {
             pin = try SecretSource(.pinFile, in: invocation, for: "the PIN of the key '\(key.alias)'")
-        } else {
-            try invocation.refuse([.pinFile], because: "the key '\(key.alias)' has no PIN")
         }
-        if key.policy.accessibility != .always || key.policy.authentication != nil {
-            prompts = try OwnPrompts(keystore, invocation)
-        } else {
-            try invocation.refuse([.passcodeFile, .reason], because: "the key '\(key.alias)' never asks for approval")
-        }
+        guard key.policy.accessibility != .always || key.policy.authentication != nil else { return }
+        prompts = try OwnPrompts(keystore, invocation)
     }
 
     package var mayAsk: Bool { pin != nil || prompts?.canAnswer == true }

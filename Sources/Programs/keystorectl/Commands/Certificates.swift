@@ -77,7 +77,9 @@ struct CertificateCommand: Subcommand {
         switch context.invocation.path.last {
         case "set": try set(context)
         case "remove":
-            _ = try stored(context)
+            guard try context.connect().key(context.alias).certificates?.isEmpty == false else {
+                return try context.reportDone("Nothing was removed: the key '\(context.alias)' has no certificates.")
+            }
             try context.invocation.confirmOnTerminal(
                 "This removes the certificates of the key '\(context.alias)'.", byTyping: "remove")
             try context.connect().setCertificates([], for: context.alias)

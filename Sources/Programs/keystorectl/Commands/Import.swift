@@ -51,14 +51,10 @@ struct ImportCommand: Subcommand {
 
     private func read(_ file: SecretBytes, named name: String, _ invocation: Invocation) throws -> KeyPair {
         do {
-            var isEncrypted = false
-            let pair = try KeyFile.read(file) {
-                isEncrypted = true
-                return try SecretSource(Self.password, in: invocation, for: "the passphrase of \(name)")
+            return try KeyFile.read(file) {
+                try SecretSource(Self.password, in: invocation, for: "the passphrase of \(name)")
                     .read("Passphrase of \(name.printable)")
             }
-            if !isEncrypted { try invocation.refuse([Self.password], because: "\(name) needs no passphrase") }
-            return pair
         } catch let error as KeyFileError {
             throw error.failure(in: name)
         } catch let error as KeyDecodingError {

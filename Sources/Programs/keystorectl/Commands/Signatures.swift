@@ -63,8 +63,8 @@ struct VerifyCommand: Subcommand {
         let key = try keystore.key(context.alias, for: .sign)
         let scheme = try SigningScheme(for: key, context.invocation)
         let isValid: Bool
-        let use = try KeyUse(of: key, in: keystore, context.invocation, passesGates: key.algorithm == .hmacSha256)
         if key.algorithm == .hmacSha256 {
+            let use = try KeyUse(of: key, in: keystore, context.invocation)
             isValid = try scheme.sign(scheme.read(input), in: keystore, use).equalsInConstantTime(signature)
         } else {
             isValid = try PublicHalf(of: key).isValid(signature: signature, for: scheme.read(input))

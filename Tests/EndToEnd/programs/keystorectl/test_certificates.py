@@ -181,7 +181,7 @@ def test_a_chain_is_put_in_order_from_any_file(keyed, authority):
         assert stored(keyed.client) == list(map(der, chain))
         keyed.ctl("certificate", "remove", "k")
         assert stored(keyed.client) == []
-    assert keyed.ctl("certificate", "remove", "k", check=False).returncode == 4
+    assert keyed.ctl("certificate", "remove", "k").stdout.startswith(b"Nothing was removed")
 
 
 def test_every_path_of_a_cross_signed_bundle_is_kept(keyed, authority):

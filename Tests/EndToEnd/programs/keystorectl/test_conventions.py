@@ -210,19 +210,10 @@ def test_doctor_names_a_damaged_key(file_daemon):
     assert "intact" not in detail
 
 
-def test_an_option_that_could_have_no_effect_is_refused(file_daemon, workspace):
-    file_daemon.ctl("create", "k", "--accessibility", "always")
-    file_daemon.ctl("create", "box", "--purpose", "seal")
-    secret = workspace / "secret"
-    secret.write_text("493817")
+def test_an_option_that_contradicts_another_is_refused(file_daemon):
+    file_daemon.ctl("create", "k")
     for *words, option, value in [
-        ("sign", "k", "--pin-file", secret),
-        ("sign", "k", "--passcode-file", secret),
-        ("csr", "k", "--subject", "CN=a", "--reason", "why"),
-        ("verify", "k", secret, "--signature", secret, "--pin-file", secret),
-        ("seal", "box", "--passcode-file", secret),
         ("attest", "k", "--challenge", "00", "--format", "x509", "--scope", "https://example.org"),
-        ("attest", "k", "--challenge", "00", "--pin-file", secret),
         ("doctor", "--chip", "--owner", "uid:1"),
     ]:
         result = file_daemon.ctl(*words, option, value, check=False)

@@ -346,8 +346,8 @@ def test_version_2_of_pkcs8_must_state_its_own_public_key(file_daemon):
 
 def test_a_passphrase_is_needed_only_for_an_encrypted_key(file_daemon, tmp_path):
     wrong = tmp_path / "wrong"
+    assert imported(file_daemon, pem("p256"), "--password-file", wrong) == public("p256")
     wrong.write_text("wrong")
-    assert "needs no passphrase" in refusal(file_daemon, pem("p256"), "--password-file", wrong, status=2)
     traditional, pkcs8 = (openssl(word, "-aes256", *LOCK, given=pem("p256")) for word in ["ec", "pkey"])
     scrypt = openssl("pkcs8", "-topk8", "-scrypt", *LOCK, given=pem("p256"))
     for content in [traditional, pkcs8, scrypt, openssh("p256", PASSPHRASE)]:
