@@ -1,17 +1,25 @@
 import KeystorePOSIX
 
 /// Text in aligned columns. Cells are escaped, so they may hold anyone's words.
-package enum Table {
+package struct Table {
+    private var widths: [Int] = []
+
     package static func text(_ rows: [[String]]) -> String {
+        var table = Table()
+        return table.lines(rows)
+    }
+
+    /// The next rows. They line up with earlier ones, unless a cell is wider than any before it.
+    mutating func lines(_ rows: [[String]]) -> String {
         let cells = rows.map { $0.map(\.printable) }
-        var widths = Array(repeating: 0, count: cells.map(\.count).max() ?? 0)
         for row in cells {
-            for column in row.indices.dropLast() { widths[column] = max(widths[column], width(of: row[column])) }
+            widths += repeatElement(0, count: max(row.count - widths.count, 0))
+            for column in row.indices.dropLast() { widths[column] = max(widths[column], Self.width(of: row[column])) }
         }
         var text = ""
         for row in cells {
             for (cell, room) in zip(row.dropLast(), widths) {
-                text += cell + String(repeating: " ", count: room - width(of: cell) + 2)
+                text += cell + String(repeating: " ", count: room - Self.width(of: cell) + 2)
             }
             text += (row.last ?? "") + "\n"
         }
