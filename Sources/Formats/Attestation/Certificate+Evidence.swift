@@ -11,10 +11,15 @@ extension Certificate {
         }
     }
 
-    func checkDates(at time: Int, as role: String, allowingExpiry: Bool = false) throws(Refusal) {
+    func checkDates(at time: Int, as role: String) throws(Refusal) {
+        try require(!hasExpired(at: time, as: role), .expired, "\(role) has expired")
+    }
+
+    /// Refuses dates that are wrong in any other way.
+    func hasExpired(at time: Int, as role: String) throws(Refusal) -> Bool {
         guard let validity else { throw Refusal(.malformed, "the dates of \(role) cannot be read") }
         try require(time >= validity.lowerBound, .expired, "\(role) is not valid yet")
-        try require(time <= validity.upperBound || allowingExpiry, .expired, "\(role) has expired")
+        return time > validity.upperBound
     }
 }
 

@@ -23,6 +23,9 @@ package struct Refusal: Error, Equatable, CustomStringConvertible {
         case counter
     }
 
+    /// Ends the detail of a check that no setting for production lifts.
+    static let waiver: String = " (only insecure_allow_relaxed_attestation waives this)"
+
     package let code: Code
     private let detail: String
 

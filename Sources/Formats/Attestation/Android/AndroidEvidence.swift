@@ -36,9 +36,15 @@ package struct AndroidPolicy: Sendable {
         if case .notChecked = revocations {
             throw Refusal(.revocationUnavailable, "android_revocation_list is not set")
         }
+        if !provenance[.expired].isEmpty {
+            try checkAllowsExpiry("a factory certificate had expired when the key was enrolled")
+        }
+    }
+
+    fileprivate func checkAllowsExpiry(_ fault: String) throws(Refusal) {
         try require(
-            provenance[.expired].isEmpty || allowsExpiredFactoryCertificates, .expired,
-            "a factory certificate had expired when the key was enrolled")
+            allowsExpiredFactoryCertificates, .expired,
+            "\(fault), and android_allow_expired_factory_certificates is off")
     }
 }
 
@@ -77,16 +83,17 @@ package struct AndroidEvidence: Sendable {
         try require(
             policy.isRelaxed || (description.attestationLevel != .software && description.keyMintLevel != .software),
             .notHardware,
-            "the key or its attestation is at the security level Software")
+            "the key or its attestation is at the security level Software" + Refusal.waiver)
         try require(
             lists(policy).compactMap(\.origin).first == 0, .unsuitableKey,
             "the hardware does not say that it generated the key")
         if !policy.isRelaxed {
             guard let boot = description.hardware.rootOfTrust else {
-                throw Refusal(.insecureBoot, "the hardware does not say how it booted")
+                throw Refusal(.insecureBoot, "the hardware does not say how it booted" + Refusal.waiver)
             }
-            try require(boot.isLocked, .insecureBoot, "the bootloader is unlocked")
-            try require(boot.bootState == 0, .insecureBoot, "the boot was not verified by the device's maker")
+            try require(boot.isLocked, .insecureBoot, "the bootloader is unlocked" + Refusal.waiver)
+            try require(
+                boot.bootState == 0, .insecureBoot, "the boot was not verified by the device's maker" + Refusal.waiver)
         }
         try policy.checkStanding(of: chain.map(\.serial), provenance(at: time))
     }
@@ -118,7 +125,7 @@ package struct AndroidEvidence: Sendable {
             "the chain has its root's key more than once")
         try require(
             policy.isRelaxed || (chain.count > 1 && policy.rootKeyIDs.contains(root.keyID)), .untrustedRoot,
-            "the chain does not end in one of Google's attestation root keys")
+            "the chain does not end in one of Google's attestation root keys" + Refusal.waiver)
         for (index, (certificate, issuer)) in zip(chain, chain.dropFirst() + [root]).enumerated() {
             try require(
                 certificate.isSigned(by: issuer.key), .badSignature,
@@ -126,9 +133,12 @@ package struct AndroidEvidence: Sendable {
         }
         guard !policy.isRelaxed else { return }
         for (index, certificate) in chain.enumerated().dropFirst().dropLast() {
-            try certificate.checkDates(
-                at: time, as: "\(isFromFactory ? "factory " : "")certificate \(index + 1)",
-                allowingExpiry: isFromFactory && policy.allowsExpiredFactoryCertificates)
+            let role = "certificate \(index + 1)"
+            if !isFromFactory {
+                try certificate.checkDates(at: time, as: role)
+            } else if try certificate.hasExpired(at: time, as: "factory \(role)") {
+                try policy.checkAllowsExpiry("factory \(role) has expired")
+            }
         }
     }
 }

@@ -59,7 +59,7 @@ package struct AppAttestEvidence: Sendable {
         if !policy.isRelaxed {
             try require(
                 intermediate.isAuthority && intermediate.isSigned(by: policy.root), .untrustedRoot,
-                "the intermediate is not signed by Apple's App Attestation root")
+                "the intermediate is not signed by Apple's App Attestation root" + Refusal.waiver)
             try leaf.checkDates(at: time, as: "the key's certificate")
             try intermediate.checkDates(at: time, as: "the intermediate")
         }
@@ -78,7 +78,9 @@ package struct AppAttestEvidence: Sendable {
         try require(object.data.counter == 0, .counter, "the counter of a new key is not 0")
         try require(
             isDevelopment || object.credential.aaguid == Self.production, .malformed, "the AAGUID is not App Attest's")
-        try require(!isDevelopment || policy.isRelaxed, .development, "the key is from Apple's development environment")
+        try require(
+            !isDevelopment || policy.isRelaxed, .development,
+            "the key is from Apple's development environment" + Refusal.waiver)
     }
 }
 

@@ -78,7 +78,7 @@ extension Authority {
         let endorsing = try reading("the endorsement key") { try PublicArea(decoding: endorsementKey) }
         let path = try policy.verifyEndorsement(
             endorsementCertificates.isEmpty ? [] : Certificate.chain(endorsementCertificates), at: time)
-        guard let tpm = TPMIdentity(path[0]), let endorsed = endorsing.key, path[0].key == endorsed else {
+        guard let endorsed = endorsing.key, path[0].key == endorsed else {
             throw Refusal(.unsuitableKey, "the endorsement certificate is for another key")
         }
         try require(
@@ -101,7 +101,7 @@ extension Authority {
                         id: .extendedKeyUsage, value: DER.sequence([DER.identifier(Self.attestationKeyUsage)])),
                     CertificateExtension(
                         id: .subjectAltName, isCritical: true,
-                        value: DER.sequence([tpm.generalName] + terms.generalNames)),
+                        value: DER.sequence([TPMIdentity(path[0])?.generalName ?? []] + terms.generalNames)),
                 ])
             let secret = try Random.secret(32)
             return SealedCertificates(

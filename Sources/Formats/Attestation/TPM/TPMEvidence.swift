@@ -109,7 +109,7 @@ package struct TPMEvidence: Sendable {
         }
         try require(
             !terms.isRelaxed || policy.isRelaxed, .development,
-            "the attestation key was certified without a TPM maker's root")
+            "the attestation key was certified without a TPM maker's root" + Refusal.waiver)
         try policy.checkStanding(of: terms.endorsement, provenance)
         try require(
             area.attributes.contains(.sign) && !key.isRSA, .unsuitableKey, "the key is not an EC key that can sign")

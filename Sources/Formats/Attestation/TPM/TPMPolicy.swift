@@ -18,15 +18,15 @@ package struct TPMPolicy: Sendable {
         guard let leaf = given.first else {
             throw Refusal(.untrustedRoot, "the TPM's endorsement key has no certificate")
         }
-        try require(
-            leaf.isForEndorsementKey, .unsuitableKey,
-            "the certificate is not one for a TPM's endorsement key")
+        try leaf.checkIsForEndorsementKey()
         var path = [leaf]
         var trustedFrom: Int? = nil
         while path.count <= EvidenceLimits.certificates, let last = path.last {
+            // The signature is the link. The name only spares trying every root, and a maker may respell it.
+            let wanted = last.issuer.looseAttributes
             func issuer(among candidates: some Collection<Certificate>) -> Certificate? {
                 let named = candidates.filter { candidate in
-                    candidate.isAuthority && candidate.subject.encoded == last.issuer.encoded
+                    candidate.subject.looseAttributes == wanted && candidate.isAuthority
                         && !path.contains { $0.der == candidate.der }
                         && last.isSigned(by: candidate.key)
                 }
@@ -69,7 +69,7 @@ package struct TPMPolicy: Sendable {
         let isListed =
             issuers.isEmpty
             ? roots.flatMap(RevokedCertificates.spellings).contains(where: Self.top(of: chain).contains)
-            : roots.contains { $0.isAuthority && issuers.contains($0.keyID) }
+            : roots.contains { issuers.contains($0.keyID) && $0.isAuthority }
         try require(isListed, .untrustedRoot, "the TPM's maker is not in tpm_roots")
     }
 
@@ -95,18 +95,31 @@ package struct TPMPolicy: Sendable {
     }
 }
 
+extension ASN1 {
+    fileprivate var looseAttributes: [ObjectID: String]? { (try? attributes())?.mapValues { $0.lowercased() } }
+}
+
 extension Certificate {
     private static let endorsementUsage: ObjectID = [2, 23, 133, 8, 1]
+    /// Names a machine in Google Cloud. The signing keys of its vTPM have it too, and differ only in their keyUsage.
+    private static let googleInstance: ObjectID = [1, 3, 6, 1, 4, 1, 11_129, 2, 1, 21]
     /// keyEncipherment and keyAgreement.
     private static let decryptionUsages: UInt8 = 0x28
 
     /// A credential proves something only if its key is one that the TPM will not lend for other decryption, and only the
-    /// certificate vouches for that. Makers leave out either extension, but neither may say otherwise.
-    fileprivate var isForEndorsementKey: Bool {
-        guard !isAuthority, TPMIdentity(self) != nil else { return false }
+    /// certificate vouches for that. Makers leave out any of these extensions. One must say so, and none otherwise.
+    fileprivate func checkIsForEndorsementKey() throws(Refusal) {
+        func check(_ holds: Bool, _ fault: String) throws(Refusal) {
+            try require(holds, .unsuitableKey, "the certificate is not one for a TPM's endorsement key: \(fault)")
+        }
         let purposes = try? value(of: .extendedKeyUsage)?.children().map { try $0.identifier() }
         let usages = try? value(of: .keyUsage)?.content.dropFirst().first
-        return (!has(.extendedKeyUsage) || purposes?.contains(Self.endorsementUsage) == true)
-            && (!has(.keyUsage) || (usages ?? 0) & Self.decryptionUsages != 0)
+        let endorses = purposes?.contains(Self.endorsementUsage) == true
+        let decrypts = (usages ?? 0) & Self.decryptionUsages != 0
+        try check(!isAuthority, "it is a CA's")
+        try check(endorses || !has(.extendedKeyUsage), "its extendedKeyUsage is for other purposes")
+        try check(decrypts || !has(.keyUsage), "its keyUsage allows no decryption")
+        try check(
+            TPMIdentity(self) != nil || (decrypts && (endorses || has(Self.googleInstance))), "it names no TPM")
     }
 }
