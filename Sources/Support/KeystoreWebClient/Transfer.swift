@@ -64,6 +64,8 @@ final class Transfer {
 
     private func describe(_ request: WebRequest) throws(WebError) {
         try set(CURLOPT_CUSTOMREQUEST, request.method)
+        // libcurl sends none by itself, and web firewalls refuse a request that has none.
+        try set(CURLOPT_USERAGENT, "devicebind")
         try addHeader(Array("Expect:".utf8))
         for (name, value) in request.headers { try addHeader(SecretBytes(joining: Array("\(name): ".utf8), value)) }
         try check(shim_curl_set_pointer(curl, CURLOPT_HTTPHEADER, headers))

@@ -36,6 +36,7 @@ def test_the_models_accept_every_body(new_site, new_device, options, unknown):
     device.call("step-up")
     device.call("logout")
 
+    assert {request.headers["User-Agent"] for request in site.proxy.requests} == {"devicebind"}
     kinds, found = set(), set()
     for request in site.proxy.requests:
         if not request.body or request.route == OUR_ROUTE:
