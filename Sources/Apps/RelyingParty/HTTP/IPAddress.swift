@@ -4,14 +4,26 @@ import Glibc
 struct IPAddress: Hashable, Sendable, CustomStringConvertible {
     private static let mappedPrefix: [UInt8] = Array(repeating: 0, count: 10) + [0xFF, 0xFF]
 
-    let bytes: [UInt8]
+    private let bytes: [UInt8]
+    fileprivate let number: UInt128
 
-    private init(bytes: [UInt8]) { self.bytes = bytes.count == 4 ? Self.mappedPrefix + bytes : bytes }
+    private init(bytes: [UInt8]) {
+        self.bytes = bytes.count == 4 ? Self.mappedPrefix + bytes : bytes
+        number = self.bytes.reduce(0) { $0 << 8 | UInt128($1) }
+    }
 
     init?(_ text: String) {
         var bytes = [UInt8](repeating: 0, count: text.contains(":") ? 16 : 4)
         guard inet_pton(bytes.count == 4 ? AF_INET : AF_INET6, text, &bytes) == 1 else { return nil }
         self.init(bytes: bytes)
+    }
+
+    /// An entry of `X-Forwarded-For`, where proxies add a port, brackets, a zone or quotation marks.
+    init?(forwarded entry: String) {
+        let host = entry.drop { "\"[".contains($0) }.prefix { !"\"]%".contains($0) }
+        let beforePort = host.lastIndex(of: ":").flatMap { UInt16(host[$0...].dropFirst()) == nil ? nil : host[..<$0] }
+        guard let address = IPAddress(String(host)) ?? beforePort.flatMap({ IPAddress(String($0)) }) else { return nil }
+        self = address
     }
 
     /// Reads a `sockaddr` of either family.
@@ -44,8 +56,8 @@ struct IPAddress: Hashable, Sendable, CustomStringConvertible {
 
 /// One address, or a range in CIDR notation.
 struct AddressRange: Sendable {
-    private let start: IPAddress
-    private let bits: Int
+    private let start: UInt128
+    private let mask: UInt128
 
     init?(_ text: String) {
         let parts = text.split(separator: "/", maxSplits: 1, omittingEmptySubsequences: false)
@@ -54,11 +66,9 @@ struct AddressRange: Sendable {
             let bits = parts.count == 2 ? Int(parts[1]) : width,
             (0...width).contains(bits)
         else { return nil }
-        self.start = start
-        self.bits = 128 - width + bits
+        self.start = start.number
+        mask = .max << (width - bits)
     }
 
-    func contains(_ address: IPAddress) -> Bool {
-        (0..<bits).allSatisfy { (start.bytes[$0 / 8] ^ address.bytes[$0 / 8]) & (0x80 >> ($0 % 8)) == 0 }
-    }
+    func contains(_ address: IPAddress) -> Bool { (start ^ address.number) & mask == 0 }
 }

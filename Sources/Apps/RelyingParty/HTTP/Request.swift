@@ -55,7 +55,7 @@ struct Request {
         }
         var client = peer
         while let sender = client, proxies.contains(where: { $0.contains(sender) }),
-            let earlier = hops.popLast().flatMap(IPAddress.init)
+            let earlier = hops.popLast().flatMap(IPAddress.init(forwarded:))
         {
             client = earlier
         }
