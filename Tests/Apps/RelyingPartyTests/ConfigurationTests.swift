@@ -38,3 +38,49 @@ func aSettingThatIsNotObeyedIsRefusedByName(line: String, name: String) {
     )
     #expect(configuration.warnings.last == "these settings have no effect here: selfservice.flows.login.after, log")
 }
+
+private func list(_ count: Int, _ item: (Int) -> String) -> String {
+    "[\((0..<count).map(item).joined(separator: ","))]"
+}
+
+private func nested(_ depth: Int) -> String {
+    String(repeating: "[", count: depth) + String(repeating: "]", count: depth)
+}
+
+@Test func aFileMayReachEachLimitOnItsShapeAndNotPassIt() throws {
+    let long = String(repeating: "x", count: 1023)
+    let shapes: [(most: Int, limit: String, line: (Int) -> String)] = [
+        (63, "64 levels", { "log: \(nested($0))" }),
+        (1000, "1000 anchors", { "log: \(list($0) { "&a\($0) x" })" }),
+        (1024, "aliases", { "log: [&a \(long), \(list($0) { _ in "*a" })]" }),
+        (10_000, "10000 items", { "serve: {public: {trusted_proxies: \(list($0) { _ in "10.0.0.1" })}}" }),
+    ]
+    for (most, limit, line) in shapes {
+        _ = try read(line(most))
+        let error = #expect(throws: SetupError.self) { try read(line(most + 1)) }
+        #expect(error?.diagnostic.cause.contains(limit) == true)
+    }
+}
+
+@Test(arguments: [
+    ("log: &a [*a]", "aliases"),
+    ("log: [&a0 x, \((1...30).map { "&a\($0) [*a\($0 - 1), *a\($0 - 1)]" }.joined(separator: ", "))]", "aliases"),
+    ("log: *unknown", "undefined alias"),
+    ("...\n%TAG !a! b\n---", "%TAG"),
+    ("log: a\nLOG: b", "twice"),
+])
+func whatWouldMultiplyOrIsAmbiguousIsRefused(line: String, cause: String) {
+    let error = #expect(throws: SetupError.self) { try read(line) }
+    #expect(error?.diagnostic.cause.contains(cause) == true)
+}
+
+@Test func anAliasStandsForItsAnchor() throws {
+    let configuration = try read("  flows: {login: &both {lifespan: 2m}, settings: *both}")
+    #expect(configuration.loginFlowSeconds == 120 && configuration.settingsFlowSeconds == 120)
+}
+
+@Test func aRelativeDSNIsBesideTheFileOnlyIfItIsAPath() throws {
+    #expect(try read("dsn: data/server.db").dsn?.hasPrefix("/") == true)
+    #expect(try read("dsn: host=/run/postgresql dbname=a").dsn == "host=/run/postgresql dbname=a")
+    #expect(try read("dsn: memory").dsn == "memory")
+}

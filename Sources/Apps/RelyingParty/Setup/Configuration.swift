@@ -47,7 +47,7 @@ package struct Configuration: Sendable {
         allowsFirstFactor = file == nil && isDevelopment
         guard let root else { return }
         idleSettings = try KratosSetting.file.check(root)
-        dsn = try root.node(at: "dsn").map { try DatabaseAddress.isURL($0.text()) ? $0.text() : $0.path() }
+        dsn = try root.node(at: "dsn").map { try DatabaseAddress.isPath($0.text()) ? $0.path() : $0.text() }
         try readListeners(root.node(at: "serve"))
         try readMethod(root.node(at: "selfservice", "methods", "deviceauthn"))
         try readOtherMethods(root.node(at: "selfservice", "methods"))
@@ -110,7 +110,7 @@ package struct Configuration: Sendable {
         pinAttempts = try min(setting("pin_max_attempts")?.number(in: 1...Int.max) ?? pinAttempts, Self.mostPINAttempts)
         maxKeys = try setting("max_keys")?.number(in: 1...1000) ?? maxKeys
         offline = try setting("offline").map(Offline.init) ?? offline
-        hooks = try (setting("hooks")?.items() ?? []).map(Hook.init)
+        hooks = try (setting("hooks")?.items(atMost: Limits.hooks) ?? []).map(Hook.init)
     }
 
     private mutating func readOtherMethods(_ methods: YAMLNode?) throws {

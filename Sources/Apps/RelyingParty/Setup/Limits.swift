@@ -12,6 +12,17 @@ struct Limits: Sendable {
     static let deviceNameBytes: Int = 256
     static let identifierBytes: Int = 254
     static let traitsBytes: Int = 16 * 1024
+    /// A page of identities ends early once their traits have passed this.
+    static let pageBytes: Int = 1 << 20
+    static let transientPayloadBytes: Int = 16 * 1024
+    /// Each may have threads of its own.
+    static let hooks: Int = 100
+    /// Of each platform. A session's key is held against them at every request.
+    static let apps: Int = 1000
+    /// For a revocation list, or a file of roots.
+    static let listBytes: Int = 16 << 20
+    /// For all the files of `tpm_roots`, or of `tpm_crls`.
+    static let listsBytes: Int = 64 << 20
 
     /// For each client address. 0 is no limit.
     private(set) var requestsPerMinute: Int = 600

@@ -70,7 +70,7 @@ package struct Trust: Sendable {
     package mutating func loadAndroidRevocations() {
         guard let (source, isURL) = revocationList else { return }
         do {
-            let list = try isURL ? Self.download(source) : Files.read(source, limit: 16 << 20)
+            let list = try isURL ? Self.download(source) : Files.read(source, limit: Limits.listBytes)
             android.revocations = try AndroidRevocations(
                 list: SecretBytes(copying: list).text(of: "the list").disclosed)
         } catch let refusal as Refusal {
@@ -102,7 +102,7 @@ package struct Trust: Sendable {
 
     private static func download(_ url: String) throws -> [UInt8] {
         var request = WebRequest("GET", url)
-        request.responseLimit = 16 << 20
+        request.responseLimit = Limits.listBytes
         let response = try request.send()
         guard response.status == 200 else {
             throw SetupError("its server answered with the status \(response.status)", nextStep: "Check the URL.")
@@ -113,7 +113,7 @@ package struct Trust: Sendable {
     private mutating func read(_ key: Key, _ value: YAMLNode) throws {
         switch key {
         case .androidApps:
-            android.apps = try value.items().map { item in
+            android.apps = try value.items(atMost: Limits.apps).map { item in
                 guard let app = AndroidApp(try item.text()) else {
                     throw item.fault("this is no Android app id", "Write \(AndroidApp.forms).")
                 }
@@ -124,7 +124,7 @@ package struct Trust: Sendable {
             let isURL = try value.text().split(separator: "/").first?.last == ":"
             revocationList = try value.text().isEmpty ? nil : (isURL ? value.text() : value.path(), isURL)
         case .iosApps:
-            apple.appIDs = try value.items().map { item in
+            apple.appIDs = try value.items(atMost: Limits.apps).map { item in
                 let id = try item.text()
                 guard id.contains("."),
                     id.allSatisfy({ $0.isASCII && ($0.isLetter || $0.isNumber || "._-".contains($0)) })
@@ -142,13 +142,19 @@ package struct Trust: Sendable {
 }
 
 private func forEachFile(in files: YAMLNode, _ body: ([UInt8]) throws -> Void) throws {
+    var total = 0
     for item in try files.items() {
         let path = try item.path()
         do {
-            try body(Files.read(path, limit: 16 << 20))
+            let file = try Files.read(path, limit: Limits.listBytes)
+            total += file.count
+            if total <= Limits.listsBytes { try body(file) }
         } catch {
             throw item.fault(
                 error is SystemError ? "\(error)" : "\(path): \(error)", "Name a readable PEM or DER file.")
+        }
+        guard total <= Limits.listsBytes else {
+            throw item.fault("these files together are past the limit of \(Limits.listsBytes >> 20) MiB", "List fewer.")
         }
     }
 }

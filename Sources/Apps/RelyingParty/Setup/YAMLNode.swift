@@ -1,9 +1,8 @@
 internal import CYAML
-import Glibc
 import KeystorePOSIX
 import KeystoreText
 
-/// A place in a YAML file. Nodes are visited only on request, so aliases cannot blow a small file up.
+/// A place in a YAML file.
 struct YAMLNode {
     private final class Document {
         let path: String
@@ -26,11 +25,7 @@ struct YAMLNode {
     /// Nil for a file without content.
     init?(file path: String) throws {
         let text = try YAMLText(file: path)
-        let parser: UnsafeMutablePointer<yaml_parser_t> = .allocate(capacity: 1)
-        defer { parser.deallocate() }
-        guard yaml_parser_initialize(parser) == 1 else { throw SystemError("read \(path)", code: ENOMEM) }
-        defer { yaml_parser_delete(parser) }
-        func load() throws(SetupError) -> Document {
+        func load(with parser: UnsafeMutablePointer<yaml_parser_t>) throws(SetupError) -> Document {
             let document = Document(path: path)
             guard yaml_parser_load(parser, document.tree) != 1 else { return document }
             // Of a character that it refuses, libyaml gives only the offset.
@@ -40,10 +35,10 @@ struct YAMLNode {
                 inLine: isOffset ? text.line(at: parser.pointee.problem_offset) : parser.pointee.problem_mark.line)
         }
         guard !text.utf8.isEmpty else { return nil }
-        let document = try text.utf8.withUnsafeBufferPointer { bytes throws(SetupError) in
-            yaml_parser_set_input_string(parser, bytes.baseAddress, bytes.count)
-            let first = try load()
-            while case let next = try load(), yaml_document_get_root_node(next.tree) != nil {
+        try YAMLShape.check(text)
+        let document = try text.parsing { parser in
+            let first = try load(with: parser)
+            while case let next = try load(with: parser), yaml_document_get_root_node(next.tree) != nil {
                 if let extra = YAMLNode(next, index: 1) {
                     throw extra.fault("a second document begins", "Remove the line ---.")
                 }
@@ -73,6 +68,7 @@ struct YAMLNode {
             throw fault("settings are expected here", "Write them as NAME: VALUE, indented below their heading.")
         }
         var entries: [(key: String, at: YAMLNode, value: YAMLNode?)] = []
+        var keys: Set<String> = []
         for pair in UnsafeBufferPointer(start: start, count: top - start) {
             guard let at = YAMLNode(document, index: pair.key) else { continue }
             let key = try at.text().lowercased()
@@ -82,7 +78,7 @@ struct YAMLNode {
                 throw at.fault(
                     "\(key) is written with dots", "Put each part on a line of its own, indented below the last.")
             }
-            guard !entries.contains(where: { $0.key == key }) else {
+            guard keys.insert(key).inserted else {
                 throw at.fault("\(key) is given twice", "Keep one of them.")
             }
             entries.append((key, at, YAMLNode(document, index: pair.value)))
@@ -97,10 +93,11 @@ struct YAMLNode {
     }
 
     /// A sequence's items. A single value counts as a list of one.
-    func items() throws(SetupError) -> [YAMLNode] {
+    func items(atMost limit: Int = 10_000) throws(SetupError) -> [YAMLNode] {
         guard node.type == YAML_SEQUENCE_NODE, let start = node.data.sequence.items.start,
             let top = node.data.sequence.items.top
         else { return [self] }
+        guard top - start <= limit else { throw fault("this list is past its limit of \(limit) items", "Shorten it.") }
         let items = UnsafeBufferPointer(start: start, count: top - start).compactMap {
             YAMLNode(document, index: $0)
         }
@@ -156,8 +153,8 @@ struct YAMLNode {
     /// For a block that is all ours, where an unknown key is a mistake.
     func allowing(_ keys: [String]) throws(SetupError) -> YAMLNode {
         for entry in try entries() where !keys.contains(entry.key) {
-            throw entry.at.fault(
-                "\(entry.key) is not a setting", suggestion(for: entry.key, among: keys) ?? "Remove it.")
+            let name = String(entry.key.unicodeScalars.prefix(100))
+            throw entry.at.fault("\(name) is not a setting", suggestion(for: name, among: keys) ?? "Remove it.")
         }
         return self
     }

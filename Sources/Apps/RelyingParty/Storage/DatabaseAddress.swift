@@ -6,23 +6,29 @@ import KeystoreText
 /// Where the server's data lies.
 package enum DatabaseAddress: Sendable {
     case sqlite(path: String)
+    /// A URL, or libpq's `host=… dbname=…`. It holds no password.
     case postgreSQL(url: String)
 
+    private static let otherNames: [String] = ["memory", "mysql", "cockroach", "sqlite", "postgres", "postgresql"]
+
     /// What was given on the command line, else the configuration's `dsn`, else a file in the usual place.
+    ///
+    /// No error quotes the text, since any part of it may be a password.
     package init(_ given: String?, _ configuration: Configuration) throws {
-        let text = try given ?? configuration.dsn ?? Self.usualFolder() + "/devicebind.db"
-        guard Self.isURL(text) else {
+        guard let text = given ?? configuration.dsn else {
+            self = try .sqlite(path: Self.usualFolder() + "/devicebind.db")
+            return
+        }
+        guard !Self.isPath(text) else {
             self = .sqlite(path: text)
             return
         }
-        let scheme = text.prefix { $0 != ":" }.lowercased()
-        let url = scheme + text.drop { $0 != ":" }
-        guard ["postgres", "postgresql"].contains(scheme), let settings = PostgreSQL.settings(in: url) else {
-            throw SetupError(
-                "the database's URL is not one that libpq reads",
-                nextStep: "Give postgres://USER@HOST/NAME, or the path of an SQLite file.")
-        }
-        guard settings["password"] == nil, settings["sslpassword"] == nil else {
+        let trimmed = text.withoutSurroundingBlanks
+        let scheme = trimmed.prefix(while: \.isLetter)
+        let rest = trimmed[scheme.endIndex...]
+        let url = rest.first == ":" ? scheme.lowercased() + rest : trimmed
+        guard let settings = PostgreSQL.settings(in: url) else { throw Self.unreadable(url) }
+        guard !Self.mayHoldPassword(settings) else {
             throw SetupError(
                 "the database's URL holds a password",
                 nextStep: "Put it in a libpq password file, and add ?passfile=PATH to the URL.")
@@ -40,7 +46,13 @@ package enum DatabaseAddress: Sendable {
         self = .postgreSQL(url: url)
     }
 
-    static func isURL(_ text: String) -> Bool { text.contains("/") && text.prefix { $0 != "/" }.last == ":" }
+    /// Whatever may be meant for another database is no path, unless it starts as only a path does.
+    static func isPath(_ text: String) -> Bool {
+        guard !text.contains("://") else { return false }
+        return ["/", "./", "../"].contains(where: text.hasPrefix)
+            || !(text.contains { ":=@$".contains($0) }
+                || otherNames.contains(text.withoutSurroundingBlanks.lowercased()))
+    }
 
     /// The folder for the server's other files, which only SQLite has.
     var folder: String? {
@@ -59,6 +71,32 @@ package enum DatabaseAddress: Sendable {
         case .sqlite(let path): try SQLite.openForServer(path)
         case .postgreSQL(let url): try PostgreSQL(url: url)
         }
+    }
+
+    private static func unreadable(_ text: String) -> SetupError {
+        let kind = text.lowercased().drop { $0 == ":" }.prefix(while: \.isLetter)
+        return switch kind {
+        case "memory", "mysql", "mariadb", "cockroach":
+            SetupError(
+                "this server has no \(kind) database", nextStep: "Give postgres://USER@HOST/NAME, or a file's path.")
+        case "sqlite", "file":
+            SetupError("an SQLite database is not named by a URL", nextStep: "Give its path alone, as /PATH or ./PATH.")
+        default:
+            SetupError(
+                "the database's address is not one that libpq reads",
+                nextStep: "Give postgres://USER@HOST/NAME without Kratos's max_conns and the like, or a file as ./PATH."
+            )
+        }
+    }
+
+    /// Also where libpq has misread one as part of another setting, which its errors would quote. It takes
+    /// `host=a;password=b` for one host, and in `//user:pass/word@host` finds a port and a database.
+    private static func mayHoldPassword(_ settings: [String: String]) -> Bool {
+        settings["password"] != nil || settings["sslpassword"] != nil
+            || (settings["port"] != nil && settings["dbname"]?.contains("@") == true)
+            || settings.values.contains { value in
+                ["password=", "pwd=", "://"].contains { value.lowercased().contains($0) }
+            }
     }
 
     /// libpq takes what the URL leaves out from a service's file, which is not looked at here, and then from `PGHOST`
