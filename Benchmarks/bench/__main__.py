@@ -13,7 +13,7 @@ from pathlib import Path
 
 from support.programs import CHECKOUT
 
-from . import chart, commands, files, logins, scale, signing, tpm
+from . import chart, commands, files, identities, logins, scale, signing, tpm
 from .bed import Bed
 from .figures import Figure, Row, table
 
@@ -30,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[Bed], list[Row]]] = {
     "sealing": files.sealing,
     "vault": files.vault,
     "logins": logins.logins,
+    "identities": identities.listing,
 }
 PAGE: Path = CHECKOUT / "docs/performance.md"
 

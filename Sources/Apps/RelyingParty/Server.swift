@@ -31,15 +31,9 @@ package final class Server {
                 "with PostgreSQL the server's keys have no usual place",
                 nextStep: "Add --secrets-file FILE, the same for every instance.")
         }
-        let (socket, url) = try Self.listen(
-            options.listen, configuration.publicSite, configuration)
-        let (adminSocket, adminURL) = try Self.listen(
-            options.adminListen, configuration.adminSite, configuration)
-        guard configuration.publicSite.baseURL != nil || !socket.address.isWildcard || configuration.isDevelopment
-        else {
-            throw SetupError(
-                "\(socket.authority) is no address that devices can use", nextStep: "Set serve.public.base_url.")
-        }
+        let addresses = try Self.addresses(options, configuration)
+        let (socket, url) = try Self.listen(addresses.public, configuration.publicSite)
+        let (adminSocket, adminURL) = try Self.listen(addresses.admin, configuration.adminSite)
         // A start that fails on this file should not have migrated the database.
         if try Files.status(of: secretsFile) != nil { _ = try ServerSecrets(file: secretsFile) }
         let store = try Store(address)
@@ -75,8 +69,11 @@ package final class Server {
     }
 
     /// Finds the faults in the settings that a start would, without opening the database or a port.
-    package static func check(_ configuration: Configuration, database: String?) throws {
-        _ = try DatabaseAddress(database, configuration)
+    package static func check(_ configuration: Configuration, _ options: Options) throws {
+        _ = try DatabaseAddress(options.database, configuration)
+        _ = try addresses(options, configuration)
+        if let file = options.secretsFile, try Files.status(of: file) != nil { _ = try ServerSecrets(file: file) }
+        _ = try options.adminTokenFile.map(SecretFile.token)
         for site in [configuration.publicSite, configuration.adminSite] { _ = try site.tls.map(TLSIdentity.init) }
         try configuration.checkRevocationList()
     }
@@ -142,33 +139,36 @@ package final class Server {
         }
     }
 
-    private static func listen(_ address: String, _ site: Site, _ configuration: Configuration) throws -> (
-        TCPListener, String
+    private static func addresses(_ options: Options, _ configuration: Configuration) throws -> (
+        public: ListenAddress, admin: ListenAddress
     ) {
-        let listener = try TCPListener(address) { host in
-            guard site.isEncrypted || host.isLoopback || configuration.isDevelopment else {
+        func checked(_ text: String, _ site: Site) throws -> ListenAddress {
+            let address = try ListenAddress(text)
+            guard site.isEncrypted || address.ip.isLoopback || configuration.isDevelopment else {
                 throw SetupError(
-                    "\(address) would carry passwords and tokens in plain HTTP",
+                    "\(text) would carry passwords and tokens in plain HTTP",
                     nextStep: "Set tls for this listener under serve, or behind a proxy an https base_url.")
             }
+            return address
         }
+        let address = try checked(options.listen, configuration.publicSite)
+        guard configuration.publicSite.baseURL != nil || !address.ip.isWildcard || configuration.isDevelopment else {
+            throw SetupError(
+                "\(options.listen) is no address that devices can use", nextStep: "Set serve.public.base_url.")
+        }
+        return (address, try checked(options.adminListen, configuration.adminSite))
+    }
+
+    private static func listen(_ address: ListenAddress, _ site: Site) throws -> (TCPListener, url: String) {
+        let listener = try TCPListener(address)
         return (listener, "\(site.tls == nil ? "http" : "https")://\(listener.authority)")
     }
 
-    /// A database keeps to the secrets that it was first served with: others would open none of its PIN secrets.
     private static func secrets(in path: String, of store: Store, log: (String) -> Void) throws -> ServerSecrets {
         if try store.use({ try $0.meta("secrets") }) == nil, try ServerSecrets.createIfAbsent(at: path) {
             log("made \(path); keep it secret, and back it up")
         }
-        let secrets = try Files.status(of: path).map { _ in try ServerSecrets(file: path) }
-        guard let secrets, case let own = try secrets.fingerprint(),
-            try store.use({ try $0.settle("secrets", as: own) }) == own
-        else {
-            throw SetupError(
-                "\(path) is missing, or not the secrets file of this database",
-                nextStep: "Give the one that it was first served with, from another instance or a backup.")
-        }
-        return secrets
+        return try ServerSecrets.of(store, in: path)
     }
 
     private static func adminToken(in given: String?, beside secrets: String, log: (String) -> Void) throws

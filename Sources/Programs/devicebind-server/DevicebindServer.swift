@@ -52,7 +52,8 @@ extension Option {
     static let database: Option = Option(
         "database", value: "PATH|URL", kind: .file,
         summary:
-            "An SQLite file or postgres://… (default: dsn in the configuration, or devicebind.db in the state folder)")
+            "An SQLite file, postgres://… or 'host=… dbname=…' (default: dsn in the configuration, or devicebind.db in the state folder)"
+    )
     static let config: Option = Option("config", value: "FILE", kind: .file, summary: "The YAML configuration")
     static let secretsFile: Option = Option(
         "secrets-file", value: "FILE", kind: .file,

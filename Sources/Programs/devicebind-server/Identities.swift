@@ -9,7 +9,6 @@ import SecretMemory
 /// Works on the database itself, whether or not a server runs.
 struct Identities: Subcommand {
     private static let systemConfiguration: String = "/etc/devicebind-server/config.yml"
-    private static let pageSize: Int = 1000
     private static let email: Argument = Argument("EMAIL", summary: "What the user signs in as")
     private static let who: Argument = Argument("IDENTITY", summary: "Its e-mail address or its id")
 
@@ -43,6 +42,7 @@ struct Identities: Subcommand {
         }
         let store = try Store(address)
         defer { store.close() }
+        if let file = invocation[.secretsFile] { try ServerSecrets.check(file: file, against: store) }
         let directory = Directory(store, configuration)
         let output: Descriptor = .standardOutput
         switch invocation.path.last {
@@ -67,15 +67,19 @@ struct Identities: Subcommand {
             try invocation.confirm("This deletes \(identity.identifier), and revokes its devices.", byTyping: "delete")
             try directory.delete(identity.id)
         default:
-            var all: [Identity] = []
-            while case let page = try directory.page(after: all.last?.id, size: Self.pageSize), !page.isEmpty {
-                all += page
-            }
-            all.sort { $0.identifier < $1.identifier }
-            let rows = all.map { [$0.id.text, $0.identifier, Timestamp.format($0.created)] }
-            try output.write(
-                invocation.has(.json) ? all.map(\.summary).line : Table.text([["ID", "EMAIL", "CREATED"]] + rows))
+            try Self.list(directory, asJSON: invocation.has(.json))
         }
+    }
+
+    private static func list(_ directory: Directory, asJSON: Bool) throws {
+        let heading = ["ID", "EMAIL", "CREATED"]
+        var listing = Listing<IdentitySummary>(
+            asJSON
+                ? .json(member: nil, element: \.json)
+                : .table(heading: heading) { [$0.id.text, $0.identifier, Timestamp.format($0.created)] })
+        try directory.forEachPage { try listing.add($0) }
+        try listing.finish()
+        if listing.isEmpty, !asJSON { try Descriptor.standardOutput.write(Table.text([heading])) }
     }
 
     /// Root's usual database is the service's, and so the service's settings apply to it.
@@ -84,11 +88,5 @@ struct Identities: Subcommand {
             try Files.status(of: systemConfiguration) != nil
         else { return try invocation.configuration() }
         return try Configuration(file: systemConfiguration, isDevelopment: invocation.has(.dev))
-    }
-}
-
-extension Identity {
-    fileprivate var summary: JSON {
-        JSON(["id": id, "traits": JSON(["email": identifier]), "created_at": Timestamp.format(created)])
     }
 }

@@ -14,7 +14,8 @@ struct Serve: Subcommand {
         "admin-token-file", value: "FILE", kind: .file,
         summary: "The admin listener's bearer token (default: admin-token, made beside the secrets file)")
     private static let check: Option = Option(
-        "check", summary: "Only read the configuration and the files that it names, and fail if one is faulty")
+        "check",
+        summary: "Only read the options, the configuration and the files that they name, and fail if one is faulty")
 
     let declaration: Command = Command(
         "serve", summary: "Serve sign-in with device keys",
@@ -35,16 +36,14 @@ struct Serve: Subcommand {
 
     func run(_ invocation: Invocation) throws {
         try ProcessHardening.apply()
-        guard !invocation.has(Self.check) else {
-            return try Server.check(invocation.configuration(), database: invocation[.database])
-        }
-        let signals = try Signals()
         var options = try Server.Options(
             listen: invocation.required(Self.listen).withoutSurroundingBlanks,
             adminListen: invocation.required(Self.adminListen).withoutSurroundingBlanks)
         options.database = invocation[.database]
         options.secretsFile = invocation[.secretsFile]
         options.adminTokenFile = invocation[Self.adminTokenFile]
+        guard !invocation.has(Self.check) else { return try Server.check(invocation.configuration(), options) }
+        let signals = try Signals()
         let server = try Server(invocation.configuration(), options) { invocation.tell($0) }
         sd_notify(0, "READY=1")
         while try signals.next() == .reload { server.reload() }

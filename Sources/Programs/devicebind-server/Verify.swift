@@ -69,6 +69,9 @@ struct Verify {
     private var report: Report = Report()
 
     init(_ invocation: Invocation) throws {
+        try invocation.refuse([.secretsFile], unless: invocation.path.last == "tpm", "'verify tpm'")
+        try invocation.refuse(
+            [Self.assertionChallenge, Self.counter], unless: invocation.has(Self.assertion), "--assertion")
         self.invocation = invocation
         challenge = try invocation.bytes(Self.challenge) ?? []
         time = try invocation.time()

@@ -21,7 +21,8 @@ final class RateLimiter: Sendable {
         }
         guard wait <= .zero else {
             throw APIError(
-                429, "This address sends too many requests. Wait, and try again.", retryAfter: wait.wholeSeconds)
+                429, "This address sends too many requests (requests_per_minute). Wait, and try again.",
+                retryAfter: wait.wholeSeconds)
         }
     }
 

@@ -43,8 +43,29 @@ package struct Directory {
         return identity
     }
 
-    package func page(after last: UUID?, size: Int) throws -> [Identity] {
-        try store.use { try $0.identities(after: last, limit: size) }
+    /// By id. It has fewer than `size` if their traits are large.
+    func page(after last: UUID?, size: Int) throws -> (identities: [Identity], hasMore: Bool) {
+        var page: [Identity] = []
+        var bytes = 0
+        while case let batch = try store.use({ try $0.identities(after: page.last?.id ?? last, limit: 50) }),
+            !batch.isEmpty
+        {
+            for identity in batch {
+                guard page.count < size, bytes < Limits.pageBytes else { return (page, true) }
+                page.append(identity)
+                bytes += identity.traits.serialized().count
+            }
+        }
+        return (page, false)
+    }
+
+    /// All identities, by identifier.
+    package func forEachPage(_ body: ([IdentitySummary]) throws -> Void) throws {
+        var last = ""
+        while case let page = try store.use({ try $0.summaries(after: last, limit: 1000) }), let end = page.last {
+            try body(page)
+            last = end.identifier
+        }
     }
 
     /// By its id or its identifier.

@@ -1,11 +1,15 @@
 import KeystoreDeviceAuthn
 import KeystoreJSON
-import KeystorePOSIX
 import SecretMemory
 
 /// The routes of the admin listener. The router has checked the token.
 extension Exchange {
     private static let pageSizes: ClosedRange<Int> = 1...1000
+    /// Kratos's. No identity here has any but the first two.
+    private static let credentialTypes: [String] = [
+        "password", "deviceauthn", "oidc", "saml", "totp", "lookup_secret", "webauthn", "passkey", "code", "profile",
+        "identifier_first", "link_recovery", "code_recovery",
+    ]
 
     private var directory: Directory { Directory(store, configuration) }
 
@@ -19,21 +23,26 @@ extension Exchange {
     }
 
     func listIdentities() throws -> Response {
-        // An empty one finds nobody, and not everybody.
-        if let name = request.query.first(where: { $0.name == "credentials_identifier" })?.value {
-            let found = try store.use { try Identifier(name).flatMap($0.identity(named:)) }
-            return Response(found.map { [views.identity($0)] } ?? [])
-        }
+        // Every read is of the latest state, which meets either.
+        _ = try choices("consistency", among: ["strong", "eventual"])
         let token = request.parameter("page_token")
         guard let size = Int(request.parameter("page_size") ?? "250"), Self.pageSizes.contains(size),
             token.map({ UUID($0) != nil }) ?? true
         else {
             throw APIError(400, "page_size is 1 to \(Self.pageSizes.upperBound), and page_token is from a Link header.")
         }
-        let page = try directory.page(after: token.flatMap(UUID.init), size: size + 1)
-        var response = Response(page.prefix(size).map { views.identity($0) })
-        if page.count > size {
-            let next = "/admin/identities?page_size=\(size)&page_token=\(page[size - 1].id.text)"
+        // An empty one finds nobody, and not everybody.
+        if let name = request.query.first(where: { $0.name == "credentials_identifier" })?.value {
+            guard token == nil else {
+                throw APIError(400, "credentials_identifier finds one page. Leave page_token out.")
+            }
+            let found = try store.use { try Identifier(name).flatMap($0.identity(named:)) }
+            return Response(found.map { [views.identity($0)] } ?? [])
+        }
+        let (page, hasMore) = try directory.page(after: token.flatMap(UUID.init), size: size)
+        var response = Response(page.map { views.identity($0) })
+        if hasMore, let last = page.last {
+            let next = "/admin/identities?page_size=\(size)&page_token=\(last.id.text)"
             response.headers.append(("Link", "<\(configuration.adminSite.baseURL ?? "")\(next)>; rel=\"next\""))
         }
         return response
@@ -41,7 +50,8 @@ extension Exchange {
 
     func showIdentity() throws -> Response {
         let id = try identityInPath()
-        let showsKeys = request.query.contains { $0 == ("include_credential", Method.deviceKey.rawValue) }
+        let showsKeys = try choices("include_credential", among: Self.credentialTypes).contains(
+            Method.deviceKey.rawValue)
         return try store.use { tables in
             guard let identity = try tables.identity(id) else { throw Directory.unknownIdentity }
             let keys = showsKeys ? try tables.keys(of: id) : nil
@@ -64,19 +74,6 @@ extension Exchange {
         var fields = try Fields(body, .ignoreUnknown)
         guard let id = UUID(try fields.required("identity_id")) else { throw Directory.unknownIdentity }
         return Response(201, try directory.invite(id))
-    }
-
-    /// A filter that is passed over would have a script act on identities that it never asked for.
-    func refuseParameters(beyond known: [String]) throws(APIError) {
-        for (name, _) in request.query {
-            guard known.contains(name) else {
-                throw APIError(
-                    400, "This route takes no parameter \(String(name.unicodeScalars.prefix(64)).printable).")
-            }
-            guard name == "include_credential" || request.query.count(where: { $0.name == name }) == 1 else {
-                throw APIError(400, "The parameter \(name) is given twice.")
-            }
-        }
     }
 
     func showMetrics() -> Response {

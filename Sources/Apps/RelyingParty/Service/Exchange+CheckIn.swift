@@ -25,12 +25,16 @@ extension Exchange {
             else { throw refused }
             let offline = configuration.offline
             guard configuration.isEnabled, offline.isEnabled else {
-                throw APIError(403, "This server gives no leases.")
+                throw APIError(
+                    403,
+                    "This server gives no leases: \(configuration.isEnabled ? "offline" : "deviceauthn") is not enabled."
+                )
             }
             let seconds = min(offline.windowSeconds, key.lastLogin + offline.policy.signInSeconds - tables.now)
             guard seconds > 0, key.lastLogin <= tables.latest else {
                 throw APIError(
-                    403, .refreshRequired, "The device's last sign-in is too long ago. Sign in with its key.")
+                    403, .refreshRequired,
+                    "The device's last sign-in is too long ago (max_sign_in_age). Sign in with its key.")
             }
             if key.platform == .ios { try tables.update(key) }
             let lease = try Lease.issue(

@@ -11,9 +11,8 @@ extension Exchange {
 
     func beginLogin() throws -> Response {
         let session = try store.use { try self.session(in: $0) }
-        let refreshes = request.parameter("refresh")?.lowercased() == "true"
-        let level = request.parameter("aal")?.lowercased() ?? "aal1"
-        guard ["aal1", "aal2"].contains(level) else { throw APIError(400, "The parameter aal is aal1 or aal2.") }
+        let refreshes = try choices("refresh", among: ["true", "false"]).contains("true")
+        let level = try choices("aal", among: ["aal1", "aal2"]).max() ?? "aal1"
         guard let session else {
             guard level == "aal1" else { throw APIError.noFirstFactor }
             return Response(views.login(try openFlow(.login, for: nil)))
@@ -35,8 +34,11 @@ extension Exchange {
         case (.deviceKey, _): outcome = try logIn(withKey: body, &flow)
         case (.invitation, true) where configuration.allowsInvitations: outcome = try stepUp(withInvitation: body, flow)
         default:
-            let refusal = FlowMessage(
-                code: "unknown_method", "The method is not one that this flow offers.")
+            let enabled: [Method?: Bool] = [
+                .password: configuration.allowsPasswords, .invitation: configuration.allowsInvitations,
+            ]
+            let setting = enabled[method] == false ? ": \(method?.rawValue ?? "") is not enabled" : ""
+            let refusal = FlowMessage(code: "unknown_method", "The method is not one that this flow offers\(setting).")
             return Response(400, views.login(flow, refusal: refusal))
         }
         let result = (try? outcome.get()) == nil ? "refused" : "accepted"
@@ -55,9 +57,14 @@ extension Exchange {
     }
 
     private func logIn(withPassword body: JSON, _ flow: Flow) throws -> Result<JSON, FlowMessage> {
-        guard let typed = body["identifier"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
+        // The second is the former name of the first, which SDKs then send empty.
+        let names = ["identifier", "password_identifier"].compactMap {
+            try? body[$0].map { try String(json: $0, .ignoreUnknown) }
+        }
+        guard let typed = names.first(where: { !$0.isEmpty }) ?? names.first,
+            names.allSatisfy({ $0.isEmpty || $0 == typed }),
             let password = body["password"].flatMap({ try? SecretText(json: $0, .ignoreUnknown) })
-        else { return .failure(FlowMessage(code: "malformed", "Give identifier and password, as strings.")) }
+        else { return .failure(FlowMessage(code: "malformed", "Give one identifier and password, as strings.")) }
         let wrong = FlowMessage(MessageID.wrongPassword, "The identifier or the password is wrong.")
         guard let identifier = Identifier(typed) else { return .failure(wrong) }
         let address = try throttleName(identifier.text, at: client)
@@ -80,11 +87,12 @@ extension Exchange {
     private func logIn(withKey body: JSON, _ flow: inout Flow) throws -> Result<JSON, FlowMessage> {
         let start = Clocks.monotonic
         let claim = try? KeyClaim(json: body, .ignoreUnknown)
+        let payload = try transientPayload()
         var reply: JSON?
         // Also when the database fails, since the guess may then have been tested and not counted.
         defer { if reply == nil { Clocks.sleep(for: max(start + Self.refusalTime - Clocks.monotonic, .zero)) } }
         // A refusal commits too: it has spent the nonce, and may have counted a failure.
-        reply = try store.transaction { tables in
+        reply = try store.transaction(telling: payload) { tables in
             let nonce = try tables.spendNonce(of: &flow)
             guard let claim, let identity = try judge(claim, nonce, flow, in: tables) else {
                 return nil

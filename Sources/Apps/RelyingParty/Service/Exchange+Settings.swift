@@ -64,7 +64,8 @@ extension Exchange {
             try commit(.enrolled, session, &flow) { current, keys, tables in
                 guard keys.count < configuration.maxKeys else {
                     throw FlowMessage(
-                        code: "too_many_keys", "An account has at most \(configuration.maxKeys) keys. Remove one.")
+                        code: "too_many_keys",
+                        "An account has at most \(configuration.maxKeys) keys (max_keys). Remove one.")
                 }
                 guard try tables.insert(key) else {
                     throw FlowMessage(code: "duplicate_key", "This key is or was enrolled. Make a new one.")
@@ -118,7 +119,7 @@ extension Exchange {
         _ change: (Session, [DeviceKey], Tables) throws -> Result
     ) throws -> Result {
         var succeeded = flow
-        let result = try store.transaction { tables in
+        let result = try store.transaction(telling: transientPayload()) { tables in
             try tables.markSucceeded(&succeeded)
             let current = try lockSession(of: session.identity.id, in: tables)
             try check(current, mayCause: event, in: tables)
@@ -134,7 +135,9 @@ extension Exchange {
             time > tables.now - min(seconds, configuration.privilegedSeconds) && time <= tables.latest
         }
         guard isRecent(session.firstFactor) else {
-            throw APIError(403, .refreshRequired, "The last sign-in is too long ago for this. Sign in again.")
+            throw APIError(
+                403, .refreshRequired,
+                "The last sign-in is too long ago for this (privileged_session_max_age). Sign in again.")
         }
         // A key's session lies on the key's own device. If it could choose a PIN, the device alone would be enough.
         // Every ordinary sign-in proves the password first, so that counts only briefly.

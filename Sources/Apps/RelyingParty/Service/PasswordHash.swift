@@ -17,7 +17,9 @@ struct PasswordHash: Sendable {
             normal.withBytes({ $0.count { $0 & 0xC0 != 0x80 } }) >= leastCharacters
         else {
             throw APIError(
-                400, "A password is UTF-8, from \(leastCharacters) characters to \(Self.mostBytes) bytes long.")
+                400,
+                "A password is UTF-8, from \(leastCharacters) characters (min_password_length) to \(Self.mostBytes) bytes long."
+            )
         }
         costs = .standard
         salt = try Random.bytes(16)

@@ -11,39 +11,48 @@ struct Router: Sendable {
         let pattern: String
         /// The admin listener refuses all others.
         let parameters: [String]
+        /// Those that Kratos has here and this server lacks. The public listener refuses them, and ignores unknown ones.
+        let unsupported: [String]
         let handle: @Sendable (Exchange) throws -> Response
 
         init(
-            _ method: String, _ pattern: String, taking parameters: [String] = [],
+            _ method: String, _ pattern: String, taking parameters: [String] = [], refusing unsupported: [String] = [],
             _ handle: @escaping @Sendable (Exchange) throws -> Response
         ) {
             self.method = method
             self.pattern = pattern
             self.parameters = parameters
+            self.unsupported = unsupported
             self.handle = handle
         }
 
+        /// libmicrohttpd leaves the body out of the reply to a `HEAD`.
+        var methods: [String] { method == "GET" ? [method, "HEAD"] : [method] }
+
         func matches(_ path: [String]) -> Bool {
-            pattern.split(separator: "/").elementsEqual(path) { $0 == ":id" || $0 == $1 }
+            pattern.split(separator: "/").elementsEqual(path) { $0.first == ":" || $0 == $1 }
         }
     }
 
-    private static let whoAmI: Route = Route("GET", "/sessions/whoami") { try $0.whoAmI() }
+    private static let whoAmI: Route = Route("GET", "/sessions/whoami", refusing: ["tokenize_as"]) { try $0.whoAmI() }
 
     private static let healthRoutes: [Route] = [
         Route("GET", "/health/alive") { _ in Response(JSON(["status": "ok"])) },
         Route("GET", "/health/ready") { exchange in
-            _ = try exchange.store.use { try $0.meta("version") }
+            try exchange.service.readiness.check(exchange.store)
             return Response(JSON(["status": "ok"]))
         },
     ]
 
     private static let publicRoutes: [Route] =
         healthRoutes + [
-            Route("GET", "/self-service/login/api") { try $0.beginLogin() },
+            Route(
+                "GET", "/self-service/login/api",
+                refusing: ["return_session_token_exchange_code", "return_to", "organization", "via", "identity_schema"]
+            ) { try $0.beginLogin() },
             Route("GET", "/self-service/login/flows") { try $0.showFlow(ofSettings: false) },
             Route("POST", "/self-service/login") { try $0.submitLogin() },
-            Route("GET", "/self-service/settings/api") { try $0.beginSettings() },
+            Route("GET", "/self-service/settings/api", refusing: ["organization"]) { try $0.beginSettings() },
             Route("GET", "/self-service/settings/flows") { try $0.showFlow(ofSettings: true) },
             Route("POST", "/self-service/settings") { try $0.submitSettings() },
             whoAmI,
@@ -66,6 +75,10 @@ struct Router: Sendable {
             Route("DELETE", "/admin/identities/:id/credentials/deviceauthn", taking: ["identifier"]) {
                 try $0.removeKeys()
             },
+            // A 404 would say that the identity has no such credential.
+            Route("DELETE", "/admin/identities/:id/credentials/:type", taking: ["identifier"]) { _ in
+                throw APIError(400, "Only credentials of the type deviceauthn can be deleted.")
+            },
             Route("POST", "/device/invitations") { try $0.inviteAsAdmin() },
             Route("GET", "/metrics") { $0.showMetrics() },
         ]
@@ -79,7 +92,7 @@ struct Router: Sendable {
         let routes = (adminToken == nil ? Self.publicRoutes : Self.adminRoutes).filter {
             $0.matches(request.path)
         }
-        let route = routes.first { $0.method == request.method }
+        let route = routes.first { $0.methods.contains(request.method) }
         let isProbe = route != nil && request.path.first == "health"
         var response: Response
         do {
@@ -97,13 +110,16 @@ struct Router: Sendable {
             guard request.body != nil else { throw APIError(413, "The body is over \(Limits.bodyBytes) bytes.") }
             guard !routes.isEmpty else { throw APIError(404, "There is no such route on this listener.") }
             guard let route else { throw APIError(405, "This route takes another method.") }
+            try exchange.refuseParameters(among: route.unsupported)
             response = try route.handle(exchange)
         } catch {
             response = refusal(for: error).response
         }
-        if response.status == 405 { response.headers.append(("Allow", routes.map(\.method).joined(separator: ", "))) }
+        if response.status == 405 {
+            response.headers.append(("Allow", Set(routes.flatMap(\.methods)).sorted().joined(separator: ", ")))
+        }
         // A path or a query may hold a secret that a client put there by mistake, so only the route is named.
-        let name = route.map { "\($0.method) \($0.pattern)" } ?? "unknown"
+        let name = route.map { "\(request.method) \($0.pattern)" } ?? "unknown"
         service.metrics.count(.requests, ["route": name, "status": String(response.status)])
         if !isProbe || response.status != 200 {
             service.log("\(exchange.client?.description ?? "-") \(name) \(response.status)")

@@ -11,6 +11,7 @@ final class Service: Sendable {
     let metrics: Metrics = Metrics()
     let hashing: HashingTurns = HashingTurns()
     let rates: RateLimiter = RateLimiter()
+    let readiness: Readiness = Readiness()
 
     init(
         store: Store, secrets: ServerSecrets, baseURL: String, configuration: Configuration,

@@ -22,7 +22,7 @@ struct FlowMessage: Error {
     }
 
     static let disabled: FlowMessage = FlowMessage(
-        code: "disabled", "Sign-in with a device is turned off on this server.")
+        code: "disabled", "Sign-in with a device is turned off: deviceauthn is not enabled.")
 }
 
 /// The objects of Ory's API, with the fields that its SDKs need.
@@ -81,7 +81,10 @@ struct Views {
         if configuration.isEnabled, isStepUp || configuration.allowsFirstFactor { nodes += deviceNodes(flow) }
         return self.flow(
             flow, state: "choose_method", nodes: nodes, refusal: refusal,
-            ["requested_aal": isStepUp ? "aal2" : "aal1", "refresh": flow.purpose == .refresh])
+            [
+                "requested_aal": isStepUp ? "aal2" : "aal1", "refresh": flow.purpose == .refresh,
+                "pin_max_attempts": configuration.pinAttempts,
+            ])
     }
 
     func settings(

@@ -53,8 +53,26 @@ package struct ServerSecrets: Sendable {
         }
     }
 
+    /// Any file passes for a database that has never been served.
+    package static func check(file path: String, against store: Store) throws {
+        if try store.use({ try $0.meta("secrets") }) != nil { _ = try of(store, in: path) }
+    }
+
+    /// A database keeps to the secrets that it was first served with: others would open none of its PIN secrets.
+    static func of(_ store: Store, in path: String) throws -> ServerSecrets {
+        let secrets = try Files.status(of: path).map { _ in try ServerSecrets(file: path) }
+        guard let secrets, case let own = try secrets.fingerprint(),
+            try store.use({ try $0.meta("secrets") ?? $0.settle("secrets", as: own) }) == own
+        else {
+            throw SetupError(
+                "\(path) is missing, or not the secrets file of this database",
+                nextStep: "Give the one that it was first served with, from another instance or a backup.")
+        }
+        return secrets
+    }
+
     /// Tells these secrets from others, and gives nothing of them away.
-    func fingerprint() throws -> String {
+    private func fingerprint() throws -> String {
         try HKDF.derive(
             from: SecretBytes(joining: pinSecretKey, leaseKey.scalar()),
             salt: attestationIssuer.certificate.der + leaseKey.publicKey.der, label: "devicebind/check/v1"

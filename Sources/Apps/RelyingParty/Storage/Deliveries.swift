@@ -22,7 +22,7 @@ extension Tables {
         let id = try UUID()
         let body = JSON([
             "id": id, "event": event.rawValue, "identity_id": key.identity, "client_key_id": key.id,
-            "device_name": key.name, "occurred_at": Timestamp.format(now),
+            "device_name": key.name, "occurred_at": Timestamp.format(now), "transient_payload": payload,
         ])
         try sql.execute(
             """

@@ -61,6 +61,8 @@ extension Tables {
         return spent
     }
 
+    func delete(_ flow: Flow) throws { try sql.execute("DELETE FROM flows WHERE id = \(flow.id.text)") }
+
     func markSucceeded(_ flow: inout Flow) throws {
         flow.hasSucceeded = true
         try sql.execute("UPDATE flows SET succeeded = 1 WHERE id = \(flow.id.text)")

@@ -29,7 +29,20 @@ package struct Identity: Sendable {
     package let identifier: String
     let traits: JSON
     let password: PasswordHash?
+    let created: Int
+
+    package var summary: IdentitySummary { IdentitySummary(id: id, identifier: identifier, created: created) }
+}
+
+/// What a list shows of an identity.
+package struct IdentitySummary: JSONEncodable {
+    package let id: UUID
+    package let identifier: String
     package let created: Int
+
+    package var json: JSON {
+        JSON(["id": id, "traits": JSON(["email": identifier]), "created_at": Timestamp.format(created)])
+    }
 }
 
 extension Tables {
@@ -52,6 +65,16 @@ extension Tables {
 
     func identities(after last: UUID?, limit: Int) throws -> [Identity] {
         try identities("WHERE id > \(last?.text ?? "") ORDER BY id LIMIT \(limit)")
+    }
+
+    func summaries(after last: String, limit: Int) throws -> [IdentitySummary] {
+        try sql.rows(
+            "SELECT id, identifier, created FROM identities WHERE identifier > \(last) ORDER BY identifier LIMIT \(limit)"
+        ).map { row in
+            try IdentitySummary(
+                id: row.text(0).flatMap(UUID.init).orDamaged(), identifier: row.text(1).orDamaged(),
+                created: row.integer(2).orDamaged())
+        }
     }
 
     /// Whether the password alone falls short: the identity has a key, or one was taken from it and not replaced.

@@ -1,4 +1,5 @@
 import KeystoreDatabase
+import KeystoreJSON
 import KeystorePOSIX
 
 /// The database, through a pool of connections. A thread must not ask for a second while it has one.
@@ -46,8 +47,8 @@ package final class Store: Sendable {
         return try body(Tables(sql: connection))
     }
 
-    func transaction<Result>(_ body: (Tables) throws -> Result) throws -> Result {
-        try use { tables in try tables.sql.transaction { try body(tables) } }
+    func transaction<Result>(telling payload: JSON? = nil, _ body: (Tables) throws -> Result) throws -> Result {
+        try use { tables in try tables.sql.transaction { try body(Tables(sql: tables.sql, payload: payload)) } }
     }
 
     /// Has SQLite fold its log into the file. Closing alone does not while another thread holds the connection.
@@ -60,6 +61,8 @@ package final class Store: Sendable {
 /// The statements, which are the same for both databases. Each table's are in a file of their own.
 struct Tables {
     let sql: any Connection
+    /// Goes to the hooks with each event that is announced.
+    var payload: JSON?
     let now: Int = Clocks.wall
 
     /// Instances' clocks may differ by this much. What is dated later was written while a clock ran ahead, and would

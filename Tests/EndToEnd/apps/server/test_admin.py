@@ -68,8 +68,10 @@ def test_what_an_admin_asks_for_is_done_or_refused_by_name(sqlite_server):
     empty = {"metadata_admin": None, "metadata_public": {}, "recovery_addresses": []}
     identity = server.admin("POST", "/admin/identities", creation() | empty).expect(201)["id"]
     assert server.admin("POST", "/device/invitations", {"identity_id": identity, "expires_in": "1m"}).status == 400
-    for query in "ids=x", "page=2", "page_size=1&page_size=2":
+    for query in "ids=x", "page=2", "page_size=1&page_size=2", "consistency=weak":
         assert server.admin("GET", f"/admin/identities?{query}").status == 400
+    assert server.admin("GET", f"/admin/identities?credentials_identifier=a&page_token={identity}").status == 400
+    assert server.admin("GET", f"/admin/identities/{identity}?include_credential=deviceauth").status == 400
     assert server.admin("DELETE", f"/admin/identities/{identity}?dry_run=true").status == 400
     assert server.admin("GET", "/admin/identities?credentials_identifier=").json == []
     assert [each["id"] for each in server.admin("GET", "/admin/identities").json] == [identity]
@@ -88,14 +90,43 @@ def test_min_password_length_binds_the_listener_and_the_command(new_server):
     server.add_identity(password="x" * 12)
 
 
-def test_identities_come_in_pages(each_server):
-    made = [each_server.add_identity(f"user+{index}@example.org") for index in range(5)]
-    pages, path = [], "/admin/identities?page_size=2"
+def pages_of(server, size):
+    pages, path = [], f"/admin/identities?page_size={size}"
     while path:
-        reply = each_server.admin("GET", path)
+        reply = server.admin("GET", path)
         pages.append([each["id"] for each in reply.expect(200)])
         link = re.search(r'<([^>]*)>; rel="next"', reply.headers.get("Link", ""))
         path = link and urllib.parse.urlsplit(link[1])._replace(scheme="", netloc="").geturl()
+    return pages
+
+
+def insert_identities(server, count, **traits):
+    """Returns their ids by their addresses."""
+    made = {f"user{number:04}@example.org": str(uuid.uuid4()) for number in reversed(range(count))}
+    rows = [f"('{id}', '{email}', '{json.dumps(traits | {'email': email})}', NULL, 0, 0)" for email, id in made.items()]
+    server.sql(f"INSERT INTO identities VALUES {', '.join(rows)}")
+    return made
+
+
+def test_a_page_of_large_identities_ends_early_and_leads_on(sqlite_server):
+    made = insert_identities(sqlite_server, 100, notes="x" * 16_000)
+    pages = pages_of(sqlite_server, 1000)
+    assert ([len(page) for page in pages], sum(pages, [])) == ([66, 34], sorted(made.values()))
+
+
+def test_a_list_of_several_pages_is_whole_and_in_order(each_server):
+    def listed(*options):
+        return each_server.identity_command("list", *options).stdout.decode()
+
+    assert (listed().split(), listed("--json")) == (["ID", "EMAIL", "CREATED"], "[]\n")
+    expected = sorted(insert_identities(each_server, 2001).items())
+    assert [(each["traits"]["email"], each["id"]) for each in json.loads(listed("--json"))] == expected
+    assert [tuple(line.split()[1::-1]) for line in listed().splitlines()] == [("EMAIL", "ID"), *expected]
+
+
+def test_identities_come_in_pages(each_server):
+    made = [each_server.add_identity(f"user+{index}@example.org") for index in range(5)]
+    pages = pages_of(each_server, 2)
     assert ([len(page) for page in pages], sorted(sum(pages, []))) == ([2, 2, 1], sorted(made))
     found = each_server.admin("GET", "/admin/identities?credentials_identifier=User%2B3%40example.org").json
     assert [each["id"] for each in found] == [made[3]]

@@ -369,3 +369,27 @@ def test_sessions_are_still_checked_on_a_full_disk(new_server):
     assert server.call("GET", "/self-service/login/api").status == 503
     assert level_of(server, alice.token) == "aal1"
     assert "disk is full" in server.log
+
+
+@pytest.mark.parametrize("fault", [Fault.FULL, Fault.READ_ONLY])
+def test_the_server_is_ready_only_while_its_disk_takes_writes(new_server, fault):
+    def statuses():
+        return [server.call("GET", f"/health/{name}").status for name in ("ready", "alive")]
+
+    storage = OnSQLite(new_server())
+    server = storage.server.start()
+    assert statuses() == [200, 200]
+    storage.spoiler.spoil(1, fault)
+    # More probes than may write.
+    assert [statuses() for _ in range(150)] == [[503, 200]] * 150
+    storage.spoiler.mend()
+    wait_until(lambda: statuses() == [200, 200], "it is ready again")
+    assert server.sql("SELECT count(*) FROM flows") == [(0,)]
+
+
+def test_the_server_is_not_ready_while_postgresql_refuses_its_writes(new_server, postgres):
+    server = new_server(database=postgres.new_database()).start()
+    server.sql("ALTER TABLE flows ADD CONSTRAINT is_full CHECK (false)")
+    assert server.call("GET", "/health/ready").status == 503
+    server.sql("ALTER TABLE flows DROP CONSTRAINT is_full")
+    assert server.call("GET", "/health/ready").status == 200

@@ -63,6 +63,21 @@ def test_each_event_is_posted_once_and_signed(new_server, database, receiver):
         signature = "sha256=" + hmac.digest(SECRET, each.body, "sha256").hex()
         assert each.headers["X-Devicebind-Signature"] == (signature if each.path == "/all" else None)
         assert each.headers["Content-Type"] == "application/json"
+        assert each.headers["User-Agent"] == "devicebind"
+
+
+def test_a_transient_payload_goes_with_the_event_that_its_submission_causes(new_server, receiver):
+    def carrying(body, payload):
+        return lambda nonce: body(nonce) | {"transient_payload": payload}
+
+    server = new_server(configuration(hooks=[{"url": receiver.url}], pin_max_attempts=1)).start()
+    alice, phone = Account(server), Android()
+    assert change(server, alice.token, carrying(phone.registration, {"a": "x" * 16384})).status == 400
+    phone.receive(change(server, alice.token, carrying(phone.registration, {"a": [1.5, "é"]})).expect(200))
+    log_in(server, carrying(phone.wrong_login, {"b": None})).expect(400)
+    alice.rotate(phone)
+    told = {body["event"]: body.get("transient_payload") for body in (receiver.next().json for _ in range(3))}
+    assert told == {"enrolled": {"a": [1.5, "é"]}, "locked": {"b": None}, "rotated": None}
 
 
 @pytest.mark.parametrize("how", ["the key", "the identity", "the command"])
@@ -148,7 +163,8 @@ def test_a_call_that_hangs_holds_up_no_other_event_or_hook(new_server, receiver)
 def test_androids_revocation_list_may_come_from_a_url(new_server, receiver):
     receiver.content = b'{"entries": {"1": {"status": "REVOKED"}}}'
     server = new_server(configuration(android_revocation_list=f"{receiver.url}/status")).start()
-    assert receiver.next().path == "/status"
+    request = receiver.next()
+    assert (request.path, request.headers["User-Agent"]) == ("/status", "devicebind")
     alice = Account(server)
     assert b'"revoked"' in change(server, alice.token, Android().registration).body
     receiver.status = 500

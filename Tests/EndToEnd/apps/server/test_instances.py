@@ -214,10 +214,11 @@ def held_up(server):
 
 def test_a_postgresql_that_freezes_is_a_503_and_its_connection_is_replaced(new_server, postgres):
     server = new_server(database=postgres.new_database()).start()
-    with contextlib.ExitStack() as thaw, held_up(server) as (reply, backend):
-        os.kill(backend, signal.SIGSTOP)
-        thaw.callback(os.kill, backend, signal.SIGCONT)
-        assert reply.result(DEADLINE).status == 503
+    with contextlib.ExitStack() as thaw:
+        with held_up(server) as (reply, backend):
+            os.kill(backend, signal.SIGSTOP)
+            thaw.callback(os.kill, backend, signal.SIGCONT)
+            assert reply.result(DEADLINE).status == 503
         assert "PostgreSQL did not answer" in server.log
         assert [server.call("GET", "/health/ready").status for _ in range(3)] == [200] * 3
     Flow(server, "login")

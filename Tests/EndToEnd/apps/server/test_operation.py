@@ -61,6 +61,20 @@ def test_the_units_check_fails_on_what_a_reload_would_not_take(new_server):
     assert not server.database.exists()
 
 
+def test_the_check_covers_the_options_too(new_server):
+    def complaint():
+        return run(*server.command_line(), "--check", check=False).stderr.decode()
+
+    server = new_server(configuration(insecure_allow_relaxed_attestation=None), dev=False)
+    assert complaint() == ""
+    server.admin_token_file.write_text("short")
+    assert "16" in complaint()
+    server.secrets_file.touch(mode=0o600)
+    assert "secrets.json is damaged" in complaint()
+    server.listen[0] = "0.0.0.0:0"
+    assert "plain HTTP" in complaint()
+
+
 def test_dev_without_a_file_takes_a_simulated_phone_and_warns(new_server):
     server = new_server()
     server.config = None
@@ -80,6 +94,8 @@ def test_dev_without_a_file_takes_a_simulated_phone_and_warns(new_server):
         (configuration(hooks=[{"url": "http://hooks.invalid/"}]), "https"),
         (configuration(hooks=[{"url": "http://127.0.0.1/geräte"}]), "ASCII"),
         (configuration(hooks=[{"url": "http://127.0.0.1/", "events": ["enroled"]}]), "enrolled"),
+        (configuration(hooks=[{"url": "http://127.0.0.1/"}] * 101), "100 items"),
+        (configuration(ios_app_ids=["A.b"] * 1001), "1000 items"),
         (configuration({"session.lifespan": f"{2**63 - 1}s"}), "server.yml:"),
         (configuration({"selfservice.flows.settings.required_aal": "aal0"}), "aal1"),
         (configuration({"serve.public.trusted_proxies": ["10.0.0.0/33"]}), "server.yml:"),
@@ -136,6 +152,28 @@ def test_systemd_is_told_when_it_is_ready(new_server):
     assert server.call("GET", "/health/ready").json == server.call("GET", "/health/alive").json == {"status": "ok"}
 
 
+def test_head_is_get_without_the_body(sqlite_server):
+    server, alice = sqlite_server, Account(sqlite_server)
+    public = [
+        "/health/alive",
+        "/health/ready",
+        "/sessions/whoami",
+        "/self-service/settings/api",
+        "/device/lease-issuer",
+    ]
+    for path in public:
+        head, get = (server.call(method, path, token=alice.token) for method in ("HEAD", "GET"))
+        assert (head.status, int(head.headers["Content-Length"])) == (200, len(get.body)), path
+    for path in "/health/ready", "/metrics", f"/admin/identities/{alice.id}":
+        assert server.admin("HEAD", path).status == 200
+        assert server.call("HEAD", path, url=server.admin_url).status == 401
+    assert server.call("HEAD", "/self-service/logout/api").status == 405
+    assert server.call("POST", "/health/alive").headers["Allow"] == "GET, HEAD"
+    with socket.create_connection(server.listen[0].split(":"), DEADLINE) as link, link.makefile("rb") as reply:
+        link.sendall(b"HEAD /health/alive HTTP/1.0\r\n\r\n")
+        assert reply.read().endswith(b"\r\n\r\n")
+
+
 def test_metrics_count_what_happened_and_name_nobody(sqlite_server):
     server, alice = sqlite_server, Account(sqlite_server)
     phone = alice.enrol(Android())
@@ -170,7 +208,7 @@ def test_metrics_count_what_happened_and_name_nobody(sqlite_server):
 
 def test_each_request_is_one_line_of_the_log(sqlite_server):
     earlier = len(sqlite_server.log)
-    Flow(sqlite_server, "login", return_to="private")
+    Flow(sqlite_server, "login", state="private")
     sqlite_server.call("GET", "/sessions/whoami")
     first, second = sqlite_server.log[earlier:].splitlines()
     assert re.search(r"GET /self-service/login/api\b.*200", first) and "private" not in first

@@ -1,6 +1,8 @@
 """Ory's own SDK drives every route that it has a call for, as an Android phone and as an iPhone."""
 
+import inspect
 import json
+import uuid
 
 import ory_client as ory
 import pytest
@@ -166,6 +168,39 @@ def test_the_sdk_reads_each_refusal(sqlite_server):
     assert flow.ui.messages[0].context["code"] == "wrong_challenge"
     app.change(token, phone.registration)
     assert refusal(403, app.change, token, phone.removal).id == "session_aal2_required"
+
+
+def test_each_parameter_that_the_sdk_knows_is_obeyed_or_refused(sqlite_server):
+    app = App(sqlite_server)
+    identity = str(app.add_identity().id)
+    token = app.log_in(by_password()).session_token
+    obeyed = {"refresh", "aal", "page_size", "page_token", "credentials_identifier", "x_session_token", "cookie", "id"}
+    values = {"return_session_token_exchange_code": True, "per_page": 1, "page": 1}
+    values |= {"ids": [identity], "include_credential": ["password"]}
+    refused = []
+    for call, given in [
+        (app.public.create_native_login_flow, {}),
+        (app.public.create_native_settings_flow, {"x_session_token": token}),
+        (app.public.to_session, {"x_session_token": token}),
+        (app.admin.list_identities, {}),
+    ]:
+        call(**given)
+        for name in inspect.signature(call).parameters.keys() - obeyed - {"consistency"}:
+            if not name.startswith("_"):
+                assert name in refusal(400, call, **given, **{name: values.get(name, str(uuid.uuid4()))}).reason
+                refused.append(name)
+    assert len(refused) == 13
+    assert len(app.admin.list_identities(consistency="eventual")) == 1
+    app.public.create_native_login_flow(return_session_token_exchange_code=False, identity_schema="default", via="")
+    assert "deviceauthn" in refusal(400, app.admin.delete_identity_credentials, identity, "password").reason
+    assert sqlite_server.call("GET", "/self-service/login/api?refresh=yes").status == 400
+
+
+def test_the_former_name_of_the_identifier_is_obeyed(sqlite_server):
+    app = App(sqlite_server)
+    app.add_identity()
+    assert app.log_in(by_password("") | {"password_identifier": EMAIL}).session.active
+    refusal(400, app.log_in, by_password() | {"password_identifier": "bob@example.org"})
 
 
 def test_the_sdk_finds_the_successor_of_an_expired_flow(new_server):

@@ -7,6 +7,7 @@ import re
 import socket
 import stat
 
+import psycopg
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
 from support.flows import (
@@ -100,6 +101,8 @@ def test_the_database_and_its_secrets_belong_together(new_server, each_server):
     server, phone = each_server, Account(each_server).enrol(Android())
     strangers = new_server().start().secrets_file
     assert "secrets" in new_server(database=server.database, secrets_file=strangers).refusal_to_start()
+    mistaken = new_server(database=server.database, secrets_file=strangers).identity_command("list", check=False)
+    assert b"not the secrets file" in mistaken.stderr
     without = new_server(database=server.database)
     assert "secrets.json" in without.refusal_to_start()
     assert not without.secrets_file.exists()
@@ -187,6 +190,13 @@ def test_postgresql_needs_a_secrets_file_and_no_password_in_its_url(new_server, 
         assert "passfile" in refusal and "hunter2" not in refusal
     server.database = postgres.url("missing")
     assert "missing" in server.refusal_to_start()
+
+
+def test_postgresql_may_be_named_by_keywords(new_server, postgres):
+    url = postgres.new_database()
+    server = new_server(database=psycopg.conninfo.make_conninfo(url, application_name="two words")).start()
+    identity, server.database = server.add_identity(), url
+    assert server.sql("SELECT id FROM identities") == [(identity,)]
 
 
 def test_a_database_on_another_host_needs_a_stated_sslmode(new_server):

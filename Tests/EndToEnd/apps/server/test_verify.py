@@ -125,11 +125,22 @@ def test_no_phone_is_accepted_without_its_app_and_no_android_without_a_list(veri
     assert verify.real("pixel9pro", android_revocation_list=None)["code"] == "revocation_unavailable"
 
 
+def test_an_option_that_would_check_nothing_is_refused(verify):
+    for kind, option in ("android", "--secrets-file"), ("ios", "--counter"), ("ios", "--assertion-challenge"):
+        result = verify.run(kind, b"", option, "00")
+        assert result.returncode == 2 and f"{option} goes only with" in result.stderr
+
+
+def test_the_files_of_a_setting_have_a_limit_together(verify):
+    verify.file("root.pem", pem(forged_android()[-1:]).ljust(16 << 20))
+    assert "64 MiB" in verify.run("tpm", b"", tpm_roots=["root.pem"] * 5).stderr
+
+
 def test_the_verdict_leads_the_text_report(verify):
     chain = pem(forged_android())
     refused, accepted = verify.run("android", chain), verify.run("android", chain, "--dev")
     assert (refused.returncode, refused.stdout.split()[0]) == (3, "Refused")
-    assert "untrusted_root" in refused.stdout
+    assert "untrusted_root" in refused.stdout and "insecure_allow_relaxed_attestation" in refused.stdout
     assert (accepted.returncode, accepted.stdout.split()[0]) == (0, "Accepted")
     assert "for development only" in accepted.stdout
 
@@ -183,7 +194,8 @@ def test_a_list_that_cannot_be_loaded_refuses(verify, publish):
 
 def test_only_factory_certificates_may_be_allowed_to_expire(verify):
     later, setting = "2040-01-01T00:00:00Z", "android_allow_expired_factory_certificates"
-    assert verify.real("sony", at=later)["code"] == "expired"
+    assert setting in verify.real("sony", at=later)["reason"]
+    assert setting not in verify.real("pixel9pro", at=later)["reason"]
     assert verify.real("sony", at=later, **{setting: False})["code"] == "expired"
     assert verify.real("sony", at=later, **{setting: True})["accepted"]
     assert verify.real("sony", at="2010-01-01T00:00:00Z", **{setting: True})["code"] == "expired"
