@@ -96,7 +96,7 @@ public struct Account: Sendable {
 
     /// Ends the session, if there is one. If the server cannot be told, the token is kept for another try.
     public func logOut() throws {
-        try transact { try $0.logOut() }
+        _ = try endSession()
     }
 
     // MARK: Keys
@@ -177,6 +177,23 @@ public struct Account: Sendable {
     /// Signs with the device's key. The message must start with a label of its own, so that it is no flow's nonce.
     package func sign(_ message: [UInt8], reason: String) throws -> [UInt8] {
         try transact { try $0.sign(message, with: $0.enrolledKey(), reason: reason) }
+    }
+
+    /// `logOut`, and whether there was a session.
+    package func endSession() throws -> Bool {
+        try transact { try $0.logOut() }
+    }
+
+    /// For a command that calls no server, and so can neither use nor remember another one, or other pins.
+    package func requireRememberedServer() throws {
+        guard try exists else { throw DeviceBindingError.noServer }
+        try transact { transaction in
+            guard let known = transaction.state.server else { throw DeviceBindingError.noServer }
+            guard known == transaction.connection.server else {
+                throw DeviceBindingError.invalidArgument(
+                    reason: "this calls no server, so it takes only the account's own, \(known.url), and its pins")
+            }
+        }
     }
 
     /// The server's address. It fails as any call would that cannot use this account.

@@ -39,7 +39,8 @@ extension DeviceBindingError: DiagnosticError {
         case .keyRefused:
             (
                 "KeyRefused", .refused, "the server refused this device's key",
-                "It may be removed, or allowed only for 'devicebind step-up'. Sign in and see 'devicebind devices'."
+                "It may be removed, or without linux_platform_first_factor only good for 'devicebind step-up'. "
+                    + "Sign in and see 'devicebind devices'."
             )
         case .refused(let reason):
             ("Refused", .refused, "the server refused: \(reason)", "Put that right, or ask its administrator.")
@@ -67,7 +68,8 @@ extension DeviceBindingError: DiagnosticError {
             )
         case .firstFactorOff:
             (
-                "FirstFactorOff", .refused, "this server takes a device key only as a second factor",
+                "FirstFactorOff", .refused,
+                "this server takes a device key only as a second factor (first_factor is off)",
                 "Run 'devicebind signin IDENTIFIER' first, and 'devicebind step-up' in place of 'login'."
             )
         case .stepUpOnly:

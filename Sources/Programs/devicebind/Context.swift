@@ -39,8 +39,17 @@ struct Context: Sendable {
     func approving<Value: Sendable>(
         _ verification: UserVerification?, _ work: @escaping @Sendable () throws -> Value
     ) throws -> Value {
-        guard verification == .platform || invocation.has(.passcodeFile) else { return try work() }
+        guard verification == .platform else { return try work() }
         return try OwnPrompts(Keystore.connect(), invocation).answering(work)
+    }
+
+    /// Proves the device's key, with the secret that its kind takes.
+    func authenticate(_ work: @escaping @Sendable (Account, () throws -> SecretBytes) throws -> Session) throws {
+        let account = try account()
+        let kind = try account.deviceKey()?.verification
+        try invocation.refuse([.pinFile], unless: kind ?? .pin == .pin, "a key that has a PIN")
+        try invocation.refuse([.passcodeFile], unless: kind ?? .platform == .platform, "a platform key")
+        try report(approving(kind) { try work(account) { try pin() } })
     }
 
     func warnIfInSoftware(_ key: DeviceKey) {

@@ -10,8 +10,9 @@ extension Option {
     static let stateFolder: Option = Option(
         "state-dir", value: "DIR", kind: .folder,
         summary: "Where accounts are kept (default: ~/.local/state/devicebind)")
+    /// It may be empty, which the kind `file` does not allow.
     static let caFile: Option = Option(
-        "ca-file", value: "FILE", kind: .file, summary: "Trust only the authorities in this PEM file")
+        "ca-file", value: "FILE", summary: "Trust only the authorities in this PEM file")
     static let pinnedKey: Option = Option(
         "pinned-key", value: "HASH", summary: "Also require this server key, given as sha256//BASE64")
     static let legacyFields: Option = Option("legacy-fields", summary: "Send the old field names, add and delete")

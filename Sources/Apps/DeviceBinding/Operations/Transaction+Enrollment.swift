@@ -55,6 +55,13 @@ extension Transaction {
         guard record.verification == enrollment.verification else {
             throw DeviceBindingError.enrollmentUnfinished(record.verification, cause: nil)
         }
+        if let policy = try workingKey(record.alias)?.policy, let methods = policy.authentication?.methods,
+            record.verification == .platform, Set(methods) != Set(enrollment.methods)
+        {
+            let names = methods.map(\.rawValue).joined(separator: ",")
+            throw DeviceBindingError.invalidArgument(
+                reason: "the server has the key of an unfinished enrolment, whose methods are \(names)")
+        }
         guard let pin else { return try commit(record) }
         var record = record
         record.allowsSoftware = enrollment.insecureAllowSoftware

@@ -6,9 +6,6 @@ import KeystoreJSON
 // Proving the device's key to the server.
 
 extension Transaction {
-    /// The refusals after which a server with the usual setting has locked the key.
-    private static let usualAttempts: Int = 5
-
     func stepUp(pin: () throws -> SecretBytes) throws -> Session {
         // Signing in would not help a device that has no key, so that is said first.
         _ = try enrolledKey()
@@ -41,7 +38,7 @@ extension Transaction {
                 ])
             }
         } catch DeviceBindingError.keyRefused where secret != nil {
-            throw countRefusal(of: record)
+            throw countRefusal(of: record, lockingAt: first.pinAttempts)
         }
         let session = try keepSession(in: reply, under: sealingKey, after: kind)
         if record.wrongPINs > 0 || record.isRotating {
@@ -55,11 +52,11 @@ extension Transaction {
     }
 
     /// The server does not say why it refuses, so the wording comes from what this device remembers.
-    private func countRefusal(of record: KeyRecord) -> DeviceBindingError {
+    private func countRefusal(of record: KeyRecord, lockingAt attempts: Int) -> DeviceBindingError {
         let tries = record.wrongPINs + 1
         // An error about the disk would have the user repeat the PIN until the key is locked.
         try? update { $0.key?.wrongPINs = tries }
         if record.isRotating { return .rotationUnfinished(cause: nil) }
-        return tries < Self.usualAttempts ? .wrongPIN(tries: tries) : .probablyLocked(tries: tries)
+        return tries < attempts ? .wrongPIN(tries: tries) : .probablyLocked(tries: tries)
     }
 }

@@ -30,10 +30,13 @@ extension Transaction {
         try connection.send("GET", "/sessions/whoami", token: token).decoded()
     }
 
-    func logOut() throws {
-        guard isAtRememberedServer else { return }
-        if let token = try storedToken() { try revoke(token) }
+    /// Returns whether there was a session.
+    func logOut() throws -> Bool {
+        guard isAtRememberedServer else { return false }
+        let token = try storedToken()
+        if let token { try revoke(token) }
         try update { $0.session = nil }
+        return token != nil
     }
 
     func token() throws -> SecretBytes {

@@ -20,6 +20,8 @@ struct Flow {
     let action: String
     /// Absent when the server takes no device key here.
     let nonce: Nonce?
+    /// The wrong PINs in a row that lock a key. For a server that does not say, it is Kratos's default.
+    let pinAttempts: Int
     /// These two are in settings flows only.
     let identity: String?
     let devices: [Device]
@@ -44,6 +46,7 @@ extension Flow: JSONObject {
             }
             return nonce
         }
+        pinAttempts = try fields.optional("pin_max_attempts") ?? 5
         identity = try fields.optional("identity", as: JSON.self)?.text("id")
         devices = nodes(named: "deviceauthn_remove").compactMap(Device.init(node:))
     }

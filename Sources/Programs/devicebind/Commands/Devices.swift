@@ -64,6 +64,7 @@ struct ForgetCommand: Subcommand {
 
     func run(_ context: Context) throws {
         let account = try context.account()
+        try account.requireRememberedServer()
         try context.invocation.confirm(
             "This deletes the key and the session of '\(account.name)' at \(account.server()).", byTyping: "forget")
         try account.forget()

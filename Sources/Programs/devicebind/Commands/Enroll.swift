@@ -38,15 +38,9 @@ struct EnrollCommand: Subcommand {
     private func enrollment(from invocation: Invocation) throws -> Enrollment {
         let level = invocation[.verification].flatMap(UserVerification.init(rawValue:)) ?? .pin
         let evidence = invocation[.attestation].flatMap(Enrollment.Evidence.init) ?? .tpm
-        let conditions: [(options: [Option], holds: Bool, words: String)] = [
-            ([.authenticate], level == .platform, "--verification platform"),
-            ([.pinFile, .newPINFile], level == .pin, "--verification pin"),
-            ([.endorsementCertificate], evidence == .tpm, "--attestation tpm"),
-        ]
-        for (options, holds, words) in conditions where !holds {
-            guard let stray = options.first(where: invocation.has) else { continue }
-            throw UsageError("\(stray.spelling) goes only with \(words)", nextStep: "Use that, or leave it out.")
-        }
+        try invocation.refuse([.authenticate, .passcodeFile], unless: level == .platform, "--verification platform")
+        try invocation.refuse([.pinFile, .newPINFile], unless: level == .pin, "--verification pin")
+        try invocation.refuse([.endorsementCertificate], unless: evidence == .tpm, "--attestation tpm")
         var enrollment = Enrollment(verification: level, deviceName: invocation[.name])
         enrollment.evidence = evidence
         enrollment.methods = try invocation.required(.authenticate).commaSeparatedItems.map(AuthenticationMethod.init)

@@ -20,6 +20,7 @@ struct ChangePINCommand: Subcommand {
         let old = try SecretSource(.pinFile, in: invocation, for: "the old PIN")
         let new = try SecretSource(.newPINFile, in: invocation, for: "the new PIN")
         let isOffline = invocation.has(Self.offline)
+        if isOffline { try account.requireRememberedServer() }
         let key = try account.changePIN(
             offline: isOffline,
             old: {

@@ -35,9 +35,7 @@ struct LoginCommand: Subcommand {
         examples: [Example("Sign in with your PIN or finger", "devicebind login")])
 
     func run(_ context: Context) throws {
-        let account = try context.account()
-        try context.report(
-            context.approving(account.deviceKey()?.verification) { try account.logIn { try context.pin() } })
+        try context.authenticate { try $0.logIn(pin: $1) }
     }
 }
 
@@ -47,9 +45,7 @@ struct StepUpCommand: Subcommand {
         examples: [Example("Add the key to a password sign-in", "devicebind step-up")])
 
     func run(_ context: Context) throws {
-        let account = try context.account()
-        try context.report(
-            context.approving(account.deviceKey()?.verification) { try account.stepUp { try context.pin() } })
+        try context.authenticate { try $0.stepUp(pin: $1) }
     }
 }
 
@@ -73,7 +69,9 @@ struct TokenCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let token = try context.account().token()
+        let account = try context.account()
+        let token = try account.token()
+        try account.requireRememberedServer()
         try context.reveal(token, in: JSON(["session_token": SecretText(utf8: token)]))
     }
 }
@@ -84,7 +82,10 @@ struct LogoutCommand: Subcommand {
         examples: [Example("End the session", "devicebind logout")])
 
     func run(_ context: Context) throws {
-        try context.account().logOut()
-        try context.report(rows: [["Signed out."]])
+        let account = try context.account()
+        let hadSession = try account.endSession()
+        if !hadSession { try account.requireRememberedServer() }
+        try context.report(
+            JSON(["ended": hadSession]), rows: [[hadSession ? "Signed out." : "This account had no session to end."]])
     }
 }

@@ -2,7 +2,8 @@
 
 import itertools
 
-from support.devicebind import FAILED, NEW_PIN, PIN, REFUSED, SUBMIT_SETTINGS, UNREACHABLE
+from support.devicebind import FAILED, NEW_PIN, PIN, REFUSED, SUBMIT_SETTINGS, UNREACHABLE, USAGE
+from support.gates import PASSCODE
 
 
 def cut_off(device, step, *command, **secrets):
@@ -107,3 +108,12 @@ def test_a_lost_reply_to_a_key_without_a_pin_needs_no_second_submission(device, 
         device.call("enroll", "--verification", "none")
     device.call("step-up")
     assert (len(submissions), list(site.keys), device.roles) == (1, [device.key_id], ["session", "sign"])
+
+
+def test_an_unfinished_enrolment_does_not_pass_for_one_with_other_methods(device, site):
+    device.daemon.client.set_passcode(PASSCODE)
+    words = ["enroll", "--verification", "platform", "--authenticate"]
+    with site.proxy.intercepting(lambda request: site.proxy.forward(request) and b"", SUBMIT_SETTINGS):
+        device.fails(UNREACHABLE, "Unfinished", *words, "passcode", passcode=PASSCODE)
+    assert "are passcode" in device.fails(USAGE, "InvalidArgument", *words, "fingerprint").words
+    device.call(*words, "passcode")

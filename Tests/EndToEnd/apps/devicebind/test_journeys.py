@@ -63,6 +63,7 @@ def test_a_platform_key_asks_at_each_use_and_by_default_only_steps_up(device, si
     assert site.keys[key_id]["user_verification"] == "platform"
     device.fails(REFUSED, "KeyRefused", "login", passcode=PASSCODE)
     device.fails(REFUSED, "WrongPasscode", "step-up", passcode=WRONG)
+    device.fails(USAGE, "Usage", "step-up", pin=PIN)
     assert device.level == "aal1"
     device.call("step-up", passcode=PASSCODE)
     assert device.level == "aal2"
@@ -159,6 +160,21 @@ def test_removing_its_own_key_or_forgetting_leaves_a_device_no_key(bound, site):
     assert bound.roles == ["pin", "session", "sign"]
     bound.call("forget", "--yes")
     assert (list(site.keys), bound.roles, bound.stored_files()) == ([key_id], [], {})
+
+
+def test_a_command_does_what_it_reports_and_takes_no_option_in_vain(device, site):
+    elsewhere, pin = site.server.url, ["--pinned-key", "sha256//" + "A" * 43 + "="]
+    token = device.token
+    for words in ["--server", elsewhere, "logout"], ["--server", elsewhere, "forget", "--yes"], [*pin, "token"]:
+        assert site.url in device.fails(USAGE, "InvalidArgument", *words).words
+    device.fails(USAGE, "Usage", "enroll", pin=PIN, passcode=PASSCODE)
+    device.enroll()
+    device.fails(USAGE, "Usage", "login", pin=PIN, passcode=PASSCODE)
+    assert site.level_of(token) == "aal1"
+    assert [device.call("logout") for _ in range(2)] == [{"ended": True}, {"ended": False}]
+    assert "no session" in device.run("logout").stdout
+    device.account = "misspelt"
+    device.fails(USAGE, "NoServer", "--server", site.url, "forget", "--yes")
 
 
 def test_accounts_share_a_device_and_enrol_at_once(new_device, site):

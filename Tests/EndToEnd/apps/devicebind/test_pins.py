@@ -3,6 +3,8 @@
 import hmac
 import json
 
+import pytest
+
 from support.client import decode, refused
 from support.devicebind import (
     FAILED,
@@ -82,6 +84,15 @@ def test_five_wrong_pins_lock_the_key_and_rotation_recovers_it(bound, site):
     assert_resealed(bound, earlier)
     assert bound.fails(REFUSED, "WrongPin", "login", pin=PIN).parameters["tries"] == 1
     bound.assert_logs_in(NEW_PIN)
+
+
+@pytest.mark.parametrize("attempts", [2, 6])
+def test_the_key_is_called_locked_when_this_server_locks_it(new_device, new_site, attempts):
+    site = new_site(pin_max_attempts=attempts)
+    device = new_device(site).sign_in()
+    key_id = device.enroll()
+    seen = [(device.attempt("login", pin=WRONG_PIN).name, site.keys[key_id]["state"]) for _ in range(attempts)]
+    assert seen == [("WrongPin", "confirmed")] * (attempts - 1) + [("ProbablyLocked", "locked")]
 
 
 def test_a_refused_rotation_keeps_the_old_pin(bound, site):

@@ -67,6 +67,9 @@ def test_a_ca_and_a_key_are_pinned_and_remembered(new_device, secure, tls):
     assert "pinned" in device.fails(FAILED, "Untrusted", "login", pin=PIN).words
     device.call("--pinned-key", tls.pin, "whoami")
     device.assert_logs_in()
+    device.fails(FAILED, "Untrusted", "--ca-file", "", "whoami")
+    device.call("--pinned-key", "", "whoami")
+    assert "pinnedKey" not in device.state["server"]
 
 
 def test_a_pin_is_remembered_from_a_command_that_the_server_refuses(new_device, file_daemon, secure, tls):
