@@ -1,15 +1,20 @@
-"""The server's package on a clean machine: its unit, a sign-in, and the life of its state."""
+"""The server's package on a clean machine: its unit, the manual's recipes, and the life of its state."""
 
+import hmac
 import json
+import re
+import textwrap
+from pathlib import Path
 
 from beds.accounts import PASSWORD, Account
 from beds.host import documented, wait_until
-from beds.trees import APT_GET, install
+from beds.trees import APT_GET, copy, dependencies, install
 
 SERVICE = "devicebind-server.service"
 ENABLE = f"systemctl enable --now {SERVICE}"
 STATE = "/var/lib/devicebind-server"
 CONFIG = "/etc/devicebind-server/config.yml"
+DROP_IN = f"/etc/systemd/system/{SERVICE}.d/override.conf"
 EMAIL = "alice@example.org"
 PROBE = r"GET /health/ready HTTP/1.0\r\n\r\n"
 
@@ -26,8 +31,28 @@ def add_alice(machine):
     return Account(machine, "alice")
 
 
-def sign_in(account, password=PASSWORD):
-    return account.attempt(f"devicebind --server http://127.0.0.1:4433 signin {EMAIL} --password-file -", password)
+def follow(machine, words, stdin=""):
+    """Runs the manual's block that has these words, in root's home."""
+    machine.run(documented("server", words), "--working-directory=/root", stdin=stdin)
+
+
+def install_from_debian(machine, name):
+    copy(dependencies(name, [name]), Path(machine.root) / "root" / name)
+    machine.run(f"DEBIAN_FRONTEND=noninteractive dpkg --install /root/{name}/*.deb")
+
+
+def certify(machine, host, certificate, key):
+    """Makes this machine that host, and leaves its certificate, its key and their `ca.pem` in root's home."""
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    machine.run(
+        f"cd /root; echo 127.0.0.1 {host} >>/etc/hosts; {new} -subj /CN=CA -keyout ca.key -out ca.pem; "
+        f"{new} -CA ca.pem -CAkey ca.key -subj /CN={host} -addext subjectAltName=DNS:{host} "
+        f"-keyout {key} -out {certificate}"
+    )
+
+
+def sign_in(account, password=PASSWORD, server="http://127.0.0.1:4433"):
+    return account.attempt(f"devicebind --server {server} signin {EMAIL} --password-file -", password)
 
 
 def signed_in_as(account):
@@ -63,22 +88,65 @@ def test_the_unit_serves_from_a_tight_sandbox_with_only_its_declared_dependencie
     assert server.attempt(f"systemctl restart {SERVICE}").returncode != 0
 
 
-def test_the_documented_drop_in_serves_tls_on_port_443(server):
-    server.run(
-        "cd /etc/devicebind-server; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
-        "-subj /CN=localhost -keyout key.pem -out chain.pem; chgrp devicebind-server key.pem; chmod 640 key.pem"
-    )
-    tls = {"cert": {"path": "chain.pem"}, "key": {"path": "key.pem"}}
-    server.run(
-        f"cat >>{CONFIG}", stdin=f"serve: {json.dumps({'public': {'base_url': 'https://localhost', 'tls': tls}})}"
-    )
-    server.write(f"/etc/systemd/system/{SERVICE}.d/override.conf", documented("server", "AmbientCapabilities"))
-    server.run(f"systemctl daemon-reload; {ENABLE}")
+def test_the_tls_recipe_serves_devices_on_port_443(server):
+    certify(server, "login.example.org", "chain.pem", "key.pem")
+    follow(server, "tls/key.pem\n")
+    server.run(f"cat >>{CONFIG}", stdin=documented("server", "base_url:"))
+    server.write(DROP_IN, documented("server", "AmbientCapabilities"))
+    server.run(f"systemctl daemon-reload; {ENABLE}; cp /root/ca.pem /etc/")
+    done = sign_in(add_alice(server), server="https://login.example.org --ca-file /etc/ca.pem")
+    assert done.returncode == 0, done.stderr
 
-    client = (
-        "openssl s_client -quiet -ignore_unexpected_eof -verify_return_error -CAfile /etc/devicebind-server/chain.pem"
+
+def test_the_hook_recipe_has_an_enrolment_told_and_signed(server):
+    alice = add_alice(server)
+    # The bed has no TPM.
+    server.write(DROP_IN, "[Service]\nEnvironment=OPTIONS=--dev\n")
+    server.run(f"echo '        insecure_allow_relaxed_attestation: true' >>{CONFIG}; systemctl daemon-reload; {ENABLE}")
+    install_from_debian(server, "ca-certificates")
+    certify(server, "app.example.org", "app.pem", "app.key")
+    server.run("cp /root/ca.pem /usr/local/share/ca-certificates/own.crt; update-ca-certificates")
+    app = "sleep infinity | openssl s_server -quiet -accept 443 -cert app.pem -key app.key >request"
+    server.run(f"touch /root/request; systemd-run --working-directory=/root sh -c '{app}'")
+
+    follow(server, "openssl rand")
+    server.run(f"cat >>{CONFIG}", stdin=textwrap.indent(documented("server", "secret_file:"), " " * 8))
+    server.run(f"systemctl reload {SERVICE}")
+    assert sign_in(alice).returncode == 0
+    alice.run("devicebind enroll --verification none --attestation x509")
+
+    head, body = wait_until(
+        lambda: re.search(r"(?s)(.*?)\n\n({.*?})", server.run("cat /root/request")), "a call"
+    ).groups()
+    secret = server.run("cat /etc/devicebind-server/hook-secret")
+    assert head.startswith("POST /device-events ") and json.loads(body)["event"] == "enrolled"
+    assert f"X-Devicebind-Signature: sha256={hmac.digest(secret.encode(), body.encode(), 'sha256').hex()}" in head
+
+
+def test_the_postgresql_recipe_serves_a_first_instance_its_commands_and_a_further_one(server):
+    password = " a:b\\c $d'\n"
+    install_from_debian(server, "postgresql")
+    # The database is on this machine, which Debian's own rules would let in.
+    server.run("sed -i /^host/d /etc/postgresql/15/main/pg_hba.conf")
+    certify(server, "db.example.org", "db.pem", "db.key")
+    server.run("cp /root/ca.pem /root/db-ca.pem")
+
+    follow(server, "createuser", stdin=password * 2)
+    follow(server, "read -rsp", stdin=password)
+    server.run(f"cat >>{CONFIG}", stdin=documented("server", "dsn:"))
+    server.run(ENABLE)
+    alice = add_alice(server)
+    assert sign_in(alice).returncode == 0
+    assert (
+        server.run("runuser -l postgres -c 'psql -At devicebind'", stdin="SELECT identifier FROM identities") == EMAIL
     )
-    assert server.run(f"printf '{PROBE}' | {client} 127.0.0.1:443").split()[1] == "200"
+
+    follow(server, "tar -c -f /root/instance.tar")
+    server.run(
+        f"{APT_GET} purge devicebind-server; rm -r /etc/devicebind-server {STATE}; {install('devicebind-server')}"
+    )
+    follow(server, "tar -x -f /root/instance.tar")
+    assert (readiness(server), signed_in_as(alice)) == (200, EMAIL)
 
 
 def test_a_user_signs_in_and_stays_so_through_reinstalling_removing_and_purging(server):
@@ -111,10 +179,10 @@ def test_an_identity_added_before_the_first_start_survives_the_documented_backup
     server.run(ENABLE)
     assert sign_in(alice).returncode == 0
 
-    server.run(documented("server", "tar -c"))
+    server.run(documented("server", "tar -c -f /root/devicebind-server.tar"))
     server.run(f"devicebind-server identity delete {EMAIL} --yes")
     assert alice.attempt("devicebind whoami").returncode != 0
 
-    server.run(documented("server", "tar -x"))
+    server.run(documented("server", "tar -x -f /root/devicebind-server.tar"))
     assert sign_in(alice).returncode == 0
     assert signed_in_as(alice) == EMAIL

@@ -2,8 +2,8 @@
 # After a change: systemctl restart devicebind-server
 # Every user can read this file, so name secrets by their files. Relative paths start from this folder.
 
-# PostgreSQL in place of SQLite. Its password goes in /var/lib/devicebind-server/.pgpass.
-#dsn: postgres://devicebind@db.example.org/devicebind?sslmode=verify-full&sslrootcert=/etc/devicebind-server/db-ca.pem
+# PostgreSQL in place of SQLite. server.md, beside the reference, has the steps.
+#dsn: postgres://devicebind@db.example.org/devicebind?sslmode=verify-full&sslrootcert=/etc/devicebind-server/db-ca.pem&passfile=/etc/devicebind-server/pgpass
 
 # It listens on 127.0.0.1:4433, and for administration on 127.0.0.1:4434. The unit's options change that.
 #serve:

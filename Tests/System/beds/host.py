@@ -39,7 +39,7 @@ def run(*command: str | Path) -> str:
 def documented(page: str, command: str) -> str:
     """The one block of commands or settings on a page of the manual that holds this text."""
     blocks = re.findall(
-        r"^```(?:sh|ini)\n(.*?)^```", (PROJECT / f"docs/{page}.md").read_text(), re.DOTALL | re.MULTILINE
+        r"^```(?:sh|ini|yaml)\n(.*?)^```", (PROJECT / f"docs/{page}.md").read_text(), re.DOTALL | re.MULTILINE
     )
     [block] = [block for block in blocks if command in block]
     return block

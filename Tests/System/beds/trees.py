@@ -109,9 +109,8 @@ def built_package(name: str) -> Path:
     return max(packages, key=lambda path: path.stat().st_mtime)
 
 
-def dependencies(name: str, package: Path) -> Path:
-    """A folder of what apt would add to the base tree for the package's declared dependencies, and nothing more."""
-    declared = [run("dpkg-deb", "--field", package, field).strip() for field in ("Pre-Depends", "Depends")]
+def dependencies(name: str, declared: Sequence[str]) -> Path:
+    """A folder of what apt would add to the base tree for these dependencies, and nothing more."""
 
     def make(folder: Path) -> None:
         folder.mkdir()
@@ -131,5 +130,6 @@ def copy_with_packages(tree: Path, destination: Path) -> Path:
     for name in PACKAGES:
         package = built_package(name)
         copy(package, destination / f"root/{name}.deb")
-        copy(dependencies(name, package), destination / f"root/{name}-dependencies")
+        declared = [run("dpkg-deb", "--field", package, field).strip() for field in ("Pre-Depends", "Depends")]
+        copy(dependencies(name, declared), destination / f"root/{name}-dependencies")
     return destination
