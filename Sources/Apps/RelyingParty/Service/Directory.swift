@@ -47,7 +47,7 @@ package struct Directory {
     func page(after last: UUID?, size: Int) throws -> (identities: [Identity], hasMore: Bool) {
         var page: [Identity] = []
         var bytes = 0
-        while case let batch = try store.use({ try $0.identities(after: page.last?.id ?? last, limit: 50) }),
+        while case let batch = try store.use({ try $0.identities(after: page.last?.id ?? last, limit: 25) }),
             !batch.isEmpty
         {
             for identity in batch {

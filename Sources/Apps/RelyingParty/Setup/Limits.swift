@@ -13,7 +13,7 @@ struct Limits: Sendable {
     static let identifierBytes: Int = 254
     static let traitsBytes: Int = 16 * 1024
     /// A page of identities ends early once their traits have passed this.
-    static let pageBytes: Int = 1 << 20
+    static let pageBytes: Int = 512 * 1024
     static let transientPayloadBytes: Int = 16 * 1024
     /// Each may have threads of its own.
     static let hooks: Int = 100

@@ -111,7 +111,7 @@ def insert_identities(server, count, **traits):
 def test_a_page_of_large_identities_ends_early_and_leads_on(sqlite_server):
     made = insert_identities(sqlite_server, 100, notes="x" * 16_000)
     pages = pages_of(sqlite_server, 1000)
-    assert ([len(page) for page in pages], sum(pages, [])) == ([66, 34], sorted(made.values()))
+    assert ([len(page) for page in pages], sum(pages, [])) == ([33, 33, 33, 1], sorted(made.values()))
 
 
 def test_a_list_of_several_pages_is_whole_and_in_order(each_server):
