@@ -22,10 +22,10 @@ package struct Invocation: Sendable {
         options[option.name] != nil
     }
 
-    /// Fails if one of these was typed, since it would have no effect.
-    package func refuse(_ options: [Option], because reason: String) throws(UsageError) {
-        guard let stray = options.first(where: has) else { return }
-        throw UsageError("\(stray.spelling) does not apply: \(reason)", nextStep: "Leave it out.")
+    /// For options that would otherwise have no effect. `words` completes "… goes only with".
+    package func refuse(_ options: [Option], unless holds: Bool, _ words: String) throws(UsageError) {
+        guard !holds, let stray = options.first(where: has) else { return }
+        throw UsageError("\(stray.spelling) goes only with \(words)", nextStep: "Use that, or leave it out.")
     }
 
     /// The option's value or else its default. A choice is spelled as it was declared.

@@ -134,7 +134,9 @@ private struct Parser {
         guard command.subcommands.isEmpty else { throw UsageError("a command is missing", nextStep: seeHelp) }
         let usage = "Usage: \(Help(chain: chain).usage)"
         if let extra = positionals.dropFirst(command.arguments.count).first {
-            throw UsageError("unexpected argument '\(extra)'", nextStep: usage)
+            // Without quotes, `host=db password=secret` falls apart into such arguments.
+            let shown = extra.contains("=") ? extra.prefix { $0 != "=" } + "=…" : extra
+            throw UsageError("unexpected argument '\(shown)'", nextStep: usage)
         }
         if let missing = command.arguments.dropFirst(positionals.count).first(where: \.isRequired) {
             throw UsageError("\(missing.name) is missing", nextStep: usage)

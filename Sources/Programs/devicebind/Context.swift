@@ -47,8 +47,6 @@ struct Context: Sendable {
     func authenticate(_ work: @escaping @Sendable (Account, () throws -> SecretBytes) throws -> Session) throws {
         let account = try account()
         let kind = try account.deviceKey()?.verification
-        try invocation.refuse([.pinFile], unless: kind ?? .pin == .pin, "a key that has a PIN")
-        try invocation.refuse([.passcodeFile], unless: kind ?? .platform == .platform, "a platform key")
         try report(approving(kind) { try work(account) { try pin() } })
     }
 

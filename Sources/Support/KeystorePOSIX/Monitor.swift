@@ -41,6 +41,14 @@ package final class Monitor<State>: @unchecked Sendable {
         return try body(&state)
     }
 
+    /// A change that lets one of those who wait go on, whichever it is. The others sleep on.
+    package func changeForOne(_ body: (inout State) -> Void) {
+        pthread_mutex_lock(mutex)
+        body(&state)
+        pthread_cond_signal(changed)
+        pthread_mutex_unlock(mutex)
+    }
+
     /// Tries `attempt` now and after each change, until it gives a result. Nil means that `deadline`, on
     /// `Clocks.monotonic`, passed first.
     package func wait<Result>(until deadline: Duration, for attempt: (inout State) -> Result?) -> Result? {

@@ -95,6 +95,7 @@ func aGlobalOptionGoesAnywhere(line: String) throws {
     ("sign a -o x -o y", "--output is given twice", "Keep"),
     ("sign a --json=no", "--json takes no value", "--help"),
     ("sign", "ALIAS is missing", "tool sign ALIAS [FILE]"),
+    ("sign a b password=secret", "unexpected argument 'password=…'", "tool sign ALIAS [FILE]"),
     ("sign a b c", "unexpected argument 'c'", "tool sign ALIAS [FILE]"),
     ("verify", "--signature is missing", "--signature FILE"),
 ])

@@ -190,7 +190,9 @@ struct GateTests {
                 #expect(manages == (isSelf || isRoot || target.hasPrefix(caller + "/")), "\(caller) \(target)")
                 for operation in KeystoreCore.Operation.allCases {
                     let uses = failure { try Gate.checkUse(operation, by: who, of: owner, under: attesting) } == nil
-                    #expect(uses == (isSelf || (isRoot && [.sign, .seal].contains(operation))), "\(caller) \(target) \(operation)")
+                    #expect(
+                        uses == (isSelf || (isRoot && [.sign, .seal].contains(operation))),
+                        "\(caller) \(target) \(operation)")
                 }
                 guard case .user = owner else { continue }
                 #expect(

@@ -9,6 +9,7 @@ import pytest
 
 from support.caps import MIB
 from support.client import VarlinkError, refused
+from support.flows import by_password, log_in
 from support.gates import PASSCODE
 from support.judges import assert_signs
 from support.programs import program, run
@@ -21,12 +22,12 @@ def daemon(file_daemon):
     return file_daemon
 
 
-def leave(daemon, mebibytes, kind=resource.RLIMIT_AS):
-    """Lets the daemon have this much more than it has now."""
+def leave(service, mebibytes, kind=resource.RLIMIT_AS):
+    """Lets it have this much more than it has now."""
     field = "VmSize:" if kind == resource.RLIMIT_AS else "VmData:"
-    with open(f"/proc/{daemon.process.pid}/status") as status:
+    with open(f"/proc/{service.process.pid}/status") as status:
         [used] = [int(line.split()[1]) << 10 for line in status if line.startswith(field)]
-    resource.prlimit(daemon.process.pid, kind, (used + mebibytes * MIB, resource.RLIM_INFINITY))
+    resource.prlimit(service.process.pid, kind, (used + mebibytes * MIB, resource.RLIM_INFINITY))
 
 
 @pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA], ids=["addresses", "data"])
@@ -64,6 +65,15 @@ def test_a_guess_or_a_connection_without_room_is_refused_at_no_cost(daemon):
     assert daemon.client.state()["attemptsLeft"] == 10
     leave(daemon, 256)
     daemon.connect().unlock(PASSCODE)
+
+
+@pytest.mark.usefixtures("daemon")
+def test_the_server_refuses_a_password_that_it_has_no_room_to_hash(sqlite_server):
+    sqlite_server.add_identity()
+    leave(sqlite_server, 48)
+    assert [log_in(sqlite_server, by_password(password="wrong")).status for _ in range(6)] == [503] * 6
+    leave(sqlite_server, 512)
+    assert log_in(sqlite_server, by_password()).status == 200
 
 
 def test_a_command_says_that_memory_ran_out(daemon):

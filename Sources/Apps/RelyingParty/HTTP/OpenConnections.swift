@@ -12,6 +12,7 @@ final class OpenConnections: Sendable {
 
     private struct Entry {
         let subscriber: [UInt8]
+        let memory: MemoryClaim? = try? MemoryClaim(uploadBytes)
         var phase: Phase = .reading
         var since: Duration = Clocks.monotonic
     }
@@ -20,6 +21,9 @@ final class OpenConnections: Sendable {
         var entries: [Int32: Entry] = [:]
         var isStopping: Bool = false
     }
+
+    /// A body that is arriving, in a buffer that doubles.
+    private static let uploadBytes: Int = 3 * Limits.bodyBytes
 
     private let perSubscriber: Int
     private let proxies: [AddressRange]
@@ -33,6 +37,7 @@ final class OpenConnections: Sendable {
 
     /// One thread accepts connections, and adds each before it asks about the next.
     func hasRoom(for peer: IPAddress?) -> Bool {
+        guard (try? MemoryClaim(Self.uploadBytes)) != nil else { return false }
         let subscriber = peer?.subscriber ?? []
         let isExempt = perSubscriber == 0 || proxies.contains { peer.map($0.contains) == true }
         return state.read { state in

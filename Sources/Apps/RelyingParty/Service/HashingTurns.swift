@@ -1,3 +1,4 @@
+import KeystoreCryptography
 import KeystorePOSIX
 
 /// Bounds how many passwords are hashed at one time, and with that the memory. Addresses take turns, so one with many
@@ -69,6 +70,8 @@ final class HashingTurns: Sendable {
         }
         let turn = state.wait(until: Clocks.monotonic + Limits.timeout) { $0.running.contains(ticket) ? true : nil }
         guard turn != nil else { throw APIError.busy }
+        let memory = try MemoryClaim(Int(Argon2id.standard.memoryKiB) << 10)
+        defer { memory.release() }
         return try work()
     }
 }

@@ -1,3 +1,4 @@
+import Glibc
 import KeystoreDatabase
 import KeystoreDeviceAuthn
 import KeystoreJSON
@@ -107,10 +108,12 @@ struct Router: Sendable {
             guard Request.isFramedClearly(by: request.headers) else {
                 throw APIError(400, "Give one Content-Length, or else chunks, and no blank in a header's name.")
             }
-            guard request.body != nil else { throw APIError(413, "The body is over \(Limits.bodyBytes) bytes.") }
+            guard let body = request.body else { throw APIError(413, "The body is over \(Limits.bodyBytes) bytes.") }
             guard !routes.isEmpty else { throw APIError(404, "There is no such route on this listener.") }
             guard let route else { throw APIError(405, "This route takes another method.") }
             try exchange.refuseParameters(among: route.unsupported)
+            let memory = try MemoryClaim(body.count * Limits.copiesOfBody)
+            defer { memory.release() }
             response = try route.handle(exchange)
         } catch {
             response = refusal(for: error).response
@@ -131,6 +134,9 @@ struct Router: Sendable {
         switch error {
         case let error as APIError: return error
         case let error as JSONError: return APIError(400, "In the body, \(error).")
+        case let error as SystemError where error.code == ENOMEM:
+            service.log("a request was refused for lack of memory")
+            return .busy
         case is DatabaseError:
             service.log("the database failed: \(error)")
             return APIError(503, "The server cannot use its database. Try again shortly.", retryAfter: 5)

@@ -110,7 +110,14 @@ package struct Configuration: Sendable {
         pinAttempts = try min(setting("pin_max_attempts")?.number(in: 1...Int.max) ?? pinAttempts, Self.mostPINAttempts)
         maxKeys = try setting("max_keys")?.number(in: 1...1000) ?? maxKeys
         offline = try setting("offline").map(Offline.init) ?? offline
-        hooks = try (setting("hooks")?.items(atMost: Limits.hooks) ?? []).map(Hook.init)
+        hooks = try (setting("hooks")?.items(atMost: Limits.hooks) ?? []).reduce(into: []) { hooks, node in
+            let hook = try Hook(node)
+            // A stored event names its hook by the URL alone.
+            guard hooks.allSatisfy({ $0.id != hook.id || $0.secret == hook.secret }) else {
+                throw node.fault("an earlier hook has this url and another secret", "Give both the same secret_file.")
+            }
+            hooks.append(hook)
+        }
     }
 
     private mutating func readOtherMethods(_ methods: YAMLNode?) throws {

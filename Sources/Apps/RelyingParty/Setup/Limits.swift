@@ -2,6 +2,8 @@
 struct Limits: Sendable {
     /// Room for the largest evidence in base64, with the rest of its request.
     static let bodyBytes: Int = 192 * 1024
+    /// While a request is answered, its body may take this many times its size: parsed, decoded and stored.
+    static let copiesOfBody: Int = 16
     static let bodyValues: Int = 4096
     static let idleSeconds: Int = 10
     /// From a connection's start, or its last reply, to the end of its next request.

@@ -37,7 +37,7 @@ package final class Store: Sendable {
         guard let idle = taken else { throw DatabaseError(.busy, "no connection came free in time") }
         var kept: (any Connection)?
         defer {
-            pool.change { pool in
+            pool.changeForOne { pool in
                 pool.lent -= 1
                 if let kept: any Connection { pool.idle.append(kept) }
             }

@@ -36,7 +36,7 @@ struct AttestCommand: Subcommand {
         let alias = try context.alias
         let challenge = try context.invocation.bytes(Self.challenge) ?? []
         let isTPM = context.invocation[Self.format].map { $0 == "tpm" } ?? context.invocation.has(Self.scope)
-        if !isTPM { try context.invocation.refuse([Self.scope], because: "it is for the format tpm") }
+        try context.invocation.refuse([Self.scope], unless: isTPM, "--format tpm")
         let scope = try isTPM ? context.invocation.required(Self.scope).withoutSurroundingBlanks : nil
         try context.invocation.checkStandardInput(secrets: [.pinFile, .passcodeFile])
         let output = try context.openOutput(isBinary: isTPM && !context.wantsJSON)

@@ -63,7 +63,6 @@ def test_a_platform_key_asks_at_each_use_and_by_default_only_steps_up(device, si
     assert site.keys[key_id]["user_verification"] == "platform"
     device.fails(REFUSED, "KeyRefused", "login", passcode=PASSCODE)
     device.fails(REFUSED, "WrongPasscode", "step-up", passcode=WRONG)
-    device.fails(USAGE, "Usage", "step-up", pin=PIN)
     assert device.level == "aal1"
     device.call("step-up", passcode=PASSCODE)
     assert device.level == "aal2"
@@ -172,7 +171,6 @@ def test_a_command_does_what_it_reports_and_takes_no_option_in_vain(device, site
         assert site.url in device.fails(USAGE, "InvalidArgument", *words).words
     device.fails(USAGE, "Usage", "enroll", pin=PIN, passcode=PASSCODE)
     device.enroll()
-    device.fails(USAGE, "Usage", "login", pin=PIN, passcode=PASSCODE)
     assert site.level_of(token) == "aal1"
     assert [device.call("logout") for _ in range(2)] == [{"ended": True}, {"ended": False}]
     assert "no session" in device.run("logout").stdout

@@ -28,6 +28,14 @@ def drained(server, receiver):
     return receiver.rest()
 
 
+def test_one_url_cannot_have_two_secrets(new_server, workspace):
+    for name in "ab":
+        (workspace / name).write_text(name * 16)
+    hooks = [{"url": "https://example.org/events", "secret_file": str(workspace / name)} for name in "aab"]
+    assert "another secret" in new_server(configuration(hooks=hooks)).refusal_to_start()
+    new_server(configuration(hooks=hooks[:2])).start()
+
+
 def test_a_right_pin_on_the_last_try_announces_no_lockout(new_server, database, receiver):
     server = new_server(configuration(hooks=[{"url": receiver.url, "events": ["locked"]}]), database=database).start()
     phone = Account(server).enrol(Android())

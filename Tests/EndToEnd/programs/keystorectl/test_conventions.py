@@ -218,4 +218,4 @@ def test_an_option_that_contradicts_another_is_refused(file_daemon):
     ]:
         result = file_daemon.ctl(*words, option, value, check=False)
         assert (result.returncode, result.stdout) == (2, b""), words
-        assert f"{option} does not apply" in result.stderr.decode()
+        assert f"{option} goes only with" in result.stderr.decode()
