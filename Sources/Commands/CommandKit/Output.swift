@@ -6,8 +6,9 @@ package struct Output {
     package let descriptor: Descriptor
     private let pending: PendingFile?
 
-    /// No path, or `-`, is standard output. A secret's file is 0600; another keeps the mode of the one it replaces.
-    package init(path: String?, isSecret: Bool = false) throws(SystemError) {
+    /// No path, or `-`, is standard output. A file takes after the one that it replaces, but a secret's has at most the
+    /// mode 0600. Without `trustsFolderOwner`, owning the folder does not entitle another user to own the result.
+    package init(path: String?, isSecret: Bool = false, trustsFolderOwner: Bool = true) throws(SystemError) {
         guard let path, path != "-" else {
             descriptor = .standardOutput
             pending = nil
@@ -26,9 +27,17 @@ package struct Output {
             pending = nil
             return
         }
-        let file = try PendingFile(
-            at: existing == nil ? path : Self.replaceableTarget(of: path),
-            mode: isSecret ? 0o600 : (existing?.mode ?? 0o666) & 0o666)
+        let target = try existing == nil ? path : Self.replaceableTarget(of: path)
+        let file = try PendingFile(at: target, mode: existing == nil && !isSecret ? 0o666 : 0o600)
+        if let existing {
+            // Whoever can write to a folder may have put a file or a link there, in order to own what is written.
+            let openings = isSecret ? S_IWGRP | S_IWOTH : S_ISVTX
+            let mayBePlanted = [path, target].contains { name in
+                guard let folder = try? Files.status(of: Files.parent(of: name)) else { return true }
+                return folder.owner == existing.owner ? !trustsFolderOwner : folder.mode & openings != 0
+            }
+            if existing.owner == geteuid() || !mayBePlanted { try file.inherit(from: existing, isSecret: isSecret) }
+        }
         if let hiddenPath = file.hiddenPath { Interruption.remove(hiddenPath) }
         descriptor = file.descriptor
         pending = file

@@ -85,7 +85,7 @@ package enum SecretSource {
         } catch is EncodingError {
             throw unusable("is UTF-16 or binary")
         } catch let error as SystemError where error.code == EFBIG {
-            throw unusable("is too long to be a secret")
+            throw unusable("is too long to be a secret: the limit is \(fileLimit >> 10) KiB")
         }
         guard !secret.isEmpty else { throw unusable("is empty") }
         guard !secret.withBytes({ $0.contains(0) }) else { throw unusable("is UTF-16 or binary") }

@@ -63,7 +63,7 @@ package final class Server: Sendable {
         guard let socket = UnixSocket.acceptIfAble(on: listener) else { return }
         refusing(socket) {
             // Finding out who calls may take a thread.
-            try MemoryClaim().add(Threads.stackSize)
+            try MemoryClaim().add(Threads.stackSize, isUrgent: UnixSocket.credentials(of: socket).uid == 0)
             try pending.enter(socket, maxConnections: settings.current.maxConnections) { socket in
                 self.refusing(socket) { try self.serve(on: socket, with: self.peer(on: socket)) }
             }
@@ -102,7 +102,7 @@ package final class Server: Sendable {
 
     private func serve(on socket: Descriptor, with peer: any Peer) throws {
         let caller = try peer.caller()
-        let smallCalls = try MemoryClaim(Limits.smallMessage * Limits.copiesInCall)
+        let smallCalls = try MemoryClaim(Limits.smallMessage * Limits.copiesInCall, isUrgent: caller.isRoot)
         try quotas.admit(caller, maxConnections: settings.current.maxConnections)
         open.change { $0[socket.number] = socket }
         let end: @Sendable () -> Void = {

@@ -13,19 +13,24 @@ package final class MemoryClaim: Sendable {
 
     package init() {}
 
-    package convenience init(_ bytes: Int) throws(SystemError) {
+    package convenience init(_ bytes: Int, isUrgent: Bool = false) throws(SystemError) {
         self.init()
-        try add(bytes)
+        try add(bytes, isUrgent: isUrgent)
     }
 
     deinit { release() }
 
-    package func add(_ bytes: Int) throws(SystemError) {
+    /// An urgent claim may have half the margin, so it succeeds when others have taken all that they can.
+    package func add(_ bytes: Int, isUrgent: Bool = false) throws(SystemError) {
         try Self.total.withLock { total throws(SystemError) in
-            let size = total + bytes + Self.margin
+            let size = total + bytes + Self.margin / (isUrgent ? 2 : 1)
             // Pages that are never touched cost nothing, but count against each limit that makes allocations fail.
             let pages = mmap(nil, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
-            guard pages != MAP_FAILED else { throw SystemError("get more memory", code: ENOMEM) }
+            guard pages != MAP_FAILED else {
+                // A later crash of this thread must not pass for a failed allocation.
+                errno = 0
+                throw SystemError("get more memory", code: ENOMEM)
+            }
             munmap(pages, size)
             total += bytes
         }

@@ -11,23 +11,19 @@ package final class PendingFile {
     private let path: String
     package private(set) var hiddenPath: String?
 
-    /// A new file gets `mode`, less the umask. One that replaces another gets that one's owner, group, mode and ACL,
-    /// except that the `mode` 0600 marks a secret, which nobody but the owner may ever read.
+    /// The umask applies to `mode`.
     package init(at path: String, mode: mode_t) throws(SystemError) {
         let folder = Files.parent(of: path)
-        let old = (try? Files.status(of: path)).flatMap { $0.kind == .regular ? $0 : nil }
-        let first = old == nil ? mode : mode & 0o600
-        var number = access("/proc/self/fd", X_OK) == 0 ? shim_open_unnamed_file(folder, first) : -1
+        var number = access("/proc/self/fd", X_OK) == 0 ? shim_open_unnamed_file(folder, mode) : -1
         if number == -1 {
             let hiddenPath = Self.randomHiddenPath(for: path)
             number = try systemCall("create \(path)") {
-                open(hiddenPath, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, first)
+                open(hiddenPath, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)
             }
             self.hiddenPath = hiddenPath
         }
         self.path = path
         self.descriptor = Descriptor(owning: number, name: path)
-        if let old { try inherit(from: old, isSecret: mode == 0o600) }
     }
 
     deinit {
@@ -58,13 +54,10 @@ package final class PendingFile {
         }
     }
 
+    /// Takes the owner, group, mode and ACL of the file that it replaces. A secret stays closed to all but its owner.
     /// What this user or the file system cannot set stays as it is, and so gives others no more than they had.
-    private func inherit(from old: FileStatus, isSecret: Bool) throws(SystemError) {
+    package func inherit(from old: FileStatus, isSecret: Bool) throws(SystemError) {
         let own = try descriptor.status()
-        // In a folder like /tmp, anyone may have put a file there in order to own what is written.
-        guard let folder = try Files.status(of: Files.parent(of: path)),
-            folder.mode & S_ISVTX == 0 || old.owner == own.owner || old.owner == folder.owner
-        else { return }
         let hasGroup = old.group == own.group || fchown(descriptor.number, .max, old.group) == 0
         // Under another group, those who move in or out of it keep only what both sides had.
         let shared = hasGroup ? 0o077 : (old.mode >> 3 & old.mode & 0o007) * 0o011

@@ -58,7 +58,11 @@ package final class LockedBlock: @unchecked Sendable {
             abort()
         }
         madvise(pages, count, MADV_DONTDUMP)
-        if mlock(pages, count) != 0 { ForkSafeLock.withLock { lockFailed = true } }
+        if mlock(pages, count) != 0 {
+            ForkSafeLock.withLock { lockFailed = true }
+            // A later crash of this thread must not pass for a failed allocation.
+            errno = 0
+        }
         return pages
     }
 }

@@ -5,7 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// From keyctl_setperm(3). Without the rights to view it and to set its rights, a key's name stays hidden for good.
+// From keyctl_setperm(3). Without the rights to view it and to set its rights, a key's name is hidden. add_key
+// takes no rights, so the user's processes can see the name until they are set.
 enum { possessor_may_search = 0x08000000, possessor_may_link = 0x10000000 };
 
 long kernel_keyring_remember(const char *name, unsigned seconds) {

@@ -13,6 +13,7 @@ from support.flows import by_password, log_in
 from support.gates import PASSCODE
 from support.judges import assert_signs
 from support.programs import program, run
+from support.users import ALICE, needs_root
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def test_the_daemon_serves_or_refuses_large_calls_and_large_replies(daemon, kind
 def test_a_guess_or_a_connection_without_room_is_refused_at_no_cost(daemon):
     daemon.client.set_passcode(PASSCODE)
     daemon.client.lock()
-    leave(daemon, 8)
+    leave(daemon, 6)
     for call in [lambda: daemon.client.unlock(b"a wrong one"), daemon.connect().status]:
         with refused("BackendUnavailable") as caught:
             call()
@@ -65,6 +66,16 @@ def test_a_guess_or_a_connection_without_room_is_refused_at_no_cost(daemon):
     assert daemon.client.state()["attemptsLeft"] == 10
     leave(daemon, 256)
     daemon.connect().unlock(PASSCODE)
+
+
+@needs_root
+def test_root_gets_in_when_a_user_holds_all_the_connections_that_fit(daemon):
+    leave(daemon, 32, resource.RLIMIT_DATA)
+    with refused("BackendUnavailable"):
+        for _ in range(256):
+            daemon.connect(ALICE).status()
+    daemon.connect().lock(uid=ALICE)
+    assert daemon.client.state(uid=ALICE)["locked"]
 
 
 @pytest.mark.usefixtures("daemon")

@@ -5,7 +5,7 @@ import KeystorePOSIX
 /// Git ends each use of a credential by asking its helpers to store it. Receipts tell, without an unlock, that the vault
 /// holds it already.
 ///
-/// A receipt is a digest of the credential, so whoever reads one can test guesses: keep them where nobody can. It covers
+/// A receipt is a digest of the credential, so whoever reads one can test guesses: keep them off the disk. It covers
 /// the ciphertexts of all credentials too, so that any change to those makes it void.
 extension Credential {
     /// One for the user and the password, and one for each extra, since a git hands back only those that it knows.

@@ -105,8 +105,8 @@ public final class UnlockedVault: Sendable {
     /// Throws if the vault has locked. It does not count as use.
     func checkUnlocked() throws { try use { file in _ = try file.reading { try check(file) } } }
 
-    /// The same for each piece of a transfer, which does count.
-    func noteProgress() throws {
+    /// The same for each piece of a transfer and each moment of viewing, which do count.
+    package func noteProgress() throws {
         let now = Clocks.sinceBoot
         if keys.read({ $0.keyring == nil || now - $0.lastCheck > Self.checkInterval }) { try checkUnlocked() }
         keys.change { $0.lastUse = now }

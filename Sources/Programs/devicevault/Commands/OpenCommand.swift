@@ -50,9 +50,9 @@ struct OpenCommand: Subcommand {
         try systemCall("seal \(file.name)") { memory_file_seal(file.number) }
         try systemCall("rewind \(file.name)") { lseek(file.number, 0, SEEK_SET) }
         let viewer = try start(program, on: "/proc/self/fd/\(file.number)", passing: file)
-        if let status = try status(of: viewer, while: contents.vault) { return status }
+        if let status = try status(of: viewer, while: contents.vault, context) { return status }
         try empty(file, context)
-        return try viewer.wait()
+        return try statusAfterLock(of: viewer)
     }
 
     private func showNamed(_ name: String, in program: String, isLauncher: Bool, _ context: Context) throws -> Int32 {
@@ -68,20 +68,32 @@ struct OpenCommand: Subcommand {
             return (file, written)
         }
         let viewer = try start(program, on: file.path, passing: nil)
-        let status = try status(of: viewer, while: contents.vault)
+        let status = try status(of: viewer, while: contents.vault, context)
         if isLauncher, status == 0 { try linger(while: contents.vault, context) }
         if contents.vault.state != .unlocked { try empty(written, context) }
         file.remove()
-        return try status ?? viewer.wait()
+        return try status ?? statusAfterLock(of: viewer)
     }
 
     /// Nil if the vault locks before the viewer ends.
-    private func status(of viewer: Child, while vault: UnlockedVault) throws -> Int32? {
-        while vault.state == .unlocked {
+    private func status(of viewer: Child, while vault: UnlockedVault, _ context: Context) throws -> Int32? {
+        while staysOpen(vault, context) {
             if let status = try viewer.status() { return status }
             Clocks.sleep(for: Self.interval)
         }
         return nil
+    }
+
+    /// Reading is use, unless the user has set a time for it.
+    private func staysOpen(_ vault: UnlockedVault, _ context: Context) -> Bool {
+        if !context.invocation.has(.idleTimeout) { try? vault.noteProgress() }
+        return vault.state == .unlocked
+    }
+
+    /// A viewer that fails once its file is empty is not to blame.
+    private func statusAfterLock(of viewer: Child) throws -> Int32 {
+        guard try viewer.wait() == 0 else { throw VaultError.locked }
+        return 0
     }
 
     /// Removing its name would leave the file to a viewer that has it open.
@@ -96,7 +108,7 @@ struct OpenCommand: Subcommand {
         let asks = input.isTerminal && Terminal()?.isInForeground == true
         if asks { context.invocation.tell("press Enter to remove the viewer's file") }
         let deadline = Clocks.monotonic + Self.launchTime
-        while vault.state == .unlocked, asks || Clocks.monotonic < deadline {
+        while staysOpen(vault, context), asks || Clocks.monotonic < deadline {
             if try Poll.wait(for: asks ? [(input, .input)] : [], until: Clocks.monotonic + Self.interval).contains(true)
             {
                 tcflush(input.number, TCIFLUSH)

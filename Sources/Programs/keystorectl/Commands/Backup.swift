@@ -25,7 +25,8 @@ struct BackupCommand: Subcommand {
         ])
 
     func run(_ context: Context) throws {
-        let output = try Output(path: try context.invocation.required(.archive), isSecret: true)
+        let output = try Output(
+            path: try context.invocation.required(.archive), isSecret: true, trustsFolderOwner: false)
         guard !output.descriptor.isTerminal else {
             throw Failure(
                 "BinaryOutput", cause: "the archive is binary, so it is not written to a terminal",

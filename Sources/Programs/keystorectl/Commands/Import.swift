@@ -70,7 +70,9 @@ extension Descriptor {
             return try SecretBytes(readingToEndOf: self, limit: PEM.sizeLimit)
         } catch {
             guard error.code == EFBIG else { throw error }
-            throw Failure.wrongInput("\(name) is too large to be a key or its certificates", "Check the path.")
+            throw Failure.wrongInput(
+                "\(name) is too large to be a key or its certificates: the limit is \(PEM.sizeLimit >> 20) MiB",
+                "Check the path.")
         }
     }
 }

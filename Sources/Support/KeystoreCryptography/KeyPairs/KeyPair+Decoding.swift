@@ -23,6 +23,10 @@ extension KeyPair {
         defer { ERR_clear_error() }
         let info = PrivateKeyInfo(der)
         if let name = info?.foreignAlgorithm { throw KeyDecodingError.unsupportedKey(name) }
+        // OpenSSL would also read some faulty PKCS#8, whose algorithm has not been seen here.
+        guard info != nil || [[0x02, 0x02], [0x02, 0x04]].contains(DEROutline(der).tags.prefix(2)) else {
+            throw KeyDecodingError.malformed
+        }
         try self.init(decoded: (info?.firstVersion ?? der).parsed { d2i_AutoPrivateKey(nil, $0, $1) })
         guard info?.agrees(with: publicHalf) != false else { throw KeyDecodingError.malformed }
     }

@@ -12,7 +12,7 @@ import pytest
 
 from support.devicebind import FAILED, REFUSED, USAGE
 from support.programs import DEADLINE, end_process, wait_until
-from support.vault import make_stale
+from support.vault import make_stale, set_offline
 from support.vault_reader import CHUNK, VaultReader, split_stream
 
 NAME, CONTENT = "scan", random.Random(1).randbytes(3 * CHUNK + 1000)
@@ -172,6 +172,20 @@ def test_a_device_lock_empties_the_file_that_a_viewer_has_open(local_vault, opti
             wait_until(lambda: "emptied" in local_vault.remarks, "the file is emptied")
             assert held.read() == b""
         wait_until(lambda: not plaintexts(local_vault), "the file is removed")
+
+
+def test_a_viewer_keeps_the_vault_from_going_idle_unless_a_time_is_given(leased_vault, site):
+    vault, viewer = leased_vault, leased_vault.folder / "viewer"
+    vault.add_document(NAME, CONTENT)
+    set_offline(site, idle_timeout="3s")
+    vault.run("check-in")
+    viewer.write_text('#!/bin/sh\nsleep 4\ntest -s "$1"\n')
+    viewer.chmod(0o700)
+    with (
+        stalled(vault, "open", NAME, "--with", viewer) as reading,
+        stalled(vault, "open", NAME, "--with", viewer, "--idle-timeout", "1s") as timed,
+    ):
+        assert (reading.wait(DEADLINE), timed.wait(DEADLINE)) == (0, REFUSED)
 
 
 @contextlib.contextmanager

@@ -278,6 +278,12 @@ def test_a_file_that_gives_no_key_is_named_for_what_it_is(file_daemon):
         assert cause in refusal(file_daemon, make())
 
 
+def test_pkcs8_of_an_unknown_version_is_not_left_to_openssl(file_daemon):
+    parameters = der(0x30, integer(23), integer(11), integer(4))
+    dsa = der(0x30, integer(2), der(0x30, oid("2a8648ce380401"), parameters), der(4, integer(3)))
+    assert "damaged" in refusal(file_daemon, dsa)
+
+
 def test_a_retired_cipher_opens_and_a_missing_one_is_not_taken_for_a_wrong_passphrase(
     file_daemon, passphrase, tmp_path
 ):

@@ -48,8 +48,30 @@ def test_a_secret_is_for_the_owner_alone_and_not_for_one_who_lay_in_wait(replace
     file_daemon.ctl("create", "box", "--algorithm", "aes256")
     file_daemon.ctl("seal", "box", "-o", workspace / "sealed", input=b"secret")
     unseal, private = ["unseal", "box", workspace / "sealed"], "user::rw- group::--- other::---"
-    assert replaced(0o666, *unseal, entry="u:7:r") == (ALICE, BOB, private)
-    assert replaced(0o666, *unseal, folder_mode=0o1777) == (0, 0, private)
+    assert replaced(0o666, *unseal, entry="u:7:r", folder_mode=0o755) == (ALICE, BOB, private)
+    for open_to_others in [0o1777, 0o777, 0o775]:
+        assert replaced(0o666, *unseal, folder_mode=open_to_others) == (0, 0, private)
+
+
+def test_a_folders_owner_gets_a_secret_but_no_backup_and_nothing_through_a_planted_link(file_daemon, workspace):
+    file_daemon.ctl("create", "box", "--algorithm", "aes256")
+    sealed = file_daemon.ctl("seal", "box", input=b"secret").stdout
+    home, shared = workspace / "home", workspace / "shared"
+    for folder in [home, shared]:
+        folder.mkdir()
+    shared.chmod(0o777)
+    shutil.chown(home, ALICE)
+    (shared / "link").symlink_to(path := home / "file")
+
+    def owner_after(*words):
+        path.write_text("old")
+        shutil.chown(path, ALICE)
+        file_daemon.ctl(*words, input=sealed)
+        return path.stat().st_uid
+
+    assert owner_after("unseal", "box", "-o", path) == ALICE
+    assert owner_after("unseal", "box", "-o", shared / "link") == 0
+    assert owner_after("backup", path) == 0
 
 
 def test_a_user_keeps_the_group_or_gives_the_new_one_no_more_than_others_had(replaced):
