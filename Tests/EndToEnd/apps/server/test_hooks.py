@@ -30,6 +30,7 @@ def drained(server, receiver):
 
 def test_one_url_cannot_have_two_secrets(new_server, workspace):
     for name in "ab":
+        (workspace / name).touch(0o600)
         (workspace / name).write_text(name * 16)
     hooks = [{"url": "https://example.org/events", "secret_file": str(workspace / name)} for name in "aab"]
     assert "another secret" in new_server(configuration(hooks=hooks)).refusal_to_start()
