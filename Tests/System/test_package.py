@@ -23,9 +23,12 @@ def test_installing_and_enabling_make_no_store_and_the_first_caller_does(install
     wait_until(lambda: installed.show("keystored.service", "ActiveState") == "active", "it starts with no caller")
 
 
-def test_p11_kit_finds_the_module_with_or_without_the_daemon(installed):
-    assert "token: keystored" in installed.run("p11-kit list-modules")
+def test_p11_kit_finds_the_module_and_with_the_daemon_its_token(installed):
+    modules = installed.run("p11-kit list-modules")
+    assert "libkeystored-pkcs11.so" in modules
+    assert "token: keystored" not in modules
     installed.run(f"{ENABLE}; keystorectl create pkcs11/key")
+    assert "token: keystored" in installed.run("p11-kit list-modules")
     assert "object=key;type=private" in installed.run("p11tool --list-all pkcs11:token=keystored")
     installed.run("p11tool --test-sign 'pkcs11:token=keystored;object=key'")
 
