@@ -113,8 +113,8 @@ let package: Package = Package(
         module(
             "LinuxHost", in: "Daemon",
             [
-                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "SecretMemory", "KeystorePOSIX", "CKeystoreShim",
-                "CSystemd",
+                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "CKeystoreShim", "CSystemd",
             ]),
         module(
             "KeystoreCore", in: "Daemon",

@@ -23,6 +23,8 @@ public struct Key: Hashable, Sendable {
     public package(set) var created: Int
     /// The key will never work again, and can only be deleted.
     public package(set) var invalidated: Bool = false
+    /// The policy's methods that have ended for good, as `fingerprint` does when the user's prints change.
+    public package(set) var lostMethods: [AuthenticationMethod] = []
     /// Set when the policy has `maxUses`.
     public package(set) var usesLeft: Int?
     /// Set when the policy has `pinAttempts`.
@@ -66,6 +68,7 @@ extension Key: JSONObject, JSONEncodable {
         certificates = try fields.optional("certificates", as: [Bytes].self)?.map(\.array)
         created = try fields.required("created")
         invalidated = try fields.required("invalidated")
+        lostMethods = try fields.optional("lostMethods") ?? []
         usesLeft = try fields.optional("usesLeft")
         pinAttemptsLeft = try fields.optional("pinAttemptsLeft")
         leaseSecondsLeft = try fields.optional("leaseSecondsLeft")
@@ -79,6 +82,7 @@ extension Key: JSONObject, JSONEncodable {
             "securityLevel": securityLevel, "publicKey": publicKey.map(Bytes.init), "policy": policy,
             "enforcedBy": enforcedBy, "origin": origin, "certificates": certificates?.map(Bytes.init),
             "created": created, "invalidated": invalidated, "usesLeft": usesLeft, "pinAttemptsLeft": pinAttemptsLeft,
+            "lostMethods": lostMethods.isEmpty ? nil : lostMethods,
             "leaseSecondsLeft": leaseSecondsLeft, "weakness": weakness, "pcrsChanged": pcrsChanged,
         ])
     }

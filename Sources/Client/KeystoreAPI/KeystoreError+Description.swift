@@ -61,7 +61,9 @@ extension KeystoreError: CustomStringConvertible {
 
     /// Names the method that is easiest to come by.
     private static func wayToAsk(by methods: [AuthenticationMethod]) -> String {
-        if methods.contains(.passcode) { return "Use a terminal, or start `keystorectl prompter`." }
+        if methods.contains(.passcode) || methods.contains(.presence) {
+            return "Use a terminal, or start `keystorectl prompter`."
+        }
         if methods.contains(.polkit) { return "Use a desktop that runs a polkit agent, or start `pkttyagent`." }
         return "Use a terminal or `keystorectl prompter` at the machine itself, with its screen unlocked. "
             + "After \(Limits.wrongFingers) wrong fingers, run `keystorectl unlock` first."

@@ -10,6 +10,7 @@ package enum Limits {
     package static let data: Int = 1 << 20
     package static let context: Int = 4096
     package static let reason: Int = 256
+    package static let approvalScope: Int = 256
     package static let alias: Int = 128
     package static let challenge: Int = 128
     package static let scope: Int = 255
@@ -34,10 +35,14 @@ package enum Limits {
     package static let attempts: Int = 10
     /// The wrong fingers in a row after which only the passcode brings the reader back.
     package static let wrongFingers: Int = 5
+    /// Those after which one call is refused.
+    package static let wrongFingersInCall: Int = 3
     /// The NV indices for PINs, per uid or unit.
     package static let pinGuards: Int = 4
     /// Waiting at once, per user.
     package static let prompts: Int = 8
+    /// The lasting approvals of one user.
+    package static let grants: Int = 1024
     package static let promptTime: Duration = .seconds(60)
     /// The audit events of one owner and kind that are recorded at once. After that it is one a second.
     package static let eventBurst: Int = 200

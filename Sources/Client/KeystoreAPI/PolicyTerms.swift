@@ -20,7 +20,11 @@ public struct AuthenticationMethod: Term, JSONCodable {
     public static let fingerprint: AuthenticationMethod = AuthenticationMethod(rawValue: "fingerprint")
     /// The desktop's own dialog.
     public static let polkit: AuthenticationMethod = AuthenticationMethod(rawValue: "polkit")
-    public static let allCases: [AuthenticationMethod] = [.passcode, .fingerprint, .polkit]
+    /// Allow or Deny, with no secret. It shows that someone is there, and not who.
+    public static let presence: AuthenticationMethod = AuthenticationMethod(rawValue: "presence")
+    public static let allCases: [AuthenticationMethod] = [.passcode, .fingerprint, .polkit, .presence]
+    /// Those that show who approves. No other meets a demand for authentication that names no method.
+    package static let verifying: [AuthenticationMethod] = [.passcode, .fingerprint, .polkit]
 
     public let rawValue: String
 

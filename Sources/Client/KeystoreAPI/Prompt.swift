@@ -12,7 +12,19 @@ public struct Prompt: Hashable, Sendable {
     /// The caller's own words, which prove nothing.
     public let reason: String?
     /// The ways to approve that are open now.
-    public let methods: [AuthenticationMethod]
+    public package(set) var methods: [AuthenticationMethod]
+    /// The caller's owner, such as `uid:1000` or `uid:1000/app:org.example.App`. This is the kernel's word.
+    public package(set) var owner: String?
+    /// The calling process. It chooses its own name and arguments.
+    public package(set) var pid: Int32?
+    /// The process that the caller says it acts for. An app's word on that is not passed on.
+    public package(set) var requester: Int32?
+    /// How long an approval will serve the same owner's calls with this key. Nil if it serves this call alone.
+    public package(set) var validSeconds: Int?
+    /// The call gave an approval scope, and a lasting approval serves only calls that give the same.
+    public package(set) var isScoped: Bool = false
+    /// How many more fingers this prompt takes. Set once one has not matched.
+    public package(set) var fingersLeft: Int?
 
     package init(
         id: String, caller: String, alias: String, operation: String, reason: String?, methods: [AuthenticationMethod]
@@ -34,19 +46,32 @@ extension Prompt: JSONObject, JSONEncodable {
         operation = try fields.required("operation")
         reason = try fields.optional("reason")
         methods = try fields.required("methods")
+        owner = try fields.optional("owner")
+        pid = try fields.optional("pid", as: Int.self).flatMap(Int32.init(exactly:))
+        requester = try fields.optional("requester", as: Int.self).flatMap(Int32.init(exactly:))
+        validSeconds = try fields.optional("validSeconds")
+        isScoped = try fields.optional("scoped") ?? false
+        fingersLeft = try fields.optional("fingersLeft")
     }
 
     package var json: JSON {
-        JSON(["id": id, "caller": caller, "alias": alias, "operation": operation, "reason": reason, "methods": methods])
+        JSON([
+            "id": id, "caller": caller, "alias": alias, "operation": operation, "reason": reason, "methods": methods,
+            "owner": owner, "pid": pid.map(Int.init), "requester": requester.map(Int.init),
+            "validSeconds": validSeconds, "scoped": isScoped ? true : nil, "fingersLeft": fingersLeft,
+        ])
     }
 }
 
 /// What a prompter is told.
 @nonexhaustive
 public enum PromptEvent: Hashable, Sendable {
+    /// A watch that asked for notices gets this again, with the same id, whenever the prompt changes.
     case opened(Prompt)
     /// The prompt was answered or withdrawn, or its time ran out.
     case ended(id: String)
+    /// A key whose attribute `notify` is `yes` was used. There is nothing to answer.
+    case used(Prompt)
 }
 
 extension PromptEvent: JSONEncodable {
@@ -54,6 +79,7 @@ extension PromptEvent: JSONEncodable {
         switch self {
         case .opened(let prompt): JSON(["prompt": prompt])
         case .ended(let id): JSON(["ended": id])
+        case .used(let notice): JSON(["used": notice])
         }
     }
 }

@@ -1,6 +1,5 @@
 import KeystoreAPI
 import KeystoreJSON
-import SecretMemory
 
 // The calls of io.keystored.Attestation, by what they return. The daemon refuses an owner in any of them, which is
 // better than answering for the caller.
@@ -25,17 +24,10 @@ extension Call<Void> {
 }
 
 extension Call<[UInt8]> {
-    static func attestTPM(
-        _ alias: String, _ challenge: some Collection<UInt8>, _ scope: String, _ pin: SecretBytes?, _ reason: String?,
-        _ owner: String?
-    ) -> Call {
-        Call(
-            "Attestation.AttestTPM",
-            [
-                "alias": alias, "challenge": Bytes(Array(challenge)), "scope": scope, "pin": pin, "reason": reason,
-                "owner": owner,
-            ]
-        ) { try $0.decoded("attestationObject", as: Bytes.self).array }
+    static func attestTPM(_ challenge: some Collection<UInt8>, _ scope: String, _ use: Use) -> Call {
+        Call("Attestation.AttestTPM", ["challenge": Bytes(Array(challenge)), "scope": scope], for: use) {
+            try $0.decoded("attestationObject", as: Bytes.self).array
+        }
     }
 }
 

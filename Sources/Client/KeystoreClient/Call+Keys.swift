@@ -65,55 +65,29 @@ extension Call<Bool> {
 extension Call<[UInt8]> {
     /// `field` says what `input` is: "message" or "digest".
     static func sign(
-        _ field: String, _ input: some Collection<UInt8>, _ alias: String, _ id: String?, _ hash: HashAlgorithm?,
-        _ padding: Padding?,
-        _ pin: SecretBytes?,
-        _ reason: String?, _ owner: String?
+        _ field: String, _ input: some Collection<UInt8>, _ hash: HashAlgorithm?, _ padding: Padding?, _ use: Use
     ) -> Call {
-        Call(
-            "Keys.Sign",
-            [
-                "alias": alias, "id": id, field: Bytes(Array(input)), "hash": hash, "padding": padding, "pin": pin,
-                "reason": reason, "owner": owner,
-            ]
-        ) { try $0.decoded("signature", as: Bytes.self).array }
+        Call("Keys.Sign", [field: Bytes(Array(input)), "hash": hash, "padding": padding], for: use) {
+            try $0.decoded("signature", as: Bytes.self).array
+        }
     }
 
-    static func seal(
-        _ plaintext: SecretBytes, _ alias: String, _ context: some Collection<UInt8>, _ pin: SecretBytes?,
-        _ reason: String?, _ owner: String?
-    ) -> Call {
-        Call(
-            "Keys.Seal",
-            [
-                "alias": alias, "plaintext": plaintext, "context": Bytes(Array(context)), "pin": pin, "reason": reason,
-                "owner": owner,
-            ]
-        ) { try $0.decoded("sealed", as: Bytes.self).array }
+    static func seal(_ plaintext: SecretBytes, _ context: some Collection<UInt8>, _ use: Use) -> Call {
+        Call("Keys.Seal", ["plaintext": plaintext, "context": Bytes(Array(context))], for: use) {
+            try $0.decoded("sealed", as: Bytes.self).array
+        }
     }
 }
 
 extension Call<SecretBytes> {
-    static func unseal(
-        _ sealed: some Collection<UInt8>, _ alias: String, _ context: some Collection<UInt8>, _ pin: SecretBytes?,
-        _ reason: String?, _ owner: String?
-    ) -> Call {
-        Call(
-            "Keys.Unseal",
-            [
-                "alias": alias, "sealed": Bytes(Array(sealed)), "context": Bytes(Array(context)), "pin": pin,
-                "reason": reason, "owner": owner,
-            ]
-        ) { try $0.decoded("plaintext") }
+    static func unseal(_ sealed: some Collection<UInt8>, _ context: some Collection<UInt8>, _ use: Use) -> Call {
+        Call("Keys.Unseal", ["sealed": Bytes(Array(sealed)), "context": Bytes(Array(context))], for: use) {
+            try $0.decoded("plaintext")
+        }
     }
 
-    static func agree(
-        _ peer: some Collection<UInt8>, _ alias: String, _ pin: SecretBytes?, _ reason: String?, _ owner: String?
-    ) -> Call {
-        Call(
-            "Keys.Agree",
-            ["alias": alias, "peerPublicKey": Bytes(Array(peer)), "pin": pin, "reason": reason, "owner": owner]
-        ) { try $0.decoded("secret") }
+    static func agree(_ peer: some Collection<UInt8>, _ use: Use) -> Call {
+        Call("Keys.Agree", ["peerPublicKey": Bytes(Array(peer))], for: use) { try $0.decoded("secret") }
     }
 }
 

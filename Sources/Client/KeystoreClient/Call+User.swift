@@ -24,8 +24,8 @@ extension Call<Void> {
         ) { _ in }
     }
 
-    static func answer(_ id: String, _ passcode: SecretBytes?) -> Call {
-        Call("User.AnswerPrompt", ["id": id, "passcode": passcode]) { _ in }
+    static func answer(_ id: String, _ passcode: SecretBytes?, approve: Bool? = nil) -> Call {
+        Call("User.AnswerPrompt", ["id": id, "passcode": passcode, "approve": approve]) { _ in }
     }
 }
 
@@ -71,8 +71,12 @@ extension Call<Bool?> {
 }
 
 extension Call<PromptEvent?> {
-    static func watchPrompts(_ ownCallsOnly: Bool) -> Call {
-        Call("User.WatchPrompts", ["ownCallsOnly": ownCallsOnly ? true : nil], more: true) { reply in
+    static func watchPrompts(_ ownCallsOnly: Bool, _ notices: Bool) -> Call {
+        Call(
+            "User.WatchPrompts", ["ownCallsOnly": ownCallsOnly ? true : nil, "notices": notices ? true : nil],
+            more: true
+        ) { reply in
+            if reply["used"] != nil { return .used(try reply.decoded("used")) }
             if reply["prompt"] != nil { return .opened(try reply.decoded("prompt")) }
             return reply["ended"] == nil ? nil : .ended(id: try reply.decoded("ended"))
         }

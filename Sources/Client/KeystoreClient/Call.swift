@@ -12,10 +12,11 @@ struct Call<Value: Sendable>: Sendable {
     private let read: @Sendable (JSON) throws -> Value
 
     init(
-        _ method: String, _ parameters: KeyValuePairs<String, (any JSONEncodable)?>, isRepeatable: Bool = false,
-        more: Bool = false, read: @escaping @Sendable (JSON) throws -> Value
+        _ method: String, _ parameters: KeyValuePairs<String, (any JSONEncodable)?>, for use: Use? = nil,
+        isRepeatable: Bool = false, more: Bool = false, read: @escaping @Sendable (JSON) throws -> Value
     ) {
-        self.message = VarlinkCall("io.keystored.\(method)", JSON(parameters), more: more)
+        self.message = VarlinkCall(
+            "io.keystored.\(method)", .object((use?.parameters ?? []) + JSON(parameters).members), more: more)
         self.isRepeatable = isRepeatable
         self.read = read
     }

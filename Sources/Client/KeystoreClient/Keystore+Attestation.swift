@@ -33,7 +33,7 @@ extension Keystore {
         _ alias: String, challenge: some Collection<UInt8>, scope: String, pin: SecretBytes? = nil,
         reason: String? = nil
     ) throws(KeystoreError) -> [UInt8] {
-        try run(.attestTPM(alias, challenge, scope, pin, reason, owner))
+        try run(.attestTPM(challenge, scope, use(of: alias, pin, reason)))
     }
 
     /// The TPM's proof that it holds a key: a WebAuthn attestation object, with `challenge` as the client data hash.
@@ -41,7 +41,7 @@ extension Keystore {
         _ alias: String, challenge: some Collection<UInt8>, scope: String, pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.attestTPM(alias, challenge, scope, pin, reason, owner))
+        try await run(.attestTPM(challenge, scope, use(of: alias, pin, reason)))
     }
 
     /// The daemon's own word about a key, as DER certificates in Android's format, leaf first. For development servers.

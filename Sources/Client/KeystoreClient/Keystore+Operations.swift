@@ -13,7 +13,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) throws(KeystoreError) -> [UInt8] {
-        try run(.sign("message", message, alias, keyID, hash, padding, pin, reason, owner))
+        try run(.sign("message", message, hash, padding, use(of: alias, pin, reason)))
     }
 
     /// Signs a message of up to 1 MiB. An ECDSA signature is DER, and an HMAC key gives the HMAC.
@@ -22,7 +22,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.sign("message", message, alias, keyID, hash, padding, pin, reason, owner))
+        try await run(.sign("message", message, hash, padding, use(of: alias, pin, reason)))
     }
 
     /// Signs a digest that the caller made with `hash`. Ed25519 and HMAC keys take no digest.
@@ -31,7 +31,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) throws(KeystoreError) -> [UInt8] {
-        try run(.sign("digest", digest, alias, keyID, hash, padding, pin, reason, owner))
+        try run(.sign("digest", digest, hash, padding, use(of: alias, pin, reason)))
     }
 
     /// Signs a digest that the caller made with `hash`. Ed25519 and HMAC keys take no digest.
@@ -40,7 +40,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.sign("digest", digest, alias, keyID, hash, padding, pin, reason, owner))
+        try await run(.sign("digest", digest, hash, padding, use(of: alias, pin, reason)))
     }
 
     /// Encrypts up to 1 MiB so that only this key opens it, and only with the same `context`.
@@ -50,7 +50,7 @@ extension Keystore {
         _ plaintext: SecretBytes, with alias: String, context: some Collection<UInt8> = [UInt8](),
         pin: SecretBytes? = nil, reason: String? = nil
     ) throws(KeystoreError) -> [UInt8] {
-        try run(.seal(plaintext, alias, context, pin, reason, owner))
+        try run(.seal(plaintext, context, use(of: alias, pin, reason)))
     }
 
     /// Encrypts up to 1 MiB so that only this key opens it, and only with the same `context`.
@@ -58,7 +58,7 @@ extension Keystore {
         _ plaintext: SecretBytes, with alias: String, context: some Collection<UInt8> = [UInt8](),
         pin: SecretBytes? = nil, reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.seal(plaintext, alias, context, pin, reason, owner))
+        try await run(.seal(plaintext, context, use(of: alias, pin, reason)))
     }
 
     /// Opens what `seal` made, or fails with `KeystoreError.unsealFailed`.
@@ -66,7 +66,7 @@ extension Keystore {
         _ sealed: some Collection<UInt8>, with alias: String, context: some Collection<UInt8> = [UInt8](),
         pin: SecretBytes? = nil, reason: String? = nil
     ) throws(KeystoreError) -> SecretBytes {
-        try run(.unseal(sealed, alias, context, pin, reason, owner))
+        try run(.unseal(sealed, context, use(of: alias, pin, reason)))
     }
 
     /// Opens what `seal` made, or fails with `KeystoreError.unsealFailed`.
@@ -74,20 +74,20 @@ extension Keystore {
         _ sealed: some Collection<UInt8>, with alias: String, context: some Collection<UInt8> = [UInt8](),
         pin: SecretBytes? = nil, reason: String? = nil
     ) async throws(KeystoreError) -> SecretBytes {
-        try await run(.unseal(sealed, alias, context, pin, reason, owner))
+        try await run(.unseal(sealed, context, use(of: alias, pin, reason)))
     }
 
     /// ECDH with a peer's DER SubjectPublicKeyInfo. Pass the result, an x coordinate, through a KDF before use.
     public func agree(
         _ peerPublicKey: some Collection<UInt8>, with alias: String, pin: SecretBytes? = nil, reason: String? = nil
     ) throws(KeystoreError) -> SecretBytes {
-        try run(.agree(peerPublicKey, alias, pin, reason, owner))
+        try run(.agree(peerPublicKey, use(of: alias, pin, reason)))
     }
 
     /// ECDH with a peer's DER SubjectPublicKeyInfo. Pass the result, an x coordinate, through a KDF before use.
     public func agree(
         _ peerPublicKey: some Collection<UInt8>, with alias: String, pin: SecretBytes? = nil, reason: String? = nil
     ) async throws(KeystoreError) -> SecretBytes {
-        try await run(.agree(peerPublicKey, alias, pin, reason, owner))
+        try await run(.agree(peerPublicKey, use(of: alias, pin, reason)))
     }
 }

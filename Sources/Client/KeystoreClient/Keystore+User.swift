@@ -89,6 +89,16 @@ extension Keystore {
         try await run(.answer(id, passcode))
     }
 
+    /// Approves a prompt that offers `presence`. Call it only for a person's own yes.
+    public func approvePrompt(_ id: String) throws(KeystoreError) {
+        try run(.answer(id, nil, approve: true))
+    }
+
+    /// Approves a prompt that offers `presence`. Call it only for a person's own yes.
+    public func approvePrompt(_ id: String) async throws(KeystoreError) {
+        try await run(.answer(id, nil, approve: true))
+    }
+
     /// Refuses a prompt, which fails the call that waits for it.
     public func refusePrompt(_ id: String) throws(KeystoreError) {
         try run(.answer(id, nil))
@@ -123,13 +133,20 @@ extension Keystore {
     ///
     /// While the watch lasts, calls that need the user wait for an answer instead of failing at once. With
     /// `ownCallsOnly`, all this holds only for the calls of this process.
-    public func watchPrompts(ownCallsOnly: Bool = false) throws(KeystoreError) -> Watch<PromptEvent> {
-        try watch(.watchPrompts(ownCallsOnly))
+    ///
+    /// With `notices` it is also told of each use of a key whose attribute `notify` is `yes`, and is sent a prompt again
+    /// when that changes: after a wrong finger, and when its turn at the reader comes.
+    public func watchPrompts(ownCallsOnly: Bool = false, notices: Bool = false) throws(KeystoreError) -> Watch<
+        PromptEvent
+    > {
+        try watch(.watchPrompts(ownCallsOnly, notices))
     }
 
     /// Makes the caller a prompter: it is told of the prompts that wait, of each new one, and of their ends.
-    public func watchPrompts(ownCallsOnly: Bool = false) async throws(KeystoreError) -> Watch<PromptEvent> {
-        try await watch(.watchPrompts(ownCallsOnly))
+    public func watchPrompts(ownCallsOnly: Bool = false, notices: Bool = false) async throws(KeystoreError) -> Watch<
+        PromptEvent
+    > {
+        try await watch(.watchPrompts(ownCallsOnly, notices))
     }
 
     /// The user that a call is about: the one that it names, else that of the owner whom this client acts for.

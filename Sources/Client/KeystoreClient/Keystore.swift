@@ -19,9 +19,11 @@ public struct Keystore: Sendable {
     let workers: Workers
     /// Whose keys calls are about, if not the caller's.
     private(set) var owner: String?
-    /// The id that a key must have in order to sign.
+    /// The id that a key must have.
     private(set) var keyID: String?
-    private(set) var requester: Descriptor?
+    private(set) var requester: Int32?
+    private(set) var approvalScope: String?
+    private var served: Descriptor?
 
     /// Where the daemon is: `$KEYSTORED_SOCKET`, else `/run/keystored/socket`, and only if that does not exist a
     /// private daemon's `$XDG_RUNTIME_DIR/keystored/socket`. A setuid program ignores both variables.
@@ -60,22 +62,35 @@ public struct Keystore: Sendable {
         return keystore
     }
 
-    /// A client that signs only with the key of this id, and gets `keyNotFound` if its alias has passed to another.
-    package func expecting(id: String) -> Keystore {
+    /// A client that acts only on the key of this id, and gets `keyNotFound` if its alias has passed to another.
+    public func expecting(id: String) -> Keystore {
         var keystore = self
         keystore.keyID = id
+        return keystore
+    }
+
+    /// A client whose uses of keys say whom they are for, and which of them one lasting approval may cover.
+    ///
+    /// - Parameters:
+    ///   - requester: The pid of the program that this one acts for, which a prompt then names.
+    ///   - scope: Up to 256 bytes, such as a host's name. An approval covers only calls with the same scope.
+    /// - Returns: The client.
+    public func asking(for requester: Int32? = nil, scope: String? = nil) -> Keystore {
+        var keystore = self
+        keystore.requester = requester
+        keystore.approvalScope = scope
         return keystore
     }
 
     /// A client whose blocking calls are cancelled, with their prompts, once the peer of `socket` has finished sending.
     package func serving(_ socket: Descriptor) -> Keystore {
         var keystore = self
-        keystore.requester = socket
+        keystore.served = socket
         return keystore
     }
 
     func run<Value>(_ call: Call<Value>) throws(KeystoreError) -> Value {
-        try pool.perform(call, Cancellation(requester: requester))
+        try pool.perform(call, Cancellation(requester: served))
     }
 
     func run<Value>(_ call: Call<Value>) async throws(KeystoreError) -> Value {

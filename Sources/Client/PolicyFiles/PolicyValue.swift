@@ -40,7 +40,7 @@ struct PolicyValue {
     }
 
     func methods() throws(UnplacedFault) -> [AuthenticationMethod] {
-        if let flag = Self.flags[text.lowercased()] { return flag ? AuthenticationMethod.allCases : [] }
+        if let flag = Self.flags[text.lowercased()] { return flag ? AuthenticationMethod.verifying : [] }
         let named: [AuthenticationMethod] = try items().map { (item: PolicyValue) throws(UnplacedFault) in
             try item.term(orElse: item.text == text ? ["yes", "no"] : [])
         }

@@ -37,6 +37,7 @@ final class PromptQueue: Sendable {
                         state.end(prompt.id)
                         state.waiting.append(prompt)
                     case .ended(let id): state.end(id)
+                    case .used: break
                     }
                 }
             }

@@ -44,6 +44,9 @@ package enum JSON: Sendable {
         self = .object(present)
     }
 
+    /// Empty if this is no object.
+    package var members: [Member] { if case .object(let members) = self { members } else { [] } }
+
     /// The member of an object. Nil if this is no object, or the member is missing or null.
     package subscript(name: String) -> JSON? {
         guard case .object(let members) = self, let member = members.first(where: { $0.name.isIdentical(to: name) })

@@ -198,6 +198,8 @@ final class Machine: TimeSource, FingerprintReader, PolkitAuthority, AccountDire
         var prints: [UInt8]? = [1]
         /// The wrong fingers that touch the reader before `verdict` is given.
         var wrongFingers = 0
+        /// Nobody touches the reader, so it waits until it is called off.
+        var isUntouched = false
         var accounts: [UInt32: String] = [:]
         var events: [KeystoreAPI.Event] = []
     }
@@ -216,6 +218,7 @@ final class Machine: TimeSource, FingerprintReader, PolkitAuthority, AccountDire
     }
 
     func ask(_ question: Question, cancel: Descriptor, mismatch: () -> Bool) -> Verdict {
+        if state.withLock({ $0.isUntouched }) { _ = try? Poll.wait(for: [(cancel, .input)], until: nil) }
         while state.withLock({ $0.wrongFingers > 0 }) {
             state.withLock { $0.wrongFingers -= 1 }
             guard mismatch() else { return .refused }

@@ -35,6 +35,10 @@ extension Transaction {
         guard !enrollment.deviceName.withoutSurroundingBlanks.isEmpty else {
             throw DeviceBindingError.invalidArgument(reason: "the device's name is empty")
         }
+        guard enrollment.methods.allSatisfy(AuthenticationMethod.verifying.contains) else {
+            throw DeviceBindingError.invalidArgument(
+                reason: "only passcode, fingerprint and polkit show who approves a platform key")
+        }
         let status = try keystore.status()
         if let problem = status.problem, status.algorithms.isEmpty {
             throw KeystoreError.backendUnavailable(reason: problem)

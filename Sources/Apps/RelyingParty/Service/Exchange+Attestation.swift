@@ -86,7 +86,9 @@ extension Exchange {
             return Attested(
                 platform: .linux, id: evidence.clientKeyID, key: evidence.key, chain: evidence.endorsementChain,
                 provenance: evidence.provenance,
-                needsUser: policy?.authentication?.validSeconds == 0)
+                needsUser: policy?.authentication.map {
+                    $0.validSeconds == 0 && $0.methods.allSatisfy(AuthenticationMethod.verifying.contains)
+                } ?? false)
         }
     }
 }

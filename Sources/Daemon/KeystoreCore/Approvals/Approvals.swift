@@ -21,7 +21,7 @@ package struct Approvals: Sendable {
         _ request: WatchPromptsRequest, in call: Call, _ body: (Subscription<PromptEvent>) throws -> Void
     ) throws {
         let user = try users.user(Gate.user(call.caller.owner, for: call.caller))
-        try user.prompts.watch(only: request.ownCallsOnly ? call.caller : nil, body)
+        try user.prompts.watch(only: request.ownCallsOnly ? call.caller : nil, notices: request.notices, body)
     }
 
     func askToUnlock(_ user: User, for subject: PromptSubject) throws {
@@ -32,7 +32,9 @@ package struct Approvals: Sendable {
         }
     }
 
-    func ask(_ user: User, about subject: PromptSubject, by methods: [Method], prints: Gate.Prints) throws -> Approval {
+    /// Nil if another call has obtained a grant that covers this one.
+    func ask(_ user: User, about subject: PromptSubject, by methods: [Method], prints: Gate.Prints) throws -> Approval?
+    {
         let open = methods.filter {
             Gate.canAsk(
                 user.uid, by: $0, for: subject.call.caller, prints: prints,
@@ -42,10 +44,9 @@ package struct Approvals: Sendable {
         for method in open {
             switch method {
             // A prompter answers it with a call of its own.
-            case .passcode: break
+            case .passcode, .presence: break
             case .fingerprint:
-                authenticators[method] = FingerCheck(
-                    reader: fingerprints, digest: subject.record.facts.prints, user: user)
+                authenticators[method] = FingerCheck(reader: fingerprints, subject: subject, user: user)
             case .polkit: authenticators[method] = polkit
             }
         }
@@ -55,7 +56,7 @@ package struct Approvals: Sendable {
     private func wait(
         for prompt: PendingPrompt, by methods: [Method], through authenticators: [Method: any Authenticator]
     )
-        throws -> Approval
+        throws -> Approval?
     {
         try prompt.ask(by: methods, through: authenticators) {
             _ = try store.latest(prompt.subject.record)
@@ -63,20 +64,5 @@ package struct Approvals: Sendable {
             guard now.epoch == prompt.subject.epoch else { throw KeystoreError.deviceLocked }
             if now.lock == .unlocked { prompt.user.prompts.endUnlockPrompts() }
         }
-    }
-}
-
-/// Asks for a finger, and counts the wrong ones against the user.
-private struct FingerCheck: Authenticator {
-    let reader: any FingerprintReader
-    /// A match counts only if the prints are still these, so that a finger enrolled during the prompt is no use.
-    let digest: [UInt8]?
-    let user: User
-
-    func ask(_ question: Question, cancel: Descriptor) -> Verdict {
-        let verdict = reader.ask(question, cancel: cancel, mismatch: user.countWrongFinger)
-        guard verdict == .approved else { return verdict }
-        guard let digest, reader.digestOfPrints(of: question.uid) == digest else { return .unavailable }
-        return user.acceptFinger() ? .approved : .unavailable
     }
 }

@@ -17,37 +17,45 @@ final class PendingPrompt: Sendable {
         self.unanswered = .authenticationRequired(methods: wanted.map(\.term))
     }
 
-    /// `authenticators` ask by the methods other than the passcode. `isStillValid` is checked once the prompt is posted,
+    /// `authenticators` ask by the methods that no prompter answers. `isStillValid` is checked once the prompt is posted,
     /// so that a lock or a deletion either ends the prompt or is seen there.
+    ///
+    /// Nil if the call was served in another way. After an approval the call must leave the user's prompts itself.
     func ask(by methods: [Method], through authenticators: [Method: any Authenticator], isStillValid: () throws -> Void)
-        throws -> Approval
+        throws -> Approval?
     {
-        var open = try user.prompts.post(subject, offering: stillOpen(methods))
+        let open = stillOpen(methods)
         guard !open.isEmpty else { throw unanswered }
+        guard try user.post(subject, offering: open) else { return nil }
+        var approval: Approval?
+        defer { if approval == nil { user.prompts.leave(subject) } }
+        try isStillValid()
+        switch try wait(by: open, through: authenticators) {
+        case .approved(let given): approval = given
+        case .served: break
+        case .declined(let reason): throw KeystoreError.authenticationFailed(reason: reason)
+        case .failed(let error): throw error
+        }
+        return approval
+    }
 
-        let question = Question(uid: user.uid, caller: subject.call.caller, prompt: subject.prompt(offering: open))
+    private func wait(by methods: [Method], through authenticators: [Method: any Authenticator]) throws
+        -> PromptList.Outcome
+    {
         let deadline = Clocks.monotonic + Limits.promptTime
+        var open = methods
         var cancels: [Method: Wakeup] = [:]
         defer { for cancel in cancels.values { cancel.raise() } }
-        do {
-            try isStillValid()
-            for method in open {
-                cancels[method] = try authenticators[method].map { try start($0, as: method, question) }
+        while true {
+            subject.wakeup.lower()
+            open = stillOpen(open)
+            for (method, cancel) in cancels where !open.contains(method) { cancel.raise() }
+            if let outcome = outcome(withOpen: open, deadline: deadline) { user.prompts.end(subject, with: outcome) }
+            if let outcome = user.prompts.takeOutcome(of: subject) { return outcome }
+            for method in user.prompts.narrow(subject, to: open) where cancels[method] == nil {
+                cancels[method] = try authenticators[method].map { try start($0, as: method) }
             }
-            while true {
-                subject.wakeup.lower()
-                open = stillOpen(open)
-                for (method, cancel) in cancels where !open.contains(method) { cancel.raise() }
-                if let outcome = outcome(withOpen: open, deadline: deadline) {
-                    user.prompts.end(subject, with: outcome)
-                }
-                if let outcome = user.prompts.takeOutcome(of: subject) { return try outcome.get() }
-                try subject.call.cancellation.wait(for: subject.wakeup, until: deadline)
-            }
-        } catch {
-            user.prompts.end(subject, with: .failure(KeystoreError(error)))
-            _ = user.prompts.takeOutcome(of: subject)
-            throw error
+            try subject.call.cancellation.wait(for: subject.wakeup, until: deadline)
         }
     }
 
@@ -59,19 +67,22 @@ final class PendingPrompt: Sendable {
     }
 
     /// Nil while there is reason to wait.
-    private func outcome(withOpen open: [Method], deadline: Duration) -> Result<Approval, KeystoreError>? {
+    private func outcome(withOpen open: [Method], deadline: Duration) -> PromptList.Outcome? {
         let given = verdicts.withLock { $0 }
-        if subject.call.cancellation.isCancelled { return .failure(.authenticationFailed(reason: .cancelled)) }
-        if let method = given.first(where: { $0.value == .approved })?.key { return .success(Approval(method: method)) }
-        if !open.isEmpty {
-            return Clocks.monotonic < deadline ? nil : .failure(.authenticationFailed(reason: .timedOut))
+        if subject.call.cancellation.isCancelled { return .failed(.authenticationFailed(reason: .cancelled)) }
+        if let method = given.first(where: { $0.value == .approved })?.key {
+            return .approved(Approval(method: method))
         }
-        if given.values.contains(.refused) { return .failure(.authenticationFailed(reason: .refused)) }
-        if given.values.contains(.cancelled) { return .failure(.authenticationFailed(reason: .cancelled)) }
-        return .failure(unanswered)
+        if !open.isEmpty {
+            return Clocks.monotonic < deadline ? nil : .failed(.authenticationFailed(reason: .timedOut))
+        }
+        if given.values.contains(.refused) { return .declined(.refused) }
+        if given.values.contains(.cancelled) { return .declined(.cancelled) }
+        return .failed(unanswered)
     }
 
-    private func start(_ authenticator: any Authenticator, as method: Method, _ question: Question) throws -> Wakeup {
+    private func start(_ authenticator: any Authenticator, as method: Method) throws -> Wakeup {
+        let question = Question(uid: user.uid, caller: subject.call.caller, prompt: subject.prompt)
         let cancel = try Wakeup()
         try Threads.spawn {
             let verdict = authenticator.ask(question, cancel: cancel.descriptor)

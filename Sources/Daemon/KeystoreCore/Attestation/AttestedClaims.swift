@@ -22,7 +22,7 @@ extension SoftwareClaim {
             case .accessibility(.whenUnlocked): needsUnlockedDevice = true
             case .accessibility(.afterFirstUnlock), .pinAttempts, .pcrs, .lease: isComplete = false
             case .authentication(let methods, let seconds):
-                authenticationTimeout = seconds
+                var verifiesUser = true
                 for method in methods {
                     switch method {
                     case .passcode: authenticators |= Self.password
@@ -31,7 +31,15 @@ extension SoftwareClaim {
                     case .polkit:
                         authenticators |= Self.password
                         isComplete = false
+                    case .presence: verifiesUser = false
                     }
+                }
+                // Any one method will do, so one that verifies nobody leaves nothing to claim.
+                if verifiesUser {
+                    authenticationTimeout = seconds
+                } else {
+                    authenticators = 0
+                    isComplete = false
                 }
             }
         }
@@ -65,7 +73,7 @@ extension GatedRecord {
 
     private static func needsPerson(_ method: Method) -> Bool {
         switch method {
-        case .passcode, .fingerprint, .polkit: true
+        case .passcode, .fingerprint, .polkit, .presence: true
         }
     }
 }

@@ -73,7 +73,7 @@ extension Audit {
         guard hasPolicy || caller.owner != record.owner else { return nil }
         return switch attempt?.approvedBy {
         case nil: .use
-        case .passcode, .fingerprint, .polkit: .approval
+        case .passcode, .fingerprint, .polkit, .presence: .approval
         }
     }
 

@@ -20,6 +20,8 @@ final class Attempt {
     var approvedBy: Method?
     /// The private half of the class `passcode`, from an approval by passcode until the key is open.
     var passcodeKey: PrivateKey?
+    /// The prompt that was approved. Calls that it covers wait on it until its grant is there.
+    var prompt: PromptSubject?
 
     init(_ operation: Operation, _ use: KeyUse, with record: GatedRecord, of user: User?, in call: Call) {
         self.operation = operation
@@ -30,15 +32,16 @@ final class Attempt {
         self.epoch = user?.snapshot.epoch ?? 0
     }
 
-    func forgetSecrets() {
+    func finish() {
         pinSecret = nil
         passcodeKey = nil
+        if let prompt { user?.prompts.leave(prompt) }
     }
 
     /// A lock ends the call, even if the user has unlocked again by the time that it would finish.
     var hasLockedSince: Bool { user.map { $0.snapshot.epoch != epoch } ?? false }
 
     var grantName: User.Grant.Name {
-        User.Grant.Name(caller: call.caller.owner, record: record.id, owner: record.owner)
+        User.Grant.Name(caller: call.caller.owner, record: record.id, owner: record.owner, scope: use.approvalScope)
     }
 }

@@ -57,8 +57,9 @@ struct GateSteps: Sendable {
             try store.change(attempt.record) { $0.facts.prints = nil }
         case .recordLost: throw try invalidate(attempt.record, .fingerprintsChanged)
         }
-        let approval = try approvals.ask(
-            user, about: PromptSubject(attempt, to: attempt.operation), by: methods, prints: prints)
+        let subject = try PromptSubject(attempt, to: attempt.operation)
+        guard let approval = try approvals.ask(user, about: subject, by: methods, prints: prints) else { return }
+        attempt.prompt = subject
         attempt.approvedBy = approval.method
         attempt.passcodeKey = approval.passcodeKey
     }

@@ -59,7 +59,7 @@ struct KeyAuthorization: Sendable {
 
     /// A step may take a minute, so after each one the gate is asked about the record as it is then.
     private func passGates<Result>(_ attempt: Attempt, then work: KeyWork<Result>) throws -> Result {
-        defer { attempt.forgetSecrets() }
+        defer { attempt.finish() }
         while true {
             let grant = attempt.record.restrictions.methods.isEmpty ? nil : attempt.user?.grant(attempt.grantName)
             let situation = try situation(of: attempt, hasGrant: grant != nil)

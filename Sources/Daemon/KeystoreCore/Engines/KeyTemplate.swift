@@ -26,7 +26,7 @@ package struct KeyTemplate: Sendable {
                 for method in methods {
                     // These are passed before a key is opened, so no engine has a part in them.
                     switch method {
-                    case .passcode, .fingerprint, .polkit: isGated = true
+                    case .passcode, .fingerprint, .polkit, .presence: isGated = true
                     }
                 }
             case .accessibility(.always), .notBefore, .notAfter, .maxUses, .lease: break

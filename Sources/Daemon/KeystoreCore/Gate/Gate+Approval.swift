@@ -4,11 +4,15 @@ import KeystoreAPI
 extension Gate {
     struct MethodRules {
         /// It is open only while a prompter shows what is being approved.
-        let needsPrompter: Bool
+        var needsPrompter: Bool = true
+        /// Anyone at the machine can give it or lend it by mistake, so it does not work behind a lock.
+        var needsUnlock: Bool = false
         /// A prompter answers it, with the passcode.
-        let takesPasscode: Bool
+        var takesPasscode: Bool = false
+        /// A prompter answers it, with a bare yes.
+        var takesYes: Bool = false
         /// It is a touch of the reader. It ends for good when the user's prints change.
-        let takesFinger: Bool
+        var takesFinger: Bool = false
     }
 
     /// What has become of the fingerprints that a record was made with.
@@ -23,9 +27,10 @@ extension Gate {
 
     static func rules(of method: Method) -> MethodRules {
         switch method {
-        case .passcode: MethodRules(needsPrompter: true, takesPasscode: true, takesFinger: false)
-        case .fingerprint: MethodRules(needsPrompter: true, takesPasscode: false, takesFinger: true)
-        case .polkit: MethodRules(needsPrompter: false, takesPasscode: false, takesFinger: false)
+        case .passcode: MethodRules(takesPasscode: true)
+        case .fingerprint: MethodRules(needsUnlock: true, takesFinger: true)
+        case .polkit: MethodRules(needsPrompter: false)
+        case .presence: MethodRules(needsUnlock: true, takesYes: true)
         }
     }
 
@@ -33,8 +38,10 @@ extension Gate {
     static func offeredMethods(of record: GatedRecord, in situation: Situation) throws(KeystoreError) -> [Method]? {
         let isUnlocked = isOpen(.whenUnlocked, while: situation.lock ?? .neverUnlocked)
         let left = methodsLeft(of: record)
-        // Behind a lock a touch is meant for the lock screen, and nobody can see what it would approve.
-        let offered = left.filter { !rules(of: $0).takesFinger || isUnlocked && situation.hasFingersLeft }
+        let offered = left.filter {
+            let rules = rules(of: $0)
+            return (isUnlocked || !rules.needsUnlock) && (situation.hasFingersLeft || !rules.takesFinger)
+        }
         guard offered.isEmpty else { return offered }
         guard isUnlocked else { return nil }
         throw .authenticationRequired(methods: left.map(\.term))
@@ -50,6 +57,7 @@ extension Gate {
         case .fingerprint: prints == .unchanged
         // polkit judges the calling process, and approves root's without asking.
         case .polkit: caller.uid == uid && uid != 0
+        case .presence: true
         }
     }
 
@@ -72,6 +80,12 @@ extension Gate {
         }
     }
 
+    static func checkYesAnswers(promptOffering methods: [Method]) throws(KeystoreError) {
+        guard methods.contains(where: { rules(of: $0).takesYes }) else {
+            throw .invalidParameter(parameter: "approve", reason: "answers only a prompt that offers presence")
+        }
+    }
+
     static func judgePrints(of record: GatedRecord, present: @autoclosure () -> [UInt8]?) -> Prints {
         guard let enrolled = record.facts.prints, let present = present() else { return .unknown }
         if present == enrolled { return .unchanged }
@@ -81,6 +95,16 @@ extension Gate {
     /// Whether a finger is the only way left to approve a use.
     static func dependsOnPrints(_ record: GatedRecord) -> Bool {
         record.facts.prints != nil && methodsLeft(of: record).allSatisfy { rules(of: $0).takesFinger }
+    }
+
+    /// The record's methods that have ended for good.
+    static func lostMethods(of record: GatedRecord, given prints: Prints) -> [Method] {
+        let arePrintsGone =
+            switch prints {
+            case .methodLost, .recordLost: true
+            case .unchanged, .unknown: record.facts.prints == nil
+            }
+        return record.restrictions.methods.filter { rules(of: $0).takesFinger && arePrintsGone }
     }
 
     private static func methodsLeft(of record: GatedRecord) -> [Method] {

@@ -50,7 +50,7 @@ extension Gate {
                         guard owner.uid != 0 else {
                             throw .unsupported(what: "polkit for root, whom it approves without asking")
                         }
-                    case .passcode, .fingerprint: break
+                    case .passcode, .fingerprint, .presence: break
                     }
                 }
             case .notBefore, .notAfter, .maxUses, .lease, .accessibility, .pinAttempts: break
@@ -88,6 +88,7 @@ extension Gate {
     static func checkEnrollment(_ user: Enrollment, for methods: [Method]) throws(KeystoreError) {
         for method in Method.allCases where methods.contains(method) {
             switch method {
+            case .presence: break
             case .passcode: guard user.hasPasscode else { throw .passcodeNotSet }
             case .fingerprint:
                 guard let prints = user.prints else {

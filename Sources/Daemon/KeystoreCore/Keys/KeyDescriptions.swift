@@ -29,6 +29,7 @@ extension Key {
             policy: record.restrictions.policy, origin: key.origin.term, created: record.facts.created)
         self.enforcedBy = record.enforcedBy(userHasPasscode: userHasPasscode)
         self.invalidated = record.facts.invalidation != nil
+        self.lostMethods = Gate.lostMethods(of: record, given: .unknown).map(\.term)
         self.certificates = key.certificates
         self.usesLeft = record.restrictions.maxUses.map { max($0 - record.facts.uses, 0) }
         self.pinAttemptsLeft = record.facts.pin?.attemptsLeft

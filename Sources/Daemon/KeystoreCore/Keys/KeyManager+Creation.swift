@@ -108,6 +108,7 @@ extension KeyManager {
         var enrollment = Gate.Enrollment()
         for method in methods {
             switch method {
+            case .presence: break
             case .passcode: enrollment.hasPasscode = try users.passcode(of: uid) != nil
             case .fingerprint: enrollment.prints = fingerprints.digestOfPrints(of: uid)
             case .polkit: enrollment.polkitObstacle = methods.count == 1 ? polkit.obstacle(toAsking: uid) : nil

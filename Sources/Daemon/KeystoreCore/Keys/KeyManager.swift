@@ -24,7 +24,9 @@ package struct KeyManager: Sendable {
         var key = try descriptions.key(record)
         if request.checkPCRs { key.pcrsChanged = try pcrs.haveChanged(for: record, call.requester) }
         // An app cannot learn this by a use, which would open a prompt if the prints were unchanged.
-        switch Gate.judgePrints(of: record, present: record.owner.uid.flatMap(fingerprints.digestOfPrints)) {
+        let prints = Gate.judgePrints(of: record, present: record.owner.uid.flatMap(fingerprints.digestOfPrints))
+        key.lostMethods = Gate.lostMethods(of: record, given: prints).map(\.term)
+        switch prints {
         case .recordLost: key.invalidated = true
         case .unchanged, .unknown, .methodLost: break
         }

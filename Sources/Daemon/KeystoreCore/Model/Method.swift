@@ -4,5 +4,5 @@ import KeystoreAPI
 enum Method: String, Word {
     typealias Public = AuthenticationMethod
 
-    case passcode, fingerprint, polkit
+    case passcode, fingerprint, polkit, presence
 }

@@ -26,6 +26,8 @@ struct Restrictions: Sendable {
     var pinAttempts: Int? { value { if case .pinAttempts(let count) = $0 { count } else { nil } } }
     var methods: [Method] { value { if case .authentication(let methods, _) = $0 { methods } else { nil } } ?? [] }
 
+    var validSeconds: Int { value { if case .authentication(_, let seconds) = $0 { seconds } else { nil } } ?? 0 }
+
     private func value<Value>(_ extract: (Restriction) -> Value?) -> Value? {
         for restriction in all { if let value = extract(restriction) { return value } }
         return nil

@@ -23,29 +23,30 @@ package struct Passcodes: Sendable {
         }
     }
 
-    /// Approves with the passcode, or refuses without one.
     package func answerPrompt(_ request: AnswerPromptRequest, in call: Call) throws {
         let owner = call.caller.owner
         try audit.recordingRefusal(of: Audit.Subject(.answerPrompt, nil, of: owner, by: call.caller)) {
             let user = try users.user(Gate.user(owner, for: call.caller))
             let gone = KeystoreError.promptNotFound(id: String(decoding: request.id.utf8.prefix(64), as: UTF8.self))
             guard let (subject, methods) = user.prompts.find(request.id) else { throw gone }
-            guard let passcode = request.passcode else {
-                guard user.prompts.end(subject, with: .failure(.authenticationFailed(reason: .refused))) else {
-                    throw gone
-                }
-                return
+            func end(with outcome: PromptList.Outcome) throws {
+                guard user.prompts.end(subject, with: outcome) else { throw gone }
             }
-            try Gate.checkPasscodeAnswers(promptOffering: methods)
-            try guessing(for: user) {
-                let secret = try prove(passcode, of: user, call.requester)
-                if subject.operation == nil {
-                    try users.unlock(user, with: secret, asOf: subject.epoch)
-                    return audit.recordSuccess(of: Audit.Subject(.unlock, nil, of: owner, by: call.caller))
-                }
-                let key = subject.record.wrappings.isInPasscodeClass ? try secret.key(of: .passcode) : nil
-                guard user.prompts.end(subject, with: .success(Approval(method: .passcode, passcodeKey: key))) else {
-                    throw gone
+            switch request.answer {
+            case .no: try end(with: .declined(.refused))
+            case .yes:
+                try Gate.checkYesAnswers(promptOffering: methods)
+                try end(with: .approved(Approval(method: .presence)))
+            case .passcode(let passcode):
+                try Gate.checkPasscodeAnswers(promptOffering: methods)
+                try guessing(for: user) {
+                    let secret = try prove(passcode, of: user, call.requester)
+                    if subject.operation == nil {
+                        try users.unlock(user, with: secret, asOf: subject.epoch)
+                        return audit.recordSuccess(of: Audit.Subject(.unlock, nil, of: owner, by: call.caller))
+                    }
+                    let key = subject.record.wrappings.isInPasscodeClass ? try secret.key(of: .passcode) : nil
+                    try end(with: .approved(Approval(method: .passcode, passcodeKey: key)))
                 }
             }
         }

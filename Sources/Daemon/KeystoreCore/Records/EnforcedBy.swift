@@ -25,7 +25,7 @@ extension GatedRecord {
         switch method {
         case .passcode: true
         // These answer only yes or no.
-        case .fingerprint, .polkit: false
+        case .fingerprint, .polkit, .presence: false
         }
     }
 

@@ -30,7 +30,7 @@ struct Wrappings {
     private static func yieldsUserSecret(_ method: Method) -> Bool {
         switch method {
         case .passcode: true
-        case .fingerprint, .polkit: false
+        case .fingerprint, .polkit, .presence: false
         }
     }
 

@@ -11,13 +11,25 @@ struct KeyUse: Sendable {
     var pin: WeakSecret?
     /// The caller's own words for a prompt.
     var reason: String?
+    /// The process that the caller says it acts for.
+    var requester: Int32?
+    /// A lasting approval covers only calls that give the same. It is bytes, since `String` equates look-alikes.
+    var approvalScope: [UInt8]?
 }
 
 extension KeyUse {
     init(from fields: inout Fields) throws {
         alias = try fields.required("alias")
+        keyID = try fields.optional("id")
         pin = try fields.optional("pin")
         reason = try fields.optionalText("reason", limit: Limits.reason)
+        approvalScope = try fields.optionalText("approvalScope", limit: Limits.approvalScope).map { Array($0.utf8) }
+        requester = try fields.optional("requester", as: Int.self).map { number in
+            guard let pid = Int32(exactly: number), pid > 0 else {
+                throw JSONError.field(path: "requester", problem: "must be a pid")
+            }
+            return pid
+        }
     }
 }
 
@@ -47,7 +59,6 @@ package struct SignRequest: Request {
     package init(from fields: inout Fields) throws {
         key = try KeyUse(from: &fields)
         key.owner = try fields.optional("owner")
-        key.keyID = try fields.optional("id")
         content =
             switch try (fields.optionalBytes("message", limit: Limits.data), fields.optional("digest", as: Bytes.self))
             {

@@ -81,18 +81,33 @@ package struct OfferLoginPasswordRequest: Request {
 
 package struct WatchPromptsRequest: Request {
     let ownCallsOnly: Bool
+    let notices: Bool
 
-    package init(from fields: inout Fields) throws { ownCallsOnly = try fields.optional("ownCallsOnly") ?? false }
+    package init(from fields: inout Fields) throws {
+        ownCallsOnly = try fields.optional("ownCallsOnly") ?? false
+        notices = try fields.optional("notices") ?? false
+    }
 }
 
 package struct AnswerPromptRequest: Request {
+    enum Answer: Sendable {
+        case no
+        case yes
+        case passcode(WeakSecret)
+    }
+
     let id: String
-    /// Nil refuses.
-    let passcode: WeakSecret?
+    let answer: Answer
 
     package init(from fields: inout Fields) throws {
         id = try fields.required("id")
-        passcode = try fields.optional("passcode")
+        answer =
+            switch try (fields.optional("passcode", as: WeakSecret.self), fields.optional("approve", as: Bool.self)) {
+            case (nil, nil), (nil, false?): .no
+            case (nil, true?): .yes
+            case (let passcode?, nil): .passcode(passcode)
+            case (_?, _?): throw JSONError.field(path: "approve", problem: "and passcode cannot both be given")
+            }
     }
 }
 

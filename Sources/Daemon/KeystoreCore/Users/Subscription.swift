@@ -26,6 +26,12 @@ package final class Subscription<Element: Sendable>: Sendable {
         wakeup.raise()
     }
 
+    /// Drops `element` if the watcher has yet to take one that says the same.
+    func send(_ element: Element, unlessLike isAlike: (Element) -> Bool) {
+        state.withLock { if !$0.waiting.contains(where: isAlike) { $0.waiting.append(element) } }
+        wakeup.raise()
+    }
+
     func close() {
         state.withLock { $0.isClosed = true }
         wakeup.raise()

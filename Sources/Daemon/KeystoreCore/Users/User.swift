@@ -7,13 +7,14 @@ import SecretMemory
 ///
 /// Every lock begins a new epoch. Whatever was begun in an earlier one, be it a use, an approval or an unlock, is void.
 final class User: Sendable {
-    /// An approval that lasts. It is for one caller and one record.
+    /// An approval that lasts. It is for one caller, one record and one scope.
     struct Grant: Sendable {
         struct Name: Hashable {
             let caller: Owner
             let record: RecordID
             /// The record's.
             let owner: Owner
+            let scope: [UInt8]?
         }
 
         /// On `TimeSource.sinceBoot`.
@@ -167,11 +168,11 @@ final class User: Sendable {
         }
     }
 
-    /// Returns whether another finger may be tried.
-    func countWrongFinger() -> Bool {
+    /// Returns how many more fingers may be tried.
+    func countWrongFinger() -> Int {
         state.change { state in
             state.wrongFingers += 1
-            return state.hasFingersLeft
+            return max(Limits.wrongFingers - state.wrongFingers, 0)
         }
     }
 
@@ -185,16 +186,35 @@ final class User: Sendable {
 
     func forgetWrongFingers() { state.change { $0.wrongFingers = 0 } }
 
-    func grant(_ name: Grant.Name) -> Grant? {
-        state.read { $0.grants[name] }.flatMap { time.sinceBoot < $0.expiry ? $0 : nil }
+    func grant(_ name: Grant.Name) -> Grant? { state.read { liveGrant(name, in: $0) } }
+
+    private func liveGrant(_ name: Grant.Name, in state: State) -> Grant? {
+        state.grants[name].flatMap { time.sinceBoot < $0.expiry ? $0 : nil }
     }
 
+    /// Has a call wait for the user. False if there is no need, since another call has obtained a grant that covers it.
+    func post(_ subject: PromptSubject, offering methods: [Method]) throws -> Bool {
+        try state.read { state in
+            if case .grant(let name) = subject.cover, liveGrant(name, in: state) != nil { return false }
+            try prompts.post(subject, offering: methods)
+            return true
+        }
+    }
+
+    /// It also serves the calls that wait for it. If there are too many, the one that would end first makes room.
     func add(_ grant: Grant, as name: Grant.Name, in epoch: UInt64) throws {
         try state.change { state in
             guard state.epoch == epoch else { return }
             if !state.hasReaper { try Threads.spawn { self.reapGrants() } }
             state.hasReaper = true
+            state.grants[name] = nil
+            if state.grants.count >= Limits.grants,
+                let first = state.grants.min(by: { $0.value.expiry < $1.value.expiry })
+            {
+                state.grants[first.key] = nil
+            }
             state.grants[name] = grant
+            prompts.endPrompts(coveredBy: name)
         }
     }
 

@@ -4,7 +4,6 @@ import KeystorePOSIX
 /// One question to the reader, on a connection of its own. If all else fails, fprintd ends the claim when that closes.
 struct FingerScan {
     private static let service: String = "net.reactivated.Fprint"
-    private static let maxMismatches: Int = 3
     /// The signals after which the user may no longer hold the seat.
     private static let seatChanges: Set<String> = ["PropertiesChanged", "SessionRemoved", "NameOwnerChanged"]
 
@@ -38,11 +37,10 @@ struct FingerScan {
         // Calls that change the reader's state are seen through, so that it is free when the next question's turn comes.
         try bus.call("Claim", on: device, [.string(name)])
         defer { _ = try? bus.call("Release", on: device) }
-        for _ in 0..<Self.maxMismatches {
+        while true {
             let verdict = try verify(on: device)
             guard verdict == .refused, mismatch() else { return verdict }
         }
-        return .refused
     }
 
     /// fprintd files prints by reader. This takes the reader with the most of the user's, as pam_fprintd does, so it is

@@ -2,6 +2,7 @@ import Glibc
 import KeystoreAPI
 import KeystoreCore
 import KeystorePOSIX
+import KeystoreText
 
 /// Asks through the desktop's own dialog. Each question has a connection of its own, so no answer can reach another.
 package struct Polkit: PolkitAuthority {
@@ -83,6 +84,7 @@ package struct Polkit: PolkitAuthority {
         var details = [
             "caller": prompt.caller.printable, "operation": prompt.operation, "key": prompt.alias.quotedForDisplay,
         ]
+        if let seconds = prompt.validSeconds { message += " Approving lasts for \(TimeSpan.format(seconds))." }
         if let reason = prompt.reason {
             message += " It says: $(reason)"
             details["reason"] = reason.quotedForDisplay

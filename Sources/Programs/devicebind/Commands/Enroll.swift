@@ -71,7 +71,7 @@ extension Option {
         "attestation", value: "FORMAT", kind: .choice(Enrollment.Evidence.allCases.map(\.rawValue)), default: "tpm",
         summary: "The evidence; x509 is for development servers")
     fileprivate static let authenticate: Option = Option(
-        "authenticate", value: "METHODS", kind: .choices(AuthenticationMethod.allCases.map(\.rawValue)),
+        "authenticate", value: "METHODS", kind: .choices(AuthenticationMethod.verifying.map(\.rawValue)),
         default: "fingerprint", summary: "What approves a platform key")
     fileprivate static let endorsementCertificate: Option = Option(
         "ek-certificate", value: "FILE", kind: .file,
