@@ -84,7 +84,8 @@ let package: Package = Package(
         program(
             "keystorectl",
             [
-                "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
+                "Desktop", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles",
+                "Attestation",
                 "SSHAgent", "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON",
                 "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
             ]),
@@ -126,7 +127,10 @@ let package: Package = Package(
 
         module(
             "SSHAgent", in: "Adapters",
-            ["KeystoreClient", "KeystoreAPI", "SSHWire", "KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
+            [
+                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystorePEM", "KeystoreCryptography", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
         module(
             "PAM", in: "Adapters",
@@ -163,6 +167,12 @@ let package: Package = Package(
             ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
         module(
+            "Desktop", in: "Commands",
+            [
+                "SSHAgent", "KeystoreCommands", "CommandKit", "KeystoreClient", "KeystoreAPI", "SSHWire",
+                "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+            ]),
+        module(
             "KeystoreCommands", in: "Commands",
             ["KeystoreClient", "KeystoreAPI", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
@@ -192,7 +202,7 @@ let package: Package = Package(
             "X509", in: "Formats",
             ["KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystorePEM", in: "Formats", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
-        module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText"]),
+        module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "KeystorePOSIX"]),
         module("CBOR", in: "Formats", ["CCBOR"]),
         module("TPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreVarlink", in: "Formats", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
@@ -243,6 +253,7 @@ let package: Package = Package(
         tests(of: "DeviceBinding", in: "Apps", ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON"]),
         tests(of: "OfflineVault", in: "Apps"),
         tests(of: "RelyingParty", in: "Apps"),
+        tests(of: "Desktop", in: "Commands", ["KeystoreAPI"]),
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),
         tests(of: "KeystoreAPI", in: "Client"),

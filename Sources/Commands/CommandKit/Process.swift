@@ -46,7 +46,7 @@ extension Program {
     }
 
     /// `CommandLine.arguments` repairs what is not UTF-8, which would make different names and contexts equal.
-    private func commandLineWords() throws(UsageError) -> [String] {
+    func commandLineWords() throws(UsageError) -> [String] {
         var words: [String] = []
         for (index, argument) in processArguments.enumerated().dropFirst() {
             guard let word = String(validatingCString: argument) else {
@@ -61,7 +61,7 @@ extension Program {
 
     /// If a standard descriptor is closed, the next socket or file would take its number and receive its output. The
     /// stand-in is opened the wrong way round, so that using it still fails.
-    private func reserveStandardDescriptors() {
+    func reserveStandardDescriptors() {
         for number in [STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO] where fcntl(number, F_GETFD) == -1 {
             guard open("/dev/null", number == STDIN_FILENO ? O_WRONLY : O_RDONLY) == number else {
                 ExitStatus.failed.exit()

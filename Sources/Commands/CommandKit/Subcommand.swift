@@ -26,6 +26,20 @@ extension Option {
 }
 
 extension Program {
+    /// If the first argument is `word`, the command line is in another program's syntax: runs `body` with it, and exits.
+    package func standIn(after word: String, otherwise nextStep: String, _ body: ([String], Invocation) throws -> Void)
+    {
+        guard let words = try? commandLineWords(), words.first == word else { return }
+        reserveStandardDescriptors()
+        do {
+            try body(words, Invocation(programName: name, path: [], options: [:], arguments: [:]))
+            ExitStatus.done.exit()
+        } catch {
+            let failure = Failure(error, otherwise: nextStep)
+            exit(failure.status, failure.cause, nextStep: failure.nextStep)
+        }
+    }
+
     /// A tool's whole life: reads the command line, runs `body`, and ends the process if either fails, with the error
     /// as text or, after `--json`, as JSON. `nextStep` serves an error that does not explain itself.
     package func run(otherwise nextStep: String = "Try again.", _ body: (Invocation) throws -> Void) {

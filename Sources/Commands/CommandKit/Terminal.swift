@@ -61,14 +61,27 @@ package struct Terminal {
 
     /// Shows the warning, and returns whether the user then types `word`.
     package func confirm(_ warning: String, byTyping word: String) throws(SystemError) -> Bool {
+        let answer = try ask("\(warning.printable)\nType '\(word.printable)' to go on: ") ?? ""
+        return !answer.isEmpty && answer == word.lowercased()
+    }
+
+    /// Asks until the answer is yes or no. An empty line is yes, and the end of input is no.
+    package func agrees(_ question: String) throws(SystemError) -> Bool {
+        while let answer = try ask("\(question.printable) [Y/n] ") {
+            if ["", "y", "yes", "n", "no"].contains(answer) { return !answer.hasPrefix("n") }
+        }
+        return false
+    }
+
+    /// The answer in lower case, without its surrounding blanks. Nil at the end of input.
+    private func ask(_ question: String) throws(SystemError) -> String? {
         // What was typed ahead is no answer to a question that had not been asked.
         tcflush(device.number, TCIFLUSH)
-        try device.write("\(warning.printable)\nType '\(word.printable)' to go on: ")
+        try device.write(question)
         let line: UnsafeMutableRawBufferPointer = .allocate(byteCount: Self.lineLimit, alignment: 1)
         defer { line.deallocate() }
         let count = try device.read(into: line)
         if count == 0 { try device.write("\n") }
-        let answer = String(decoding: line[..<count], as: UTF8.self).withoutSurroundingBlanks
-        return !answer.isEmpty && answer.lowercased() == word.lowercased()
+        return count == 0 ? nil : String(decoding: line[..<count], as: UTF8.self).withoutSurroundingBlanks.lowercased()
     }
 }

@@ -1,4 +1,5 @@
 import KeystoreCryptography
+import KeystorePOSIX
 import KeystoreText
 
 extension PublicHalf {
@@ -41,6 +42,9 @@ extension PublicHalf {
             }
         return SSHWriter.string(sshType) + fields
     }
+
+    /// A line of `authorized_keys`.
+    package func sshLine(comment: String) -> String { "\(sshType) \(Base64.string(sshBlob)) \(comment.printable)" }
 
     private var sshCurve: String { "nistp\(bits)" }
 }

@@ -19,6 +19,7 @@ struct KeyDiagnosis {
     private var count: Int = 0
     private var broken: Group = Group()
     private var stranded: Group = Group()
+    private var fingerless: Group = Group()
     private var unapprovable: Group = Group()
     /// Every such key is named, since each must be replaced.
     private var weaknesses: [Check] = []
@@ -30,6 +31,9 @@ struct KeyDiagnosis {
             let page = try keystore.listKeys(after: after)
             for key in page.keys {
                 count += 1
+                // A listing does not read the user's prints.
+                let takesFinger = key.policy.authentication?.methods.contains(.fingerprint) == true
+                let key = takesFinger ? (try? keystore.key(key.alias)) ?? key : key
                 if let weakness = key.weakness {
                     weaknesses.append(
                         Check(
@@ -43,6 +47,7 @@ struct KeyDiagnosis {
                 if checksPCRs, key.policy.pcrs != nil, (try? keystore.keyCheckingPCRs(key.alias))?.pcrsChanged == true {
                     stranded.add(key)
                 }
+                if !key.lostMethods.isEmpty { fingerless.add(key) }
                 // polkit asks through an agent of its own.
                 if key.policy.authentication?.methods.contains(.polkit) == false {
                     hasPrompter = hasPrompter ?? Self.hasPrompter(key.owner, in: keystore)
@@ -61,6 +66,12 @@ struct KeyDiagnosis {
                     "pcrs", .fault, "the boot state has changed under \(stranded)",
                     nextStep:
                         "Undo the change of firmware or Secure Boot settings, or delete each key and create it anew."))
+        }
+        if fingerless.count > 0 {
+            checks.append(
+                Check(
+                    "prints", .note, "your prints have changed, so a finger no longer approves \(fingerless)",
+                    nextStep: "Their other methods still work. Only a new key takes the new prints."))
         }
         if unapprovable.count > 0 {
             checks.append(

@@ -1,10 +1,12 @@
 import CommandKit
+import Desktop
 import KeystoreAPI
 import KeystoreCommands
 
 @main
 enum Keystorectl {
     private static let subcommands: [any Subcommand<Context>] = [
+        SetupCommand(),
         StatusCommand(), DoctorCommand(), CreateCommand(), ImportCommand(), ListCommand(), ShowCommand(),
         DeleteCommand(),
         PublicCommand(), SignCommand(), VerifyCommand(), CSRCommand(), CertificateCommand(), SealCommand(),
@@ -26,12 +28,14 @@ enum Keystorectl {
             ],
             options: [.json],
             examples: [
+                Example("Set up SSH, git signing and prompts", "keystorectl setup"),
                 Example("Make a signing key", "keystorectl create release"),
                 Example("Sign a file with it", "keystorectl sign release app.tar -o app.sig"),
             ],
             subcommands: subcommands.map(\.declaration)))
 
     static func main() {
+        program.standIn(after: "-Y", otherwise: Failure.seeDoctor, GitSigner.run)
         program.run(otherwise: Failure.seeDoctor) { invocation in
             try forbidDumps()
             try StoreFolder.checkOutputs(of: invocation)

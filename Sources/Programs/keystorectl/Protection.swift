@@ -49,14 +49,18 @@ struct Protection {
 
     private var authentication: [String] {
         guard let authentication = key.policy.authentication else { return [] }
-        let methods = authentication.methods.map(\.rawValue).joined(separator: " or ")
+        let left = authentication.methods.filter { !key.lostMethods.contains($0) }
+        let methods = left.map(\.rawValue).joined(separator: " or ")
         let span = TimeSpan.format(authentication.validSeconds)
+        let presence = "  Presence is a click, which an unsandboxed program of the user's can give too."
         return rule(
             authentication.validSeconds == 0
                 ? "Each use needs the user's approval by \(methods)."
                 : "It needs the user's approval by \(methods), which lasts \(span) or until a lock.",
             "authentication",
             [.cryptography: "Until then it is encrypted, and takes the passcode or the recovery code."])
+            + (left.contains(.presence) ? [presence] : [])
+            + key.lostMethods.map { "  It has lost the method \($0) for good, because the user's prints changed." }
     }
 
     private var pin: [String] {

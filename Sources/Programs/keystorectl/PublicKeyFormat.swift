@@ -5,7 +5,6 @@ import KeystoreJSON
 import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
-import SSHWire
 
 extension PublicHalf {
     /// The public half of a key, if it has one that can be relied on.
@@ -29,9 +28,6 @@ extension PublicHalf {
     }
 
     var pem: String { PEM.text("PUBLIC KEY", der) }
-
-    /// A line of `authorized_keys`.
-    func sshLine(comment: String) -> String { "\(sshType) \(Base64.string(sshBlob)) \(comment.printable)\n" }
 
     /// RFC 7518 and RFC 8037.
     var jwk: JSON {

@@ -44,7 +44,10 @@ func anotherWayOfSavingReadsTheSame(old: String, new: String) throws {
     #expect(try load(clean.replacing(old, with: new)) == load(clean))
 }
 
-@Test(arguments: [("yes", AuthenticationMethod.allCases), ("no", []), ("fingerprint", [.fingerprint]), ("", nil)])
+@Test(arguments: [
+    ("yes", [AuthenticationMethod.passcode, .fingerprint, .polkit]), ("no", []), ("fingerprint", [.fingerprint]),
+    ("", nil),
+])
 func authenticationIsAFlagOrAList(text: String, methods: [AuthenticationMethod]?) throws {
     #expect(try load("[Keystore]\nRequireAuthentication=\(text)").requirements.authentication == methods)
 }

@@ -117,7 +117,7 @@ struct DoctorCommand: Subcommand {
     }
 
     private func examineChip(_ context: Context) throws -> [Check] {
-        try context.invocation.refuse([.owner], unless: false, "'doctor' without --chip")
+        try context.invocation.refuse([.owner], "'doctor' without --chip")
         let keystore = try context.connect()
         let version = Check("daemon", .ok, "keystored \(try keystore.status().version)")
         if Descriptor.standardError.isTerminal { context.invocation.tell("trying the TPM, which can take minutes") }

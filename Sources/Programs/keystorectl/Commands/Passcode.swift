@@ -32,9 +32,10 @@ struct PasscodeCommand: Subcommand {
                 examples: [Example("Type the recovery code", "keystorectl passcode recover")]),
         ])
 
-    func run(_ context: Context) throws {
+    func run(_ context: Context) throws { try run(context.invocation.path.last, context) }
+
+    func run(_ action: String?, _ context: Context) throws {
         let invocation = context.invocation
-        let action = invocation.path.last
         let uid = try context.uid
         try invocation.checkStandardInput(secrets: [.passcodeFile, .newPasscodeFile, .recoveryCodeFile])
         let output = try openOutput(
@@ -129,15 +130,15 @@ struct PasscodeCommand: Subcommand {
 }
 
 extension Option {
-    fileprivate static let newPasscodeFile: Option = Option(
+    static let newPasscodeFile: Option = Option(
         "new-passcode-file", value: "FILE", kind: .file, summary: "Read the new passcode from this file")
-    fileprivate static let loginPassword: Option = Option(
+    static let loginPassword: Option = Option(
         "login-password", summary: "The new passcode is your login password: let PAM unlock with it")
     fileprivate static let recoveryCodeFile: Option = Option(
         "recovery-code-file", value: "FILE", kind: .file, summary: "Read the recovery code from this file")
     fileprivate static let newRecoveryCode: Option = Option(
         "new-recovery-code", summary: "Replace the recovery code too")
-    fileprivate static let codeOutput: Option = Option(
+    static let codeOutput: Option = Option(
         "output", short: "o", value: "FILE", kind: .output(inPlace: false),
         summary: "Write the new recovery code to this file")
 }

@@ -4,6 +4,7 @@ import KeystoreClient
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
+import SSHWire
 
 struct PublicCommand: Subcommand {
     private static let format: Option = Option(
@@ -24,7 +25,7 @@ struct PublicCommand: Subcommand {
             try output.descriptor.write(
                 context.wantsJSON ? Array(JSON(["publicKey": Bytes(key.der)]).line.utf8) : key.der)
         default:
-            let text = format == "ssh" ? key.sshLine(comment: try context.alias) : key.pem
+            let text = format == "ssh" ? key.sshLine(comment: try context.alias) + "\n" : key.pem
             try output.descriptor.write(context.wantsJSON ? JSON(["publicKey": text]).line : text)
         }
         try output.finish()

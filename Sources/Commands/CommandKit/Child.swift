@@ -2,13 +2,13 @@ import Glibc
 import KeystorePOSIX
 
 /// A program that this one has started.
-struct Child {
+package struct Child {
     private let pid: pid_t
 
     /// Looks for the program as a shell does. It inherits the standard streams, and `passing` under the number given.
     ///
     /// A `detached` one is in a process group of its own, and has every signal blocked. A `silent` one's errors are dropped.
-    init(_ words: [String], passing: (Descriptor, Int32)?, detached: Bool = false, silent: Bool = false)
+    package init(_ words: [String], passing: (Descriptor, Int32)?, detached: Bool = false, silent: Bool = false)
         throws(SystemError)
     {
         var actions = posix_spawn_file_actions_t()
@@ -43,7 +43,9 @@ struct Child {
     }
 
     /// Starts one whose descriptor `number` is a socket, and gives that socket's other end.
-    static func connected(_ words: [String], through number: Int32, detached: Bool = false, silent: Bool = false)
+    package static func connected(
+        _ words: [String], through number: Int32, detached: Bool = false, silent: Bool = false
+    )
         throws(SystemError) -> (Descriptor, Child)
     {
         var pair: [Int32] = [-1, -1]
@@ -55,10 +57,25 @@ struct Child {
         return (ours, try Child(words, passing: (theirs, number), detached: detached, silent: silent))
     }
 
-    /// As a shell gives it. Nil while the program runs.
-    func status() throws(SystemError) -> Int32? { try reap(WNOHANG) }
+    /// What a program prints, without its errors. Nil if it exits with another status than those accepted.
+    package static func output(of words: [String], accepting statuses: [Int32] = [0]) throws(SystemError) -> String? {
+        let (ours, child) = try connected(words, through: STDOUT_FILENO, silent: true)
+        let text = try ours.readToEnd(limit: 1 << 20)
+        return statuses.contains(try child.wait()) ? String(decoding: text, as: UTF8.self) : nil
+    }
 
-    func wait() throws(SystemError) -> Int32 { try reap(0) ?? 0 }
+    /// Looks for a program as a shell does. Nil if there is none.
+    package static func path(of name: String) -> String? {
+        let folders = (Environment.value(of: "PATH") ?? "/usr/bin:/bin").split(separator: ":")
+        return (name.contains("/") ? [name] : folders.map { "\($0)/\(name)" }).first {
+            access($0, X_OK) == 0 && (try? Files.status(of: $0))?.kind == .regular
+        }
+    }
+
+    /// As a shell gives it. Nil while the program runs.
+    package func status() throws(SystemError) -> Int32? { try reap(WNOHANG) }
+
+    package func wait() throws(SystemError) -> Int32 { try reap(0) ?? 0 }
 
     private func reap(_ options: Int32) throws(SystemError) -> Int32? {
         var status: Int32 = 0
