@@ -19,6 +19,8 @@ public struct Key: Hashable, Sendable {
     public package(set) var origin: Origin
     /// In DER, leaf first.
     public package(set) var certificates: [[UInt8]]?
+    /// Text that programs keep with the key. It is not secret, and restricts nothing in the daemon.
+    public package(set) var attributes: [String: String] = [:]
     /// Seconds since 1970.
     public package(set) var created: Int
     /// The key will never work again, and can only be deleted.
@@ -66,6 +68,7 @@ extension Key: JSONObject, JSONEncodable {
         enforcedBy = try fields.required("enforcedBy")
         origin = try fields.required("origin")
         certificates = try fields.optional("certificates", as: [Bytes].self)?.map(\.array)
+        attributes = try fields.optional("attributes") ?? [:]
         created = try fields.required("created")
         invalidated = try fields.required("invalidated")
         lostMethods = try fields.optional("lostMethods") ?? []
@@ -82,7 +85,7 @@ extension Key: JSONObject, JSONEncodable {
             "securityLevel": securityLevel, "publicKey": publicKey.map(Bytes.init), "policy": policy,
             "enforcedBy": enforcedBy, "origin": origin, "certificates": certificates?.map(Bytes.init),
             "created": created, "invalidated": invalidated, "usesLeft": usesLeft, "pinAttemptsLeft": pinAttemptsLeft,
-            "lostMethods": lostMethods.isEmpty ? nil : lostMethods,
+            "lostMethods": lostMethods.isEmpty ? nil : lostMethods, "attributes": attributes.isEmpty ? nil : attributes,
             "leaseSecondsLeft": leaseSecondsLeft, "weakness": weakness, "pcrsChanged": pcrsChanged,
         ])
     }

@@ -2,7 +2,7 @@
 package enum Limits {
     package static let message: Int = 2 << 20
     /// A message up to this size is not charged, so that small calls work whatever others hold. No reply to a call that
-    /// changes something exceeds its request by more.
+    /// changes something exceeds its request by more, unless room for it was taken first.
     package static let smallMessage: Int = 16 << 10
     /// The JSON values in one call.
     package static let valuesInCall: Int = 1024
@@ -24,6 +24,12 @@ package enum Limits {
     /// For one key: how many, and their size together.
     package static let certificates: Int = 8
     package static let certificateBytes: Int = 16 << 10
+    /// For one key: how many, the size of their names and values together, and that of one name.
+    package static let attributes: Int = 32
+    package static let attributeBytes: Int = 8 << 10
+    package static let attributeName: Int = 128
+    /// The most that one key takes in a reply. JSON may need six bytes for one of an attribute.
+    package static let keyDescription: Int = 6 * attributeBytes + 2 * certificateBytes
     package static let keysInPage: Int = 1000
     package static let eventsInPage: Int = 1000
 

@@ -32,11 +32,8 @@ extension Call<[UInt8]> {
 }
 
 extension Call<[[UInt8]]> {
-    static func attestX509(_ alias: String, _ challenge: some Collection<UInt8>, _ owner: String?) -> Call {
-        Call(
-            "Attestation.AttestX509", ["alias": alias, "challenge": Bytes(Array(challenge)), "owner": owner],
-            isRepeatable: true
-        ) {
+    static func attestX509(_ challenge: some Collection<UInt8>, _ key: Use) -> Call {
+        Call("Attestation.AttestX509", ["challenge": Bytes(Array(challenge))], for: key, isRepeatable: true) {
             try $0.decoded("certificates", as: [Bytes].self).map(\.array)
         }
     }

@@ -19,27 +19,31 @@ extension Call<[Check]> {
 extension Call<Key> {
     static func create(
         _ alias: String, _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy,
-        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ owner: String?, _ replaced: String? = nil
+        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ attributes: [String: String], _ owner: String?,
+        _ replaced: String? = nil
     ) -> Call {
         Call(
             "Keys.CreateKey",
             [
                 "alias": alias, "algorithm": algorithm, "purpose": purpose, "securityLevel": level, "policy": policy,
                 "pin": pin, "requireTPMGuard": requireTPMGuard ? true : nil, "owner": owner, "replaces": replaced,
+                "attributes": attributes.isEmpty ? nil : attributes,
             ]
         ) { try $0.decoded("key") }
     }
 
-    static func key(_ alias: String, _ owner: String?, checkPCRs: Bool? = nil) -> Call {
-        Call("Keys.GetKey", ["alias": alias, "owner": owner, "checkPCRs": checkPCRs], isRepeatable: true) {
+    static func key(_ key: Use, checkPCRs: Bool? = nil) -> Call {
+        Call("Keys.GetKey", ["checkPCRs": checkPCRs], for: key, isRepeatable: true) {
             try $0.decoded("key")
         }
     }
 }
 
 extension Call<KeyPage> {
-    static func list(_ after: String?, _ limit: Int?, _ owner: String?) -> Call {
-        var call = Call("Keys.ListKeys", ["after": after, "limit": limit, "owner": owner], isRepeatable: true) {
+    static func list(_ prefix: String?, _ after: String?, _ limit: Int?, _ owner: String?) -> Call {
+        var call = Call(
+            "Keys.ListKeys", ["prefix": prefix, "after": after, "limit": limit, "owner": owner], isRepeatable: true
+        ) {
             try $0.decoded()
         }
         // Another owner's keys may wait for an authorization.
@@ -51,9 +55,7 @@ extension Call<KeyPage> {
 extension Call<Void> {
     static var reset: Call { Call("Keys.Reset", [:]) { _ in } }
 
-    static func delete(_ alias: String, _ owner: String?) -> Call {
-        Call("Keys.DeleteKey", ["alias": alias, "owner": owner]) { _ in }
-    }
+    static func delete(_ key: Use) -> Call { Call("Keys.DeleteKey", [:], for: key) { _ in } }
 
     static func adopt(_ owner: String) -> Call { Call("Keys.Adopt", ["owner": owner]) { _ in } }
 }

@@ -46,12 +46,12 @@ extension Keystore {
 
     /// The daemon's own word about a key, as DER certificates in Android's format, leaf first. For development servers.
     public func attestX509(_ alias: String, challenge: some Collection<UInt8>) throws(KeystoreError) -> [[UInt8]] {
-        try run(.attestX509(alias, challenge, owner))
+        try run(.attestX509(challenge, reference(to: alias)))
     }
 
     /// The daemon's own word about a key, as DER certificates in Android's format, leaf first. For development servers.
     public func attestX509(_ alias: String, challenge: some Collection<UInt8>) async throws(KeystoreError) -> [[UInt8]]
     {
-        try await run(.attestX509(alias, challenge, owner))
+        try await run(.attestX509(challenge, reference(to: alias)))
     }
 }

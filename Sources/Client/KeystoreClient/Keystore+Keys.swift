@@ -33,6 +33,7 @@ extension Keystore {
     ///   - policy: When the key works. A field that the daemon cannot enforce is refused.
     ///   - pin: The key's own PIN, in UTF-8. It goes with `Policy.pinAttempts`.
     ///   - requireTPMGuard: Fail unless the TPM itself counts wrong PINs.
+    ///   - attributes: Text to keep with the key, as for `setAttributes`.
     ///   - replaced: A key of the same owner that you will delete once this one has taken its place. If the TPM counts
     ///     its PINs, the new key may exceed the owner's share of the TPM's guards by one.
     /// - Returns: The new key.
@@ -41,9 +42,11 @@ extension Keystore {
     public func createKey(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
         policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
-        replacing replaced: String? = nil
+        attributes: [String: String] = [:], replacing replaced: String? = nil
     ) throws(KeystoreError) -> Key {
-        try run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner, replaced))
+        try run(
+            .create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner, replaced)
+        )
     }
 
     /// Makes a key, and returns once it is safely on disk.
@@ -51,23 +54,27 @@ extension Keystore {
     public func createKey(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
         policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
-        replacing replaced: String? = nil
+        attributes: [String: String] = [:], replacing replaced: String? = nil
     ) async throws(KeystoreError) -> Key {
-        try await run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner, replaced))
+        try await run(
+            .create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner, replaced)
+        )
     }
 
     /// Returns the key of this name, and makes it first if there is none.
     ///
     /// A key that exists must work and have the algorithm, purpose and policy that are asked for, and the security
-    /// level if one is named. Otherwise this fails with `KeystoreError.keyExists`. Its PIN is not compared. A policy
-    /// that names no accessibility accepts `afterFirstUnlock` and `always`.
+    /// level if one is named. Otherwise this fails with `KeystoreError.keyExists`. Its PIN and its attributes are
+    /// not compared. A policy that names no accessibility accepts `afterFirstUnlock` and `always`.
     @discardableResult
     public func createKeyIfAbsent(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
-        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false
+        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
+        attributes: [String: String] = [:]
     ) throws(KeystoreError) -> Key {
         do {
-            return try run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner))
+            return try run(
+                .create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner))
         } catch {
             guard case .keyExists = error else { throw error }
             return try key(alias).matching(algorithm, purpose, securityLevel, policy, requireTPMGuard)
@@ -78,10 +85,12 @@ extension Keystore {
     @discardableResult
     public func createKeyIfAbsent(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
-        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false
+        policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
+        attributes: [String: String] = [:]
     ) async throws(KeystoreError) -> Key {
         do {
-            return try await run(.create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, owner))
+            return try await run(
+                .create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner))
         } catch {
             guard case .keyExists = error else { throw error }
             return try await key(alias).matching(algorithm, purpose, securityLevel, policy, requireTPMGuard)
@@ -90,57 +99,61 @@ extension Keystore {
 
     /// Describes a key. It passes no gate and never touches the TPM.
     public func key(_ alias: String) throws(KeystoreError) -> Key {
-        try run(.key(alias, owner))
+        try run(.key(reference(to: alias)))
     }
 
     /// Describes a key. It passes no gate and never touches the TPM.
     public func key(_ alias: String) async throws(KeystoreError) -> Key {
-        try await run(.key(alias, owner))
+        try await run(.key(reference(to: alias)))
     }
 
     /// Describes a key, and asks the TPM whether its PCRs have changed.
     package func keyCheckingPCRs(_ alias: String) throws(KeystoreError) -> Key {
-        try run(.key(alias, owner, checkPCRs: true))
+        try run(.key(reference(to: alias), checkPCRs: true))
     }
 
-    /// Lists up to `limit` keys (at most 1,000) whose aliases come after `after` in byte order.
-    public func listKeys(after: String? = nil, limit: Int? = nil) throws(KeystoreError) -> KeyPage {
-        try run(.list(after, limit, owner))
+    /// Lists up to `limit` keys (at most 1,000) whose aliases start with `prefix` and come after `after` in byte order.
+    public func listKeys(prefix: String? = nil, after: String? = nil, limit: Int? = nil) throws(KeystoreError)
+        -> KeyPage
+    {
+        try run(.list(prefix, after, limit, owner))
     }
 
-    /// Lists up to `limit` keys (at most 1,000) whose aliases come after `after` in byte order.
-    public func listKeys(after: String? = nil, limit: Int? = nil) async throws(KeystoreError) -> KeyPage {
-        try await run(.list(after, limit, owner))
+    /// Lists up to `limit` keys (at most 1,000) whose aliases start with `prefix` and come after `after` in byte order.
+    public func listKeys(prefix: String? = nil, after: String? = nil, limit: Int? = nil) async throws(KeystoreError)
+        -> KeyPage
+    {
+        try await run(.list(prefix, after, limit, owner))
     }
 
-    /// Lists all keys, in byte order of alias.
-    public func keys() throws(KeystoreError) -> [Key] {
+    /// Lists all keys, or those under `prefix`, in byte order of alias.
+    public func keys(prefix: String? = nil) throws(KeystoreError) -> [Key] {
         var keys: [Key] = []
         var after: String?
         repeat {
-            let page = try listKeys(after: after)
+            let page = try listKeys(prefix: prefix, after: after)
             keys += page.keys
             after = page.next
         } while after != nil
         return keys
     }
 
-    /// Visits all keys, in byte order of alias, and holds no more than a page of them.
-    package func forEachPage(_ body: ([Key]) throws -> Void) throws {
+    /// Visits all keys, or those under `prefix`, in byte order of alias, and holds no more than a page of them.
+    package func forEachPage(prefix: String? = nil, _ body: ([Key]) throws -> Void) throws {
         var after: String?
         repeat {
-            let page = try listKeys(after: after)
+            let page = try listKeys(prefix: prefix, after: after)
             try body(page.keys)
             after = page.next
         } while after != nil
     }
 
-    /// Lists all keys, in byte order of alias.
-    public func keys() async throws(KeystoreError) -> [Key] {
+    /// Lists all keys, or those under `prefix`, in byte order of alias.
+    public func keys(prefix: String? = nil) async throws(KeystoreError) -> [Key] {
         var keys: [Key] = []
         var after: String?
         repeat {
-            let page = try await listKeys(after: after)
+            let page = try await listKeys(prefix: prefix, after: after)
             keys += page.keys
             after = page.next
         } while after != nil
@@ -149,12 +162,12 @@ extension Keystore {
 
     /// Deletes a key. What it sealed can no longer be opened.
     public func deleteKey(_ alias: String) throws(KeystoreError) {
-        try run(.delete(alias, owner))
+        try run(.delete(reference(to: alias)))
     }
 
     /// Deletes a key. What it sealed can no longer be opened.
     public func deleteKey(_ alias: String) async throws(KeystoreError) {
-        try await run(.delete(alias, owner))
+        try await run(.delete(reference(to: alias)))
     }
 
     /// Removes an owner's keys, and for a uid also its apps' keys and its passcode. For root only.

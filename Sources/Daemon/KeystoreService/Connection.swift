@@ -71,6 +71,8 @@ final class Connection {
             {
                 return
             }
+            // A change that was made must not be answered with a refusal.
+            if message.changesKey, let refusal = reserve(Limits.keyDescription) { throw refusal }
             let caller = try peer.caller()
             let cancellation = CancellationToken(when: stream.socket, is: .hangUp)
             let call =

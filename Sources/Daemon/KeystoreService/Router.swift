@@ -10,6 +10,12 @@ extension VarlinkCall {
     }
 
     var isLock: Bool { method.isIdentical(to: "io.keystored.User.Lock") }
+
+    /// Its reply is a whole key, which may be far larger than the call.
+    var changesKey: Bool { Self.keyChanges.contains(method) }
+
+    private static let keyChanges: Set<String> = Set(
+        ["SetAttributes", "UpdateAttributes", "RenameKey", "RestrictKey"].map { "io.keystored.Keys.\($0)" })
 }
 
 /// Finds the method that a call names.

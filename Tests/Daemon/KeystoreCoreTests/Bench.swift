@@ -89,6 +89,15 @@ final class Bench: Sendable {
 
     func key(_ alias: String) throws -> Key { try core.keys.key(request(["alias": alias]), in: call()) }
 
+    func list(prefix: String? = nil, after: String? = nil, limit: Int? = nil) throws -> KeyPage {
+        try core.keys.list(request(["prefix": prefix, "after": after, "limit": limit]), in: call())
+    }
+
+    @discardableResult
+    func setAttributes(_ attributes: [String: String], of alias: String) throws -> Key {
+        try core.keys.setAttributes(request(["alias": alias, "attributes": attributes]), in: call())
+    }
+
     func delete(_ alias: String, as owner: Owner = .user(uid)) throws {
         try core.keys.delete(request(["alias": alias]), in: call(owner))
     }

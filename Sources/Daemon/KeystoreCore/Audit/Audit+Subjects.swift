@@ -17,7 +17,8 @@ extension Audit {
     /// An event's `operation`.
     enum Action: String, Sendable {
         case sign, seal, unseal, agree, attest
-        case create, `import`, delete, setCertificates, renewLease, endorse, certify, purge, adopt, backup, reset
+        case create, `import`, delete, setAttributes, setCertificates, renewLease, endorse, certify, purge, adopt,
+            backup, reset
         case lock, unlock, setPasscode, recover, answerPrompt
 
         init(_ operation: Operation) {
@@ -35,7 +36,8 @@ extension Audit {
         var kind: Kind {
             switch self {
             case .sign, .seal, .unseal, .agree: .use
-            case .attest, .create, .import, .delete, .setCertificates, .renewLease, .endorse, .certify, .purge, .adopt,
+            case .attest, .create, .import, .delete, .setAttributes, .setCertificates, .renewLease, .endorse, .certify,
+                .purge, .adopt,
                 .backup, .reset:
                 .key
             case .lock, .unlock, .setPasscode, .recover, .answerPrompt: .passcode

@@ -29,7 +29,7 @@ struct KeyAuthorization: Sendable {
         let subject = Audit.Subject(Audit.Action(operation), use.alias, of: owner, by: call.caller)
         return try audit.recordingRefusal(of: subject) {
             try Gate.checkUse(operation, by: call.caller, of: owner, under: settings.current.requirements(for: owner))
-            let record = try find(use, of: owner)
+            let record = try store.record(RecordName(owner: owner, alias: use.alias)).expecting(id: use.keyID)
             try Gate.checkFitness(of: record, for: operation)
             switch try prepare(record) {
             case .done(let result):
@@ -42,12 +42,6 @@ struct KeyAuthorization: Sendable {
                 return result
             }
         }
-    }
-
-    private func find(_ use: KeyUse, of owner: Owner) throws -> GatedRecord {
-        let record = try store.record(RecordName(owner: owner, alias: use.alias))
-        if let id = use.keyID, id != record.key.id { throw KeystoreError.keyNotFound(alias: use.alias.description) }
-        return record
     }
 
     private func begin(_ operation: Operation, _ use: KeyUse, with record: GatedRecord, in call: Call) throws -> Attempt

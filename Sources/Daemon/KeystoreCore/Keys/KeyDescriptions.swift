@@ -31,6 +31,7 @@ extension Key {
         self.invalidated = record.facts.invalidation != nil
         self.lostMethods = Gate.lostMethods(of: record, given: .unknown).map(\.term)
         self.certificates = key.certificates
+        self.attributes = record.facts.attributes.values
         self.usesLeft = record.restrictions.maxUses.map { max($0 - record.facts.uses, 0) }
         self.pinAttemptsLeft = record.facts.pin?.attemptsLeft
         self.leaseSecondsLeft = leaseSecondsLeft

@@ -61,7 +61,7 @@ extension KeyManager {
                 id: try (material.publicKey.map(HashFunction.sha256.hash) ?? Random.bytes(32)).hex, type: type,
                 purpose: purpose, level: level, publicKey: material.publicKey, origin: origin)
             let facts = RecordFacts(
-                content: .key(key), restrictions: restrictions, created: time.wall,
+                content: .key(key), restrictions: restrictions, created: time.wall, attributes: new.attributes,
                 hasDefaultPolicy: new.restrictions.all.isEmpty, prints: enrollment.prints,
                 pcrPolicy: try restrictions.pcrs == nil ? nil : engines.chip?.pcrPolicy(of: material.secret),
                 hasMeasuredPCRs: restrictions.pcrs != nil)

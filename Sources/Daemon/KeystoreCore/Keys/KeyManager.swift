@@ -1,8 +1,6 @@
 import KeystoreAPI
-import KeystoreCryptography
-import X509
 
-/// Makes, imports, describes and deletes keys. It opens none.
+/// Makes, imports, describes, changes and deletes keys. It opens none.
 package struct KeyManager: Sendable {
     let store: OpenStore
     let engines: Engines
@@ -18,9 +16,9 @@ package struct KeyManager: Sendable {
     let time: any TimeSource
 
     package func key(_ request: GetKeyRequest, in call: Call) throws -> Key {
-        let owner = request.owner ?? call.caller.owner
-        try Gate.checkManagement(by: call.caller, of: owner)
-        let record = try store.record(RecordName(owner: owner, alias: request.alias))
+        let name = request.key.name(in: call)
+        try Gate.checkManagement(by: call.caller, of: name.owner)
+        let record = try store.record(name).expecting(id: request.key.keyID)
         var key = try descriptions.key(record)
         if request.checkPCRs { key.pcrsChanged = try pcrs.haveChanged(for: record, call.requester) }
         // An app cannot learn this by a use, which would open a prompt if the prints were unchanged.
@@ -37,17 +35,19 @@ package struct KeyManager: Sendable {
         let owner = request.owner ?? call.caller.owner
         try Gate.checkManagement(by: call.caller, of: owner)
         let (rows, goesOn) = try store.read(for: owner) {
-            try $0.page(of: owner, after: request.after, limit: request.limit, claiming: call.memory)
+            try $0.page(of: owner, in: request.range, limit: request.limit, claiming: call.memory)
         }
         let keys = try rows.map { try $0.verified(by: store.deviceKey).map(descriptions.key) ?? Key(damaged: $0) }
         return KeyPage(keys: keys, next: goesOn ? rows.last?.alias : nil)
     }
 
     package func delete(_ request: DeleteKeyRequest, in call: Call) throws {
-        let name = RecordName(owner: request.owner ?? call.caller.owner, alias: request.alias)
+        let name = request.key.name(in: call)
         try audit.recordingOutcome(of: Audit.Subject(.delete, name.alias, of: name.owner, by: call.caller)) {
             try Gate.checkManagement(by: call.caller, of: name.owner)
             try store.write(for: name.owner) { tables in
+                // A damaged row has no id that could be trusted, so only its alias alone deletes it.
+                if let id = request.key.keyID { _ = try tables.record(name).expecting(id: id) }
                 let terms = (try? tables.record(name))?.restrictions.lease
                 let id = try tables.delete(name)
                 if let terms { try tables.dropLease(terms, ifUnusedBy: name.owner) }
@@ -58,38 +58,5 @@ package struct KeyManager: Sendable {
             }
             guards.collect()
         }
-    }
-
-    /// The daemon only keeps certificates for others to present, so it does not judge who issued them.
-    package func setCertificates(_ request: SetCertificatesRequest, in call: Call) throws {
-        let name = RecordName(owner: request.owner ?? call.caller.owner, alias: request.alias)
-        try audit.recordingOutcome(of: Audit.Subject(.setCertificates, name.alias, of: name.owner, by: call.caller)) {
-            try Gate.checkManagement(by: call.caller, of: name.owner)
-            let leaf = try Self.leaf(of: request.chain)
-            let record = try store.record(name)
-            if let leaf {
-                guard let own = record.key.publicKey, leaf.keyID == record.key.id || leaf.keyInAnyForm?.der == own
-                else {
-                    throw KeystoreError.invalidParameter(
-                        parameter: "certificates", reason: "must start with the one that is for this key")
-                }
-            }
-            try store.change(record) { $0.key.certificates = leaf == nil ? nil : request.chain }
-        }
-    }
-
-    /// Checks the whole chain. Nil if it is empty.
-    private static func leaf(of chain: [[UInt8]]) throws(KeystoreError) -> Certificate? {
-        guard chain.count <= Limits.certificates else {
-            throw .limitExceeded(what: "certificates of a key", limit: Limits.certificates)
-        }
-        guard chain.joined().count <= Limits.certificateBytes else {
-            throw .limitExceeded(what: "bytes in certificates", limit: Limits.certificateBytes)
-        }
-        let parsed = chain.compactMap { try? Certificate(der: $0) }
-        guard parsed.count == chain.count else {
-            throw .invalidParameter(parameter: "certificates", reason: "must each be X.509 in DER")
-        }
-        return parsed.first
     }
 }

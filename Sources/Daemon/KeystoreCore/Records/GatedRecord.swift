@@ -25,6 +25,12 @@ struct GatedRecord: Sendable {
         set { facts.content = .key(newValue) }
     }
 
+    /// With an `id`, another key that has taken the alias is not the one that the caller means.
+    func expecting(id: String?) throws(KeystoreError) -> GatedRecord {
+        if let id, id != key.id { throw .keyNotFound(alias: alias.description) }
+        return self
+    }
+
     func invalidated(_ reason: InvalidationReason) -> KeystoreError {
         .keyInvalidated(alias: alias.description, reason: reason)
     }
@@ -39,6 +45,7 @@ struct RecordFacts: Sendable {
     var content: Content
     let restrictions: Restrictions
     let created: Int
+    var attributes: Attributes = Attributes()
     /// Its maker gave no policy.
     var hasDefaultPolicy: Bool = false
     /// The guard of the record's PIN.
@@ -78,6 +85,7 @@ extension RecordFacts: JSONObject, JSONEncodable {
                 certificates: fields.optional("certificates", as: [Bytes].self)?.map(\.array)))
         restrictions = try fields.required("policy")
         created = try fields.required("created")
+        attributes = try fields.optional("attributes") ?? Attributes()
         hasDefaultPolicy = try fields.optional("defaultPolicy") ?? false
         pin = try fields.optional("guard")
         prints = try fields.optional("prints", as: Bytes.self)?.array
@@ -97,6 +105,7 @@ extension RecordFacts: JSONObject, JSONEncodable {
                 "invalidated": invalidation, "certificates": key.certificates?.map(Bytes.init),
                 "pcrPolicy": pcrPolicy.map(Bytes.init), "measuredPCRs": hasMeasuredPCRs ? true : nil,
                 "defaultPolicy": hasDefaultPolicy ? true : nil,
+                "attributes": attributes.values.isEmpty ? nil : attributes,
             ])
         }
     }

@@ -31,7 +31,7 @@ package struct AttestX509Request: Request {
     let challenge: [UInt8]
 
     package init(from fields: inout Fields) throws {
-        key = KeyUse(alias: try fields.required("alias"))
+        key = try KeyUse(alias: fields.required("alias"), keyID: fields.optional("id"))
         challenge = try fields.challenge()
     }
 }

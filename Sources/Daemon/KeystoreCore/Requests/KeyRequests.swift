@@ -25,50 +25,83 @@ package struct ImportKeyRequest: Request {
     }
 }
 
-package struct GetKeyRequest: Request {
-    let alias: Alias
+/// Which key a call wants to describe, change or delete.
+struct KeyReference: Sendable {
     let owner: Owner?
+    let alias: Alias
+    let keyID: String?
+
+    init(from fields: inout Fields) throws {
+        alias = try fields.required("alias")
+        keyID = try fields.optional("id")
+        owner = try fields.optional("owner")
+    }
+
+    func name(in call: Call) -> RecordName { RecordName(owner: owner ?? call.caller.owner, alias: alias) }
+}
+
+package struct GetKeyRequest: Request {
+    let key: KeyReference
     let checkPCRs: Bool
 
     package init(from fields: inout Fields) throws {
-        alias = try fields.required("alias")
-        owner = try fields.optional("owner")
+        key = try KeyReference(from: &fields)
         checkPCRs = try fields.optional("checkPCRs") ?? false
     }
 }
 
 package struct ListKeysRequest: Request {
-    let after: String
+    let range: AliasRange
     let limit: Int
     let owner: Owner?
 
     package init(from fields: inout Fields) throws {
-        after = try fields.optional("after") ?? ""
+        range = try AliasRange(prefix: fields.aliasPrefix(), after: fields.optional("after") ?? "")
         limit = try fields.limit(atMost: Limits.keysInPage)
         owner = try fields.optional("owner")
     }
 }
 
 package struct DeleteKeyRequest: Request {
-    let alias: Alias
-    let owner: Owner?
+    let key: KeyReference
 
-    package init(from fields: inout Fields) throws {
-        alias = try fields.required("alias")
-        owner = try fields.optional("owner")
-    }
+    package init(from fields: inout Fields) throws { key = try KeyReference(from: &fields) }
 }
 
 package struct SetCertificatesRequest: Request {
-    let alias: Alias
-    let owner: Owner?
+    let key: KeyReference
     /// In DER, leaf first.
     let chain: [[UInt8]]
 
     package init(from fields: inout Fields) throws {
-        alias = try fields.required("alias")
-        owner = try fields.optional("owner")
+        key = try KeyReference(from: &fields)
         chain = try fields.required("certificates", as: [Bytes].self).map(\.array)
+    }
+}
+
+package struct SetAttributesRequest: Request {
+    let key: KeyReference
+    let attributes: Attributes
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyReference(from: &fields)
+        attributes = try fields.required("attributes")
+        try attributes.checkSize()
+    }
+}
+
+package struct UpdateAttributesRequest: Request {
+    let key: KeyReference
+    let added: Attributes
+    let removed: [String]
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyReference(from: &fields)
+        added = try fields.optional("set") ?? Attributes()
+        removed = try fields.optional("remove") ?? []
+        guard Set(removed).isDisjoint(with: added.values.keys) else {
+            throw JSONError.field(path: "remove", problem: "and set cannot both name an attribute")
+        }
     }
 }
 
@@ -115,4 +148,8 @@ package struct AdoptRequest: Request {
     let owner: Owner
 
     package init(from fields: inout Fields) throws { owner = try fields.required("owner") }
+}
+
+extension Fields {
+    fileprivate mutating func aliasPrefix() throws -> String { try optionalText("prefix", limit: Limits.alias) ?? "" }
 }

@@ -12,6 +12,7 @@ struct NewKey: Sendable {
     /// Set exactly when the policy has `pinAttempts`.
     let pin: WeakSecret?
     let requireTPMGuard: Bool
+    let attributes: Attributes
 
     init(from fields: inout Fields) throws {
         alias = try fields.required("alias")
@@ -21,11 +22,13 @@ struct NewKey: Sendable {
         requireTPMGuard = try fields.optional("requireTPMGuard") ?? false
         owner = try fields.optional("owner")
         pin = try fields.optional("pin")
+        attributes = try fields.optional("attributes") ?? Attributes()
 
         restrictions = Restrictions(try policy.all.map { try Self.checked($0, in: policy) })
         try require((pin == nil) == (policy.pinAttempts == nil), "pin", "and policy.pinAttempts must be given together")
         try require(!requireTPMGuard || pin != nil, "requireTPMGuard", "needs policy.pinAttempts")
         try pin?.checkLength(atLeast: Limits.shortestPin, as: "pin")
+        try attributes.checkSize()
     }
 
     /// The restriction without repeats in its lists, if it makes sense.

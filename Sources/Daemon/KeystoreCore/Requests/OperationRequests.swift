@@ -6,7 +6,6 @@ import SecretMemory
 struct KeyUse: Sendable {
     var owner: Owner?
     let alias: Alias
-    /// With this, another key that has taken the alias is not the one that the caller means.
     var keyID: String?
     var pin: WeakSecret?
     /// The caller's own words for a prompt.

@@ -22,7 +22,7 @@ extension Tables {
         let owners = try database.rows("SELECT DISTINCT owner FROM keys WHERE \(within(account))")
         for owner in owners.compactMap({ $0.text(0).flatMap(Owner.init) }) {
             var after = ""
-            while case let rows = try recordRows(of: owner, after: after, limit: Limits.keysInPage),
+            while case let rows = try recordRows(of: owner, in: AliasRange(after: after), limit: Limits.keysInPage),
                 let last = rows.last
             {
                 for row in rows { try row.verified(by: deviceKey).map(body) }
@@ -34,24 +34,24 @@ extension Tables {
     }
 
     /// Up to `limit` of an owner's rows in byte order of alias. Checking them is slow and needs no lock.
-    private func recordRows(of owner: Owner, after: String, limit: Int) throws -> [RecordRow] {
+    private func recordRows(of owner: Owner, in range: AliasRange, limit: Int) throws -> [RecordRow] {
         try database.rows(
             """
-            SELECT \(RecordRow.columns) FROM keys WHERE owner = \(owner.description) AND alias > \(after)
+            SELECT \(RecordRow.columns) FROM keys WHERE owner = \(owner.description) AND \(range.condition)
             ORDER BY alias LIMIT \(limit)
             """
         ).map { RecordRow($0, of: owner) }
     }
 
     /// As many of up to `limit` rows as fit one reply, and whether more follow.
-    func page(of owner: Owner, after: String, limit: Int, claiming memory: MemoryClaim) throws
+    func page(of owner: Owner, in range: AliasRange, limit: Int, claiming memory: MemoryClaim) throws
         -> (rows: [RecordRow], goesOn: Bool)
     {
         // What a key's description adds to its facts, at most: its alias, its owner and its enforcers.
         let extra = 1024
         let sizes = try database.rows(
             """
-            SELECT length(CAST(facts AS BLOB)) FROM keys WHERE owner = \(owner.description) AND alias > \(after)
+            SELECT length(CAST(facts AS BLOB)) FROM keys WHERE owner = \(owner.description) AND \(range.condition)
             ORDER BY alias LIMIT \(limit + 1)
             """)
         var room = Limits.message - extra
@@ -60,7 +60,7 @@ extension Tables {
             return room >= 0
         }.count
         try memory.add(forMessageOf: Limits.message - extra - room)
-        let rows = try recordRows(of: owner, after: after, limit: max(fitting, 1))
+        let rows = try recordRows(of: owner, in: range, limit: max(fitting, 1))
         return (rows, sizes.count > rows.count)
     }
 

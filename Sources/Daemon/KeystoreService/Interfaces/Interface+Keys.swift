@@ -34,6 +34,12 @@ extension Interface {
             "DeleteKey": .withoutResult(DeleteKeyRequest.self) { request, context in
                 try context.core().keys.delete(request, in: context.call)
             },
+            "SetAttributes": Handler(SetAttributesRequest.self) { request, context in
+                JSON(["key": try context.core().keys.setAttributes(request, in: context.call)])
+            },
+            "UpdateAttributes": Handler(UpdateAttributesRequest.self) { request, context in
+                JSON(["key": try context.core().keys.updateAttributes(request, in: context.call)])
+            },
             "SetCertificates": .withoutResult(SetCertificatesRequest.self) { request, context in
                 try context.core().keys.setCertificates(request, in: context.call)
             },

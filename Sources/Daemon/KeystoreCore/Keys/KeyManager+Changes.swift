@@ -1,0 +1,69 @@
+import KeystoreAPI
+import KeystoreCryptography
+import X509
+
+/// The changes to a key that need none of its gates.
+extension KeyManager {
+    package func setAttributes(_ request: SetAttributesRequest, in call: Call) throws -> Key {
+        try descriptions.key(
+            change(request.key, as: .setAttributes, in: call) { record, _ in
+                record.facts.attributes = request.attributes
+            })
+    }
+
+    /// It reads and writes in one transaction, so programs that each change their own attributes lose nothing.
+    package func updateAttributes(_ request: UpdateAttributesRequest, in call: Call) throws -> Key {
+        try descriptions.key(
+            change(request.key, as: .setAttributes, in: call) { record, _ in
+                record.facts.attributes = try record.facts.attributes.updated(
+                    with: request.added, removing: request.removed)
+            })
+    }
+
+    /// The daemon only keeps certificates for others to present, so it does not judge who issued them.
+    package func setCertificates(_ request: SetCertificatesRequest, in call: Call) throws {
+        let leaf = try Self.leaf(of: request.chain)
+        _ = try change(request.key, as: .setCertificates, in: call) { record, _ in
+            guard let leaf else {
+                record.key.certificates = nil
+                return
+            }
+            guard let own = record.key.publicKey, leaf.keyID == record.key.id || leaf.keyInAnyForm?.der == own else {
+                throw KeystoreError.invalidParameter(
+                    parameter: "certificates", reason: "must start with the one that is for this key")
+            }
+            record.key.certificates = request.chain
+        }
+    }
+
+    /// Finds the record and changes it in one transaction. Returns it as it is then.
+    private func change(
+        _ key: KeyReference, as action: Audit.Action, in call: Call, _ body: (inout GatedRecord, Tables) throws -> Void
+    ) throws -> GatedRecord {
+        let name = key.name(in: call)
+        return try audit.recordingOutcome(of: Audit.Subject(action, name.alias, of: name.owner, by: call.caller)) {
+            try Gate.checkManagement(by: call.caller, of: name.owner)
+            return try store.write(for: name.owner) { tables in
+                var record = try tables.record(name).expecting(id: key.keyID)
+                try body(&record, tables)
+                try tables.update(record)
+                return record
+            }
+        }
+    }
+
+    /// Checks the whole chain. Nil if it is empty.
+    private static func leaf(of chain: [[UInt8]]) throws(KeystoreError) -> Certificate? {
+        guard chain.count <= Limits.certificates else {
+            throw .limitExceeded(what: "certificates of a key", limit: Limits.certificates)
+        }
+        guard chain.joined().count <= Limits.certificateBytes else {
+            throw .limitExceeded(what: "bytes in certificates", limit: Limits.certificateBytes)
+        }
+        let parsed = chain.compactMap { try? Certificate(der: $0) }
+        guard parsed.count == chain.count else {
+            throw .invalidParameter(parameter: "certificates", reason: "must each be X.509 in DER")
+        }
+        return parsed.first
+    }
+}
