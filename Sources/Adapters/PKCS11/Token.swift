@@ -5,8 +5,7 @@ import KeystoreClient
 ///
 /// Each such call lets other threads run, so no method relies on what it read of `entries` before one.
 final class Token {
-    static let prefix: String = "pkcs11/"
-    private static let pageSize: Int = 100
+    static let prefix: String = AdapterPrefix.pkcs11.rawValue
 
     private let keystore: Keystore
     private let lister: Keystore
@@ -23,7 +22,7 @@ final class Token {
 
     /// Programs pass over an absent token, while one that fails ends their search of the others. The daemon is asked
     /// only until it has answered, and again after a search has failed.
-    var isPresent: Bool { wasListed || (try? page(after: Self.prefix, limit: 1)) != nil }
+    var isPresent: Bool { wasListed || (try? listing { try lister.listKeys(prefix: Self.prefix, limit: 1) }) != nil }
 
     func object(_ handle: CK_OBJECT_HANDLE) -> TokenObject? { objects[handle] }
 
@@ -50,12 +49,7 @@ final class Token {
     func list() throws -> [KeyEntry] {
         var missing = entries
         var listed: [KeyEntry] = []
-        var after: String? = Self.prefix
-        while let start = after, start.utf8.starts(with: Self.prefix.utf8) {
-            let page = try page(after: start, limit: Self.pageSize)
-            listed += page.keys.compactMap(learn)
-            after = page.next
-        }
+        try listing { try lister.forEachPage(prefix: Self.prefix) { listed += $0.compactMap(learn) } }
         for entry in listed { missing[Array(entry.alias.utf8)] = nil }
         missing.values.forEach(forget)
         return listed
@@ -85,7 +79,7 @@ final class Token {
     func agree(with peer: [UInt8], _ entry: KeyEntry) throws -> SecretBytes {
         try confirm(entry)
         do {
-            return try keystore.agree(peer, with: entry.alias)
+            return try keystore.expecting(id: entry.hexID).agree(peer, with: entry.alias)
         } catch {
             if case .invalidParameter = error { throw Failure(CKR_MECHANISM_PARAM_INVALID) }
             throw error
@@ -93,7 +87,7 @@ final class Token {
     }
 
     func setCertificates(_ certificates: [[UInt8]], of entry: KeyEntry) throws {
-        try keystore.setCertificates(certificates, for: entry.alias)
+        try keystore.expecting(id: entry.hexID).setCertificates(certificates, for: entry.alias)
         try confirm(entry, else: CKR_OBJECT_HANDLE_INVALID)
     }
 
@@ -103,7 +97,7 @@ final class Token {
         let object = try required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID)
         switch object.role {
         case .privateKey:
-            try keystore.deleteKey(object.entry.alias)
+            try keystore.expecting(id: object.entry.hexID).deleteKey(object.entry.alias)
             forget(object.entry)
         case .certificate:
             let chain = object.entry.certificates
@@ -113,11 +107,11 @@ final class Token {
         }
     }
 
-    private func page(after start: String, limit: Int) throws -> KeyPage {
+    private func listing<Result>(_ list: () throws -> Result) throws -> Result {
         do {
-            let page = try lister.listKeys(after: start, limit: limit)
+            let result = try list()
             wasListed = true
-            return page
+            return result
         } catch {
             wasListed = false
             throw error

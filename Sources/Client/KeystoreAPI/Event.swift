@@ -13,6 +13,12 @@ public struct Event: Hashable, Sendable {
     public let outcome: String
     /// The owner who made the call, if that was another.
     public let caller: String?
+    /// The name of the process that made the call. The process chose it, so it proves nothing.
+    public package(set) var program: String?
+    /// That process, by the kernel's word.
+    public package(set) var pid: Int?
+    /// The alias that a `rename` asked for.
+    public package(set) var newAlias: String?
 
     package init(time: Int, owner: String, operation: String, alias: String?, outcome: String, caller: String?) {
         self.time = time
@@ -32,11 +38,15 @@ extension Event: JSONObject, JSONEncodable {
         alias = try fields.optional("alias")
         outcome = try fields.required("outcome")
         caller = try fields.optional("caller")
+        program = try fields.optional("program")
+        pid = try fields.optional("pid")
+        newAlias = try fields.optional("newAlias")
     }
 
     package var json: JSON {
         JSON([
             "time": time, "owner": owner, "operation": operation, "alias": alias, "outcome": outcome, "caller": caller,
+            "program": program, "pid": pid, "newAlias": newAlias,
         ])
     }
 }

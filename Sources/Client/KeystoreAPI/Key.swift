@@ -23,6 +23,10 @@ public struct Key: Hashable, Sendable {
     public package(set) var attributes: [String: String] = [:]
     /// Seconds since 1970.
     public package(set) var created: Int
+    /// When it last signed, sealed, unsealed or agreed, in seconds since 1970. A crash can set this back by up to an hour.
+    public package(set) var lastUsed: Int?
+    /// When its policy was last made stricter, in seconds since 1970. Nil if it still has the one that it was made with.
+    public package(set) var restricted: Int?
     /// The key will never work again, and can only be deleted.
     public package(set) var invalidated: Bool = false
     /// The policy's methods that have ended for good, as `fingerprint` does when the user's prints change.
@@ -70,6 +74,8 @@ extension Key: JSONObject, JSONEncodable {
         certificates = try fields.optional("certificates", as: [Bytes].self)?.map(\.array)
         attributes = try fields.optional("attributes") ?? [:]
         created = try fields.required("created")
+        lastUsed = try fields.optional("lastUsed")
+        restricted = try fields.optional("restricted")
         invalidated = try fields.required("invalidated")
         lostMethods = try fields.optional("lostMethods") ?? []
         usesLeft = try fields.optional("usesLeft")
@@ -84,7 +90,8 @@ extension Key: JSONObject, JSONEncodable {
             "alias": alias, "owner": owner, "id": id, "algorithm": algorithm, "purpose": purpose,
             "securityLevel": securityLevel, "publicKey": publicKey.map(Bytes.init), "policy": policy,
             "enforcedBy": enforcedBy, "origin": origin, "certificates": certificates?.map(Bytes.init),
-            "created": created, "invalidated": invalidated, "usesLeft": usesLeft, "pinAttemptsLeft": pinAttemptsLeft,
+            "created": created, "lastUsed": lastUsed, "restricted": restricted,
+            "invalidated": invalidated, "usesLeft": usesLeft, "pinAttemptsLeft": pinAttemptsLeft,
             "lostMethods": lostMethods.isEmpty ? nil : lostMethods, "attributes": attributes.isEmpty ? nil : attributes,
             "leaseSecondsLeft": leaseSecondsLeft, "weakness": weakness, "pcrsChanged": pcrsChanged,
         ])

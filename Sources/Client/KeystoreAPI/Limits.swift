@@ -31,6 +31,8 @@ package enum Limits {
     /// The most that one key takes in a reply. JSON may need six bytes for one of an attribute.
     package static let keyDescription: Int = 6 * attributeBytes + 2 * certificateBytes
     package static let keysInPage: Int = 1000
+    /// The changes to keys that may wait for one watcher.
+    package static let unreadChanges: Int = 4096
     package static let eventsInPage: Int = 1000
 
     /// A passcode or a PIN.

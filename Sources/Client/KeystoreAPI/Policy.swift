@@ -1,6 +1,6 @@
 import KeystoreJSON
 
-/// The conditions under which a key works. They are fixed when it is made, and all of them must hold.
+/// The conditions under which a key works. All of them must hold, and they can only ever be made stricter.
 public struct Policy: Hashable, Sendable {
     /// An accessibility that was named or left to the daemon. Only the value in force makes two differ.
     private struct Choice: Hashable {

@@ -98,3 +98,12 @@ extension Call<[String]?> {
         Call("Keys.Backup", [:], more: true) { try $0.decoded("files", as: [String].self) }
     }
 }
+
+extension Call<KeyChange?> {
+    /// The daemon refuses an owner, which is better than answering for the caller.
+    static func watchKeys(_ prefix: String?, _ owner: String?) -> Call {
+        Call("Keys.WatchKeys", ["prefix": prefix, "owner": owner], more: true) {
+            $0["alias"] == nil ? nil : try $0.decoded() as KeyChange
+        }
+    }
+}

@@ -55,8 +55,11 @@ extension Call<SecretBytes?> {
 }
 
 extension Call<[Event]> {
-    static func events(_ limit: Int?, _ uid: UInt32?) -> Call {
-        Call("User.ListEvents", ["limit": limit, "uid": uid.map(Int.init)], isRepeatable: true) {
+    static func events(_ limit: Int?, _ alias: String?, _ since: Int?, _ uid: UInt32?) -> Call {
+        Call(
+            "User.ListEvents", ["limit": limit, "alias": alias, "since": since, "uid": uid.map(Int.init)],
+            isRepeatable: true
+        ) {
             try $0.decoded("events")
         }
     }

@@ -160,6 +160,18 @@ extension Keystore {
         return keys
     }
 
+    /// Reports each change to the caller's own keys, or to those under `prefix`. List them after this, and none is missed.
+    ///
+    /// A reader that falls 4,096 changes behind gets `KeystoreError.limitExceeded`, and should begin again.
+    public func watchKeys(prefix: String? = nil) throws(KeystoreError) -> Watch<KeyChange> {
+        try watch(.watchKeys(prefix, owner))
+    }
+
+    /// Reports each change to the caller's own keys, or to those under `prefix`. List them after this, and none is missed.
+    public func watchKeys(prefix: String? = nil) async throws(KeystoreError) -> Watch<KeyChange> {
+        try await watch(.watchKeys(prefix, owner))
+    }
+
     /// Deletes a key. What it sealed can no longer be opened.
     public func deleteKey(_ alias: String) throws(KeystoreError) {
         try run(.delete(reference(to: alias)))

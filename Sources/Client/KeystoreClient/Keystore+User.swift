@@ -109,14 +109,20 @@ extension Keystore {
         try await run(.answer(id, nil))
     }
 
-    /// Lists up to `limit` entries (at most 1,000) of the audit log, newest first.
-    public func events(limit: Int? = nil, uid: UInt32? = nil) throws(KeystoreError) -> [Event] {
-        try run(.events(limit, user(uid)))
+    /// Lists up to `limit` entries (at most 1,000) of the audit log, newest first: all, or those that name `alias`,
+    /// from the second `since` on.
+    public func events(limit: Int? = nil, alias: String? = nil, since: Int? = nil, uid: UInt32? = nil)
+        throws(KeystoreError) -> [Event]
+    {
+        try run(.events(limit, alias, since, user(uid)))
     }
 
-    /// Lists up to `limit` entries (at most 1,000) of the audit log, newest first.
-    public func events(limit: Int? = nil, uid: UInt32? = nil) async throws(KeystoreError) -> [Event] {
-        try await run(.events(limit, user(uid)))
+    /// Lists up to `limit` entries (at most 1,000) of the audit log, newest first: all, or those that name `alias`,
+    /// from the second `since` on.
+    public func events(limit: Int? = nil, alias: String? = nil, since: Int? = nil, uid: UInt32? = nil)
+        async throws(KeystoreError) -> [Event]
+    {
+        try await run(.events(limit, alias, since, user(uid)))
     }
 
     /// Reports whether the user is locked: at once, and then at every change.
@@ -158,11 +164,11 @@ extension Keystore {
         return uid
     }
 
-    private func watch<Element>(_ call: Call<Element?>) throws(KeystoreError) -> Watch<Element> {
+    func watch<Element>(_ call: Call<Element?>) throws(KeystoreError) -> Watch<Element> {
         try Watch(call, at: socket, Cancellation())
     }
 
-    private func watch<Element>(_ call: Call<Element?>) async throws(KeystoreError) -> Watch<Element> {
+    func watch<Element>(_ call: Call<Element?>) async throws(KeystoreError) -> Watch<Element> {
         try await workers.run { [socket] cancellation throws(KeystoreError) in try Watch(call, at: socket, cancellation)
         }
     }

@@ -63,6 +63,8 @@ public struct Keystore: Sendable {
     }
 
     /// A client that acts only on the key of this id, and gets `keyNotFound` if its alias has passed to another.
+    ///
+    /// Calls that name no existing key, such as listing and those for leases, are as without it.
     public func expecting(id: String) -> Keystore {
         var keystore = self
         keystore.keyID = id

@@ -84,6 +84,7 @@ package struct Option: Sendable {
     package let kind: ValueKind
     let defaultValue: String?
     package let isRequired: Bool
+    let isRepeatable: Bool
     package let summary: String
 
     /// The option as it is typed.
@@ -91,13 +92,14 @@ package struct Option: Sendable {
 
     package init(
         _ name: String, short: Unicode.Scalar? = nil, value valueName: String? = nil, kind: ValueKind = .text,
-        default defaultValue: String? = nil, isRequired: Bool = false, summary: String
+        default defaultValue: String? = nil, isRequired: Bool = false, isRepeatable: Bool = false, summary: String
     ) {
         self.name = name
         self.short = short
         self.valueName = valueName
         self.kind = kind
         self.defaultValue = defaultValue
+        self.isRepeatable = isRepeatable
         self.isRequired = isRequired
         self.summary = summary
     }

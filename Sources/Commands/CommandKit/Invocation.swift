@@ -9,6 +9,8 @@ package struct Invocation: Sendable {
     /// By option name. A flag's value is empty.
     let options: [String: String]
     let arguments: [String: String]
+    /// Every value that an option was given, in order.
+    var repeats: [String: [String]] = [:]
     var declaredOptions: [Option] = []
     var declaredArguments: [Argument] = []
 
@@ -32,6 +34,8 @@ package struct Invocation: Sendable {
     package subscript(option: Option) -> String? {
         options[option.name] ?? option.defaultValue
     }
+
+    package func values(_ option: Option) -> [String] { repeats[option.name] ?? [] }
 
     package subscript(argument: Argument) -> String? {
         arguments[argument.name]

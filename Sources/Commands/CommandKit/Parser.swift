@@ -21,6 +21,7 @@ private struct Parser {
     var words: ArraySlice<String>
     var subcommands: [Command] = []
     var options: [String: String] = [:]
+    var repeats: [String: [String]] = [:]
     var positionals: [String] = []
 
     var command: Command { subcommands.last ?? program.root }
@@ -77,10 +78,12 @@ private struct Parser {
         guard let value = attached ?? (nextIsOption ? nil : words.popFirst()) else {
             throw UsageError("\(option.spelling) needs a value", nextStep: "Write \(option.spelling)=\(valueName).")
         }
-        guard options[option.name] == nil else {
+        guard options[option.name] == nil || option.isRepeatable else {
             throw UsageError("\(option.spelling) is given twice", nextStep: "Keep the one that you mean.")
         }
-        options[option.name] = try checked(value, as: option.kind, for: option.spelling)
+        let given = try checked(value, as: option.kind, for: option.spelling)
+        options[option.name] = given
+        repeats[option.name, default: []].append(given)
     }
 
     /// Finds the option in `--name`, `--name=value`, `-n` or `-nvalue`.
@@ -150,6 +153,6 @@ private struct Parser {
         }
         return Invocation(
             programName: program.name, path: subcommands.map(\.name), options: options, arguments: arguments,
-            declaredOptions: knownOptions, declaredArguments: command.arguments)
+            repeats: repeats, declaredOptions: knownOptions, declaredArguments: command.arguments)
     }
 }

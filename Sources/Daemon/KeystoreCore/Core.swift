@@ -6,6 +6,7 @@ import KeystoreAPI
 /// docs/architecture.md has the picture.
 package final class Core: Sendable {
     package let keys: KeyManager
+    package let restrictor: KeyRestrictor
     package let operations: KeyOperations
     package let attester: Attester
     package let passcodes: Passcodes
@@ -21,6 +22,7 @@ package final class Core: Sendable {
     let users: Users
     let claims: UIDClaims
     let guards: Guards
+    let useTimes: UseTimes
 
     init(store: OpenStore, engines: Engines, lockStates: LockStates, environment: StoreManager.Environment) throws {
         let settings = environment.settings
@@ -32,6 +34,7 @@ package final class Core: Sendable {
         guards = Guards(
             store: store, chip: engines.chip, settings: settings, time: host.time, journal: host.journal,
             costs: environment.guardCosts)
+        useTimes = UseTimes(store: store, time: host.time)
         leases = Leases(store: store, audit: audit, time: host.time)
         users = try Users(
             store: store, chip: engines.chip, audit: audit, leases: leases, lockStates: lockStates, time: host.time)
@@ -45,13 +48,18 @@ package final class Core: Sendable {
         let authorization = KeyAuthorization(
             store: store, users: users, leases: leases, steps: steps,
             opener: KeyOpener(store: store, engines: engines, unwrapper: unwrapper, pcrs: pcrs, time: host.time),
-            audit: audit, settings: settings, time: host.time)
-        let descriptions = KeyDescriptions(engines: engines, users: users, leases: leases, pcrs: pcrs)
+            audit: audit, useTimes: useTimes, settings: settings, time: host.time)
+        let descriptions = KeyDescriptions(
+            engines: engines, users: users, leases: leases, pcrs: pcrs, useTimes: useTimes)
+        let enrollments = Enrollments(users: users, fingerprints: host.fingerprints, polkit: host.polkit)
 
         keys = KeyManager(
             store: store, engines: engines, users: users, claims: claims, guards: guards, pcrs: pcrs,
             descriptions: descriptions, audit: audit, settings: settings, fingerprints: host.fingerprints,
-            polkit: host.polkit, time: host.time)
+            enrollments: enrollments, time: host.time)
+        restrictor = KeyRestrictor(
+            authorization: authorization, store: store, users: users, guards: guards, pcrs: pcrs,
+            enrollments: enrollments, descriptions: descriptions, time: host.time)
         operations = KeyOperations(
             authorization: authorization, store: store, engines: engines, guards: guards, pcrs: pcrs,
             fingerprints: host.fingerprints, time: host.time)
@@ -78,6 +86,7 @@ package final class Core: Sendable {
     func close() -> [[UInt8]] {
         users.dismissWaiters()
         leases.close()
+        useTimes.close()
         audit.flush(finally: true)
         defer { engines.chip?.close() }
         return store.close()

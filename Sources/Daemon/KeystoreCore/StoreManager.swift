@@ -93,7 +93,7 @@ package final class StoreManager: Sendable {
         func uid() throws -> UInt32 { try Gate.user(owner, for: call.caller) }
         let locked = try state.read { $0.core }?.audit.recordingRefusal(of: subject, uid) ?? uid()
         lockStates.noteLock(of: locked)
-        state.read { $0.core }?.users.lock(locked, by: call.caller.owner)
+        state.read { $0.core }?.users.lock(locked, by: call.caller)
     }
 
     func core() throws(KeystoreError) -> Core {
@@ -146,7 +146,7 @@ package final class StoreManager: Sendable {
         do {
             try finishInstalling()
             let core = try open(bound: create(on: kind, orphans: orphans))
-            core.audit.note(.reset, of: caller.owner, by: nil)
+            core.audit.note(.reset, of: caller.owner, by: caller)
             publish(core)
         } catch {
             attempt()

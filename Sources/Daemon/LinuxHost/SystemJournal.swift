@@ -25,7 +25,8 @@ package struct SystemJournal: Journal {
 
     package func record(_ event: Event) {
         guard isConnected else { return }
-        let key = event.alias.map { " \($0.quotedForDisplay)" } ?? ""
+        let key = [event.alias, event.newAlias].compactMap { $0.map { " \($0.quotedForDisplay)" } }.joined(
+            separator: " to")
         let caller = event.caller.map { " by \($0)" } ?? ""
         let fields: KeyValuePairs<String, String?> = [
             "MESSAGE": "\(event.operation)\(key) of \(event.owner)\(caller): \(event.outcome)",
@@ -37,6 +38,9 @@ package struct SystemJournal: Journal {
             "KEYSTORED_ALIAS": event.alias,
             "KEYSTORED_OUTCOME": event.outcome,
             "KEYSTORED_CALLER": event.caller,
+            "KEYSTORED_PROGRAM": event.program,
+            "KEYSTORED_PID": event.pid?.description,
+            "KEYSTORED_NEW_ALIAS": event.newAlias,
         ]
         let lines = fields.compactMap { name, value in value.map { Array("\(name)=\($0.printable)".utf8) } }
         var bytes = Array(lines.joined())

@@ -20,9 +20,10 @@ struct Context {
         get throws(UsageError) { try invocation.value(.uid, expected: "a user's number, such as 1000") { UInt32($0) } }
     }
 
-    /// A client that acts for `--owner`, if the command has that option and it was given.
+    /// A client that acts for `--owner` and on the key of `--id`, if the command has those options and they were given.
     func connect() throws(KeystoreError) -> Keystore {
-        let keystore = try Keystore.connect()
+        var keystore = try Keystore.connect()
+        if let id = invocation[.id] { keystore = keystore.expecting(id: id.withoutSurroundingBlanks.lowercased()) }
         return invocation[.owner].map { keystore.acting(for: $0.withoutSurroundingBlanks) } ?? keystore
     }
 

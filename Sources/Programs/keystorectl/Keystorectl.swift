@@ -6,7 +6,7 @@ import KeystoreCommands
 enum Keystorectl {
     private static let subcommands: [any Subcommand<Context>] = [
         StatusCommand(), DoctorCommand(), CreateCommand(), ImportCommand(), ListCommand(), ShowCommand(),
-        DeleteCommand(),
+        RenameCommand(), RestrictCommand(), AttributeCommand(), WatchCommand(), DeleteCommand(),
         PublicCommand(), SignCommand(), VerifyCommand(), CSRCommand(), CertificateCommand(), SealCommand(),
         UnsealCommand(), LockCommand(), UnlockCommand(),
         PasscodeCommand(), PrompterCommand(), SSHAgentCommand(), AuditCommand(), AttestCommand(), EndorsementCommand(),

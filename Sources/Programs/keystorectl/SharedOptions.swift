@@ -6,6 +6,8 @@ import KeystoreText
 
 extension Option {
     static let owner: Option = Option("owner", value: "OWNER", summary: "Act on another owner's keys, such as uid:1000")
+    static let id: Option = Option("id", value: "ID", summary: "Act only if the key has this id, as 'show' gives it")
+    static let prefix: Option = Option("prefix", value: "TEXT", summary: "Take only the aliases that start with this")
     static let output: Option = Option(
         "output", short: "o", value: "FILE", kind: .output(inPlace: false),
         summary: "Write to this file instead of standard output")

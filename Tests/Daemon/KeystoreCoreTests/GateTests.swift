@@ -60,7 +60,8 @@ struct GateTests {
     /// The gates in the order in which they must be checked, each with every state that it can be in.
     static func table() -> [[Part]] {
         let allowed: [KeyPurpose: [KeystoreCore.Operation]] = [
-            .sign: [.sign, .attest], .seal: [.seal, .unseal, .attest], .agree: [.agree, .attest],
+            .sign: [.sign, .attest, .restrict], .seal: [.seal, .unseal, .attest, .restrict],
+            .agree: [.agree, .attest, .restrict],
         ]
         let purposes = KeyPurpose.allCases.flatMap { purpose in
             KeystoreCore.Operation.allCases.map { operation in
@@ -142,7 +143,7 @@ struct GateTests {
             }
         }
         try visit(Self.table()[...], Case(), expecting: nil)
-        #expect(count == 145_800)
+        #expect(count == 174_960)
         #expect(wrong.first == nil)
     }
 

@@ -20,9 +20,9 @@ final class KeyEntry {
     /// The id that this process proposed for the key.
     var proposedID: [UInt8]?
 
-    /// Nil unless it is a pair under the token's prefix that signs or agrees.
+    /// Nil unless it is a pair that signs or agrees.
     init?(_ key: Key) {
-        guard key.alias.utf8.starts(with: Token.prefix.utf8), key.purpose == .sign || key.purpose == .agree,
+        guard key.purpose == .sign || key.purpose == .agree,
             let id = [UInt8](hex: key.id), let half = key.publicKey.flatMap(PublicHalf.init(der:)),
             let kind = half.kind
         else { return nil }

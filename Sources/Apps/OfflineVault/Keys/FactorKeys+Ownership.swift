@@ -56,8 +56,7 @@ extension FactorKeys {
 
     /// The places that have claimed a key. There are two only while one takes over from the other.
     func claims(on alias: String) throws -> [String] {
-        try keystore.listKeys(after: alias + "/", limit: 4).keys.map(\.alias).filter { $0.hasPrefix(alias + "/") }
-            .map { String($0.dropFirst(alias.count + 1)) }
+        try keystore.listKeys(prefix: alias + "/", limit: 4).keys.map { String($0.alias.dropFirst(alias.count + 1)) }
     }
 
     private func claim(_ alias: String) throws {

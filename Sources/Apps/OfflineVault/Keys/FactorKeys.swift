@@ -147,11 +147,8 @@ struct FactorKeys: Sendable {
     /// The keys of all this owner's vaults.
     func allAliases() throws -> [String] {
         var aliases: [String] = []
-        var after: String? = Self.prefix
-        while let start = after, start.hasPrefix(Self.prefix) {
-            let page = try keystore.listKeys(after: start, limit: 50)
-            aliases += page.keys.map(\.alias).filter { Self.vault(of: $0) != nil }
-            after = page.next
+        try keystore.forEachPage(prefix: Self.prefix) {
+            aliases += $0.map(\.alias).filter { Self.vault(of: $0) != nil }
         }
         return aliases
     }

@@ -39,7 +39,8 @@ struct ZshCompletion {
     private static func specifications(of option: Option) -> [String] {
         option.spellings.map { spelling in
             let joint = option.valueName == nil ? "" : spelling == option.spelling ? "=" : "+"
-            return "(\(option.spellings.joined(separator: " ")))\(spelling)\(joint)[\(escaped(option.summary))]"
+            let excluded = option.isRepeatable ? "*" : "(\(option.spellings.joined(separator: " ")))"
+            return "\(excluded)\(spelling)\(joint)[\(escaped(option.summary))]"
                 + (option.valueName.map { ":" + value($0, option.kind) } ?? "")
         }
     }

@@ -31,9 +31,9 @@ final class PromptSubject: Sendable {
         var prompt = Prompt(id: try Random.bytes(16).hex, about: attempt, to: operation)
         if operation == nil {
             cover = .unlock(for: call.caller.owner, of: record.id)
-        } else if record.restrictions.validSeconds > 0 {
+        } else if attempt.approvalSeconds > 0 {
             cover = .grant(attempt.grantName)
-            prompt.validSeconds = record.restrictions.validSeconds
+            prompt.validSeconds = attempt.approvalSeconds
             prompt.isScoped = attempt.use.approvalScope != nil
         } else {
             cover = nil

@@ -54,7 +54,7 @@ extension SoftwareClaim {
         case .p256:
             switch operation {
             case .sign: true
-            case .seal, .unseal, .agree, .attest: false
+            case .seal, .unseal, .agree, .attest, .restrict: false
             }
         }
     }

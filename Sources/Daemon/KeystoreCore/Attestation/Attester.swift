@@ -5,6 +5,8 @@ import TPMStructures
 import X509
 
 /// Evidence about keys. The TPM proves where a key lives; its gates are only ever the daemon's word.
+///
+/// Evidence gives the policy that a key was made with. A later restriction has not held for all the key's life.
 package struct Attester: Sendable {
     let authorization: KeyAuthorization
     let store: OpenStore
@@ -58,13 +60,19 @@ package struct Attester: Sendable {
             guard let signer = try store.read(for: record.owner, { try $0.evidenceKey(of: record.owner, in: scope) }),
                 !signer.certificates.isEmpty
             else { throw KeystoreError.attestationKeyNotCertified(scope: scope.description) }
-            let key = try descriptions.key(record)
+            let key = try descriptions.key(record.asMade)
             try Gate.checkTPMMayVouch(forKeyWith: key.weakness)
+            var enforcedBy = key.enforcedBy
+            if let history = record.facts.history {
+                enforcedBy[Restriction.Name.pinAttempts.rawValue] = history.firstPinEnforcer
+            }
             let claims = TPMEvidence.Claims(
-                owner: key.owner, policy: key.policy.json.text, enforcedBy: key.enforcedBy.json.text)
+                owner: key.owner, policy: key.policy.json.text, enforcedBy: enforcedBy.json.text)
             return .withOpenKey { opened, requester in
-                try TPMEvidence.encode(
-                    key: publicKey, claims: claims, isUserPresent: record.provesPresence, scope: scope.description,
+                try noteEvidence(for: record)
+                return try TPMEvidence.encode(
+                    key: publicKey, claims: claims, isUserPresent: record.asMade.provesPresence,
+                    scope: scope.description,
                     challenge: request.challenge, certificates: signer.certificates
                 ) { try chip.certify(opened, attestationKey: signer.secret, extraData: $0, requester) }
             }
@@ -73,13 +81,23 @@ package struct Attester: Sendable {
 
     package func attestX509(_ request: AttestX509Request, in call: Call) throws -> [[UInt8]] {
         try authorization.withKey(request.key, for: .attest, in: call) { record in
-            let claim = SoftwareClaim(record, publicKey: try Gate.attestedKey(of: record.key, byTPM: false))
+            let claim = SoftwareClaim(record.asMade, publicKey: try Gate.attestedKey(of: record.key, byTPM: false))
             let root = try evidenceKey(of: record.owner, in: nil) {
                 let authority = try Authority(named: "keystored software attestation root")
                 return EvidenceKey(secret: try authority.scalar(), certificates: [authority.certificate.der])
             }
             let authority = try Authority(scalar: root.secret, certificate: root.certificates.first ?? [])
+            try noteEvidence(for: record)
             return .done(try claim.certificates(challenge: request.challenge, from: authority))
+        }
+    }
+
+    /// It is on disk before the evidence leaves, so that `Gate.checkRenaming` never misses it.
+    private func noteEvidence(for record: GatedRecord) throws {
+        guard record.key.isUnattested else { return }
+        try store.change(record) { latest in
+            guard latest.alias == record.alias else { throw KeystoreError.keyNotFound(alias: record.alias.description) }
+            latest.key.isUnattested = false
         }
     }
 

@@ -16,8 +16,9 @@ extension Audit {
 
     /// An event's `operation`.
     enum Action: String, Sendable {
-        case sign, seal, unseal, agree, attest
-        case create, `import`, delete, setAttributes, setCertificates, renewLease, endorse, certify, purge, adopt,
+        case sign, seal, unseal, agree, attest, restrict
+        case create, `import`, delete, rename, setAttributes, setCertificates, renewLease, endorse, certify, purge,
+            adopt,
             backup, reset
         case lock, unlock, setPasscode, recover, answerPrompt
 
@@ -29,6 +30,7 @@ extension Audit {
                 case .unseal: .unseal
                 case .agree: .agree
                 case .attest: .attest
+                case .restrict: .restrict
                 }
         }
 
@@ -36,7 +38,8 @@ extension Audit {
         var kind: Kind {
             switch self {
             case .sign, .seal, .unseal, .agree: .use
-            case .attest, .create, .import, .delete, .setAttributes, .setCertificates, .renewLease, .endorse, .certify,
+            case .attest, .restrict, .create, .import, .delete, .rename, .setAttributes, .setCertificates, .renewLease,
+                .endorse, .certify,
                 .purge, .adopt,
                 .backup, .reset:
                 .key
@@ -49,6 +52,7 @@ extension Audit {
     struct Subject: Sendable {
         let action: Action
         let alias: Alias?
+        var newAlias: Alias?
         /// Whose log it goes into.
         var owner: Owner
         let caller: Caller
@@ -61,13 +65,13 @@ extension Audit {
         }
     }
 
-    /// Nil if a successful use is no event. Evidence always is one. Any other use is one if it opened the key, and either
+    /// Nil if a successful use is no event. Evidence and a restriction always are. Any other use is one if it opened the key, and either
     /// the key was given a policy or the caller is not its owner. `attempt` is nil if the key was not opened.
     static func kind(ofUse operation: Operation, of record: GatedRecord, by caller: Caller, after attempt: Attempt?)
         -> Kind?
     {
         switch operation {
-        case .attest: return .key
+        case .attest, .restrict: return .key
         case .seal: if sealsWithPublicKey(record.key.type), attempt == nil { return nil }
         case .sign, .unseal, .agree: break
         }

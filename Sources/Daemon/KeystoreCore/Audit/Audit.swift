@@ -73,25 +73,32 @@ final class Audit: Sendable {
     }
 
     /// Records a success without ever waiting for the store. `caller` is nil if the machine did it.
-    func note(_ action: Action, of owner: Owner, by caller: Owner?) {
-        record(action, nil, of: owner, by: caller, as: action.kind, "ok")
+    func note(_ action: Action, of owner: Owner, by caller: Caller?) {
+        record(event(action, nil, of: owner, by: caller, "ok"), from: Source(owner: owner, kind: action.kind))
     }
 
     private func record(_ subject: Subject, as kind: Kind, _ outcome: String) {
         let isIdle = store.writeQueue.isEmpty
-        record(subject.action, subject.alias, of: subject.owner, by: subject.caller.owner, as: kind, outcome)
+        var event = event(subject.action, subject.alias, of: subject.owner, by: subject.caller, outcome)
+        event.newAlias = subject.newAlias?.description
+        record(event, from: Source(owner: subject.owner, kind: kind))
         if isIdle { store.writeQueue.finish(by: Clocks.monotonic + Self.timeout) }
     }
 
-    private func record(
-        _ action: Action, _ alias: Alias?, of owner: Owner, by caller: Owner?, as kind: Kind, _ outcome: String
-    ) {
-        let source = Source(owner: owner, kind: kind)
+    private func event(_ action: Action, _ alias: Alias?, of owner: Owner, by caller: Caller?, _ outcome: String)
+        -> Event
+    {
+        var event = Event(
+            time: time.wall, owner: owner.description, operation: action.rawValue, alias: alias?.description,
+            outcome: outcome, caller: caller?.owner == owner ? nil : caller?.owner.description)
+        event.program = caller?.process?.chosenName
+        event.pid = caller?.process.map { Int($0.pid) }
+        return event
+    }
+
+    private func record(_ event: Event, from source: Source) {
         guard let suppressed = admit(source) else { return }
         write(summaryOf: suppressed, source)
-        let event = Event(
-            time: time.wall, owner: owner.description, operation: action.rawValue, alias: alias?.description,
-            outcome: outcome, caller: caller == owner ? nil : caller?.description)
         write(event, source)
     }
 

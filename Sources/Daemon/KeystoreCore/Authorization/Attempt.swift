@@ -41,7 +41,11 @@ final class Attempt {
     /// A lock ends the call, even if the user has unlocked again by the time that it would finish.
     var hasLockedSince: Bool { user.map { $0.snapshot.epoch != epoch } ?? false }
 
+    var approvalSeconds: Int { Gate.approvalSeconds(of: record, for: operation) }
+
     var grantName: User.Grant.Name {
-        User.Grant.Name(caller: call.caller.owner, record: record.id, owner: record.owner, scope: use.approvalScope)
+        User.Grant.Name(
+            caller: call.caller.owner, record: record.id, owner: record.owner, scope: use.approvalScope,
+            revision: record.revision)
     }
 }

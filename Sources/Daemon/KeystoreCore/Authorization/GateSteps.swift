@@ -54,7 +54,12 @@ struct GateSteps: Sendable {
         case .unchanged, .unknown: break
         case .methodLost:
             methods.removeAll { Gate.rules(of: $0).takesFinger }
-            try store.change(attempt.record) { $0.facts.prints = nil }
+            try store.write(for: attempt.record.owner) { tables in
+                var latest = try tables.latest(attempt.record)
+                latest.facts.prints = nil
+                try tables.update(latest)
+                tables.announce(.changed, latest.name)
+            }
         case .recordLost: throw try invalidate(attempt.record, .fingerprintsChanged)
         }
         let subject = try PromptSubject(attempt, to: attempt.operation)
@@ -74,6 +79,7 @@ struct GateSteps: Sendable {
             }
             latest.payload = []
             try tables.update(latest)
+            tables.announce(.changed, latest.name)
             try tables.releaseGuard(of: GuardHolder(record))
             tables.dropOldPages()
         }

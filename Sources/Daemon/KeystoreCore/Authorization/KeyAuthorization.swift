@@ -8,6 +8,8 @@ enum KeyJob<Result> {
     /// Anyone with the public key could have done it, so no gate stands before it.
     case done(Result)
     case withOpenKey(KeyWork<Result>)
+    /// It changes the record, so a lock neither waits for it nor withholds its result.
+    case withSecret((UnwrappedSecret) throws -> Result)
 }
 
 /// The only way to an open key: find its record, ask `Gate`, take the step that it names, ask again, count the use, audit.
@@ -18,6 +20,7 @@ struct KeyAuthorization: Sendable {
     let steps: GateSteps
     let opener: KeyOpener
     let audit: Audit
+    let useTimes: UseTimes
     let settings: Settings
     let time: any TimeSource
 
@@ -29,48 +32,63 @@ struct KeyAuthorization: Sendable {
         let subject = Audit.Subject(Audit.Action(operation), use.alias, of: owner, by: call.caller)
         return try audit.recordingRefusal(of: subject) {
             try Gate.checkUse(operation, by: call.caller, of: owner, under: settings.current.requirements(for: owner))
-            let record = try store.record(RecordName(owner: owner, alias: use.alias)).expecting(id: use.keyID)
-            try Gate.checkFitness(of: record, for: operation)
-            switch try prepare(record) {
-            case .done(let result):
-                audit.recordUse(subject, operation, of: record, after: nil)
-                return result
-            case .withOpenKey(let work):
-                let attempt = try begin(operation, use, with: record, in: call)
-                let result = try passGates(attempt, then: work)
-                audit.recordUse(subject, operation, of: record, after: attempt)
-                return result
+            while true {
+                let record = try store.record(RecordName(owner: owner, alias: use.alias)).expecting(id: use.keyID)
+                try Gate.checkFitness(of: record, for: operation)
+                do {
+                    let (result, attempt) = try perform(prepare(record), as: operation, use, with: record, in: call)
+                    audit.recordUse(subject, operation, of: record, after: attempt)
+                    if Gate.isUse(operation) { useTimes.noteUse(of: record) }
+                    return result
+                } catch is PolicyChanged {
+                    // The call begins again, under the new policy.
+                }
             }
         }
     }
 
-    private func begin(_ operation: Operation, _ use: KeyUse, with record: GatedRecord, in call: Call) throws -> Attempt
-    {
-        try Gate.checkPin(isGiven: use.pin != nil, for: record)
-        let user = try Gate.user(of: record).map(users.user)
-        return Attempt(operation, use, with: record, of: user, in: call)
+    /// The attempt is nil if no gate was passed.
+    private func perform<Result>(
+        _ job: KeyJob<Result>, as operation: Operation, _ use: KeyUse, with record: GatedRecord, in call: Call
+    ) throws -> (Result, Attempt?) {
+        func begin() throws -> Attempt {
+            Attempt(operation, use, with: record, of: try Gate.user(of: record).map(users.user), in: call)
+        }
+        switch job {
+        case .done(let result): return (result, nil)
+        case .withOpenKey(let work):
+            try Gate.checkPin(isGiven: use.pin != nil, for: record)
+            let attempt = try begin()
+            let result = try passGates(attempt) { permit, grant, situation, requester in
+                let key = try opener.open(attempt, grant: grant, permit)
+                return try countingUse(if: permit.spendsUse, attempt, situation) {
+                    let result = try work(key, requester)
+                    // A lock does not wait for a slow TPM, so what that gives afterwards is withheld.
+                    if permit.endsAtLock, attempt.hasLockedSince { throw KeystoreError.deviceLocked }
+                    return result
+                }
+            }
+            return (result, attempt)
+        case .withSecret(let work):
+            let attempt = try begin()
+            return (try work(passGates(attempt) { permit, _, _, _ in try opener.unwrap(attempt, permit) }), attempt)
+        }
     }
 
     /// A step may take a minute, so after each one the gate is asked about the record as it is then.
-    private func passGates<Result>(_ attempt: Attempt, then work: KeyWork<Result>) throws -> Result {
+    private func passGates<Result>(
+        _ attempt: Attempt, then proceed: (Permit, User.Grant?, Gate.Situation, Requester) throws -> Result
+    ) throws -> Result {
         defer { attempt.finish() }
         while true {
-            let grant = attempt.record.restrictions.methods.isEmpty ? nil : attempt.user?.grant(attempt.grantName)
+            let grant = attempt.approvalSeconds > 0 ? attempt.user?.grant(attempt.grantName) : nil
             let situation = try situation(of: attempt, hasGrant: grant != nil)
             switch try Gate.nextStep(to: attempt.operation, with: attempt.record, in: situation) {
             case .unlock: try steps.askToUnlock(attempt)
             case .provePin: try steps.provePin(attempt)
             case .approve(let methods): try steps.askForApproval(by: methods, attempt)
             case .proceed(let permit):
-                return try endingAtLock(if: permit.endsAtLock, attempt) { requester in
-                    let key = try opener.open(attempt, grant: grant, permit)
-                    return try countingUse(if: permit.spendsUse, attempt, situation) {
-                        let result = try work(key, requester)
-                        // A lock does not wait for a slow TPM, so what that gives afterwards is withheld.
-                        if permit.endsAtLock, attempt.hasLockedSince { throw KeystoreError.deviceLocked }
-                        return result
-                    }
-                }
+                return try endingAtLock(if: permit.endsAtLock, attempt) { try proceed(permit, grant, situation, $0) }
             }
             attempt.record = try store.latest(attempt.record)
         }

@@ -34,11 +34,23 @@ struct KeyOpener: Sendable {
         }
     }
 
+    /// For wrapping anew. No engine sees it, and nothing of it is kept.
+    func unwrap(_ attempt: Attempt, _ permit: Permit) throws -> UnwrappedSecret {
+        let record = attempt.record
+        do {
+            let inner = try unwrapper.innerSecret(of: record, passcodeKey: attempt.passcodeKey.take(), permit)
+            return UnwrappedSecret(
+                inner: inner, bare: try record.wrappings.removingPinLayer(from: inner, strong: attempt.pinSecret))
+        } catch CryptographyError.notAuthentic {
+            throw record.invalidated(.damaged)
+        }
+    }
+
     private func addGrant(of secret: SecretBytes, lasting seconds: Int, after attempt: Attempt) throws {
         let name = attempt.grantName
         let grant = User.Grant(expiry: time.sinceBoot + .seconds(seconds), secret: secret)
         try attempt.user?.add(grant, as: name, in: attempt.epoch)
-        // A deletion just before would have missed it.
+        // A deletion or a restriction just before would have missed it.
         if (try? store.latest(attempt.record)) == nil { attempt.user?.dropGrants { $0 == name } }
     }
 }

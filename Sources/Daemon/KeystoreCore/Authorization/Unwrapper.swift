@@ -2,6 +2,12 @@ import KeystoreAPI
 import KeystoreCryptography
 import SecretMemory
 
+struct UnwrappedSecret {
+    /// Still inside its PIN's layer, if it has one.
+    let inner: SecretBytes
+    let bare: SecretBytes
+}
+
 /// Takes a record's secret out of the device key's wrapping and out of its user's classes.
 struct Unwrapper: Sendable {
     let store: OpenStore

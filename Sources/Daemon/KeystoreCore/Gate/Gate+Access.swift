@@ -10,14 +10,14 @@ extension Gate {
         let isOpenToRoot =
             switch operation {
             case .sign, .seal: true
-            case .unseal, .agree, .attest: false
+            case .unseal, .agree, .attest, .restrict: false
             }
         guard caller.owner == owner || caller.isRoot && isOpenToRoot else {
             throw .permissionDenied(reason: "only its owner can use a key, and only root can sign or seal for another")
         }
         switch operation {
         case .attest: try checkAttestation(by: owner, under: requirements())
-        case .sign, .seal, .unseal, .agree: break
+        case .sign, .seal, .unseal, .agree, .restrict: break
         }
     }
 

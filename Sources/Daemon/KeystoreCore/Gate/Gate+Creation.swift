@@ -71,11 +71,9 @@ extension Gate {
         }
         if let named = requirements.accessibility {
             let least = AccessClass(rawValue: named.rawValue) ?? .whenUnlocked
-            guard
-                LockState.allCases.allSatisfy({
-                    isOpen(least, while: $0) || !isOpen(restrictions.accessClass, while: $0)
-                })
-            else { throw refusal("the accessibility \(named), or a stricter one") }
+            guard isAsStrict(restrictions.accessClass, as: least) else {
+                throw refusal("the accessibility \(named), or a stricter one")
+            }
         }
         if let allowed = requirements.authentication, !allowed.isEmpty,
             restrictions.methods.isEmpty || !Set(restrictions.methods.map(\.term)).isSubset(of: allowed)

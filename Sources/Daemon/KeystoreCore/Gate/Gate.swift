@@ -33,7 +33,7 @@ enum Gate {
     {
         try checkFitness(of: record, for: operation)
         var alias: String { record.alias.description }
-        var permit = Permit(for: record.id)
+        var permit = Permit(for: record)
         var needsUnlock = false
         var needsPin = false
         var approval: [Method]?
@@ -56,10 +56,10 @@ enum Gate {
             case .pinAttempts:
                 if !situation.hasProvedPin { needsPin = true }
                 permit.staysOpen = false
-            case .authentication(_, let seconds):
+            case .authentication:
                 permit.staysOpen = false
                 permit.endsAtLock = true
-                permit.approvalSeconds = seconds
+                permit.approvalSeconds = approvalSeconds(of: record, for: operation)
                 guard !situation.isApproved else { continue }
                 approval = try offeredMethods(of: record, in: situation)
                 if approval == nil { needsUnlock = true }
@@ -77,7 +77,7 @@ enum Gate {
             guard serves(key.purpose, operation) else { throw .wrongPurpose(alias: record.alias.description) }
             switch (operation, key.origin) {
             case (.attest, .imported): throw .unsupported(what: "evidence for an imported key")
-            case (.attest, .generated), (.sign, _), (.seal, _), (.unseal, _), (.agree, _): break
+            case (.attest, .generated), (.sign, _), (.seal, _), (.unseal, _), (.agree, _), (.restrict, _): break
             }
         }
         try checkValidity(of: record)
@@ -101,7 +101,7 @@ enum Gate {
         _ = try nextStep(to: operation, with: record, in: situation)
         switch operation {
         case .seal: try checkCanUnsealLater(with: record, at: situation.time)
-        case .sign, .unseal, .agree, .attest: break
+        case .sign, .unseal, .agree, .attest, .restrict: break
         }
     }
 
@@ -137,7 +137,23 @@ enum Gate {
         switch operation {
         case .sign, .unseal, .agree: true
         case .seal: !hasPublicKey(type)
-        case .attest: false
+        case .attest, .restrict: false
+        }
+    }
+
+    /// How long an approval lasts. A restriction cannot be undone, so it neither takes a lasting approval nor leaves one.
+    static func approvalSeconds(of record: GatedRecord, for operation: Operation) -> Int {
+        switch operation {
+        case .sign, .seal, .unseal, .agree, .attest: record.restrictions.validSeconds
+        case .restrict: 0
+        }
+    }
+
+    /// Whether the operation moves `lastUsed`.
+    static func isUse(_ operation: Operation) -> Bool {
+        switch operation {
+        case .sign, .seal, .unseal, .agree: true
+        case .attest, .restrict: false
         }
     }
 
@@ -150,7 +166,7 @@ enum Gate {
 
     private static func serves(_ purpose: KeyPurpose, _ operation: Operation) -> Bool {
         switch (operation, purpose) {
-        case (.sign, .sign), (.seal, .seal), (.unseal, .seal), (.agree, .agree), (.attest, _): true
+        case (.sign, .sign), (.seal, .seal), (.unseal, .seal), (.agree, .agree), (.attest, _), (.restrict, _): true
         case (.sign, _), (.seal, _), (.unseal, _), (.agree, _): false
         }
     }
@@ -161,6 +177,8 @@ enum Gate {
 /// Only `Gate.nextStep` can make one, and `Unwrapper`, the engines and the cache each ask for it.
 package struct Permit: Sendable {
     let record: RecordID
+    /// Of the policy that the call has passed.
+    let revision: Int
     fileprivate(set) var spendsUse: Bool = false
     /// Whether the open key may be kept for later calls. One that asks for anything at each use may not.
     fileprivate(set) var staysOpen: Bool = true
@@ -169,5 +187,8 @@ package struct Permit: Sendable {
     /// How long an approval that this call obtained serves later ones.
     fileprivate(set) var approvalSeconds: Int = 0
 
-    fileprivate init(for record: RecordID) { self.record = record }
+    fileprivate init(for record: GatedRecord) {
+        self.record = record.id
+        self.revision = record.revision
+    }
 }

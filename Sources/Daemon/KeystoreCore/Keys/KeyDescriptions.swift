@@ -6,6 +6,7 @@ struct KeyDescriptions: Sendable {
     let users: Users
     let leases: Leases
     let pcrs: PCRBindings
+    let useTimes: UseTimes
 
     func key(_ record: GatedRecord) throws -> Key {
         // A damaged user record reads as no passcode, which claims the least.
@@ -15,6 +16,7 @@ struct KeyDescriptions: Sendable {
             leaseSecondsLeft: try record.restrictions.lease.map {
                 try leases.secondsLeft(of: $0, for: record.owner, isUse: false)
             })
+        key.lastUsed = useTimes.lastUse(of: record)
         key.weakness = engines.weakness(of: record.key)
         return key
     }
@@ -32,6 +34,7 @@ extension Key {
         self.lostMethods = Gate.lostMethods(of: record, given: .unknown).map(\.term)
         self.certificates = key.certificates
         self.attributes = record.facts.attributes.values
+        self.restricted = record.facts.history?.time
         self.usesLeft = record.restrictions.maxUses.map { max($0 - record.facts.uses, 0) }
         self.pinAttemptsLeft = record.facts.pin?.attemptsLeft
         self.leaseSecondsLeft = leaseSecondsLeft

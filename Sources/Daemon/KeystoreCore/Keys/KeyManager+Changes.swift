@@ -4,6 +4,17 @@ import X509
 
 /// The changes to a key that need none of its gates.
 extension KeyManager {
+    /// Only the row's alias changes. All else hangs on the record's id, and no wrapping names the alias.
+    package func rename(_ request: RenameKeyRequest, in call: Call) throws -> Key {
+        try descriptions.key(
+            change(request.key, as: .rename, to: request.newAlias, in: call) { record, tables in
+                try tables.checkIsFree(RecordName(owner: record.owner, alias: request.newAlias))
+                try Gate.checkRenaming(
+                    of: record, to: request.newAlias, ownerHasAttested: tables.hasEvidenceKeys(record.owner))
+                record.alias = request.newAlias
+            })
+    }
+
     package func setAttributes(_ request: SetAttributesRequest, in call: Call) throws -> Key {
         try descriptions.key(
             change(request.key, as: .setAttributes, in: call) { record, _ in
@@ -38,15 +49,20 @@ extension KeyManager {
 
     /// Finds the record and changes it in one transaction. Returns it as it is then.
     private func change(
-        _ key: KeyReference, as action: Audit.Action, in call: Call, _ body: (inout GatedRecord, Tables) throws -> Void
+        _ key: KeyReference, as action: Audit.Action, to newAlias: Alias? = nil, in call: Call,
+        _ body: (inout GatedRecord, Tables) throws -> Void
     ) throws -> GatedRecord {
         let name = key.name(in: call)
-        return try audit.recordingOutcome(of: Audit.Subject(action, name.alias, of: name.owner, by: call.caller)) {
+        var subject = Audit.Subject(action, name.alias, of: name.owner, by: call.caller)
+        subject.newAlias = newAlias
+        return try audit.recordingOutcome(of: subject) {
             try Gate.checkManagement(by: call.caller, of: name.owner)
             return try store.write(for: name.owner) { tables in
                 var record = try tables.record(name).expecting(id: key.keyID)
                 try body(&record, tables)
                 try tables.update(record)
+                tables.announce(record.name == name ? .changed : .renamedFrom, name)
+                if record.name != name { tables.announce(.renamedTo, record.name) }
                 return record
             }
         }

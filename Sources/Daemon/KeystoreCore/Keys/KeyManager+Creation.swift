@@ -59,7 +59,7 @@ extension KeyManager {
             let material = try obtain(engine, template)
             let key = KeyFacts(
                 id: try (material.publicKey.map(HashFunction.sha256.hash) ?? Random.bytes(32)).hex, type: type,
-                purpose: purpose, level: level, publicKey: material.publicKey, origin: origin)
+                purpose: purpose, level: level, publicKey: material.publicKey, origin: origin, isUnattested: true)
             let facts = RecordFacts(
                 content: .key(key), restrictions: restrictions, created: time.wall, attributes: new.attributes,
                 hasDefaultPolicy: new.restrictions.all.isEmpty, prints: enrollment.prints,
@@ -93,26 +93,12 @@ extension KeyManager {
         try Gate.checkCreation(of: restrictions, at: level, for: name.owner)
         try Gate.checkRequirements(settings.current.requirements(for: name.owner), of: restrictions, at: level)
         try store.read(for: name.owner) { try $0.checkRoom(for: name, maxKeys: settings.current.maxKeys) }
-        let enrollment =
-            try name.owner.uid.map { try self.enrollment(of: $0, for: restrictions.methods) } ?? Gate.Enrollment()
+        let enrollment = try enrollments.enrollment(of: name.owner, for: restrictions.methods)
         try Gate.checkEnrollment(enrollment, for: restrictions.methods)
         if !Gate.isInTPM(level) { try engines.checkChipIsStillOurs() }
         if let selection = restrictions.pcrs.map(PCRSelection.init) {
             try Gate.checkWorthBinding(
                 to: selection, whoseValuesAre: engines.chip?.readPCRs(selection, requester) ?? [])
-        }
-        return enrollment
-    }
-
-    private func enrollment(of uid: UInt32, for methods: [Method]) throws -> Gate.Enrollment {
-        var enrollment = Gate.Enrollment()
-        for method in methods {
-            switch method {
-            case .presence: break
-            case .passcode: enrollment.hasPasscode = try users.passcode(of: uid) != nil
-            case .fingerprint: enrollment.prints = fingerprints.digestOfPrints(of: uid)
-            case .polkit: enrollment.polkitObstacle = methods.count == 1 ? polkit.obstacle(toAsking: uid) : nil
-            }
         }
         return enrollment
     }

@@ -12,7 +12,7 @@ package struct KeyManager: Sendable {
     let audit: Audit
     let settings: Settings
     let fingerprints: any FingerprintReader
-    let polkit: any PolkitAuthority
+    let enrollments: Enrollments
     let time: any TimeSource
 
     package func key(_ request: GetKeyRequest, in call: Call) throws -> Key {
@@ -39,6 +39,13 @@ package struct KeyManager: Sendable {
         }
         let keys = try rows.map { try $0.verified(by: store.deviceKey).map(descriptions.key) ?? Key(damaged: $0) }
         return KeyPage(keys: keys, next: goesOn ? rows.last?.alias : nil)
+    }
+
+    /// Tells `body` of each change to the caller's keys, for as long as it runs.
+    package func watch(_ request: WatchKeysRequest, in call: Call, _ body: (Subscription<KeyChange>) throws -> Void)
+        throws
+    {
+        try store.watchers.watch(call.caller.owner, under: request.prefix, body)
     }
 
     package func delete(_ request: DeleteKeyRequest, in call: Call) throws {

@@ -17,6 +17,7 @@ struct Restrictions: Sendable {
     var policy: Policy { all.reduce(into: Policy(accessibility: .always)) { $1.write(to: &$0) } }
 
     var notBefore: Int? { value { if case .notBefore(let time) = $0 { time } else { nil } } }
+    var notAfter: Int? { value { if case .notAfter(let time) = $0 { time } else { nil } } }
     var maxUses: Int? { value { if case .maxUses(let count) = $0 { count } else { nil } } }
     var lease: LeaseTerms? { value { if case .lease(let terms) = $0 { terms } else { nil } } }
     var pcrs: [Int]? { value { if case .pcrs(let numbers) = $0 { numbers } else { nil } } }

@@ -42,6 +42,8 @@ extension GatedRecord {
                 case .sign, .unseal, .agree: true
                 // Sealing needs the TPM or the public key alone, and certifying does not use the key.
                 case .seal, .attest: true
+                // It only wraps the key anew.
+                case .restrict: true
                 }
             }
     }

@@ -43,14 +43,14 @@ struct RecordFacts: Sendable {
     }
 
     var content: Content
-    let restrictions: Restrictions
+    var restrictions: Restrictions
     let created: Int
     var attributes: Attributes = Attributes()
-    /// Its maker gave no policy.
+    /// Its maker gave no policy, and nobody has restricted it since.
     var hasDefaultPolicy: Bool = false
     /// The guard of the record's PIN.
     var pin: GuardRecord?
-    /// The digest of the user's fingerprints when the record was made. Nil once they have changed, and for good.
+    /// The digest of the user's fingerprints when the record got that method. Nil once they have changed, and for good.
     var prints: [UInt8]?
     /// The TPM's policy digest for the values of the record's PCRs. Format 1 has it only inside the payload.
     var pcrPolicy: [UInt8]?
@@ -59,6 +59,9 @@ struct RecordFacts: Sendable {
     /// Counted only under `maxUses`.
     var uses: Int = 0
     var invalidation: InvalidationReason?
+    var history: PolicyHistory?
+    /// It may be up to an hour behind `UseTimes`.
+    var lastUsed: Int?
 }
 
 /// What a record that holds a key says of it.
@@ -73,6 +76,8 @@ struct KeyFacts: Sendable {
     let origin: KeyOrigin
     /// In DER, leaf first.
     var certificates: [[UInt8]]?
+    /// No evidence has been given for it. Format 1 did not note that, so its keys never have this.
+    var isUnattested: Bool = false
 }
 
 extension RecordFacts: JSONObject, JSONEncodable {
@@ -82,7 +87,8 @@ extension RecordFacts: JSONObject, JSONEncodable {
                 id: fields.required("id"), type: fields.required("algorithm"), purpose: fields.required("purpose"),
                 level: fields.required("securityLevel"), publicKey: fields.optional("publicKey", as: Bytes.self)?.array,
                 origin: fields.required("origin"),
-                certificates: fields.optional("certificates", as: [Bytes].self)?.map(\.array)))
+                certificates: fields.optional("certificates", as: [Bytes].self)?.map(\.array),
+                isUnattested: fields.optional("unattested") ?? false))
         restrictions = try fields.required("policy")
         created = try fields.required("created")
         attributes = try fields.optional("attributes") ?? Attributes()
@@ -93,6 +99,8 @@ extension RecordFacts: JSONObject, JSONEncodable {
         hasMeasuredPCRs = try fields.optional("measuredPCRs") ?? false
         uses = try fields.optional("uses") ?? 0
         invalidation = try fields.optional("invalidated")
+        history = try fields.optional("history")
+        lastUsed = try fields.optional("lastUsed")
     }
 
     var json: JSON {
@@ -105,7 +113,8 @@ extension RecordFacts: JSONObject, JSONEncodable {
                 "invalidated": invalidation, "certificates": key.certificates?.map(Bytes.init),
                 "pcrPolicy": pcrPolicy.map(Bytes.init), "measuredPCRs": hasMeasuredPCRs ? true : nil,
                 "defaultPolicy": hasDefaultPolicy ? true : nil,
-                "attributes": attributes.values.isEmpty ? nil : attributes,
+                "attributes": attributes.values.isEmpty ? nil : attributes, "history": history, "lastUsed": lastUsed,
+                "unattested": key.isUnattested ? true : nil,
             ])
         }
     }

@@ -105,6 +105,37 @@ package struct UpdateAttributesRequest: Request {
     }
 }
 
+package struct RenameKeyRequest: Request {
+    let key: KeyReference
+    let newAlias: Alias
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyReference(from: &fields)
+        newAlias = try fields.required("newAlias")
+    }
+}
+
+package struct RestrictKeyRequest: Request {
+    /// Its PIN is the key's own, or the new one of a key that gets its first.
+    let key: KeyUse
+    let changes: Restrictions
+    let requireTPMGuard: Bool
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyUse(from: &fields)
+        changes = try fields.required("policy", as: Restrictions.self).checked()
+        requireTPMGuard = try fields.optional("requireTPMGuard") ?? false
+        try require(!changes.all.isEmpty, "policy", "must have a field")
+        try require(!requireTPMGuard || changes.pinAttempts != nil, "requireTPMGuard", "needs policy.pinAttempts")
+    }
+}
+
+package struct WatchKeysRequest: Request {
+    let prefix: String
+
+    package init(from fields: inout Fields) throws { prefix = try fields.aliasPrefix() }
+}
+
 package struct BeginLeaseRequest: Request {
     let terms: LeaseTerms
     let owner: Owner?

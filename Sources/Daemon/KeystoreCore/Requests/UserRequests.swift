@@ -113,10 +113,14 @@ package struct AnswerPromptRequest: Request {
 
 package struct ListEventsRequest: Request {
     let limit: Int
+    let alias: Alias?
+    let since: Int?
     let owner: Owner?
 
     package init(from fields: inout Fields) throws {
         limit = try fields.limit(atMost: Limits.eventsInPage)
+        alias = try fields.optional("alias")
+        since = try fields.optional("since")
         owner = try fields.user()
     }
 }

@@ -7,13 +7,16 @@ import KeystorePOSIX
 final class OpenStore: Sendable {
     let deviceKey: DeviceKey
     let cache: RecordCache = RecordCache()
+    let watchers: KeyWatchers
     let writeQueue: WriteQueue = WriteQueue()
     private let tables: RankedMonitor<Tables?>
     private let accounts: FairLock<Owner> = FairLock(.databaseQueue, capacity: 1)
 
     init(_ file: StoreFile, deviceKey: DeviceKey) {
+        let tables = Tables(file, deviceKey: deviceKey, cache: cache)
         self.deviceKey = deviceKey
-        self.tables = RankedMonitor(.database, Tables(file, deviceKey: deviceKey, cache: cache))
+        self.watchers = tables.watchers
+        self.tables = RankedMonitor(.database, tables)
     }
 
     /// Accounts get the lock in turn, so that one with many connections cannot keep it from the others.
@@ -35,9 +38,9 @@ final class OpenStore: Sendable {
         try cache.record(name) ?? load(for: name.owner) { try $0.record(name) }
     }
 
-    /// The same record as it is now. Another that has taken its alias is not it.
+    /// As `Tables.latest`, from the cache if it is there.
     func latest(_ record: GatedRecord) throws -> GatedRecord {
-        try cache.record(record.id) ?? load(for: record.owner) { try $0.latest(record) }
+        try cache.record(record.id)?.underSamePolicy(as: record) ?? load(for: record.owner) { try $0.latest(record) }
     }
 
     func change(_ record: GatedRecord, durably: Bool = true, _ body: (inout GatedRecord) throws -> Void) throws {
@@ -60,6 +63,7 @@ final class OpenStore: Sendable {
     func close() -> [[UInt8]] {
         tables.change { tables in
             cache.removeAll()
+            watchers.close()
             return (try? tables.take()?.guardSlots(onlyReleased: false)) ?? []
         }
     }

@@ -22,6 +22,10 @@ final class RecordCache: Sendable {
             return entries.values[index].record
         }
 
+        func entry(for permit: Permit) -> Entry? {
+            entries[permit.record].flatMap { $0.record.revision == permit.revision ? $0 : nil }
+        }
+
         @discardableResult
         mutating func remove(_ id: RecordID) -> Entry? {
             guard let entry = entries.removeValue(forKey: id) else { return nil }
@@ -38,10 +42,10 @@ final class RecordCache: Sendable {
 
     func record(_ id: RecordID) -> GatedRecord? { state.withLock { $0.use(id) } }
 
-    /// A record that is there already is replaced, and its key stays open.
+    /// A record that is there already is replaced, and its key stays open unless its policy has changed.
     func insert(_ record: GatedRecord) {
         state.withLock { state in
-            let earlier = state.remove(record.id)
+            let earlier = state.remove(record.id).flatMap { $0.record.revision == record.revision ? $0 : nil }
             if state.entries.count >= Self.capacity,
                 let oldest = state.entries.min(by: { $0.value.lastUse < $1.value.lastUse })
             {
@@ -63,15 +67,16 @@ final class RecordCache: Sendable {
     func removeAll() { state.withLock { $0 = State() } }
 
     func openKey(_ permit: Permit) -> (any OpenKey)? {
-        permit.staysOpen ? state.withLock { $0.entries[permit.record]?.openKey } : nil
+        permit.staysOpen ? state.withLock { $0.entry(for: permit)?.openKey } : nil
     }
 
-    /// Keeps an open key if the permit allows that and its record is still here. If another thread was first, returns
+    /// Keeps an open key if the permit allows that and its record is still here, under that policy. If another thread was first, returns
     /// that one's.
     func keep(_ key: any OpenKey, _ permit: Permit) -> any OpenKey {
         guard permit.staysOpen else { return key }
         return state.withLock { state in
-            let kept = state.entries[permit.record]?.openKey ?? key
+            guard let entry = state.entry(for: permit) else { return key }
+            let kept = entry.openKey ?? key
             state.entries[permit.record]?.openKey = kept
             return kept
         }

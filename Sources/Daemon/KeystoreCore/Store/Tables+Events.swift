@@ -8,7 +8,7 @@ extension Tables {
         try database.execute(
             """
             INSERT INTO events VALUES (NULL, \(account), \(kind.rawValue), \(event.time), \(event.owner), \(event.operation),
-                \(event.alias), \(event.outcome), \(event.caller))
+                \(event.alias), \(event.outcome), \(event.caller), \(event.program), \(event.pid), \(event.newAlias))
             """)
         let ofAccount: SQL = "account = \(account) AND kind = \(kind.rawValue)"
         let rings: [(SQL, Int)] = [
@@ -24,16 +24,24 @@ extension Tables {
         }
     }
 
-    /// Newest first. Units have no user, so their events are listed with root's.
-    func events(of uid: UInt32, limit: Int) throws -> [Event] {
+    /// Newest first. Units have no user, so their events are listed with root's. A rename is an event of both its aliases.
+    func events(of uid: UInt32, about alias: Alias?, since: Int?, limit: Int) throws -> [Event] {
         let own: SQL = "account = \(Owner.user(uid).description)"
-        let wanted = uid == 0 ? "\(own) OR (account > 'unit:' AND account < 'unit;')" : own
+        let accounts = uid == 0 ? "\(own) OR (account > 'unit:' AND account < 'unit;')" : own
+        let aliases: SQL = alias.map { "\($0.description) IN (alias, new_alias)" } ?? "1"
         return try database.rows(
-            "SELECT time, owner, operation, alias, outcome, caller FROM events WHERE \(wanted) ORDER BY id DESC LIMIT \(limit)"
+            """
+            SELECT time, owner, operation, alias, outcome, caller, program, pid, new_alias FROM events
+            WHERE (\(accounts)) AND \(aliases) AND time >= \(since ?? .min) ORDER BY id DESC LIMIT \(limit)
+            """
         ).map { row in
-            Event(
+            var event = Event(
                 time: row.integer(0) ?? 0, owner: row.text(1) ?? "", operation: row.text(2) ?? "", alias: row.text(3),
                 outcome: row.text(4) ?? "", caller: row.text(5))
+            event.program = row.text(6)
+            event.pid = row.integer(7)
+            event.newAlias = row.text(8)
+            return event
         }
     }
 

@@ -33,6 +33,11 @@ extension Tables {
         return try? EvidenceKey(json: JSON(parsing: record, maxValues: 64), .refuseUnknown)
     }
 
+    /// Evidence is signed by a key that only a purge deletes, so an owner with none has never attested.
+    func hasEvidenceKeys(_ owner: Owner) throws -> Bool {
+        try !database.rows("SELECT 1 FROM attestors WHERE owner = \(owner.description) LIMIT 1").isEmpty
+    }
+
     /// Fails if the scope is a new one and the owner, or its account, has all that it may.
     func checkRoom(for scope: Scope?, of owner: Owner) throws {
         for (holder, limit) in [(owner, Limits.scopes), (owner.account, Limits.scopes * Limits.shareDivisor)] {

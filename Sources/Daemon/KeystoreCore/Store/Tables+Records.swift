@@ -8,8 +8,15 @@ extension Tables {
     func record(_ name: RecordName) throws -> GatedRecord { try record(where: matching(name), named: name) }
 
     /// The same record as it is now, under whatever alias. Another that has taken its alias is not it.
+    ///
+    /// It throws `PolicyChanged` if the record has been restricted since.
     func latest(_ earlier: GatedRecord) throws -> GatedRecord {
-        try record(where: "id = \(earlier.id.bytes)", named: earlier.name)
+        try record(earlier.id, named: earlier.name).underSamePolicy(as: earlier)
+    }
+
+    /// `name` is one that it has had, for the errors.
+    func record(_ id: RecordID, named name: RecordName) throws -> GatedRecord {
+        try record(where: "id = \(id.bytes)", named: name)
     }
 
     /// Works on a damaged row too.
@@ -64,11 +71,13 @@ extension Tables {
         return (rows, sizes.count > rows.count)
     }
 
+    func checkIsFree(_ name: RecordName) throws {
+        guard try id(of: name) == nil else { throw KeystoreError.keyExists(alias: name.alias.description) }
+    }
+
     /// Fails if the name is taken, or if its owner or that owner's account has all the keys that it may.
     func checkRoom(for name: RecordName, maxKeys: Int) throws {
-        guard try database.rows("SELECT 1 FROM keys WHERE \(matching(name))").isEmpty else {
-            throw KeystoreError.keyExists(alias: name.alias.description)
-        }
+        try checkIsFree(name)
         for owner in [name.owner, name.owner.account] where try keyCount(of: owner) >= owner.share(of: maxKeys) {
             throw KeystoreError.limitExceeded(what: "keys of \(owner)", limit: owner.share(of: maxKeys))
         }
@@ -77,6 +86,7 @@ extension Tables {
     func insert(_ record: GatedRecord) throws {
         try database.execute("INSERT INTO keys (owner, \(RecordRow.columns)) VALUES \(try values(of: record))")
         afterCommit { [owner = record.owner] in self.count(1, for: owner) }
+        announce(.made, record.name)
     }
 
     func update(_ record: GatedRecord) throws {
@@ -84,7 +94,7 @@ extension Tables {
             "UPDATE keys SET (owner, \(RecordRow.columns)) = \(try values(of: record)) WHERE id = \(record.id.bytes)")
         // The record itself is not held here: a transaction may update a great many.
         afterCommit { [id = record.id, name = record.name] in
-            self.cache.refresh(id) { try? self.record(where: "id = \(id.bytes)", named: name) }
+            self.cache.refresh(id) { try? self.record(id, named: name) }
         }
     }
 
@@ -96,12 +106,20 @@ extension Tables {
             self.count(-1, for: name.owner)
             self.cache.remove(id)
         }
+        announce(.deleted, name)
         dropOldPages()
         return id
     }
 
     /// Deletes an owner's records and those of its apps.
     func deleteRecords(of owner: Owner) throws {
+        for watched in watchers.owners where watched == owner || watched.account == owner {
+            try database.forEachRow("SELECT alias FROM keys WHERE owner = \(watched.description)") { row in
+                if let alias = row.text(0).flatMap(Alias.init) {
+                    announce(.deleted, RecordName(owner: watched, alias: alias))
+                }
+            }
+        }
         try database.execute("DELETE FROM keys WHERE \(within(owner))")
         afterCommit {
             self.keyCounts = [:]
@@ -109,6 +127,9 @@ extension Tables {
         }
         dropOldPages()
     }
+
+    /// Tells the watchers once the transaction is durable, and after the changes to the cache that were made before.
+    func announce(_ kind: KeyChange.Kind, _ name: RecordName) { afterCommit { self.watchers.tell(kind, name) } }
 
     private func keyCount(of owner: Owner) throws -> Int {
         if let count = keyCounts[owner] { return count }

@@ -4,6 +4,7 @@ import KeystoreDatabase
 final class Tables {
     let deviceKey: DeviceKey
     let cache: RecordCache
+    let watchers: KeyWatchers = KeyWatchers()
     /// How many keys an owner has, with its apps'. Counted on first need, so that start-up does not grow with the store.
     var keyCounts: [Owner: Int] = [:]
     private let file: StoreFile

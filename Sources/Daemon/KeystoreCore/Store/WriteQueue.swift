@@ -15,13 +15,16 @@ final class WriteQueue: Sendable {
 
     var isEmpty: Bool { state.read(\.jobs.isEmpty) }
 
-    /// The job is dropped if too many wait, or if no thread can be had.
-    func add(_ job: @escaping @Sendable () -> Void) {
-        try? state.change { state in
-            guard state.jobs.count < Self.capacity else { return }
+    /// The job is dropped if too many wait, or if no thread can be had. Returns whether it will run.
+    @discardableResult
+    func add(_ job: @escaping @Sendable () -> Void) -> Bool {
+        let isAdded = try? state.change { state in
+            guard state.jobs.count < Self.capacity else { return false }
             if state.jobs.isEmpty { try Threads.spawn { self.work() } }
             state.jobs.append(job)
+            return true
         }
+        return isAdded ?? false
     }
 
     /// Waits for the jobs that were added so far, until `deadline` if there is one.

@@ -53,7 +53,7 @@ package struct Administration: Sendable {
 
     private func purge(_ owner: Owner, by caller: Caller) throws -> Bool {
         try guards.exclusively(GuardHolder(owner: owner, record: nil)) {
-            if case .user(let uid) = owner { users.lock(uid, by: caller.owner) }
+            if case .user(let uid) = owner { users.lock(uid, by: caller) }
             store.writeQueue.finish()
             return try store.write(for: owner) { tables in
                 // Events do not count, since the lock above is one.

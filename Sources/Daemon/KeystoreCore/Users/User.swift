@@ -15,6 +15,8 @@ final class User: Sendable {
             /// The record's.
             let owner: Owner
             let scope: [UInt8]?
+            /// Of the record's policy.
+            var revision: Int = 0
         }
 
         /// On `TimeSource.sinceBoot`.

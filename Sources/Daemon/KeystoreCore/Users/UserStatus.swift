@@ -3,8 +3,8 @@ import KeystorePOSIX
 
 /// What can be seen of a user: their lock, their passcode's attempts, and their audit log.
 package struct UserStatus: Sendable {
-    /// An event with a long alias and long owners, in JSON.
-    private static let eventSize: Int = 1024
+    /// An event with long aliases and long owners, in JSON.
+    private static let eventSize: Int = 1536
 
     let store: OpenStore
     let users: Users
@@ -36,7 +36,7 @@ package struct UserStatus: Sendable {
         let uid = try Gate.user(owner, for: call.caller)
         audit.flush()
         return try store.read(for: owner) { tables in
-            let events = try tables.events(of: uid, limit: request.limit)
+            let events = try tables.events(of: uid, about: request.alias, since: request.since, limit: request.limit)
             try call.memory.add(forMessageOf: events.count * Self.eventSize)
             return events
         }

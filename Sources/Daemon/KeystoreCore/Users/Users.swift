@@ -96,7 +96,7 @@ final class Users: Sendable {
 
     /// Call it after `LockStates.noteLock`. Unless the TPM or the store is slow, nothing that the lock closes is left in memory
     /// or in the TPM when it returns.
-    func lock(_ uid: UInt32, by caller: Owner?) {
+    func lock(_ uid: UInt32, by caller: Caller?) {
         saveLock(of: uid)
         guard let user = ifInMemory(uid) else {
             // No key is open, and finding out whether this changes anything would wait for the store.
@@ -148,7 +148,7 @@ final class Users: Sendable {
         store.cache.closeKeys { $0.owner.uid == user.uid && !Gate.isOpen($0.restrictions.accessClass, while: .locked) }
     }
 
-    private func beginLocking(_ user: User, by caller: Owner?) {
+    private func beginLocking(_ user: User, by caller: Caller?) {
         let wasUnlocked = user.lock()
         closeKeys(of: user)
         guard wasUnlocked else { return }

@@ -34,6 +34,19 @@ extension Interface {
             "DeleteKey": .withoutResult(DeleteKeyRequest.self) { request, context in
                 try context.core().keys.delete(request, in: context.call)
             },
+            "WatchKeys": .withoutResult(WatchKeysRequest.self) { request, context in
+                let stream = try context.stream()
+                try context.core().keys.watch(request, in: context.call) { news in
+                    try stream.send(JSON([:]))
+                    try stream.relay(news, as: \.json)
+                }
+            },
+            "RenameKey": Handler(RenameKeyRequest.self) { request, context in
+                JSON(["key": try context.core().keys.rename(request, in: context.call)])
+            },
+            "RestrictKey": Handler(RestrictKeyRequest.self) { request, context in
+                JSON(["key": try context.core().restrictor.restrict(request, in: context.call)])
+            },
             "SetAttributes": Handler(SetAttributesRequest.self) { request, context in
                 JSON(["key": try context.core().keys.setAttributes(request, in: context.call)])
             },

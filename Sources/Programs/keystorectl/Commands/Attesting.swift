@@ -25,7 +25,7 @@ struct AttestCommand: Subcommand {
                 + "attestation key first: see 'endorsement'. The format x509 is only the daemon's word, as a PEM chain "
                 + "for development servers."
         ],
-        arguments: [.alias], options: [challenge, format, scope, .output] + KeyUse.options,
+        arguments: [.alias], options: [challenge, format, scope, .output, .id] + KeyUse.options,
         examples: [
             Example(
                 "Prove that a key is in the TPM",

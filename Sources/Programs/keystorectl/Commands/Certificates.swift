@@ -20,7 +20,7 @@ struct CSRCommand: Subcommand {
             "In the subject, a backslash takes the next character as it is. TLS clients look at --dns and --ip alone.",
         ],
         arguments: [.alias],
-        options: [subject] + AlternativeName.allCases.map(\.option) + [.output, .owner] + SigningScheme.options
+        options: [subject] + AlternativeName.allCases.map(\.option) + [.output, .id, .owner] + SigningScheme.options
             + KeyUse.options,
         examples: [
             Example(
@@ -53,7 +53,7 @@ struct CertificateCommand: Subcommand {
         summary: "The key's certificate and its issuers, as PEM, DER or PKCS#7; - is standard input")
 
     let declaration: Command = Command(
-        "certificate", summary: "Set, show, export or remove a key's certificates", options: [.owner],
+        "certificate", summary: "Set, show, export or remove a key's certificates", options: [.id, .owner],
         examples: [Example("Keep a chain with its key", "keystorectl certificate set tls chain.pem")],
         subcommands: [
             Command(

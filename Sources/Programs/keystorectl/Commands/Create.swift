@@ -13,7 +13,7 @@ struct CreateCommand: Subcommand {
         "create", summary: "Make a key",
         discussion: [
             "A key has one purpose. aes256 seals and the others sign, but --purpose lets p256 seal or agree instead.",
-            "Its policy is fixed when it is made. The daemon refuses any restriction that it does not enforce.",
+            "Its policy can later be made stricter, but never looser. The daemon refuses any restriction that it does not enforce.",
         ],
         arguments: [.alias],
         options: [algorithm] + NewKey.options + [ifAbsent, .owner],
@@ -32,10 +32,10 @@ struct CreateCommand: Subcommand {
             try context.invocation.has(Self.ifAbsent)
             ? keystore.createKeyIfAbsent(
                 context.alias, algorithm, purpose: new.purpose, securityLevel: new.level, policy: new.policy, pin: pin,
-                requireTPMGuard: new.needsTPMGuard)
+                requireTPMGuard: new.needsTPMGuard, attributes: new.attributes)
             : keystore.createKey(
                 context.alias, algorithm, purpose: new.purpose, securityLevel: new.level, policy: new.policy, pin: pin,
-                requireTPMGuard: new.needsTPMGuard)
+                requireTPMGuard: new.needsTPMGuard, attributes: new.attributes)
         try new.announce(key, in: context)
     }
 }

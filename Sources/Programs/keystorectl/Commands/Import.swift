@@ -39,7 +39,7 @@ struct ImportCommand: Subcommand {
         let pair = try read(file, named: input.name, context.invocation)
         let key = try keystore.importKey(
             context.alias, privateKey: pair.pkcs8(), purpose: new.purpose, securityLevel: new.level,
-            policy: new.policy, pin: new.readPIN(), requireTPMGuard: new.needsTPMGuard)
+            policy: new.policy, pin: new.readPIN(), requireTPMGuard: new.needsTPMGuard, attributes: new.attributes)
         try new.announce(key, in: context)
         let source = try path != "-" && input.status().kind == .regular ? input.name : "its source"
         Keystorectl.program.tell("\(source) still holds the key, and the keystore cannot protect that copy")

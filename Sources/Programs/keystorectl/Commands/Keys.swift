@@ -8,17 +8,20 @@ import X509
 
 struct ListCommand: Subcommand {
     let declaration: Command = Command(
-        "list", summary: "List your keys", options: [.owner],
+        "list", summary: "List your keys", options: [.prefix, .owner],
         examples: [Example("Print the aliases alone", "keystorectl list --json | jq -r '.keys[].alias'")])
 
     func run(_ context: Context) throws {
-        let heading = ["ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY"]
+        let heading = ["ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY", "USED", "ATTRIBUTES"]
         var listing = Listing<Key>(
             context.wantsJSON ? .json(member: "keys", element: \.json) : .table(heading: heading, row: row))
-        try context.connect().forEachPage { try listing.add($0) }
+        let prefix = context.invocation[.prefix]
+        try context.connect().forEachPage(prefix: prefix) { try listing.add($0) }
         try listing.finish()
         if listing.isEmpty, !context.wantsJSON {
-            Keystorectl.program.tell("there are no keys; 'keystorectl create ALIAS' makes one")
+            Keystorectl.program.tell(
+                prefix.map { "no alias starts with '\($0)'" }
+                    ?? "there are no keys; 'keystorectl create ALIAS' makes one")
         }
     }
 
@@ -27,13 +30,16 @@ struct ListCommand: Subcommand {
         return [
             key.alias, key.algorithm.rawValue, key.purpose.rawValue, key.securityLevel.rawValue,
             Timestamp.format(key.created), key.invalidated ? "INVALIDATED" : restrictions.isEmpty ? "-" : restrictions,
+            key.lastUsed.map(Timestamp.format) ?? "-",
+            key.attributes.isEmpty ? "-" : key.attributes.keys.sorted().joined(separator: ","),
         ]
     }
 }
 
 struct ShowCommand: Subcommand {
     let declaration: Command = Command(
-        "show", summary: "Describe a key, its policy and what enforces it", arguments: [.alias], options: [.owner],
+        "show", summary: "Describe a key, its policy and what enforces it", arguments: [.alias],
+        options: [.id, .owner],
         examples: [Example("See whether a key is in the TPM", "keystorectl show release")])
 
     func run(_ context: Context) throws {
@@ -46,10 +52,19 @@ struct ShowCommand: Subcommand {
         [
             ["Alias", key.alias], ["Owner", key.owner], ["ID", key.id], ["Algorithm", key.algorithm.rawValue],
             ["Purpose", key.purpose.rawValue], ["Level", key.securityLevel.rawValue], ["Origin", key.origin.rawValue],
-            ["Created", Timestamp.format(key.created)], ["Invalidated", key.invalidated ? "yes" : "no"],
+            ["Created", Timestamp.format(key.created)],
+            ["Last used", key.lastUsed.map(Timestamp.format) ?? "no use is recorded"],
+            ["Invalidated", key.invalidated ? "yes" : "no"],
         ]
             + labelled(
                 "Certificates", (key.certificates ?? []).map { (try? Certificate(der: $0))?.title ?? "unreadable" })
+            + labelled("Attributes", key.attributes.sorted { $0.key < $1.key }.map(abridged))
+    }
+
+    /// An attribute may hold a whole certificate, which `attribute show` prints.
+    private func abridged(_ attribute: (key: String, value: String)) -> String {
+        let start = attribute.value.unicodeScalars.prefix(60)
+        return "\(attribute.key)=\(String(start))" + (start.count < attribute.value.unicodeScalars.count ? "…" : "")
     }
 
     private func restrictions(of key: Key) -> [[String]] {
@@ -72,7 +87,7 @@ struct ShowCommand: Subcommand {
                 $0.map(\.description).joined(separator: ",") + (key.pcrsChanged == true ? ", CHANGED" : "")
             })
         add("Lease", "lease", policy.lease?.subject, left: key.leaseSecondsLeft.map(TimeSpan.format))
-        return rows
+        return rows + labelled("Restricted", key.restricted.map { [Timestamp.format($0)] } ?? [])
     }
 
     private func describe(_ authentication: Authentication) -> String {
@@ -86,7 +101,8 @@ struct DeleteCommand: Subcommand {
     let declaration: Command = Command(
         "delete", summary: "Destroy a key",
         discussion: ["What the key sealed can no longer be opened. On a terminal it asks first."],
-        arguments: [.alias], options: [.owner, .yes], examples: [Example("Destroy a key", "keystorectl delete release")]
+        arguments: [.alias], options: [.id, .owner, .yes],
+        examples: [Example("Destroy a key", "keystorectl delete release")]
     )
 
     func run(_ context: Context) throws {

@@ -10,7 +10,7 @@ struct PublicCommand: Subcommand {
         "format", value: "FORMAT", kind: .choice(["pem", "der", "ssh", "jwk"]), default: "pem", summary: "The encoding")
 
     let declaration: Command = Command(
-        "public", summary: "Write a key's public half", arguments: [.alias], options: [format, .output, .owner],
+        "public", summary: "Write a key's public half", arguments: [.alias], options: [format, .output, .id, .owner],
         examples: [Example("Export a key for openssl", "keystorectl public release -o release.pem")])
 
     func run(_ context: Context) throws {

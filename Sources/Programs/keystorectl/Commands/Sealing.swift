@@ -11,7 +11,7 @@ struct SealCommand: Subcommand {
     let declaration: Command = Command(
         "seal", summary: "Encrypt a file of any size",
         discussion: ["Needs an aes256 key, or a p256 key that was made with --purpose seal."],
-        arguments: [.alias, .input], options: [.context, .outputInPlace, .owner] + KeyUse.options,
+        arguments: [.alias, .input], options: [.context, .outputInPlace, .id, .owner] + KeyUse.options,
         examples: [
             Example("Seal an archive", "tar c notes | keystorectl seal backups -o notes.sealed"),
             Example(
@@ -49,7 +49,7 @@ struct UnsealCommand: Subcommand {
             "An output file has mode 0600, and appears only if all of the input is authentic. A pipe gets each part "
                 + "as it is checked: discard what came through if the command fails."
         ],
-        arguments: [.alias, .input], options: [.context, .outputInPlace] + KeyUse.options,
+        arguments: [.alias, .input], options: [.context, .outputInPlace, .id] + KeyUse.options,
         examples: [Example("Open an archive", "keystorectl unseal backups notes.sealed -o notes.tar")])
 
     func run(_ context: Context) throws {

@@ -13,7 +13,7 @@ struct SignCommand: Subcommand {
             "ECDSA and RSA keys sign the digest of a file of any size, and an ECDSA signature is DER. ed25519 and "
                 + "hmacSha256 keys take the whole file, of up to 1 MiB."
         ],
-        arguments: [.alias, .input], options: [.output, .owner] + SigningScheme.options + KeyUse.options,
+        arguments: [.alias, .input], options: [.output, .id, .owner] + SigningScheme.options + KeyUse.options,
         examples: [
             Example("Sign a file", "keystorectl sign release app.tar -o app.sig"),
             Example("Check it elsewhere", "openssl dgst -sha256 -verify release.pem -signature app.sig app.tar"),
@@ -44,7 +44,7 @@ struct VerifyCommand: Subcommand {
     let declaration: Command = Command(
         "verify", summary: "Check a signature",
         discussion: ["Exits 0 if the signature is good and 1 if it is not. Checking an HMAC is a use of the key."],
-        arguments: [.alias, message], options: [signature, .owner] + SigningScheme.options + KeyUse.options,
+        arguments: [.alias, message], options: [signature, .id, .owner] + SigningScheme.options + KeyUse.options,
         examples: [Example("Check a file", "keystorectl verify release app.tar --signature app.sig")])
 
     func run(_ context: Context) throws {

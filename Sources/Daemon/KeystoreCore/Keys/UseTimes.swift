@@ -1,0 +1,110 @@
+import KeystoreAPI
+import KeystorePOSIX
+
+/// When each record was last used.
+///
+/// A use changes only memory. If the store's time is then an hour behind, the write queue saves the new one, so a busy key
+/// costs one unsynced write an hour and no call waits for it. A write that fails is tried again an hour later. Closing
+/// saves the rest.
+final class UseTimes: Sendable {
+    private struct Entry {
+        let name: RecordName
+        var time: Int
+        /// The time that the store has, or was last offered.
+        var offered: Int
+        var isSaved: Bool = false
+    }
+
+    private struct State {
+        var entries: [RecordID: Entry] = [:]
+        var due: Set<RecordID> = []
+        var isSaving: Bool = false
+        var lastSweep: Int
+
+        /// Keeps the table to the keys that were used lately.
+        mutating func sweep(at now: Int) {
+            lastSweep = now
+            entries = entries.filter { !$0.value.isSaved || !UseTimes.areApart($0.value.time, now) }
+            due.formUnion(entries.lazy.filter { !$0.value.isSaved }.map(\.key))
+        }
+    }
+
+    private static let precision: Int = 3600
+    /// How long closing may take. What it leaves unsaved is no worse than after a crash.
+    private static let closingTime: Duration = .seconds(2)
+
+    private let store: OpenStore
+    private let time: any TimeSource
+    private let state: RankedLock<State>
+
+    init(store: OpenStore, time: any TimeSource) {
+        self.store = store
+        self.time = time
+        self.state = RankedLock(.useTimes, State(lastSweep: time.wall))
+    }
+
+    func lastUse(of record: GatedRecord) -> Int? {
+        state.withLock { $0.entries[record.id]?.time } ?? record.facts.lastUsed
+    }
+
+    func noteUse(of record: GatedRecord) {
+        let now = time.wall
+        let startsSaving = state.withLock { state in
+            guard state.entries[record.id]?.time != now else { return false }
+            let known = state.entries[record.id]?.offered ?? record.facts.lastUsed
+            let recent = known.flatMap { Self.areApart($0, now) ? nil : $0 }
+            state.entries[record.id] = Entry(name: record.name, time: now, offered: recent ?? now)
+            if recent == nil { state.due.insert(record.id) }
+            if Self.areApart(state.lastSweep, now) { state.sweep(at: now) }
+            guard !state.isSaving, !state.due.isEmpty else { return false }
+            state.isSaving = true
+            return true
+        }
+        if startsSaving { queueNext() }
+    }
+
+    func close() {
+        let deadline = Clocks.monotonic + Self.closingTime
+        let unsaved = state.withLock { state in
+            defer { state.due = [] }
+            return Array(state.due) + state.entries.keys
+        }
+        for id in unsaved where Clocks.monotonic < deadline { save(id) }
+    }
+
+    /// The clock may also have been set back.
+    private static func areApart(_ one: Int, _ other: Int) -> Bool { abs(one - other) >= precision }
+
+    /// One record a job, so that audit events neither wait behind many nor are crowded out of the queue.
+    private func queueNext() {
+        let isQueued = store.writeQueue.add { [self] in
+            if let id = state.withLock({ $0.due.popFirst() }) { save(id) }
+            let goesOn = state.withLock { state in
+                state.isSaving = !state.due.isEmpty
+                return state.isSaving
+            }
+            if goesOn { queueNext() }
+        }
+        if !isQueued { state.withLock { $0.isSaving = false } }
+    }
+
+    private func save(_ id: RecordID) {
+        guard let name = state.withLock({ $0.entries[id].flatMap { $0.isSaved ? nil : $0.name } }) else { return }
+        try? store.write(for: name.owner, durably: false) { tables in
+            // It is read under the store's lock, so that an older time never overwrites a newer one.
+            guard let time = state.withLock({ $0.entries[id]?.time }) else { return }
+            guard var record = try? tables.record(id, named: name) else {
+                return state.withLock { $0.entries[id] = nil }
+            }
+            record.facts.lastUsed = time
+            try tables.update(record)
+            tables.afterCommit { [self] in
+                state.withLock { state in
+                    let isLatest = state.entries[id]?.time == time
+                    state.entries[id]?.offered = time
+                    state.entries[id]?.isSaved = isLatest
+                }
+            }
+        }
+    }
+}
