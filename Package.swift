@@ -113,7 +113,7 @@ let package: Package = Package(
         module(
             "LinuxHost", in: "Daemon",
             [
-                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "DBus", "KeystoreText", "SecretMemory", "KeystorePOSIX",
                 "CKeystoreShim", "CSystemd",
             ]),
         module(
@@ -164,7 +164,10 @@ let package: Package = Package(
 
         module(
             "KeystoreCommands", in: "Commands",
-            ["KeystoreClient", "KeystoreAPI", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+            [
+                "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "CommandKit", "DBus", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX",
+            ]),
         module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module(
             "KeystoreClient", in: "Client",
@@ -202,6 +205,7 @@ let package: Package = Package(
             ["SecretMemory", "KeystorePOSIX", "CKeystoreOpenSSL", "CKeystoreArgon2", "CKeystoreUTF8Proc"]),
         module("KeystoreJSON", in: "Support", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreDatabase", in: "Support", ["CKeystoreSQLite", "CKeystoreSQLitePages"]),
+        module("DBus", in: "Support", ["KeystorePOSIX", "CSystemd"]),
         module("KeystoreWebClient", in: "Support", ["SecretMemory", "KeystorePOSIX", "CKeystoreCurl"]),
         module(
             "CommandKit", in: "Commands",
@@ -258,6 +262,7 @@ let package: Package = Package(
         tests(of: "KeystoreCryptography", in: "Support", ["KeystoreJSON"]),
         tests(of: "KeystoreJSON", in: "Support"),
         tests(of: "KeystoreDatabase", in: "Support"),
+        tests(of: "KeystoreCommands", in: "Commands"),
         tests(of: "CommandKit", in: "Commands"),
         tests(of: "KeystoreText", in: "Support"),
         tests(of: "SecretMemory", in: "Support"),

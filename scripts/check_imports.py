@@ -18,14 +18,14 @@ TOOLCHAIN: set[str] = {"Glibc", "Synchronization"}
 # The C libraries that have one home, and the modules of that home.
 HOMES: dict[str, set[str]] = {
     "CTSS2": {"TPMBackend"},
-    "CSystemd": {"LinuxHost", "devicebind-server"},
+    "CSystemd": {"DBus", "LinuxHost", "devicebind-server"},
     "CKeystoreOpenSSL": {"KeystoreCryptography"},
     "CKeystoreSQLite": {"KeystoreDatabase"},
     "CKeystoreCurl": {"KeystoreWebClient"},
 }
 # What a module, or each in a folder, may not use itself.
 FORBIDDEN: dict[str, set[str]] = {
-    "KeystoreCore": {"KeystoreVarlink", "KeystoreClient", "KeystoreCommands", "KeystoreWebClient"},
+    "KeystoreCore": {"DBus", "KeystoreVarlink", "KeystoreClient", "KeystoreCommands", "KeystoreWebClient"},
     "Adapters": {
         "KeystoreVarlink",
         "KeystoreDatabase",

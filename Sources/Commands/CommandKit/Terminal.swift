@@ -51,10 +51,11 @@ package struct Terminal {
     }
 
     /// Runs `body`, in which another program may use the terminal, and then undoes what that left: its modes, and
-    /// input that it did not read.
+    /// input that it did not read. It gets nothing that was typed ahead.
     package func lend<Result>(_ body: () throws -> Result) rethrows -> Result {
         var modes = termios()
         guard isInForeground, tcgetattr(device.number, &modes) == 0 else { return try body() }
+        tcflush(device.number, TCIFLUSH)
         defer { TerminalModes.restore(modes, on: device.number) }
         return try body()
     }

@@ -1,3 +1,4 @@
+import DBus
 import KeystoreCore
 import KeystorePOSIX
 

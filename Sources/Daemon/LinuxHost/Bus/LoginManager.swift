@@ -1,3 +1,4 @@
+import DBus
 import KeystorePOSIX
 
 /// A person's login on a seat or at a remote desktop, which has not begun to close.

@@ -1,3 +1,4 @@
+import DBus
 import Glibc
 import KeystoreAPI
 import KeystoreCore

@@ -1,4 +1,5 @@
 internal import CSystemd
+import DBus
 import KeystorePOSIX
 
 /// Notices when logind rewrites its records of sessions.

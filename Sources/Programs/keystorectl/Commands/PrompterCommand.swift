@@ -1,30 +1,39 @@
 import CommandKit
 import KeystoreClient
 import KeystoreCommands
-import KeystorePOSIX
 
 struct PrompterCommand: Subcommand {
     private static let pinentry: Option = Option(
-        "pinentry", value: "PROGRAM", kind: .file, summary: "Ask through this pinentry program")
+        "pinentry", value: "PROGRAM", kind: .file, summary: "Open dialogs with this pinentry program")
     private static let terminal: Option = Option("terminal", summary: "Ask on this terminal")
+    private static let noNotifications: Option = Option(
+        "no-notifications", summary: "Ask in dialogs, and never in a desktop notification")
 
     let declaration: Command = Command(
         "prompter", summary: "Ask for your approval whenever a program needs it",
         discussion: [
             "Runs until it is interrupted, and reconnects when the daemon restarts.",
-            "By default it asks through pinentry if there is a display or no terminal, and otherwise on the terminal.",
+            "If there is a display or no terminal, it asks for a click or a finger in a desktop notification, and for a "
+                + "passcode through pinentry. Otherwise it asks on the terminal.",
         ],
-        options: [pinentry, terminal],
+        options: [pinentry, terminal, noNotifications],
         examples: [Example("Ask in a desktop dialog", "keystorectl prompter --pinentry pinentry-gnome3")])
 
     func run(_ context: Context) throws {
         try forbidDumps()
-        var prompter = Prompter(
-            asking: try dialog(for: context.invocation), for: try context.connect(), context.invocation)
+        let invocation = context.invocation
+        let desktop = Desktop()
+        // A login over SSH has the session bus too, but its user is not at the screen.
+        let isOnDesktop = !invocation.has(Self.terminal) && (desktop.hasDisplay || Terminal() == nil)
+        let bus = isOnDesktop && !invocation.has(Self.noNotifications) ? desktop.sessionBus : nil
+        let dialog = try dialog(for: invocation, on: isOnDesktop ? desktop : nil, notifies: bus != nil)
+        var prompter = Prompter(asking: dialog, notifyingOn: bus, for: try context.connect(), invocation)
         try prompter.run()
     }
 
-    private func dialog(for invocation: Invocation) throws(UsageError) -> any Dialog {
+    private func dialog(for invocation: Invocation, on desktop: Desktop?, notifies: Bool) throws(UsageError)
+        -> any Dialog
+    {
         if let name = invocation[Self.pinentry] {
             guard !invocation.has(Self.terminal) else {
                 throw UsageError("--pinentry and --terminal exclude each other", nextStep: "Keep one.")
@@ -34,13 +43,11 @@ struct PrompterCommand: Subcommand {
             }
             return pinentry
         }
-        let pinentry = invocation.has(Self.terminal) ? nil : Pinentry(named: "pinentry")
-        let hasDisplay = ["WAYLAND_DISPLAY", "DISPLAY"].contains { Environment.value(of: $0) != nil }
-        if let terminal = Terminal(), pinentry == nil || !hasDisplay { return terminal }
-        guard let pinentry else {
-            throw UsageError(
-                "there is no terminal to ask on", nextStep: "Run it on one, or name a program with --pinentry.")
-        }
-        return pinentry
+        if let pinentry = desktop.flatMap(Pinentry.init(usualOn:)) { return pinentry }
+        if let terminal = Terminal() { return terminal }
+        // Notifications work without it, and it may be installed before anything has to be typed.
+        if notifies { return Pinentry(path: "/usr/bin/pinentry") }
+        throw UsageError(
+            "there is no terminal to ask on", nextStep: "Run it on one, or name a program with --pinentry.")
     }
 }

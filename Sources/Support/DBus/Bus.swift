@@ -2,55 +2,71 @@ import Glibc
 import KeystorePOSIX
 
 /// One interface of one object of one process.
-struct BusObject: Equatable {
+package struct BusObject: Equatable {
     /// The process's unique name. The bus never gives it to another, so a conversation cannot change hands midway.
-    let owner: String
-    let path: String
-    let interface: String
+    package let owner: String
+    package let path: String
+    package let interface: String
 
-    func sibling(at path: String, interface: String) -> BusObject {
+    package init(owner: String, path: String, interface: String) {
+        self.owner = owner
+        self.path = path
+        self.interface = interface
+    }
+
+    package func sibling(at path: String, interface: String) -> BusObject {
         BusObject(owner: owner, path: path, interface: interface)
     }
 }
 
-struct BusSignal {
-    let source: BusObject
-    let name: String
-    let arguments: BusValue
+package struct BusSignal {
+    package let source: BusObject
+    package let name: String
+    package let arguments: BusValue
 
     /// Whether the bus says here that `service` has started, stopped or been replaced.
-    func changesOwner(of service: String) -> Bool {
+    package func changesOwner(of service: String) -> Bool {
         source.owner == Bus.driver.owner && name == "NameOwnerChanged" && arguments[0]?.string == service
     }
 }
 
-/// Calls and signals on the system bus, for one thread.
+/// Calls and signals on a bus, for one thread.
 ///
 /// Any process can address a signal to this connection, whatever the match rules say. So a message is dropped unread
 /// unless it comes from the process that was called, from the present owner of a followed name, or from the bus itself.
-final class Bus {
-    static let driver: BusObject = BusObject(
+package final class Bus {
+    package static let driver: BusObject = BusObject(
         owner: "org.freedesktop.DBus", path: "/org/freedesktop/DBus", interface: "org.freedesktop.DBus")
-    static let propertiesInterface: String = "org.freedesktop.DBus.Properties"
+    package static let propertiesInterface: String = "org.freedesktop.DBus.Properties"
 
-    private static let timeout: Duration = .seconds(10)
+    package static var systemAddress: String {
+        Environment.value(of: "DBUS_SYSTEM_BUS_ADDRESS") ?? "unix:path=/run/dbus/system_bus_socket"
+    }
+
     private static let maxWaitingSignals: Int = 16_384
 
     private let socket: BusSocket
+    /// For a call that names none of its own.
+    private let timeout: Duration
     /// The unique name of each followed service, which is empty while it is not running.
     private var owners: [String: String] = [:]
     /// Signals that arrived during a call, oldest first.
     private var signals: ArraySlice<BusSignal> = []
 
-    init(awaitingBus: Bool = false) throws(BusError) { socket = try BusSocket(awaitingBus: awaitingBus) }
+    package init(at address: String = systemAddress, awaitingBus: Bool = false, timeout: Duration = .seconds(10))
+        throws(BusError)
+    {
+        socket = try BusSocket(at: address, awaitingBus: awaitingBus)
+        self.timeout = timeout
+    }
 
     /// Returns the reply's arguments. It gives up as soon as `cancel` can be read.
     @discardableResult
-    func call(
-        _ method: String, on object: BusObject, _ arguments: [BusValue] = [], within timeout: Duration = timeout,
+    package func call(
+        _ method: String, on object: BusObject, _ arguments: [BusValue] = [], within timeout: Duration? = nil,
         cancel: Descriptor? = nil
     ) throws(BusError) -> BusValue {
-        let deadline = Clocks.monotonic + timeout
+        let deadline = Clocks.monotonic + (timeout ?? self.timeout)
         let serial = try socket.send(method, to: object, arguments)
         while cancel?.canBeRead != true {
             guard Clocks.monotonic < deadline else { throw .timedOut(method: method) }
@@ -70,7 +86,7 @@ final class Bus {
         throw .cancelled
     }
 
-    func properties(of object: BusObject, cancel: Descriptor? = nil) throws(BusError) -> BusValue {
+    package func properties(of object: BusObject, cancel: Descriptor? = nil) throws(BusError) -> BusValue {
         let properties = object.sibling(at: object.path, interface: Self.propertiesInterface)
         guard let all = try call("GetAll", on: properties, [.string(object.interface)], cancel: cancel)[0]
         else {
@@ -80,7 +96,7 @@ final class Bus {
     }
 
     /// The unique name of the process that is `service` now.
-    func owner(of service: String, cancel: Descriptor? = nil) throws(BusError) -> String {
+    package func owner(of service: String, cancel: Descriptor? = nil) throws(BusError) -> String {
         let reply: BusValue
         do {
             reply = try call("GetNameOwner", on: Self.driver, [.string(service)], cancel: cancel)
@@ -93,7 +109,7 @@ final class Bus {
     }
 
     /// The same, for a service that the bus starts on demand.
-    func owner(starting service: String, cancel: Descriptor?) throws(BusError) -> String {
+    package func owner(starting service: String, cancel: Descriptor?) throws(BusError) -> String {
         do {
             return try owner(of: service, cancel: cancel)
         } catch {
@@ -104,7 +120,7 @@ final class Bus {
     }
 
     /// Asks for the signals of `service`, and for news of its coming and going. Look up its owner afterwards.
-    func follow(_ service: String, cancel: Descriptor? = nil) throws(BusError) {
+    package func follow(_ service: String, cancel: Descriptor? = nil) throws(BusError) {
         owners[service] = ""
         let changes = "sender='\(Self.driver.owner)',member='NameOwnerChanged',arg0='\(service)'"
         for rule in [changes, "sender='\(service)'"] {
@@ -113,13 +129,13 @@ final class Bus {
     }
 
     /// The oldest signal that has arrived, if any has.
-    func nextSignal() throws(BusError) -> BusSignal? {
+    package func nextSignal() throws(BusError) -> BusSignal? {
         while signals.isEmpty, let message = try socket.receive() { try keepIfTrustedSignal(message) }
         return signals.popFirst()
     }
 
     /// Sleeps until there may be a signal, `deadline` passes, or one of `others` can be read.
-    func wait(until deadline: Duration?, or others: [Descriptor]) throws(BusError) {
+    package func wait(until deadline: Duration?, or others: [Descriptor]) throws(BusError) {
         if signals.isEmpty { try socket.wait(until: deadline, or: others) }
     }
 
@@ -128,7 +144,7 @@ final class Bus {
         guard message.kind == .signal, !sender.isEmpty, sender == Self.driver.owner || owners.values.contains(sender)
         else { return }
         guard signals.count < Self.maxWaitingSignals else {
-            throw .broken(SystemError("keep up with the system bus", code: ENOBUFS))
+            throw .broken(SystemError("keep up with the bus", code: ENOBUFS))
         }
         let signal = BusSignal(
             source: BusObject(owner: sender, path: message.path, interface: message.interface), name: message.member,
@@ -142,5 +158,5 @@ final class Bus {
 
 extension Descriptor {
     /// A failure to tell counts as yes, which ends whatever waits on it.
-    var canBeRead: Bool { (try? Poll.wait(for: [(self, .input)], until: .zero)[0]) ?? true }
+    package var canBeRead: Bool { (try? Poll.wait(for: [(self, .input)], until: .zero)[0]) ?? true }
 }

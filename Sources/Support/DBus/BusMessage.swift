@@ -49,6 +49,7 @@ final class BusMessage {
     func append(_ value: BusValue) throws(BusError) {
         switch value {
         case .bool(let flag): try append("b", number: Int32(flag ? 1 : 0))
+        case .byte(let number): try append("y", number: number)
         case .int32(let number): try append("i", number: number)
         case .uint32(let number): try append("u", number: number)
         case .uint64(let number): try append("t", number: number)
@@ -60,6 +61,10 @@ final class BusMessage {
             try close()
         case .dictionary(let entries): try append(entries, as: "v")
         case .strings(let entries): try append(entries.mapValues(BusValue.string), as: "s")
+        case .stringArray(let texts):
+            try open("a", of: "s")
+            for text in texts { try append(.string(text)) }
+            try close()
         }
     }
 

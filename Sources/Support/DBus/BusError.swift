@@ -1,6 +1,6 @@
 import KeystorePOSIX
 
-enum BusError: Error, CustomStringConvertible {
+package enum BusError: Error, CustomStringConvertible {
     /// The connection cannot be used any more.
     case broken(SystemError)
     case absent(service: String)
@@ -11,14 +11,14 @@ enum BusError: Error, CustomStringConvertible {
     /// A reply is not of the type that its interface declares.
     case malformed(method: String)
 
-    func isNamed(_ wanted: String) -> Bool {
+    package func isNamed(_ wanted: String) -> Bool {
         if case .failed(let name, _) = self { name == wanted } else { false }
     }
 
-    var description: String {
+    package var description: String {
         switch self {
         case .broken(let error): error.description
-        case .absent(let service): "\(service) is not on the system bus"
+        case .absent(let service): "\(service) is not on the bus"
         case .timedOut(let method): "\(method) got no answer in time"
         case .cancelled: "the call was cancelled"
         case .failed(let name, let message): "\(message) (\(name))"

@@ -4,7 +4,9 @@ import KeystoreAPI
 import KeystoreClient
 import KeystorePOSIX
 
-/// Serves the user's prompts, one at a time, until a signal ends it. It outlasts the daemon.
+/// Serves the user's prompts until a signal ends it. It outlasts the daemon.
+///
+/// Dialogs open on this thread, one at a time. Notifications have a thread of their own, so neither waits for the other.
 package struct Prompter {
     private struct Control {
         var isStopping: Bool = false
@@ -18,21 +20,26 @@ package struct Prompter {
     private static let rememberedFailures: Int = 32
 
     private let dialog: any Dialog
+    private let sessionBus: String?
     private let keystore: Keystore
     private let invocation: Invocation
     private let control: Monitor<Control> = Monitor(Control())
     /// The prompts that could not be shown. They are left to other prompters.
     private var failed: [String] = []
 
-    package init(asking dialog: any Dialog, for keystore: Keystore, _ invocation: Invocation) {
+    /// Without the address of a session bus it asks everything through `dialog`.
+    package init(
+        asking dialog: any Dialog, notifyingOn sessionBus: String?, for keystore: Keystore, _ invocation: Invocation
+    ) {
         self.dialog = dialog
+        self.sessionBus = sessionBus
         self.keystore = keystore
         self.invocation = invocation
     }
 
     package mutating func run() throws {
         try stopOnSignal()
-        var watch: Watch<PromptEvent>? = try keystore.watchPrompts()
+        var watch: Watch<PromptEvent>? = try keystore.watchPrompts(notices: true)
         while let live = watch {
             invocation.tell("waiting for prompts")
             try serve(live)
@@ -48,7 +55,16 @@ package struct Prompter {
             control.watch = watch
             if control.isStopping { watch.cancel() }
         }
-        let queue = try PromptQueue(reading: watch)
+        let queue = try PromptQueue(reading: watch, notifies: true)
+        let isWithdrawn = Monitor(false)
+        try Threads.spawnWithoutSignals { [sessionBus, keystore, invocation] in
+            Notifier(of: queue, on: sessionBus, for: keystore, invocation).run()
+            isWithdrawn.change { $0 = true }
+        }
+        defer {
+            watch.cancel()
+            _ = isWithdrawn.wait { $0 ? true : nil }
+        }
         while let entry = try queue.next() {
             if failed.contains(entry.prompt.id) { continue }
             do {
@@ -57,8 +73,11 @@ package struct Prompter {
                 invocation.tell(error.description)
                 try? keystore.refusePrompt(entry.prompt.id)
             } catch {
+                let line = Failure(error, otherwise: Failure.seeDoctor).line
+                invocation.tell(line)
+                if queue.dialogFailed(for: entry.prompt.id, saying: line) { continue }
                 failed = failed.suffix(Self.rememberedFailures) + [entry.prompt.id]
-                return invocation.tell(Failure(error, otherwise: Failure.seeDoctor).line)
+                return
             }
         }
     }
@@ -68,7 +87,7 @@ package struct Prompter {
         var reported: KeystoreError?
         while control.wait(until: Clocks.monotonic + Self.retryInterval, for: { $0.isStopping ? true : nil }) == nil {
             do {
-                return try keystore.watchPrompts()
+                return try keystore.watchPrompts(notices: true)
             } catch {
                 if case .permissionDenied = error { throw error }
                 if error != reported { invocation.tell(error.description) }

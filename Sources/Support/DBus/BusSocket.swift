@@ -2,20 +2,17 @@ internal import CSystemd
 import Glibc
 import KeystorePOSIX
 
-/// A connection to the system bus that moves messages and judges none. sd-bus has no locks, so it is not `Sendable`.
+/// A connection to a bus that moves messages and judges none. sd-bus has no locks, so it is not `Sendable`.
 final class BusSocket {
-    private static let systemAddress: String = "unix:path=/run/dbus/system_bus_socket"
-
     private let handle: OpaquePointer
 
     /// With `awaitingBus`, a bus that is not there is waited for through inotify, for as long as it takes.
-    init(awaitingBus: Bool) throws(BusError) {
-        let action = "connect to the system bus"
+    init(at address: String, awaitingBus: Bool) throws(BusError) {
+        let action = "connect to the bus at \(address)"
         var made: OpaquePointer?
         try busCall(action, sd_bus_new(&made))
         guard let made else { throw .broken(SystemError(action, code: ENOMEM)) }
         handle = made
-        let address = Environment.value(of: "DBUS_SYSTEM_BUS_ADDRESS") ?? Self.systemAddress
         try busCall(action, sd_bus_set_address(handle, address))
         try busCall(action, sd_bus_set_bus_client(handle, 1))
         try busCall(action, sd_bus_set_watch_bind(handle, awaitingBus ? 1 : 0))
@@ -46,7 +43,7 @@ final class BusSocket {
     /// The next message, from anyone at all, or nil if none has arrived.
     func receive() throws(BusError) -> BusMessage? {
         var message: OpaquePointer?
-        while try busCall("read from the system bus", sd_bus_process(handle, &message)) > 0 {
+        while try busCall("read from the bus", sd_bus_process(handle, &message)) > 0 {
             if let message { return BusMessage(owning: message) }
         }
         return nil
@@ -54,7 +51,7 @@ final class BusSocket {
 
     /// Sleeps until `receive` has work, `deadline` passes, or one of `others` can be read.
     func wait(until deadline: Duration?, or others: [Descriptor]) throws(BusError) {
-        let action = "wait for the system bus"
+        let action = "wait for the bus"
         let socket = Descriptor(borrowing: try busCall(action, sd_bus_get_fd(handle)), name: "the bus")
         let events = try busCall(action, sd_bus_get_events(handle))
         var microseconds: UInt64 = .max

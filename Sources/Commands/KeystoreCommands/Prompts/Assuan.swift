@@ -21,12 +21,17 @@ final class Assuan {
     private static let lineLimit: Int = 1000
     private static let dataLimit: Int = 16 << 10
 
+    /// When to stop waiting for a response, on `Clocks.monotonic`.
+    var deadline: Duration?
+
     private let pid: pid_t
     private let socket: Descriptor
     private let ended: Descriptor
 
-    /// Starts the program. Its greeting is the first response.
-    init(starting path: String, until ended: Descriptor) throws(SystemError) {
+    /// Starts the program, by default in this process's environment. Its greeting is the first response.
+    init(starting path: String, environment: [String: String]? = nil, quietly: Bool = false, until ended: Descriptor)
+        throws(SystemError)
+    {
         var pair: [Int32] = [-1, -1]
         try systemCall("run \(path)") {
             socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &pair)
@@ -34,7 +39,7 @@ final class Assuan {
         defer { close(pair[1]) }
         socket = Descriptor(owning: pair[0], name: path)
         self.ended = ended
-        pid = try Self.spawn(path, talkingOn: pair[1])
+        pid = try Self.spawn(path, environment, quietly: quietly, talkingOn: pair[1])
     }
 
     /// Ends the child. SIGINT comes first, since it lets a dialog clear the screen.
@@ -93,7 +98,9 @@ final class Assuan {
         while !line.withBytes({ $0.last == UInt8(ascii: "\n") }) {
             // The limit is two bytes more where it is counted without the ending.
             guard line.count < Self.lineLimit + 2 else { throw violation }
-            if try Poll.wait(for: [(ended, .input), (socket, .input)], until: nil)[0] { throw Abandoned() }
+            let ready = try Poll.wait(for: [(ended, .input), (socket, .input)], until: deadline)
+            if ready[0] { throw Abandoned() }
+            guard ready[1] else { throw SystemError("get an answer from \(socket.name)", code: ETIMEDOUT) }
             guard try line.append(atMost: 1, socket.read(into:)) > 0 else {
                 throw SystemError("get an answer from \(socket.name)", code: EPIPE)
             }
@@ -118,19 +125,23 @@ final class Assuan {
         return true
     }
 
-    private static func spawn(_ path: String, talkingOn socket: Int32) throws(SystemError) -> pid_t {
+    private static func spawn(_ path: String, _ environment: [String: String]?, quietly: Bool, talkingOn socket: Int32)
+        throws(SystemError) -> pid_t
+    {
         var actions = posix_spawn_file_actions_t()
         var attributes = posix_spawnattr_t()
         posix_spawn_file_actions_init(&actions)
         posix_spawnattr_init(&attributes)
         let arguments = [strdup(path), nil]
+        let variables = environment.map { $0.map { strdup("\($0)=\($1)") } + [nil] }
         defer {
             posix_spawn_file_actions_destroy(&actions)
             posix_spawnattr_destroy(&attributes)
-            free(arguments[0])
+            for text in arguments + (variables ?? []) { free(text) }
         }
         posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO)
         posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO)
+        if quietly { posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) }
         // The child would inherit the signals that this process blocks or ignores.
         var none = sigset_t()
         var all = sigset_t()
@@ -139,7 +150,9 @@ final class Assuan {
         posix_spawnattr_setsigdefault(&attributes, &all)
         posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF))
         var pid: pid_t = 0
-        let code = posix_spawn(&pid, path, &actions, &attributes, arguments, environ)
+        let code =
+            variables.map { posix_spawn(&pid, path, &actions, &attributes, arguments, $0) }
+            ?? posix_spawn(&pid, path, &actions, &attributes, arguments, environ)
         guard code == 0 else { throw SystemError("run \(path)", code: code) }
         return pid
     }

@@ -27,7 +27,7 @@ package struct OwnPrompts {
             return try work()
         }
         defer { watch.cancel() }
-        let queue = try PromptQueue(reading: watch)
+        let queue = try PromptQueue(reading: watch, notifies: false)
         let outcome: Monitor<Result<Value, any Error>?> = Monitor(nil)
         try Threads.spawnWithoutSignals {
             let result = Result(catching: work)
@@ -36,7 +36,7 @@ package struct OwnPrompts {
         }
         while let entry = try queue.next() {
             do {
-                try answer(entry, from: passcode)
+                if try !answer(entry, from: passcode) { watch.cancel() }
             } catch {
                 try? keystore.refusePrompt(entry.prompt.id)
                 watch.cancel()
@@ -51,7 +51,7 @@ package struct OwnPrompts {
     /// Nil for a caller that may not answer prompts, such as an app.
     private func watchOwnPrompts() throws(KeystoreError) -> Watch<PromptEvent>? {
         do {
-            return try keystore.watchPrompts(ownCallsOnly: true)
+            return try keystore.watchPrompts(ownCallsOnly: true, notices: true)
         } catch {
             switch error {
             case .permissionDenied, .unsupported: return nil
@@ -60,7 +60,8 @@ package struct OwnPrompts {
         }
     }
 
-    private func answer(_ entry: PromptQueue.Entry, from source: SecretSource) throws {
+    /// False if no prompter can answer it. The daemon then waits only for as long as this process watches.
+    private func answer(_ entry: PromptQueue.Entry, from source: SecretSource) throws -> Bool {
         switch source {
         case .terminal(let terminal):
             try terminal.serve(entry, through: keystore, in: invocation)
@@ -71,10 +72,13 @@ package struct OwnPrompts {
                 guard case .promptNotFound = error else { throw error }
             }
         case .file where entry.prompt.methods.contains(.fingerprint):
-            for line in Question(prompt: entry.prompt, asksForPasscode: false).lines {
+            for line in entry.wording(asking: .finger).plainLines {
                 invocation.tell(line)
             }
+        // Presence is a person's yes, which no file can give.
+        case .file where entry.prompt.methods.contains(.presence): return try keystore.userState().hasPrompter
         case .file: break
         }
+        return true
     }
 }
