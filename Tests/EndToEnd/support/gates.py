@@ -12,6 +12,7 @@ ALWAYS = {"accessibility": "always"}
 WHEN_UNLOCKED = {"accessibility": "whenUnlocked"}
 AFTER_FIRST_UNLOCK = {"accessibility": "afterFirstUnlock"}
 BY_PASSCODE = {"authentication": {"methods": ["passcode"]}}
+BY_PRESENCE = {"authentication": {"methods": ["presence"]}}
 
 
 def create_with_pin(client, alias="key", attempts=3, pin=PIN, **options):

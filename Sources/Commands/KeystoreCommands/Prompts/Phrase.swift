@@ -30,7 +30,7 @@ struct Phrase: Equatable, Sendable, ExpressibleByStringInterpolation {
         spans = Array(phrases.map(\.spans).joined(separator: [Span(text: separator)]))
     }
 
-    var stressed: Phrase { Phrase(spans: spans.map { Span(text: $0.text, isStressed: true) }) }
+    var stressed: Phrase { Phrase(spans: [Span(text: plain, isStressed: true)]) }
 
     var plain: String { spans.map(\.text).joined() }
 

@@ -9,13 +9,12 @@ import pytest
 from support.bus import Logind, Polkit, Reader
 from support.client import refused
 from support.desktop import NOTIFICATIONS, Desktop
-from support.gates import BY_PASSCODE, PASSCODE, PendingSignature
+from support.gates import BY_PASSCODE, BY_PRESENCE, PASSCODE, PendingSignature
 from support.programs import DEADLINE, wait_until
 from support.users import needs_root
 
 pytest_plugins = ["support.bus", "support.desktop"]
 
-BY_PRESENCE = {"authentication": {"methods": ["presence"]}}
 QUESTION = "Allow the use of a key"
 GTK = ("--pinentry", "pinentry-gtk-2")
 # Enter presses Deny in both, and these keys lead from there to Allow.

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from support.client import Client, decode, refused
+from support.gates import BY_PRESENCE
 from support.judges import verify
 from support.programs import DEADLINE, program, wait_until
 from support.terminal import Terminal
@@ -48,8 +49,8 @@ def ask(daemon, message=b"", **options):
     return caller
 
 
-def enter(terminal, text):
-    terminal.expect(b"Passcode:")
+def enter(terminal, text, question=b"Passcode:"):
+    terminal.expect(question)
     # pinentry-tty shows its prompt before it turns echo off.
     wait_until(lambda: not terminal.echoes, "echo is off")
     terminal.type(text)
@@ -63,7 +64,7 @@ def children(terminal):
 def test_it_shows_the_request_and_asks_again_after_a_wrong_passcode(daemon, key, dialog):
     with prompter(daemon, *DIALOGS[dialog]) as terminal:
         caller = ask(daemon, reason="50%0Aoff")
-        for text in [f"uid {os.geteuid()}".encode(), b"Key:", b"sign", b"own", b'"50%0Aoff"']:
+        for text in [b"wants", b"sign", b"Key:", b"covers", b"own", b'"50%0Aoff"']:
             terminal.expect(text)
         enter(terminal, b"not this\r")
         terminal.expect(b"left: 9" if dialog != "curses" else b"9.")
@@ -96,6 +97,43 @@ def test_cancelling_refuses(daemon, key, dialog, keys):
         with refused("AuthenticationFailed", reason="refused"):
             caller.receive()
     assert daemon.client.call(f"{USER}.GetState")["attemptsLeft"] == 10
+
+
+@pytest.mark.parametrize("backend", ["file"])
+@pytest.mark.parametrize("dialog", DIALOGS)
+def test_presence_takes_a_yes_that_is_typed_after_the_question(daemon, dialog):
+    key = daemon.client.create("k", policy=BY_PRESENCE)
+    question = b"Allow? [y/N]" if dialog == "terminal" else b"allow:"
+    with prompter(daemon, *DIALOGS[dialog]) as terminal:
+        for answer in [b"\r", b"yesterday\r", b"y\r"]:
+            terminal.type(b"y\r")
+            caller = ask(daemon)
+            enter(terminal, answer, question)
+            if answer == b"y\r":
+                verify(key, b"", decode(caller.receive()["signature"]))
+            else:
+                with refused("AuthenticationFailed", reason="refused"):
+                    caller.receive()
+
+
+@pytest.mark.parametrize("backend", ["file"])
+def test_a_command_asks_for_presence_itself_but_never_takes_it_from_a_file(daemon, tmp_path):
+    daemon.client.set_passcode(PASSCODE)
+    key = daemon.client.create("k", policy=BY_PRESENCE)
+    (tmp_path / "passcode").write_bytes(PASSCODE)
+    sign = ("sign", "k", os.devnull, "-o", tmp_path / "out")
+    with Terminal(daemon, *sign) as terminal:
+        terminal.expect(b"keystorectl (in ")
+        enter(terminal, b"Y\r", b"Allow? [y/N]")
+        assert terminal.finish() == 0
+    verify(key, b"", (tmp_path / "out").read_bytes())
+
+    sign += ("--passcode-file", tmp_path / "passcode", "--json")
+    result = daemon.ctl(*sign, check=False)
+    assert json.loads(result.stderr)["error"] == "io.keystored.Keys.AuthenticationRequired"
+    with prompter(daemon) as terminal, Terminal(daemon, *sign) as command:
+        enter(terminal, b"y\r", b"Allow? [y/N]")
+        assert command.finish() == 0
 
 
 def test_waiting_prompts_are_served_in_turn(daemon, key):
@@ -190,7 +228,7 @@ def test_a_fingerprint_gets_a_notice_and_polkit_nothing(workspace, dialog):
                 prompt = {"id": method, "caller": "uid:7", "alias": method, "operation": "sign", "methods": [method]}
                 reply(watch.socket, prompt={**prompt, "reason": "\x1b]0;title\u202e\nBYE" + "%" * 400})
             terminal.expect(b"reader")
-            terminal.expect({"terminal": b"Enter refuses", "tty": b"continue", "curses": b"Refuse"}[dialog])
+            terminal.expect({"terminal": b"Enter refuses", "tty": b"continue", "curses": b"Deny"}[dialog])
             terminal.type(b"\r")
             assert call(calls.socket) == {"method": f"{USER}.AnswerPrompt", "parameters": {"id": "fingerprint"}}
             reply(calls.socket, continues=False)
