@@ -114,7 +114,7 @@ let package: Package = Package(
         module(
             "LinuxHost", in: "Daemon",
             [
-                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "DBus", "KeystoreText", "SecretMemory", "KeystorePOSIX",
                 "CKeystoreShim", "CSystemd",
             ]),
         module(
@@ -174,7 +174,10 @@ let package: Package = Package(
             ]),
         module(
             "KeystoreCommands", in: "Commands",
-            ["KeystoreClient", "KeystoreAPI", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+            [
+                "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "CommandKit", "DBus", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX",
+            ]),
         module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module(
             "KeystoreClient", in: "Client",
@@ -212,6 +215,7 @@ let package: Package = Package(
             ["SecretMemory", "KeystorePOSIX", "CKeystoreOpenSSL", "CKeystoreArgon2", "CKeystoreUTF8Proc"]),
         module("KeystoreJSON", in: "Support", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreDatabase", in: "Support", ["CKeystoreSQLite", "CKeystoreSQLitePages"]),
+        module("DBus", in: "Support", ["KeystorePOSIX", "CSystemd"]),
         module("KeystoreWebClient", in: "Support", ["SecretMemory", "KeystorePOSIX", "CKeystoreCurl"]),
         module(
             "CommandKit", in: "Commands",
@@ -269,6 +273,7 @@ let package: Package = Package(
         tests(of: "KeystoreCryptography", in: "Support", ["KeystoreJSON"]),
         tests(of: "KeystoreJSON", in: "Support"),
         tests(of: "KeystoreDatabase", in: "Support"),
+        tests(of: "KeystoreCommands", in: "Commands"),
         tests(of: "CommandKit", in: "Commands"),
         tests(of: "KeystoreText", in: "Support"),
         tests(of: "SecretMemory", in: "Support"),
