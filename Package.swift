@@ -84,7 +84,7 @@ let package: Package = Package(
         program(
             "keystorectl",
             [
-                "Desktop", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles",
+                "DesktopSetup", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles",
                 "Attestation",
                 "SSHAgent", "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON",
                 "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
@@ -167,7 +167,7 @@ let package: Package = Package(
             ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
         module(
-            "Desktop", in: "Commands",
+            "DesktopSetup", in: "Commands",
             [
                 "SSHAgent", "KeystoreCommands", "CommandKit", "KeystoreClient", "KeystoreAPI", "SSHWire",
                 "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX",
@@ -257,7 +257,7 @@ let package: Package = Package(
         tests(of: "DeviceBinding", in: "Apps", ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON"]),
         tests(of: "OfflineVault", in: "Apps"),
         tests(of: "RelyingParty", in: "Apps"),
-        tests(of: "Desktop", in: "Commands", ["KeystoreAPI"]),
+        tests(of: "DesktopSetup", in: "Commands", ["KeystoreAPI"]),
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),
         tests(of: "KeystoreAPI", in: "Client"),

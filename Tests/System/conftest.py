@@ -29,8 +29,8 @@ def fresh_copy(tree: Path):
 
 
 @contextlib.contextmanager
-def with_package_installed(name="keystored"):
-    with fresh_copy(trees.base_tree()) as root, booted(root) as machine:
+def with_package_installed(name="keystored", tree=None):
+    with fresh_copy(tree or trees.base_tree()) as root, booted(root) as machine:
         machine.run(trees.install(name))
         yield machine
 
@@ -46,6 +46,14 @@ def installed():
 def machine():
     """A machine with the socket enabled, which a module's tests share. Each has users of its own."""
     with with_package_installed() as machine:
+        machine.run("systemctl enable --now keystored.socket")
+        yield machine
+
+
+@pytest.fixture(scope="module")
+def workstation():
+    """The same, with git, an SSH server, an X server, a notification server and a pinentry."""
+    with with_package_installed(tree=trees.extended_tree("desktop", trees.DESKTOP)) as machine:
         machine.run("systemctl enable --now keystored.socket")
         yield machine
 
@@ -70,6 +78,6 @@ def bob(machine):
 @pytest.fixture(scope="module")
 def kernel_root():
     """A tree with Debian's kernel and the package, not yet booted."""
-    with fresh_copy(trees.kernel_tree()) as root:
+    with fresh_copy(trees.extended_tree("kernel", trees.KERNEL)) as root:
         trees.run_inside(root, "sh", "-c", trees.install("keystored"))
         yield root

@@ -64,14 +64,6 @@ package struct Child {
         return statuses.contains(try child.wait()) ? String(decoding: text, as: UTF8.self) : nil
     }
 
-    /// Looks for a program as a shell does. Nil if there is none.
-    package static func path(of name: String) -> String? {
-        let folders = (Environment.value(of: "PATH") ?? "/usr/bin:/bin").split(separator: ":")
-        return (name.contains("/") ? [name] : folders.map { "\($0)/\(name)" }).first {
-            access($0, X_OK) == 0 && (try? Files.status(of: $0))?.kind == .regular
-        }
-    }
-
     /// As a shell gives it. Nil while the program runs.
     package func status() throws(SystemError) -> Int32? { try reap(WNOHANG) }
 

@@ -1,3 +1,4 @@
+import DesktopSetup
 import Glibc
 import KeystoreAPI
 import KeystoreClient
@@ -9,8 +10,8 @@ enum Diagnosis {
         "As root, run 'systemctl enable --now keystored.socket'. Or set KEYSTORED_SOCKET to another daemon's socket."
     private static let readLog: String = "The daemon's log may say more: 'journalctl -u keystored'."
 
-    /// `connect` gives the client whose keys are checked.
-    static func run(socket path: String, connect: () throws(KeystoreError) -> Keystore) -> [Check] {
+    /// `connect` gives the client whose keys are checked. `seesDesktop` says that they are this user's own.
+    static func run(socket path: String, seesDesktop: Bool, connect: () throws(KeystoreError) -> Keystore) -> [Check] {
         let socket = socket(at: path)
         guard socket.result == .ok else { return [socket, tpm(reportedIn: nil)] }
         var checks = [socket, permissions(ofSocket: path)]
@@ -20,6 +21,9 @@ enum Diagnosis {
             checks += [daemon(status), tpm(reportedIn: status)] + shortcomings(status)
             checks += [store(status)] + keys(in: keystore, status)
             checks.append(appIsolation(status))
+            if seesDesktop, let user = try? keystore.userState() {
+                checks += DesktopDiagnosis.checks(for: user).filter { new in !checks.contains { $0.name == new.name } }
+            }
         } catch {
             checks += [Check("daemon", .fault, error.description, nextStep: readLog), tpm(reportedIn: nil)]
         }

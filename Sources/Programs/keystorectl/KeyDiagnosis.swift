@@ -1,3 +1,4 @@
+import DesktopSetup
 import KeystoreAPI
 import KeystoreClient
 
@@ -50,7 +51,7 @@ struct KeyDiagnosis {
                 if !key.lostMethods.isEmpty { fingerless.add(key) }
                 // polkit asks through an agent of its own.
                 if key.policy.authentication?.methods.contains(.polkit) == false {
-                    hasPrompter = hasPrompter ?? Self.hasPrompter(key.owner, in: keystore)
+                    hasPrompter = hasPrompter ?? (try? keystore.userState())?.hasPrompter
                     if hasPrompter == false { unapprovable.add(key) }
                 }
             }
@@ -77,8 +78,7 @@ struct KeyDiagnosis {
             checks.append(
                 Check(
                     "prompter", .note, "no prompter is running, so programs such as ssh cannot use \(unapprovable)",
-                    nextStep:
-                        "Run 'systemctl --user enable --now keystored-prompter.service', or 'keystorectl prompter'."))
+                    nextStep: DesktopDiagnosis.startPrompter))
         }
         return checks
     }
@@ -88,10 +88,5 @@ struct KeyDiagnosis {
         return Check(
             "keys", .fault, "\(broken.count) of \(count) damaged or invalidated: \(broken)",
             nextStep: "Restore the store from a backup, or 'keystorectl delete' each and create it anew.")
-    }
-
-    /// Nil if the daemon does not say. `owner` is a user or a user's app, such as `uid:1000/app:x`.
-    private static func hasPrompter(_ owner: String, in keystore: Keystore) -> Bool? {
-        try? keystore.userState(uid: UInt32(owner.dropFirst("uid:".count).prefix { $0 != "/" })).hasPrompter
     }
 }

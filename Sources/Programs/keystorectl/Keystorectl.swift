@@ -1,5 +1,5 @@
 import CommandKit
-import Desktop
+import DesktopSetup
 import KeystoreAPI
 import KeystoreCommands
 

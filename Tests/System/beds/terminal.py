@@ -54,4 +54,7 @@ class Terminal:
         """Types a password. Some programs switch echo off after their prompt, and discard what came before."""
         self.expect(prompt)
         wait_until(lambda: not self.echoes(), f"echo is off after {prompt!r}")
+        self.type(line)
+
+    def type(self, line: str) -> None:
         os.write(self.master, f"{line}\n".encode())

@@ -27,6 +27,7 @@ BASE = (
     "openssh-client",
 )
 KERNEL = ("linux-image-amd64", "udev")
+DESKTOP = ("git", "openssh-server", "xvfb", "xdotool", "dunst", "pinentry-gtk2")
 
 # Mounts and processes end with these namespaces, however the command inside them does.
 UNSHARE = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
@@ -93,14 +94,19 @@ def base_tree() -> Path:
     return cached("base", BASE, make)
 
 
-def kernel_tree() -> Path:
+def extended_tree(kind: str, packages: Sequence[str]) -> Path:
     def make(tree: Path) -> None:
         copy(base_tree(), tree)
+        # No service may start here, on the host's network.
+        policy = tree / "usr/sbin/policy-rc.d"
+        policy.write_text("#!/bin/sh\nexit 101\n")
+        policy.chmod(0o755)
         apt_get(tree, "update")
-        apt_get(tree, "install", *KERNEL)
+        apt_get(tree, "install", *packages)
         apt_get(tree, "clean")
+        policy.unlink()
 
-    return cached("kernel", BASE + KERNEL, make)
+    return cached(kind, [*BASE, *packages], make)
 
 
 def built_package(name: str) -> Path:

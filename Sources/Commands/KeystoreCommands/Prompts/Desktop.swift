@@ -53,7 +53,7 @@ package struct Desktop {
     }
 
     /// Looks for a program as a shell does.
-    func path(of name: String) -> String? {
+    package func path(of name: String) -> String? {
         let folders = (value(of: "PATH") ?? "/usr/bin:/bin").split(separator: ":")
         let candidates = name.contains("/") ? [name] : folders.map { "\($0)/\(name)" }
         return candidates.first { access($0, X_OK) == 0 && (try? Files.status(of: $0))?.kind == .regular }

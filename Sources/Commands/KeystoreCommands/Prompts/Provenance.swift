@@ -15,7 +15,7 @@ struct Provenance: Equatable, Sendable {
 
     var caller: Party = .unknown
     var requester: Party?
-    /// The caller is this user's `keystorectl ssh-agent`.
+    /// The caller is this user's `keystorectl ssh-agent`, or keystorectl as git's signer.
     var isAgent: Bool = false
 }
 

@@ -41,7 +41,7 @@ struct RunningProcess {
     var isOurAgent: Bool {
         let words = arguments
         guard words.first.map(Self.baseName) == "keystorectl",
-            words.dropFirst().first(where: { !$0.hasPrefix("-") }) == "ssh-agent"
+            words.dropFirst().first == "-Y" || words.dropFirst().first(where: { !$0.hasPrefix("-") }) == "ssh-agent"
         else { return false }
         do {
             return try Files.status(of: "/proc/\(pid)/exe")?.isSameFile(as: Files.status(of: "/proc/self/exe")) ?? false

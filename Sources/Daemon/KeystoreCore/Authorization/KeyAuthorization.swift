@@ -38,13 +38,21 @@ struct KeyAuthorization: Sendable {
                 do {
                     let (result, attempt) = try perform(prepare(record), as: operation, use, with: record, in: call)
                     audit.recordUse(subject, operation, of: record, after: attempt)
-                    if Gate.isUse(operation) { useTimes.noteUse(of: record) }
+                    if Gate.isUse(operation) {
+                        useTimes.noteUse(of: record)
+                        if let attempt, record.facts.attributes.asksForNotices { announce(attempt) }
+                    }
                     return result
                 } catch is PolicyChanged {
                     // The call begins again, under the new policy.
                 }
             }
         }
+    }
+
+    private func announce(_ attempt: Attempt) {
+        guard let uid = attempt.record.owner.uid, let user = try? users.user(uid) else { return }
+        user.prompts.tell(ofUse: Prompt(id: "", about: attempt, to: attempt.operation), by: attempt.call.caller)
     }
 
     /// The attempt is nil if no gate was passed.

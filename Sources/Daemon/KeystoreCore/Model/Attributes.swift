@@ -1,9 +1,15 @@
 import KeystoreAPI
 import KeystoreJSON
+import KeystoreText
 
-/// Text that programs keep with a record. No decision of the daemon reads it.
+/// Text that programs keep with a record. No gate reads it.
 struct Attributes: Sendable {
     private(set) var values: [String: String] = [:]
+
+    /// Whether the user is told of each use.
+    var asksForNotices: Bool {
+        values["notify"].map { ["yes", "true", "on", "1"].contains($0.withoutSurroundingBlanks.lowercased()) } ?? false
+    }
 
     /// These, less the names in `removed`, and with `added` in place of any that have their names.
     func updated(with added: Attributes, removing removed: [String]) throws(KeystoreError) -> Attributes {

@@ -16,10 +16,10 @@ from support.relying_party import configuration
 class Laptop(Phone):
     """A `platform` key asks for the passcode at each use."""
 
-    def __init__(self, daemon, scope, level="pin", alias="key"):
+    def __init__(self, daemon, scope, level="pin", alias="key", policy=BY_PASSCODE):
         super().__init__(level, "A laptop")
         self.daemon, self.scope, self.alias = daemon, scope, alias
-        self.id = daemon.client.create(alias, policy=BY_PASSCODE if level == "platform" else {})["id"]
+        self.id = daemon.client.create(alias, policy=policy if level == "platform" else {})["id"]
         self.prompter = daemon.connect().watch_prompts() if level == "platform" else None
 
     def use_key(self, method, **arguments):
@@ -122,6 +122,10 @@ def test_a_platform_key_must_ask_for_its_user_and_is_a_first_factor_only_by_opt_
     ungated = Laptop(daemon, server.url, "none", "ungated")
     assert code_of(change(server, alice.token, ungated.registration, user_verification="platform")) == "unsuitable_key"
     daemon.client.set_passcode(PASSCODE)
+    either = {"authentication": {"methods": ["passcode", "presence"]}}
+    by_click = Laptop(daemon, server.url, "platform", "by click", either)
+    assert code_of(change(server, alice.token, by_click.registration)) == "unsuitable_key"
+    by_click.prompter.close()
     laptop = alice.enrol(Laptop(daemon, server.url, "platform"))
     assert is_refused(log_in(server, laptop.login))
     step_up(server, alice.token, laptop.login).expect(200)

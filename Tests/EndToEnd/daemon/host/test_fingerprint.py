@@ -102,13 +102,40 @@ def test_reader_that_another_program_holds_cannot_ask(desk):
     desk.assert_signs("index")
 
 
-def test_only_one_prompt_at_a_time_can_be_answered_by_a_touch(desk):
+def test_calls_queue_for_the_reader_and_each_takes_a_touch_of_its_own(desk):
+    first = desk.ask()
+    second = desk.daemon.connect(UID)
+    second.send("Sign", alias="key", message=b"another")
+    desk.daemon.wait_until_blocked(desk.client, second)
+    desk.reader.touch("index")
+    verify(desk.key, b"text", decode(desk.client.receive()["signature"]))
+    assert desk.prompter.next_prompt()["id"] != first["id"]
+    desk.reader.wait_for_scan()
+    desk.reader.touch("index")
+    verify(desk.key, b"another", decode(second.receive()["signature"]))
+
+
+def test_a_prompter_that_asks_for_notices_is_told_of_each_mismatch(desk):
+    watcher = desk.daemon.connect(UID).watch_prompts(notices=True)
     desk.ask()
-    with refused("AuthenticationRequired", methods=["fingerprint"]):
-        desk.daemon.connect(UID).sign("key", b"another")
+    assert "fingersLeft" not in watcher.next_prompt()
+    for left in [2, 1]:
+        desk.reader.touch("stranger")
+        assert watcher.next_prompt()["fingersLeft"] == left
     desk.reader.touch("index")
     assert desk.client.receive()["signature"]
-    desk.assert_signs("index")
+
+
+def test_show_and_doctor_name_the_keys_that_lost_the_finger_before_any_use(desk):
+    desk.client.set_passcode(PASSCODE)
+    desk.client.create("either", policy={"authentication": {"methods": ["fingerprint", "passcode"]}})
+    owner = ("--owner", f"uid:{UID}")
+    assert "prints" not in desk.daemon.ctl("doctor", *owner, text=True).stdout
+    desk.reader.enrol("thumb", "left-thumb")
+    assert "lost the method fingerprint" in desk.daemon.ctl("show", "either", *owner, text=True).stdout
+    report = desk.daemon.ctl("doctor", *owner, text=True, check=False).stdout
+    assert "a finger no longer approves 'either'\n" in report
+    assert "damaged or invalidated: 'key'\n" in report
 
 
 def test_caller_that_hangs_up_frees_the_reader(desk):

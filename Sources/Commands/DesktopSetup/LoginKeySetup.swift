@@ -6,7 +6,7 @@ package enum LoginKeySetup {
     package static let alias: String = "ssh/default"
 
     package static func plan(in keystore: Keystore) throws -> Plan {
-        if let key = try keystore.listKeys(after: "ssh/", limit: 1).keys.first, key.alias.hasPrefix("ssh/") {
+        if let key = try keystore.listKeys(prefix: "ssh/", limit: 1).keys.first {
             return Plan(remarks: ["You have one: \(key.alias)."])
         }
         let lines = ["Make the key \(alias). A login with it takes one click, which covers that host for 5 minutes."]

@@ -2,18 +2,18 @@ import CommandKit
 import KeystorePOSIX
 
 /// The user's systemd.
-package struct UserManager {
+struct UserManager {
     /// The variables that its services start with.
-    package let environment: [String: String]
+    let environment: [String: String]
 
     /// Nil if none answers.
-    package init?() {
+    init?() {
         guard let text = try? Child.output(of: Self.words("show-environment")) else { return nil }
         let pairs = text.split(separator: "\n").map { $0.split(separator: "=", maxSplits: 1).map(String.init) }
         environment = Dictionary(pairs.filter { $0.count == 2 }.map { ($0[0], $0[1]) }) { first, _ in first }
     }
 
-    package func isActive(_ unit: String) -> Bool { property("ActiveState", of: unit) == "active" }
+    func isActive(_ unit: String) -> Bool { property("ActiveState", of: unit) == "active" }
 
     func isEnabled(_ unit: String) -> Bool { property("UnitFileState", of: unit) == "enabled" }
 

@@ -34,6 +34,7 @@ package struct GitSigner {
 
     /// `words` start with `-Y`.
     package static func run(_ words: [String], _ invocation: Invocation) throws {
+        try forbidDumps()
         if let signer = GitSigner(words) { return try signer.sign(invocation) }
         execvp("ssh-keygen", (["ssh-keygen"] + words).map { strdup($0) } + [nil])
         throw Failure(cause: SystemError("run ssh-keygen").description, nextStep: "Install openssh-client.")

@@ -41,7 +41,7 @@ package struct GitSetup {
                 Change([
                     "Make the key \(Self.alias). It signs for your own programs without asking, and shows a notice each time."
                 ]) {
-                    _ = try keystore.createKey(Self.alias, .p256)
+                    _ = try keystore.createKey(Self.alias, .p256, attributes: ["notify": "yes"])
                 })
         }
         if line == nil || present.last(where: { $0.name == "user.signingkey" })?.value != line.map({ "key::\($0)" }) {

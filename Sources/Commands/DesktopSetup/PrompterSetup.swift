@@ -1,14 +1,15 @@
+import KeystoreAPI
+import KeystoreCommands
 import KeystorePOSIX
 
 /// Has the prompter run in every desktop login.
 package struct PrompterSetup {
-    package static let unit: String = "keystored-prompter.service"
-    private static let displays: [String] = ["WAYLAND_DISPLAY", "DISPLAY"]
-    private static let variables: [String] = displays + ["XAUTHORITY"]
+    static let unit: String = "keystored-prompter.service"
+    private static let variables: [String] = ["WAYLAND_DISPLAY", "DISPLAY", "XAUTHORITY"]
 
     /// Whether this process was started on a desktop, and not over a forwarded display.
-    package static var isOnDesktop: Bool {
-        displays.contains { Environment.value(of: $0) != nil } && Environment.value(of: "SSH_CONNECTION") == nil
+    static var isOnDesktop: Bool {
+        Desktop().hasDisplay && Environment.value(of: "SSH_CONNECTION") == nil
     }
 
     package static func plan(in home: Home) throws -> Plan {
@@ -32,12 +33,16 @@ package struct PrompterSetup {
                 "This desktop starts no user units. If it ignores autostart files too, have it run that Exec line."
             ]
         }
-        if isOnDesktop, !displays.contains(where: manager.environment.keys.contains) {
+        if isOnDesktop, !Desktop(environment: manager.environment).hasDisplay {
             let words =
                 ["systemctl", "--user", "import-environment"] + variables.filter { Environment.value(of: $0) != nil }
             plan.changes += [Change(running: words), manager.change("restart", unit)]
         } else if !manager.isActive(unit) {
             plan.changes.append(manager.change("start", unit))
+        }
+        if isOnDesktop {
+            let lacks = DesktopDiagnosis.dialogs(on: Desktop(), failure: .note).filter { $0.result != .ok }
+            plan.remarks += lacks.map { "Note: \($0.detail). \($0.nextStep ?? "")" }
         }
         return plan
     }

@@ -1,10 +1,10 @@
-import CommandKit
 import Glibc
 import KeystoreAPI
+import KeystoreCommands
 import KeystorePOSIX
 
 /// Looks for a screen locker that tells logind nothing, behind which the keystore would stay unlocked.
-package struct ScreenLockers {
+struct ScreenLockers {
     /// Each runs for as long as the screen is locked, and sets no `LockedHint`.
     private static let silent: [String] = [
         "swaylock", "hyprlock", "gtklock", "waylock", "i3lock", "slock", "xlock", "xsecurelock", "xtrlock", "physlock",
@@ -23,14 +23,14 @@ package struct ScreenLockers {
     let desktop: String
 
     /// Nil if there is nothing to say.
-    package static func check(isKeystoreLocked: Bool) -> Check? {
+    static func check(isKeystoreLocked: Bool) -> Check? {
         let running = ((try? Files.list("/proc")) ?? []).compactMap { name -> [String]? in
             guard Int32(name) != nil, (try? Files.status(of: "/proc/\(name)"))?.owner == getuid(),
                 let line = try? Files.read("/proc/\(name)/cmdline", limit: 64 << 10)
             else { return nil }
             return line.split(separator: 0).map { String(decoding: $0, as: UTF8.self) }
         }
-        let installed = PrompterSetup.isOnDesktop ? silent.filter { Child.path(of: $0) != nil } : []
+        let installed = PrompterSetup.isOnDesktop ? silent.filter { Desktop().path(of: $0) != nil } : []
         return ScreenLockers(
             running: running, installed: installed, desktop: Environment.value(of: "XDG_CURRENT_DESKTOP") ?? ""
         )

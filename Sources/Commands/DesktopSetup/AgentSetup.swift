@@ -95,7 +95,7 @@ package struct AgentSetup {
             ? fishFile : shell == "zsh" ? zshFile(".zshrc") : home.file(shell == "bash" ? ".bashrc" : ".profile")
         let line =
             shell == "fish"
-            ? "if not set -q SSH_CONNECTION; and test -S \"\(path)\"; set -gx SSH_AUTH_SOCK \"\(path)\"; end"
+            ? "if status is-interactive; and not set -q SSH_CONNECTION; and test -S \"\(path)\"; set -gx SSH_AUTH_SOCK \"\(path)\"; end"
             : "if [ -z \"${SSH_CONNECTION-}\" ] && [ -S \"${XDG_RUNTIME_DIR-}/\(Self.name)\" ]; then export SSH_AUTH_SOCK=\"\(path)\"; fi"
         if try !file.mentions(Self.name) { plan.changes.append(file.adding([line])) }
         if present != socket {

@@ -1,7 +1,7 @@
 import KeystoreAPI
 import Testing
 
-@testable import Desktop
+@testable import DesktopSetup
 
 private func result(
     running: [[String]] = [], installed: [String] = [], on desktop: String = "sway", locked: Bool = false
