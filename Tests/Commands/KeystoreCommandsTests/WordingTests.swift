@@ -46,18 +46,24 @@ private func lines(_ prompt: Prompt, from provenance: Provenance = browser, aski
 }
 
 @Test(arguments: [
-    (SSHPurpose.Action.document(namespace: name("git")), "sign a git commit or tag"),
-    (.document(namespace: name("file")), "sign a document in the namespace file"),
-    (.document(namespace: nil), "sign a document in an unusual namespace"),
-    (.login(host: name("SHA256:a+b/c"), user: name("ada")), "log in to a host with the key SHA256:a+b/c as ada"),
-    (.login(host: nil, user: nil), "log in to an unverified host as a user with an unusual name"),
-    (.other, "sign unknown data, which may be a login"),
+    (SSHPurpose.Action.document(namespace: name("git")), "sign a git commit or tag", "git signatures"),
+    (.document(namespace: name("file")), "sign a document in the namespace file", "this namespace"),
+    (.document(namespace: nil), "sign a document in an unusual namespace", "this namespace"),
+    (
+        .login(host: name("SHA256:a+b/c"), user: name("ada")), "log in to a host with the key SHA256:a+b/c as ada",
+        "this host"
+    ),
+    (
+        .login(host: nil, user: nil), "log in to an unverified host as a user with an unusual name",
+        "all unverified hosts"
+    ),
+    (.other, "sign unknown data, which may be a login", "all unknown data"),
 ])
-func eachPurposeOfTheAgentHasASentence(action: SSHPurpose.Action, goal: String) {
-    let asked = prompt(reason: SSHPurpose(action, from: .local).reason)
+func eachPurposeOfTheAgentHasASentence(action: SSHPurpose.Action, goal: String, covered: String) {
+    let asked = prompt(reason: SSHPurpose(action, from: .local).reason, for: 60, isScoped: true)
     #expect(
         lines(asked, from: agent) == [
-            "git (through ssh, in kitty) wants to \(goal).", "Key: k. Approving covers this one request.",
+            "git (through ssh, in kitty) wants to \(goal).", "Key: k. Approving covers \(covered) for 1 minute.",
         ])
 }
 

@@ -22,7 +22,8 @@ final class Notifier {
                 case .allow: "Allow"
                 case .deny: "Deny"
                 case .passcode: "Use passcode"
-                case .open: "Open"
+                // With a label, some servers would also give it a button.
+                case .open: ""
                 }
             return NotificationServer.Action(key: rawValue, label: label)
         }

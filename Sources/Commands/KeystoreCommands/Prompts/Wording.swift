@@ -129,7 +129,11 @@ struct Wording: Equatable, Sendable {
         let covered: Phrase =
             switch (prompt.isScoped, purpose?.action, provenance.caller) {
             case (true, .login(_?, _), _): "this host"
-            case (true, _, _): "requests of this kind"
+            case (true, .login(nil, _), _): "all unverified hosts"
+            case (true, .document(let namespace), _):
+                namespace?.description == "git" ? "git signatures" : "this namespace"
+            case (true, .other, _): "all unknown data"
+            case (true, nil, _): "requests of this kind"
             case (false, _, .app): "every use by this app"
             case (false, _, _): "every use by your programs"
             }

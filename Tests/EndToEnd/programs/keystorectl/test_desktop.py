@@ -176,7 +176,8 @@ def test_a_broken_pinentry_is_reported_and_leaves_the_notification(desktop, key)
     desktop.start_dunst()
     desktop.start_prompter("--pinentry", "/bin/false")
     call = PendingSignature(desktop.daemon, key)
-    desktop.choose(desktop.next_notification(), "Open")
+    desktop.next_notification()
+    desktop.click_notification(1)
     report, again = sorted(
         [desktop.next_notification(), desktop.next_notification()], key=lambda n: QUESTION in n.title
     )
@@ -217,7 +218,8 @@ def test_a_finger_prompt_shows_each_mismatch_and_offers_the_passcode(stopped, bu
         call.finish()
 
         call = PendingSignature(stopped, key, uid)
-        desktop.choose(desktop.next_notification(), "Open")
+        desktop.next_notification()
+        desktop.click_notification(1)
         desktop.window(QUESTION)
         reader.touch("index")
         call.finish()
