@@ -8,7 +8,7 @@ enum Keystorectl {
     private static let subcommands: [any Subcommand<Context>] = [
         SetupCommand(),
         StatusCommand(), DoctorCommand(), CreateCommand(), ImportCommand(), ListCommand(), ShowCommand(),
-        DeleteCommand(),
+        RenameCommand(), RestrictCommand(), AttributeCommand(), WatchCommand(), DeleteCommand(),
         PublicCommand(), SignCommand(), VerifyCommand(), CSRCommand(), CertificateCommand(), SealCommand(),
         UnsealCommand(), LockCommand(), UnlockCommand(),
         PasscodeCommand(), PrompterCommand(), SSHAgentCommand(), AuditCommand(), AttestCommand(), EndorsementCommand(),
