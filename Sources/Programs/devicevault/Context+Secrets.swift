@@ -56,7 +56,7 @@ extension Context {
     /// The one that was named, or else the system's if there is a display and no terminal.
     private func pinentry() throws(UsageError) -> Pinentry? {
         guard let name = invocation[.pinentry] else {
-            return GraphicalSession().hasDisplay && Terminal() == nil ? Pinentry(usualOn: GraphicalSession()) : nil
+            return Desktop().hasDisplay && Terminal() == nil ? Pinentry(usualOn: Desktop()) : nil
         }
         guard let pinentry = Pinentry(named: name) else {
             throw UsageError("there is no program '\(name)'", nextStep: "Install it, or correct --pinentry.")

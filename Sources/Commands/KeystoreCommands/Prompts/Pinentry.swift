@@ -24,24 +24,24 @@ package struct Pinentry: Dialog {
     private let path: String
     /// Tried in turn if that one opens no window.
     private var alternatives: [String] = []
-    private let desktop: GraphicalSession
+    private let desktop: Desktop
     private let terminal: Terminal? = Terminal()
     private let locale: TerminalLocale = TerminalLocale()
 
     /// The program need not exist until there is something to ask.
-    package init(path: String, on desktop: GraphicalSession = GraphicalSession()) {
+    package init(path: String, on desktop: Desktop = Desktop()) {
         self.path = path
         self.desktop = desktop
     }
 
     /// Looks for the program as a shell does. Nil if there is none.
     package init?(named name: String) {
-        guard let path = GraphicalSession().path(of: name) else { return nil }
+        guard let path = Desktop().path(of: name) else { return nil }
         self.init(path: path)
     }
 
     /// The system's choice, unless that cannot use the display and another can. Nil if none is installed.
-    package init?(usualOn desktop: GraphicalSession) {
+    package init?(usualOn desktop: Desktop) {
         let paths = (["pinentry"] + (desktop.hasDisplay ? Self.graphical : [])).compactMap(desktop.path(of:))
         guard let path = paths.first else { return nil }
         self.init(path: path, on: desktop)
@@ -73,7 +73,7 @@ package struct Pinentry: Dialog {
         try converse("Keystore", lines, until: Wakeup().descriptor) { try readLine(label, from: $0) } ?? .abandoned
     }
 
-    func examine() -> GraphicalSession.PinentryState {
+    func examine() -> Desktop.PinentryState {
         do {
             let running = try start(quietly: true, until: Wakeup().descriptor)
             running.child.stop()

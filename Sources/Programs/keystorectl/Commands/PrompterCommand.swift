@@ -22,7 +22,7 @@ struct PrompterCommand: Subcommand {
     func run(_ context: Context) throws {
         try forbidDumps()
         let invocation = context.invocation
-        let desktop = GraphicalSession()
+        let desktop = Desktop()
         // A login over SSH has the session bus too, but its user is not at the screen.
         let isOnDesktop = !invocation.has(Self.terminal) && (desktop.hasDisplay || Terminal() == nil)
         let bus = isOnDesktop && !invocation.has(Self.noNotifications) ? desktop.sessionBus : nil
@@ -31,7 +31,7 @@ struct PrompterCommand: Subcommand {
         try prompter.run()
     }
 
-    private func dialog(for invocation: Invocation, on desktop: GraphicalSession?, notifies: Bool) throws(UsageError)
+    private func dialog(for invocation: Invocation, on desktop: Desktop?, notifies: Bool) throws(UsageError)
         -> any Dialog
     {
         if let name = invocation[Self.pinentry] {

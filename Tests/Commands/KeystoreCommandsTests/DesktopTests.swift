@@ -4,15 +4,15 @@ import Testing
 
 @Test func theSessionBusIsTheNamedOneOrElseTheUsers() {
     let folder = ["XDG_RUNTIME_DIR": "/run/a,b;é"]
-    #expect(GraphicalSession(environment: folder).sessionBus == "unix:path=/run/a%2cb%3b%c3%a9/bus")
+    #expect(Desktop(environment: folder).sessionBus == "unix:path=/run/a%2cb%3b%c3%a9/bus")
     let both = folder.merging(["DBUS_SESSION_BUS_ADDRESS": "unix:path=/x"]) { first, _ in first }
-    #expect(GraphicalSession(environment: both).sessionBus == "unix:path=/x")
-    #expect(GraphicalSession(environment: [:]).examineNotifications() == .unavailable(cause: "there is no session bus"))
+    #expect(Desktop(environment: both).sessionBus == "unix:path=/x")
+    #expect(Desktop(environment: [:]).examineNotifications() == .unavailable(cause: "there is no session bus"))
 }
 
 @Test func aPinentryIsJudgedByWhatItSaysOfItself() {
-    #expect(GraphicalSession(environment: ["PATH": "/dev/null"]).examinePinentry() == .missing)
-    let withDisplay = GraphicalSession(environment: ["DISPLAY": "none"])
+    #expect(Desktop(environment: ["PATH": "/dev/null"]).examinePinentry() == .missing)
+    let withDisplay = Desktop(environment: ["DISPLAY": "none"])
     let curses = "/usr/bin/pinentry-curses"
     #expect(Pinentry(path: curses, on: withDisplay).examine() == .textOnly(path: curses))
     // It falls back to curses.

@@ -4,7 +4,7 @@ import KeystorePOSIX
 import KeystoreText
 
 /// A user's graphical session, as a process's environment describes it, and what it offers a prompter.
-package struct GraphicalSession {
+package struct Desktop {
     package enum PinentryState: Equatable {
         case missing
         /// It would draw on a terminal: it is of that kind, or it lacks a display.
