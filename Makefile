@@ -23,7 +23,7 @@ CHECK_TESTS := daemon/keys/test_life_cycle.py daemon/keys/test_sealing.py daemon
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system bench soak fuzz baselines fixtures lint format clean
+.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system bench soak fuzz screenshot baselines fixtures lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -97,6 +97,12 @@ soak:
 	@$(MAKE) --no-print-directory build
 	KEYSTORED_PROGRAMS=.build/release PYTHONPATH=Tests/Soak:Tests/EndToEnd $(VENV)/python -m soak \
 		--seconds $(SOAK_SECONDS) --seed $(SOAK_SEED)
+
+# It makes docs/prompt.png anew, and needs root.
+screenshot:
+	@scripts/setup build test screenshot
+	swift build $(SWIFT_FLAGS)
+	PYTHONPATH=Tests/EndToEnd $(VENV)/python scripts/screenshot.py docs/prompt.png
 
 # They add to Tests/Compatibility, as docs/compatibility.md describes.
 baselines fixtures:
