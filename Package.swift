@@ -126,7 +126,10 @@ let package: Package = Package(
 
         module(
             "SSHAgent", in: "Adapters",
-            ["KeystoreClient", "KeystoreAPI", "SSHWire", "KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
+            [
+                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystoreCryptography", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
         module(
             "PAM", in: "Adapters",
@@ -192,7 +195,7 @@ let package: Package = Package(
             "X509", in: "Formats",
             ["KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystorePEM", in: "Formats", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
-        module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText"]),
+        module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("CBOR", in: "Formats", ["CCBOR"]),
         module("TPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreVarlink", in: "Formats", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),

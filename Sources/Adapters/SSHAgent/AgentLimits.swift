@@ -9,8 +9,19 @@ enum AgentLimits {
     static let sessionID: Int = 128
     /// With the largest keys and the longest aliases, this many still fit a reply.
     static let keys: Int = 256
-    /// A user's name or a namespace that a prompt shows.
-    static let shownName: Int = 64
+    /// Ours and the upstream agent's, with their certificates. OpenSSH refuses a longer list whole.
+    static let offers: Int = 2048
+    /// How long the upstream agent may hold up a list that has keys of ours, or a change of the lock.
+    static let upstreamWait: Duration = .seconds(3)
+    /// Each `known_hosts` file.
+    static let knownHosts: Int = 64 << 20
+    /// A client's command line, and each file of its configuration.
+    static let hintText: Int = 1 << 20
+    static let configurationFiles: Int = 64
+    /// The names and the ports that are tried on a hashed entry.
+    static let hintNames: Int = 1024
+    static let hintPorts: Int = 16
+    static let hostName: Int = 255
     /// How long a half-sent request or an unread reply may hold a connection.
     static let stall: Duration = .seconds(10)
 }

@@ -23,6 +23,7 @@ public struct Keystore: Sendable {
     private(set) var keyID: String?
     private(set) var requester: Int32?
     private(set) var approvalScope: String?
+    private(set) var absentAttribute: String?
     private var served: Descriptor?
 
     /// Where the daemon is: `$KEYSTORED_SOCKET`, else `/run/keystored/socket`, and only if that does not exist a
@@ -79,6 +80,13 @@ public struct Keystore: Sendable {
         var keystore = self
         keystore.requester = requester
         keystore.approvalScope = scope
+        return keystore
+    }
+
+    /// A client for signing alone, which gets `keyNotFound` if the key has an attribute of this name.
+    package func expecting(noAttribute name: String?) -> Keystore {
+        var keystore = self
+        keystore.absentAttribute = name
         return keystore
     }
 

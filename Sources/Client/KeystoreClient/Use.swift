@@ -17,6 +17,7 @@ extension Keystore {
             parameters: reference(to: alias).parameters
                 + JSON([
                     "pin": pin, "reason": reason, "requester": requester.map(Int.init), "approvalScope": approvalScope,
+                    "withoutAttribute": absentAttribute,
                 ]).members)
     }
 }

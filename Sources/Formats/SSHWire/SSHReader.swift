@@ -24,7 +24,17 @@ package struct SSHReader<Bytes: RandomAccessCollection<UInt8>> {
 
     package mutating func uint32() throws(MalformedSSH) -> UInt32 { try bytes(4).reduce(0) { $0 << 8 | UInt32($1) } }
 
+    package mutating func uint64() throws(MalformedSSH) -> UInt64 { try bytes(8).reduce(0) { $0 << 8 | UInt64($1) } }
+
     package mutating func string() throws(MalformedSSH) -> Bytes.SubSequence { try bytes(Int(clamping: uint32())) }
+
+    /// A string that holds nothing but strings.
+    package mutating func strings() throws(MalformedSSH) -> [[UInt8]] {
+        var inner = SSHReader<[UInt8]>(Array(try string()))
+        var strings: [[UInt8]] = []
+        while !inner.rest.isEmpty { strings.append(Array(try inner.string())) }
+        return strings
+    }
 
     /// The name of an algorithm or the like: printable ASCII without blanks, so that it compares bytewise.
     package mutating func name() throws(MalformedSSH) -> String {

@@ -102,7 +102,7 @@ extension KeyDecodingError {
 
 extension CertificateFile.Fault {
     func failure(in file: String, for alias: String) -> Failure {
-        let advice = "Give what the CA issued, as PEM, DER or PKCS#7."
+        let advice = "Give what the CA issued, as PEM, DER, PKCS#7 or OpenSSH's NAME-cert.pub."
         return switch self {
         case .noCertificate: .wrongInput("\(file) holds no certificate", advice)
         case .onlyRequest: .wrongInput("\(file) holds a request, not a certificate", advice)

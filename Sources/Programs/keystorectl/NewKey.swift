@@ -32,6 +32,7 @@ struct NewKey {
             Keystorectl.program.tell("warning: a firmware update can change these PCRs and strand the key for good")
         }
         if key.enforcedBy["pinAttempts"] == .daemon { Keystorectl.program.warnOfDaemonGuard(for: "PINs") }
+        context.warnUnlessOffered(key)
         let facts = "\(key.algorithm), purpose \(key.purpose), level \(key.securityLevel)"
         try context.report(key, rows: [["The key '\(key.alias)' is ready: \(facts)."]])
     }

@@ -77,6 +77,26 @@ package enum UnixSocket {
         return Credentials(pid: pid, uid: uid, gid: gid)
     }
 
+    /// Whether `socket` is connected to `listener`, by whichever of its names, and whichever process made `listener`.
+    package static func isConnected(_ socket: Descriptor, to listener: Descriptor) throws(SystemError) -> Bool {
+        guard try credentials(of: socket).pid == credentials(of: listener).pid else { return false }
+        return try address(of: socket, by: getpeername) == address(of: listener, by: getsockname)
+    }
+
+    private static func address(
+        of socket: Descriptor,
+        by query: (Int32, UnsafeMutablePointer<sockaddr>?, UnsafeMutablePointer<socklen_t>?) -> Int32
+    ) throws(SystemError) -> [UInt8] {
+        var address = [UInt8](repeating: 0, count: MemoryLayout<sockaddr_un>.size)
+        var size = socklen_t(address.count)
+        try systemCall("examine \(socket.name)") {
+            address.withUnsafeMutableBytes {
+                query(socket.number, $0.baseAddress?.assumingMemoryBound(to: sockaddr.self), &size)
+            }
+        }
+        return address
+    }
+
     /// Sends all of `bytes` by `deadline`, or fails with `ETIMEDOUT`. A closed peer is `EPIPE`, never a signal.
     package static func send(_ bytes: some ByteSource, on socket: Descriptor, by deadline: Duration?)
         throws(SystemError)

@@ -33,6 +33,14 @@ import Testing
         #expect(AgentRequest(parsing: [13, 0xFF, 0xFF, 0xFF, 0xFF] as [UInt8]) == .malformed)
     }
 
+    @Test func aListIsCutToWhatSSHTakes() {
+        let large = Offer(blob: Array(repeating: 0, count: 6000), comment: [])
+        let fitting = Offer.fitting(Array(repeating: large, count: 50))
+        #expect(fitting.count == 43)
+        #expect(AgentReply.identities(fitting).message.count <= AgentLimits.message)
+        #expect(Offer.fitting(Array(repeating: Offer(blob: [], comment: []), count: 3000)).count == 2048)
+    }
+
     @Test func theLongestListFitsAReply() throws {
         let key = PublicHalf(.rsa(modulus: Array(repeating: 0xFF, count: 384), exponent: [255, 0, 0, 1]))
         // Escaping makes four bytes of each byte of an alias at most.

@@ -1,14 +1,20 @@
 """A running `keystorectl ssh-agent`, and a client for it that shares no code with the product."""
 
+import base64
+import contextlib
+import hashlib
 import socket
 import struct
 import subprocess
+import sys
 
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, padding, utils
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, utils
 
 from .client import accepts_connections, connect, decode
-from .programs import DEADLINE, end_process, program, run, wait_until
+from .gates import PASSCODE
+from .programs import CHECKOUT, DEADLINE, end_process, program, run, wait_until
+from .recipes import run_recipe
 
 FAILURE, SUCCESS, EXTENSION_FAILURE = b"\x05", b"\x06", b"\x1c"
 RSA_SHA256, RSA_SHA512 = 2, 4
@@ -17,6 +23,10 @@ ALGORITHMS = ["p256", "p384", "rsa2048", "rsa3072", "ed25519"]
 
 def strings(*values):
     return b"".join(struct.pack(">I", len(value)) + value for value in values)
+
+
+LIST = b"\x0b"
+BIND = b"\x1b" + strings(b"session-bind@openssh.com")
 
 
 def split(data):
@@ -48,6 +58,28 @@ def blob_of(key):
 
 def sign_request(blob, data, flags=0):
     return b"\x0d" + strings(blob, data) + struct.pack(">I", flags)
+
+
+class Host:
+    def __init__(self):
+        self.key = ed25519.Ed25519PrivateKey.generate()
+        self.line = ssh_line(self.key.public_key())
+        self.blob = decode(self.line.split()[1])
+        self.name = "the host SHA256:" + base64.b64encode(hashlib.sha256(self.blob).digest()).decode().rstrip("=")
+
+    def bind(self, session=b"session", forwarding=False, signed=None):
+        signature = strings(b"ssh-ed25519", self.key.sign(signed or session))
+        return BIND + strings(self.blob, session, signature) + bytes([forwarding])
+
+
+def login(session=b"session", user=b"me", host=None):
+    method = b"publickey-hostbound-v00@openssh.com" if host else b"publickey"
+    head = strings(session) + b"\x32" + strings(user, b"ssh-connection", method) + b"\x01"
+    return head + strings(b"ssh-ed25519", b"key", *([host.blob] if host else []))
+
+
+def document(namespace):
+    return b"SSHSIG" + strings(namespace, b"", b"sha512", bytes(64))
 
 
 def verify(public, data, signature):
@@ -126,6 +158,8 @@ class Agent:
         self.process = None
         self._log = daemon.folder / "agent.log"
         self._clients = []
+        # For the agent alone.
+        self.variables = {"HOME": str(daemon.folder), "TMPDIR": str(daemon.folder)}
 
     @property
     def environment(self):
@@ -135,12 +169,16 @@ class Agent:
     def log(self):
         return self._log.read_text() if self._log.exists() else ""
 
-    def start(self, *command):
-        command = command or (program("keystorectl"), "ssh-agent", "--socket", self.socket)
+    @property
+    def known_hosts(self):
+        (self.daemon.folder / ".ssh").mkdir(exist_ok=True)
+        return self.daemon.folder / ".ssh/known_hosts"
+
+    def start(self, *command, options=()):
+        command = command or (program("keystorectl"), "ssh-agent", "--socket", self.socket, *options)
+        environment = self.daemon.environment | self.variables
         with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                command, env=self.daemon.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+            self.process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
         def is_listening():
             assert self.process.poll() is None, self.log
@@ -169,3 +207,58 @@ class Agent:
         end_process(self.process)
         print(self.log, end="")
         assert status is None, f"the agent ended by itself with status {status}"
+
+
+def follow(name, agent, folder, replacing=None):
+    environment = agent.environment | {"GIT_CONFIG_NOSYSTEM": "1"}
+    return run_recipe("ssh.md", name, replacing, env=environment, cwd=folder, text=True)
+
+
+@contextlib.contextmanager
+def started(agent, *command):
+    process = subprocess.Popen(command, env=agent.environment, stdin=subprocess.DEVNULL, start_new_session=True)
+    try:
+        yield process
+    finally:
+        end_process(process)
+
+
+def approving(agent, *command, prompts=1):
+    """Runs a command to its success, and returns the reasons of the prompts that it took."""
+    reasons = []
+    with agent.daemon.connect().watch_prompts() as prompter, started(agent, *command) as process:
+        for _ in range(prompts):
+            prompt = prompter.next_prompt()
+            reasons.append(prompt["reason"])
+            agent.daemon.client.answer(prompt, PASSCODE)
+        assert process.wait(DEADLINE) == 0
+    return reasons
+
+
+def key_file(path, *options):
+    """Has ssh-keygen make a key, and returns its public half's path."""
+    run("ssh-keygen", "-q", *(options or ("-t", "ed25519")), "-N", "", "-C", path.name, "-f", path)
+    return path.with_suffix(".pub")
+
+
+def certify(public, authority, *options):
+    """Has the key file `authority` sign a public key's file, and returns the certificate's path."""
+    run("ssh-keygen", "-q", "-s", authority, "-I", "test", *options, public)
+    return public.with_name(f"{public.stem}-cert.pub")
+
+
+def set_attributes(client, alias, **values):
+    """Each name gets `ssh.` in front."""
+    client.call("SetAttributes", alias=alias, attributes={f"ssh.{name}": value for name, value in values.items()})
+
+
+def script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def security_key(folder):
+    """The variable that makes OpenSSH's programs find a security key."""
+    command = f"cd {CHECKOUT}/Tests/EndToEnd && exec {sys.executable} -B -m support.security_key"
+    return {"SSH_SK_HELPER": script(folder / "sk-helper", command)}

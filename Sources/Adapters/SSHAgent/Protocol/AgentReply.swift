@@ -1,4 +1,5 @@
 import SSHWire
+import SecretMemory
 
 /// The agent's answer to one request.
 enum AgentReply {
@@ -7,22 +8,23 @@ enum AgentReply {
     /// An extension that the agent knows has failed.
     case extensionFailure
     case extensions
-    case identities([Identity])
+    case identities([Offer])
     case signature([UInt8])
+    /// The upstream agent's, as it came.
+    case relayed(SecretBytes)
 
-    /// With its length in front.
-    var frame: [UInt8] { SSHWriter.string(body) }
+    var isSuccess: Bool { message == Self.success.message }
 
-    private var body: [UInt8] {
+    var message: SecretBytes {
         switch self {
-        case .failure: [5]
-        case .success: [6]
-        case .identities(let identities):
-            [12] + SSHWriter.uint32(identities.count)
-                + identities.flatMap { SSHWriter.string($0.blob) + SSHWriter.string($0.comment) }
-        case .signature(let signature): [14] + SSHWriter.string(signature)
-        case .extensionFailure: [28]
-        case .extensions: [29] + SSHWriter.string("query") + SSHWriter.string(SessionBind.name)
+        case .failure: SecretBytes(copying: [5])
+        case .success: SecretBytes(copying: [6])
+        case .identities(let offers):
+            SecretBytes(copying: [Offer.answer] + SSHWriter.uint32(offers.count) + offers.flatMap(\.encoded))
+        case .signature(let signature): SecretBytes(joining: [14] as [UInt8], SSHWriter.string(signature))
+        case .extensionFailure: SecretBytes(copying: [28])
+        case .extensions: SecretBytes(copying: [29] + SSHWriter.string("query") + SSHWriter.string(SessionBind.name))
+        case .relayed(let message): message
         }
     }
 }

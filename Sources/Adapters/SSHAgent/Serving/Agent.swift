@@ -1,21 +1,35 @@
-import Glibc
 import KeystorePOSIX
 import Synchronization
 
-/// An SSH agent for this user's keys under `ssh/`. Each client has a thread, so a prompt holds up only its own.
+/// An SSH agent for this user's keys under `ssh/`, which passes all else on to a stock agent.
+///
+/// Each client has a thread, so a prompt holds up only its own.
 package final class Agent: Sendable {
     private let log: @Sendable (String) -> Void
     private let keyring: Keyring
+    private let hosts: HostDirectory
+    private let upstream: Upstream
+    private let lock: AgentLock = AgentLock()
+    private let listener: Descriptor
     private let clients: Atomic<Int> = Atomic(0)
 
-    /// `log` gets the cause of each refusal, from any thread. It must escape what it shows.
-    package init(log: @escaping @Sendable (String) -> Void) {
+    /// `listener` must not block. Without an `upstream`, the agent starts its own. The `knownHosts` files add to those
+    /// that `ssh` reads by default. `log` gets the cause of each refusal, from any thread. It must escape what it shows.
+    package init(
+        on listener: Descriptor, upstream: String?, knownHosts: [String], log: @escaping @Sendable (String) -> Void
+    )
+        throws(UpstreamLoop)
+    {
+        self.listener = listener
+        self.upstream = try Upstream(at: upstream, behind: listener)
         self.log = log
+        hosts = HostDirectory(home: Environment.value(of: "HOME"), adding: knownHosts)
         keyring = Keyring(log: log)
     }
 
-    /// Serves until `interruption` can be read. `listener` must not block.
-    package func serve(_ listener: Descriptor, until interruption: Descriptor) throws(SystemError) {
+    /// Serves until `interruption` can be read.
+    package func serve(until interruption: Descriptor) throws(SystemError) {
+        defer { upstream.stop() }
         while try !Poll.wait(for: [(interruption, .input), (listener, .input)], until: nil)[0] {
             guard let socket = UnixSocket.acceptIfAble(on: listener) else { continue }
             do {
@@ -27,8 +41,8 @@ package final class Agent: Sendable {
     }
 
     private func admit(_ socket: Descriptor) throws {
-        let uid = try UnixSocket.credentials(of: socket).uid
-        guard uid == geteuid() || uid == 0 else { throw Refusal("uid \(uid) is not the agent's own") }
+        let peer = try UnixSocket.credentials(of: socket)
+        guard peer.isOursOrRoot else { throw Refusal("uid \(peer.uid) is not the agent's own") }
         // Only this thread adds to the count.
         guard clients.load(ordering: .relaxed) < AgentLimits.clients else {
             throw Refusal("\(AgentLimits.clients) are connected, which is the limit")
@@ -36,7 +50,10 @@ package final class Agent: Sendable {
         clients.add(1, ordering: .relaxed)
         do {
             try Threads.spawn { [self] in
-                var connection = AgentConnection(on: socket, keyring: keyring, log: log)
+                var connection = AgentConnection(
+                    client: Client(socket: socket, pid: peer.pid > 0 ? peer.pid : nil), keyring: keyring, hosts: hosts,
+                    lock: lock,
+                    link: UpstreamLink(to: upstream, for: socket), log: log)
                 connection.run()
                 clients.subtract(1, ordering: .relaxed)
             }

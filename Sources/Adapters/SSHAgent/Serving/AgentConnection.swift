@@ -4,47 +4,31 @@ import KeystorePOSIX
 import SSHWire
 import SecretMemory
 
-/// One client's requests, answered in order.
+/// One client's requests, answered in order. A key that the keystore has is judged here, even if the upstream agent has a copy.
 struct AgentConnection {
-    private let socket: Descriptor
-    private let keyring: Keyring
-    private let log: @Sendable (String) -> Void
-    private var route: Route = Route()
-
-    init(on socket: Descriptor, keyring: Keyring, log: @escaping @Sendable (String) -> Void) {
-        self.socket = socket
-        self.keyring = keyring
-        self.log = log
-    }
+    let client: Client
+    let keyring: Keyring
+    let hosts: HostDirectory
+    let lock: AgentLock
+    var link: UpstreamLink
+    let log: @Sendable (String) -> Void
+    var route: Route = Route()
 
     /// Returns when the client has gone, or when the next request's start can no longer be found.
     mutating func run() {
+        let messages = MessageSocket(socket: client.socket)
         do {
-            while let request = try receive() {
-                try UnixSocket.send(answer(request).frame, on: socket, by: Clocks.monotonic + AgentLimits.stall)
-            }
+            while let message = try messages.receive() { try messages.send(answer(message).message) }
         } catch {
             if let code = (error as? SystemError)?.code, code == EPIPE || code == ECONNRESET { return }
             log("dropped a client: \(error)")
         }
     }
 
-    private mutating func answer(_ request: AgentRequest) -> AgentReply {
-        switch request {
-        case .list:
-            do {
-                return .identities(try keyring.list(for: socket))
-            } catch {
-                log("cannot list keys: \(error)")
-            }
-        case .sign(let key, let data, let flags):
-            let reason = route.reason(for: SignedData(parsing: data))
-            do {
-                return .signature(try keyring.sign(data, with: key, flags: flags, reason: reason, for: socket))
-            } catch {
-                log("did not sign (\(reason)): \(error)")
-            }
+    private mutating func answer(_ message: SecretBytes) -> AgentReply {
+        switch message.withBytes({ AgentRequest(parsing: $0) }) {
         case .bind(let bind):
+            link.note(bind: message)
             do {
                 try route.add(bind)
                 return .success
@@ -52,53 +36,114 @@ struct AgentConnection {
                 log("prompts will not name the host of a session-bind: \(error)")
                 return .extensionFailure
             }
+        case .unlock where lock.isLocked: return changeLock(message, by: lock.unlock)
+        case .list: return lock.isLocked ? .identities([]) : list(message)
+        case _ where lock.isLocked: log("refused a request while locked. Unlock the agent with `ssh-add -X`.")
+        case .lock: return changeLock(message, by: lock.lock)
+        case .sign(let key, let data, let flags): return sign(data, with: key, flags: flags, message)
         case .listExtensions: return .extensions
-        case .manage:
-            log("ssh-add cannot change or lock this agent. Use `keystorectl import`, `delete`, `lock` or `unlock`.")
+        case .manage: return relay(message, starting: true) ?? .failure
+        case .remove(let key):
+            if let reply = relay(message), reply.isSuccess { return reply }
+            if let own = try? keyring.identity(key, for: client) {
+                log("ssh-add cannot remove '\(own.alias)'. Use `keystorectl delete`, or rename it out of ssh/.")
+            }
+        // Clients probe for what an agent can do, so this is no fault. The upstream agent may have a lock of its own.
+        case .unknown, .unlock: return relay(message) ?? .failure
         case .malformed: log("refused a malformed request")
-        // Clients probe for what an agent can do, so this is no fault.
-        case .unknown: break
         }
         return .failure
     }
 
-    /// Nil when the client has finished.
-    private func receive() throws -> AgentRequest? {
-        var header: [UInt8] = [0, 0, 0, 0]
-        let begun = try header.withUnsafeMutableBytes { try socket.read(into: $0) }
-        guard begun > 0 else { return nil }
-        let deadline = Clocks.monotonic + AgentLimits.stall
-        try header.withUnsafeMutableBytes { try fill($0, from: begun, by: deadline) }
-        var reader = SSHReader(header)
-        let length = Int(clamping: try reader.uint32())
-        guard length <= AgentLimits.message else {
-            throw Refusal("its request is past the limit of \(AgentLimits.message) bytes")
+    private mutating func list(_ message: SecretBytes) -> AgentReply {
+        var listing: KeyListing?
+        do {
+            listing = try keyring.list(for: client)
+        } catch {
+            log("cannot list keys: \(error)")
         }
-        // What `ssh-add` sends holds a private key or a password.
-        let message = try SecretBytes(count: length) { try fill($0, from: 0, by: deadline) }
-        return message.withBytes { AgentRequest(parsing: $0) }
+        var offers = offered(of: listing?.identities ?? []).flatMap(\.offers)
+        if let reply = relay(message, within: offers.isEmpty ? nil : AgentLimits.upstreamWait) {
+            let others = reply.message.withBytes { try? Offer.all(in: $0) }
+            if others == nil { log("the upstream agent did not list its keys") }
+            offers += (others ?? []).filter { listing?.byBlob[$0.blob] == nil }
+        }
+        let fitting = Offer.fitting(offers)
+        if fitting.count < offers.count {
+            log("only \(fitting.count) keys and certificates fit the list. Remove some.")
+        }
+        return listing == nil && offers.isEmpty ? .failure : .identities(fitting)
     }
 
-    private func fill(_ buffer: UnsafeMutableRawBufferPointer, from start: Int, by deadline: Duration) throws {
-        var filled = start
-        while filled < buffer.count {
-            // The rest has nearly always come already, so waiting is the exception.
-            let count: Int
-            do throws(SystemError) {
-                count = try systemCall("read a request") {
-                    recv(
-                        socket.number, buffer.baseAddress?.advanced(by: filled), buffer.count - filled,
-                        Int32(MSG_DONTWAIT))
-                }
-            } catch {
-                guard error.code == EAGAIN else { throw error }
-                guard try Poll.wait(for: [(socket, .input)], until: deadline)[0] else {
-                    throw Refusal("its request took more than \(AgentLimits.stall.wholeSeconds) s")
-                }
-                continue
+    /// As in OpenSSH, a client that is bound to no session sees every key, so that `ssh-add -L` can print it.
+    private func offered(of identities: [Identity]) -> [Identity] {
+        guard !route.isUnbound, identities.contains(where: { $0.hosts != nil }) else { return identities }
+        let host = route.destination.flatMap(look)
+        return identities.filter { $0.hosts.map { host?.isAmong($0) == true } ?? true }
+    }
+
+    private mutating func sign(_ data: [UInt8], with key: [UInt8], flags: UInt32, _ message: SecretBytes) -> AgentReply
+    {
+        let signed = SignedData(parsing: data)
+        var cause: any Error
+        do {
+            let signature = try keyring.sign(data, with: key, flags: flags, for: client) {
+                try terms(for: signed, by: $0)
             }
-            guard count > 0 else { throw Refusal("its request was cut short") }
-            filled += count
+            return .signature(signature)
+        } catch let error as Keyring.NotOurs {
+            if let reply = relay(message) { return reply }
+            cause = error
+        } catch {
+            cause = error
+        }
+        log("did not sign (\(route.purpose(of: signed).reason)): \(cause)")
+        return .failure
+    }
+
+    /// Files are read only for a key that is limited to some hosts, or whose use the user may be shown.
+    private func terms(for data: SignedData, by identity: Identity) throws -> Keyring.Terms {
+        if let allowed = identity.hosts, route.provenHost(of: data).flatMap(look)?.isAmong(allowed) != true {
+            throw Refusal(
+                "'\(identity.alias)' only logs in to the hosts in its attribute \(HostList.attribute), as known_hosts names them."
+            )
+        }
+        let purpose = route.purpose(of: data) { identity.isShown ? look(at: $0)?.name : nil }
+        return Keyring.Terms(reason: purpose.reason, scope: try route.scope(of: data))
+    }
+
+    private func look(at host: Route.Host) -> NamedHost? {
+        do {
+            return try hosts.look(at: host.bind.hostKey, for: client.pid)
+        } catch {
+            log("no host has a name until this is mended: \(error)")
+            return nil
+        }
+    }
+
+    /// The upstream agent is told too, since it has a socket of its own.
+    private mutating func changeLock(_ message: SecretBytes, by change: (SecretBytes) throws -> Void) -> AgentReply {
+        do {
+            try change(message.slice(AgentRequest.passwordOffset..<message.count))
+        } catch {
+            log("did not change the lock: \(error)")
+            return .failure
+        }
+        if relay(message, within: AgentLimits.upstreamWait)?.isSuccess == false {
+            log("the upstream agent did not change its own lock")
+        }
+        return .success
+    }
+
+    /// Nil if no upstream agent has answered.
+    private mutating func relay(_ message: SecretBytes, starting: Bool = false, within wait: Duration? = nil)
+        -> AgentReply?
+    {
+        do {
+            return try link.exchange(message, starting: starting, within: wait).map(AgentReply.relayed)
+        } catch {
+            log("no answer from the upstream agent: \(error)")
+            return nil
         }
     }
 }

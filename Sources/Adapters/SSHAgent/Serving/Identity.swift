@@ -9,9 +9,16 @@ struct Identity: Sendable {
     let id: String
     let key: PublicHalf
     let blob: [UInt8]
+    /// Nil if it signs anything.
+    let hosts: HostList?
+    /// Whether a use may lead to a prompt or a notice.
+    let isShown: Bool
+    var certificate: [UInt8]?
 
-    /// `ssh-add` prints it as it comes.
-    var comment: String { alias.printable }
+    var blobs: [[UInt8]] { [blob, certificate].compactMap { $0 } }
+
+    /// `ssh-add` prints a comment as it comes.
+    var offers: [Offer] { blobs.map { Offer(blob: $0, comment: Array(alias.printable.utf8)) } }
 
     /// Refuses a key that can never sign through an agent, since offering it would only spend one of a login's tries.
     /// What may change back, such as a lock or a lease, does not count.
@@ -31,5 +38,9 @@ struct Identity: Sendable {
         id = record.id
         self.key = key
         blob = key.sshBlob
+        hosts = try record.attributes[HostList.attribute].map(HostList.init)
+        isShown =
+            record.policy.authentication != nil || record.policy.accessibility == .whenUnlocked
+            || record.attributes["notify"] != nil
     }
 }

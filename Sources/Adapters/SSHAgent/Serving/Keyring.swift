@@ -4,102 +4,91 @@ import KeystoreCryptography
 import KeystorePOSIX
 import SSHWire
 
-/// The keys under `ssh/`, and the agent's only way to the daemon.
+/// The agent's only way to the daemon.
 ///
-/// Clients name a key by its public half and the daemon by its alias, so the last listing is kept. An alias may have
-/// passed to another key since, so each call also names the key's id.
+/// Clients name a key by its public half and the daemon by its alias, so the last listing is kept, and a signature takes one
+/// call. That listing is never trusted to be current: the daemon finds no key if the alias has another id by now, or if
+/// the key has gained `ssh.hosts`. A key that has that attribute is read anew for each signature.
 final class Keyring: Sendable {
-    private struct Listing {
-        var identities: [Identity] = []
-        var byBlob: [[UInt8]: Identity] = [:]
-        /// Why keys are left out. Each is logged when it first appears.
-        var omissions: Set<String> = []
+    /// What the daemon is told of a use.
+    struct Terms {
+        let reason: String
+        let scope: String
     }
 
-    private static let prefix: String = "ssh/"
-    /// Small, because the last page runs on into keys with other prefixes.
-    private static let keysInPage: Int = 32
+    /// No key of the keystore's was asked to sign, so another agent may.
+    struct NotOurs: Error, CustomStringConvertible {
+        let description: String
+    }
 
     private let log: @Sendable (String) -> Void
     private let connected: Guarded<Keystore?> = Guarded(nil)
-    private let latest: Guarded<Listing> = Guarded(Listing())
+    private let latest: Guarded<KeyListing> = Guarded(KeyListing())
 
     init(log: @escaping @Sendable (String) -> Void) { self.log = log }
 
-    func list(for client: Descriptor) throws(KeystoreError) -> [Identity] {
-        let listing = try read(from: keystore(for: client))
-        let earlier = latest.withLock { latest in
-            defer { latest = listing }
-            return latest.omissions
+    /// Each omission is logged when it first appears.
+    func list(for client: Client) throws(KeystoreError) -> KeyListing {
+        var listing = KeyListing()
+        // After a failure no key is ours, so that a copy in the upstream agent can be used.
+        defer {
+            let earlier = latest.withLock { latest in
+                defer { latest = listing }
+                return latest.omissions
+            }
+            for text in listing.omissions.subtracting(earlier).map(\.text).sorted() { log(text) }
         }
-        for omission in listing.omissions.subtracting(earlier).sorted() { log(omission) }
-        return listing.identities
+        listing = try KeyListing(in: keystore(for: client))
+        return listing
     }
 
-    func sign(_ data: [UInt8], with blob: [UInt8], flags: UInt32, reason: String, for client: Descriptor) throws
-        -> [UInt8]
+    /// From a new listing.
+    func identity(_ blob: [UInt8], for client: Client) throws -> Identity {
+        do throws(KeystoreError) {
+            if let identity = try list(for: client).byBlob[blob] { return identity }
+        } catch {
+            throw NotOurs(description: "\(error)")
+        }
+        throw NotOurs(
+            description: "the key \(try sshFingerprint(of: blob)) is not offered. `ssh-add -l` shows those that are.")
+    }
+
+    /// `terms` may refuse the key.
+    func sign(_ data: [UInt8], with blob: [UInt8], flags: UInt32, for client: Client, terms: (Identity) throws -> Terms)
+        throws -> [UInt8]
     {
-        if let known = latest.withLock({ $0.byBlob[blob] }) {
+        if let known = latest.withLock({ $0.byBlob[blob] }), known.hosts == nil {
             do {
-                return try sign(data, as: known, flags: flags, reason: reason, for: client)
+                return try sign(data, as: known, flags: flags, on: terms(known), for: client)
             } catch let error as KeystoreError {
-                // Only a key that has moved is looked for again, so a refusal never leads to a second prompt.
+                // Only a key that has changed is looked for again, so a refusal never leads to a second prompt.
                 guard case .keyNotFound = error else { throw error }
             }
         }
-        guard let current = try list(for: client).first(where: { $0.blob == blob }) else {
-            throw Refusal("the key \(try sshFingerprint(of: blob)) is not offered. `ssh-add -l` shows those that are.")
-        }
-        return try sign(data, as: current, flags: flags, reason: reason, for: client)
+        let current = try identity(blob, for: client)
+        return try sign(data, as: current, flags: flags, on: terms(current), for: client)
     }
 
-    private func sign(_ data: [UInt8], as identity: Identity, flags: UInt32, reason: String, for client: Descriptor)
+    private func sign(_ data: [UInt8], as identity: Identity, flags: UInt32, on terms: Terms, for client: Client)
         throws -> [UInt8]
     {
         let scheme = try SignatureScheme(for: identity.key, flags: flags, data: data)
-        let keystore = try keystore(for: client).expecting(id: identity.id)
+        let keystore = try keystore(for: client).expecting(id: identity.id).asking(for: client.pid, scope: terms.scope)
+            .expecting(noAttribute: identity.hosts == nil ? HostList.attribute : nil)
         guard let hash = scheme.hash else {
-            return try scheme.encode(keystore.sign(data, with: identity.alias, reason: reason))
+            return try scheme.encode(keystore.sign(data, with: identity.alias, reason: terms.reason))
         }
         return try scheme.encode(
             keystore.sign(
                 digest: hash.hash(data), with: identity.alias, hash: HashAlgorithm(rawValue: hash.rawValue),
-                reason: reason))
+                reason: terms.reason))
     }
 
     /// The agent may start before the daemon. Once it has a client, that reconnects by itself.
-    private func keystore(for client: Descriptor) throws(KeystoreError) -> Keystore {
-        if let keystore = connected.withLock({ $0 }) { return keystore.serving(client) }
+    private func keystore(for client: Client) throws(KeystoreError) -> Keystore {
+        if let keystore = connected.withLock({ $0 }) { return keystore.serving(client.socket) }
         let keystore = try Keystore.connect()
         connected.withLock { $0 = keystore }
-        return keystore.serving(client)
-    }
-
-    private func read(from keystore: Keystore) throws(KeystoreError) -> Listing {
-        var listing = Listing()
-        var after: String? = Self.prefix
-        while after != nil {
-            let page = try keystore.listKeys(after: after, limit: Self.keysInPage)
-            for key in page.keys {
-                guard key.alias.utf8.starts(with: Self.prefix.utf8) else { return listing }
-                guard listing.identities.count < AgentLimits.keys else {
-                    listing.omissions.insert(
-                        "only the first \(AgentLimits.keys) keys under \(Self.prefix) are offered. Delete some.")
-                    return listing
-                }
-                do throws(Refusal) {
-                    let identity = try Identity(key)
-                    if let twin = listing.byBlob[identity.blob] {
-                        throw Refusal("it is the same key as '\(twin.alias)', whose gates apply. Delete one of them.")
-                    }
-                    listing.identities.append(identity)
-                    listing.byBlob[identity.blob] = identity
-                } catch {
-                    listing.omissions.insert("'\(key.alias)' is not offered: \(error)")
-                }
-            }
-            after = page.next
-        }
-        return listing
+        return keystore.serving(client.socket)
     }
 }

@@ -14,6 +14,9 @@ package struct KeyOperations: Sendable {
 
     package func sign(_ request: SignRequest, in call: Call) throws -> [UInt8] {
         try authorization.withKey(request.key, for: .sign, in: call) { record in
+            if let name = request.withoutAttribute, record.facts.attributes.values[name] != nil {
+                throw KeystoreError.keyNotFound(alias: record.alias.description)
+            }
             let input = try SigningInput(request, for: record.key.type)
             return .withOpenKey { key, requester in try input.sign(with: key, requester) }
         }

@@ -54,6 +54,8 @@ package struct SignRequest: Request {
     let content: Content
     let hash: Hash?
     let padding: Padding?
+    /// An adapter that reads a key's attributes once can so learn, at no cost, that one has been set since.
+    let withoutAttribute: String?
 
     package init(from fields: inout Fields) throws {
         key = try KeyUse(from: &fields)
@@ -68,6 +70,7 @@ package struct SignRequest: Request {
             }
         hash = try fields.optional("hash")
         padding = try fields.optional("padding")
+        withoutAttribute = try fields.optional("withoutAttribute")
     }
 }
 

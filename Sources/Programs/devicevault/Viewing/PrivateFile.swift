@@ -26,7 +26,7 @@ final class PrivateFile {
             !["", ".", ".."].contains(last) && last.utf8.count <= Self.nameLimit && last == last.printable
         path = "\(folder)/\(isUsable ? last : "document")"
         (lifeline, janitor) = try Child.connected(
-            ["/bin/sh", "-c", Self.janitorScript, "devicevault", folder], through: STDIN_FILENO, detached: true)
+            ["/bin/sh", "-c", Self.janitorScript, "devicevault", folder], through: STDIN_FILENO, in: .detached)
         lock = try Self.holding(root) {
             try Files.makeFolder(folder, mode: 0o700)
             return try Self.locked(folder)

@@ -7,6 +7,8 @@ import KeystoreJSON
 import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
+import SSHAgent
+import SSHWire
 import X509
 
 struct CSRCommand: Subcommand {
@@ -50,7 +52,7 @@ struct CSRCommand: Subcommand {
 struct CertificateCommand: Subcommand {
     private static let file: Argument = Argument(
         "FILE", kind: .file,
-        summary: "The key's certificate and its issuers, as PEM, DER or PKCS#7; - is standard input")
+        summary: "The key's certificate and its issuers, as PEM, DER or PKCS#7, or an OpenSSH one; - is standard input")
 
     let declaration: Command = Command(
         "certificate", summary: "Set, show, export or remove a key's certificates", options: [.owner],
@@ -58,14 +60,18 @@ struct CertificateCommand: Subcommand {
         subcommands: [
             Command(
                 "set", summary: "Replace a key's certificates",
-                discussion: ["They may come in any order. Whether their issuer can be trusted is not checked."],
+                discussion: [
+                    "They may come in any order. Whether their issuer can be trusted is not checked.",
+                    "An OpenSSH certificate replaces only the key's OpenSSH certificate. The SSH agent offers it with the key.",
+                ],
                 arguments: [.alias, file],
                 examples: [Example("Keep a chain with its key", "keystorectl certificate set tls chain.pem")]),
             Command(
                 "show", summary: "Describe a key's certificates", arguments: [.alias],
                 examples: [Example("See when they expire", "keystorectl certificate show tls")]),
             Command(
-                "export", summary: "Write a key's certificates as PEM", arguments: [.alias], options: [.output],
+                "export", summary: "Write a key's chain as PEM, or else its OpenSSH certificate", arguments: [.alias],
+                options: [.output],
                 examples: [Example("Write the chain", "keystorectl certificate export tls -o chain.pem")]),
             Command(
                 "remove", summary: "Remove a key's certificates, and keep the key", arguments: [.alias],
@@ -77,32 +83,48 @@ struct CertificateCommand: Subcommand {
         switch context.invocation.path.last {
         case "set": try set(context)
         case "remove":
-            guard try context.connect().key(context.alias).certificates?.isEmpty == false else {
+            let key = try context.connect().key(context.alias)
+            let hasChain = key.certificates?.isEmpty == false
+            let hasSSH = key.attributes[KeyListing.certificateAttribute] != nil
+            guard hasChain || hasSSH else {
                 return try context.reportDone("Nothing was removed: the key '\(context.alias)' has no certificates.")
             }
             try context.invocation.confirmOnTerminal(
                 "This removes the certificates of the key '\(context.alias)'.", byTyping: "remove")
-            try context.connect().setCertificates([], for: context.alias)
+            let keystore = try context.connect().expecting(id: key.id)
+            if hasChain { try keystore.setCertificates([], for: key.alias) }
+            if hasSSH { _ = try keystore.updateAttributes([KeyListing.certificateAttribute: nil], of: key.alias) }
             try context.reportDone("The key '\(context.alias)' has no certificates now.")
         case "show":
-            let chain = try stored(context)
-            try context.report(json(of: chain), rows: Array(chain.map(rows).joined(separator: [[""]])))
+            let (chain, ssh) = try stored(context)
+            let blocks = chain.map(rows) + [ssh?.rows].compactMap { $0 }
+            try context.report(json(of: chain, ssh), rows: Array(blocks.joined(separator: [[""]])))
         default:
-            let chain = try stored(context)
+            let (chain, ssh) = try stored(context)
             let output = try context.openOutput(isBinary: false)
-            try output.descriptor.write(
-                context.wantsJSON ? json(of: chain).line : chain.map { PEM.text("CERTIFICATE", $0.der) }.joined())
+            var text = chain.map { PEM.text("CERTIFICATE", $0.der) }.joined()
+            if chain.isEmpty, let ssh { text = ssh.line + "\n" }
+            try output.descriptor.write(context.wantsJSON ? json(of: chain, ssh).line : text)
             try output.finish()
         }
     }
 
     private func set(_ context: Context) throws {
         let input = try Descriptor.input(path: context.invocation.required(Self.file))
+        let file = try input.readKeyFile()
+        let key = try context.connect().key(context.alias)
+        let keystore = try context.connect().expecting(id: key.id)
+        if let ssh = try SSHCertificate.read(file, named: input.name, for: key) {
+            context.warnUnlessOffered(
+                try keystore.updateAttributes([KeyListing.certificateAttribute: ssh.line], of: key.alias))
+            if !key.alias.utf8.starts(with: KeyListing.prefix.utf8) {
+                Keystorectl.program.tell("warning: the SSH agent offers only keys under \(KeyListing.prefix)")
+            }
+            return try context.reportDone("The key '\(key.alias)' has an OpenSSH certificate now, valid \(ssh.dates).")
+        }
         let chain: [Certificate]
         do {
-            let given = try CertificateFile(input.readKeyFile())
-            let keystore = try context.connect()
-            chain = try given.chain(for: PublicHalf(of: keystore.key(context.alias)), atMost: Limits.certificates)
+            chain = try CertificateFile(file).chain(for: PublicHalf(of: key), atMost: Limits.certificates)
             try keystore.setCertificates(chain.map(\.der), for: context.alias)
         } catch let fault as CertificateFile.Fault {
             throw fault.failure(in: input.name, for: try context.alias)
@@ -114,17 +136,22 @@ struct CertificateCommand: Subcommand {
         try context.reportDone("The key '\(context.alias)' has \(count) now.")
     }
 
-    private func stored(_ context: Context) throws -> [Certificate] {
-        guard let chain = try context.connect().key(context.alias).certificates, !chain.isEmpty else {
+    private func stored(_ context: Context) throws -> ([Certificate], SSHCertificate?) {
+        let key = try context.connect().key(context.alias)
+        let chain = key.certificates ?? []
+        let ssh = try SSHCertificate.stored(with: key)
+        guard !chain.isEmpty || ssh != nil else {
             throw Failure(
                 "NoCertificate", cause: "the key '\(try context.alias)' has no certificate",
                 nextStep: "Ask for one with 'keystorectl csr', and give it to 'keystorectl certificate set'.",
                 status: .notFound)
         }
-        return try chain.map(Certificate.init)
+        return (try chain.map(Certificate.init), ssh)
     }
 
-    private func json(of chain: [Certificate]) -> JSON { JSON(["certificates": chain.map { Bytes($0.der) }]) }
+    private func json(of chain: [Certificate], _ ssh: SSHCertificate?) -> JSON {
+        JSON(["certificates": chain.map { Bytes($0.der) }, "sshCertificate": ssh?.line])
+    }
 
     private func rows(of certificate: Certificate) -> [[String]] {
         [["Subject", DistinguishedName.text(of: certificate.subject)]]

@@ -1,34 +1,40 @@
 import CommandKit
 import Glibc
 import KeystorePOSIX
+import KeystoreText
 import SSHAgent
 
 struct SSHAgentCommand: Subcommand {
     private static let defaultSocket: String = "keystored/ssh-agent"
     private static let socket: Option = Option(
         "socket", value: "PATH", kind: .file, summary: "Listen here, and not at $XDG_RUNTIME_DIR/\(defaultSocket)")
+    private static let upstream: Option = Option(
+        "upstream", value: "PATH", kind: .file,
+        summary: "Pass other keys to the agent at this socket, and start no ssh-agent")
+    private static let knownHosts: Option = Option(
+        "known-hosts", value: "FILES", kind: .file, summary: "Also know the hosts in these files, with commas between")
 
     let declaration: Command = Command(
         "ssh-agent", summary: "Offer your keys under ssh/ to ssh and git",
         discussion: [
             "Runs until it is interrupted, and says on standard error why it refused a request. "
                 + "Point SSH_AUTH_SOCK at its socket.",
+            "Keys that ssh-add adds go to a stock ssh-agent, which this one starts and stops.",
             "The user unit keystored-ssh-agent.socket starts it on demand.",
         ],
-        options: [socket],
+        options: [socket, upstream, knownHosts],
         examples: [Example("Run an agent without systemd", "keystorectl ssh-agent --socket ~/.ssh/agent")])
 
     func run(_ context: Context) throws {
         try ProcessHardening.apply()
         let signals = try Signals()
         let invocation = context.invocation
-        let agent = Agent { Keystorectl.program.tell($0) }
         if let listener = try ActivatedSocket.take() {
             guard invocation[Self.socket] == nil else {
                 throw UsageError(
                     "systemd passed a socket, and --socket names another", nextStep: "Remove --socket from the unit.")
             }
-            return try agent.serve(listener, until: signals.descriptor)
+            return try agent(on: listener, invocation).serve(until: signals.descriptor)
         }
         let path = try invocation[Self.socket] ?? prepareDefaultSocket()
         let listener = try listen(at: path)
@@ -36,8 +42,20 @@ struct SSHAgentCommand: Subcommand {
         defer {
             if (try? Files.status(of: path))?.inode == inode { try? Files.remove(path) }
         }
+        let agent = try agent(on: listener, invocation)
         invocation.tell("listening at \(path)")
-        try agent.serve(listener, until: signals.descriptor)
+        try agent.serve(until: signals.descriptor)
+    }
+
+    private func agent(on listener: Descriptor, _ invocation: Invocation) throws(UsageError) -> Agent {
+        let files = invocation[Self.knownHosts]?.commaSeparatedItems ?? []
+        do {
+            return try Agent(on: listener, upstream: invocation[Self.upstream], knownHosts: files) {
+                Keystorectl.program.tell($0)
+            }
+        } catch {
+            throw UsageError(error.description, nextStep: "Give --upstream another agent's socket, or leave it out.")
+        }
     }
 
     private func prepareDefaultSocket() throws -> String {

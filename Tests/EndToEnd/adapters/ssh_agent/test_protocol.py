@@ -1,8 +1,6 @@
 """The agent's protocol, socket and limits, through a client of our own."""
 
-import base64
 import contextlib
-import hashlib
 import json
 import random
 import socket
@@ -18,13 +16,17 @@ from support.client import decode, encode, refused
 from support.gates import BY_PASSCODE, PASSCODE, WHEN_UNLOCKED, WRONG, create_with_pin
 from support.programs import DEADLINE, program, wait_until
 from support.ssh_agent import (
+    BIND,
     EXTENSION_FAILURE,
     FAILURE,
+    LIST,
     RSA_SHA256,
     RSA_SHA512,
     SUCCESS,
-    Agent,
+    Host,
     blob_of,
+    document,
+    login,
     mpint,
     public_key,
     sign_request,
@@ -35,8 +37,6 @@ from support.ssh_agent import (
 )
 from support.users import ALICE, User, needs_root
 
-LIST = b"\x0b"
-BIND = b"\x1b" + strings(b"session-bind@openssh.com")
 on_both = pytest.mark.parametrize("backend", ["file", "tpm"])
 
 
@@ -46,41 +46,9 @@ def backend():
 
 
 @pytest.fixture
-def unstarted(daemon):
-    with contextlib.closing(Agent(daemon)) as made:
-        yield made
-
-
-@pytest.fixture
-def agent(unstarted):
-    return unstarted.start()
-
-
-@pytest.fixture
 def gated(client):
     client.set_passcode(PASSCODE)
     return client.create("ssh/gated", policy=BY_PASSCODE)
-
-
-class Host:
-    def __init__(self):
-        self.key = ed25519.Ed25519PrivateKey.generate()
-        self.blob = decode(ssh_line(self.key.public_key()).split()[1])
-        self.name = "the host SHA256:" + base64.b64encode(hashlib.sha256(self.blob).digest()).decode().rstrip("=")
-
-    def bind(self, session=b"session", forwarding=False, signed=None):
-        signature = strings(b"ssh-ed25519", self.key.sign(signed or session))
-        return BIND + strings(self.blob, session, signature) + bytes([forwarding])
-
-
-def login(session=b"session", user=b"me", host=None):
-    method = b"publickey-hostbound-v00@openssh.com" if host else b"publickey"
-    head = strings(session) + b"\x32" + strings(user, b"ssh-connection", method) + b"\x01"
-    return head + strings(b"ssh-ed25519", b"key", *([host.blob] if host else []))
-
-
-def document(namespace):
-    return b"SSHSIG" + strings(namespace, b"", b"sha512", bytes(64))
 
 
 @on_both
@@ -323,7 +291,8 @@ def test_a_prompt_states_only_what_is_proven(agent, daemon, client, gated):
 def test_unknown_and_malformed_requests_fail_and_keep_the_connection(agent, client):
     key, connection = client.create("ssh/key"), agent.connect()
     request = sign_request(blob_of(key), b"data")
-    others = [bytes([kind]) + strings(b"secret") for kind in range(256)]
+    # 19 removes the upstream agent's keys, and 22 locks.
+    others = [bytes([kind]) + strings(b"secret") for kind in range(256) if kind not in (19, 22)]
     for message in [*others, *(request[:end] for end in range(len(request))), request + b"\0"]:
         assert connection.ask(message) == FAILURE, message
     assert connection.ask(b"\x1b" + strings(b"query")) == b"\x1d" + strings(b"query") + BIND[1:]

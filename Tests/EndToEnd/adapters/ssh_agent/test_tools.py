@@ -1,34 +1,14 @@
 """OpenSSH and git through the agent, with the commands of docs/ssh.md."""
 
-import contextlib
-import itertools
 import shlex
-import subprocess
 
 import pytest
 
 from support.gates import BY_PASSCODE, PASSCODE
-from support.programs import DEADLINE, end_process, run, wait_until
-from support.recipes import run_recipe
-from support.ssh_agent import ALGORITHMS, Agent, public_key, ssh_line
-from support.sshd import SSHServer
+from support.programs import DEADLINE, run, wait_until
+from support.ssh_agent import ALGORITHMS, approving, follow, public_key, ssh_line, started
 
 on_file = pytest.mark.parametrize("backend", ["file"])
-
-
-@pytest.fixture
-def agent(daemon):
-    with contextlib.closing(Agent(daemon)) as made:
-        yield made.start()
-
-
-@pytest.fixture
-def new_sshd(workspace):
-    numbers = itertools.count()
-    with contextlib.ExitStack() as stack:
-        yield lambda *options: stack.enter_context(
-            contextlib.closing(SSHServer(workspace / f"sshd-{next(numbers)}", *options))
-        )
 
 
 @pytest.fixture
@@ -37,32 +17,6 @@ def gated(agent, client, workspace):
     client.set_passcode(PASSCODE)
     follow("gated", agent, workspace)
     return ssh_line(public_key(client.get("ssh/production")))
-
-
-def follow(name, agent, folder, replacing=None):
-    environment = agent.environment | {"GIT_CONFIG_NOSYSTEM": "1"}
-    return run_recipe("ssh.md", name, replacing, env=environment, cwd=folder, text=True)
-
-
-@contextlib.contextmanager
-def started(agent, *command):
-    process = subprocess.Popen(command, env=agent.environment, stdin=subprocess.DEVNULL, start_new_session=True)
-    try:
-        yield process
-    finally:
-        end_process(process)
-
-
-def approving(agent, *command, prompts=1):
-    """Runs a command to its success, and returns the reasons of the prompts that it took."""
-    reasons = []
-    with agent.daemon.connect().watch_prompts() as prompter, started(agent, *command) as process:
-        for _ in range(prompts):
-            prompt = prompter.next_prompt()
-            reasons.append(prompt["reason"])
-            agent.daemon.client.answer(prompt, PASSCODE)
-        assert process.wait(DEADLINE) == 0
-    return reasons
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -160,13 +114,3 @@ def test_a_prompt_closes_when_its_forwarded_client_ends(agent, client, new_sshd,
         assert prompter.next_ended() == prompt["id"]
         assert process.wait(DEADLINE) == 0
     wait_until(lambda: "The call was cancelled" in agent.log, "the agent gives the call up")
-
-
-@on_file
-def test_ssh_add_changes_nothing(agent, client, workspace):
-    key = client.create("ssh/key")
-    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", workspace / "other")
-    for words in [[workspace / "other"], ["-D"]]:
-        assert agent.run("ssh-add", *words, check=False).returncode == 1
-    assert agent.run("ssh-add", "-L").stdout == f"{ssh_line(public_key(key))} ssh/key\n"
-    assert "keystorectl import" in agent.log

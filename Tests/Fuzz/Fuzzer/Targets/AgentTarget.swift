@@ -45,6 +45,7 @@ struct AgentTarget: FuzzTarget {
         let rsa = strings("ssh-rsa") + SSHWriter.mpint([3]) + SSHWriter.mpint(Array(repeating: 0xC1, count: 128))
         return [
             SSHWriter.string([11]) + SSHWriter.string([27] + strings("query")) + SSHWriter.string([17]),
+            SSHWriter.string([12, 0, 0, 0, 1] + strings("key", "comment")) + SSHWriter.string([22] + strings("word")),
             sign("SSHSIG".ascii + strings("git", "", "sha512", "digest")), bind(own, []) + login,
             bind(own, [], forwarding: 1) + bind(own, []) + bound, bind(curve.publicHalf.sshBlob, signature) + login,
             bind(rsa, strings("rsa-sha2-256", "1")),
@@ -62,16 +63,25 @@ struct AgentTarget: FuzzTarget {
                 isForwarded = isForwarded || bind?.isForwarding == true
                 let given = try bind.map(signedIfBlank)
                 try? route.add(given)
-                if let key = try? HostKey(parsing: bind?.hostKey ?? []) {
-                    expect(try HostKey(parsing: key.plainBlob).plainBlob == key.plainBlob, "a plain key is itself")
+                if let key = try? SSHKey(parsing: bind?.hostKey ?? []) {
+                    expect(try SSHKey(parsing: key.plainBlob).plainBlob == key.plainBlob, "a plain key is itself")
                 }
             case .sign(_, let data, let flags):
                 _ = try? SignatureScheme(for: host.publicHalf, flags: flags, data: data)
-                let reason = route.reason(for: SignedData(parsing: data)).ascii
+                let purpose = route.purpose(of: SignedData(parsing: data))
+                let reason = purpose.reason.ascii
+                let scope = try route.scope(of: SignedData(parsing: data))
+                expect(SSHPurpose(reason: purpose.reason) == purpose, "a reason reads back")
+                expect(scope.utf8.count <= Limits.approvalScope, "the daemon takes the scope")
+                expect(
+                    scope.hasPrefix("local ") == (purpose.origin == .local), "only a local request has a local scope")
                 expect(reason.count <= Limits.reason, "the daemon takes the reason")
                 expect(reason.allSatisfy { (0x20...0x7E).contains($0) }, "a reason is printable ASCII")
                 expect(reason.starts(with: "Forwarded by ".utf8) == isForwarded, "nothing takes back a forwarding")
-            default: continue
+            default:
+                guard let offers = try? Offer.all(in: message) else { continue }
+                let written = AgentReply.identities(offers).message.disclosed
+                expect(message.starts(with: written), "another agent's list is passed on as it came")
             }
         }
     }

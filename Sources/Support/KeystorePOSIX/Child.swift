@@ -1,14 +1,20 @@
 import Glibc
-import KeystorePOSIX
 
 /// A program that this one has started.
-struct Child {
+package struct Child: Sendable {
+    /// Its process group.
+    package enum Group {
+        case shared, own
+        /// Its own, and it has every signal blocked.
+        case detached
+    }
+
     private let pid: pid_t
 
     /// Looks for the program as a shell does. It inherits the standard streams, and `passing` under the number given.
     ///
-    /// A `detached` one is in a process group of its own, and has every signal blocked. A `silent` one's errors are dropped.
-    init(_ words: [String], passing: (Descriptor, Int32)?, detached: Bool = false, silent: Bool = false)
+    /// A `silent` one's errors are dropped.
+    package init(_ words: [String], passing: (Descriptor, Int32)?, in group: Group = .shared, silent: Bool = false)
         throws(SystemError)
     {
         var actions = posix_spawn_file_actions_t()
@@ -29,11 +35,12 @@ struct Child {
         var none = sigset_t()
         var all = sigset_t()
         sigfillset(&all)
-        if detached { none = all }
+        if group == .detached { none = all }
         posix_spawnattr_setsigmask(&attributes, &none)
         posix_spawnattr_setsigdefault(&attributes, &all)
         posix_spawnattr_setflags(
-            &attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | (detached ? POSIX_SPAWN_SETPGROUP : 0)))
+            &attributes,
+            Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | (group == .shared ? 0 : POSIX_SPAWN_SETPGROUP)))
         // An ignored SIGCHLD is inherited, and would lose the child's status.
         signal(SIGCHLD, SIG_DFL)
         var pid: pid_t = 0
@@ -43,7 +50,9 @@ struct Child {
     }
 
     /// Starts one whose descriptor `number` is a socket, and gives that socket's other end.
-    static func connected(_ words: [String], through number: Int32, detached: Bool = false, silent: Bool = false)
+    package static func connected(
+        _ words: [String], through number: Int32, in group: Group = .shared, silent: Bool = false
+    )
         throws(SystemError) -> (Descriptor, Child)
     {
         var pair: [Int32] = [-1, -1]
@@ -52,13 +61,16 @@ struct Child {
         }
         let ours = Descriptor(owning: pair[0], name: "a socket")
         let theirs = Descriptor(owning: pair[1], name: "a socket")
-        return (ours, try Child(words, passing: (theirs, number), detached: detached, silent: silent))
+        return (ours, try Child(words, passing: (theirs, number), in: group, silent: silent))
     }
 
     /// As a shell gives it. Nil while the program runs.
-    func status() throws(SystemError) -> Int32? { try reap(WNOHANG) }
+    package func status() throws(SystemError) -> Int32? { try reap(WNOHANG) }
 
-    func wait() throws(SystemError) -> Int32 { try reap(0) ?? 0 }
+    /// Kills one that has a group of its own, with all that it started. Only until it is waited for is its id its own.
+    package func killGroup() { kill(-pid, SIGKILL) }
+
+    package func wait() throws(SystemError) -> Int32 { try reap(0) ?? 0 }
 
     private func reap(_ options: Int32) throws(SystemError) -> Int32? {
         var status: Int32 = 0
