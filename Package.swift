@@ -84,7 +84,8 @@ let package: Package = Package(
         program(
             "keystorectl",
             [
-                "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles", "Attestation",
+                "Desktop", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles",
+                "Attestation",
                 "SSHAgent", "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON",
                 "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
             ]),
@@ -113,7 +114,7 @@ let package: Package = Package(
         module(
             "LinuxHost", in: "Daemon",
             [
-                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "DBus", "KeystoreText", "SecretMemory", "KeystorePOSIX",
                 "CKeystoreShim", "CSystemd",
             ]),
         module(
@@ -127,7 +128,7 @@ let package: Package = Package(
         module(
             "SSHAgent", in: "Adapters",
             [
-                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystoreCryptography", "KeystoreText", "SecretMemory",
+                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystorePEM", "KeystoreCryptography", "SecretMemory",
                 "KeystorePOSIX",
             ]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
@@ -166,8 +167,17 @@ let package: Package = Package(
             ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
         module(
+            "Desktop", in: "Commands",
+            [
+                "SSHAgent", "KeystoreCommands", "CommandKit", "KeystoreClient", "KeystoreAPI", "SSHWire",
+                "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+            ]),
+        module(
             "KeystoreCommands", in: "Commands",
-            ["KeystoreClient", "KeystoreAPI", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+            [
+                "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "CommandKit", "DBus", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX",
+            ]),
         module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module(
             "KeystoreClient", in: "Client",
@@ -205,6 +215,7 @@ let package: Package = Package(
             ["SecretMemory", "KeystorePOSIX", "CKeystoreOpenSSL", "CKeystoreArgon2", "CKeystoreUTF8Proc"]),
         module("KeystoreJSON", in: "Support", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreDatabase", in: "Support", ["CKeystoreSQLite", "CKeystoreSQLitePages"]),
+        module("DBus", in: "Support", ["KeystorePOSIX", "CSystemd"]),
         module("KeystoreWebClient", in: "Support", ["SecretMemory", "KeystorePOSIX", "CKeystoreCurl"]),
         module(
             "CommandKit", in: "Commands",
@@ -241,11 +252,12 @@ let package: Package = Package(
             path: "Tests/TestSupport"),
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
-        tests(of: "SSHAgent", in: "Adapters", ["KeystoreCryptography"]),
+        tests(of: "SSHAgent", in: "Adapters", ["KeystoreCryptography", "KeystoreText"]),
         tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "KeystoreCryptography", "KeystoreAPI", "KeystorePOSIX"]),
         tests(of: "DeviceBinding", in: "Apps", ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON"]),
         tests(of: "OfflineVault", in: "Apps"),
         tests(of: "RelyingParty", in: "Apps"),
+        tests(of: "Desktop", in: "Commands", ["KeystoreAPI"]),
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),
         tests(of: "KeystoreAPI", in: "Client"),
@@ -261,6 +273,7 @@ let package: Package = Package(
         tests(of: "KeystoreCryptography", in: "Support", ["KeystoreJSON"]),
         tests(of: "KeystoreJSON", in: "Support"),
         tests(of: "KeystoreDatabase", in: "Support"),
+        tests(of: "KeystoreCommands", in: "Commands"),
         tests(of: "CommandKit", in: "Commands"),
         tests(of: "KeystoreText", in: "Support"),
         tests(of: "SecretMemory", in: "Support"),

@@ -9,6 +9,8 @@ package struct Invocation: Sendable {
     /// By option name. A flag's value is empty.
     let options: [String: String]
     let arguments: [String: String]
+    /// Every value that an option was given, in order.
+    var repeats: [String: [String]] = [:]
     var declaredOptions: [Option] = []
     var declaredArguments: [Argument] = []
 
@@ -23,7 +25,7 @@ package struct Invocation: Sendable {
     }
 
     /// For options that would otherwise have no effect. `words` completes "… goes only with".
-    package func refuse(_ options: [Option], unless holds: Bool, _ words: String) throws(UsageError) {
+    package func refuse(_ options: [Option], unless holds: Bool = false, _ words: String) throws(UsageError) {
         guard !holds, let stray = options.first(where: has) else { return }
         throw UsageError("\(stray.spelling) goes only with \(words)", nextStep: "Use that, or leave it out.")
     }
@@ -32,6 +34,8 @@ package struct Invocation: Sendable {
     package subscript(option: Option) -> String? {
         options[option.name] ?? option.defaultValue
     }
+
+    package func values(_ option: Option) -> [String] { repeats[option.name] ?? [] }
 
     package subscript(argument: Argument) -> String? {
         arguments[argument.name]

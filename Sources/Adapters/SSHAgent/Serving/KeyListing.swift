@@ -11,7 +11,7 @@ package struct KeyListing: Sendable {
         let text: String
     }
 
-    package static let prefix: String = "ssh/"
+    package static let prefix: String = AdapterPrefix.ssh.rawValue
     /// The attribute that holds a key's OpenSSH certificate, as a line of text.
     package static let certificateAttribute: String = "ssh.certificate"
 
