@@ -8,7 +8,8 @@ import stat
 import pytest
 
 from support.gates import PASSCODE
-from support.programs import run
+from support.programs import PROGRAMS, run
+from support.recipes import run_recipe
 from support.terminal import Terminal
 
 IDENTITY = "[user]\n\tname = A user\n\temail = user@example.org\n"
@@ -162,6 +163,16 @@ def test_a_key_that_was_made_again_signs_only_once_setup_has_told_git(home, algo
     home.setup("--yes")
     home.commit()
     assert home.signer() == "G user@example.org"
+
+
+def test_the_manuals_settings_sign_in_one_repository(home):
+    home.git("init", "-q", "work")
+    run_recipe("setup.md", "git", env=home.daemon.environment, cwd=home.folder / "work")
+    home.daemon.variables["PATH"] = f"{PROGRAMS}:/usr/bin:/bin"
+    home.commit()
+    (home.folder / "signers").write_bytes(b"own " + home.daemon.ctl("public", "git/signing", "--format", "ssh").stdout)
+    home.git("config", "--global", "gpg.ssh.allowedSignersFile", "~/signers")
+    assert home.signer() == "G own"
 
 
 def test_a_repository_with_a_key_file_of_its_own_signs_without_the_daemon(home):
