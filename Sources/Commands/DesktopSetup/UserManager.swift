@@ -1,4 +1,3 @@
-import CommandKit
 import KeystorePOSIX
 
 /// The user's systemd.

@@ -1,4 +1,3 @@
-import CommandKit
 import Glibc
 import KeystorePOSIX
 import KeystoreText
