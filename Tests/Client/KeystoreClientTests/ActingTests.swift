@@ -24,6 +24,15 @@ struct ActingTests {
         ]
     }
 
+    private var keyCalls: [(Keystore) throws -> Any] {
+        [
+            { try $0.key("a") }, { try $0.deleteKey("a") }, { try $0.renameKey("a", to: "b") },
+            { try $0.restrictKey("a", to: Policy(maxUses: 1)) }, { try $0.setAttributes([:], of: "a") },
+            { try $0.updateAttributes([:], of: "a") }, { try $0.setCertificates([], for: "a") },
+            { try $0.attestX509("a", challenge: [1]) },
+        ]
+    }
+
     private func sent(_ field: String, by calls: [(Keystore) throws -> Any], for owner: String) -> [String?] {
         defer { server.stop() }
         for call in calls { #expect(throws: KeystoreError.self) { try call(keystore.acting(for: owner)) } }
@@ -33,11 +42,19 @@ struct ActingTests {
     @Test func callsAboutKeysNameTheOwner() {
         let credential = AttestationKeyCredential(
             scope: "s", credentialBlob: [], encryptedSecret: [], sealedCertificates: [])
-        let calls: [(Keystore) throws -> Any] = [
-            { try $0.beginLease(terms) }, { try $0.renewLease(terms, lease: "l") }, { try $0.seal(secret, with: "a") },
-            { try $0.endorsement(scope: "s") }, { try $0.certifyAttestationKey(credential) },
-        ]
+        let calls: [(Keystore) throws -> Any] =
+            keyCalls + [
+                { try $0.watchKeys() }, { try $0.keys(prefix: "a") },
+                { try $0.beginLease(terms) }, { try $0.renewLease(terms, lease: "l") },
+                { try $0.seal(secret, with: "a") },
+                { try $0.endorsement(scope: "s") }, { try $0.certifyAttestationKey(credential) },
+            ]
         #expect(sent("owner", by: calls, for: "unit:a.service") == calls.map { _ in #""unit:a.service""# })
+    }
+
+    @Test func callsAboutOneKeyNameItsID() {
+        let calls = keyCalls.map { call in { (keystore: Keystore) in try call(keystore.expecting(id: "ab")) } }
+        #expect(sent("id", by: calls, for: "uid:1") == calls.map { _ in #""ab""# })
     }
 
     @Test(arguments: ["uid:1000", "uid:1000/app:a"]) func callsAboutAUserNameTheOwnersUser(owner: String) {

@@ -98,6 +98,17 @@ final class Bench: Sendable {
         try core.keys.setAttributes(request(["alias": alias, "attributes": attributes]), in: call())
     }
 
+    @discardableResult
+    func rename(_ alias: String, to newAlias: String) throws -> Key {
+        try core.keys.rename(request(["alias": alias, "newAlias": newAlias]), in: call())
+    }
+
+    @discardableResult
+    func restrict(_ alias: String, to policy: Policy, pin: String? = nil, as owner: Owner = .user(uid)) throws -> Key {
+        try core.restrictor.restrict(
+            request(["alias": alias, "policy": policy, "pin": pin.map(secret)]), in: call(owner))
+    }
+
     func delete(_ alias: String, as owner: Owner = .user(uid)) throws {
         try core.keys.delete(request(["alias": alias]), in: call(owner))
     }
@@ -251,6 +262,11 @@ func failure(of body: () throws -> Void) -> KeystoreError? {
     } catch {
         return KeystoreError(error)
     }
+}
+
+/// The parameter that `body` is refused for, or nil.
+func invalidParameter(of body: () throws -> Void) -> String? {
+    if case .invalidParameter(let parameter, _) = failure(of: body) { parameter } else { nil }
 }
 
 /// A request, read from these parameters as the service would read it.

@@ -9,17 +9,12 @@ import Testing
 
 /// A record's identity is its id, and its alias is only a label.
 struct RecordIdentityTests {
-    private func rename(_ key: Key, to alias: String, on bench: Bench) throws -> Key {
-        try bench.core.store.change(bench.record(key.alias)) { $0.alias = try #require(Alias(alias)) }
-        return try bench.key(alias)
-    }
-
     @Test func aNewAliasOpensNoSecondLaneOfGuesses() throws {
         let bench = try Bench(.tpm)
         let old = try bench.create("old", Policy(pinAttempts: 3), pin: "1234")
         let holder = try GuardHolder(bench.record("old"))
         #expect(failure { try bench.sign(with: old, pin: "0000") } == .wrongPin(attemptsLeft: 2))
-        let new = try rename(old, to: "new", on: bench)
+        let new = try bench.rename("old", to: "new")
         #expect(try GuardHolder(bench.record("new")) == holder)
         #expect(failure { try bench.sign(with: old, pin: "0000") } == .keyNotFound(alias: "old"))
         #expect(failure { try bench.sign(with: new, pin: "0000") } == .wrongPin(attemptsLeft: 1))
@@ -35,7 +30,7 @@ struct RecordIdentityTests {
         bench.machine.state.withLock { $0.verdict = .approved }
         try bench.sign(with: approved)
         bench.machine.state.withLock { $0.verdict = .refused }
-        try bench.sign(with: rename(approved, to: "moved", on: bench))
+        try bench.sign(with: bench.rename("key", to: "moved"))
         let newcomer = try bench.create("key", policy)
         #expect(failure { try bench.sign(with: newcomer) } == .authenticationFailed(reason: .refused))
     }
@@ -47,7 +42,7 @@ struct RecordIdentityTests {
         try bench.withPrompter {
             try bench.sign(with: key)
         } show: { prompt in
-            _ = try rename(key, to: "moved", on: bench)
+            try bench.rename("key", to: "moved")
             try bench.create("key")
             try bench.answer(prompt, with: "passcode")
         }

@@ -152,6 +152,15 @@ class Client:
     def delete(self, alias, **options):
         return self.call("DeleteKey", alias=alias, **options)
 
+    def rename(self, alias, new, **options):
+        return self.call("RenameKey", alias=alias, newAlias=new, **options)["key"]
+
+    def restrict(self, alias, policy, **options):
+        return self.call("RestrictKey", alias=alias, policy=policy, **options)["key"]
+
+    def set_attributes(self, alias, attributes, **options):
+        return self.call("SetAttributes", alias=alias, attributes=attributes, **options)["key"]
+
     def keys(self, **options):
         """Every key, through as many pages as it takes."""
         page = self.call("ListKeys", **options)

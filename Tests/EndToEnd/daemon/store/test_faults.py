@@ -151,6 +151,20 @@ def operations(guard):
             {"key certificates": [CERTIFICATE]},
             [import_key],
         ),
+        "rename": Operation(lambda rig: rig.client.rename("gated", "moved"), {"gated": None, "moved": "ok"}),
+        "restrict": Operation(
+            lambda rig: rig.client.restrict("key", {"pinAttempts": 4}, pin=PIN),
+            pinned,
+            [lambda rig: rig.create("key")],
+            erases=["key key"],
+        ),
+        "fewer attempts": Operation(
+            lambda rig: rig.client.restrict("key", {"pinAttempts": 2}, pin=PIN),
+            {"key attempts": 2},
+            [with_pin],
+            counted={"key attempts": 3} if is_counted_first else {},
+            erases=["key key"],
+        ),
         "delete": Operation(lambda rig: rig.client.delete("plain"), {"plain": None}, erases=["key plain"]),
         "delete with a PIN": Operation(
             lambda rig: rig.client.delete("key"), dict.fromkeys(pinned), [with_pin], erases=["key key"]
@@ -224,7 +238,7 @@ def operations(guard):
 
 
 OPERATIONS = {"file": operations("daemon"), "tpm": operations("tpm")}
-NO_COMMANDS = {"stop", "delete", "certificates", "lease", "software root", "backup"}
+NO_COMMANDS = {"stop", "delete", "rename", "certificates", "lease", "software root", "backup"}
 # A trial on the TPM costs four times as much, so a sweep there takes strides where others make the same steps: the file
 # backend most writes, and other operations the commands of these.
 REPEATS = {"start after a crash", "recovery", "unlock", "wrong passcode", "wrong answer", "login", "purge", "reset"}
