@@ -32,3 +32,18 @@ def test_the_first_client_starts_the_agent_which_outlives_the_daemon(machine, al
     assert show("Result") == "success"
     alice.run(f"{USE_AGENT}; ssh-add -T laptop.pub")
     assert bob.attempt(f"SSH_AUTH_SOCK=/run/user/{alice.uid}/keystored/ssh-agent ssh-add -l").returncode == 2
+
+
+def test_ssh_add_works_in_the_sandbox_and_its_agent_ends_with_the_unit(machine, alice):
+    alice.start_manager()
+    alice.run(documented("ssh", "keystored-ssh-agent.socket"))
+    alice.run(f"{USE_AGENT}; ssh-add -l || true")
+    # The agent runs already when the desktop comes.
+    alice.run("cat >askpass; chmod +x askpass", stdin='#!/bin/sh\necho "$DISPLAY" >"$HOME/asked"\n')
+    alice.run("systemctl --user set-environment DISPLAY=:7 SSH_ASKPASS=$HOME/askpass")
+    alice.run(f"{USE_AGENT}; ssh-keygen -q -t ed25519 -N '' -f old; ssh-add -c old; ssh-add -T old.pub")
+    assert alice.run("cat asked") == ":7"
+    alice.run(f"systemctl --user stop {SERVICE}")
+    assert alice.run(f"systemctl --user show --value --property=Result {SERVICE}") == "success"
+    assert alice.run("ls $XDG_RUNTIME_DIR | grep keystored") == "keystored"
+    assert "ssh-agent" not in machine.run(f"systemctl status user@{alice.uid}.service --lines=0")

@@ -1,4 +1,4 @@
-import CommandKit
+import KeystorePOSIX
 
 /// Git's settings, as git itself reads them from its files and from the environment that it gives a helper.
 enum GitSettings {

@@ -47,6 +47,8 @@ final class Keyring: Sendable {
         do throws(KeystoreError) {
             if let identity = try list(for: client).byBlob[blob] { return identity }
         } catch {
+            // A client can cancel a listing by hanging up, which must not take its request past a key's gates.
+            if case .cancelled = error { throw error }
             throw NotOurs(description: "\(error)")
         }
         throw NotOurs(
