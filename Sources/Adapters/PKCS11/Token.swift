@@ -1,5 +1,6 @@
 import CPKCS11
 import KeystoreClient
+import KeystoreText
 
 /// The caller's keys under `pkcs11/`, as objects with handles. All calls to the daemon start here.
 ///
@@ -55,9 +56,11 @@ final class Token {
         return listed
     }
 
-    func create(label: String, _ algorithm: Algorithm, _ purpose: Purpose) throws -> KeyEntry {
-        try required(
-            learn(keystore.createKey(Self.prefix + label, algorithm, purpose: purpose)), else: CKR_DEVICE_ERROR)
+    func create(label: String, id: [UInt8]?, _ algorithm: Algorithm, _ purpose: Purpose) throws -> KeyEntry {
+        let attributes = id.map { [KeyEntry.idAttribute: $0.hex] } ?? [:]
+        return try required(
+            learn(keystore.createKey(Self.prefix + label, algorithm, purpose: purpose, attributes: attributes)),
+            else: CKR_DEVICE_ERROR)
     }
 
     /// One call, which the daemon refuses if the alias has passed to another key.

@@ -13,9 +13,11 @@ struct KeyRequest {
         CKA_DERIVE, CKA_DECRYPT, CKA_ENCRYPT, CKA_UNWRAP, CKA_WRAP, CKA_SIGN_RECOVER, CKA_VERIFY_RECOVER,
     ]
 
+    private static let longestID: Int = 1024
+
     let label: String
     let traits: KeyTraits
-    let proposedID: [UInt8]?
+    let chosenID: [UInt8]?
 
     init(_ request: CK_MECHANISM, publicKey: Template, privateKey: Template) throws {
         let mechanism = try Mechanism(request.mechanism)
@@ -37,8 +39,8 @@ struct KeyRequest {
         try traits.publicAttributes.meet(publicKey, except: judged + [CKA_VERIFY] + (kind.isRSA ? [CKA_ENCRYPT] : []))
         try traits.privateAttributes.meet(privateKey, except: judged)
 
-        // The daemon gives the id. A chosen one is a second name to search by, as GnuTLS does at once.
-        proposedID = try both.bytes(CKA_ID).flatMap { $0.isEmpty ? nil : $0 }
+        chosenID = try both.bytes(CKA_ID).flatMap { $0.isEmpty ? nil : $0 }
+        try require(chosenID?.count ?? 0 <= Self.longestID, else: CKR_ATTRIBUTE_VALUE_INVALID)
         let name = try both.bytes(CKA_LABEL) ?? []
         label =
             name.isEmpty
@@ -48,9 +50,7 @@ struct KeyRequest {
     }
 
     func perform(on token: Token) throws -> KeyEntry {
-        let entry = try token.create(label: label, Algorithm(rawValue: traits.kind.rawValue), traits.purpose)
-        entry.proposedID = proposedID
-        return entry
+        try token.create(label: label, id: chosenID, Algorithm(rawValue: traits.kind.rawValue), traits.purpose)
     }
 
     private static func rsa(_ template: Template) throws -> PublicHalf.Kind {

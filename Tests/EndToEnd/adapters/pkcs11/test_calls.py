@@ -221,8 +221,9 @@ def test_a_key_that_is_to_sign_and_more_only_signs_and_says_so(session, store):
     handle = session.generate("EC_KEY_PAIR_GEN", {"EC_PARAMS": P256, "DERIVE": True}, wishes)
     key = store.get("pkcs11/key")
     assert [session.read(handle, name) for name in others] == [packed(False)] * len(others)
-    assert session.read(handle, "ID").hex() == key["id"]
-    assert session.find(CLASS=CK.O_PRIVATE_KEY, ID=b"\x01") == [handle]
+    assert (session.read(handle, "ID"), key["attributes"]) == (b"\x01", {"pkcs11.id": "01"})
+    for known in [b"\x01", bytes.fromhex(key["id"])]:
+        assert session.find(CLASS=CK.O_PRIVATE_KEY, ID=known) == [handle]
     assert session.find(ID=b"") == session.find(ID=b"\x02") == []
     assert_signs(session, handle, key)
 
