@@ -1,3 +1,4 @@
+import DesktopSetup
 import KeystoreAPI
 import KeystoreClient
 
@@ -19,6 +20,7 @@ struct KeyDiagnosis {
     private var count: Int = 0
     private var broken: Group = Group()
     private var stranded: Group = Group()
+    private var fingerless: Group = Group()
     private var unapprovable: Group = Group()
     /// Every such key is named, since each must be replaced.
     private var weaknesses: [Check] = []
@@ -30,6 +32,9 @@ struct KeyDiagnosis {
             let page = try keystore.listKeys(after: after)
             for key in page.keys {
                 count += 1
+                // A listing does not read the user's prints.
+                let takesFinger = key.policy.authentication?.methods.contains(.fingerprint) == true
+                let key = takesFinger ? (try? keystore.key(key.alias)) ?? key : key
                 if let weakness = key.weakness {
                     weaknesses.append(
                         Check(
@@ -43,9 +48,10 @@ struct KeyDiagnosis {
                 if checksPCRs, key.policy.pcrs != nil, (try? keystore.keyCheckingPCRs(key.alias))?.pcrsChanged == true {
                     stranded.add(key)
                 }
+                if !key.lostMethods.isEmpty { fingerless.add(key) }
                 // polkit asks through an agent of its own.
                 if key.policy.authentication?.methods.contains(.polkit) == false {
-                    hasPrompter = hasPrompter ?? Self.hasPrompter(key.owner, in: keystore)
+                    hasPrompter = hasPrompter ?? (try? keystore.userState())?.hasPrompter
                     if hasPrompter == false { unapprovable.add(key) }
                 }
             }
@@ -62,12 +68,17 @@ struct KeyDiagnosis {
                     nextStep:
                         "Undo the change of firmware or Secure Boot settings, or delete each key and create it anew."))
         }
+        if fingerless.count > 0 {
+            checks.append(
+                Check(
+                    "prints", .note, "your prints have changed, so a finger no longer approves \(fingerless)",
+                    nextStep: "Their other methods still work. Only a new key takes the new prints."))
+        }
         if unapprovable.count > 0 {
             checks.append(
                 Check(
                     "prompter", .note, "no prompter is running, so programs such as ssh cannot use \(unapprovable)",
-                    nextStep:
-                        "Run 'systemctl --user enable --now keystored-prompter.service', or 'keystorectl prompter'."))
+                    nextStep: DesktopDiagnosis.startPrompter))
         }
         return checks
     }
@@ -77,10 +88,5 @@ struct KeyDiagnosis {
         return Check(
             "keys", .fault, "\(broken.count) of \(count) damaged or invalidated: \(broken)",
             nextStep: "Restore the store from a backup, or 'keystorectl delete' each and create it anew.")
-    }
-
-    /// Nil if the daemon does not say. `owner` is a user or a user's app, such as `uid:1000/app:x`.
-    private static func hasPrompter(_ owner: String, in keystore: Keystore) -> Bool? {
-        try? keystore.userState(uid: UInt32(owner.dropFirst("uid:".count).prefix { $0 != "/" })).hasPrompter
     }
 }

@@ -36,6 +36,7 @@ struct AttributeCommand: Subcommand {
         switch context.invocation.path.last {
         case "set":
             let key = try keystore.updateAttributes([name: context.invocation.required(Self.value)], of: alias)
+            context.warnUnlessOffered(key)
             try context.report(key, rows: [["The attribute '\(name)' of the key '\(alias)' is set."]])
         case "remove":
             let wasThere = try keystore.key(alias).attributes[name] != nil

@@ -21,6 +21,7 @@ struct RenameCommand: Subcommand {
     func run(_ context: Context) throws {
         let alias = try context.alias
         let key = try context.connect().renameKey(alias, to: context.invocation.required(Self.newAlias))
+        context.warnUnlessOffered(key)
         try context.report(key, rows: [["The key '\(alias)' is now '\(key.alias)'."]])
     }
 }
