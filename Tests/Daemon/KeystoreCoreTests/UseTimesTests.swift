@@ -27,7 +27,7 @@ struct UseTimesTests {
         let store = try bench.core.store
         while !store.writeQueue.isEmpty { store.writeQueue.finish() }
         let record = try bench.record("key")
-        return try store.read(for: .user(0)) { try $0.latest(record) }.facts.lastUsed
+        return try store.read(for: .user(0)) { try $0.latest(record) }.lastUsed
     }
 
     private func changes() throws -> Int { try bench.core.store.read(for: .user(0)) { $0.database.totalChanges } }
@@ -76,6 +76,23 @@ struct UseTimesTests {
             #expect(time == bench.machine.wall)
         }
         #expect(try stored() == bench.machine.wall)
+    }
+
+    @Test func aDeletedKeyLeavesNoTimeEvenIfOneWasYetToBeSaved() throws {
+        try sign(after: 0)
+        _ = try stored()
+        try sign(after: 10)
+        try bench.delete("key")
+        try bench.restart()
+        #expect(try bench.core.store.read(for: .user(0)) { try $0.database.integer("SELECT count(*) FROM uses") } == 0)
+    }
+
+    @Test func aKeyWorksThoughTheTimesCanBeNeitherReadNorWritten() throws {
+        try bench.core.store.write(for: .user(0)) { _ = try $0.database.execute("DROP TABLE uses") }
+        try bench.restart()
+        let time = try sign(after: 0)
+        #expect(try stored() == nil)
+        #expect(try bench.list().keys.first?.lastUsed == time)
     }
 
     @Test func onlyAUseThatSucceedsCounts() throws {

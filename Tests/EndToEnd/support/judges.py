@@ -36,6 +36,11 @@ def assert_signs(client, key, **options):
     verify(key, message, client.sign(key["alias"], message, **options))
 
 
+def as_unused(key):
+    """A key's description without the one field that every use changes."""
+    return {name: value for name, value in key.items() if name != "lastUsed"}
+
+
 def assert_unavailable(client, cause=""):
     """The daemon answers, names the cause, and neither uses nor makes a key. Returns its account of the problem."""
     problem = client.status().get("problem")

@@ -44,14 +44,14 @@ final class UseTimes: Sendable {
     }
 
     func lastUse(of record: GatedRecord) -> Int? {
-        state.withLock { $0.entries[record.id]?.time } ?? record.facts.lastUsed
+        state.withLock { $0.entries[record.id]?.time } ?? record.lastUsed
     }
 
     func noteUse(of record: GatedRecord) {
         let now = time.wall
         let startsSaving = state.withLock { state in
             guard state.entries[record.id]?.time != now else { return false }
-            let known = state.entries[record.id]?.offered ?? record.facts.lastUsed
+            let known = state.entries[record.id]?.offered ?? record.lastUsed
             let recent = known.flatMap { Self.areApart($0, now) ? nil : $0 }
             state.entries[record.id] = Entry(name: record.name, time: now, offered: recent ?? now)
             if recent == nil { state.due.insert(record.id) }
@@ -93,11 +93,7 @@ final class UseTimes: Sendable {
         try? store.write(for: name.owner, durably: false) { tables in
             // It is read under the store's lock, so that an older time never overwrites a newer one.
             guard let time = state.withLock({ $0.entries[id]?.time }) else { return }
-            guard var record = try? tables.record(id, named: name) else {
-                return state.withLock { $0.entries[id] = nil }
-            }
-            record.facts.lastUsed = time
-            try tables.update(record)
+            try tables.save(lastUse: time, of: id, named: name)
             tables.afterCommit { [self] in
                 state.withLock { state in
                     let isLatest = state.entries[id]?.time == time

@@ -11,6 +11,8 @@ struct GatedRecord: Sendable {
     var facts: RecordFacts
     /// The secret, inside its wrappings. Empty once the record is invalidated.
     var payload: [UInt8]
+    /// From the table `uses`, which no tag covers. It may be up to an hour behind `UseTimes`.
+    var lastUsed: Int?
 
     var name: RecordName { RecordName(owner: owner, alias: alias) }
 
@@ -60,8 +62,6 @@ struct RecordFacts: Sendable {
     var uses: Int = 0
     var invalidation: InvalidationReason?
     var history: PolicyHistory?
-    /// It may be up to an hour behind `UseTimes`.
-    var lastUsed: Int?
 }
 
 /// What a record that holds a key says of it.
@@ -100,7 +100,6 @@ extension RecordFacts: JSONObject, JSONEncodable {
         uses = try fields.optional("uses") ?? 0
         invalidation = try fields.optional("invalidated")
         history = try fields.optional("history")
-        lastUsed = try fields.optional("lastUsed")
     }
 
     var json: JSON {
@@ -113,7 +112,7 @@ extension RecordFacts: JSONObject, JSONEncodable {
                 "invalidated": invalidation, "certificates": key.certificates?.map(Bytes.init),
                 "pcrPolicy": pcrPolicy.map(Bytes.init), "measuredPCRs": hasMeasuredPCRs ? true : nil,
                 "defaultPolicy": hasDefaultPolicy ? true : nil,
-                "attributes": attributes.values.isEmpty ? nil : attributes, "history": history, "lastUsed": lastUsed,
+                "attributes": attributes.values.isEmpty ? nil : attributes, "history": history,
                 "unattested": key.isUnattested ? true : nil,
             ])
         }

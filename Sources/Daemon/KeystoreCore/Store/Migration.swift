@@ -121,6 +121,7 @@ enum Migration {
             try database.execute("INSERT INTO accounts VALUES (\(Int(uid)), NULL)")
         }
         try database.execute("CREATE TABLE locks (uid INTEGER PRIMARY KEY, boot TEXT NOT NULL) STRICT")
+        try database.execute("CREATE TABLE uses (record BLOB PRIMARY KEY, time INTEGER NOT NULL) STRICT, WITHOUT ROWID")
         for column: SQL in ["program TEXT", "pid INTEGER", "new_alias TEXT"] {
             try database.execute("ALTER TABLE events ADD COLUMN \(column)")
         }

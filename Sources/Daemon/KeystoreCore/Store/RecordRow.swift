@@ -16,8 +16,9 @@ struct RecordRow {
     private let facts: [UInt8]
     private let payload: [UInt8]
     private let tag: [UInt8]
+    private let lastUsed: Int?
 
-    /// From `columns`.
+    /// From `columns`, and the time of last use if that follows them.
     init(_ row: Row, of owner: Owner) {
         self.owner = owner
         id = RecordID(bytes: row.blob(0) ?? [])
@@ -25,6 +26,7 @@ struct RecordRow {
         facts = Array((row.text(2) ?? "").utf8)
         payload = row.blob(3) ?? []
         tag = row.blob(4) ?? []
+        lastUsed = row.integer(5)
     }
 
     /// Nil if the row is damaged. A sound one that this build does not wholly understand is refused.
@@ -34,7 +36,8 @@ struct RecordRow {
         guard expected.equalsInConstantTime(tag), let label = Alias(alias) else { return nil }
         do {
             return GatedRecord(
-                id: id, owner: owner, alias: label, facts: try RecordFacts(stored: facts), payload: payload)
+                id: id, owner: owner, alias: label, facts: try RecordFacts(stored: facts), payload: payload,
+                lastUsed: lastUsed)
         } catch {
             throw KeystoreError.unsupported(
                 what:

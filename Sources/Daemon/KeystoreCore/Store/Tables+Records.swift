@@ -3,7 +3,7 @@ import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
 
-/// The table `keys`, which holds the gated records.
+/// The table `keys`, which holds the gated records, and the table `uses`, which has the time of each one's last use.
 extension Tables {
     func record(_ name: RecordName) throws -> GatedRecord { try record(where: matching(name), named: name) }
 
@@ -15,7 +15,7 @@ extension Tables {
     }
 
     /// `name` is one that it has had, for the errors.
-    func record(_ id: RecordID, named name: RecordName) throws -> GatedRecord {
+    private func record(_ id: RecordID, named name: RecordName) throws -> GatedRecord {
         try record(where: "id = \(id.bytes)", named: name)
     }
 
@@ -42,12 +42,18 @@ extension Tables {
 
     /// Up to `limit` of an owner's rows in byte order of alias. Checking them is slow and needs no lock.
     private func recordRows(of owner: Owner, in range: AliasRange, limit: Int) throws -> [RecordRow] {
-        try database.rows(
-            """
-            SELECT \(RecordRow.columns) FROM keys WHERE owner = \(owner.description) AND \(range.condition)
-            ORDER BY alias LIMIT \(limit)
-            """
-        ).map { RecordRow($0, of: owner) }
+        try recordRows(
+            of: owner, where: "owner = \(owner.description) AND \(range.condition) ORDER BY alias LIMIT \(limit)")
+    }
+
+    /// Damage to the table `uses` costs only the times.
+    private func recordRows(of owner: Owner, where condition: SQL) throws -> [RecordRow] {
+        func rows(_ lastUsed: SQL) throws -> [RecordRow] {
+            try database.rows("SELECT \(RecordRow.columns), \(lastUsed) FROM keys WHERE \(condition)").map {
+                RecordRow($0, of: owner)
+            }
+        }
+        return try (try? rows("(SELECT time FROM uses WHERE record = keys.id)")) ?? rows("NULL")
     }
 
     /// As many of up to `limit` rows as fit one reply, and whether more follow.
@@ -92,16 +98,24 @@ extension Tables {
     func update(_ record: GatedRecord) throws {
         try database.execute(
             "UPDATE keys SET (owner, \(RecordRow.columns)) = \(try values(of: record)) WHERE id = \(record.id.bytes)")
-        // The record itself is not held here: a transaction may update a great many.
-        afterCommit { [id = record.id, name = record.name] in
-            self.cache.refresh(id) { try? self.record(id, named: name) }
-        }
+        refreshCache(record.id, named: record.name)
+    }
+
+    /// It leaves the record's own row alone, and does nothing if that is gone.
+    func save(lastUse time: Int, of id: RecordID, named name: RecordName) throws {
+        try database.execute("REPLACE INTO uses SELECT id, \(time) FROM keys WHERE id = \(id.bytes)")
+        refreshCache(id, named: name)
+    }
+
+    /// The record itself is not held until the commit: a transaction may update a great many.
+    private func refreshCache(_ id: RecordID, named name: RecordName) {
+        afterCommit { self.cache.refresh(id) { try? self.record(id, named: name) } }
     }
 
     /// Works on a damaged row too. Returns the id that the record had.
     func delete(_ name: RecordName) throws -> RecordID {
         guard let id = try id(of: name) else { throw KeystoreError.keyNotFound(alias: name.alias.description) }
-        try database.execute("DELETE FROM keys WHERE \(matching(name))")
+        try deleteRecords(where: matching(name))
         afterCommit {
             self.count(-1, for: name.owner)
             self.cache.remove(id)
@@ -120,7 +134,7 @@ extension Tables {
                 }
             }
         }
-        try database.execute("DELETE FROM keys WHERE \(within(owner))")
+        try deleteRecords(where: within(owner))
         afterCommit {
             self.keyCounts = [:]
             self.cache.removeAll()
@@ -130,6 +144,11 @@ extension Tables {
 
     /// Tells the watchers once the transaction is durable, and after the changes to the cache that were made before.
     func announce(_ kind: KeyChange.Kind, _ name: RecordName) { afterCommit { self.watchers.tell(kind, name) } }
+
+    private func deleteRecords(where condition: SQL) throws {
+        try database.execute("DELETE FROM uses WHERE record IN (SELECT id FROM keys WHERE \(condition))")
+        try database.execute("DELETE FROM keys WHERE \(condition)")
+    }
 
     private func keyCount(of owner: Owner) throws -> Int {
         if let count = keyCounts[owner] { return count }
@@ -144,10 +163,10 @@ extension Tables {
     }
 
     private func record(where condition: SQL, named name: RecordName) throws -> GatedRecord {
-        guard let row = try database.rows("SELECT \(RecordRow.columns) FROM keys WHERE \(condition)").first else {
+        guard let row = try recordRows(of: name.owner, where: condition).first else {
             throw KeystoreError.keyNotFound(alias: name.alias.description)
         }
-        guard let record = try RecordRow(row, of: name.owner).verified(by: deviceKey) else {
+        guard let record = try row.verified(by: deviceKey) else {
             throw KeystoreError.keyInvalidated(alias: name.alias.description, reason: .damaged)
         }
         return record

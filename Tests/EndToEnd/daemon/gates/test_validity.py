@@ -6,7 +6,7 @@ import pytest
 
 from support.client import refused
 from support.gates import PASSCODE, PIN, WHEN_UNLOCKED, WRONG, outcome
-from support.judges import assert_signs
+from support.judges import as_unused, assert_signs
 from support.programs import wait_until
 from support.store import StolenStore
 from support.users import needs_root
@@ -150,7 +150,7 @@ def test_a_changed_pcr_stops_a_key_until_the_pcr_is_back(tpm_daemon):
     assert outcomes() == {"PlatformStateChanged"}
     tpm_daemon.restart()
     assert outcomes() == {"PlatformStateChanged"}
-    assert tpm_daemon.client.get("key") == key
+    assert as_unused(tpm_daemon.client.get("key")) == key
     tpm_daemon.tpm.reboot()
     tpm_daemon.tpm.measure()
     assert outcomes() == {"ok"}

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa, x25519
 from support.client import decode, refused
 from support.endorsed import CHALLENGE, SCOPE
 from support.gates import PASSCODE, WHEN_UNLOCKED, outcome
-from support.judges import assert_signs, public_key, subject_public_key_info
+from support.judges import as_unused, assert_signs, public_key, subject_public_key_info
 from support.memory import found_in, writable_memory
 from support.programs import run
 from support.store import StolenStore
@@ -205,7 +205,7 @@ def test_certificates_are_kept_replaced_and_removed(daemon):
     assert client.keys() == [client.get("key")]
     assert_signs(client, key)
     client.call("SetCertificates", alias="key", certificates=[])
-    assert client.get("key") == key
+    assert as_unused(client.get("key")) == key
 
 
 def test_certificates_that_do_not_fit_change_nothing(file_daemon):

@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 from support.client import VarlinkError, frame, refused
-from support.judges import assert_signs, subject_public_key_info
+from support.judges import as_unused, assert_signs, subject_public_key_info
 
 
 def raw_call(method, parameters):
@@ -68,7 +68,7 @@ def test_a_malformed_call_is_refused_and_the_connection_stays_usable(file_daemon
         with refused("InvalidParameter"):
             client.exchange(data + b"\0")
         assert_signs(client, key)
-    assert client.keys() == [key]
+    assert list(map(as_unused, client.keys())) == [key]
 
 
 def test_a_point_that_is_not_on_p256_is_refused(daemon, client):
@@ -111,4 +111,4 @@ def test_randomly_damaged_calls_each_get_one_reply(file_daemon):
             data[at : at + chance.randint(0, 4)] = piece
         with contextlib.suppress(VarlinkError):
             client.exchange(data + b"\0")
-    assert client.get("key") == key
+    assert as_unused(client.get("key")) == key

@@ -10,7 +10,7 @@ import stat
 import pytest
 
 from support.client import VarlinkError, refused
-from support.judges import assert_signs, assert_unavailable, wait_for_recovery
+from support.judges import as_unused, assert_signs, assert_unavailable, wait_for_recovery
 from support.users import ALICE, needs_root
 
 DEVICE_KEY = "keystored.device-key"
@@ -85,11 +85,13 @@ def test_a_record_given_to_another_owner_is_invalidated(stopped):
 def count_noticed(daemon, flips):
     """Flips each (offset, bit) in turn. The daemon must give a named error or a right result, and write nothing."""
     original, noticed = daemon.stored_files(), 0
-    log_pages = [page for (page,) in daemon.sql("SELECT rootpage FROM sqlite_schema WHERE tbl_name = 'events'")]
+    log_pages = [
+        page for (page,) in daemon.sql("SELECT rootpage FROM sqlite_schema WHERE tbl_name IN ('events', 'uses')")
+    ]
     [(page_size,)] = daemon.sql("PRAGMA page_size")
 
     def apart_from_the_log(files):
-        """Refusing a damaged key is an event, and recording it is the one write that may happen."""
+        """Refusing a damaged key is an event, and a sound one has its last use. Nothing else may be written."""
         database = files["keystore.db"]
         pages = [database[at : at + page_size] for at in range(0, len(database), page_size)]
         return files | {"keystore.db": [page for number, page in enumerate(pages, 1) if number not in log_pages]}
@@ -103,7 +105,7 @@ def count_noticed(daemon, flips):
         try:
             for key in daemon.keys.values():
                 assert_signs(client, key)
-                assert client.get(key["alias"]) == key
+                assert as_unused(client.get(key["alias"])) == key
         except VarlinkError as error:
             assert error.name.rpartition(".")[2] in {"BackendUnavailable", "KeyInvalidated", "KeyNotFound"}, (at, bit)
             noticed += 1

@@ -3,7 +3,7 @@
 import pytest
 
 from support.client import decode, frame, refused
-from support.judges import assert_signs, verify, wait_for_recovery
+from support.judges import as_unused, assert_signs, verify, wait_for_recovery
 from support.relay import Command, Response, failure
 
 AES_128_CFB, AES_256_CFB = bytes.fromhex("000600800043"), bytes.fromhex("000601000043")
@@ -124,7 +124,7 @@ def test_a_daemon_killed_in_the_middle_of_a_command_leaks_nothing(tpm_daemon, co
         tpm_daemon.kill()
         running.release()
         tpm_daemon.start()
-    assert tpm_daemon.client.keys() == [key]
+    assert list(map(as_unused, tpm_daemon.client.keys())) == [key]
     assert_signs(tpm_daemon.client, key)
     assert_nothing_leaked(tpm_daemon)
 
