@@ -66,7 +66,7 @@ let package: Package = Package(
             "devicevault",
             [
                 "OfflineVault", "KeystoreCommands", "KeystoreAPI", "KeystoreJSON", "CommandKit", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX", "CKernelKeyring", "CMemoryFile", "CWipingAllocator",
+                "ChildProcess", "SecretMemory", "KeystorePOSIX", "CKernelKeyring", "CMemoryFile", "CWipingAllocator",
             ]),
         // It sees only what an app in another package would.
         .executableTarget(
@@ -85,9 +85,8 @@ let package: Package = Package(
             "keystorectl",
             [
                 "DesktopSetup", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles",
-                "Attestation",
-                "SSHAgent", "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography", "KeystoreJSON",
-                "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
+                "Attestation", "SSHAgent", "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography",
+                "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
             ]),
 
         .target(
@@ -128,8 +127,8 @@ let package: Package = Package(
         module(
             "SSHAgent", in: "Adapters",
             [
-                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystorePEM", "KeystoreCryptography", "SecretMemory",
-                "KeystorePOSIX",
+                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystorePEM", "KeystoreCryptography", "ChildProcess",
+                "SecretMemory", "KeystorePOSIX",
             ]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
         module(
@@ -170,13 +169,13 @@ let package: Package = Package(
             "DesktopSetup", in: "Commands",
             [
                 "SSHAgent", "KeystoreCommands", "CommandKit", "KeystoreClient", "KeystoreAPI", "SSHWire",
-                "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "KeystoreCryptography", "ChildProcess", "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module(
             "KeystoreCommands", in: "Commands",
             [
-                "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "CommandKit", "DBus", "KeystoreText",
-                "SecretMemory", "KeystorePOSIX",
+                "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "CommandKit", "DBus", "ChildProcess",
+                "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module(
@@ -215,6 +214,8 @@ let package: Package = Package(
             ["SecretMemory", "KeystorePOSIX", "CKeystoreOpenSSL", "CKeystoreArgon2", "CKeystoreUTF8Proc"]),
         module("KeystoreJSON", in: "Support", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreDatabase", in: "Support", ["CKeystoreSQLite", "CKeystoreSQLitePages"]),
+        // Apart from KeystorePOSIX, so that the PAM and PKCS#11 modules hold no code that starts a program.
+        module("ChildProcess", in: "Support", ["KeystorePOSIX"]),
         module("DBus", in: "Support", ["KeystorePOSIX", "CSystemd"]),
         module("KeystoreWebClient", in: "Support", ["SecretMemory", "KeystorePOSIX", "CKeystoreCurl"]),
         module(

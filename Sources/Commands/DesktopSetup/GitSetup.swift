@@ -1,3 +1,4 @@
+import ChildProcess
 import CommandKit
 import KeystoreAPI
 import KeystoreClient
@@ -81,7 +82,7 @@ package struct GitSetup {
     /// Nil if there is no key yet.
     private func publicKey() throws -> String? {
         do {
-            return try GitSigner.line(of: keystore.key(Self.alias, for: .sign))
+            return try GitSigner.publicHalf(of: keystore.key(Self.alias, for: .sign)).sshLine(comment: Self.alias)
         } catch KeystoreError.keyNotFound {
             return nil
         }

@@ -22,14 +22,13 @@ package struct GitSigner {
     private let namespace: String
     private let path: String
 
-    /// A line of `authorized_keys`.
-    static func line(of key: Key) throws(Failure) -> String {
+    static func publicHalf(of key: Key) throws(Failure) -> PublicHalf {
         guard !key.invalidated, let half = key.publicKey.flatMap(PublicHalf.init(der:)) else {
             throw Failure(
                 cause: "the key '\(key.alias)' is invalidated, or has no public key",
                 nextStep: "Delete it, and run 'keystorectl setup'.")
         }
-        return half.sshLine(comment: key.alias)
+        return half
     }
 
     /// `words` start with `-Y`.
@@ -57,9 +56,8 @@ package struct GitSigner {
     private func sign(_ invocation: Invocation) throws {
         let keystore = try Keystore.connect()
         let key = try keystore.key(String(publicKey[2]), for: .sign)
-        guard try Self.line(of: key) == publicKey.joined(separator: " "),
-            let half = key.publicKey.flatMap(PublicHalf.init(der:))
-        else {
+        let half = try Self.publicHalf(of: key)
+        guard half.sshLine(comment: key.alias) == publicKey.joined(separator: " ") else {
             throw Failure(
                 cause: "git's user.signingKey is not the key that '\(key.alias)' is now",
                 nextStep: "Run 'keystorectl setup'.")

@@ -1,3 +1,4 @@
+import ChildProcess
 import CommandKit
 import KeystorePOSIX
 
@@ -30,7 +31,7 @@ package struct Change {
 
     /// The program's own errors go to the user.
     static func run(_ words: [String]) throws {
-        let status = try Child(words, passing: nil).wait()
+        let status = try Child(words).wait()
         guard status != 0 else { return }
         throw Failure(
             cause: "'\(words.joined(separator: " "))' failed with status \(status)",

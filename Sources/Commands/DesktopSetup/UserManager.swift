@@ -1,3 +1,4 @@
+import ChildProcess
 import KeystorePOSIX
 
 /// The user's systemd.

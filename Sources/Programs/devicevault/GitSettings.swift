@@ -1,3 +1,4 @@
+import ChildProcess
 import KeystorePOSIX
 
 /// Git's settings, as git itself reads them from its files and from the environment that it gives a helper.

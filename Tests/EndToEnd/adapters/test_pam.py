@@ -369,7 +369,7 @@ def test_it_exports_only_its_entry_points_and_needs_no_swift_runtime():
     module = program("pam_keystored.so")
     entries = ["authenticate", "chauthtok", "close_session", "open_session", "setcred"]
     assert run("nm", "-Dj", "--defined-only", module).stdout.decode().split() == [f"pam_sm_{name}" for name in entries]
-    assert not re.search(rb"getenv|environ", run("nm", "-Dju", module).stdout)
+    assert not re.search(rb"getenv|environ|spawn", run("nm", "-Dju", module).stdout)
     dynamic = run("readelf", "--dynamic", module).stdout.decode()
     needed = set(re.findall(r"NEEDED.*\[(?!ld-linux)(.*)\.so", dynamic))
     assert {"libpam", "libc"} <= needed <= {"libpam", "libc", "libm", "libstdc++", "libgcc_s"}

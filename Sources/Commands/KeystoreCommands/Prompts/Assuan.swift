@@ -1,3 +1,4 @@
+import ChildProcess
 import Glibc
 import KeystorePOSIX
 import KeystoreText
@@ -24,7 +25,7 @@ final class Assuan {
     /// When to stop waiting for a response, on `Clocks.monotonic`.
     var deadline: Duration?
 
-    private let pid: pid_t
+    private let child: Child
     private let socket: Descriptor
     private let ended: Descriptor
 
@@ -32,25 +33,14 @@ final class Assuan {
     init(starting path: String, environment: [String: String]? = nil, quietly: Bool = false, until ended: Descriptor)
         throws(SystemError)
     {
-        var pair: [Int32] = [-1, -1]
-        try systemCall("run \(path)") {
-            socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &pair)
-        }
-        defer { close(pair[1]) }
-        socket = Descriptor(owning: pair[0], name: path)
+        (socket, child) = try Child.connected(
+            [path], through: STDIN_FILENO, STDOUT_FILENO, environment: environment, silent: quietly)
         self.ended = ended
-        pid = try Self.spawn(path, environment, quietly: quietly, talkingOn: pair[1])
     }
 
-    /// Ends the child. SIGINT comes first, since it lets a dialog clear the screen.
     func stop() {
         UnixSocket.shutDown(socket)
-        kill(pid, SIGINT)
-        let deadline = Clocks.monotonic + .seconds(2)
-        while waitpid(pid, nil, WNOHANG) == 0 {
-            if Clocks.monotonic > deadline { kill(pid, SIGKILL) }
-            Clocks.sleep(for: .milliseconds(5))
-        }
+        child.stop(within: .seconds(2))
     }
 
     /// Sends a command and waits for its response. Text that does not fit in a line is cut.
@@ -123,37 +113,5 @@ final class Assuan {
             }
         }
         return true
-    }
-
-    private static func spawn(_ path: String, _ environment: [String: String]?, quietly: Bool, talkingOn socket: Int32)
-        throws(SystemError) -> pid_t
-    {
-        var actions = posix_spawn_file_actions_t()
-        var attributes = posix_spawnattr_t()
-        posix_spawn_file_actions_init(&actions)
-        posix_spawnattr_init(&attributes)
-        let arguments = [strdup(path), nil]
-        let variables = environment.map { $0.map { strdup("\($0)=\($1)") } + [nil] }
-        defer {
-            posix_spawn_file_actions_destroy(&actions)
-            posix_spawnattr_destroy(&attributes)
-            for text in arguments + (variables ?? []) { free(text) }
-        }
-        posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO)
-        posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO)
-        if quietly { posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) }
-        // The child would inherit the signals that this process blocks or ignores.
-        var none = sigset_t()
-        var all = sigset_t()
-        sigfillset(&all)
-        posix_spawnattr_setsigmask(&attributes, &none)
-        posix_spawnattr_setsigdefault(&attributes, &all)
-        posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF))
-        var pid: pid_t = 0
-        let code =
-            variables.map { posix_spawn(&pid, path, &actions, &attributes, arguments, $0) }
-            ?? posix_spawn(&pid, path, &actions, &attributes, arguments, environ)
-        guard code == 0 else { throw SystemError("run \(path)", code: code) }
-        return pid
     }
 }

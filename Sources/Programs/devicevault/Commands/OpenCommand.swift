@@ -1,4 +1,5 @@
-internal import CMemoryFile
+import CMemoryFile
+internal import ChildProcess
 import CommandKit
 import Glibc
 import KeystorePOSIX
@@ -119,7 +120,7 @@ struct OpenCommand: Subcommand {
 
     private func start(_ program: String, on path: String, passing file: Descriptor?) throws(Failure) -> Child {
         do {
-            return try Child([program, path], passing: file.map { ($0, $0.number) })
+            return try Child([program, path], passing: file.map { ($0, [$0.number]) })
         } catch {
             throw Failure("NoViewer", cause: error.description, nextStep: "Name a viewer with --with PROGRAM.")
         }

@@ -1,3 +1,4 @@
+import ChildProcess
 import CommandKit
 import Glibc
 import KeystorePOSIX

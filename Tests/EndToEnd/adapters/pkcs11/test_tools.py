@@ -35,7 +35,7 @@ def pkcs11_tool(tools, *arguments, **options):
 def test_it_exports_only_its_entry_points_and_needs_no_swift_runtime():
     names = run("nm", "-Dj", "--defined-only", program(MODULE), text=True).stdout.split()
     assert len(names) == 68 and all(name.startswith("C_") for name in names)
-    assert not re.search(rb"\bgetenv|environ", run("nm", "-Dju", program(MODULE)).stdout)
+    assert not re.search(rb"\bgetenv|environ|spawn", run("nm", "-Dju", program(MODULE)).stdout)
     dynamic = run("readelf", "--dynamic", program(MODULE), text=True).stdout
     needed = set(re.findall(r"NEEDED.*\[(?!ld-linux)(.*)\.so", dynamic))
     assert {"libcrypto", "libc"} <= needed <= {"libcrypto", "libc", "libm", "libstdc++", "libgcc_s"}

@@ -1,4 +1,5 @@
 import Glibc
+import KeystorePOSIX
 
 /// A program that this one has started.
 package struct Child: Sendable {
@@ -11,25 +12,27 @@ package struct Child: Sendable {
 
     private let pid: pid_t
 
-    /// Looks for the program as a shell does. It inherits the standard streams, and `passing` under the number given.
+    /// Looks for the program as a shell does. It inherits the standard streams, and `passing` under the numbers given.
     ///
-    /// A `silent` one's errors are dropped.
-    package init(_ words: [String], passing: (Descriptor, Int32)?, in group: Group = .shared, silent: Bool = false)
-        throws(SystemError)
-    {
+    /// A `silent` one's errors are dropped. Without an `environment` it has this process's.
+    package init(
+        _ words: [String], passing: (Descriptor, [Int32])? = nil, environment: [String: String]? = nil,
+        in group: Group = .shared, silent: Bool = false
+    ) throws(SystemError) {
         var actions = posix_spawn_file_actions_t()
         var attributes = posix_spawnattr_t()
         posix_spawn_file_actions_init(&actions)
         posix_spawnattr_init(&attributes)
         let arguments = words.map { strdup($0) } + [nil]
+        let variables = environment.map { $0.map { strdup("\($0)=\($1)") } + [nil] }
         defer {
             posix_spawn_file_actions_destroy(&actions)
             posix_spawnattr_destroy(&attributes)
-            for argument in arguments { free(argument) }
+            for text in arguments + (variables ?? []) { free(text) }
             withExtendedLifetime(passing) {}
         }
-        if let (descriptor, number) = passing {
-            posix_spawn_file_actions_adddup2(&actions, descriptor.number, number)
+        if let (descriptor, numbers) = passing {
+            for number in numbers { posix_spawn_file_actions_adddup2(&actions, descriptor.number, number) }
         }
         if silent { posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0) }
         var none = sigset_t()
@@ -44,24 +47,26 @@ package struct Child: Sendable {
         // An ignored SIGCHLD is inherited, and would lose the child's status.
         signal(SIGCHLD, SIG_DFL)
         var pid: pid_t = 0
-        let code = posix_spawnp(&pid, words.first ?? "", &actions, &attributes, arguments, environ)
-        guard code == 0 else { throw SystemError("run \(words.first ?? "")", code: code) }
+        let program = words.first ?? ""
+        let code =
+            variables.map { posix_spawnp(&pid, program, &actions, &attributes, arguments, $0) }
+            ?? posix_spawnp(&pid, program, &actions, &attributes, arguments, environ)
+        guard code == 0 else { throw SystemError("run \(program)", code: code) }
         self.pid = pid
     }
 
-    /// Starts one whose descriptor `number` is a socket, and gives that socket's other end.
+    /// Starts one whose descriptors of these numbers are a socket, and gives that socket's other end.
     package static func connected(
-        _ words: [String], through number: Int32, in group: Group = .shared, silent: Bool = false
-    )
-        throws(SystemError) -> (Descriptor, Child)
-    {
+        _ words: [String], through numbers: Int32..., environment: [String: String]? = nil, in group: Group = .shared,
+        silent: Bool = false
+    ) throws(SystemError) -> (Descriptor, Child) {
         var pair: [Int32] = [-1, -1]
         try systemCall("make a socket pair") {
             socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &pair)
         }
-        let ours = Descriptor(owning: pair[0], name: "a socket")
+        let ours = Descriptor(owning: pair[0], name: words.first ?? "")
         let theirs = Descriptor(owning: pair[1], name: "a socket")
-        return (ours, try Child(words, passing: (theirs, number), in: group, silent: silent))
+        return (ours, try Child(words, passing: (theirs, numbers), environment: environment, in: group, silent: silent))
     }
 
     /// What a program prints, without its errors. Nil if it exits with another status than those accepted.
@@ -76,6 +81,16 @@ package struct Child: Sendable {
 
     /// Kills one that has a group of its own, with all that it started. Only until it is waited for is its id its own.
     package func killGroup() { kill(-pid, SIGKILL) }
+
+    /// Ends it and waits for that. SIGINT comes first, since it lets a dialog clear the screen.
+    package func stop(within patience: Duration) {
+        kill(pid, SIGINT)
+        let deadline = Clocks.monotonic + patience
+        while waitpid(pid, nil, WNOHANG) == 0 {
+            if Clocks.monotonic > deadline { kill(pid, SIGKILL) }
+            Clocks.sleep(for: .milliseconds(5))
+        }
+    }
 
     package func wait() throws(SystemError) -> Int32 { try reap(0) ?? 0 }
 
