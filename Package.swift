@@ -127,8 +127,8 @@ let package: Package = Package(
         module(
             "SSHAgent", in: "Adapters",
             [
-                "KeystoreClient", "KeystoreAPI", "SSHWire", "KeystorePEM", "KeystoreCryptography", "ChildProcess",
-                "SecretMemory", "KeystorePOSIX",
+                "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "KeystorePEM", "KeystoreCryptography",
+                "ChildProcess", "SecretMemory", "KeystorePOSIX",
             ]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
         module(

@@ -13,6 +13,9 @@ enum AgentLimits {
     static let offers: Int = 2048
     /// How long the upstream agent may hold up a list that has keys of ours, or a change of the lock.
     static let upstreamWait: Duration = .seconds(3)
+    /// How long the daemon may hold up the upstream agent's keys. The first time, it may be starting on a slow TPM.
+    static let daemonWait: Duration = .seconds(5)
+    static let firstDaemonWait: Duration = .seconds(30)
     /// Each `known_hosts` file.
     static let knownHosts: Int = 64 << 20
     /// A client's command line, and each file of its configuration.

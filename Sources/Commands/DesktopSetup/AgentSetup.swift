@@ -1,15 +1,19 @@
 import KeystorePOSIX
+import SSHAgent
 
 /// Starts the SSH agent and leads programs to it, without hiding a key that they reach today.
 ///
 /// `ssh` finds the agent at once, through its configuration. Other programs, `ssh-add` among them, know only
 /// `SSH_AUTH_SOCK`, which changes with the next shell or login.
 package struct AgentSetup {
-    private static let name: String = "keystored/ssh-agent"
+    private static let name: String = Agent.usualSocket
     private static let unit: String = "keystored-ssh-agent.socket"
     private static let service: String = "keystored-ssh-agent.service"
+    /// Set in a shell that has chosen its agent, so that one below it, as in `ssh-agent bash`, keeps what it is given.
+    private static let marker: String = "KEYSTORED_AGENT_CHOSEN"
 
     private let home: Home
+    private let runtimeFolder: String
     private let socket: String
     private let present: String? = Environment.value(of: "SSH_AUTH_SOCK")
     private var plan: Plan = Plan()
@@ -23,40 +27,59 @@ package struct AgentSetup {
             ])
         }
         if let obstacle = manager.obstacle(to: unit) { return Plan(remarks: [obstacle]) }
-        var setup = AgentSetup(home: home, socket: "\(folder)/\(name)")
-        let upstream = try setup.keepPresentAgent(through: manager, program: program)
+        var setup = AgentSetup(home: home, runtimeFolder: folder)
+        let others = setup.otherAgents(manager)
+        let upstream = try others.first(where: setup.isLasting).flatMap {
+            try setup.keep($0, through: manager, program: program) ? $0 : nil
+        }
         if !manager.isEnabled(unit) || !manager.isActive(unit) {
             setup.plan.changes.append(manager.change("enable", "--now", unit))
         }
         try setup.leadSSH(past: upstream)
-        try setup.setVariable()
+        if let hidden = others.first(where: { $0 != upstream }) {
+            setup.leaveVariable(because: "The agent at \(hidden) cannot become the upstream")
+        } else {
+            try setup.setVariable()
+        }
         return setup.plan
     }
 
-    private init(home: Home, socket: String) {
+    private init(home: Home, runtimeFolder: String) {
         self.home = home
-        self.socket = socket
+        self.runtimeFolder = runtimeFolder
+        socket = "\(runtimeFolder)/\(Self.name)"
     }
 
-    /// An agent with keys of its own, such as GNOME's or GnuPG's, becomes the upstream. OpenSSH's own holds none for
-    /// longer than a login, and is replaced. Returns the upstream's socket.
-    private mutating func keepPresentAgent(through manager: UserManager, program: String) throws -> String? {
-        guard let present, present.isPlainPath, program.isPlainPath, !present.hasPrefix("/tmp/"),
-            !["/.ssh/agent/", "/openssh_agent"].contains(where: present.has),
-            Environment.value(of: "SSH_CONNECTION") == nil,
-            let status = try? Files.status(of: present), status.kind == .socket,
-            !status.isSameFile(as: try? Files.status(of: socket))
-        else { return nil }
-        let dropIn = home.configuration("systemd/user/\(Self.service).d/upstream.conf")
-        guard try Files.status(of: Files.parent(of: dropIn.path)) == nil else {
-            return try dropIn.mentions(present) ? present : nil
+    /// The sockets of this terminal's agent and of the desktop's, if they may have keys of their own, as GNOME's and
+    /// GnuPG's do. OpenSSH's own holds none for longer than a login, and is replaced.
+    private func otherAgents(_ manager: UserManager) -> [String] {
+        let isRemote = Environment.value(of: "SSH_CONNECTION") != nil
+        return [isRemote ? nil : present, manager.environment["SSH_AUTH_SOCK"]].compactMap(\.self).filter { path in
+            guard let status = try? Files.status(of: path), status.kind == .socket else { return false }
+            return !status.isSameFile(as: try? Files.status(of: socket))
+                && !["/tmp/ssh-", "/.ssh/agent/", "/openssh_agent"].contains(where: path.has)
         }
+    }
+
+    /// Whether the socket will have this path after the next login. A number in its name is as a rule a pid.
+    private func isLasting(_ path: String) -> Bool {
+        path.isPlainPath && [home.folder, runtimeFolder].contains { path.hasPrefix("\($0)/") }
+            && path.split(separator: "/").last?.contains(where: \.isNumber) == false
+    }
+
+    /// Makes an agent the upstream. False if the user starts ours in a way of their own, without that.
+    private mutating func keep(_ other: String, through manager: UserManager, program: String) throws -> Bool {
+        let folder = "systemd/user/\(Self.service).d"
+        let commands = try files(in: home.configuration(folder)).flatMap { try $0.settings() }
+            .filter { $0.hasPrefix("ExecStart") }
+        guard commands.isEmpty, program.isPlainPath else { return commands.contains { $0.has(other) } }
         plan.changes += [
-            dropIn.adding(["[Service]", "ExecStart=", "ExecStart=\(program) ssh-agent --upstream \(present)"]),
+            home.configuration("\(folder)/upstream.conf")
+                .adding(["[Service]", "ExecStart=", "ExecStart=\(program) ssh-agent --upstream \(other)"]),
             manager.change("daemon-reload"), manager.change("try-restart", Self.service),
         ]
         plan.remarks.append("The keys of your present agent stay in use, and 'ssh-add' goes on adding to it.")
-        return present
+        return true
     }
 
     /// ssh takes the first value that it finds, so the user's own settings win. A program that was given some other
@@ -69,10 +92,23 @@ package struct AgentSetup {
             file.adding([
                 "Match exec \"sh -c 'case x$SSH_AUTH_SOCK in \(covered)) test -S \(socket);; *) false;; esac'\"",
                 "    IdentityAgent \(socket)",
+                // What is added to the file later then applies to every host.
+                "Match all",
             ]))
-        if try file.settings().contains(where: { $0.lowercased().hasPrefix("identityagent") }) {
+        let settings = try file.settings().map { $0.lowercased() }
+        if settings.contains(where: { $0.hasPrefix("identityagent") }) {
             plan.remarks.append("Where \(file.path) names an IdentityAgent of your own, ssh keeps using that.")
         }
+        if settings.contains(where: { $0.hasPrefix("identitiesonly") && $0.has("yes") }) {
+            plan.remarks.append(
+                "Where \(file.path) has IdentitiesOnly, ssh uses a new key only once an IdentityFile holds its public key."
+            )
+        }
+    }
+
+    private mutating func leaveVariable(because cause: String) {
+        guard present != socket else { return }
+        plan.remarks.append("\(cause), so SSH_AUTH_SOCK is left alone. To use this one, set it to \(socket).")
     }
 
     private mutating func setVariable() throws {
@@ -82,11 +118,7 @@ package struct AgentSetup {
                 !$0.has(Self.name) && ["SSH_AUTH_SOCK", "ssh-agent", "keychain"].contains(where: $0.has)
             }
         }
-        if let own {
-            guard present != socket else { return }
-            return plan.remarks.append(
-                "\(own.path) chooses an agent, so SSH_AUTH_SOCK is left alone. To use this one, set it to \(path).")
-        }
+        if let own { return leaveVariable(because: "\(own.path) chooses an agent") }
         let session = home.configuration("environment.d/60-keystored.conf")
         if try Files.status(of: session.path) == nil { plan.changes.append(session.adding(["SSH_AUTH_SOCK=\(path)"])) }
         let shell = Environment.value(of: "SHELL")?.split(separator: "/").last
@@ -95,8 +127,10 @@ package struct AgentSetup {
             ? fishFile : shell == "zsh" ? zshFile(".zshrc") : home.file(shell == "bash" ? ".bashrc" : ".profile")
         let line =
             shell == "fish"
-            ? "if status is-interactive; and not set -q SSH_CONNECTION; and test -S \"\(path)\"; set -gx SSH_AUTH_SOCK \"\(path)\"; end"
-            : "if [ -z \"${SSH_CONNECTION-}\" ] && [ -S \"${XDG_RUNTIME_DIR-}/\(Self.name)\" ]; then export SSH_AUTH_SOCK=\"\(path)\"; fi"
+            ? "if status is-interactive; and test -z \"$SSH_CONNECTION$\(Self.marker)\"; and test -S \"\(path)\"; "
+                + "set -gx SSH_AUTH_SOCK \"\(path)\"; set -gx \(Self.marker) 1; end"
+            : "if [ -z \"${SSH_CONNECTION-}${\(Self.marker)-}\" ] && [ -S \"${XDG_RUNTIME_DIR-}/\(Self.name)\" ]; "
+                + "then export SSH_AUTH_SOCK=\"\(path)\" \(Self.marker)=1; fi"
         if try !file.mentions(Self.name) { plan.changes.append(file.adding([line])) }
         if present != socket {
             plan.remarks.append("A terminal that is open now needs: export SSH_AUTH_SOCK=\(socket)")
@@ -110,13 +144,16 @@ package struct AgentSetup {
     }
 
     private var startUpFiles: [UserFile] {
-        let folders = ["environment.d", "fish/conf.d"].flatMap { folder in
-            ((try? Files.list(home.configuration(folder).path)) ?? []).map { home.configuration("\(folder)/\($0)") }
-        }
-        let files =
-            [".profile", ".bash_profile", ".bash_login", ".bashrc", ".xprofile", ".xsessionrc", ".pam_environment"].map(
-                home.file)
-            + [".zshenv", ".zprofile", ".zshrc"].map(zshFile) + [fishFile] + folders
-        return files.filter { (try? Files.status(of: $0.path))?.kind == .regular }
+        let named = [
+            ".profile", ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases", ".xprofile", ".xsessionrc",
+            ".pam_environment",
+        ]
+        let folders = [home.configuration("environment.d"), home.configuration("fish/conf.d"), home.file(".bashrc.d")]
+        return (named.map(home.file) + [".zshenv", ".zprofile", ".zshrc"].map(zshFile) + [fishFile]).filter(\.isRegular)
+            + folders.flatMap(files)
+    }
+
+    private func files(in folder: UserFile) -> [UserFile] {
+        ((try? Files.list(folder.path)) ?? []).map { UserFile(path: "\(folder.path)/\($0)") }.filter(\.isRegular)
     }
 }

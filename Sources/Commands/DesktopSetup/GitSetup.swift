@@ -11,7 +11,7 @@ package struct GitSetup {
     package static let alias: String = GitSigner.prefix + "signing"
     /// A user who has set any of these has chosen how to sign. Git prints names in lower case.
     private static let choices: String =
-        #"^(user\.signingkey|commit\.gpgsign|gpg\.(format|program|(ssh|openpgp|x509)\.program|ssh\.defaultkeycommand))$"#
+        #"^(user\.signingkey|(commit|tag)\.gpgsign|gpg\.(format|program|(ssh|openpgp|x509)\.program|ssh\.defaultkeycommand))$"#
 
     private let home: Home
     private let keystore: Keystore
@@ -26,9 +26,11 @@ package struct GitSetup {
 
     private func plan(program: String) throws -> Plan {
         let present = try Self.settings(matching: Self.choices)
-        if let own = try (present + conditionalChoices()).first(where: { !Self.isOurs($0) }) {
+        // Setup names its key first. Without that, the same settings are the user's own, such as for GnuPG.
+        let hasBegun = present.contains { $0.name == "user.signingkey" }
+        if let own = try (present + conditionalChoices()).first(where: { !hasBegun || !Self.isOurs($0) }) {
             return Plan(remarks: [
-                "You have set \(own.name) yourself, so git is left alone. The manual's ssh.md has the settings."
+                "You have set \(own.name) yourself, so git is left alone. The manual's setup.md has the settings."
             ])
         }
         var changes: [Change] = []
@@ -52,7 +54,10 @@ package struct GitSetup {
                 })
         }
         changes += try trust(line)
-        set("gpg.ssh.program", program)
+        let signer = present.last { $0.name == "gpg.ssh.program" }?.value
+        if try signer.map({ try $0.hasPrefix("/") && Files.status(of: $0) == nil }) ?? true {
+            changes.append(Change(running: ["git", "config", "--global", "gpg.ssh.program", program]))
+        }
         set("gpg.format", "ssh")
         // Last, so that commits keep working if an earlier change fails.
         set("commit.gpgSign", "true")
@@ -96,6 +101,7 @@ package struct GitSetup {
         case "gpg.ssh.program": setting.value.split(separator: "/").last == "keystorectl"
         case "gpg.format": setting.value == "ssh"
         case "commit.gpgsign": setting.value == "true"
+        case "tag.gpgsign": true
         default: false
         }
     }

@@ -45,8 +45,15 @@ struct ScreenLockers {
                 nextStep: Self.nextStep)
         }
         if let timer = running.first(where: { Self.timers.contains(name($0)) }) {
-            let line = timer.joined(separator: " ")
-            guard !line.has("keystorectl lock"), !line.has("loginctl lock-session") else {
+            func tells(_ command: String) -> Bool {
+                ["keystorectl lock", "loginctl lock-session"].contains(where: command.has)
+            }
+            // swayidle takes one command for each event. Its event `lock` comes from logind.
+            let hasSilentEvent = zip(timer, timer.dropFirst()).contains { before, command in
+                before != "lock" && !tells(command)
+                    && Self.silent.contains(name(command.split(separator: " ").map(String.init)))
+            }
+            if tells(timer.joined(separator: " ")), !hasSilentEvent {
                 return Check("locker", .ok, "\(name(timer)) locks the keystore with the screen")
             }
             return Check(

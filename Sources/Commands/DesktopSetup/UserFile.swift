@@ -8,6 +8,8 @@ struct UserFile {
 
     let path: String
 
+    var isRegular: Bool { (try? Files.status(of: path))?.kind == .regular }
+
     /// Its lines, without comments and surrounding blanks. None if there is no file.
     func settings() throws(SystemError) -> [String] {
         String(decoding: try content() ?? [], as: UTF8.self).split(whereSeparator: \.isNewline)

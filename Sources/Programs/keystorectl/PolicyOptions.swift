@@ -47,7 +47,7 @@ extension Policy {
 extension Option {
     fileprivate static let accessibility: Option = Option(
         "accessibility", value: "WHEN", kind: .choice(words(of: Accessibility.self)),
-        summary: "When the key works, by default after-first-unlock")
+        summary: "When the key works. A new one has after-first-unlock")
     fileprivate static let authenticate: Option = Option(
         "authenticate", value: "METHODS", kind: .choices(words(of: AuthenticationMethod.self)),
         summary: "Ask the user before each use")

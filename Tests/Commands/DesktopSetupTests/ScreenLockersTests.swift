@@ -23,6 +23,12 @@ func anIdleTimerIsJudgedByWhatItRuns(command: String, expected: Check.Result) {
     #expect(result(running: [["swayidle", "timeout", "300", command]], installed: ["swaylock"]) == expected)
 }
 
+@Test func eachEventOfAnIdleTimerMustTell() {
+    let tells = "loginctl lock-session"
+    #expect(result(running: [["swayidle", "timeout", "300", "swaylock -f", "before-sleep", tells]]) == .note)
+    #expect(result(running: [["swayidle", "timeout", "300", tells, "lock", "swaylock -f"]]) == .ok)
+}
+
 @Test func anInstalledLockerCountsUnlessTheDesktopHasItsOwn() {
     #expect(result(installed: ["i3lock"], on: "i3") == .note)
     #expect(result(installed: ["i3lock"], on: "ubuntu:GNOME") == nil)

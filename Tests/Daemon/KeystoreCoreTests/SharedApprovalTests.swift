@@ -53,6 +53,18 @@ struct SharedApprovalTests {
         }
     }
 
+    @Test func aPromptThatNobodyAnswersIsNotFollowedByMore() throws {
+        try Crowd.watching(bench) { crowd in
+            let calls = try (0..<10).map { _ in try crowd.sign(with: key) }
+            let prompt = try crowd.nextPrompt()
+            let prompts = try bench.core.users.user(Bench.uid).prompts
+            let timedOut = KeystoreError.authenticationFailed(reason: .timedOut)
+            prompts.end(try #require(prompts.find(prompt.id)).subject, with: .failed(timedOut))
+            #expect(try crowd.backlog() == [.ended(id: prompt.id)])
+            #expect(calls.allSatisfy { $0.failure == timedOut })
+        }
+    }
+
     @Test func aFollowerTakesOverFromACallThatHangsUp() throws {
         try Crowd.watching(bench) { crowd in
             let calls = try (1...3).map { try crowd.sign(with: key, requester: $0) }

@@ -95,6 +95,16 @@ struct UseTimesTests {
         #expect(try bench.list().keys.first?.lastUsed == time)
     }
 
+    @Test(arguments: [Int.min, Int.max])
+    func anAbsurdTimeInTheStoreIsNone(time: Int) throws {
+        try bench.core.store.write(for: .user(0)) {
+            _ = try $0.database.execute("REPLACE INTO uses SELECT id, \(time) FROM keys")
+        }
+        try bench.restart()
+        #expect(try bench.list().keys.first?.lastUsed == nil)
+        #expect(try sign(after: 0) == stored())
+    }
+
     @Test func onlyAUseThatSucceedsCounts() throws {
         try bench.restrict("key", to: Policy(pinAttempts: 3), pin: "1234")
         _ = try bench.core.attester.attestX509(request(["alias": "key", "challenge": Bytes([1])]), in: bench.call())

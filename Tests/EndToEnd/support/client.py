@@ -216,6 +216,9 @@ class Client:
         """Approves the prompt with a passcode, and refuses it without."""
         return self.call(f"{USER}.AnswerPrompt", id=prompt["id"], passcode=passcode)
 
+    def approve(self, prompt):
+        return self.call(f"{USER}.AnswerPrompt", id=prompt["id"], approve=True)
+
     def events(self, **options):
         return self.call(f"{USER}.ListEvents", **options)["events"]
 

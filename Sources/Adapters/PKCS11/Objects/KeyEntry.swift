@@ -26,7 +26,8 @@ final class KeyEntry {
 
     /// Nil unless it is a pair with a label that signs or agrees.
     init?(_ key: Key) {
-        guard key.alias.utf8.count > Token.prefix.utf8.count, key.purpose == .sign || key.purpose == .agree,
+        guard key.alias.utf8.starts(with: Token.prefix.utf8), key.alias != Token.prefix,
+            key.purpose == .sign || key.purpose == .agree,
             let id = Self.id(of: key), let half = key.publicKey.flatMap(PublicHalf.init(der:)),
             let kind = half.kind
         else { return nil }

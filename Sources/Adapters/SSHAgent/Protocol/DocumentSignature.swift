@@ -10,7 +10,6 @@ import SecretMemory
 package struct DocumentSignature: Sendable {
     private static let magic: [UInt8] = Array("SSHSIG".utf8)
     private static let sizeLimit: Int = 64 << 20
-    private static let rsaSHA512: UInt32 = 4
 
     private let namespace: String
     private let key: PublicHalf
@@ -29,7 +28,7 @@ package struct DocumentSignature: Sendable {
         let terms = SSHWriter.string(namespace) + SSHWriter.string("") + SSHWriter.string("sha512")
         let data = Self.magic + terms + SSHWriter.string(digest)
         let reason = SSHPurpose(.document(namespace: SSHPurpose.Name(namespace.utf8)), from: .local).reason
-        let scheme = try SignatureScheme(for: key, flags: Self.rsaSHA512, data: data)
+        let scheme = try SignatureScheme(for: key, flags: SignatureScheme.rsaSHA512, data: data)
         let hash = scheme.hash.map { HashAlgorithm(rawValue: $0.rawValue) }
         let signature = try scheme.encode(keystore.sign(data, with: alias, hash: hash, pin: pin, reason: reason))
         return PEM.text(

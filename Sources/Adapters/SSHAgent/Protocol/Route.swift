@@ -18,10 +18,13 @@ package struct Route {
     private var isInDoubt: Bool = false
     private var firstHop: Host?
     private(set) var destination: Host?
-    /// Stands for the hosts that have forwarded the connection, in order. If one is unproven, no other connection has the same.
-    private var path: String = "local"
+    /// Stands for the local client and the hosts that have forwarded the connection, in order.
+    private var path: String
 
-    package init() {}
+    package init(from party: String = "user") { path = party }
+
+    /// A path that no other connection has.
+    static func unproven() -> String { "unproven \(UInt128.random(in: 0 ... .max))" }
 
     /// No `ssh` has said that it uses the connection: the client is `ssh-add`, `ssh-keygen` or the like.
     var isUnbound: Bool { binds == 0 }
@@ -31,7 +34,7 @@ package struct Route {
         isForwarded = isForwarded || bind?.isForwarding == true
         isInDoubt = isInDoubt || bind == nil
         let earlier = path
-        if bind?.isForwarding != false { path = "unproven \(UInt128.random(in: 0 ... .max))" }
+        if bind?.isForwarding != false { path = Self.unproven() }
         guard binds < AgentLimits.binds else { throw Refusal("it is past the limit of \(AgentLimits.binds) hops") }
         binds += 1
         guard let bind else { throw Refusal("it is malformed") }
@@ -68,10 +71,11 @@ package struct Route {
 
     /// Requests share a lasting approval only if they came the same way, and are for the same host or namespace.
     func scope(of data: SignedData) throws(CryptographyError) -> String {
-        switch data {
-        case .login: "\(path) login \(provenHost(of: data)?.fingerprint ?? "unproven")"
-        case .document(let namespace): "\(path) document \(try sshFingerprint(of: namespace))"
-        case .other: "\(path) other"
+        let way = try sshFingerprint(of: Array(path.utf8))
+        return switch data {
+        case .login: "\(way) login \(provenHost(of: data)?.fingerprint ?? "unproven")"
+        case .document(let namespace): "\(way) document \(try sshFingerprint(of: namespace))"
+        case .other: "\(way) other"
         }
     }
 

@@ -4,7 +4,7 @@ import SSHWire
 /// How a key signs for SSH: RFC 5656 for ECDSA, RFC 8332 for RSA and RFC 8709 for Ed25519.
 struct SignatureScheme {
     private static let rsaSHA256: UInt32 = 2
-    private static let rsaSHA512: UInt32 = 4
+    static let rsaSHA512: UInt32 = 4
     /// The random bytes that `ssh-add -T` has signed.
     private static let testSize: Int = 1024
 

@@ -5,6 +5,9 @@ import Synchronization
 ///
 /// Each client has a thread, so a prompt holds up only its own.
 package final class Agent: Sendable {
+    /// Under `XDG_RUNTIME_DIR`.
+    package static let usualSocket: String = "keystored/ssh-agent"
+
     private let log: @Sendable (String) -> Void
     private let keyring: Keyring
     private let hosts: HostDirectory
@@ -24,7 +27,7 @@ package final class Agent: Sendable {
         self.upstream = try Upstream(at: upstream, behind: listener)
         self.log = log
         hosts = HostDirectory(home: Environment.value(of: "HOME"), adding: knownHosts)
-        keyring = Keyring(log: log)
+        keyring = Keyring(beside: self.upstream, log: log)
     }
 
     /// Serves until `interruption` can be read.
@@ -50,10 +53,10 @@ package final class Agent: Sendable {
         clients.add(1, ordering: .relaxed)
         do {
             try Threads.spawn { [self] in
+                let client = Client(socket: socket, pid: peer.pid > 0 ? peer.pid : nil)
                 var connection = AgentConnection(
-                    client: Client(socket: socket, pid: peer.pid > 0 ? peer.pid : nil), keyring: keyring, hosts: hosts,
-                    lock: lock,
-                    link: UpstreamLink(to: upstream, for: socket), log: log)
+                    client: client, keyring: keyring, hosts: hosts, lock: lock,
+                    link: UpstreamLink(to: upstream, for: socket), log: log, route: Route(from: client.party))
                 connection.run()
                 clients.subtract(1, ordering: .relaxed)
             }

@@ -12,7 +12,7 @@ struct AgentConnection {
     let lock: AgentLock
     var link: UpstreamLink
     let log: @Sendable (String) -> Void
-    var route: Route = Route()
+    var route: Route
 
     /// Returns when the client has gone, or when the next request's start can no longer be found.
     mutating func run() {
@@ -62,11 +62,17 @@ struct AgentConnection {
         } catch {
             log("cannot list keys: \(error)")
         }
-        var offers = offered(of: listing?.identities ?? []).flatMap(\.offers)
+        let own = offered(of: listing?.identities ?? [])
+        var offers = own.flatMap(\.offers)
         if let reply = relay(message, within: offers.isEmpty ? nil : AgentLimits.upstreamWait) {
             let others = reply.message.withBytes { try? Offer.all(in: $0) }
             if others == nil { log("the upstream agent did not list its keys") }
-            offers += (others ?? []).filter { listing?.byBlob[$0.blob] == nil }
+            let known = listing ?? keyring.lastListing
+            // Another certificate for a key of ours is offered where that key is.
+            offers += (others ?? []).filter { other in
+                guard let identity = known[other.blob] else { return true }
+                return !identity.blobs.contains(other.blob) && own.contains { $0.id == identity.id }
+            }
         }
         let fitting = Offer.fitting(offers)
         if fitting.count < offers.count {

@@ -17,7 +17,7 @@ package struct KeyListing: Sendable {
 
     private(set) var identities: [Identity] = []
     /// By a key's encoding, and by its certificate's.
-    private(set) var byBlob: [[UInt8]: Identity] = [:]
+    private var byBlob: [[UInt8]: Identity] = [:]
     private(set) var omissions: Set<Omission> = []
 
     init() {}
@@ -35,6 +35,16 @@ package struct KeyListing: Sendable {
             }
             after = page.next
         }
+    }
+
+    /// The key that a client names, by itself or by any certificate.
+    subscript(blob: [UInt8]) -> Identity? {
+        byBlob[blob] ?? (try? SSHKey(parsing: blob)).flatMap { byBlob[$0.plainBlob] }
+    }
+
+    /// The alias of the first key that an agent would offer.
+    package static func firstAlias(in keystore: Keystore) throws(KeystoreError) -> String? {
+        try KeyListing(in: keystore).identities.first?.alias
     }
 
     /// What an agent would say of `key`, if that is under `ssh/` and it or its certificate is left out.

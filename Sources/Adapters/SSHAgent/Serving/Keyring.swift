@@ -3,6 +3,7 @@ import KeystoreClient
 import KeystoreCryptography
 import KeystorePOSIX
 import SSHWire
+import Synchronization
 
 /// The agent's only way to the daemon.
 ///
@@ -21,35 +22,62 @@ final class Keyring: Sendable {
         let description: String
     }
 
+    /// The daemon has not listed its keys in time.
+    private struct Silence: Error, CustomStringConvertible {
+        let description: String = "keystored is busy or has hung. `keystorectl doctor` says more."
+    }
+
+    private let upstream: Upstream
     private let log: @Sendable (String) -> Void
     private let connected: Guarded<Keystore?> = Guarded(nil)
     private let latest: Guarded<KeyListing> = Guarded(KeyListing())
+    private let hasWaited: Atomic<Bool> = Atomic(false)
 
-    init(log: @escaping @Sendable (String) -> Void) { self.log = log }
+    init(beside upstream: Upstream, log: @escaping @Sendable (String) -> Void) {
+        self.upstream = upstream
+        self.log = log
+    }
 
-    /// Each omission is logged when it first appears.
-    func list(for client: Client) throws(KeystoreError) -> KeyListing {
-        var listing = KeyListing()
-        // After a failure no key is ours, so that a copy in the upstream agent can be used.
-        defer {
-            let earlier = latest.withLock { latest in
-                defer { latest = listing }
-                return latest.omissions
-            }
-            for text in listing.omissions.subtracting(earlier).map(\.text).sorted() { log(text) }
+    var lastListing: KeyListing { latest.withLock { $0 } }
+
+    /// A daemon that hangs must not hold up another agent's keys for ever. Each omission is logged when it first appears.
+    func list(for client: Client) throws -> KeyListing {
+        let wait = hasWaited.load(ordering: .relaxed) ? AgentLimits.daemonWait : AgentLimits.firstDaemonWait
+        let deadline = upstream.exists ? Clocks.monotonic + wait : nil
+        defer { hasWaited.store(true, ordering: .relaxed) }
+        do throws(KeystoreError) {
+            let keystore =
+                deadline == nil
+                ? try keystore(for: client)
+                : try Keystore.connect(socket: Keystore.defaultSocket, by: deadline).serving(client.socket)
+            return remember(try KeyListing(in: keystore))
+        } catch {
+            // A client can bring these two about, so the keys stay ours and keep their gates.
+            if case .cancelled = error { throw error }
+            if let deadline, Clocks.monotonic >= deadline { throw Silence() }
+            // With no daemon no key is ours, so that a copy in the upstream agent can be used.
+            _ = remember(KeyListing())
+            throw error
         }
-        listing = try KeyListing(in: keystore(for: client))
+    }
+
+    private func remember(_ listing: KeyListing) -> KeyListing {
+        let earlier = latest.withLock { latest in
+            defer { latest = listing }
+            return latest.omissions
+        }
+        for text in listing.omissions.subtracting(earlier).map(\.text).sorted() { log(text) }
         return listing
     }
 
     /// From a new listing.
     func identity(_ blob: [UInt8], for client: Client) throws -> Identity {
-        do throws(KeystoreError) {
-            if let identity = try list(for: client).byBlob[blob] { return identity }
+        do {
+            if let identity = try list(for: client)[blob] { return identity }
+        } catch KeystoreError.cancelled {
+            throw KeystoreError.cancelled
         } catch {
-            // A client can cancel a listing by hanging up, which must not take its request past a key's gates.
-            if case .cancelled = error { throw error }
-            throw NotOurs(description: "\(error)")
+            throw lastListing[blob] == nil ? NotOurs(description: "\(error)") : error
         }
         throw NotOurs(
             description: "the key \(try sshFingerprint(of: blob)) is not offered. `ssh-add -l` shows those that are.")
@@ -59,7 +87,7 @@ final class Keyring: Sendable {
     func sign(_ data: [UInt8], with blob: [UInt8], flags: UInt32, for client: Client, terms: (Identity) throws -> Terms)
         throws -> [UInt8]
     {
-        if let known = latest.withLock({ $0.byBlob[blob] }), known.hosts == nil {
+        if let known = lastListing[blob], known.hosts == nil {
             do {
                 return try sign(data, as: known, flags: flags, on: terms(known), for: client)
             } catch let error as KeystoreError {

@@ -26,6 +26,8 @@ final class Upstream: Sendable {
         }
     }
 
+    var exists: Bool { chosen != nil || stock.withLock { $0 != nil } }
+
     /// Nil if there is no agent to ask.
     func connect(starting: Bool) throws -> Descriptor? {
         guard let path = try chosen ?? stockSocket(starting: starting) else { return nil }

@@ -30,6 +30,14 @@ package struct ProcessFolder {
         }
     }
 
+    /// The sandboxed app that it is, or says that it is, part of. The daemon's choice of an owner is stricter.
+    package func app() throws(SystemError) -> String? {
+        let label = (try? read("attr/current")).flatMap(SecurityLabel.read)
+        // Read last, so that a process which has gone is an error.
+        let cgroup = ControlGroup(listing: try read("cgroup"), root: ControlGroup.systemRoot())
+        return label.flatMap(AppID.ofSnap(tag:)) ?? cgroup.app ?? cgroup.claimedApp
+    }
+
     /// Its real, effective, saved and file system uids, and its pid in each namespace from that of `/proc` inward.
     package func ids() throws(SystemError) -> (uids: [UInt32], pids: [UInt32]) {
         let lines = try read("status").split(separator: UInt8(ascii: "\n"))

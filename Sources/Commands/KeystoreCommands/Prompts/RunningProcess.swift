@@ -30,11 +30,7 @@ struct RunningProcess {
     }
 
     /// The sandboxed app that it is part of.
-    var app: String? {
-        let label = (try? folder.read("attr/current")).flatMap(SecurityLabel.read)
-        let cgroup = ControlGroup(listing: (try? folder.read("cgroup")) ?? [], root: ControlGroup.systemRoot())
-        return label.flatMap(AppID.ofSnap(tag:)) ?? cgroup.app ?? cgroup.claimedApp
-    }
+    var app: String? { try? folder.app() }
 
     /// The agent forbids dumps, which hides its executable from all but root, and leaves its arguments to go by. Code
     /// that can forge those without being an app could as well pose as the prompter.

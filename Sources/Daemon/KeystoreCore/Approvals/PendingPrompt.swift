@@ -42,7 +42,6 @@ final class PendingPrompt: Sendable {
     private func wait(by methods: [Method], through authenticators: [Method: any Authenticator]) throws
         -> PromptList.Outcome
     {
-        let deadline = Clocks.monotonic + Limits.promptTime
         var open = methods
         var cancels: [Method: Wakeup] = [:]
         defer { for cancel in cancels.values { cancel.raise() } }
@@ -50,12 +49,12 @@ final class PendingPrompt: Sendable {
             subject.wakeup.lower()
             open = stillOpen(open)
             for (method, cancel) in cancels where !open.contains(method) { cancel.raise() }
-            if let outcome = outcome(withOpen: open, deadline: deadline) { user.prompts.end(subject, with: outcome) }
+            if let outcome = outcome(withOpen: open) { user.prompts.end(subject, with: outcome) }
             if let outcome = user.prompts.takeOutcome(of: subject) { return outcome }
             for method in user.prompts.narrow(subject, to: open) where cancels[method] == nil {
                 cancels[method] = try authenticators[method].map { try start($0, as: method) }
             }
-            try subject.call.cancellation.wait(for: subject.wakeup, until: deadline)
+            try subject.call.cancellation.wait(for: subject.wakeup, until: subject.deadline)
         }
     }
 
@@ -67,14 +66,14 @@ final class PendingPrompt: Sendable {
     }
 
     /// Nil while there is reason to wait.
-    private func outcome(withOpen open: [Method], deadline: Duration) -> PromptList.Outcome? {
+    private func outcome(withOpen open: [Method]) -> PromptList.Outcome? {
         let given = verdicts.withLock { $0 }
         if subject.call.cancellation.isCancelled { return .failed(.authenticationFailed(reason: .cancelled)) }
         if let method = given.first(where: { $0.value == .approved })?.key {
             return .approved(Approval(method: method))
         }
         if !open.isEmpty {
-            return Clocks.monotonic < deadline ? nil : .failed(.authenticationFailed(reason: .timedOut))
+            return Clocks.monotonic < subject.deadline ? nil : .failed(.authenticationFailed(reason: .timedOut))
         }
         if given.values.contains(.refused) { return .declined(.refused) }
         if given.values.contains(.cancelled) { return .declined(.cancelled) }

@@ -123,6 +123,9 @@ final class PromptList: Sendable {
         func prompters(of caller: Caller) -> [Prompter] { prompters.filter { $0.serves(caller) } }
     }
 
+    /// A follower with less time left ends with a prompt that nobody answered, and does not flash one of its own.
+    private static let shortestPrompt: Duration = .seconds(10)
+
     private let state: RankedLock<State> = RankedLock(.prompts, State())
 
     var count: Int { state.withLock { $0.waiters.count } }
@@ -187,6 +190,7 @@ final class PromptList: Sendable {
         state.withLock { state in
             guard let index = state.index(of: subject), !state.waiters[index].hasEnded else { return [] }
             state.waiters[index].open = open
+            state.waiters[index].offered.removeAll { !open.contains($0) }
             state.settle()
             return state.waiters[index].offered
         }
@@ -216,13 +220,16 @@ final class PromptList: Sendable {
             guard let waiter = state.waiters.first(where: { $0.subject === subject }), !waiter.hasEnded else {
                 return false
             }
-            let isShared =
+            func isShared(with follower: PromptSubject) -> Bool {
                 switch outcome {
                 case .declined: true
+                case .failed(.authenticationFailed(reason: .timedOut)):
+                    follower.deadline - subject.deadline < Self.shortestPrompt
                 case .approved, .served, .failed: false
                 }
+            }
             state.end(with: outcome) {
-                $0.subject === subject || isShared && $0.isFollower && waiter.covers($0.subject)
+                $0.subject === subject || $0.isFollower && waiter.covers($0.subject) && isShared(with: $0.subject)
             }
             return true
         }

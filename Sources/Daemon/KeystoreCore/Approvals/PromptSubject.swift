@@ -21,6 +21,8 @@ final class PromptSubject: Sendable {
     /// It offers no method yet.
     let prompt: Prompt
     let wakeup: Wakeup
+    /// When it stops waiting, on `Clocks.monotonic`.
+    let deadline: Duration = Clocks.monotonic + Limits.promptTime
 
     init(_ attempt: Attempt, to operation: Operation?) throws {
         self.call = attempt.call

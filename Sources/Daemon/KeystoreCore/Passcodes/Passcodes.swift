@@ -33,10 +33,10 @@ package struct Passcodes: Sendable {
                 guard user.prompts.end(subject, with: outcome) else { throw gone }
             }
             switch request.answer {
-            case .no: try end(with: .declined(.refused))
-            case .yes:
+            case .refusal: try end(with: .declined(.refused))
+            case .presence(let approves):
                 try Gate.checkYesAnswers(promptOffering: methods)
-                try end(with: .approved(Approval(method: .presence)))
+                try end(with: approves ? .approved(Approval(method: .presence)) : .declined(.refused))
             case .passcode(let passcode):
                 try Gate.checkPasscodeAnswers(promptOffering: methods)
                 try guessing(for: user) {

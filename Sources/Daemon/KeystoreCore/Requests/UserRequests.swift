@@ -91,8 +91,8 @@ package struct WatchPromptsRequest: Request {
 
 package struct AnswerPromptRequest: Request {
     enum Answer: Sendable {
-        case no
-        case yes
+        case refusal
+        case presence(approves: Bool)
         case passcode(WeakSecret)
     }
 
@@ -103,8 +103,8 @@ package struct AnswerPromptRequest: Request {
         id = try fields.required("id")
         answer =
             switch try (fields.optional("passcode", as: WeakSecret.self), fields.optional("approve", as: Bool.self)) {
-            case (nil, nil), (nil, false?): .no
-            case (nil, true?): .yes
+            case (nil, nil): .refusal
+            case (nil, let approves?): .presence(approves: approves)
             case (let passcode?, nil): .passcode(passcode)
             case (_?, _?): throw JSONError.field(path: "approve", problem: "and passcode cannot both be given")
             }

@@ -26,7 +26,8 @@ struct RecordRow {
         facts = Array((row.text(2) ?? "").utf8)
         payload = row.blob(3) ?? []
         tag = row.blob(4) ?? []
-        lastUsed = row.integer(5)
+        // No tag covers it, so it may be any number.
+        lastUsed = row.integer(5).flatMap { (0..<1 << 40).contains($0) ? $0 : nil }
     }
 
     /// Nil if the row is damaged. A sound one that this build does not wholly understand is refused.

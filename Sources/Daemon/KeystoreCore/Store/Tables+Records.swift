@@ -46,7 +46,7 @@ extension Tables {
             of: owner, where: "owner = \(owner.description) AND \(range.condition) ORDER BY alias LIMIT \(limit)")
     }
 
-    /// Damage to the table `uses` costs only the times.
+    /// Keys can be used though the table `uses` is damaged.
     private func recordRows(of owner: Owner, where condition: SQL) throws -> [RecordRow] {
         func rows(_ lastUsed: SQL) throws -> [RecordRow] {
             try database.rows("SELECT \(RecordRow.columns), \(lastUsed) FROM keys WHERE \(condition)").map {

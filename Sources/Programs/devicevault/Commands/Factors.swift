@@ -30,10 +30,7 @@ struct FactorCommand: Subcommand {
             context.tellOfOtherFolders(vault)
             return try context.report(rows: [["The \(factor.words) is removed."]])
         }
-        let forPIN: [Option] = [.newPINFile, .vaultPINFile, .allowDaemonCount]
-        if factor == .fingerprint, let option = forPIN.first(where: context.invocation.has) {
-            throw UsageError("a fingerprint has no use for \(option.spelling)", nextStep: "Leave it out.")
-        }
+        try context.invocation.refuse([.newPINFile, .vaultPINFile, .allowDaemonCount], unless: factor == .pin, "a PIN")
         let status = try context.approving(if: factor == .fingerprint) {
             let password = { try context.secret(of: .password, for: vault) }
             guard factor == .pin else { return try vault.addFingerprint(password: password) }

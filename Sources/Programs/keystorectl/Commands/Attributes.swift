@@ -30,22 +30,22 @@ struct AttributeCommand: Subcommand {
     func run(_ context: Context) throws {
         let keystore = try context.connect()
         let alias = try context.alias
-        guard let name = context.invocation[Self.name]?.withoutSurroundingBlanks else {
-            return try list(keystore.key(alias), context)
-        }
+        let before = try keystore.key(alias)
+        guard let given = context.invocation[Self.name] else { return try list(before, context) }
+        let name = before.attributes[given] == nil ? given.withoutSurroundingBlanks : given
         switch context.invocation.path.last {
         case "set":
             let key = try keystore.updateAttributes([name: context.invocation.required(Self.value)], of: alias)
             context.warnUnlessOffered(key)
             try context.report(key, rows: [["The attribute '\(name)' of the key '\(alias)' is set."]])
         case "remove":
-            let wasThere = try keystore.key(alias).attributes[name] != nil
+            let wasThere = before.attributes[name] != nil
             let key = try keystore.updateAttributes([name: nil], of: alias)
             let outcome =
                 wasThere ? "The key '\(alias)' no longer has the" : "Nothing was removed: the key '\(alias)' has no"
             try context.report(key, rows: [["\(outcome) attribute '\(name)'."]])
         default:
-            guard let value = try keystore.key(alias).attributes[name] else {
+            guard let value = before.attributes[name] else {
                 throw Failure(
                     "NoAttribute", cause: "the key '\(alias)' has no attribute '\(name)'",
                     nextStep: "Leave out the name to see those that it has.", status: .notFound)

@@ -3,6 +3,8 @@ import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
 import KeystoreJSON
+import KeystorePOSIX
+import SSHAgent
 import SecretMemory
 
 struct RenameCommand: Subcommand {
@@ -32,6 +34,7 @@ struct RestrictCommand: Subcommand {
         discussion: [
             "What you do not name stays as it is. A change that would allow anything new is refused.",
             "The key's present gates must be passed first. On a terminal it also asks for confirmation.",
+            "A change that ends the key, or its use with the SSH agent, always needs that or --yes.",
             "A backup from before still holds the key with its looser policy.",
         ],
         arguments: [.alias], options: Policy.options + [.passcodeFile, .reason, .id, .yes],
@@ -53,8 +56,15 @@ struct RestrictCommand: Subcommand {
         }
         let newPIN = try key.policy.pinAttempts == nil ? NewKey.pinSource(for: changes, invocation) : nil
         let use = try KeyUse(of: key, in: keystore, invocation)
-        try invocation.confirmOnTerminal(
-            "This makes the key '\(key.alias)' stricter for good. It cannot be undone.", byTyping: "restrict")
+        if let loss = Self.loss(of: key, by: changes) {
+            guard invocation.has(.yes) || Descriptor.standardInput.isTerminal else {
+                throw UsageError("the key '\(key.alias)' would \(loss)", nextStep: "If you mean that, add --yes.")
+            }
+            try invocation.confirm("The key '\(key.alias)' will \(loss).", byTyping: "restrict")
+        } else {
+            try invocation.confirmOnTerminal(
+                "This makes the key '\(key.alias)' stricter for good. It cannot be undone.", byTyping: "restrict")
+        }
         let firstPIN = try newPIN?.readNew("New PIN")
         let restricted = try use.perform { [needsTPMGuard = invocation.has(.requireTPMGuard)] pin, reason in
             try keystore.restrictKey(
@@ -67,5 +77,16 @@ struct RestrictCommand: Subcommand {
             restricted.policy == key.policy
             ? "had that policy already." : "is stricter now. A backup from before still holds it as it was."
         try context.report(restricted, rows: [["The key '\(key.alias)' \(outcome)"]])
+    }
+
+    /// What a slip would cost for good. It completes "The key will …".
+    private static func loss(of key: Key, by changes: Policy) -> String? {
+        let spent = (key.policy.maxUses ?? 0) - (key.usesLeft ?? 0)
+        if changes.notAfter ?? .max <= Clocks.wall { return "never work again, since that end is in the past" }
+        if changes.maxUses ?? .max <= spent, spent > 0 { return "never work again, since it has spent that many uses" }
+        guard changes.pinAttempts != nil, key.policy.pinAttempts == nil,
+            key.alias.utf8.starts(with: KeyListing.prefix.utf8)
+        else { return nil }
+        return "never log in again, since the SSH agent cannot ask for a PIN"
     }
 }

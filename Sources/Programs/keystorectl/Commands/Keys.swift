@@ -106,10 +106,14 @@ struct DeleteCommand: Subcommand {
     )
 
     func run(_ context: Context) throws {
-        let keystore = try context.connect()
-        try context.invocation.confirmOnTerminal(
-            "This destroys the key '\(keystore.key(context.alias).alias)' for good. What it sealed is lost.",
-            byTyping: "delete")
+        var keystore = try context.connect()
+        /// The alias may pass to another key while the user reads. A damaged key has no id.
+        func warning() throws -> String {
+            let key = try keystore.key(context.alias)
+            if !key.id.isEmpty { keystore = keystore.expecting(id: key.id) }
+            return "This destroys the key '\(key.alias)' for good. What it sealed is lost."
+        }
+        try context.invocation.confirmOnTerminal(warning(), byTyping: "delete")
         try keystore.deleteKey(context.alias)
         try context.reportDone("Deleted the key '\(context.alias)'.")
     }

@@ -5,9 +5,8 @@ import KeystoreText
 import SSHAgent
 
 struct SSHAgentCommand: Subcommand {
-    private static let defaultSocket: String = "keystored/ssh-agent"
     private static let socket: Option = Option(
-        "socket", value: "PATH", kind: .file, summary: "Listen here, and not at $XDG_RUNTIME_DIR/\(defaultSocket)")
+        "socket", value: "PATH", kind: .file, summary: "Listen here, and not at $XDG_RUNTIME_DIR/\(Agent.usualSocket)")
     private static let upstream: Option = Option(
         "upstream", value: "PATH", kind: .file,
         summary: "Pass other keys to the agent at this socket, and start no ssh-agent")
@@ -62,7 +61,7 @@ struct SSHAgentCommand: Subcommand {
         guard let folder = Environment.value(of: "XDG_RUNTIME_DIR") else {
             throw UsageError("XDG_RUNTIME_DIR is not set", nextStep: "Name a socket with --socket PATH.")
         }
-        let path = "\(folder)/\(Self.defaultSocket)"
+        let path = "\(folder)/\(Agent.usualSocket)"
         try Files.makeFolder(Files.parent(of: path), mode: 0o700)
         return path
     }

@@ -73,7 +73,7 @@ def test_ten_fetches_ask_once_and_another_host_asks_again(agent, client, new_ssh
             fetches.append(stack.enter_context(started(agent, *git, "fetch", "-q", f"server:{origin}")))
         prompt = prompter.next_prompt()
         assert prompt["reason"] == f"SSH login to the host {name_of(sshd)} as '{sshd.user}'"
-        client.call(f"{USER}.AnswerPrompt", id=prompt["id"], approve=True)
+        client.approve(prompt)
         assert [fetch.wait(DEADLINE) for fetch in fetches] == [0] * 10
     with started(agent, *other.command_line("true")) as process:
         prompt = prompter.next_prompt()

@@ -235,6 +235,34 @@ def test_a_copy_upstream_does_not_get_round_our_gates_and_works_without_the_daem
     assert (listed(agent), adds(agent, "-T", f"{old}.pub")) == (["old"], True)
 
 
+def test_a_certificate_upstream_does_not_get_round_our_gates(agent, daemon, old, workspace):
+    certificate = certify(Path(f"{old}.pub"), key_file(workspace / "authority").with_suffix(""))
+    daemon.ctl("import", "ssh/copy", old)
+    assert adds(agent, old)
+    assert (listed(agent), adds(agent, "-T", certificate)) == (["ssh/copy", "old"], True)
+    daemon.ctl("attribute", "set", "ssh/copy", "ssh.hosts", "example.org")
+    assert not adds(agent, "-T", certificate)
+    elsewhere = agent.connect()
+    assert (elsewhere.ask(Host().bind()), elsewhere.keys()) == (SUCCESS, {})
+
+
+def test_a_hung_daemon_takes_no_other_key_and_frees_none_of_its_own(agent, daemon, old, workspace):
+    copy = key_file(workspace / "copy")
+    daemon.ctl("import", "ssh/copy", copy.with_suffix(""), "--attribute", "ssh.hosts=example.org")
+    assert adds(agent, old, copy.with_suffix(""))
+    assert listed(agent) == ["ssh/copy", "old"]
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        theirs, ours = agent.connect(), agent.connect()
+        for connection, public in [(theirs, Path(f"{old}.pub")), (ours, copy)]:
+            connection.send(sign_request(decode(public.read_text().split()[1]), b"data"))
+        assert listed(agent) == ["old"]
+        assert theirs.signature().startswith(strings(b"ssh-ed25519"))
+        assert ours.receive() == FAILURE
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+
+
 def test_our_keys_work_without_ssh_agent(unstarted, own, old, workspace):
     unstarted.variables["PATH"] = str(workspace / "empty")
     agent = unstarted.start()

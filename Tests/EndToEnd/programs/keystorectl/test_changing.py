@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 
+import pytest
+
 from support.gates import PASSCODE, PIN
 from support.judges import assert_signs
 from support.programs import program, run
@@ -78,6 +80,28 @@ def test_restrict_asks_first_on_a_terminal(file_daemon):
             terminal.answer(b"'restrict'", answer)
             terminal.finish()
         assert file_daemon.client.get("k").get("usesLeft") == uses
+    assert_signs(file_daemon.client, key)
+
+
+@pytest.mark.parametrize("change", ["--not-after 2020-01-01T00:00:00Z", "--max-uses 2", "--pin-attempts 3 --pin-file -"])
+def test_a_restriction_that_ends_a_key_needs_a_yes(file_daemon, change):
+    key = file_daemon.client.create("ssh/k", policy={"maxUses": 5})
+    for _ in range(2):
+        assert_signs(file_daemon.client, key)
+    done = file_daemon.ctl("restrict", "ssh/k", *change.split(), input=PIN, check=False)
+    assert (done.returncode, file_daemon.client.get("ssh/k")["policy"]) == (2, key["policy"])
+    assert b"would never" in done.stderr
+    file_daemon.ctl("restrict", "ssh/k", *change.split(), "--yes", input=PIN)
+
+
+def test_delete_spares_a_key_that_took_the_alias_while_it_asked(file_daemon):
+    file_daemon.client.create("k")
+    with Terminal(file_daemon, "delete", "k") as terminal:
+        terminal.expect(b"This destroys")
+        file_daemon.client.rename("k", "aside")
+        key = file_daemon.client.create("k")
+        terminal.answer(b"'delete'", b"delete")
+        assert terminal.finish() == 4
     assert_signs(file_daemon.client, key)
 
 

@@ -1,6 +1,7 @@
 """`keystorectl setup` where no systemd runs, and keystorectl as git's signer. The system tests have the units."""
 
 import json
+import shlex
 import shutil
 import socket
 import stat
@@ -114,6 +115,8 @@ def test_the_recovery_code_goes_to_its_file_and_works(home):
     [
         "[User]\r\n\tSigningKey = 0123ABCD\r\n",
         "[commit]\n\tgpgsign = false\n",
+        "[commit]\n\tgpgsign = true\n",
+        "[tag]\n\tgpgsign = true\n",
         '[gpg "ssh"]\n\tprogram = /opt/signer\n',
         "[include]\n\tpath = other\n",
         '[includeIf "gitdir:~/work/"]\n\tpath = other\n',
@@ -163,6 +166,20 @@ def test_a_key_that_was_made_again_signs_only_once_setup_has_told_git(home, algo
     home.setup("--yes")
     home.commit()
     assert home.signer() == "G user@example.org"
+
+
+def test_git_follows_a_keystorectl_that_has_moved(home):
+    home.setup("--yes")
+    home.git("config", "--global", "gpg.ssh.program", "/gone/keystorectl")
+    home.git("config", "--global", "tag.gpgSign", "true")
+    home.setup("--yes")
+    home.commit()
+    assert home.signer() == "G user@example.org"
+
+
+def test_a_key_that_the_agent_leaves_out_is_no_first_key(home):
+    home.daemon.ctl("create", "ssh/sealing", "--purpose", "seal")
+    assert home.setup("--yes")[0]["key"] == "changed"
 
 
 def test_the_manuals_settings_sign_in_one_repository(home):
@@ -215,9 +232,32 @@ def test_a_new_shell_and_ssh_find_the_agent_unless_they_were_given_another(home,
     variable = (shell, option, "-c", "printenv SSH_AUTH_SOCK")
     assert output(*variable)[-1] == agent_socket
     assert output(*variable, **forwarded)[-1] == "/forwarded agent"
+    nested = (shell, option, "-c", f"env SSH_AUTH_SOCK=/throwaway {shlex.join(variable)}")
+    assert output(*nested)[-1] == "/throwaway"
+    with (home.folder / ".ssh/config").open("a") as config:
+        config.write("ServerAliveInterval 61\n")
     settings = ("ssh", "-G", "-F", home.folder / ".ssh/config", "localhost")
     assert f"identityagent {agent_socket}" in output(*settings)
     assert f"identityagent {agent_socket}" not in output(*settings, **forwarded)
+    assert "serveraliveinterval 61" in output(*settings, **forwarded)
+
+
+@pytest.mark.usefixtures("agent_socket")
+@pytest.mark.parametrize(
+    ("name", "override", "is_kept"),
+    [("ssh", "Nice=1", True), ("agent.4711", "Nice=1", False), ("ssh", "ExecStart=/own", False)],
+)
+def test_a_present_agent_becomes_the_upstream_or_keeps_the_variable(home, name, override, is_kept):
+    drop_ins = home.folder / ".config/systemd/user/keystored-ssh-agent.service.d"
+    drop_ins.mkdir(parents=True)
+    (drop_ins / "override.conf").write_text(f"[Service]\n{override}\n")
+    home.daemon.variables |= {"SHELL": "/bin/bash", "SSH_AUTH_SOCK": str(home.daemon.folder / name)}
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(home.daemon.folder / name))
+        shown = home.setup("--yes")[1]
+        assert home.setup("--yes")[0]["agent"] == "unchanged"
+    assert ((drop_ins / "upstream.conf").exists(), (home.folder / ".bashrc").exists()) == (is_kept, is_kept)
+    assert ("SSH_AUTH_SOCK is left alone" in shown) != is_kept
 
 
 @pytest.mark.usefixtures("agent_socket")
