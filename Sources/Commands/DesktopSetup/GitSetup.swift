@@ -4,6 +4,7 @@ import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
 import KeystorePOSIX
+import SSHWire
 
 /// Has git sign commits with a key that the agent does not offer, so that no forwarded agent and no sandboxed app
 /// reaches it.

@@ -1,5 +1,5 @@
-import CMemoryFile
-internal import ChildProcess
+internal import CMemoryFile
+import ChildProcess
 import CommandKit
 import Glibc
 import KeystorePOSIX

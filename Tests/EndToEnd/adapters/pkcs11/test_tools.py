@@ -74,7 +74,8 @@ def test_pkcs11_tool_generates_with_its_usual_options(file_tools, kind):
     for label, options in enumerate(["--usage-sign", "--login --pin 0000 --id 01", "--usage-sign --usage-decrypt"]):
         made = pkcs11_tool(file_tools, "--keypairgen", "--key-type", kind, "--label", str(label), *options.split())
         key = file_tools.daemon.client.get(f"pkcs11/{label}")
-        assert key["purpose"] == "sign" and key["id"] in made.stdout
+        assert key["purpose"] == "sign"
+        assert re.findall(r"ID: +(.*)", made.stdout) == ["01" if "--id" in options else key["id"]] * 2
         assert re.findall(r"Usage: +(.*)", made.stdout) == ["sign", "verify"]
     refused = pkcs11_tool(file_tools, "--keypairgen", "--key-type", kind, "--extractable", check=False)
     assert "CKR_TEMPLATE_INCONSISTENT" in refused.stderr and len(file_tools.daemon.client.aliases()) == 3

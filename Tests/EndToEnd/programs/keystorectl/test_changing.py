@@ -77,7 +77,7 @@ def test_restrict_asks_first_on_a_terminal(file_daemon):
     key = file_daemon.client.create("k")
     for answer, uses in [(b"no", None), (b"restrict", 2)]:
         with Terminal(file_daemon, "restrict", "k", "--max-uses", "2") as terminal:
-            terminal.answer(b"'restrict'", answer)
+            terminal.answer(b"'restrict'", answer + b"\n")
             terminal.finish()
         assert file_daemon.client.get("k").get("usesLeft") == uses
     assert_signs(file_daemon.client, key)
@@ -100,7 +100,7 @@ def test_delete_spares_a_key_that_took_the_alias_while_it_asked(file_daemon):
         terminal.expect(b"This destroys")
         file_daemon.client.rename("k", "aside")
         key = file_daemon.client.create("k")
-        terminal.answer(b"'delete'", b"delete")
+        terminal.answer(b"'delete'", b"delete\n")
         assert terminal.finish() == 4
     assert_signs(file_daemon.client, key)
 
