@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from support.cgroups import CLONE_NEWNS, unshare
 from support.daemon import Daemon
 from support.desktop import Desktop
 from support.programs import DEADLINE, run
@@ -31,9 +32,19 @@ def photograph(desktop: Desktop, target: Path) -> None:
     desktop.xdotool("mousemove", "--window", window, x, y, "click", 1)
 
 
+def pretend_git_user(folder: Path) -> None:
+    """Only this process and its children see the account, which is another name for root."""
+    accounts = folder / "passwd"
+    accounts.write_text(Path("/etc/passwd").read_text() + f"git:*:0:0::{folder}:/bin/sh\n")
+    unshare(CLONE_NEWNS)
+    run("mount", "--make-rprivate", "/")
+    run("mount", "--bind", accounts, "/etc/passwd")
+
+
 def main(target: Path) -> None:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="keystored-", dir="/tmp")))
+        pretend_git_user(folder)
         daemon = stack.enter_context(contextlib.closing(Daemon(folder / "daemon", "file"))).start()
         daemon.ctl("create", "ssh/laptop", "--authenticate", "presence", "--valid-for", "5m")
         agent = stack.enter_context(contextlib.closing(Agent(daemon))).start()

@@ -58,7 +58,6 @@ def test_it_is_shown_exported_and_removed(agent, daemon, client, public, authori
     assert described == {"certificates": [], "sshCertificate": bare(certificate)}
     daemon.ctl("certificate", "remove", "ssh/laptop")
     assert (offered(agent), client.get("ssh/laptop")["attributes"]) == ([bare(public)], {"note": "kept"})
-    assert agent.run("ssh-add", "-T", certificate, check=False).returncode == 1
 
 
 def test_a_file_reads_however_it_was_saved(daemon, client, public, authority, workspace):

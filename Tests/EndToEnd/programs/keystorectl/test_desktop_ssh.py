@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pwd
 import re
 
 import pytest
@@ -102,24 +103,27 @@ def test_a_key_that_notifies_tells_of_its_uses_in_a_few_notifications(desktop, a
 
 def test_an_ordinary_user_knows_their_agent_and_the_app_behind_it(machine):
     """The agent's executable is hidden from such a user."""
+    # The bus admits only those who have an account.
+    uid = pwd.getpwnam("daemon").pw_uid
+    mail = MAIL.replace(str(ALICE), str(uid))
     daemon = machine.start().daemon
-    key = machine.connect("user.slice").create("ssh/laptop", policy=BY_PRESENCE)
+    key = machine.connect("user.slice", uid=uid).create("ssh/laptop", policy=BY_PRESENCE)
     folder = daemon.folder / "alice"
     folder.mkdir()
-    os.chown(folder, ALICE, ALICE)
-    with contextlib.closing(Desktop(daemon, ALICE)) as desktop:
+    os.chown(folder, uid, uid)
+    with contextlib.closing(Desktop(daemon, uid)) as desktop:
         desktop.start().start_dunst()
         desktop.start_prompter()
         desktop.keystorectl("ssh-agent", "--socket", folder / "agent", HOME=str(folder), TMPDIR=str(folder))
         wait_until(lambda: "listening at" in desktop.log, "the agent listens")
-        with contextlib.closing(AgentClient(machine.process(MAIL).connect(folder / "agent"))) as client:
+        with contextlib.closing(AgentClient(machine.process(mail, uid).connect(folder / "agent"))) as client:
             client.send(sign_request(blob_of(key), document(b"git")))
             shown = desktop.next_notification()
             assert shown.body.startswith("The app <b>org.example.Mail</b> wants to sign <b>a git commit or tag</b>.")
             desktop.choose(shown, "Allow")
             client.signature()
 
-        app = machine.connect(MAIL)
+        app = machine.connect(mail, uid=uid)
         app.create("own", policy=BY_PRESENCE)
         app.send("Sign", alias="own", message=b"", requester=os.getpid(), reason="SSH login to the host a as 'b'")
         assert desktop.next_notification().body.split("\n")[::2] == [
