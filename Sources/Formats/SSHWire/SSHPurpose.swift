@@ -12,7 +12,8 @@ package struct SSHPurpose: Equatable, Sendable {
         package init?(_ bytes: some Collection<UInt8>) {
             let isPlain = bytes.allSatisfy { byte in
                 let character = Character(Unicode.Scalar(byte))
-                return character.isASCII && (character.isLetter || character.isNumber || "._@-:[]+/".contains(character))
+                return character.isASCII
+                    && (character.isLetter || character.isNumber || "._@-:[]+/".contains(character))
             }
             guard isPlain, (1...Self.limit).contains(bytes.count) else { return nil }
             description = String(decoding: bytes, as: UTF8.self)
@@ -70,7 +71,8 @@ package struct SSHPurpose: Equatable, Sendable {
             }
         switch action {
         case .login(let host, let user):
-            return "\(start)SSH login to \(describe(host)) as \(user.map { "'\($0)'" } ?? "a user with an unusual name")"
+            return
+                "\(start)SSH login to \(describe(host)) as \(user.map { "'\($0)'" } ?? "a user with an unusual name")"
         case .document(let namespace):
             let name = namespace.map { "the namespace '\($0)'" } ?? "an unusual namespace"
             return "\(start)SSH signature of a document in \(name)"

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from support.client import USER
 from support.gates import BY_PASSCODE, PASSCODE
 from support.programs import DEADLINE, run
 from support.ssh_agent import (

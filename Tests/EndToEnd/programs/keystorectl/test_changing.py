@@ -83,7 +83,9 @@ def test_restrict_asks_first_on_a_terminal(file_daemon):
     assert_signs(file_daemon.client, key)
 
 
-@pytest.mark.parametrize("change", ["--not-after 2020-01-01T00:00:00Z", "--max-uses 2", "--pin-attempts 3 --pin-file -"])
+@pytest.mark.parametrize(
+    "change", ["--not-after 2020-01-01T00:00:00Z", "--max-uses 2", "--pin-attempts 3 --pin-file -"]
+)
 def test_a_restriction_that_ends_a_key_needs_a_yes(file_daemon, change):
     key = file_daemon.client.create("ssh/k", policy={"maxUses": 5})
     for _ in range(2):
