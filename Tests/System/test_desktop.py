@@ -8,6 +8,7 @@ from beds.accounts import Account
 from beds.host import wait_until
 
 PASSCODE = "open sesame"
+HOST = "forge.example.org"
 # dunst has no buttons. It offers a notification's actions in a menu, from which grep picks.
 DUNSTRC = """
 [global]
@@ -84,12 +85,13 @@ def test_after_setup_a_signed_push_takes_one_click_and_ten_fetches_one_more(mach
     assert {step["outcome"] for step in alice.ask("setup --yes")["steps"]} == {"unchanged"}
 
     bob.run("git init -q --bare -b main project; mkdir -m 700 .ssh; cat >.ssh/authorized_keys", stdin=login_key)
-    alice.run("ssh-keyscan -H localhost >.ssh/known_hosts")
-    remote = f"{bob.name}@localhost:project"
+    machine.run(f"echo 127.0.0.1 {HOST} >>/etc/hosts")
+    alice.run(f"ssh-keyscan -H {HOST} >.ssh/known_hosts")
+    remote = f"{bob.name}@{HOST}:project"
     seat.start(f"git init -q -b main work; cd work; git commit -q --allow-empty -m First; git push -q {remote} main")
     prompt = seat.click_allow(1)
     seat.finish()
-    assert all(words in prompt for words in ["git", "localhost", bob.name, "ssh/default", "this host for 5 minutes"])
+    assert all(words in prompt for words in ["<b>git</b>", HOST, bob.name, "ssh/default", "this host for 5 minutes"])
     assert "sign" in seat.notified("A key was used")[0]
     signers = alice.run("cat .config/git/allowed_signers")
     bob.run("cat >signers; git -C project -c gpg.ssh.allowedSignersFile=~/signers verify-commit main", stdin=signers)

@@ -24,7 +24,9 @@ package enum DesktopDiagnosis {
     }
 
     static func dialogs(on desktop: Desktop, failure: Check.Result) -> [Check] {
-        [pinentry(on: desktop, failure: failure), notifications(on: desktop)]
+        // Asking may have systemd start the server. With no display that fails, and the bus then tries no more for minutes.
+        let mayStartServer = UserManager().map { Desktop(environment: $0.environment).hasDisplay } ?? true
+        return [pinentry(on: desktop, failure: failure)] + (mayStartServer ? [notifications(on: desktop)] : [])
     }
 
     private static func pinentry(on desktop: Desktop, failure: Check.Result) -> Check {
