@@ -12,7 +12,7 @@ HOST = "forge.example.org"
 # dunst has no buttons. It offers a notification's actions in a menu, from which grep picks.
 DUNSTRC = """
 [global]
-dmenu = /usr/bin/grep -m 1 ^#Allow
+dmenu = /usr/bin/grep -m 1 ^.Allow
 [record]
 summary = *
 script = ~/record
@@ -91,7 +91,8 @@ def test_after_setup_a_signed_push_takes_one_click_and_ten_fetches_one_more(mach
     seat.start(f"git init -q -b main work; cd work; git commit -q --allow-empty -m First; git push -q {remote} main")
     prompt = seat.click_allow(1)
     seat.finish()
-    assert all(words in prompt for words in ["<b>git</b>", HOST, bob.name, "ssh/default", "this host for 5 minutes"])
+    assert f"wants to log in to {HOST} as {bob.name}." in prompt
+    assert " git (through ssh" in prompt and "Key: ssh/default. Approving covers this host for 5 minutes." in prompt
     assert "sign" in seat.notified("A key was used")[0]
     signers = alice.run("cat .config/git/allowed_signers")
     bob.run("cat >signers; git -C project -c gpg.ssh.allowedSignersFile=~/signers verify-commit main", stdin=signers)
@@ -112,7 +113,8 @@ def test_after_setup_a_signed_push_takes_one_click_and_ten_fetches_one_more(mach
     wait_for_prompter(seat)
     seat.start("git -C work commit -q --allow-empty -m Second")
     window = alice.run("xdotool search --sync --onlyvisible --name 'Unlock your keystore' | head -1")
-    alice.run(f"xdotool mousemove --window {window} 5 5 windowfocus --sync {window} type '{PASSCODE}\n'")
+    alice.run(f"xdotool mousemove --window {window} 5 5 windowfocus --sync {window} type '{PASSCODE}'")
+    alice.run("xdotool key Return")
     seat.finish()
 
 
