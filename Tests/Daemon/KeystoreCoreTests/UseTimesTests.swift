@@ -105,6 +105,28 @@ struct UseTimesTests {
         #expect(try sign(after: 0) == stored())
     }
 
+    @Test func pastItsCapacityItForgetsOnlyWhatTheStoreHasToAnHour() throws {
+        let store = try bench.core.store
+        let times = UseTimes(store: store, time: bench.machine, capacity: 2)
+        let aliases = try (0..<20).map { try bench.create("key\($0)").alias }
+        func useAll() throws -> [Int?] {
+            for alias in aliases { times.noteUse(of: try bench.record(alias)) }
+            _ = try stored()
+            return try aliases.map { times.lastUse(of: try bench.record($0)) }
+        }
+        let first = bench.machine.wall
+        #expect(try useAll().allSatisfy { $0 == first })
+        let second = try sign(after: 10)
+        _ = try useAll()
+        let more = try (20..<80).map { try bench.create("key\($0)").alias }
+        for alias in more {
+            times.noteUse(of: try bench.record(alias))
+            _ = try stored()
+        }
+        #expect(try aliases.allSatisfy { times.lastUse(of: try bench.record($0)) == first })
+        #expect(try more.allSatisfy { times.lastUse(of: try bench.record($0)) == second })
+    }
+
     @Test func onlyAUseThatSucceedsCounts() throws {
         try bench.restrict("key", to: Policy(pinAttempts: 3), pin: "1234")
         _ = try bench.core.attester.attestX509(request(["alias": "key", "challenge": Bytes([1])]), in: bench.call())
