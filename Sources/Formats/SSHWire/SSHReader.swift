@@ -1,32 +1,36 @@
 /// Bytes that do not have the layout that was expected.
-package struct MalformedSSH: Error, Equatable {
-    package init() {}
+@usableFromInline package struct MalformedSSH: Error, Equatable {
+    @usableFromInline package init() {}
 }
 
 /// Reads the data types of RFC 4251, section 5. It copies nothing, so over a buffer it can read a private key.
-package struct SSHReader<Bytes: RandomAccessCollection<UInt8>> {
-    package private(set) var rest: Bytes.SubSequence
+@usableFromInline package struct SSHReader<Bytes: RandomAccessCollection<UInt8>> {
+    @usableFromInline package var rest: Bytes.SubSequence
 
-    package init(_ bytes: Bytes) { rest = bytes[...] }
+    @inlinable package init(_ bytes: Bytes) { rest = bytes[...] }
 
-    package mutating func bytes(_ count: Int) throws(MalformedSSH) -> Bytes.SubSequence {
+    @inlinable package mutating func bytes(_ count: Int) throws(MalformedSSH) -> Bytes.SubSequence {
         guard count >= 0, count <= rest.count else { throw MalformedSSH() }
         defer { rest = rest.dropFirst(count) }
         return rest.prefix(count)
     }
 
-    package mutating func byte() throws(MalformedSSH) -> UInt8 {
+    @inlinable package mutating func byte() throws(MalformedSSH) -> UInt8 {
         guard let byte = rest.popFirst() else { throw MalformedSSH() }
         return byte
     }
 
     package mutating func boolean() throws(MalformedSSH) -> Bool { try byte() != 0 }
 
-    package mutating func uint32() throws(MalformedSSH) -> UInt32 { try bytes(4).reduce(0) { $0 << 8 | UInt32($1) } }
+    @inlinable package mutating func uint32() throws(MalformedSSH) -> UInt32 {
+        try bytes(4).reduce(0) { $0 << 8 | UInt32($1) }
+    }
 
     package mutating func uint64() throws(MalformedSSH) -> UInt64 { try bytes(8).reduce(0) { $0 << 8 | UInt64($1) } }
 
-    package mutating func string() throws(MalformedSSH) -> Bytes.SubSequence { try bytes(Int(clamping: uint32())) }
+    @inlinable package mutating func string() throws(MalformedSSH) -> Bytes.SubSequence {
+        try bytes(Int(clamping: uint32()))
+    }
 
     /// A string that holds nothing but strings.
     package mutating func strings() throws(MalformedSSH) -> [[UInt8]] {

@@ -12,6 +12,8 @@ package struct Route {
         let fingerprint: String
     }
 
+    package static let local: String = "local"
+
     private var binds: Int = 0
     private var isForwarded: Bool = false
     /// A bind that could not be read may have announced forwarding.
@@ -21,7 +23,7 @@ package struct Route {
     /// Stands for the local client and the hosts that have forwarded the connection, in order.
     private var path: String
 
-    package init(from party: String = "user") { path = party }
+    package init(from party: String = local) { path = party }
 
     /// A path that no other connection has.
     static func unproven() -> String { "unproven \(UInt128.random(in: 0 ... .max))" }
@@ -71,11 +73,10 @@ package struct Route {
 
     /// Requests share a lasting approval only if they came the same way, and are for the same host or namespace.
     func scope(of data: SignedData) throws(CryptographyError) -> String {
-        let way = try sshFingerprint(of: Array(path.utf8))
-        return switch data {
-        case .login: "\(way) login \(provenHost(of: data)?.fingerprint ?? "unproven")"
-        case .document(let namespace): "\(way) document \(try sshFingerprint(of: namespace))"
-        case .other: "\(way) other"
+        switch data {
+        case .login: "\(path) login \(provenHost(of: data)?.fingerprint ?? "unproven")"
+        case .document(let namespace): "\(path) document \(try sshFingerprint(of: namespace))"
+        case .other: "\(path) other"
         }
     }
 

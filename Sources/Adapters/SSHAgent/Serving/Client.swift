@@ -1,6 +1,7 @@
 import Glibc
 import KeystorePOSIX
 import PolicyFiles
+import SSHWire
 
 /// A program that has connected to the agent.
 struct Client {
@@ -10,10 +11,13 @@ struct Client {
 
     /// Those with whom it shares approvals: the user's own programs, one sandboxed app, or nobody if that cannot be told.
     var party: String {
-        guard let pid, case .success(let app) = Result(catching: { try ProcessFolder(pid: pid).app() }) else {
+        guard let pid else { return Route.unproven() }
+        do {
+            return try ProcessFolder(pid: pid).app().map { try "app " + sshFingerprint(of: Array($0.utf8)) }
+                ?? Route.local
+        } catch {
             return Route.unproven()
         }
-        return app.map { "app \($0)" } ?? "user"
     }
 }
 

@@ -13,7 +13,9 @@ enum KeyJob<Result> {
 }
 
 /// The only way to an open key: find its record, ask `Gate`, take the step that it names, ask again, count the use, audit.
-struct KeyAuthorization: Sendable {
+///
+/// As a struct, it would cost each signature a copy of all its parts.
+final class KeyAuthorization: Sendable {
     let store: OpenStore
     let users: Users
     let leases: Leases
@@ -23,6 +25,21 @@ struct KeyAuthorization: Sendable {
     let useTimes: UseTimes
     let settings: Settings
     let time: any TimeSource
+
+    init(
+        store: OpenStore, users: Users, leases: Leases, steps: GateSteps, opener: KeyOpener, audit: Audit,
+        useTimes: UseTimes, settings: Settings, time: any TimeSource
+    ) {
+        self.store = store
+        self.users = users
+        self.leases = leases
+        self.steps = steps
+        self.opener = opener
+        self.audit = audit
+        self.useTimes = useTimes
+        self.settings = settings
+        self.time = time
+    }
 
     /// `prepare` checks the input and does what it can without the key, before anyone is asked for anything.
     func withKey<Result>(

@@ -74,8 +74,7 @@ struct AgentTarget: FuzzTarget {
                 expect(SSHPurpose(reason: purpose.reason) == purpose, "a reason reads back")
                 expect(scope.utf8.count <= Limits.approvalScope, "the daemon takes the scope")
                 expect(
-                    (try scope.prefix { $0 != " " } == Route().scope(of: .other).prefix { $0 != " " })
-                        == (purpose.origin == .local), "only a local request has a local scope")
+                    scope.hasPrefix("local ") == (purpose.origin == .local), "only a local request has a local scope")
                 expect(reason.count <= Limits.reason, "the daemon takes the reason")
                 expect(reason.allSatisfy { (0x20...0x7E).contains($0) }, "a reason is printable ASCII")
                 expect(reason.starts(with: "Forwarded by ".utf8) == isForwarded, "nothing takes back a forwarding")
