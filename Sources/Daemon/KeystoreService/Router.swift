@@ -37,7 +37,8 @@ package struct Router: Sendable {
 
     func read(_ message: VarlinkCall) throws -> Handler.Work {
         // Swift would take some other letters for ASCII ones, such as the kelvin sign for K.
-        guard message.method.utf8.allSatisfy({ $0 < 0x80 }), let handler = handlers[message.method] else {
+        var method = message.method
+        guard method.withUTF8({ $0.reduce(0, |) < 0x80 }), let handler = handlers[method] else {
             throw missing(message.method)
         }
         var fields = try Fields(message.parameters, .refuseUnknown)

@@ -42,8 +42,7 @@ package struct Fields {
     }
 
     private mutating func take(_ name: String) -> JSON? {
-        guard let index = members.indices.first(where: { members[$0].name.isIdentical(to: name) }),
-            !read.contains(index)
+        guard let index = members.indices.first(where: { !read.contains($0) && members[$0].name.isIdentical(to: name) })
         else { return nil }
         read.insert(index)
         if case .null = members[index].value { return nil }

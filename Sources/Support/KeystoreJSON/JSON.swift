@@ -62,6 +62,6 @@ extension String {
         guard utf8.count == other.utf8.count else { return false }
         var left = self
         var right = other
-        return left.withUTF8 { left in right.withUTF8 { left.elementsEqual($0) } }
+        return left.withUTF8 { left in right.withUTF8 { right in left.indices.allSatisfy { left[$0] == right[$0] } } }
     }
 }

@@ -4,10 +4,17 @@
 final class RecordCache: Sendable {
     private static let capacity: Int = 1024
 
-    private struct Entry {
-        var record: GatedRecord
+    /// A class, so that a lookup copies no record. It never leaves the lock.
+    private final class Entry {
+        let record: GatedRecord
         var openKey: (any OpenKey)?
         var lastUse: UInt64
+
+        init(record: GatedRecord, openKey: (any OpenKey)?, lastUse: UInt64) {
+            self.record = record
+            self.openKey = openKey
+            self.lastUse = lastUse
+        }
     }
 
     private struct State {
@@ -16,10 +23,10 @@ final class RecordCache: Sendable {
         var uses: UInt64 = 0
 
         mutating func use(_ id: RecordID) -> GatedRecord? {
-            guard let index = entries.index(forKey: id) else { return nil }
+            guard let entry = entries[id] else { return nil }
             uses += 1
-            entries.values[index].lastUse = uses
-            return entries.values[index].record
+            entry.lastUse = uses
+            return entry.record
         }
 
         func entry(for permit: Permit) -> Entry? {
@@ -77,7 +84,7 @@ final class RecordCache: Sendable {
         return state.withLock { state in
             guard let entry = state.entry(for: permit) else { return key }
             let kept = entry.openKey ?? key
-            state.entries[permit.record]?.openKey = kept
+            entry.openKey = kept
             return kept
         }
     }
@@ -85,9 +92,7 @@ final class RecordCache: Sendable {
     /// Releases open keys before it returns, and keeps their records.
     func closeKeys(where isClosed: (GatedRecord) -> Bool) {
         state.withLock { state in
-            for id in state.entries.filter({ isClosed($0.value.record) }).map(\.key) {
-                state.entries[id]?.openKey = nil
-            }
+            for entry in state.entries.values where isClosed(entry.record) { entry.openKey = nil }
         }
     }
 }
