@@ -95,10 +95,15 @@ def test_a_key_that_notifies_tells_of_its_uses_in_a_few_notifications(desktop, a
 
     for _ in range(1000):
         agent.daemon.client.sign("ssh/laptop", b"")
-    agent.daemon.client.sign("ssh/laptop", b"", reason="last")
-    wait_until(lambda: '"last"' in desktop.notifications[-1].body, "the last use is told")
-    flood = desktop.notifications[1:-1]
-    assert len({notice.id for notice in flood}) == 1 and "At least " in flood[-1].body
+    wait_until(lambda: "At least " in desktop.notifications[-1].body, "the uses are counted")
+    assert len({notice.id for notice in desktop.notifications[1:]}) == 1
+
+    def is_told():
+        """The daemon drops a notice while the prompter has yet to read one about the same key."""
+        agent.daemon.client.sign("ssh/laptop", b"", reason="last")
+        return any('"last"' in notice.body for notice in desktop.notifications)
+
+    wait_until(is_told, "another kind of use is told")
 
 
 def test_an_ordinary_user_knows_their_agent_and_the_app_behind_it(machine):
