@@ -25,7 +25,7 @@ package struct Destination {
         mayReplaceData = inPlace && isReplaced
         resolved =
             existing == nil
-            ? (try? Files.resolve(Files.parent(of: path))).map { "\($0)/\(path.split(separator: "/").last ?? "")" }
+            ? (try? Files.resolve(Files.parent(of: path))).map { "\($0)/\(Files.name(of: path))" }
             : try? Files.resolve(number.map { "/proc/self/fd/\($0)" } ?? path)
     }
 

@@ -64,7 +64,7 @@ package struct AgentSetup {
     /// Whether the socket will have this path after the next login. A number in its name is as a rule a pid.
     private func isLasting(_ path: String) -> Bool {
         path.isPlainPath && [home.folder, runtimeFolder].contains { path.hasPrefix("\($0)/") }
-            && path.split(separator: "/").last?.contains(where: \.isNumber) == false
+            && !Files.name(of: path).contains(where: \.isNumber)
     }
 
     /// Makes an agent the upstream. False if the user starts ours in a way of their own, without that.
@@ -121,7 +121,7 @@ package struct AgentSetup {
         if let own { return leaveVariable(because: "\(own.path) chooses an agent") }
         let session = home.configuration("environment.d/60-keystored.conf")
         if try Files.status(of: session.path) == nil { plan.changes.append(session.adding(["SSH_AUTH_SOCK=\(path)"])) }
-        let shell = Environment.value(of: "SHELL")?.split(separator: "/").last
+        let shell = Environment.value(of: "SHELL").map(Files.name)
         let file =
             shell == "fish"
             ? fishFile : shell == "zsh" ? zshFile(".zshrc") : home.file(shell == "bash" ? ".bashrc" : ".profile")

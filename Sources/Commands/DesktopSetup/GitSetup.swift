@@ -99,7 +99,7 @@ package struct GitSetup {
     private static func isOurs(_ setting: Setting) -> Bool {
         switch setting.name {
         case "user.signingkey": setting.value.hasPrefix("key::") && setting.value.hasSuffix(" \(alias)")
-        case "gpg.ssh.program": setting.value.split(separator: "/").last == "keystorectl"
+        case "gpg.ssh.program": Files.name(of: setting.value) == "keystorectl"
         case "gpg.format": setting.value == "ssh"
         case "commit.gpgsign": setting.value == "true"
         case "tag.gpgsign": true

@@ -38,7 +38,7 @@ struct ScreenLockers {
     }
 
     func check(isKeystoreLocked: Bool) -> Check? {
-        func name(_ words: [String]) -> String { String(words.first?.split(separator: "/").last ?? "") }
+        func name(_ words: [String]) -> String { Files.name(of: words.first ?? "") }
         if !isKeystoreLocked, let locker = running.map(name).first(where: Self.silent.contains) {
             return Check(
                 "locker", .fault, "\(locker) has locked the screen, and the keystore is not locked",

@@ -139,4 +139,7 @@ package enum Files {
         guard let last = bytes.lastIndex(of: slash) else { return "." }
         return String(decoding: bytes[..<max(last, 1)], as: UTF8.self)
     }
+
+    /// A path's last part. Empty if it has none.
+    package static func name(of path: String) -> String { String(path.split(separator: "/").last ?? "") }
 }

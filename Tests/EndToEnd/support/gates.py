@@ -13,6 +13,7 @@ WHEN_UNLOCKED = {"accessibility": "whenUnlocked"}
 AFTER_FIRST_UNLOCK = {"accessibility": "afterFirstUnlock"}
 BY_PASSCODE = {"authentication": {"methods": ["passcode"]}}
 BY_PRESENCE = {"authentication": {"methods": ["presence"]}}
+BY_LASTING_PRESENCE = {"authentication": {"methods": ["presence"], "validSeconds": 300}}
 
 
 def create_with_pin(client, alias="key", attempts=3, pin=PIN, **options):

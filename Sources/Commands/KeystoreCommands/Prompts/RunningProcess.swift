@@ -36,7 +36,7 @@ struct RunningProcess {
     /// that can forge those without being an app could as well pose as the prompter.
     var isOurAgent: Bool {
         let words = arguments
-        guard words.first.map(Self.baseName) == "keystorectl",
+        guard words.first.map(Files.name) == "keystorectl",
             words.dropFirst().first == "-Y" || words.dropFirst().first(where: { !$0.hasPrefix("-") }) == "ssh-agent"
         else { return false }
         do {
@@ -57,7 +57,7 @@ struct RunningProcess {
     /// A name that was cut is completed from the program's or the script's path.
     private var name: String {
         guard stat.name.utf8.count == Self.nameLimit else { return stat.name }
-        return arguments.prefix(2).map(Self.baseName).first { $0.hasPrefix(stat.name) } ?? stat.name
+        return arguments.prefix(2).map(Files.name).first { $0.hasPrefix(stat.name) } ?? stat.name
     }
 
     private var arguments: [String] {
@@ -65,6 +65,4 @@ struct RunningProcess {
         _ = try? bytes.withUnsafeMutableBytes { try Descriptor(opening: "/proc/\(pid)/cmdline").fill($0) }
         return bytes.split(separator: 0).map { String(decoding: $0, as: UTF8.self) }
     }
-
-    private static func baseName(_ path: String) -> String { path.split(separator: "/").last.map(String.init) ?? path }
 }

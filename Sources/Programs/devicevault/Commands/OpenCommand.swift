@@ -30,7 +30,7 @@ struct OpenCommand: Subcommand {
     func run(_ context: Context) throws {
         let name = try context.invocation.required(.document)
         let program = try context.invocation.required(Self.viewer)
-        let isLauncher = program.split(separator: "/").last ?? "" == Self.launcher
+        let isLauncher = Files.name(of: program) == Self.launcher
         let status =
             isLauncher || context.invocation.has(Self.named)
             ? try showNamed(name, in: program, isLauncher: isLauncher, context)

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from support.cgroups import CHAT, MAIL, MANAGER, new_machine
+from support.gates import BY_LASTING_PRESENCE
 from support.ssh_agent import Agent, blob_of, document, sign_request
 from support.users import needs_root
 
@@ -18,7 +19,7 @@ def machine(new_daemon):
 @needs_root
 def test_an_approval_covers_the_users_programs_or_one_app(machine):
     daemon = machine.daemon
-    key = daemon.client.create("ssh/key", policy={"authentication": {"methods": ["presence"], "validSeconds": 300}})
+    key = daemon.client.create("ssh/key", policy=BY_LASTING_PRESENCE)
     with contextlib.closing(Agent(daemon)) as agent:
         agent.start()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.gates import BY_PASSCODE, PASSCODE
+from support.gates import BY_LASTING_PRESENCE, BY_PASSCODE, PASSCODE
 from support.programs import DEADLINE, run
 from support.ssh_agent import (
     FAILURE,
@@ -25,8 +25,6 @@ from support.ssh_agent import (
     ssh_line,
     started,
 )
-
-LASTING = {"authentication": {"methods": ["presence"], "validSeconds": 300}}
 
 
 @pytest.fixture
@@ -57,7 +55,7 @@ def logs_in(agent, command):
 
 
 def test_ten_fetches_ask_once_and_another_host_asks_again(agent, client, new_sshd, workspace):
-    line = ssh_line(public_key(client.create("ssh/key", policy=LASTING)))
+    line = ssh_line(public_key(client.create("ssh/key", policy=BY_LASTING_PRESENCE)))
     sshd, other = new_sshd().authorize(line), new_sshd().authorize(line)
     know(agent, sshd, other, hashed=False)
     origin = workspace / "origin"

@@ -9,7 +9,7 @@ import pytest
 
 from support.cgroups import MAIL
 from support.desktop import Desktop
-from support.gates import BY_PRESENCE
+from support.gates import BY_LASTING_PRESENCE, BY_PRESENCE
 from support.programs import DEADLINE, wait_until
 from support.recipes import run_recipe
 from support.ssh_agent import Agent, AgentClient, blob_of, document, script, sign_request, started
@@ -17,8 +17,6 @@ from support.sshd import SSHServer
 from support.users import ALICE
 
 pytest_plugins = ["support.desktop"]
-
-LASTING = {"authentication": {"methods": ["presence"], "validSeconds": 300}}
 
 
 @pytest.fixture
@@ -42,7 +40,7 @@ def authorize(agent, sshd, **options):
 
 
 def test_a_signed_commit_takes_one_click_and_ten_fetches_one_more(desktop, agent, sshd, workspace):
-    authorize(agent, sshd, policy=LASTING)
+    authorize(agent, sshd, policy=BY_LASTING_PRESENCE)
     key = agent.run("ssh-add", "-L").stdout.strip()
     settings = ["user.name=A", "user.email=a@example.org", "gpg.format=ssh", f"user.signingKey=key::{key}"]
     git = ["git", "-C", workspace / "project", *(word for setting in settings for word in ["-c", setting])]
