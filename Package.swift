@@ -80,12 +80,19 @@ let package: Package = Package(
                 "OfflineVault", "KeystoreClient", "KeystoreJSON", "KeystorePOSIX", "CKeystoreOpenSSL", "CPKCS11",
             ],
             path: "Benchmarks/Driver"),
+        program(
+            "age-plugin-keystored",
+            [
+                "AgePlugin", "KeystoreCommands", "KeystoreClient", "KeystoreAPI", "CommandKit", "KeystorePOSIX",
+                "CWipingAllocator",
+            ]),
         program("keystored-prints", ["KeystoreAPI", "KeystoreCryptography", "CommandKit", "KeystorePOSIX"]),
         program(
             "keystorectl",
             [
                 "DesktopSetup", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles",
-                "Attestation", "SSHAgent", "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography",
+                "Attestation", "SSHAgent", "SecretService", "ServiceCredentials", "AgePlugin", "AgeWire", "DBus",
+                "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography",
                 "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
             ]),
 
@@ -95,8 +102,10 @@ let package: Package = Package(
                 "KeystoreCore", "PolicyFiles", "KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory",
                 "KeystorePOSIX",
             ], path: "Sources/Daemon/KeystoreService",
-            resources: ["io.keystored.Keys", "io.keystored.User", "io.keystored.Attestation", "org.varlink.service"].map
-            { .embedInCode("Interfaces/\($0).varlink") },
+            resources: [
+                "io.keystored.Keys", "io.keystored.Secrets", "io.keystored.User", "io.keystored.Attestation",
+                "org.varlink.service",
+            ].map { .embedInCode("Interfaces/\($0).varlink") },
             swiftSettings: strict),
         module(
             "TPMBackend", in: "Daemon",
@@ -129,6 +138,20 @@ let package: Package = Package(
             [
                 "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "KeystorePEM", "KeystoreCryptography",
                 "ChildProcess", "SecretMemory", "KeystorePOSIX",
+            ]),
+        module(
+            "SecretService", in: "Adapters",
+            [
+                "KeystoreClient", "KeystoreAPI", "KeystoreCryptography", "DBus", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
+        module(
+            "ServiceCredentials", in: "Adapters", ["KeystoreClient", "KeystoreAPI", "SecretMemory", "KeystorePOSIX"]),
+        module(
+            "AgePlugin", in: "Adapters",
+            [
+                "KeystoreClient", "KeystoreAPI", "AgeWire", "KeystoreCryptography", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
             ]),
         // scripts/link-module makes pam_keystored.so and libkeystored-pkcs11.so of these two.
         module(
@@ -168,7 +191,8 @@ let package: Package = Package(
         module(
             "DesktopSetup", in: "Commands",
             [
-                "SSHAgent", "KeystoreCommands", "CommandKit", "KeystoreClient", "KeystoreAPI", "SSHWire",
+                "SSHAgent", "SecretService", "KeystoreCommands", "CommandKit", "KeystoreClient", "KeystoreAPI",
+                "SSHWire",
                 "KeystoreCryptography", "ChildProcess", "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module(
@@ -182,7 +206,7 @@ let package: Package = Package(
             "KeystoreClient", in: "Client",
             ["KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
         module("PolicyFiles", in: "Client", ["KeystoreAPI", "KeystoreText", "KeystorePOSIX"]),
-        module("KeystoreAPI", in: "Client", ["KeystoreJSON", "KeystorePOSIX"]),
+        module("KeystoreAPI", in: "Client", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
 
         module(
             "Attestation", in: "Formats",
@@ -205,6 +229,7 @@ let package: Package = Package(
             ["KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystorePEM", in: "Formats", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+        module("AgeWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("CBOR", in: "Formats", ["CCBOR"]),
         module("TPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreVarlink", in: "Formats", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
@@ -216,7 +241,7 @@ let package: Package = Package(
         module("KeystoreDatabase", in: "Support", ["CKeystoreSQLite", "CKeystoreSQLitePages"]),
         // Apart from KeystorePOSIX, so that the PAM and PKCS#11 modules hold no code that starts a program.
         module("ChildProcess", in: "Support", ["KeystorePOSIX"]),
-        module("DBus", in: "Support", ["KeystorePOSIX", "CSystemd"]),
+        module("DBus", in: "Support", ["SecretMemory", "KeystorePOSIX", "CSystemd"]),
         module("KeystoreWebClient", in: "Support", ["SecretMemory", "KeystorePOSIX", "CKeystoreCurl"]),
         module(
             "CommandKit", in: "Commands",

@@ -44,6 +44,10 @@ extension KeystoreError: CustomStringConvertible {
             "\(scope) has not certified your attestation key. Send it `keystorectl endorsement`, "
                 + "and give its answer to `keystorectl certify`."
         case .credentialRejected: "The server's answer is not for this TPM, owner and scope. Send it a new endorsement."
+        case .secretNotFound(let name): "There is no secret named '\(name)'. `keystorectl secret list` shows yours."
+        case .secretExists(let name): "A secret named '\(name)' exists already. Choose another name, or delete it."
+        case .secretDamaged(let name):
+            "The secret '\(name)' is damaged in the store. Restore the store from a backup, or delete the secret."
         case .invalidParameter(let parameter, let reason): "Invalid request: \(parameter) \(reason ?? "is not valid")."
         case .permissionDenied(let reason): "Permission denied: \(reason ?? "this caller may not do that")."
         case .interfaceNotFound(let name), .methodNotFound(let name), .methodNotImplemented(let name):

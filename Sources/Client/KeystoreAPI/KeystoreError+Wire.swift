@@ -5,6 +5,7 @@ extension KeystoreError {
     private static let keys: String = "io.keystored.Keys."
     private static let user: String = "io.keystored.User."
     private static let attestation: String = "io.keystored.Attestation."
+    private static let secrets: String = "io.keystored.Secrets."
     private static let varlink: String = "org.varlink.service."
     /// The daemon sends none of these. They name the client's own errors in `--json` output.
     private static let client: String = "io.keystored.Client."
@@ -40,6 +41,9 @@ extension KeystoreError {
         case .attestationKeyNotCertified(let scope):
             (Self.attestation + "AttestationKeyNotCertified", JSON(["scope": scope]))
         case .credentialRejected: (Self.attestation + "CredentialRejected", JSON([:]))
+        case .secretNotFound(let name): (Self.secrets + "SecretNotFound", JSON(["name": name]))
+        case .secretExists(let name): (Self.secrets + "SecretExists", JSON(["name": name]))
+        case .secretDamaged(let name): (Self.secrets + "SecretDamaged", JSON(["name": name]))
         case .invalidParameter(let parameter, let reason):
             (Self.varlink + "InvalidParameter", JSON(["parameter": parameter, "reason": reason]))
         case .permissionDenied(let reason): (Self.varlink + "PermissionDenied", JSON(["reason": reason]))
@@ -89,6 +93,9 @@ extension KeystoreError {
             case Self.attestation + "AttestationKeyNotCertified":
                 try .attestationKeyNotCertified(scope: fields.required("scope"))
             case Self.attestation + "CredentialRejected": .credentialRejected
+            case Self.secrets + "SecretNotFound": try .secretNotFound(name: fields.required("name"))
+            case Self.secrets + "SecretExists": try .secretExists(name: fields.required("name"))
+            case Self.secrets + "SecretDamaged": try .secretDamaged(name: fields.required("name"))
             case Self.varlink + "InvalidParameter":
                 try .invalidParameter(parameter: fields.required("parameter"), reason: fields.optional("reason"))
             case Self.varlink + "PermissionDenied": try .permissionDenied(reason: fields.optional("reason"))

@@ -55,6 +55,12 @@ public enum KeystoreError: Error, Hashable, Sendable {
     case attestationKeyNotCertified(scope: String)
     /// The credential is not for this TPM and this attestation key.
     case credentialRejected
+    /// The caller has no secret of this name, or the secret has no earlier value.
+    case secretNotFound(name: String)
+    /// The name is taken, and the call expected it to be free.
+    case secretExists(name: String)
+    /// The secret's record was changed in the store. It can only be deleted.
+    case secretDamaged(name: String)
     /// A field of the call is missing, unknown or malformed.
     case invalidParameter(parameter: String, reason: String?)
     /// The caller may not do this.

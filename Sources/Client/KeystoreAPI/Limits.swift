@@ -35,6 +35,20 @@ package enum Limits {
     package static let unreadChanges: Int = 4096
     package static let eventsInPage: Int = 1000
 
+    package static let secretValue: Int = 1 << 20
+    package static let secretLabel: Int = 4096
+    package static let contentType: Int = 255
+    /// For one secret: how many, and the size of their names and values together.
+    package static let secretAttributes: Int = 64
+    package static let secretAttributeBytes: Int = 16 << 10
+    /// The most that one secret takes in a reply, without its value.
+    package static let secretDescription: Int = 6 * (secretAttributeBytes + secretLabel + contentType) + 4096
+    package static let secretsInPage: Int = 1000
+    /// What the secrets of a uid or unit take in the store, with their earlier values and their descriptions.
+    package static let storedSecrets: Int = 64 << 20
+    /// The last second of the year 9999.
+    package static let latestTime: Int = 253_402_300_799
+
     /// A passcode or a PIN.
     package static let secret: Int = 1024
     package static let shortestPasscode: Int = 6

@@ -64,6 +64,9 @@ public struct Policy: Hashable, Sendable {
         return members.map(\.name).filter { $0 != "accessibility" || accessibility != .always }
     }
 
+    /// Whether a use may wait for the user to unlock or to approve.
+    package var mayPrompt: Bool { accessibility != .always || authentication != nil }
+
     /// Whether both allow the same, however their lists are ordered.
     package func isEquivalent(to other: Policy) -> Bool { canonical == other.canonical }
 

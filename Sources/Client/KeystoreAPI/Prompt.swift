@@ -7,7 +7,7 @@ public struct Prompt: Hashable, Sendable {
     public let caller: String
     /// For display: an invisible character is written as an escape, such as `\u{200b}`.
     public let alias: String
-    /// `sign`, `seal`, `unseal`, `agree`, `attest`, or `unlock` when the key needs its user unlocked first.
+    /// `sign`, `seal`, `unseal`, `agree`, `attest`, `restrict`, `getSecret`, or `unlock` when the user must unlock first.
     public let operation: String
     /// The caller's own words, which prove nothing.
     public let reason: String?
@@ -23,6 +23,8 @@ public struct Prompt: Hashable, Sendable {
     public package(set) var validSeconds: Int?
     /// The call gave an approval scope, and a lasting approval serves only calls that give the same.
     public package(set) var isScoped: Bool = false
+    /// `alias` is a secret's name.
+    public package(set) var isAboutSecret: Bool = false
     /// How many more fingers this prompt takes. Set once one has not matched.
     public package(set) var fingersLeft: Int?
 
@@ -51,6 +53,7 @@ extension Prompt: JSONObject, JSONEncodable {
         requester = try fields.optional("requester", as: Int.self).flatMap(Int32.init(exactly:))
         validSeconds = try fields.optional("validSeconds")
         isScoped = try fields.optional("scoped") ?? false
+        isAboutSecret = try fields.optional("secret") ?? false
         fingersLeft = try fields.optional("fingersLeft")
     }
 
@@ -59,6 +62,7 @@ extension Prompt: JSONObject, JSONEncodable {
             "id": id, "caller": caller, "alias": alias, "operation": operation, "reason": reason, "methods": methods,
             "owner": owner, "pid": pid.map(Int.init), "requester": requester.map(Int.init),
             "validSeconds": validSeconds, "scoped": isScoped ? true : nil, "fingersLeft": fingersLeft,
+            "secret": isAboutSecret ? true : nil,
         ])
     }
 }

@@ -55,7 +55,8 @@ public struct Keystore: Sendable {
     /// A client that manages the keys of `owner`, such as `uid:1000` or `unit:nginx.service`.
     ///
     /// Root may manage anyone's keys and leases, and sign and seal with those keys. A user may manage those of their own
-    /// apps. Unsealing, agreeing and attesting are refused. Calls about a lock, a passcode or the audit log concern the
+    /// apps. The same goes for secrets, whose values only root can read, and only a unit's.
+    /// Unsealing, agreeing and attesting are refused. Calls about a lock, a passcode or the audit log concern the
     /// owner's user. Only `status` and the prompts stay the caller's own.
     public func acting(for owner: String) -> Keystore {
         var keystore = self
@@ -111,7 +112,7 @@ public struct Keystore: Sendable {
 extension Keystore {
     /// A client that connects at its first call. Each call, once sent, passes its socket to `wait`, which returns when
     /// there is input: a library that runs under a lock lets go of it there.
-    package init(socket: String, awaitingReplies wait: @escaping ReplyWait) {
+    package init(socket: String, awaitingReplies wait: ReplyWait? = nil) {
         self.init(pool: ConnectionPool(socket: socket, deadline: nil, awaitReply: wait), workers: Workers())
     }
 }

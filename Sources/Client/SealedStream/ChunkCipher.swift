@@ -8,7 +8,7 @@ import SecretMemory
 /// valid until the next call, while this object lives.
 final class ChunkCipher {
     let header: Header
-    private let cipher: AESGCM
+    private let cipher: AEAD
     private let plaintext: LockedBlock
     private let sealed: UnsafeMutableRawBufferPointer
 
@@ -17,9 +17,9 @@ final class ChunkCipher {
 
     init(header: Header, key: FileKey) throws(SealedStreamError) {
         self.header = header
-        cipher = try translatingCipherError { () throws(CryptographyError) in try AESGCM(key: key.bytes) }
+        cipher = try translatingCipherError { () throws(CryptographyError) in try AEAD(aesGCM: key.bytes) }
         plaintext = LockedBlock(count: header.chunkSize)
-        sealed = .allocate(byteCount: header.chunkSize + AESGCM.tagSize, alignment: 16)
+        sealed = .allocate(byteCount: header.chunkSize + AEAD.tagSize, alignment: 16)
     }
 
     deinit { sealed.deallocate() }
@@ -34,7 +34,7 @@ final class ChunkCipher {
                 chunk, nonce: nonce(index), associatedData: associatedData(index, isFinal: chunk.count < chunkSize),
                 into: sealed)
         }
-        return UnsafeRawBufferPointer(rebasing: sealed[..<(chunk.count + AESGCM.tagSize)])
+        return UnsafeRawBufferPointer(rebasing: sealed[..<(chunk.count + AEAD.tagSize)])
     }
 
     /// Reads a sealed chunk and returns its plaintext. Bytes added after the final chunk are read as part of it, and
@@ -49,7 +49,7 @@ final class ChunkCipher {
                 chunk, nonce: nonce(index),
                 associatedData: associatedData(index, isFinal: chunk.count < sealedChunkSize), into: plaintext.bytes)
         }
-        return UnsafeRawBufferPointer(rebasing: plaintext.bytes[..<(chunk.count - AESGCM.tagSize)])
+        return UnsafeRawBufferPointer(rebasing: plaintext.bytes[..<(chunk.count - AEAD.tagSize)])
     }
 
     private func nonce(_ index: UInt32) -> [UInt8] {

@@ -17,7 +17,7 @@ package struct Program: Sendable {
     }
 }
 
-/// Either something to run, or a group of subcommands. A group takes no arguments of its own.
+/// Something to run, a group of subcommands, or both. A group takes no arguments of its own.
 package struct Command: Sendable {
     package let name: String
     package let summary: String
@@ -29,10 +29,12 @@ package struct Command: Sendable {
     package let options: [Option]
     package let examples: [Example]
     package let subcommands: [Command]
+    /// Whether it does something when no subcommand follows.
+    let runsAlone: Bool
 
     package init(
         _ name: String, summary: String, discussion: [String] = [], arguments: [Argument] = [],
-        options: [Option] = [], examples: [Example], subcommands: [Command] = []
+        options: [Option] = [], examples: [Example], subcommands: [Command] = [], runsAlone: Bool = false
     ) {
         self.name = name
         self.summary = summary
@@ -41,6 +43,7 @@ package struct Command: Sendable {
         self.options = options
         self.examples = examples
         self.subcommands = subcommands
+        self.runsAlone = runsAlone || subcommands.isEmpty
     }
 }
 
@@ -64,9 +67,14 @@ package struct Argument: Sendable {
     package let name: String
     package let kind: ValueKind
     package let isRequired: Bool
+    /// Every word from here on is its own, even one that looks like an option.
+    let takesRest: Bool
     package let summary: String
 
-    package init(_ name: String, kind: ValueKind = .text, isRequired: Bool = true, summary: String) {
+    package init(
+        _ name: String, kind: ValueKind = .text, isRequired: Bool = true, takesRest: Bool = false, summary: String
+    ) {
+        self.takesRest = takesRest
         self.name = name
         self.kind = kind
         self.isRequired = isRequired

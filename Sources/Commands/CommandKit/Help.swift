@@ -14,10 +14,11 @@ struct Help {
     var usage: String {
         guard let command = chain.last else { return "" }
         var words = chain.map(\.name)
-        if !command.subcommands.isEmpty { words.append("COMMAND") }
-        words += command.arguments.map { $0.isRequired ? $0.name : "[\($0.name)]" }
+        if !command.subcommands.isEmpty { words.append(command.runsAlone ? "[COMMAND]" : "COMMAND") }
+        words += command.arguments.filter { !$0.takesRest }.map { $0.isRequired ? $0.name : "[\($0.name)]" }
         words += chain.flatMap(\.options).filter(\.isRequired).map(Self.withValue)
-        return (words + ["[OPTIONS]"]).joined(separator: " ")
+        return (words + ["[OPTIONS]"] + command.arguments.filter(\.takesRest).map { "-- \($0.name)..." }).joined(
+            separator: " ")
     }
 
     var text: String {

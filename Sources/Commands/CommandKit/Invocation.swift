@@ -11,6 +11,8 @@ package struct Invocation: Sendable {
     let arguments: [String: String]
     /// Every value that an option was given, in order.
     var repeats: [String: [String]] = [:]
+    /// The words after the first of an argument that takes the rest.
+    package var rest: [String] = []
     var declaredOptions: [Option] = []
     var declaredArguments: [Argument] = []
 

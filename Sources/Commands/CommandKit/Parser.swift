@@ -40,6 +40,7 @@ private struct Parser {
                 try takeOption(word)
             } else if command.subcommands.isEmpty {
                 positionals.append(word)
+                if command.arguments.dropFirst(positionals.count - 1).first?.takesRest == true { break }
             } else if word == "help" {
                 wantsHelp = true
             } else {
@@ -134,7 +135,7 @@ private struct Parser {
     }
 
     func invocation() throws(UsageError) -> Invocation {
-        guard command.subcommands.isEmpty else { throw UsageError("a command is missing", nextStep: seeHelp) }
+        guard command.runsAlone else { throw UsageError("a command is missing", nextStep: seeHelp) }
         let usage = "Usage: \(Help(chain: chain).usage)"
         if let extra = positionals.dropFirst(command.arguments.count).first {
             // Without quotes, `host=db password=secret` falls apart into such arguments.
@@ -153,6 +154,6 @@ private struct Parser {
         }
         return Invocation(
             programName: program.name, path: subcommands.map(\.name), options: options, arguments: arguments,
-            repeats: repeats, declaredOptions: knownOptions, declaredArguments: command.arguments)
+            repeats: repeats, rest: Array(words), declaredOptions: knownOptions, declaredArguments: command.arguments)
     }
 }

@@ -1,12 +1,13 @@
 import KeystorePOSIX
 
-/// One line on standard error that counts bytes while long work goes on. It shows only on a terminal, and only once
+/// One line on standard error that counts bytes or items while long work goes on. It shows only on a terminal, and only once
 /// the work has lasted a moment.
 package final class ProgressLine {
     private static let interval: Duration = .milliseconds(250)
 
     private let label: String
     private let total: Int?
+    private let amount: (Int) -> String
     private let isEnabled: Bool
     private var nextDrawing: Duration = Clocks.monotonic + interval
     private var drawnWidth: Int = 0
@@ -21,16 +22,18 @@ package final class ProgressLine {
         return try during(label, total: status?.kind == .regular ? status?.size : nil, work)
     }
 
-    /// The same, for bytes that come from no descriptor.
+    /// The same, for bytes that come from no descriptor, or for what `amount` puts into words.
     package static func during<Result, Failure>(
-        _ label: String, total: Int?, _ work: ((Int) -> Void) throws(Failure) -> Result
+        _ label: String, total: Int?, amount: ((Int) -> String)? = nil,
+        _ work: ((Int) -> Void) throws(Failure) -> Result
     ) throws(Failure) -> Result {
-        let line = ProgressLine(label, total: total)
+        let line = ProgressLine(label, total: total, amount: amount ?? size)
         defer { line.erase() }
         return try work(line.update)
     }
 
-    private init(_ label: String, total: Int?) {
+    private init(_ label: String, total: Int?, amount: @escaping (Int) -> String) {
+        self.amount = amount
         self.label = label
         self.total = total
         isEnabled = Descriptor.standardError.isTerminal
@@ -39,9 +42,9 @@ package final class ProgressLine {
     private func update(done: Int) {
         guard isEnabled, Clocks.monotonic >= nextDrawing else { return }
         nextDrawing = Clocks.monotonic + Self.interval
-        var text = "\(label) \(Self.size(done))"
+        var text = "\(label) \(amount(done))"
         if let total, total >= max(done, 1) {
-            text += " of \(Self.size(total)) (\(Int(Double(done) / Double(total) * 100))%)"
+            text += " of \(amount(total)) (\(Int(Double(done) / Double(total) * 100))%)"
         }
         draw(text)
     }

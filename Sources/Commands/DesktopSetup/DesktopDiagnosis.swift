@@ -20,7 +20,8 @@ package enum DesktopDiagnosis {
         } else if PrompterSetup.isOnDesktop {
             checks += dialogs(on: Desktop(), failure: .note)
         }
-        return checks + [ScreenLockers.check(isKeystoreLocked: user.locked)].compactMap(\.self)
+        return checks
+            + [ScreenLockers.check(isKeystoreLocked: user.locked), SecretServiceSetup.check()].compactMap(\.self)
     }
 
     static func dialogs(on desktop: Desktop, failure: Check.Result) -> [Check] {

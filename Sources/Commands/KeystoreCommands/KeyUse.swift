@@ -23,7 +23,7 @@ package struct KeyUse {
         if key.policy.pinAttempts != nil {
             pin = try SecretSource(.pinFile, in: invocation, for: "the PIN of the key '\(key.alias)'")
         }
-        guard key.policy.accessibility != .always || key.policy.authentication != nil else { return }
+        guard key.policy.mayPrompt else { return }
         prompts = try OwnPrompts(keystore, invocation)
     }
 

@@ -14,7 +14,7 @@ extension KeystoreError: Explained {
 
     private var exitStatus: ExitStatus {
         switch self {
-        case .keyNotFound, .promptNotFound: .notFound
+        case .keyNotFound, .secretNotFound, .promptNotFound: .notFound
         case .unreachable, .connectionLost: .unreachable
         case .invalidParameter: .usage
         case .permissionDenied, .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged,

@@ -8,6 +8,8 @@ package final class Core: Sendable {
     package let keys: KeyManager
     package let restrictor: KeyRestrictor
     package let operations: KeyOperations
+    package let secrets: Secrets
+    package let secretWriter: SecretWriter
     package let attester: Attester
     package let passcodes: Passcodes
     package let approvals: Approvals
@@ -63,6 +65,10 @@ package final class Core: Sendable {
         operations = KeyOperations(
             authorization: authorization, store: store, engines: engines, guards: guards, pcrs: pcrs,
             fingerprints: host.fingerprints, time: host.time)
+        secrets = Secrets(authorization: authorization, store: store, users: users, audit: audit)
+        secretWriter = SecretWriter(
+            store: store, storeLevel: engines.chip == nil ? .software : .tpm, users: users, claims: claims,
+            enrollments: enrollments, audit: audit, settings: settings, time: host.time)
         attester = Attester(
             authorization: authorization, store: store, chip: engines.chip, claims: claims, descriptions: descriptions,
             audit: audit, settings: settings)

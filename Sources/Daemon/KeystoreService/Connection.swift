@@ -72,7 +72,7 @@ final class Connection {
                 return
             }
             // A change that was made must not be answered with a refusal.
-            if message.changesKey, let refusal = reserve(Limits.keyDescription) { throw refusal }
+            if let size = message.largestReply, let refusal = reserve(size) { throw refusal }
             let caller = try peer.caller()
             let cancellation = CancellationToken(when: stream.socket, is: .hangUp)
             let call =

@@ -11,11 +11,13 @@ extension VarlinkCall {
 
     var isLock: Bool { method.isIdentical(to: "io.keystored.User.Lock") }
 
-    /// Its reply is a whole key, which may be far larger than the call.
-    var changesKey: Bool { Self.keyChanges.contains(method) }
+    /// The most that the reply to a change may take, if that is a whole key or secret and so far larger than the call.
+    var largestReply: Int? { Self.largestReplies[method] }
 
-    private static let keyChanges: Set<String> = Set(
-        ["SetAttributes", "UpdateAttributes", "RenameKey", "RestrictKey"].map { "io.keystored.Keys.\($0)" })
+    private static let largestReplies: [String: Int] =
+        ["SetAttributes", "UpdateAttributes", "RenameKey", "RestrictKey"].reduce(
+            into: ["io.keystored.Secrets.SetSecret": Limits.secretDescription]
+        ) { $0["io.keystored.Keys.\($1)"] = Limits.keyDescription }
 }
 
 /// Finds the method that a call names.

@@ -66,7 +66,7 @@ extension PublicArea {
         switch operation {
         case .sign: .sign
         case .unseal, .agree: .decrypt
-        case .seal, .attest, .restrict: []
+        case .seal, .attest, .restrict, .getSecret: []
         }
     }
 

@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import OfflineVault
 import SecretMemory
 

@@ -19,7 +19,7 @@ enum Diagnosis {
             let keystore = try connect()
             let status = try keystore.status()
             checks += [daemon(status), tpm(reportedIn: status)] + shortcomings(status)
-            checks += [store(status)] + keys(in: keystore, status)
+            checks += [store(status)] + keys(in: keystore, status) + secrets(in: keystore)
             checks.append(appIsolation(status))
             if seesDesktop, let user = try? keystore.userState() {
                 checks += DesktopDiagnosis.checks(for: user).filter { new in !checks.contains { $0.name == new.name } }
@@ -138,6 +138,29 @@ enum Diagnosis {
             return Check("store", .ok, "the daemon reports no problem with its \(status.backend) store")
         }
         return Check("store", .fault, problem, nextStep: readLog)
+    }
+
+    /// Nothing for someone who has none, or whose keys cannot be listed either.
+    private static func secrets(in keystore: Keystore) -> [Check] {
+        var count = 0
+        var broken = NameList()
+        do {
+            try keystore.forEachPageOfSecrets { page in
+                count += page.count
+                for secret in page where secret.damaged || secret.invalidated { broken.add(secret.name) }
+            }
+        } catch {
+            return (try? keystore.listKeys(limit: 1)) == nil
+                ? [] : [Check("secrets", .fault, "\(error)", nextStep: readLog)]
+        }
+        guard broken.count > 0 else {
+            return count == 0 ? [] : [Check("secrets", .ok, "you have \(count), and none is damaged")]
+        }
+        return [
+            Check(
+                "secrets", .fault, "\(broken.count) of \(count) damaged or invalidated: \(broken)",
+                nextStep: "Restore the store from a backup, or 'keystorectl secret delete' each and set it anew.")
+        ]
     }
 
     private static func keys(in keystore: Keystore, _ status: Status) -> [Check] {

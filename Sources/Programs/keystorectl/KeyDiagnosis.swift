@@ -4,24 +4,11 @@ import KeystoreClient
 
 /// What `doctor` finds among an owner's keys, which it reads a page at a time.
 struct KeyDiagnosis {
-    /// Keys that share a finding.
-    private struct Group: CustomStringConvertible {
-        private(set) var count: Int = 0
-        private var named: [String] = []
-
-        mutating func add(_ key: Key) {
-            count += 1
-            if named.count < 10 { named.append("'\(key.alias)'") }
-        }
-
-        var description: String { named.joined(separator: ", ") + (count > named.count ? ", …" : "") }
-    }
-
     private var count: Int = 0
-    private var broken: Group = Group()
-    private var stranded: Group = Group()
-    private var fingerless: Group = Group()
-    private var unapprovable: Group = Group()
+    private var broken: NameList = NameList()
+    private var stranded: NameList = NameList()
+    private var fingerless: NameList = NameList()
+    private var unapprovable: NameList = NameList()
     /// Every such key is named, since each must be replaced.
     private var weaknesses: [Check] = []
 
@@ -42,17 +29,17 @@ struct KeyDiagnosis {
                             nextStep: "Create a new key, put it wherever this one is trusted, and delete this one."))
                 }
                 guard !key.invalidated else {
-                    broken.add(key)
+                    broken.add(key.alias)
                     continue
                 }
                 if checksPCRs, key.policy.pcrs != nil, (try? keystore.keyCheckingPCRs(key.alias))?.pcrsChanged == true {
-                    stranded.add(key)
+                    stranded.add(key.alias)
                 }
-                if !key.lostMethods.isEmpty { fingerless.add(key) }
+                if !key.lostMethods.isEmpty { fingerless.add(key.alias) }
                 // polkit asks through an agent of its own.
                 if key.policy.authentication?.methods.contains(.polkit) == false {
                     hasPrompter = hasPrompter ?? (try? keystore.userState())?.hasPrompter
-                    if hasPrompter == false { unapprovable.add(key) }
+                    if hasPrompter == false { unapprovable.add(key.alias) }
                 }
             }
             after = page.next
@@ -89,4 +76,17 @@ struct KeyDiagnosis {
             "keys", .fault, "\(broken.count) of \(count) damaged or invalidated: \(broken)",
             nextStep: "Restore the store from a backup, or 'keystorectl delete' each and create it anew.")
     }
+}
+
+/// Keys or secrets that share a finding.
+struct NameList: CustomStringConvertible {
+    private(set) var count: Int = 0
+    private var named: [String] = []
+
+    mutating func add(_ name: String) {
+        count += 1
+        if named.count < 10 { named.append("'\(name)'") }
+    }
+
+    var description: String { named.joined(separator: ", ") + (count > named.count ? ", …" : "") }
 }

@@ -10,7 +10,7 @@ enum Keystorectl {
         StatusCommand(), DoctorCommand(), CreateCommand(), ImportCommand(), ListCommand(), ShowCommand(),
         RenameCommand(), RestrictCommand(), AttributeCommand(), WatchCommand(), DeleteCommand(),
         PublicCommand(), SignCommand(), VerifyCommand(), CSRCommand(), CertificateCommand(), SealCommand(),
-        UnsealCommand(), LockCommand(), UnlockCommand(),
+        UnsealCommand(), SecretCommand(), SecretServiceCommand(), CredentialsCommand(), LockCommand(), UnlockCommand(),
         PasscodeCommand(), PrompterCommand(), SSHAgentCommand(), AuditCommand(), AttestCommand(), EndorsementCommand(),
         CertifyCommand(),
         PolicyCommand(), BackupCommand(), PurgeCommand(), AdoptCommand(),
@@ -20,7 +20,7 @@ enum Keystorectl {
     static let program: Program = Program(
         version: Release.version,
         root: Command(
-            "keystorectl", summary: "Make and use the keys that keystored keeps for you",
+            "keystorectl", summary: "Make and use the keys and secrets that keystored keeps for you",
             discussion: [
                 "The daemon is at $KEYSTORED_SOCKET, else at \(Release.systemSocket), else at "
                     + "$XDG_RUNTIME_DIR/\(Release.userSocket).",

@@ -38,20 +38,20 @@ extension Policy {
         guard let present else {
             throw UsageError(
                 "--valid-for says how long an authentication lasts",
-                nextStep: "Add --authenticate, or use --not-after to make the key expire.")
+                nextStep: "Add --authenticate. To make a key expire, use --not-after.")
         }
         return Authentication(present.methods, validSeconds: seconds)
     }
 }
 
 extension Option {
-    fileprivate static let accessibility: Option = Option(
+    static let accessibility: Option = Option(
         "accessibility", value: "WHEN", kind: .choice(words(of: Accessibility.self)),
-        summary: "When the key works. A new one has after-first-unlock")
-    fileprivate static let authenticate: Option = Option(
+        summary: "When it can be used. A new one has after-first-unlock")
+    static let authenticate: Option = Option(
         "authenticate", value: "METHODS", kind: .choices(words(of: AuthenticationMethod.self)),
         summary: "Ask the user before each use")
-    fileprivate static let validFor: Option = Option(
+    static let validFor: Option = Option(
         "valid-for", value: "DURATION", summary: "How long an authentication lasts, such as 90s or 5m")
     fileprivate static let pinAttempts: Option = Option(
         "pin-attempts", value: "N", summary: "Give the key a PIN; this many wrong ones in a row, up to 10, destroy it")

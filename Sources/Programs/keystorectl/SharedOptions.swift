@@ -5,7 +5,8 @@ import KeystoreText
 // The words that several commands share.
 
 extension Option {
-    static let owner: Option = Option("owner", value: "OWNER", summary: "Act on another owner's keys, such as uid:1000")
+    static let owner: Option = Option(
+        "owner", value: "OWNER", summary: "Act on another owner's keys or secrets, such as uid:1000")
     static let id: Option = Option("id", value: "ID", summary: "Act only if the key has this id, as 'show' gives it")
     static let prefix: Option = Option("prefix", value: "TEXT", summary: "Take only the aliases that start with this")
     static let output: Option = Option(

@@ -60,12 +60,7 @@ package struct Child: Sendable {
         _ words: [String], through numbers: Int32..., environment: [String: String]? = nil, in group: Group = .shared,
         silent: Bool = false
     ) throws(SystemError) -> (Descriptor, Child) {
-        var pair: [Int32] = [-1, -1]
-        try systemCall("make a socket pair") {
-            socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &pair)
-        }
-        let ours = Descriptor(owning: pair[0], name: words.first ?? "")
-        let theirs = Descriptor(owning: pair[1], name: "a socket")
+        let (ours, theirs) = try UnixSocket.pair(named: words.first ?? "")
         return (ours, try Child(words, passing: (theirs, numbers), environment: environment, in: group, silent: silent))
     }
 

@@ -32,8 +32,8 @@ package struct BusSignal {
 
 /// Calls and signals on a bus, for one thread.
 ///
-/// Any process can address a signal to this connection, whatever the match rules say. So a message is dropped unread
-/// unless it comes from the process that was called, from the present owner of a followed name, or from the bus itself.
+/// Any process can address a signal to this connection, whatever the match rules say. So a signal or a reply is dropped
+/// unread unless it comes from the process that was called, from the present owner of a followed name, or from the bus itself.
 package final class Bus {
     package static let driver: BusObject = BusObject(
         owner: "org.freedesktop.DBus", path: "/org/freedesktop/DBus", interface: "org.freedesktop.DBus")
@@ -43,15 +43,16 @@ package final class Bus {
         Environment.value(of: "DBUS_SYSTEM_BUS_ADDRESS") ?? "unix:path=/run/dbus/system_bus_socket"
     }
 
-    private static let maxWaitingSignals: Int = 16_384
+    static let maxWaitingEvents: Int = 16_384
 
-    private let socket: BusSocket
+    let socket: BusSocket
     /// For a call that names none of its own.
     private let timeout: Duration
     /// The unique name of each followed service, which is empty while it is not running.
     private var owners: [String: String] = [:]
-    /// Signals that arrived during a call, oldest first.
-    private var signals: ArraySlice<BusSignal> = []
+    /// What has arrived and waits its turn, oldest first.
+    private(set) var events: ArraySlice<BusEvent> = []
+    var isServing: Bool = false
 
     package init(at address: String = systemAddress, awaitingBus: Bool = false, timeout: Duration = .seconds(10))
         throws(BusError)
@@ -80,7 +81,7 @@ package final class Bus {
             case .error where message.answers(serial) && [object.owner, Self.driver.owner].contains(message.sender):
                 throw message.error ?? .malformed(method: method)
             default:
-                try keepIfTrustedSignal(message)
+                try keep(message)
             }
         }
         throw .cancelled
@@ -130,20 +131,35 @@ package final class Bus {
 
     /// The oldest signal that has arrived, if any has.
     package func nextSignal() throws(BusError) -> BusSignal? {
-        while signals.isEmpty, let message = try socket.receive() { try keepIfTrustedSignal(message) }
-        return signals.popFirst()
+        if case .signal(let signal) = try nextEvent() { signal } else { nil }
     }
 
-    /// Sleeps until there may be a signal, `deadline` passes, or one of `others` can be read.
+    /// The same for a service, which gets calls too.
+    package func nextEvent() throws(BusError) -> BusEvent? {
+        while events.isEmpty, try receiveOne() {}
+        // An empty slice still holds all that it once had.
+        defer { if events.isEmpty { events = [] } }
+        return events.popFirst()
+    }
+
+    /// False if nothing has arrived.
+    func receiveOne() throws(BusError) -> Bool { try socket.receive().map(keep) != nil }
+
+    /// Sleeps until there may be an event, `deadline` passes, or one of `others` can be read.
     package func wait(until deadline: Duration?, or others: [Descriptor]) throws(BusError) {
-        if signals.isEmpty { try socket.wait(until: deadline, or: others) }
+        if events.isEmpty { try socket.wait(until: deadline, or: others) }
     }
 
-    private func keepIfTrustedSignal(_ message: BusMessage) throws(BusError) {
+    private func keep(_ message: BusMessage) throws(BusError) {
+        if message.kind == .call, isServing {
+            guard events.count >= Self.maxWaitingEvents else { return events.append(.call(BusCall(message: message))) }
+            return try socket.refuse(message, as: BusError.noReply, saying: "Too many calls are waiting. Try again.")
+        }
         let sender = message.sender
         guard message.kind == .signal, !sender.isEmpty, sender == Self.driver.owner || owners.values.contains(sender)
         else { return }
-        guard signals.count < Self.maxWaitingSignals else {
+        // A service hears only the bus itself, and must not end because it is busy.
+        guard events.count < Self.maxWaitingEvents || isServing else {
             throw .broken(SystemError("keep up with the bus", code: ENOBUFS))
         }
         let signal = BusSignal(
@@ -152,7 +168,7 @@ package final class Bus {
         for service in owners.keys.filter(signal.changesOwner) {
             owners[service] = signal.arguments[2]?.string ?? ""
         }
-        signals.append(signal)
+        events.append(.signal(signal))
     }
 }
 

@@ -11,6 +11,9 @@ package enum BusError: Error, CustomStringConvertible {
     /// A reply is not of the type that its interface declares.
     case malformed(method: String)
 
+    /// What a caller's own library reports when no answer comes in time.
+    package static let noReply: String = "org.freedesktop.DBus.Error.NoReply"
+
     package func isNamed(_ wanted: String) -> Bool {
         if case .failed(let name, _) = self { name == wanted } else { false }
     }

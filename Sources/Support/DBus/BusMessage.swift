@@ -1,12 +1,17 @@
 internal import CSystemd
 import Glibc
 import KeystorePOSIX
+import SecretMemory
 
 /// One message of sd-bus. Only `BusSocket` makes them, and they stay on its thread.
 final class BusMessage {
-    enum Kind { case reply, error, signal, other }
+    enum Kind { case call, reply, error, signal, other }
 
-    private let handle: OpaquePointer
+    /// Each takes far more memory here than in a message.
+    private static let mostValues: Int = 1_000_000
+
+    let handle: OpaquePointer
+    private var valuesRead: Int = 0
 
     init(owning handle: OpaquePointer) { self.handle = handle }
 
@@ -16,6 +21,7 @@ final class BusMessage {
         var type: UInt8 = 0
         guard sd_bus_message_get_type(handle, &type) >= 0 else { return .other }
         return switch Int(type) {
+        case Int(SD_BUS_MESSAGE_METHOD_CALL): .call
         case Int(SD_BUS_MESSAGE_METHOD_RETURN): .reply
         case Int(SD_BUS_MESSAGE_METHOD_ERROR): .error
         case Int(SD_BUS_MESSAGE_SIGNAL): .signal
@@ -28,6 +34,7 @@ final class BusMessage {
     var path: String { Self.text(sd_bus_message_get_path(handle)) }
     var interface: String { Self.text(sd_bus_message_get_interface(handle)) }
     var member: String { Self.text(sd_bus_message_get_member(handle)) }
+    var signature: String { Self.text(sd_bus_message_get_signature(handle, 1)) }
 
     var error: BusError? {
         sd_bus_message_get_error(handle).map {
@@ -54,42 +61,31 @@ final class BusMessage {
         case .uint32(let number): try append("u", number: number)
         case .uint64(let number): try append("t", number: number)
         case .descriptor(let descriptor): try append("h", number: descriptor.number)
-        case .string(let text): try wrote(sd_bus_message_append_basic(handle, Self.code("s"), text))
-        case .list(let values):
-            try open("r", of: values.map(\.signature).joined())
-            for value in values { try append(value) }
-            try close()
-        case .dictionary(let entries): try append(entries, as: "v")
-        case .strings(let entries): try append(entries.mapValues(BusValue.string), as: "s")
-        case .stringArray(let texts):
-            try open("a", of: "s")
-            for text in texts { try append(.string(text)) }
-            try close()
+        case .string(let text): try wrote(sd_bus_message_append_basic(handle, Self.code("s"), text.fitForBus))
+        case .path(let text): try wrote(sd_bus_message_append_basic(handle, Self.code("o"), text))
+        case .bytes(let bytes):
+            try wrote(bytes.withBytes { sd_bus_message_append_array(handle, Self.code("y"), $0.baseAddress, $0.count) })
+        case .list(let values): try append("r", holding: values)
+        case .variant(let value): try append("v", holding: [value])
+        case .entry(let key, let value): try append("e", holding: [key, value])
+        case .array(let element, let values): try append("a", of: element, holding: values)
+        case .dictionary(let entries):
+            try append(.array(of: "{sv}", entries.map { .entry(.string($0.key), .variant($0.value)) }))
+        case .strings(let pairs):
+            try append(.array(of: "{ss}", pairs.map { .entry(.string($0.name), .string($0.value)) }))
         }
     }
 
-    private func append(_ entries: [String: BusValue], as type: String) throws(BusError) {
-        try open("a", of: "{s\(type)}")
-        for (key, value) in entries {
-            try open("e", of: "s\(type)")
-            try append(.string(key))
-            if type == "v" { try open("v", of: value.signature) }
-            try append(value)
-            if type == "v" { try close() }
-            try close()
-        }
-        try close()
+    private func append(_ type: Unicode.Scalar, of contents: String? = nil, holding values: [BusValue]) throws(BusError)
+    {
+        try wrote(sd_bus_message_open_container(handle, Self.code(type), contents ?? values.map(\.signature).joined()))
+        for value in values { try append(value) }
+        try wrote(sd_bus_message_close_container(handle))
     }
 
     private func append(_ type: Unicode.Scalar, number: some FixedWidthInteger) throws(BusError) {
         try wrote(withUnsafeBytes(of: number) { sd_bus_message_append_basic(handle, Self.code(type), $0.baseAddress) })
     }
-
-    private func open(_ type: Unicode.Scalar, of contents: String) throws(BusError) {
-        try wrote(sd_bus_message_open_container(handle, Self.code(type), contents))
-    }
-
-    private func close() throws(BusError) { try wrote(sd_bus_message_close_container(handle)) }
 
     private func wrote(_ result: Int32) throws(BusError) { try busCall("write a D-Bus message", result) }
 
@@ -104,6 +100,10 @@ final class BusMessage {
         var type: CChar = 0
         var contents: UnsafePointer<CChar>?
         while try read(sd_bus_message_peek_type(handle, &type, &contents)) > 0 {
+            valuesRead += 1
+            guard valuesRead <= Self.mostValues else {
+                throw .broken(SystemError("read a D-Bus message of over \(Self.mostValues) values", code: EMSGSIZE))
+            }
             values.append(try readValue(Unicode.Scalar(UInt8(truncatingIfNeeded: type)), of: Self.text(contents)))
         }
         return values
@@ -121,12 +121,18 @@ final class BusMessage {
             let number = fcntl(try readBasic(type, Int32(-1)), F_DUPFD_CLOEXEC, 3)
             guard number >= 0 else { throw .broken(SystemError("keep a descriptor from D-Bus")) }
             return .descriptor(Descriptor(owning: number, name: "a descriptor from D-Bus"))
+        case "a" where contents == "y":
+            var start: UnsafeRawPointer?
+            var count = 0
+            try read(sd_bus_message_read_array(handle, Self.code("y"), &start, &count))
+            return .bytes(SecretBytes(joining: UnsafeRawBufferPointer(start: start, count: count)))
         case "a", "r", "e", "v":
             try read(sd_bus_message_enter_container(handle, Self.code(type), contents))
             let values = try readRest()
             try read(sd_bus_message_exit_container(handle))
             if type == "v", let value = values.first { return value }
             guard type == "a", contents.hasPrefix("{s") else { return .list(values) }
+            if contents == "{ss}" { return .strings(values.map { ($0[0]?.string ?? "", $0[1]?.string ?? "") }) }
             return .dictionary(
                 values.reduce(into: [:]) { entries, entry in
                     if let key = entry[0]?.string { entries[key] = entry[1] }
@@ -145,4 +151,13 @@ final class BusMessage {
 
     @discardableResult
     private func read(_ result: Int32) throws(BusError) -> Int32 { try busCall("read a D-Bus message", result) }
+}
+
+extension String {
+    /// With U+FFFD in place of what a message cannot hold: NUL, and for sd-bus the noncharacters.
+    var fitForBus: String {
+        guard utf8.contains(where: { $0 == 0 || $0 >= 0xEF }) else { return self }
+        let scalars = unicodeScalars.map { $0 == "\0" || $0.properties.isNoncharacterCodePoint ? "\u{FFFD}" : $0 }
+        return String(UnicodeScalarView(scalars))
+    }
 }

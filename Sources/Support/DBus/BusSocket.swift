@@ -27,10 +27,32 @@ final class BusSocket {
 
     /// Queues a method call, and returns the serial number that its reply will name.
     func send(_ method: String, to object: BusObject, _ arguments: [BusValue]) throws(BusError) -> UInt64 {
-        let action = "call \(method)"
+        try send("call \(method)", arguments) {
+            sd_bus_message_new_method_call(handle, &$0, object.owner, object.path, object.interface, method)
+        }
+    }
+
+    func send(signal name: String, of interface: String, at path: String, _ arguments: [BusValue]) throws(BusError) {
+        try send("signal \(name)", arguments) { sd_bus_message_new_signal(handle, &$0, path, interface, name) }
+    }
+
+    func reply(to call: BusMessage, _ results: [BusValue]) throws(BusError) {
+        try send("answer \(call.member)", results) { sd_bus_message_new_method_return(call.handle, &$0) }
+    }
+
+    func refuse(_ call: BusMessage, as name: String, saying text: String) throws(BusError) {
+        var error = sd_bus_error()
+        defer { sd_bus_error_free(&error) }
+        sd_bus_error_set(&error, name, text.fitForBus)
+        try send("answer \(call.member)", []) { sd_bus_message_new_method_error(call.handle, &$0, &error) }
+    }
+
+    @discardableResult
+    private func send(_ action: String, _ arguments: [BusValue], make: (inout OpaquePointer?) -> Int32)
+        throws(BusError) -> UInt64
+    {
         var made: OpaquePointer?
-        try busCall(
-            action, sd_bus_message_new_method_call(handle, &made, object.owner, object.path, object.interface, method))
+        try busCall(action, make(&made))
         guard let made else { throw .broken(SystemError(action, code: ENOMEM)) }
         let message = BusMessage(owning: made)
         defer { withExtendedLifetime(message) {} }

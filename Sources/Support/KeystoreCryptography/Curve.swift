@@ -23,27 +23,23 @@ package enum Curve: Sendable {
                 try (Array((groupName ?? "").utf8) + [0]).withBytes { name throws(CryptographyError) in
                     if groupName != nil {
                         let text = name.baseAddress?.assumingMemoryBound(to: CChar.self)
-                        try check(OSSL_PARAM_BLD_push_utf8_string(builder.pointer, Self.name("group"), text, 0))
+                        try check(
+                            OSSL_PARAM_BLD_push_utf8_string(builder.pointer, ("group" as StaticString).forC, text, 0))
                     }
                     if point != nil {
                         try check(
                             OSSL_PARAM_BLD_push_octet_string(
-                                builder.pointer, Self.name("pub"), pointBytes.start, pointBytes.count))
+                                builder.pointer, ("pub" as StaticString).forC, pointBytes.start, pointBytes.count))
                     }
                     if scalar != nil { try push(scalarBytes, to: builder, through: number) }
                     return OSSL_PARAM_BLD_to_param(builder.pointer)
                 }
             }
         }
-        defer { withExtendedLifetime((builder, number)) { OSSL_PARAM_free(parameters) } }
-        guard parameters != nil else { throw .queued() }
-        var key: OpaquePointer?
-        try makeContext().use { context throws(CryptographyError) in
-            try check(EVP_PKEY_fromdata_init(context))
-            let selection = scalar == nil ? SHIM_EVP_PKEY_PUBLIC_KEY : SHIM_EVP_PKEY_KEYPAIR
-            try check(EVP_PKEY_fromdata(context, &key, selection, parameters), else: .invalidKey)
-        }
-        return try Handle(key, free: EVP_PKEY_free)
+        defer { withExtendedLifetime((builder, number)) {} }
+        return try Handle(
+            importing: parameters, as: keyType,
+            selecting: scalar == nil ? SHIM_EVP_PKEY_PUBLIC_KEY : SHIM_EVP_PKEY_KEYPAIR)
     }
 
     func makeContext() throws(CryptographyError) -> Handle {
@@ -55,19 +51,35 @@ package enum Curve: Sendable {
     ) throws(CryptographyError) {
         guard scalar.count == size else { throw .invalidKey }
         guard groupName != nil else {
-            return try check(OSSL_PARAM_BLD_push_octet_string(builder.pointer, Self.name("priv"), scalar.start, size))
+            return try check(
+                OSSL_PARAM_BLD_push_octet_string(builder.pointer, ("priv" as StaticString).forC, scalar.start, size))
         }
         guard BN_bin2bn(scalar.start, Int32(size), number.pointer) != nil else { throw .queued() }
-        try check(OSSL_PARAM_BLD_push_BN(builder.pointer, Self.name("priv"), number.pointer))
-    }
-
-    /// A parameter's name at an address that outlives the call, unlike a bridged `String`'s.
-    private static func name(_ text: StaticString) -> UnsafePointer<CChar> {
-        UnsafeRawPointer(text.utf8Start).assumingMemoryBound(to: CChar.self)
+        try check(OSSL_PARAM_BLD_push_BN(builder.pointer, ("priv" as StaticString).forC, number.pointer))
     }
 }
 
+extension StaticString {
+    /// The text at an address that outlives a call, unlike a bridged `String`'s.
+    var forC: UnsafePointer<CChar> { UnsafeRawPointer(utf8Start).assumingMemoryBound(to: CChar.self) }
+}
+
 extension Handle {
+    /// A key of OpenSSL's `type`. It frees the parameters.
+    convenience init(importing parameters: UnsafeMutablePointer<OSSL_PARAM>?, as type: String, selecting parts: Int32)
+        throws(CryptographyError)
+    {
+        defer { OSSL_PARAM_free(parameters) }
+        guard parameters != nil else { throw .queued() }
+        var key: OpaquePointer?
+        try Handle(EVP_PKEY_CTX_new_from_name(nil, type, nil), free: EVP_PKEY_CTX_free).use {
+            context throws(CryptographyError) in
+            try check(EVP_PKEY_fromdata_init(context))
+            try check(EVP_PKEY_fromdata(context, &key, parts, parameters), else: .invalidKey)
+        }
+        try self.init(key, free: EVP_PKEY_free)
+    }
+
     convenience init(publicKeyInfo der: [UInt8]) throws(CryptographyError) {
         let key = der.withUnsafeBufferPointer { bytes in
             var next = bytes.baseAddress

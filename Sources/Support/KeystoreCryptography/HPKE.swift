@@ -1,7 +1,7 @@
 import KeystorePOSIX
 import SecretMemory
 
-/// Hybrid public key encryption (RFC 9180) in base mode, one message at a time, with HKDF-SHA256 and AES-GCM.
+/// Hybrid public key encryption (RFC 9180) in base mode, one message at a time, with HKDF-SHA256.
 ///
 /// Sealed bytes are the RFC's `enc` and then the ciphertext. Opening takes the Diffie-Hellman step as a function, so
 /// that the private key can be in a TPM.
@@ -9,6 +9,7 @@ package struct HPKE: Sendable {
     package enum Cipher: UInt16, Sendable {
         case aes128GCM = 1
         case aes256GCM = 2
+        case chaCha20Poly1305 = 3
     }
 
     private let curve: Curve
@@ -22,7 +23,7 @@ package struct HPKE: Sendable {
     }
 
     /// How much longer the sealed bytes are than the plaintext.
-    package var overhead: Int { encapsulationSize + AESGCM.tagSize }
+    package var overhead: Int { encapsulationSize + AEAD.tagSize }
 
     private var encapsulationSize: Int { curve == .p256 ? 65 : 32 }
 
@@ -70,7 +71,7 @@ package struct HPKE: Sendable {
     /// Sections 4.1 and 5.1: from the Diffie-Hellman result to the key and the first nonce.
     private func schedule(
         _ agreed: SecretBytes, sender: PublicKey, recipient: PublicKey
-    ) throws(CryptographyError) -> (AESGCM, [UInt8]) {
+    ) throws(CryptographyError) -> (AEAD, [UInt8]) {
         let kemID: [UInt8] = [0, curve == .p256 ? 0x10 : 0x20]
         let none: [UInt8] = []
         let kem = LabeledKDF(suite: Array("KEM".utf8) + kemID)
@@ -85,8 +86,8 @@ package struct HPKE: Sendable {
         ).disclosed
         let secret = try kdf.extract("secret", none, salt: shared)
         let key = try kdf.expand(secret, "key", info: context, count: cipher == .aes128GCM ? 16 : 32)
-        let nonce = try kdf.expand(secret, "base_nonce", info: context, count: UInt16(AESGCM.nonceSize))
-        return (try AESGCM(key: key), nonce.disclosed)
+        let nonce = try kdf.expand(secret, "base_nonce", info: context, count: UInt16(AEAD.nonceSize))
+        return (try cipher == .chaCha20Poly1305 ? AEAD(chaCha20Poly1305: key) : AEAD(aesGCM: key), nonce.disclosed)
     }
 }
 

@@ -29,7 +29,9 @@ package enum HKDF {
     }
 
     /// The RFC defines this step as one HMAC.
-    static func extract(_ material: some ByteSource, salt: some ByteSource) throws(CryptographyError) -> SecretBytes {
+    package static func extract(_ material: some ByteSource, salt: some ByteSource) throws(CryptographyError)
+        -> SecretBytes
+    {
         try HMAC.authenticate(material, key: SecretBytes(joining: salt))
     }
 

@@ -58,9 +58,12 @@ package struct PrivateKey: Sendable {
 }
 
 extension Handle {
-    func agree(with peer: Handle, size: Int) throws(CryptographyError) -> SecretBytes {
+    func agree(with peer: Handle, size: Int, configure: (OpaquePointer) -> Int32 = { _ in 1 }) throws(CryptographyError)
+        -> SecretBytes
+    {
         try makeOperation().use { context throws(CryptographyError) in
             try check(EVP_PKEY_derive_init(context))
+            try check(configure(context))
             try check(peer.use { EVP_PKEY_derive_set_peer(context, $0) }, else: .invalidKey)
             return try SecretBytes(count: size) { secret throws(CryptographyError) in
                 var length = secret.count

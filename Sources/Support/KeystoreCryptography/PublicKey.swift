@@ -46,6 +46,14 @@ package struct PublicKey: Sendable {
         }
     }
 
+    /// Reads a P-256 point in the form of `compressedPoint`.
+    package init(compressedPoint: [UInt8]) throws(CryptographyError) {
+        try self.init(der: Self.compressedP256Header + compressedPoint)
+    }
+
+    /// A P-256 point as SEC 1 compresses it: whether y is odd, and x.
+    package var compressedPoint: [UInt8] { [2 | (point.last ?? 0) & 1] + coordinates.x }
+
     /// The SubjectPublicKeyInfo.
     package var der: [UInt8] { (curve == .p256 ? Self.p256Header : Self.x25519Header) + point }
 

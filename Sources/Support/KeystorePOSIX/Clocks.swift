@@ -5,6 +5,12 @@ package enum Clocks {
     /// Seconds since 1970. An administrator can set it to anything.
     package static var wall: Int { read(CLOCK_REALTIME).tv_sec }
 
+    /// The same clock, in microseconds.
+    package static var wallMicroseconds: Int {
+        let time = read(CLOCK_REALTIME)
+        return time.tv_sec * 1_000_000 + time.tv_nsec / 1000
+    }
+
     /// Time since boot, sleep included.
     package static var sinceBoot: Duration { duration(read(CLOCK_BOOTTIME)) }
 

@@ -83,6 +83,21 @@ package enum UnixSocket {
         return try address(of: socket, by: getpeername) == address(of: listener, by: getsockname)
     }
 
+    /// The name in the abstract namespace to which the peer bound its end. Nil if it has none.
+    package static func abstractNameOfPeer(of socket: Descriptor) throws(SystemError) -> [UInt8]? {
+        let path = try address(of: socket, by: getpeername).dropFirst(MemoryLayout<sa_family_t>.size)
+        return path.first == 0 ? Array(path.dropFirst()) : nil
+    }
+
+    /// Two sockets that are connected to each other.
+    package static func pair(named name: String) throws(SystemError) -> (Descriptor, Descriptor) {
+        var pair: [Int32] = [-1, -1]
+        try systemCall("make a socket pair") {
+            socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &pair)
+        }
+        return (Descriptor(owning: pair[0], name: name), Descriptor(owning: pair[1], name: name))
+    }
+
     private static func address(
         of socket: Descriptor,
         by query: (Int32, UnsafeMutablePointer<sockaddr>?, UnsafeMutablePointer<socklen_t>?) -> Int32
@@ -94,7 +109,7 @@ package enum UnixSocket {
                 query(socket.number, $0.baseAddress?.assumingMemoryBound(to: sockaddr.self), &size)
             }
         }
-        return address
+        return Array(address.prefix(Int(size)))
     }
 
     /// Sends all of `bytes` by `deadline`, or fails with `ETIMEDOUT`. A closed peer is `EPIPE`, never a signal.

@@ -2,6 +2,7 @@
 
 #include <openssl/cms.h>
 #include <openssl/core_names.h>
+#include <openssl/dh.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
@@ -15,6 +16,7 @@
 #include <openssl/x509.h>
 
 // Macros, which Swift cannot import.
+static const int SHIM_EVP_PKEY_KEY_PARAMETERS = EVP_PKEY_KEY_PARAMETERS;
 static const int SHIM_EVP_PKEY_PUBLIC_KEY = EVP_PKEY_PUBLIC_KEY;
 static const int SHIM_EVP_PKEY_KEYPAIR = EVP_PKEY_KEYPAIR;
 static inline void shim_OPENSSL_free(void *block) { OPENSSL_free(block); }

@@ -15,6 +15,7 @@ from .programs import DEADLINE, wait_until
 KEYS = "io.keystored.Keys"
 USER = "io.keystored.User"
 ATTESTATION = "io.keystored.Attestation"
+SECRETS = "io.keystored.Secrets"
 SERVICE = "org.varlink.service"
 _USER_ERRORS = {"PasscodeBlocked", "PromptNotFound", "WrongPasscode", "WrongRecoveryCode"}
 _ATTESTATION_ERRORS = {"AttestationKeyNotCertified", "CredentialRejected"}
@@ -53,6 +54,8 @@ class VarlinkError(Exception):
 def _qualified(error):
     if "." in error:
         return error
+    if error.startswith("Secret"):
+        return f"{SECRETS}.{error}"
     if error in _ATTESTATION_ERRORS:
         return f"{ATTESTATION}.{error}"
     return f"{SERVICE if error in _SERVICE_ERRORS else USER if error in _USER_ERRORS else KEYS}.{error}"
@@ -184,6 +187,27 @@ class Client:
 
     def agree(self, alias, peer, **options):
         return decode(self.call("Agree", alias=alias, peerPublicKey=peer, **options)["secret"])
+
+    def set_secret(self, name, value=None, **options):
+        return self.call(f"{SECRETS}.SetSecret", name=name, value=value, **options)["secret"]
+
+    def secret(self, name, **options):
+        return decode(self.call(f"{SECRETS}.GetSecret", name=name, **options)["value"])
+
+    def describe_secret(self, name, **options):
+        return self.call(f"{SECRETS}.DescribeSecret", name=name, **options)["secret"]
+
+    def delete_secret(self, name, **options):
+        return self.call(f"{SECRETS}.DeleteSecret", name=name, **options)
+
+    def secrets(self, **options):
+        """Every secret by its name, through as many pages as it takes."""
+        found, after = {}, None
+        while True:
+            page = self.call(f"{SECRETS}.ListSecrets", after=after, **options)
+            found |= {secret["name"]: secret for secret in page["secrets"]}
+            if (after := page.get("next")) is None:
+                return found
 
     def endorsement(self, scope):
         return self.call(f"{ATTESTATION}.GetEndorsement", scope=scope)

@@ -56,7 +56,7 @@ struct HPKETests {
     }
 
     @Test func aFailedOpenLeavesNoPlaintextInTheOutput() throws {
-        let (aead, nonce) = (try AESGCM(key: Random.secret(32)), try Random.bytes(12))
+        let (aead, nonce) = (try AEAD(aesGCM: Random.secret(32)), try Random.bytes(12))
         let sealed = try aead.seal([7, 7, 7] as [UInt8], nonce: nonce, associatedData: [1])
         var output: [UInt8] = [9, 9, 9]
         #expect(throws: CryptographyError.notAuthentic) {

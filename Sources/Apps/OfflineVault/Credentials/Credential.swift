@@ -1,4 +1,5 @@
 import KeystorePOSIX
+import KeystoreText
 
 /// The attributes of git's that a record keeps, each in the field of its name.
 struct Credential {

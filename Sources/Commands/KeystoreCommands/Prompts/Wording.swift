@@ -28,8 +28,10 @@ struct Wording: Equatable, Sendable {
         let mayBeSSH = provenance.isAgent && (isUnlock || prompt.operation == "sign")
         let purpose = mayBeSSH ? prompt.reason.flatMap(SSHPurpose.init(reason:)) : nil
         let who = Self.who(prompt, provenance, origin: purpose?.origin)
-        let what = purpose.map { Self.goal(of: $0.action) } ?? Self.goal(of: prompt.operation)
-        let key: Phrase = "Key: \(.name(prompt.alias, limit: Longest.alias))."
+        let what =
+            purpose.map { Self.goal(of: $0.action) }
+            ?? (prompt.isAboutSecret ? "read a secret" : Self.goal(of: prompt.operation))
+        let key: Phrase = "\(prompt.isAboutSecret ? "Secret" : "Key"): \(.name(prompt.alias, limit: Longest.alias))."
         var lines: [Phrase] = [answer == nil ? "\(who) used a key to \(what)." : "\(who) wants to \(what)."]
         if purpose?.origin == .possiblyForwarded { lines.append("This may be forwarded from another machine.") }
         if let answer {
@@ -43,7 +45,8 @@ struct Wording: Equatable, Sendable {
             lines.append("In its own words: \(.quoting(reason, limit: Longest.reason))")
         }
         self.lines = lines
-        title = answer == nil ? "A key was used" : isUnlock ? "Unlock your keystore" : "Allow the use of a key?"
+        let question = prompt.isAboutSecret ? "Allow the reading of a secret?" : "Allow the use of a key?"
+        title = answer == nil ? "A key was used" : isUnlock ? "Unlock your keystore" : question
     }
 
     // MARK: Who asks

@@ -55,6 +55,11 @@ extension Prompt {
             id: id, caller: caller.description, alias: attempt.record.alias.description.printable,
             operation: operation?.rawValue ?? "unlock", reason: reason, methods: [])
         owner = caller.owner.description
+        isAboutSecret =
+            switch attempt.record.kind {
+            case .key: false
+            case .secret: true
+            }
         pid = caller.process?.pid
         requester =
             switch caller.owner {

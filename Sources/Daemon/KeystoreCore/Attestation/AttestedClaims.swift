@@ -9,9 +9,10 @@ extension SoftwareClaim {
     private static let password: Int = 1
     private static let biometric: Int = 2
 
-    init(_ record: GatedRecord, publicKey: PublicHalf) {
+    init(_ record: GatedRecord, publicKey: PublicHalf) throws {
         self.init(publicKey: publicKey, owner: record.owner.description, created: record.facts.created)
-        signs = Gate.operations(for: record.key.purpose).contains { Self.isSigning($0, with: record.key.type) }
+        let key = try record.key
+        signs = Gate.operations(for: key.purpose).contains { Self.isSigning($0, with: key.type) }
         var isComplete = true
         for restriction in record.restrictions.all {
             switch restriction {
@@ -54,7 +55,7 @@ extension SoftwareClaim {
         case .p256:
             switch operation {
             case .sign: true
-            case .seal, .unseal, .agree, .attest, .restrict: false
+            case .seal, .unseal, .agree, .attest, .restrict, .getSecret: false
             }
         }
     }

@@ -81,7 +81,7 @@ package struct Attester: Sendable {
 
     package func attestX509(_ request: AttestX509Request, in call: Call) throws -> [[UInt8]] {
         try authorization.withKey(request.key, for: .attest, in: call) { record in
-            let claim = SoftwareClaim(record.asMade, publicKey: try Gate.attestedKey(of: record.key, byTPM: false))
+            let claim = try SoftwareClaim(record.asMade, publicKey: Gate.attestedKey(of: record.key, byTPM: false))
             let root = try evidenceKey(of: record.owner, in: nil) {
                 let authority = try Authority(named: "keystored software attestation root")
                 return EvidenceKey(secret: try authority.scalar(), certificates: [authority.certificate.der])
@@ -94,10 +94,10 @@ package struct Attester: Sendable {
 
     /// It is on disk before the evidence leaves, so that `Gate.checkRenaming` never misses it.
     private func noteEvidence(for record: GatedRecord) throws {
-        guard record.key.isUnattested else { return }
+        guard try record.key.isUnattested else { return }
         try store.change(record) { latest in
             guard latest.alias == record.alias else { throw KeystoreError.keyNotFound(alias: record.alias.description) }
-            latest.key.isUnattested = false
+            try latest.changeKey { $0.isUnattested = false }
         }
     }
 

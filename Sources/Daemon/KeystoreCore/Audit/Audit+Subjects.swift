@@ -11,6 +11,10 @@ extension Audit {
         case use
         /// A use for which the user was asked.
         case approval
+        /// A secret was set or deleted. Apps do that often, and so must not push out what became of keys.
+        case secret
+        /// A secret was read.
+        case read
         case refusal
     }
 
@@ -21,6 +25,7 @@ extension Audit {
             adopt,
             backup, reset
         case lock, unlock, setPasscode, recover, answerPrompt
+        case getSecret, setSecret, deleteSecret
 
         init(_ operation: Operation) {
             self =
@@ -31,6 +36,7 @@ extension Audit {
                 case .agree: .agree
                 case .attest: .attest
                 case .restrict: .restrict
+                case .getSecret: .getSecret
                 }
         }
 
@@ -44,6 +50,8 @@ extension Audit {
                 .backup, .reset:
                 .key
             case .lock, .unlock, .setPasscode, .recover, .answerPrompt: .passcode
+            case .getSecret: .read
+            case .setSecret, .deleteSecret: .secret
             }
         }
     }
@@ -65,14 +73,16 @@ extension Audit {
         }
     }
 
-    /// Nil if a successful use is no event. Evidence and a restriction always are. Any other use is one if it opened the key, and either
-    /// the key was given a policy or the caller is not its owner. `attempt` is nil if the key was not opened.
+    /// Nil if a successful use is no event. Evidence, a restriction and reading a secret always are. Any other use is one
+    /// if it opened the key, and either the key was given a policy or the caller is not its owner.
+    /// `attempt` is nil if the key was not opened.
     static func kind(ofUse operation: Operation, of record: GatedRecord, by caller: Caller, after attempt: Attempt?)
         -> Kind?
     {
         switch operation {
         case .attest, .restrict: return .key
-        case .seal: if sealsWithPublicKey(record.key.type), attempt == nil { return nil }
+        case .getSecret: return attempt?.approvedBy == nil ? .read : .approval
+        case .seal: if let key = try? record.key, sealsWithPublicKey(key.type), attempt == nil { return nil }
         case .sign, .unseal, .agree: break
         }
         let hasPolicy = !record.facts.hasDefaultPolicy && record.restrictions.all.contains(where: makesUsesEvents)
@@ -89,11 +99,13 @@ extension Audit {
         case .wrongPin, .wrongPasscode: .passcode
         case .permissionDenied, .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged,
             .leaseExpired, .leaseRejected, .deviceLocked, .pinRequired, .throttled, .authenticationRequired,
-            .authenticationFailed, .passcodeBlocked, .wrongRecoveryCode, .credentialRejected, .unsealFailed:
+            .authenticationFailed, .passcodeBlocked, .wrongRecoveryCode, .credentialRejected, .unsealFailed,
+            .secretDamaged:
             .refusal
         case .keyNotFound, .keyExists, .passcodeNotSet, .unsupported, .limitExceeded, .backendUnavailable,
             .promptNotFound, .attestationKeyNotCertified, .invalidParameter, .interfaceNotFound, .methodNotFound,
-            .methodNotImplemented, .expectedMore, .unknown, .unreachable, .connectionLost, .malformedReply, .cancelled:
+            .methodNotImplemented, .expectedMore, .unknown, .unreachable, .connectionLost, .malformedReply, .cancelled,
+            .secretNotFound, .secretExists:
             nil
         }
     }

@@ -17,7 +17,7 @@ struct GateSteps: Sendable {
             return try user.awaitUnlocks(asOf: attempt.epoch, attempt.call.cancellation)
         }
         try Gate.checkCanAskToUnlock(
-            hasAsked: attempt.hasAskedToUnlock, isScreenLocked: users.isScreenLocked(user),
+            hasAsked: attempt.hasAskedToUnlock || !attempt.use.mayAsk, isScreenLocked: users.isScreenLocked(user),
             passcodeAttemptsLeft: users.passcodeAttemptsLeft(of: user))
         attempt.hasAskedToUnlock = true
         try approvals.askToUnlock(user, for: PromptSubject(attempt, to: nil))
@@ -47,7 +47,9 @@ struct GateSteps: Sendable {
     }
 
     func askForApproval(by offered: [Method], _ attempt: Attempt) throws {
-        guard let user = attempt.user else { throw KeystoreError.authenticationRequired(methods: offered.map(\.term)) }
+        guard let user = attempt.user, attempt.use.mayAsk else {
+            throw KeystoreError.authenticationRequired(methods: offered.map(\.term))
+        }
         var methods = offered
         let prints = Gate.judgePrints(of: attempt.record, present: fingerprints.digestOfPrints(of: user.uid))
         switch prints {
@@ -78,6 +80,7 @@ struct GateSteps: Sendable {
                 reason == .fingerprintsChanged ? $0 : $0.with(failures: $0.limit, at: time)
             }
             latest.payload = []
+            latest.previous = []
             try tables.update(latest)
             tables.announce(.changed, latest.name)
             try tables.releaseGuard(of: GuardHolder(record))

@@ -10,9 +10,11 @@ enum KeyJob<Result> {
     case withOpenKey(KeyWork<Result>)
     /// It changes the record, so a lock neither waits for it nor withholds its result.
     case withSecret((UnwrappedSecret) throws -> Result)
+    /// It gets a named secret's values, and the record as it was when they were unwrapped.
+    case withValues((InnerSecrets, GatedRecord) throws -> Result)
 }
 
-/// The only way to an open key: find its record, ask `Gate`, take the step that it names, ask again, count the use, audit.
+/// The only way to an open key, or to a secret's value: find its record, ask `Gate`, take the step that it names, ask again, count the use, audit.
 ///
 /// As a struct, it would cost each signature a copy of all its parts.
 final class KeyAuthorization: Sendable {
@@ -50,7 +52,8 @@ final class KeyAuthorization: Sendable {
         return try audit.recordingRefusal(of: subject) {
             try Gate.checkUse(operation, by: call.caller, of: owner, under: settings.current.requirements(for: owner))
             while true {
-                let record = try store.record(RecordName(owner: owner, alias: use.alias)).expecting(id: use.keyID)
+                let name = RecordName(owner: owner, alias: use.alias, kind: RecordKind(usedBy: operation))
+                let record = try store.record(name).expecting(id: use.keyID)
                 try Gate.checkFitness(of: record, for: operation)
                 do {
                     let (result, attempt) = try perform(prepare(record), as: operation, use, with: record, in: call)
@@ -61,7 +64,7 @@ final class KeyAuthorization: Sendable {
                     }
                     return result
                 } catch is PolicyChanged {
-                    // The call begins again, under the new policy.
+                    // The call begins again, under the new policy or with the new value.
                 }
             }
         }
@@ -97,6 +100,14 @@ final class KeyAuthorization: Sendable {
         case .withSecret(let work):
             let attempt = try begin()
             return (try work(passGates(attempt) { permit, _, _, _ in try opener.unwrap(attempt, permit) }), attempt)
+        case .withValues(let work):
+            let attempt = try begin()
+            let values = try passGates(attempt) { permit, grant, _, _ in
+                let values = try opener.innerSecrets(attempt, grant: grant, permit)
+                if permit.endsAtLock, attempt.hasLockedSince { throw KeystoreError.deviceLocked }
+                return values
+            }
+            return (try work(values, attempt.record), attempt)
         }
     }
 

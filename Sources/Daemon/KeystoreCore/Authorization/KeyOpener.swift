@@ -15,30 +15,37 @@ struct KeyOpener: Sendable {
         let record = attempt.record
         if let key = store.cache.openKey(permit) { return key }
         do {
-            let inner =
-                try grant?.secret ?? unwrapper.innerSecret(of: record, passcodeKey: attempt.passcodeKey.take(), permit)
-            if attempt.approvedBy != nil, permit.approvalSeconds > 0 {
-                try addGrant(of: inner, lasting: permit.approvalSeconds, after: attempt)
-            }
+            let inner = try innerSecrets(attempt, grant: grant, permit).current
             let secret = try record.wrappings.removingPinLayer(from: inner, strong: attempt.pinSecret)
             if record.facts.lacksPCRPolicy, let policy = try? engines.chip?.pcrPolicy(of: secret) {
                 pcrs.save(policy, of: record)
             }
-            let key = try engines.engine(at: record.key.level).open(
-                KeyMaterial(secret: secret, publicKey: record.key.publicKey),
-                as: KeyTemplate(record.key.type, record.key.purpose, record.restrictions, record.key.origin), permit)
+            let facts = try record.key
+            let key = try engines.engine(at: facts.level).open(
+                KeyMaterial(secret: secret, publicKey: facts.publicKey),
+                as: KeyTemplate(facts.type, facts.purpose, record.restrictions, facts.origin), permit)
             return store.cache.keep(key, permit)
         } catch CryptographyError.notAuthentic {
-            // The record is authentic, but belongs with another record of its user than the one that is there.
             throw record.invalidated(.damaged)
         }
+    }
+
+    /// From `grant`, or else from the record. An approval that is to last keeps them.
+    func innerSecrets(_ attempt: Attempt, grant: User.Grant?, _ permit: Permit) throws -> InnerSecrets {
+        let inner =
+            try grant?.secrets
+            ?? unwrapper.innerSecrets(of: attempt.record, passcodeKey: attempt.passcodeKey.take(), permit)
+        if attempt.approvedBy != nil, permit.approvalSeconds > 0 {
+            try addGrant(of: inner, lasting: permit.approvalSeconds, after: attempt)
+        }
+        return inner
     }
 
     /// For wrapping anew. No engine sees it, and nothing of it is kept.
     func unwrap(_ attempt: Attempt, _ permit: Permit) throws -> UnwrappedSecret {
         let record = attempt.record
         do {
-            let inner = try unwrapper.innerSecret(of: record, passcodeKey: attempt.passcodeKey.take(), permit)
+            let inner = try unwrapper.innerSecrets(of: record, passcodeKey: attempt.passcodeKey.take(), permit).current
             return UnwrappedSecret(
                 inner: inner, bare: try record.wrappings.removingPinLayer(from: inner, strong: attempt.pinSecret))
         } catch CryptographyError.notAuthentic {
@@ -46,9 +53,9 @@ struct KeyOpener: Sendable {
         }
     }
 
-    private func addGrant(of secret: SecretBytes, lasting seconds: Int, after attempt: Attempt) throws {
+    private func addGrant(of secrets: InnerSecrets, lasting seconds: Int, after attempt: Attempt) throws {
         let name = attempt.grantName
-        let grant = User.Grant(expiry: time.sinceBoot + .seconds(seconds), secret: secret)
+        let grant = User.Grant(expiry: time.sinceBoot + .seconds(seconds), secrets: secrets)
         try attempt.user?.add(grant, as: name, in: attempt.epoch)
         // A deletion or a restriction just before would have missed it.
         if (try? store.latest(attempt.record)) == nil { attempt.user?.dropGrants { $0 == name } }

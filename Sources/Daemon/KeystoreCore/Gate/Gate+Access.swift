@@ -11,13 +11,21 @@ extension Gate {
             switch operation {
             case .sign, .seal: true
             case .unseal, .agree, .attest, .restrict: false
+            // That is how systemd gets a service's credentials.
+            case .getSecret: owner.uid == nil
             }
         guard caller.owner == owner || caller.isRoot && isOpenToRoot else {
-            throw .permissionDenied(reason: "only its owner can use a key, and only root can sign or seal for another")
+            switch RecordKind(usedBy: operation) {
+            case .key:
+                throw .permissionDenied(
+                    reason: "only its owner can use a key, and only root can sign or seal for another")
+            case .secret:
+                throw .permissionDenied(reason: "only its owner can read a secret, and only root a service's")
+            }
         }
         switch operation {
         case .attest: try checkAttestation(by: owner, under: requirements())
-        case .sign, .seal, .unseal, .agree, .restrict: break
+        case .sign, .seal, .unseal, .agree, .restrict, .getSecret: break
         }
     }
 
@@ -28,10 +36,10 @@ extension Gate {
         }
     }
 
-    /// Making, listing and deleting keys, and renewing their leases.
+    /// Making, listing and deleting keys and secrets, and renewing leases.
     static func checkManagement(by caller: Caller, of owner: Owner) throws(KeystoreError) {
         guard caller.owner == owner || caller.owner == owner.account || caller.isRoot else {
-            throw .permissionDenied(reason: "only root can manage another owner's keys")
+            throw .permissionDenied(reason: "only root can manage another owner's keys and secrets")
         }
     }
 

@@ -17,7 +17,7 @@ extension Gate {
     /// Whoever holds evidence for a key takes its signatures for the word of the program that enrolled it. An adapter signs
     /// anything, even for another machine, so such a key must never come into an adapter's reach.
     static func checkRenaming(of record: GatedRecord, to alias: Alias, ownerHasAttested: Bool) throws(KeystoreError) {
-        let key = record.key
+        let key = try record.key
         guard ownerHasAttested, !key.isUnattested, !key.origin.isImport, hasPublicKey(key.type),
             let prefix = AdapterPrefix.allCases.map(\.rawValue).first(where: alias.starts),
             !record.alias.starts(with: prefix)

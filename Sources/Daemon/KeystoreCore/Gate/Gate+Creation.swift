@@ -65,10 +65,7 @@ extension Gate {
         func refusal(_ what: String) -> KeystoreError {
             .permissionDenied(reason: "this machine's policy requires \(what)")
         }
-        if let least = requirements.securityLevel, isInTPM(KeyLevel(rawValue: least.rawValue) ?? .tpm), !isInTPM(level)
-        {
-            throw refusal("keys at the level tpm")
-        }
+        if requiresTPM(requirements), !isInTPM(level) { throw refusal("keys at the level tpm, and secrets on a TPM") }
         if let named = requirements.accessibility {
             let least = AccessClass(rawValue: named.rawValue) ?? .whenUnlocked
             guard isAsStrict(restrictions.accessClass, as: least) else {
@@ -80,6 +77,10 @@ extension Gate {
         {
             throw refusal("authentication, by nothing but \(allowed.map(\.rawValue).joined(separator: " or "))")
         }
+    }
+
+    static func requiresTPM(_ requirements: Requirements) -> Bool {
+        requirements.securityLevel.map { isInTPM(KeyLevel(rawValue: $0.rawValue) ?? .tpm) } ?? false
     }
 
     /// Whether the user could ever approve a use by these methods.

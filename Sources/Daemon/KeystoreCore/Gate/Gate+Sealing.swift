@@ -11,8 +11,8 @@ extension Gate {
     }
 
     /// Anyone with a pair's public key could seal, so its gates are passed only to learn what PCRs it needs.
-    static func sealingOpens(_ record: GatedRecord) -> Bool {
-        !hasPublicKey(record.key.type) || record.facts.lacksPCRPolicy
+    static func sealingOpens(_ record: GatedRecord) throws(KeystoreError) -> Bool {
+        try !hasPublicKey(record.key.type) || record.facts.lacksPCRPolicy
     }
 
     /// By the key's own limits.
@@ -22,7 +22,7 @@ extension Gate {
             case .notAfter(let end):
                 guard time <= end else { throw .keyNotValidNow(alias: record.alias.description) }
             case .maxUses(let count):
-                guard count - record.facts.uses > (spendsUse(.seal, of: record.key.type) ? 1 : 0) else {
+                guard try count - record.facts.uses > (spendsUse(.seal, of: record.key.type) ? 1 : 0) else {
                     throw .keyUsedUp(alias: record.alias.description)
                 }
             case .pinAttempts:

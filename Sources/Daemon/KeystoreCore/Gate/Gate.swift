@@ -46,7 +46,7 @@ enum Gate {
             case .notAfter(let time): guard situation.time <= time else { throw .keyNotValidNow(alias: alias) }
             case .maxUses(let count):
                 guard record.facts.uses < count else { throw .keyUsedUp(alias: alias) }
-                permit.spendsUse = spendsUse(operation, of: record.key.type)
+                permit.spendsUse = try spendsUse(operation, of: record.key.type)
             case .lease: guard situation.hasLiveLease else { throw .leaseExpired(alias: alias) }
             // The TPM checks these as it operates.
             case .pcrs: break
@@ -77,7 +77,14 @@ enum Gate {
             guard serves(key.purpose, operation) else { throw .wrongPurpose(alias: record.alias.description) }
             switch (operation, key.origin) {
             case (.attest, .imported): throw .unsupported(what: "evidence for an imported key")
-            case (.attest, .generated), (.sign, _), (.seal, _), (.unseal, _), (.agree, _), (.restrict, _): break
+            case (.attest, .generated), (.sign, _), (.seal, _), (.unseal, _), (.agree, _), (.restrict, _),
+                (.getSecret, _):
+                break
+            }
+        case .secret:
+            switch operation {
+            case .getSecret: break
+            case .sign, .seal, .unseal, .agree, .attest, .restrict: throw .wrongPurpose(alias: record.alias.description)
             }
         }
         try checkValidity(of: record)
@@ -101,7 +108,7 @@ enum Gate {
         _ = try nextStep(to: operation, with: record, in: situation)
         switch operation {
         case .seal: try checkCanUnsealLater(with: record, at: situation.time)
-        case .sign, .unseal, .agree, .attest, .restrict: break
+        case .sign, .unseal, .agree, .attest, .restrict, .getSecret: break
         }
     }
 
@@ -135,7 +142,7 @@ enum Gate {
     /// Whether the operation counts against `maxUses`.
     static func spendsUse(_ operation: Operation, of type: KeyType) -> Bool {
         switch operation {
-        case .sign, .unseal, .agree: true
+        case .sign, .unseal, .agree, .getSecret: true
         case .seal: !hasPublicKey(type)
         case .attest, .restrict: false
         }
@@ -144,7 +151,7 @@ enum Gate {
     /// How long an approval lasts. A restriction cannot be undone, so it neither takes a lasting approval nor leaves one.
     static func approvalSeconds(of record: GatedRecord, for operation: Operation) -> Int {
         switch operation {
-        case .sign, .seal, .unseal, .agree, .attest: record.restrictions.validSeconds
+        case .sign, .seal, .unseal, .agree, .attest, .getSecret: record.restrictions.validSeconds
         case .restrict: 0
         }
     }
@@ -153,7 +160,7 @@ enum Gate {
     static func isUse(_ operation: Operation) -> Bool {
         switch operation {
         case .sign, .seal, .unseal, .agree: true
-        case .attest, .restrict: false
+        case .attest, .restrict, .getSecret: false
         }
     }
 
@@ -167,7 +174,7 @@ enum Gate {
     private static func serves(_ purpose: KeyPurpose, _ operation: Operation) -> Bool {
         switch (operation, purpose) {
         case (.sign, .sign), (.seal, .seal), (.unseal, .seal), (.agree, .agree), (.attest, _), (.restrict, _): true
-        case (.sign, _), (.seal, _), (.unseal, _), (.agree, _): false
+        case (.sign, _), (.seal, _), (.unseal, _), (.agree, _), (.getSecret, _): false
         }
     }
 }

@@ -9,22 +9,21 @@ struct KeyDescriptions: Sendable {
     let useTimes: UseTimes
 
     func key(_ record: GatedRecord) throws -> Key {
-        // A damaged user record reads as no passcode, which claims the least.
-        let hasPasscode = Gate.user(of: record).flatMap { try? users.user($0) }?.snapshot.hasPasscode ?? false
-        var key = Key(
+        let hasPasscode = users.hasPasscode(guarding: record)
+        var key = try Key(
             pcrs.withPolicy(record), userHasPasscode: hasPasscode,
             leaseSecondsLeft: try record.restrictions.lease.map {
                 try leases.secondsLeft(of: $0, for: record.owner, isUse: false)
             })
         key.lastUsed = useTimes.lastUse(of: record)
-        key.weakness = engines.weakness(of: record.key)
+        key.weakness = try engines.weakness(of: record.key)
         return key
     }
 }
 
 extension Key {
-    init(_ record: GatedRecord, userHasPasscode: Bool, leaseSecondsLeft: Int?) {
-        let key = record.key
+    init(_ record: GatedRecord, userHasPasscode: Bool, leaseSecondsLeft: Int?) throws(KeystoreError) {
+        let key = try record.key
         self.init(
             alias: record.alias.description, owner: record.owner.description, id: key.id, algorithm: key.type.term,
             purpose: key.purpose.term, securityLevel: key.level.term, publicKey: key.publicKey,
@@ -42,12 +41,12 @@ extension Key {
 
     /// What a listing says of a row whose tag is wrong: enough to recognise it and delete it, and no public key or
     /// policy that someone might rely on.
-    init(damaged row: RecordRow) {
+    init(damaged row: RecordRow, _ deviceKey: DeviceKey) {
         let unknown = "unknown"
         let claimed: KeyFacts? =
-            switch row.claimedFacts?.content {
+            switch row.claimedFacts(deviceKey)?.content {
             case .key(let key): key
-            case nil: nil
+            case .secret, nil: nil
             }
         self.init(
             alias: row.alias, owner: row.owner.description, id: "",

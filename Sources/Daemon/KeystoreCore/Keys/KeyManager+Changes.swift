@@ -35,15 +35,14 @@ extension KeyManager {
     package func setCertificates(_ request: SetCertificatesRequest, in call: Call) throws {
         let leaf = try Self.leaf(of: request.chain)
         _ = try change(request.key, as: .setCertificates, in: call) { record, _ in
-            guard let leaf else {
-                record.key.certificates = nil
-                return
+            let key = try record.key
+            if let leaf {
+                guard let own = key.publicKey, leaf.keyID == key.id || leaf.keyInAnyForm?.der == own else {
+                    throw KeystoreError.invalidParameter(
+                        parameter: "certificates", reason: "must start with the one that is for this key")
+                }
             }
-            guard let own = record.key.publicKey, leaf.keyID == record.key.id || leaf.keyInAnyForm?.der == own else {
-                throw KeystoreError.invalidParameter(
-                    parameter: "certificates", reason: "must start with the one that is for this key")
-            }
-            record.key.certificates = request.chain
+            try record.changeKey { $0.certificates = leaf == nil ? nil : request.chain }
         }
     }
 

@@ -126,6 +126,6 @@ extension KeyManager {
         let leaseLeft = try record.restrictions.lease.map {
             try tables.lease(LeaseName($0, of: record.owner))?.advanced(to: Moment(time))?.secondsLeft ?? 0
         }
-        return Key(record, userHasPasscode: enrollment.hasPasscode, leaseSecondsLeft: leaseLeft)
+        return try Key(record, userHasPasscode: enrollment.hasPasscode, leaseSecondsLeft: leaseLeft)
     }
 }

@@ -37,7 +37,9 @@ package struct KeyManager: Sendable {
         let (rows, goesOn) = try store.read(for: owner) {
             try $0.page(of: owner, in: request.range, limit: request.limit, claiming: call.memory)
         }
-        let keys = try rows.map { try $0.verified(by: store.deviceKey).map(descriptions.key) ?? Key(damaged: $0) }
+        let keys = try rows.map {
+            try $0.verified(by: store.deviceKey).map(descriptions.key) ?? Key(damaged: $0, store.deviceKey)
+        }
         return KeyPage(keys: keys, next: goesOn ? rows.last?.alias : nil)
     }
 
@@ -60,7 +62,7 @@ package struct KeyManager: Sendable {
                 if let terms { try tables.dropLease(terms, ifUnusedBy: name.owner) }
                 try tables.releaseGuard(of: GuardHolder(owner: name.owner, record: id))
                 tables.afterCommit {
-                    users.endApprovals(of: name.owner, only: id, with: .keyNotFound(alias: name.alias.description))
+                    users.endApprovals(of: name.owner, only: id, with: name.notFound)
                 }
             }
             guards.collect()

@@ -33,9 +33,3 @@ extension Alias: JSONDecodable {
         self = alias
     }
 }
-
-/// What a caller finds a record by. It points to a `RecordID`, and nothing else hangs on it.
-struct RecordName: Hashable, Sendable {
-    let owner: Owner
-    let alias: Alias
-}

@@ -25,8 +25,9 @@ package struct KeyOperations: Sendable {
     package func seal(_ request: SealRequest, in call: Call) throws -> [UInt8] {
         try authorization.withKey(request.key, for: .seal, in: call) { record in
             try Gate.checkCanUnsealLater(with: record, at: time.wall)
-            if !Gate.isInTPM(record.key.level) || record.key.publicKey != nil { try engines.checkChipIsStillOurs() }
-            guard let publicKey = record.key.publicKey else {
+            let key = try record.key
+            if !Gate.isInTPM(key.level) || key.publicKey != nil { try engines.checkChipIsStillOurs() }
+            guard let publicKey = key.publicKey else {
                 return .withOpenKey(try Sealing.prepareToSeal(request.plaintext, context: request.context))
             }
             func seal(_ requester: Requester) throws -> [UInt8] {
@@ -34,7 +35,7 @@ package struct KeyOperations: Sendable {
                 try Gate.checkCanUnsealLater(with: latest, on: machineState(for: latest, requester))
                 return try Sealing.seal(request.plaintext, to: publicKey, context: request.context)
             }
-            return Gate.sealingOpens(pcrs.withPolicy(record))
+            return try Gate.sealingOpens(pcrs.withPolicy(record))
                 ? .withOpenKey { try seal($1) } : .done(try seal(call.requester))
         }
     }

@@ -11,7 +11,7 @@ enum Sealing {
     private static let label: [UInt8] = Array("keystored/seal/v1".utf8)
     private static let hpke: HPKE = HPKE(curve: .p256, cipher: .aes256GCM, info: label)
     /// Each message has a key of its own, so the nonce need not vary.
-    private static let nonce: [UInt8] = Array(repeating: 0, count: AESGCM.nonceSize)
+    private static let nonce: [UInt8] = Array(repeating: 0, count: AEAD.nonceSize)
 
     /// The most that sealing adds to a plaintext.
     static let maxOverhead: Int = 1 + hpke.overhead
@@ -46,7 +46,7 @@ enum Sealing {
                 }
             }
         }
-        guard format == symmetricFormat, body.count >= saltSize + AESGCM.tagSize else {
+        guard format == symmetricFormat, body.count >= saltSize + AEAD.tagSize else {
             throw KeystoreError.unsealFailed
         }
         return { key, requester in
@@ -57,8 +57,8 @@ enum Sealing {
         }
     }
 
-    private static func cipher(_ key: any OpenKey, _ salt: some ByteSource, _ requester: Requester) throws -> AESGCM {
-        try AESGCM(key: key.authenticate(SecretBytes(joining: label, salt), requester))
+    private static func cipher(_ key: any OpenKey, _ salt: some ByteSource, _ requester: Requester) throws -> AEAD {
+        try AEAD(aesGCM: key.authenticate(SecretBytes(joining: label, salt), requester))
     }
 
     private static func unsealing<Result>(_ body: () throws -> Result) throws -> Result {

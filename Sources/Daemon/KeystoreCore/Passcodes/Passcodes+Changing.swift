@@ -84,17 +84,20 @@ extension Passcodes {
         try tables.forEachRecord(of: .user(user.uid)) { record in
             let wrappings = record.wrappings
             guard !wrappings.classes.isEmpty else { return }
-            let inner: SecretBytes
-            do {
-                inner = try wrappings.removingOuterLayers(from: record.payload, deviceKey: store.deviceKey) {
+            func rewrap(_ payload: [UInt8]) throws -> [UInt8] {
+                let inner = try wrappings.removingOuterLayers(from: payload, deviceKey: store.deviceKey) {
                     try oldKeys[$0] ?? old.key(of: $0)
                 }
+                return try wrappings.addingOuterLayers(to: inner, deviceKey: store.deviceKey, user: user)
+            }
+            var record = record
+            do {
+                record.payload = try rewrap(record.payload)
+                if !record.previous.isEmpty { record.previous = try rewrap(record.previous) }
             } catch CryptographyError.notAuthentic {
                 // It did not open before either.
                 return
             }
-            var record = record
-            record.payload = try wrappings.addingOuterLayers(to: inner, deviceKey: store.deviceKey, user: user)
             try tables.update(record)
         }
     }

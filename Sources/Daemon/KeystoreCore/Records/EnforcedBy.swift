@@ -31,6 +31,7 @@ extension GatedRecord {
 
     /// The TPM checks PCRs only for what it does itself.
     private var isUsedOnlyInTPM: Bool {
+        guard let key = try? key else { return false }
         let isHeld =
             switch key.type {
             case .p256, .p384, .rsa2048, .rsa3072, .aes256, .hmacSha256: Gate.isInTPM(key.level)
@@ -44,6 +45,7 @@ extension GatedRecord {
                 case .seal, .attest: true
                 // It only wraps the key anew.
                 case .restrict: true
+                case .getSecret: false
                 }
             }
     }

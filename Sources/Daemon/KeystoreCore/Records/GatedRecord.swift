@@ -13,28 +13,52 @@ struct GatedRecord: Sendable {
     var payload: [UInt8]
     /// From the table `uses`, which no tag covers. It may be up to an hour behind `UseTimes`.
     var lastUsed: Int?
+    /// A named secret's earlier value, wrapped as `payload` is. Empty if there is none.
+    var previous: [UInt8] = []
 
-    var name: RecordName { RecordName(owner: owner, alias: alias) }
+    var name: RecordName { RecordName(owner: owner, alias: alias, kind: kind) }
 
     var restrictions: Restrictions { facts.restrictions }
 
+    var kind: RecordKind {
+        switch facts.content {
+        case .key: .key
+        case .secret: .secret
+        }
+    }
+
     var key: KeyFacts {
-        get {
+        get throws(KeystoreError) {
             switch facts.content {
             case .key(let key): key
+            case .secret: throw .wrongPurpose(alias: alias.description)
             }
         }
-        set { facts.content = .key(newValue) }
+    }
+
+    var secret: SecretFacts {
+        get throws(KeystoreError) {
+            switch facts.content {
+            case .key: throw .wrongPurpose(alias: alias.description)
+            case .secret(let secret): secret
+            }
+        }
+    }
+
+    mutating func changeKey(_ change: (inout KeyFacts) -> Void) throws(KeystoreError) {
+        var key = try key
+        change(&key)
+        facts.content = .key(key)
     }
 
     /// With an `id`, another key that has taken the alias is not the one that the caller means.
     func expecting(id: String?) throws(KeystoreError) -> GatedRecord {
-        if let id, id != key.id { throw .keyNotFound(alias: alias.description) }
+        if let id, try id != key.id { throw .keyNotFound(alias: alias.description) }
         return self
     }
 
     func invalidated(_ reason: InvalidationReason) -> KeystoreError {
-        .keyInvalidated(alias: alias.description, reason: reason)
+        reason == .damaged ? name.damaged : .keyInvalidated(alias: alias.description, reason: reason)
     }
 }
 
@@ -42,11 +66,12 @@ struct GatedRecord: Sendable {
 struct RecordFacts: Sendable {
     enum Content: Sendable {
         case key(KeyFacts)
+        case secret(SecretFacts)
     }
 
     var content: Content
     var restrictions: Restrictions
-    let created: Int
+    var created: Int
     var attributes: Attributes = Attributes()
     /// Its maker gave no policy, and nobody has restricted it since.
     var hasDefaultPolicy: Bool = false
@@ -80,15 +105,23 @@ struct KeyFacts: Sendable {
     var isUnattested: Bool = false
 }
 
+extension KeyFacts {
+    fileprivate init(from fields: inout Fields) throws(JSONError) {
+        try self.init(
+            id: fields.required("id"), type: fields.required("algorithm"), purpose: fields.required("purpose"),
+            level: fields.required("securityLevel"), publicKey: fields.optional("publicKey", as: Bytes.self)?.array,
+            origin: fields.required("origin"),
+            certificates: fields.optional("certificates", as: [Bytes].self)?.map(\.array),
+            isUnattested: fields.optional("unattested") ?? false)
+    }
+}
+
 extension RecordFacts: JSONObject, JSONEncodable {
     init(from fields: inout Fields) throws(JSONError) {
-        content = .key(
-            try KeyFacts(
-                id: fields.required("id"), type: fields.required("algorithm"), purpose: fields.required("purpose"),
-                level: fields.required("securityLevel"), publicKey: fields.optional("publicKey", as: Bytes.self)?.array,
-                origin: fields.required("origin"),
-                certificates: fields.optional("certificates", as: [Bytes].self)?.map(\.array),
-                isUnattested: fields.optional("unattested") ?? false))
+        content =
+            if let secret: SecretFacts = try fields.optional("secret") { .secret(secret) } else {
+                .key(try KeyFacts(from: &fields))
+            }
         restrictions = try fields.required("policy")
         created = try fields.required("created")
         attributes = try fields.optional("attributes") ?? Attributes()
@@ -114,6 +147,11 @@ extension RecordFacts: JSONObject, JSONEncodable {
                 "defaultPolicy": hasDefaultPolicy ? true : nil,
                 "attributes": attributes.values.isEmpty ? nil : attributes, "history": history,
                 "unattested": key.isUnattested ? true : nil,
+            ])
+        case .secret(let secret):
+            JSON([
+                "secret": secret, "policy": restrictions, "created": created, "prints": prints.map(Bytes.init),
+                "invalidated": invalidation,
             ])
         }
     }

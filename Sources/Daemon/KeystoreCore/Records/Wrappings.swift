@@ -1,4 +1,5 @@
 import KeystoreCryptography
+import KeystoreText
 import SecretMemory
 
 /// The layers round a record's secret, from the inside out: its PIN, the class `passcode`, the class of its
@@ -11,11 +12,12 @@ struct Wrappings {
     /// Ties each layer to this record's secret.
     private let contextName: String
 
-    init(_ facts: RecordFacts) {
-        switch facts.content {
+    init(_ record: GatedRecord) {
+        switch record.facts.content {
         case .key(let key): contextName = "key/\(key.id)"
+        case .secret: contextName = "secret/\(record.id.bytes.hex)"
         }
-        for restriction in facts.restrictions.all {
+        for restriction in record.restrictions.all {
             switch restriction {
             case .accessibility(.afterFirstUnlock): lockClass = .afterFirstUnlock
             case .accessibility(.whenUnlocked): lockClass = .whenUnlocked
@@ -67,5 +69,5 @@ struct Wrappings {
 }
 
 extension GatedRecord {
-    var wrappings: Wrappings { Wrappings(facts) }
+    var wrappings: Wrappings { Wrappings(self) }
 }

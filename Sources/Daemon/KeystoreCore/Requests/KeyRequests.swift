@@ -180,7 +180,3 @@ package struct AdoptRequest: Request {
 
     package init(from fields: inout Fields) throws { owner = try fields.required("owner") }
 }
-
-extension Fields {
-    fileprivate mutating func aliasPrefix() throws -> String { try optionalText("prefix", limit: Limits.alias) ?? "" }
-}

@@ -2,7 +2,7 @@ import KeystoreAPI
 import KeystoreJSON
 import SecretMemory
 
-/// Which key a call wants to use, and what it brings for the gates.
+/// Which key or secret a call wants to use, and what it brings for the gates.
 struct KeyUse: Sendable {
     var owner: Owner?
     let alias: Alias
@@ -14,6 +14,8 @@ struct KeyUse: Sendable {
     var requester: Int32?
     /// A lasting approval covers only calls that give the same. It is bytes, since `String` equates look-alikes.
     var approvalScope: [UInt8]?
+    /// False if the call would rather fail than wait for the user.
+    var mayAsk: Bool = true
 }
 
 extension KeyUse {
@@ -23,12 +25,7 @@ extension KeyUse {
         pin = try fields.optional("pin")
         reason = try fields.optionalText("reason", limit: Limits.reason)
         approvalScope = try fields.optionalText("approvalScope", limit: Limits.approvalScope).map { Array($0.utf8) }
-        requester = try fields.optional("requester", as: Int.self).map { number in
-            guard let pid = Int32(exactly: number), pid > 0 else {
-                throw JSONError.field(path: "requester", problem: "must be a pid")
-            }
-            return pid
-        }
+        requester = try fields.requester()
     }
 }
 

@@ -43,6 +43,18 @@ extension Fields {
         return limit
     }
 
+    /// The field `requester`, a pid.
+    mutating func requester() throws -> Int32? {
+        guard let number = try optional("requester", as: Int.self) else { return nil }
+        guard let pid = Int32(exactly: number), pid > 0 else {
+            throw JSONError.field(path: "requester", problem: "must be a pid")
+        }
+        return pid
+    }
+
+    /// The field `prefix`, of aliases or of secrets' names.
+    mutating func aliasPrefix() throws -> String { try optionalText("prefix", limit: Limits.alias) ?? "" }
+
     /// The field `uid`, as an owner.
     mutating func user() throws -> Owner? {
         guard let number = try optional("uid", as: Int.self) else { return nil }

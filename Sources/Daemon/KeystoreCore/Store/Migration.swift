@@ -125,5 +125,15 @@ enum Migration {
         for column: SQL in ["program TEXT", "pid INTEGER", "new_alias TEXT"] {
             try database.execute("ALTER TABLE events ADD COLUMN \(column)")
         }
+        // The large columns come last, so that reading the others touches few pages.
+        try database.execute(
+            """
+            CREATE TABLE secrets (
+                owner TEXT NOT NULL, alias TEXT NOT NULL, id BLOB NOT NULL UNIQUE, terms TEXT NOT NULL, tag BLOB NOT NULL,
+                facts BLOB NOT NULL, secret BLOB NOT NULL, previous BLOB NOT NULL, UNIQUE (owner, alias)
+            ) STRICT
+            """)
+        try database.execute(
+            "CREATE TABLE secret_index (term INTEGER, alias TEXT, PRIMARY KEY (term, alias)) STRICT, WITHOUT ROWID")
     }
 }

@@ -54,7 +54,11 @@ final class OpenStore: Sendable {
     private func load(for owner: Owner, _ find: (Tables) throws -> GatedRecord) throws -> GatedRecord {
         try read(for: owner) { tables in
             let record = try find(tables)
-            cache.insert(record)
+            switch record.kind {
+            case .key: cache.insert(record)
+            // One may take megabytes.
+            case .secret: break
+            }
             return record
         }
     }

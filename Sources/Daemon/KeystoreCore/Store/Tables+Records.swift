@@ -3,13 +3,13 @@ import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
 
-/// The table `keys`, which holds the gated records, and the table `uses`, which has the time of each one's last use.
+/// Gated records of either kind. The table `keys` holds the keys, and the table `uses` the time of each one's last use.
 extension Tables {
     func record(_ name: RecordName) throws -> GatedRecord { try record(where: matching(name), named: name) }
 
     /// The same record as it is now, under whatever alias. Another that has taken its alias is not it.
     ///
-    /// It throws `PolicyChanged` if the record has been restricted since.
+    /// It throws `PolicyChanged` if the record has another revision now.
     func latest(_ earlier: GatedRecord) throws -> GatedRecord {
         try record(earlier.id, named: earlier.name).underSamePolicy(as: earlier)
     }
@@ -21,11 +21,19 @@ extension Tables {
 
     /// Works on a damaged row too.
     func id(of name: RecordName) throws -> RecordID? {
-        try database.rows("SELECT id FROM keys WHERE \(matching(name))").first.map { RecordID(bytes: $0.blob(0) ?? []) }
+        let table: SQL =
+            switch name.kind {
+            case .key: "keys"
+            case .secret: "secrets"
+            }
+        return try database.rows("SELECT id FROM \(table) WHERE \(matching(name))").first.map {
+            RecordID(bytes: $0.blob(0) ?? [])
+        }
     }
 
     /// Visits the sound records of an owner and of its apps. `body` may update the one that it is given.
     func forEachRecord(of account: Owner, _ body: (GatedRecord) throws -> Void) throws {
+        try forEachSecret(of: account, body)
         let owners = try database.rows("SELECT DISTINCT owner FROM keys WHERE \(within(account))")
         for owner in owners.compactMap({ $0.text(0).flatMap(Owner.init) }) {
             var after = ""
@@ -78,27 +86,29 @@ extension Tables {
     }
 
     func checkIsFree(_ name: RecordName) throws {
-        guard try id(of: name) == nil else { throw KeystoreError.keyExists(alias: name.alias.description) }
-    }
-
-    /// Fails if the name is taken, or if its owner or that owner's account has all the keys that it may.
-    func checkRoom(for name: RecordName, maxKeys: Int) throws {
-        try checkIsFree(name)
-        for owner in [name.owner, name.owner.account] where try keyCount(of: owner) >= owner.share(of: maxKeys) {
-            throw KeystoreError.limitExceeded(what: "keys of \(owner)", limit: owner.share(of: maxKeys))
-        }
+        guard try id(of: name) == nil else { throw name.taken }
     }
 
     func insert(_ record: GatedRecord) throws {
-        try database.execute("INSERT INTO keys (owner, \(RecordRow.columns)) VALUES \(try values(of: record))")
-        afterCommit { [owner = record.owner] in self.count(1, for: owner) }
-        announce(.made, record.name)
+        switch record.kind {
+        case .secret: try save(secret: record)
+        case .key:
+            let row = try RecordRow(record, deviceKey)
+            try database.execute("INSERT INTO keys (owner, \(RecordRow.columns)) VALUES (\(row.values))")
+            add(Usage(records: 1), to: record.owner)
+            announce(.made, record.name)
+        }
     }
 
     func update(_ record: GatedRecord) throws {
-        try database.execute(
-            "UPDATE keys SET (owner, \(RecordRow.columns)) = \(try values(of: record)) WHERE id = \(record.id.bytes)")
-        refreshCache(record.id, named: record.name)
+        switch record.kind {
+        case .secret: try save(secret: record)
+        case .key:
+            let row = try RecordRow(record, deviceKey)
+            try database.execute(
+                "UPDATE keys SET (owner, \(RecordRow.columns)) = (\(row.values)) WHERE id = \(record.id.bytes)")
+            refreshCache(record.id, named: record.name)
+        }
     }
 
     /// It leaves the record's own row alone, and does nothing if that is gone.
@@ -114,13 +124,17 @@ extension Tables {
 
     /// Works on a damaged row too. Returns the id that the record had.
     func delete(_ name: RecordName) throws -> RecordID {
-        guard let id = try id(of: name) else { throw KeystoreError.keyNotFound(alias: name.alias.description) }
-        try deleteRecords(where: matching(name))
-        afterCommit {
-            self.count(-1, for: name.owner)
-            self.cache.remove(id)
+        guard let id = try id(of: name) else { throw name.notFound }
+        switch name.kind {
+        case .secret:
+            add(try Usage() - secretUsage(where: matching(name)), to: name.owner)
+            try deleteSecrets(where: matching(name))
+        case .key:
+            try deleteKeys(where: matching(name))
+            add(Usage(records: -1), to: name.owner)
+            afterCommit { self.cache.remove(id) }
+            announce(.deleted, name)
         }
-        announce(.deleted, name)
         dropOldPages()
         return id
     }
@@ -134,52 +148,37 @@ extension Tables {
                 }
             }
         }
-        try deleteRecords(where: within(owner))
+        try deleteKeys(where: within(owner))
+        try deleteSecrets(where: within(owner))
         afterCommit {
-            self.keyCounts = [:]
+            self.usages = [:]
             self.cache.removeAll()
         }
         dropOldPages()
     }
 
     /// Tells the watchers once the transaction is durable, and after the changes to the cache that were made before.
-    func announce(_ kind: KeyChange.Kind, _ name: RecordName) { afterCommit { self.watchers.tell(kind, name) } }
+    func announce(_ kind: KeyChange.Kind, _ name: RecordName) {
+        switch name.kind {
+        case .key: afterCommit { self.watchers.tell(kind, name) }
+        case .secret: break
+        }
+    }
 
-    private func deleteRecords(where condition: SQL) throws {
+    private func deleteKeys(where condition: SQL) throws {
         try database.execute("DELETE FROM uses WHERE record IN (SELECT id FROM keys WHERE \(condition))")
         try database.execute("DELETE FROM keys WHERE \(condition)")
     }
 
-    private func keyCount(of owner: Owner) throws -> Int {
-        if let count = keyCounts[owner] { return count }
-        let count = try database.integer("SELECT count(*) FROM keys WHERE \(within(owner))") ?? 0
-        // Only a count that is slow to repeat is worth its memory: anyone can make up owners.
-        if count >= 64 { keyCounts[owner] = count }
-        return count
-    }
-
-    private func count(_ change: Int, for owner: Owner) {
-        for counted in Set([owner, owner.account]) { keyCounts[counted]? += change }
-    }
-
     private func record(where condition: SQL, named name: RecordName) throws -> GatedRecord {
-        guard let row = try recordRows(of: name.owner, where: condition).first else {
-            throw KeystoreError.keyNotFound(alias: name.alias.description)
-        }
-        guard let record = try row.verified(by: deviceKey) else {
-            throw KeystoreError.keyInvalidated(alias: name.alias.description, reason: .damaged)
-        }
+        let row =
+            switch name.kind {
+            case .key: try recordRows(of: name.owner, where: condition).first
+            case .secret: try secretRow(of: name.owner, where: condition)
+            }
+        guard let row else { throw name.notFound }
+        guard let record = try row.verified(by: deviceKey) else { throw name.damaged }
         return record
-    }
-
-    private func values(of record: GatedRecord) throws -> SQL {
-        let owner = record.owner.description
-        let alias = record.alias.description
-        let facts = record.facts.json.text
-        let tag = try deviceKey.recordTag(
-            record.id, owner: Array(owner.utf8), alias: Array(alias.utf8), facts: Array(facts.utf8),
-            payload: record.payload)
-        return "(\(owner), \(record.id.bytes), \(alias), \(facts), \(record.payload), \(tag))"
     }
 
     private func matching(_ name: RecordName) -> SQL {

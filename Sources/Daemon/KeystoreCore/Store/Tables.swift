@@ -5,8 +5,12 @@ final class Tables {
     let deviceKey: DeviceKey
     let cache: RecordCache
     let watchers: KeyWatchers = KeyWatchers()
-    /// How many keys an owner has, with its apps'. Counted on first need, so that start-up does not grow with the store.
-    var keyCounts: [Owner: Int] = [:]
+    /// Counted on first need, so that start-up does not grow with the store.
+    var usages: [Owner: Usage] = [:]
+    /// What the present transaction has added to the secrets.
+    var uncommittedBytes: Int = 0
+    /// The owners all of whose secrets have been seen in the index.
+    var wholeIndexes: Set<Owner> = []
     private let file: StoreFile
     private var onCommit: [() -> Void] = []
 
@@ -19,7 +23,10 @@ final class Tables {
     var database: SQLite { file.database }
 
     func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
-        defer { onCommit = [] }
+        defer {
+            onCommit = []
+            uncommittedBytes = 0
+        }
         let result = try file.transaction(durably: durably, deviceKey, body)
         for change in onCommit { change() }
         return result

@@ -15,14 +15,13 @@ final class User: Sendable {
             /// The record's.
             let owner: Owner
             let scope: [UInt8]?
-            /// Of the record's policy.
+            /// The record's, too.
             var revision: Int = 0
         }
 
         /// On `TimeSource.sinceBoot`.
         let expiry: Duration
-        /// The record's secret without its classes' wrappings.
-        let secret: SecretBytes
+        let secrets: InnerSecrets
     }
 
     struct Snapshot: Sendable {
@@ -217,6 +216,20 @@ final class User: Sendable {
             }
             state.grants[name] = grant
             prompts.endPrompts(coveredBy: name)
+        }
+    }
+
+    /// Lets the approvals for a named secret outlast its value, which only the passcode might open again.
+    func carryGrants(for record: GatedRecord, over value: SecretBytes) {
+        state.change { state in
+            for (name, grant) in state.grants where name.record == record.id {
+                state.grants[name] = nil
+                guard name.revision == record.revision - 1 else { continue }
+                var next = name
+                next.revision = record.revision
+                state.grants[next] = Grant(
+                    expiry: grant.expiry, secrets: InnerSecrets(current: value, previous: grant.secrets.current))
+            }
         }
     }
 

@@ -65,6 +65,11 @@ final class Users: Sendable {
         try store.read(for: .user(uid)) { try $0.user(uid) }?.passcode
     }
 
+    /// A damaged user record reads as no passcode, which claims the least.
+    func hasPasscode(guarding record: GatedRecord) -> Bool {
+        Gate.user(of: record).flatMap { try? user($0) }?.snapshot.hasPasscode ?? false
+    }
+
     /// 0 without a passcode, or if the user's record cannot be read.
     func passcodeAttemptsLeft(of user: User) -> Int { (try? passcode(of: user.uid))?.guardRecord.attemptsLeft ?? 0 }
 

@@ -64,7 +64,8 @@ package struct Polkit: PolkitAuthority {
             owner: try bus.owner(starting: Self.service, cancel: cancel), path: "/org/freedesktop/PolicyKit1/Authority",
             interface: "org.freedesktop.PolicyKit1.Authority")
         let arguments: [BusValue] = [
-            .list([.string("unix-process"), process]), .string(Self.action), .strings(details),
+            .list([.string("unix-process"), process]), .string(Self.action),
+            .strings(details.map { ($0.key, $0.value) }),
             .uint32(flags), .string(Self.cancellationID),
         ]
         do {

@@ -2,6 +2,7 @@ import CommandKit
 import Glibc
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import OfflineVault
 
 struct ShellCommand: Subcommand {

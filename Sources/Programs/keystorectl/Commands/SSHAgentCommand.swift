@@ -1,5 +1,4 @@
 import CommandKit
-import Glibc
 import KeystorePOSIX
 import KeystoreText
 import SSHAgent
@@ -27,23 +26,11 @@ struct SSHAgentCommand: Subcommand {
     func run(_ context: Context) throws {
         try ProcessHardening.apply()
         let signals = try Signals()
-        let invocation = context.invocation
-        if let listener = try ActivatedSocket.take() {
-            guard invocation[Self.socket] == nil else {
-                throw UsageError(
-                    "systemd passed a socket, and --socket names another", nextStep: "Remove --socket from the unit.")
-            }
-            return try agent(on: listener, invocation).serve(until: signals.descriptor)
+        try context.listening(at: Self.socket, orElse: prepareDefaultSocket) { listener, announce in
+            let agent = try agent(on: listener, context.invocation)
+            announce()
+            try agent.serve(until: signals.descriptor)
         }
-        let path = try invocation[Self.socket] ?? prepareDefaultSocket()
-        let listener = try listen(at: path)
-        let inode = try Files.status(of: path)?.inode
-        defer {
-            if (try? Files.status(of: path))?.inode == inode { try? Files.remove(path) }
-        }
-        let agent = try agent(on: listener, invocation)
-        invocation.tell("listening at \(path)")
-        try agent.serve(until: signals.descriptor)
     }
 
     private func agent(on listener: Descriptor, _ invocation: Invocation) throws(UsageError) -> Agent {
@@ -64,17 +51,5 @@ struct SSHAgentCommand: Subcommand {
         let path = "\(folder)/\(Agent.usualSocket)"
         try Files.makeFolder(Files.parent(of: path), mode: 0o700)
         return path
-    }
-
-    private func listen(at path: String) throws(Failure) -> Descriptor {
-        do {
-            return try UnixSocket.listen(at: path, mode: 0o600)
-        } catch {
-            throw Failure(
-                cause: error.description,
-                nextStep: error.code == EADDRINUSE
-                    ? "Use the agent that listens there, or name another path with --socket."
-                    : "Name another path with --socket.")
-        }
     }
 }

@@ -1,6 +1,6 @@
 import Glibc
 import KeystorePOSIX
-import KeystoreText
+import SecretMemory
 
 /// Splits input that may hold secrets into lines. It reads ahead, so nothing else may read that input afterwards.
 package struct LineReader {

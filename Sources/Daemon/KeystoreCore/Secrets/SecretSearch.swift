@@ -1,0 +1,37 @@
+import KeystoreAPI
+import KeystoreJSON
+
+/// Finds the names of the secrets that have some attributes, in byte order.
+///
+/// The index lists the names for each attribute in that order. The search leaps to the next name of whichever attribute
+/// lacks the present one, so an attribute that all secrets share costs no more than a rare one.
+struct SecretSearch {
+    private let store: OpenStore
+    private let owner: Owner
+    private let terms: [Int]
+    private var range: AliasRange
+
+    init(for attributes: SecretAttributes, of owner: Owner, in range: AliasRange, _ store: OpenStore) throws {
+        self.store = store
+        self.owner = owner
+        self.terms = try store.deviceKey.searchTerms(for: attributes, of: owner)
+        self.range = range
+        // A damaged index must not pass for an empty result: a browser would then replace its key.
+        if !terms.isEmpty, try !store.read(for: owner, { try $0.isIndexWhole(for: owner) }) {
+            try store.write(for: owner) { try $0.mendIndex(for: owner) }
+        }
+    }
+
+    mutating func next() throws -> [UInt8]? {
+        var term = terms.first
+        while let name = try store.read(for: owner, { try $0.firstSecret(of: owner, with: term, in: range) }) {
+            guard range.after.lexicographicallyPrecedes(name) else {
+                throw Problem.damaged("its secrets are out of order")
+            }
+            range.after = name
+            term = try store.read(for: owner) { tables in try terms.first { try !tables.isIndexed(name, under: $0) } }
+            if term == nil { return name }
+        }
+        return nil
+    }
+}

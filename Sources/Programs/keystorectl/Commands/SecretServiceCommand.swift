@@ -1,0 +1,180 @@
+import CommandKit
+import DBus
+import DesktopSetup
+import KeystoreAPI
+import KeystoreClient
+import KeystoreCommands
+import KeystoreJSON
+import KeystorePOSIX
+import SecretService
+
+struct SecretServiceCommand: Subcommand {
+    private static let accessibility: Option = Option(
+        "accessibility", value: "WHEN", kind: Option.accessibility.kind,
+        summary: "When the items of a new collection can be read. The default is after-first-unlock")
+
+    let declaration: Command = Command(
+        "secret-service", summary: "Keep your apps' passwords, in place of gnome-keyring",
+        discussion: [
+            "Without a command, it serves \(Names.bus) on the session bus until it is interrupted. "
+                + "It exits 1 if another program has that name.",
+            "Any of your programs that reaches the bus can read every unlocked item.",
+        ],
+        options: [accessibility],
+        examples: [Example("Move in from gnome-keyring", "keystorectl secret-service enable")],
+        subcommands: [
+            Command(
+                "enable", summary: "Import, and take gnome-keyring's place from the next login",
+                discussion: ["It changes only files in your own folders, and only once all has been imported."],
+                options: [.passcodeFile], examples: [Example("Move in", "keystorectl secret-service enable")]),
+            Command(
+                "disable", summary: "Give gnome-keyring its place back from the next login",
+                examples: [Example("Move out", "keystorectl secret-service disable")]),
+            Command(
+                "import", summary: "Copy the running provider's items into the keystore",
+                discussion: ["The provider's own stay as they are. Of two equal items, the newer wins."],
+                options: [.passcodeFile], examples: [Example("Copy what is new", "keystorectl secret-service import")]),
+            Command(
+                "export", summary: "Copy the keystore's items into the running provider",
+                discussion: ["The keystore's own stay as they are. Of two equal items, the newer wins."],
+                options: [.passcodeFile],
+                examples: [Example("Take your items along", "keystorectl secret-service export")]),
+        ], runsAlone: true)
+
+    func run(_ context: Context) throws {
+        let policy = Policy(accessibility: context.invocation.term(Self.accessibility))
+        switch context.invocation.path.last {
+        case "import": try report(transfer(.import, with: otherProvider(), policy, context), [], context)
+        case "export": try report(transfer(.export, with: otherProvider(), policy, context), [], context)
+        case "enable": try enable(policy, context)
+        case "disable": try disable(context)
+        default: try serve(policy, context)
+        }
+    }
+
+    private func serve(_ policy: Policy, _ context: Context) throws {
+        try ProcessHardening.apply()
+        let signals = try Signals()
+        let address = try sessionBus()
+        let tell = context.invocation.tell
+        guard let provider = try Provider(onBusAt: address, daemon: Keystore.defaultSocket, policy: policy, log: tell)
+        else {
+            let owner = try? RunningProvider(onBusAt: address, starting: false)?.process.description
+            throw Failure(
+                "NameTaken", cause: "\(owner ?? "another program") has \(Names.bus)",
+                nextStep: "Run 'keystorectl secret-service enable', and log in again.")
+        }
+        tell("serving \(Names.bus)")
+        if context.invocation.has(Self.accessibility), let remark = remark(ifLoginLacks: policy) { tell(remark) }
+        do {
+            try provider.serve(until: signals.descriptor)
+        } catch BusError.broken {
+            tell("the session bus has ended")
+        }
+    }
+
+    private func enable(_ policy: Policy, _ context: Context) throws {
+        let setup = try SecretServiceSetup(in: Home())
+        // A provider whose daemon cannot serve would leave every app without its passwords.
+        _ = try context.connect().listSecrets(limit: 1)
+        let provider = try RunningProvider(onBusAt: sessionBus(), starting: true).flatMap {
+            $0.process.isKeystore ? nil : $0
+        }
+        let outcome = try provider.map { try transfer(.import, with: $0, policy, context) } ?? Transfer.Report()
+        guard outcome.failures.isEmpty else {
+            return try report(outcome, ["Nothing was enabled. Mend that, and run this again."], context)
+        }
+        let options = context.invocation[Self.accessibility].map { [Self.accessibility.spelling, $0] } ?? []
+        try setup.enable(command: [Files.resolve("/proc/self/exe"), declaration.name] + options)
+        var lines = ["From your next login, the keystore keeps your apps' passwords."]
+        if let provider {
+            lines.append("Until then they go to \(provider.process). Log out now, or run this again before you do.")
+        }
+        if !options.isEmpty { lines += [remark(ifLoginLacks: policy)].compactMap(\.self) }
+        try report(outcome, lines, context)
+    }
+
+    private func disable(_ context: Context) throws {
+        let wasEnabled = try SecretServiceSetup(in: Home()).disable()
+        let outcome =
+            wasEnabled
+            ? "From your next login, the earlier provider keeps your apps' passwords." : "It was not enabled."
+        try context.report(
+            JSON(["changed": wasEnabled]),
+            rows: [[outcome], ["Log in again and, before you start an app, run 'keystorectl secret-service export'."]])
+    }
+
+    private func transfer(
+        _ direction: Transfer.Direction, with provider: RunningProvider, _ policy: Policy, _ context: Context
+    )
+        throws -> Transfer.Report
+    {
+        let keystore = try context.connect()
+        // This thread leaves the bus alone until the other is done with it.
+        nonisolated(unsafe) let provider = provider
+        return try OwnPrompts(keystore, context.invocation).answering {
+            try ProgressLine.during("Copying", total: nil, amount: { "\($0) items" }) {
+                try Transfer.run(direction, with: provider, keystore, policy: policy, progress: $0)
+            }
+        }
+    }
+
+    /// Exits 1 if anything was not copied.
+    private func report(_ outcome: Transfer.Report, _ lines: [String], _ context: Context) throws {
+        let counts =
+            "Items copied and read back: \(outcome.copied). There already: \(outcome.present). "
+            + "Left behind for a newer one: \(outcome.older)."
+        try context.report(
+            JSON([
+                "copied": outcome.copied, "present": outcome.present, "older": outcome.older,
+                "failed": outcome.failures,
+            ]),
+            rows: [[counts]] + (outcome.failures.isEmpty ? lines.map { [$0] } : []))
+        guard !outcome.failures.isEmpty else { return }
+        if !context.wantsJSON {
+            for line in outcome.failures + (lines.isEmpty ? ["Mend that, and run this again."] : lines) {
+                context.invocation.tell(line)
+            }
+        }
+        ExitStatus.failed.exit()
+    }
+
+    /// An export to the keystore itself would put the portal's keys in every program's sight.
+    private func otherProvider() throws -> RunningProvider {
+        guard let provider = try RunningProvider(onBusAt: sessionBus(), starting: true), !provider.process.isKeystore
+        else {
+            throw Failure(
+                "NoProvider", cause: "no other program has \(Names.bus)",
+                nextStep: "Start the other provider. If the keystore has the name, first run "
+                    + "'keystorectl secret-service disable' and log in again.")
+        }
+        return provider
+    }
+
+    private func sessionBus() throws(Failure) -> String {
+        guard let address = Desktop().sessionBus else {
+            throw Failure("NoBus", cause: "there is no session bus", nextStep: Self.useDesktop)
+        }
+        return address
+    }
+
+    private func remark(ifLoginLacks policy: Policy) -> String? {
+        let keystore = try? Keystore.connect(socket: Keystore.defaultSocket, by: Clocks.monotonic + .seconds(1))
+        guard let present = try? keystore?.describeSecret("desktop/login").policy.accessibility,
+            present != policy.accessibility
+        else { return nil }
+        return
+            "The collection 'login' was made \(present.rawValue.dashed), and stays so. Only new ones get --accessibility."
+    }
+
+    fileprivate static let useDesktop: String = "Run this on your desktop, or set DBUS_SESSION_BUS_ADDRESS."
+}
+
+extension BusError: Explained {
+    package var failure: Failure {
+        let isBus = if case .broken = self { true } else { false }
+        return Failure(
+            "BusError", cause: description,
+            nextStep: isBus ? SecretServiceCommand.useDesktop : "Check that the provider works, and run this again.")
+    }
+}

@@ -1,0 +1,1 @@
+from support.secret_service import app, login  # noqa: F401
