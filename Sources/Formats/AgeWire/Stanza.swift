@@ -28,7 +28,8 @@ package struct Stanza: Sendable {
     package init(reading nextLine: () throws -> SecretBytes?) throws {
         guard let first = try nextLine()?.disclosed else { throw Malformed("the input has ended") }
         let words = first.dropFirst(Self.arrow.count).split(separator: 0x20, omittingEmptySubsequences: false)
-        guard first.starts(with: Self.arrow), words.allSatisfy({ !$0.isEmpty && $0.allSatisfy { (0x21...0x7E).contains($0) } })
+        guard first.starts(with: Self.arrow),
+            words.allSatisfy({ !$0.isEmpty && $0.allSatisfy { (0x21...0x7E).contains($0) } })
         else { throw Malformed("a stanza does not begin with '->' and words") }
         var text = SecretBuffer()
         while true {

@@ -120,6 +120,12 @@ package final class Bus {
         return try owner(of: service, cancel: cancel)
     }
 
+    /// The pid behind a unique name, if the bus knows it.
+    package func process(behind connection: String) -> Int32? {
+        (try? call("GetConnectionUnixProcessID", on: Self.driver, [.string(connection)]))?[0]?.uint32.flatMap(
+            Int32.init(exactly:))
+    }
+
     /// Asks for the signals of `service`, and for news of its coming and going. Look up its owner afterwards.
     package func follow(_ service: String, cancel: Descriptor? = nil) throws(BusError) {
         owners[service] = ""

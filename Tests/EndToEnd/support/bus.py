@@ -36,8 +36,8 @@ class Bus:
         self._processes = contextlib.ExitStack()
         (folder / "bus.conf").write_text(_CONFIGURATION.format(address=self.address))
 
-    def start(self):
-        self.spawn("dbus-daemon", "--nofork", "--nosyslog", f"--config-file={self.folder / 'bus.conf'}")
+    def start(self, **variables):
+        self.spawn("dbus-daemon", "--nofork", "--nosyslog", f"--config-file={self.folder / 'bus.conf'}", **variables)
         wait_until(lambda: accepts_connections(self.folder / "socket"), "the bus listens")
         return self
 

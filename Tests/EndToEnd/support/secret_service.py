@@ -128,6 +128,7 @@ class Login:
 
     def close(self):
         self._cleanup.close()
+        print(self.log, end="")
 
     @property
     def environment(self):
@@ -135,8 +136,18 @@ class Login:
         return self.daemon.environment | own | {"LANG": "C.UTF-8"}
 
     def serve(self, *options):
-        self.provider = self.bus.serve(NAME, program("keystorectl"), "secret-service", *options, **self.environment)
+        with open(self.bus.folder / "log", "ab") as log:
+            words = [program("keystorectl"), "secret-service", *options]
+            self.provider = subprocess.Popen(words, env=self.environment, stdin=subprocess.DEVNULL, stderr=log)
+        self._cleanup.callback(end_process, self.provider)
+        wait_until(lambda: self.provider.poll() is not None or self.bus.has(NAME), "the provider is on the bus")
+        assert self.provider.poll() is None, self.log
         return self
+
+    @property
+    def log(self):
+        path = self.bus.folder / "log"
+        return path.read_text() if path.exists() else ""
 
     def start_gnome_keyring(self):
         """With its collection `login` unlocked. It queues for the name if that is taken."""

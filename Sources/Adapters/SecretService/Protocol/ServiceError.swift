@@ -34,8 +34,8 @@ struct ServiceError: Error, CustomStringConvertible {
         self.description = description
     }
 
-    /// Whatever the client is not to blame for becomes `NoReply`. Chromium takes only that for temporary, and after any
-    /// other error throws away what it cannot decrypt.
+    /// Whatever the client is not to blame for becomes `NoReply`, which alone Chromium takes for temporary. After any other
+    /// error it may give up its saved passwords.
     init(_ error: any Error) {
         switch error {
         case let error as ServiceError: self = error

@@ -12,6 +12,7 @@ extension Provider {
         let paths: [String]
         /// Set once it has begun. Closing this calls off the read, and with it the question.
         var lifeline: Descriptor?
+        var isNeverDismissed: Bool = false
     }
 
     /// For one client, begun or not.
@@ -25,33 +26,52 @@ extension Provider {
         }
         let unlocked = BusValue.paths(found.filter { !$0.isLocked }.map(\.path))
         guard found.contains(where: \.isLocked) else { return [unlocked, .path(ObjectPath.none)] }
+        // libsecret takes a prompt's result for the whole answer, so that lists those too that were unlocked already.
+        return [unlocked, try makePrompt(for: found.map(\.path), request)]
+    }
+
+    func makePrompt(for paths: [String], _ request: Request) throws -> BusValue {
         guard clients[request.call.sender]?.prompts.count ?? 0 < Self.mostPrompts else {
             throw ServiceError(.limitsExceeded, "A client may have \(Self.mostPrompts) prompts. Dismiss some.")
         }
         let path = ObjectPath.prompt(id: try Random.bytes(8).hex).description
-        // libsecret takes a prompt's result for the whole answer, so that lists those too that were unlocked already.
-        clients[request.call.sender, default: Client()].prompts[path] = Prompt(paths: found.map(\.path))
-        return [unlocked, .path(path)]
+        clients[request.call.sender, default: Client()].prompts[path] = Prompt(paths: paths)
+        return .path(path)
     }
 
     func prompt(_ request: Request) throws -> [BusValue] {
         let client = request.call.sender
         let path = request.call.path
-        guard let prompt = clients[client]?.prompts[path] else { throw ServiceError.noSuchObject }
+        guard var prompt = clients[client]?.prompts[path] else { throw ServiceError.noSuchObject }
         guard prompt.lifeline == nil else { return [] }
         guard clients.values.lazy.flatMap(\.prompts.values).count(where: { $0.lifeline != nil }) < Self.mostBegun else {
             throw KeystoreError.backendUnavailable(reason: "\(Self.mostBegun) prompts are open. Answer one first.")
         }
-        let names = try gates(before: prompt.paths)
-        let pid = try? bus.call("GetConnectionUnixProcessID", on: Bus.driver, [.string(client)])[0]?.uint32
-        let (lifeline, watched) = try UnixSocket.pair(named: "a prompt")
-        let keystore = waiting.asking(for: pid.flatMap(Int32.init(exactly:))).serving(watched)
-        try background.run {
-            let isUnlocked = names.allSatisfy { (try? keystore.secret($0)) != nil }
-            return { try $0.complete(path, of: client, isUnlocked: isUnlocked) }
-        }
-        clients[client]?.prompts[path]?.lifeline = lifeline
+        prompt.isNeverDismissed = isChromium(client)
+        try ask(&prompt, at: path, of: client)
+        clients[client]?.prompts[path] = prompt
         return []
+    }
+
+    private func ask(_ prompt: inout Prompt, at path: String, of client: String) throws {
+        let isNeverDismissed = prompt.isNeverDismissed
+        let names = isNeverDismissed ? try? gates(before: prompt.paths) : try gates(before: prompt.paths)
+        let (lifeline, watched) = try UnixSocket.pair(named: "a prompt")
+        let keystore = waiting.asking(for: bus.process(behind: client)).serving(watched)
+        try background.run { [userState, log] in
+            let isUnlocked = names?.allSatisfy { (try? keystore.secret($0)) != nil } ?? false
+            guard isNeverDismissed, !isUnlocked else {
+                return { try $0.complete(path, of: client, isUnlocked: isUnlocked) }
+            }
+            log("a browser waits for its key. Run `keystorectl unlock`, or `keystorectl doctor`.")
+            Self.awaitChange(from: userState, in: keystore, while: watched)
+            return { provider in
+                guard var prompt = provider.clients[client]?.prompts[path] else { return }
+                try provider.ask(&prompt, at: path, of: client)
+                provider.clients[client]?.prompts[path] = prompt
+            }
+        }
+        prompt.lifeline = lifeline
     }
 
     func dismiss(_ request: Request) throws -> [BusValue]? {

@@ -20,6 +20,7 @@ package final class Provider {
     /// For calls that may wait for the user.
     let waiting: Keystore
     let background: Background
+    let log: @Sendable (String) -> Void
     /// By unique name.
     var clients: [String: Client] = [:]
     var lockNews: LockNews = LockNews()
@@ -28,11 +29,12 @@ package final class Provider {
     /// How many writes to each app are under way.
     var portalWrites: [String: Int] = [:]
     private let patience: Patience
-    private let log: (String) -> Void
     private var lastProblem: String?
 
     /// Nil if another process has the name. The daemon need not be running.
-    package init?(onBusAt address: String, daemon socket: String, policy: Policy, log: @escaping (String) -> Void)
+    package init?(
+        onBusAt address: String, daemon socket: String, policy: Policy, log: @escaping @Sendable (String) -> Void
+    )
         throws
     {
         bus = try Bus(at: address)
@@ -50,7 +52,7 @@ package final class Provider {
         while !stop.canBeRead {
             for result in background.takeResults() {
                 begin(at: Clocks.monotonic)
-                try result(self)
+                do { try result(self) } catch { log("\(error)") }
             }
             switch try bus.nextEvent() {
             case .call(let call): try answer(call)
@@ -98,7 +100,13 @@ package final class Provider {
         guard let arguments = try? call.arguments() else {
             throw ServiceError(.invalidArguments, "The call has too many values, or text with a Unicode noncharacter.")
         }
-        return try method.run(self)(Request(call: call, object: object, arguments: arguments))
+        let request = Request(call: call, object: object, arguments: arguments)
+        do {
+            return try method.run(self)(request)
+        } catch {
+            guard ServiceError(error).name == BusError.noReply, let results = try stall(request) else { throw error }
+            return results
+        }
     }
 
     /// Items are left out of the tree: some libraries introspect before each call, which must not list them all.

@@ -5,12 +5,12 @@ import KeystorePOSIX
 package struct RunningProvider {
     /// One that has the name, or waits for it.
     package struct Process: CustomStringConvertible {
-        private let pid: UInt32?
+        private let pid: Int32?
         /// It chose this itself.
         private let name: String?
 
         fileprivate init(_ connection: String, on bus: Bus) {
-            pid = try? bus.call("GetConnectionUnixProcessID", on: Bus.driver, [.string(connection)])[0]?.uint32
+            pid = bus.process(behind: connection)
             let arguments = pid.flatMap { try? Files.read("/proc/\($0)/cmdline", limit: 1 << 20) }
             name = arguments?.split(separator: 0).first.map { Files.name(of: String(decoding: $0, as: UTF8.self)) }
         }

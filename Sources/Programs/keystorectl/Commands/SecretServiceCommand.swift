@@ -56,7 +56,7 @@ struct SecretServiceCommand: Subcommand {
         try ProcessHardening.apply()
         let signals = try Signals()
         let address = try sessionBus()
-        let tell = context.invocation.tell
+        let tell: @Sendable (String) -> Void = { Keystorectl.program.tell($0) }
         guard let provider = try Provider(onBusAt: address, daemon: Keystore.defaultSocket, policy: policy, log: tell)
         else {
             let owner = try? RunningProvider(onBusAt: address, starting: false)?.process.description
