@@ -13,7 +13,7 @@ from pathlib import Path
 
 from support.programs import CHECKOUT
 
-from . import chart, commands, files, identities, logins, scale, signing, tpm
+from . import chart, commands, files, identities, keyrings, logins, scale, signing, tpm
 from .bed import Bed
 from .figures import Figure, Row, table
 
@@ -29,6 +29,7 @@ BENCHMARKS: dict[str, Callable[[Bed], list[Row]]] = {
     "users": scale.busy_users,
     "policy": scale.long_policy,
     "idle": scale.idle,
+    "secrets": keyrings.beside_gnome_keyring,
     "sealing": files.sealing,
     "vault": files.vault,
     "logins": logins.logins,

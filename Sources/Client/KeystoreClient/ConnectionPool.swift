@@ -48,8 +48,8 @@ final class ConnectionPool: @unchecked Sendable {
         if let awaitReply { try connection.wait(by: awaitReply, within: call.timeout) }
         let reply = try cancellation.receive(on: connection, within: call.timeout)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
-        // An error may be the daemon's refusal of the connection itself.
-        if reply.error == nil, !connection.stream.hasUnreadInput { keep(connection) }
+        // An error may be the daemon's refusal of the connection itself, unless it is about a secret.
+        if reply.error?.hasPrefix("io.keystored.Secrets.") ?? true, !connection.stream.hasUnreadInput { keep(connection) }
         return try call.value(of: reply)
     }
 

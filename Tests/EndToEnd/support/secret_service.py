@@ -19,6 +19,8 @@ LOGIN, MEMORY, DEFAULT = f"{ROOT}/collection/login", f"{ROOT}/collection/session
 SERVICE, COLLECTION, ITEM, SESSION, PROMPT = (
     f"org.freedesktop.Secret.{each}" for each in ["Service", "Collection", "Item", "Session", "Prompt"]
 )
+# gnome-keyring's own calls, which take a password where the API would open a dialog.
+GNOME_INTERNAL = "org.gnome.keyring.InternalUnsupportedGuiltRiddenInterface"
 
 
 class BusError(Exception):
@@ -173,8 +175,9 @@ class Login:
         return self._cleanup.enter_context(contextlib.closing(App(self.bus.address)))
 
     def collection(self):
-        """The default one, through Python's secretstorage."""
-        return secretstorage.Collection(self.app().connection)
+        """The default one, through Python's secretstorage, with one encrypted session for all its items."""
+        connection = self.app().connection
+        return secretstorage.Collection(connection, session=secretstorage.util.open_session(connection))
 
     def run(self, *words, **options):
         return run(*words, env=self.environment, start_new_session=True, **options)

@@ -11,17 +11,15 @@ from jeepney.bus_messages import message_bus
 
 from support.gates import PASSCODE
 from support.programs import unpacked, wait_until
-from support.secret_service import COLLECTION, ITEM, LOGIN, MEMORY, NAME, ROOT, SERVICE, Login
+from support.secret_service import COLLECTION, GNOME_INTERNAL, ITEM, LOGIN, MEMORY, NAME, ROOT, SERVICE, Login
 
 NOTE = {"xdg:schema": "org.gnome.keyring.Note"}
 PORTAL_KEY = os.urandom(64)
 
 
 def create_keyring(app, label):
-    """Through gnome-keyring's own call, which needs no dialog."""
-    interface = "org.gnome.keyring.InternalUnsupportedGuiltRiddenInterface"
     properties, password = {f"{COLLECTION}.Label": ("s", label)}, (app.session, b"", b"password", "text/plain")
-    return app.call(ROOT, interface, "CreateWithMasterPassword", "a{sv}(oayays)", properties, password)[0]
+    return app.call(ROOT, GNOME_INTERNAL, "CreateWithMasterPassword", "a{sv}(oayays)", properties, password)[0]
 
 
 def counts(login, command, status=0):
