@@ -108,7 +108,9 @@ def beside_gnome_keyring(bed: Bed) -> list[Row]:
         def turn_of(contestant: Contestant) -> Callable[[], float]:
             return lambda: statistics.median(call(contestant) for _ in range(CALLS_IN_ROUND))
 
-        times: dict[str, list[float]] = interleave(bed.rounds, {name: turn_of(each) for name, each in contestants.items()})
+        times: dict[str, list[float]] = interleave(
+            bed.rounds, {name: turn_of(each) for name, each in contestants.items()}
+        )
         ours_few, ours_many = (Figure(name, times[name], "ms") for name in (f"{FEW} items", "many"))
         theirs_few, theirs_many = (Figure("gnome-keyring", times[f"theirs, {size}"], "ms") for size in ("few", "many"))
         return [
@@ -137,6 +139,11 @@ def _tpm_commands(bed: Bed) -> Row:
     contestant: Contestant = Contestant(_ours(bed, FEW, "tpm"), FEW)
     bed.wait_until_idle(contestant.login.daemon)
     with contestant.login.daemon.manager.recording() as commands:
-        for call in (contestant.library_lookup, contestant.library_store, contestant.tool_lookup, contestant.tool_store):
+        for call in (
+            contestant.library_lookup,
+            contestant.library_store,
+            contestant.tool_lookup,
+            contestant.tool_store,
+        ):
             call()
     return Row("TPM commands for all those calls", Figure("keystored", [len(commands)], ""), at_most=0)

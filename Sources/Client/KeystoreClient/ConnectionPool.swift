@@ -49,7 +49,9 @@ final class ConnectionPool: @unchecked Sendable {
         let reply = try cancellation.receive(on: connection, within: call.timeout)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself, unless it is about a secret.
-        if reply.error?.hasPrefix("io.keystored.Secrets.") ?? true, !connection.stream.hasUnreadInput { keep(connection) }
+        if reply.error?.hasPrefix("io.keystored.Secrets.") ?? true, !connection.stream.hasUnreadInput {
+            keep(connection)
+        }
         return try call.value(of: reply)
     }
 

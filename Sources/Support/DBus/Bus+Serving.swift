@@ -53,14 +53,19 @@ extension Bus {
     /// their `arrival` is true.
     package func gather(until deadline: Duration, orInputOn input: Descriptor?) -> Bool {
         let others = input.map { [$0] } ?? []
+        func hasInput(by end: Duration) -> Bool {
+            (try? Poll.wait(for: others.map { ($0, .input) }, until: end))?.first ?? false
+        }
+        // Most waits are short, and are spared the rest.
+        if hasInput(by: min(deadline, Clocks.monotonic + .milliseconds(10))) { return true }
         do {
-            while input?.canBeRead != true, Clocks.monotonic < deadline, events.count < Self.maxWaitingEvents / 4 {
+            while !hasInput(by: .zero), Clocks.monotonic < deadline, events.count < Self.maxWaitingEvents / 4 {
                 if try !receiveOne() { try socket.wait(until: deadline, or: others) }
             }
         } catch {
             // The next use of the bus reports it.
         }
-        return (try? Poll.wait(for: others.map { ($0, .input) }, until: deadline))?.first ?? false
+        return hasInput(by: deadline)
     }
 }
 

@@ -52,7 +52,7 @@ package struct SQL: ExpressibleByStringInterpolation, Sendable {
 }
 
 /// One row of a result. A column that is missing or has another type reads as nil.
-package struct Row: Sendable {
+package struct Row: Sendable, Equatable {
     let values: [SQL.Value]
 
     package init(values: [SQL.Value]) { self.values = values }

@@ -156,7 +156,9 @@ struct Keyring {
         try self.item(records(of: item.collection).set(item.record.name, change, policy: nil, expect: .present))
     }
 
-    func content(of item: Item) throws -> Content { try records(of: item.collection).get(item.record.name) }
+    func content(of id: String, in collection: String) throws -> Content {
+        try records(of: collection).get("\(Self.prefix)\(collection)/\(id)")
+    }
 
     func delete(_ item: Item) throws { try records(of: item.collection).delete(item.record.name) }
 

@@ -1,3 +1,5 @@
+import Glibc
+
 /// What a path on the bus names. It says nothing of whether that exists.
 enum ObjectPath: Hashable, CustomStringConvertible {
     /// A collection can be reached by its name, or through an alias.
@@ -51,6 +53,7 @@ enum ObjectPath: Hashable, CustomStringConvertible {
 extension String {
     /// Whether it can stand between two slashes of a path. Two such fit in a secret's name.
     var isPathElement: Bool {
-        (1...56).contains(utf8.count) && allSatisfy { $0.isASCII && ($0.isLetter || $0.isNumber || $0 == "_") }
+        (1...56).contains(utf8.count)
+            && utf8.allSatisfy { $0 < 0x80 && isalnum(Int32($0)) != 0 || $0 == UInt8(ascii: "_") }
     }
 }

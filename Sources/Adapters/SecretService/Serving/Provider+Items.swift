@@ -18,12 +18,16 @@ extension Provider {
     }
 
     func searchCollection(_ request: Request) throws -> [BusValue] {
-        let attributes = try request.arguments[0]?.asAttributes() ?? SecretAttributes()
-        return [.paths(try keyring.items(of: collection(at: request.object).name, with: attributes).map(\.path))]
+        guard case .collection(let container) = request.object, let name = try keyring.name(of: container) else {
+            throw ServiceError.noSuchObject
+        }
+        let items = try keyring.items(of: name, with: request.arguments[0]?.asAttributes() ?? SecretAttributes())
+        guard try !items.isEmpty || keyring.collection(named: name) != nil else { throw ServiceError.noSuchObject }
+        return [.paths(items.map(\.path))]
     }
 
     func getSecret(_ request: Request) throws -> [BusValue] {
-        [try session(request.arguments[0], of: request).encode(keyring.content(of: item(at: request.object)))]
+        [try session(request.arguments[0], of: request).encode(content(at: request.object))]
     }
 
     /// An item that is locked, damaged or gone is left out, so that it takes no other with it. If that leaves none, its
@@ -37,7 +41,7 @@ extension Provider {
         for path in request.paths(0) where seen.insert(path).inserted {
             let content: Content
             do {
-                content = try keyring.content(of: item(at: ObjectPath(path)))
+                content = try self.content(at: ObjectPath(path))
             } catch {
                 guard Self.concernsOneItem(error) else { throw error }
                 failure = failure ?? error
@@ -106,6 +110,13 @@ extension Provider {
         try keyring.delete(item)
         lockNews.told[item.path] = nil
         try announce("ItemDeleted", of: item)
+    }
+
+    private func content(at object: ObjectPath?) throws -> Content {
+        guard case .item(let container, let id) = object, let collection = try keyring.name(of: container) else {
+            throw ServiceError.noSuchObject
+        }
+        return try keyring.content(of: id, in: collection)
     }
 
     /// `Items` is only invalidated: sending it would make each change as slow as a listing.

@@ -82,7 +82,10 @@ final class Audit: Sendable {
         var event = event(subject.action, subject.alias, of: subject.owner, by: subject.caller, outcome)
         event.newAlias = subject.newAlias?.description
         record(event, from: Source(owner: subject.owner, kind: kind))
-        if isIdle { store.writeQueue.finish(by: Clocks.monotonic + Self.timeout) }
+        // Apps read their secrets all day, and need not wait for each event.
+        if isIdle, kind != .read || subject.caller.owner != subject.owner {
+            store.writeQueue.finish(by: Clocks.monotonic + Self.timeout)
+        }
     }
 
     private func event(_ action: Action, _ alias: Alias?, of owner: Owner, by caller: Caller?, _ outcome: String)

@@ -43,7 +43,7 @@ struct Unwrapper: Sendable {
         if !wrappings.classes.isEmpty, let user = try record.owner.uid.map(users.user) {
             // A new passcode rewraps the record and replaces the class keys in one step, so both are read in one.
             try store.read(for: record.owner) { tables in
-                latest = try tables.latest(record)
+                latest = try store.cache.record(record.id)?.underSamePolicy(as: record) ?? tables.latest(record)
                 try Gate.checkValidity(of: latest)
                 guard let stored = try tables.user(user.uid) else { throw CryptographyError.notAuthentic }
                 if let passcodeKey, try passcodeKey.publicKey.point != stored.publicKey(of: .passcode).point {

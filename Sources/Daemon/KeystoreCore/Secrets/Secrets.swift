@@ -66,7 +66,14 @@ package struct Secrets: Sendable {
     }
 
     private func describe(_ name: [UInt8], of owner: Owner) throws -> Secret? {
-        try store.read(for: owner) { try $0.secretRow(named: name, of: owner) }.map {
+        if let alias = String(validating: name, as: UTF8.self).flatMap(Alias.init) {
+            do {
+                return try describe(store.record(RecordName(owner: owner, alias: alias, kind: .secret)))
+            } catch KeystoreError.secretNotFound {
+                return nil
+            } catch KeystoreError.secretDamaged {}
+        }
+        return try store.read(for: owner) { try $0.secretRow(named: name, of: owner) }.map {
             try $0.verified(by: store.deviceKey).map(describe) ?? Secret(damaged: $0, store.deviceKey)
         }
     }

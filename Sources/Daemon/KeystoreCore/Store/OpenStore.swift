@@ -54,11 +54,7 @@ final class OpenStore: Sendable {
     private func load(for owner: Owner, _ find: (Tables) throws -> GatedRecord) throws -> GatedRecord {
         try read(for: owner) { tables in
             let record = try find(tables)
-            switch record.kind {
-            case .key: cache.insert(record)
-            // One may take megabytes.
-            case .secret: break
-            }
+            cache.insert(record)
             return record
         }
     }

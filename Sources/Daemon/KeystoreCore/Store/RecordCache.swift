@@ -1,8 +1,12 @@
+import KeystoreAPI
+
 /// The records that were used last, and their keys once opened, so that a busy key costs no disk and no decryption.
 ///
 /// Records enter and leave only while the store's lock is held, so the cache never disagrees with the store.
 final class RecordCache: Sendable {
     private static let capacity: Int = 1024
+    /// A larger secret is read anew each time.
+    private static let largestSecret: Int = 4096
 
     /// A class, so that a lookup copies no record. It never leaves the lock.
     private final class Entry {
@@ -51,6 +55,12 @@ final class RecordCache: Sendable {
 
     /// A record that is there already is replaced, and its key stays open unless its policy has changed.
     func insert(_ record: GatedRecord) {
+        if case .secret(let secret) = record.facts.content,
+            record.payload.count + record.previous.count + secret.label.utf8.count + secret.attributes.size
+                > Self.largestSecret
+        {
+            return remove(record.id)
+        }
         state.withLock { state in
             let earlier = state.remove(record.id).flatMap { $0.record.revision == record.revision ? $0 : nil }
             if state.entries.count >= Self.capacity,

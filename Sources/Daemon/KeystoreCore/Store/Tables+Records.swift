@@ -107,8 +107,8 @@ extension Tables {
             let row = try RecordRow(record, deviceKey)
             try database.execute(
                 "UPDATE keys SET (owner, \(RecordRow.columns)) = (\(row.values)) WHERE id = \(record.id.bytes)")
-            refreshCache(record.id, named: record.name)
         }
+        refreshCache(record.id, named: record.name)
     }
 
     /// It leaves the record's own row alone, and does nothing if that is gone.
@@ -132,9 +132,9 @@ extension Tables {
         case .key:
             try deleteKeys(where: matching(name))
             add(Usage(records: -1), to: name.owner)
-            afterCommit { self.cache.remove(id) }
-            announce(.deleted, name)
         }
+        afterCommit { self.cache.remove(id) }
+        announce(.deleted, name)
         dropOldPages()
         return id
     }

@@ -9,13 +9,16 @@ extension Tables {
         guard let row = try database.rows("SELECT facts, tag FROM users WHERE uid = \(Int(uid))").first else {
             return nil
         }
+        if let lastUser, lastUser.row == row, lastUser.record.uid == uid { return lastUser.record }
         guard let facts = row.text(0), try tag(of: uid, facts: facts).equalsInConstantTime(row.blob(1) ?? []) else {
             throw KeystoreError.backendUnavailable(
                 reason:
                     "The record of uid \(uid) is damaged. Restore the store from a backup, or give up that user's keys "
                     + "with `keystorectl purge uid:\(uid)` as root.")
         }
-        return try UserRecord(stored: Array(facts.utf8))
+        let record = try UserRecord(stored: Array(facts.utf8))
+        lastUser = (row, record)
+        return record
     }
 
     func userOrNew(_ uid: UInt32) throws -> UserRecord {

@@ -11,6 +11,8 @@ final class Tables {
     var uncommittedBytes: Int = 0
     /// The owners all of whose secrets have been seen in the index.
     var wholeIndexes: Set<Owner> = []
+    /// The last row of `users` that was checked and parsed, which is slow beside reading it.
+    var lastUser: (row: Row, record: UserRecord)?
     private let file: StoreFile
     private var onCommit: [() -> Void] = []
 
