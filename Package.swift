@@ -293,6 +293,7 @@ let package: Package = Package(
         tests(of: "X509Revocation", in: "Formats"),
         tests(of: "X509", in: "Formats"),
         tests(of: "KeystorePEM", in: "Formats"),
+        tests(of: "AgeWire", in: "Formats"),
         tests(of: "SSHWire", in: "Formats"),
         tests(of: "TPMStructures", in: "Formats"),
         tests(of: "KeystoreVarlink", in: "Formats"),
@@ -310,7 +311,7 @@ let package: Package = Package(
 // The fuzz targets reach inside the modules. scripts/fuzz builds them for libFuzzer; otherwise they are tests.
 let fuzzed: [Target.Dependency] = [
     "KeystoreService", "KeystoreCore", "LinuxHost", "SSHAgent", "PKCS11", "RelyingParty", "OfflineVault",
-    "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend",
+    "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend", "AgePlugin", "SecretService",
 ]
 package.targets.append(
     Context.environment["KEYSTORED_FUZZER"] == nil

@@ -59,6 +59,14 @@ def workstation():
 
 
 @pytest.fixture
+def keyring_machine():
+    """A machine of the test's own, with the socket enabled and with gnome-keyring."""
+    with with_package_installed(tree=trees.extended_tree("keyring", trees.KEYRING)) as machine:
+        machine.run("systemctl enable --now keystored.socket")
+        yield machine
+
+
+@pytest.fixture
 def server():
     """A machine of the test's own that has the server's package and not the keystore's."""
     with with_package_installed("devicebind-server") as machine:

@@ -12,14 +12,17 @@ import SecretService
 package struct SecretServiceSetup {
     private static let mark: String = "# Added by keystorectl secret-service enable."
     private static let aside: String = ".before-keystored"
+    /// A link cannot hold the mark, so a file with this ending beside it does.
+    private static let markFile: String = ".by-keystored"
 
-    /// It is written first and removed last, so while it is there the others are ours too.
+    private let keyrings: String
     private let activation: String
     /// With their lines. A unit's mask is a link to /dev/null, and has none.
     private let masks: [(path: String, lines: [String]?)]
 
     package init(in home: Home) {
         let services = "\(home.data)/dbus-1/services"
+        keyrings = "\(home.data)/keyrings"
         activation = "\(services)/\(Names.bus).service"
         masks =
             ["org.gnome.keyring", "org.freedesktop.impl.portal.Secret"].map {
@@ -35,6 +38,17 @@ package struct SecretServiceSetup {
             ]
     }
 
+    package var isEnabled: Bool { Self.isOurs(activation) }
+
+    /// The folder of gnome-keyring's files, if it has any.
+    package var keyringFolder: String? { (try? Files.list(keyrings))?.contains { $0.hasSuffix(".keyring") } == true ? keyrings : nil }
+
+    /// The value that the enabled command gives an option.
+    package func value(of option: Option) -> String? {
+        let lines = isEnabled ? try? UserFile(path: activation).settings() : nil
+        return lines?.last?.split(separator: " ").drop { $0 != option.spelling }.dropFirst().first.map(String.init)
+    }
+
     /// `command` is what the bus is to start.
     package func enable(command: [String]) throws {
         // The bus does not have the variable that chose the daemon which holds the imported items.
@@ -48,35 +62,28 @@ package struct SecretServiceSetup {
                 nextStep: "Move it to a plainer path.")
         }
         let line = words.map { ("/" + $0.filter { $0 != "=" }).isPlainPath ? $0 : "'\($0)'" }.joined(separator: " ")
-        if !isOurs(activation) {
-            for path in masks.map(\.path) + [activation] where Self.exists(path) && !Self.exists(path + Self.aside) {
-                try Files.move(path, to: path + Self.aside)
-            }
-        }
         for (path, lines) in [(activation, Self.service(Names.bus, running: line))] + masks {
             try Files.makeFolder(Files.parent(of: path), mode: 0o700)
-            guard let lines else {
-                try Files.remove(path)
-                try systemCall("make the link \(path)") { symlink("/dev/null", path) }
-                try Files.synchronize(Files.parent(of: path))
-                continue
-            }
-            let file = try PendingFile(at: path, mode: 0o644)
-            try file.descriptor.write(([Self.mark] + lines).map { $0 + "\n" }.joined())
+            if !Self.isOurs(path) { try Self.moveAside(path) }
+            let file = try PendingFile(at: lines == nil ? path + Self.markFile : path, mode: 0o644)
+            try file.descriptor.write(([Self.mark] + (lines ?? [])).map { $0 + "\n" }.joined())
             try file.commit()
+            guard lines == nil, !Self.exists(path) else { continue }
+            try systemCall("make the link \(path)") { symlink("/dev/null", path) }
+            try Files.synchronize(Files.parent(of: path))
         }
         Self.reloadUnits()
     }
 
     /// Returns whether anything was to be undone. A file that the user has replaced since stays.
     package func disable() throws -> Bool {
-        let wasEnabled = isOurs(activation)
         var hasChanged = false
         for path in masks.map(\.path) + [activation] {
-            if isOurs(path) || wasEnabled && (try? Files.resolve(path)) == "/dev/null" {
+            if Self.isOurs(path) {
                 try Files.remove(path)
                 hasChanged = true
             }
+            try Files.remove(path + Self.markFile)
             if !Self.exists(path), Self.exists(path + Self.aside) { try Files.move(path + Self.aside, to: path) }
         }
         if hasChanged { Self.reloadUnits() }
@@ -85,7 +92,7 @@ package struct SecretServiceSetup {
 
     /// For `doctor`. It starts no provider. Nil without a session bus, or if there is nothing to say.
     static func check() -> Check? {
-        let isEnabled = (try? Home()).map(Self.init).map { $0.isOurs($0.activation) } ?? false
+        let isEnabled = (try? Home()).map(Self.init)?.isEnabled ?? false
         guard let address = Desktop().sessionBus, let provider = try? RunningProvider(onBusAt: address, starting: false)
         else {
             return isEnabled
@@ -95,7 +102,7 @@ package struct SecretServiceSetup {
         let detail =
             "\(provider.process) has \(Names.bus)" + (queue.isEmpty ? "" : ", and in the queue for it: \(queue)")
         let enable = "Run 'keystorectl secret-service enable', and log in again."
-        return switch (provider.process.isKeystore, queue.isEmpty) {
+        return switch (provider.isKeystore, queue.isEmpty) {
         case (true, true): Check("secret-service", .ok, detail)
         case (true, false):
             Check(
@@ -111,9 +118,17 @@ package struct SecretServiceSetup {
         }
     }
 
-    private func isOurs(_ path: String) -> Bool {
-        (try? Files.status(of: path))?.kind == .regular
-            && (try? Files.read(path, limit: 1 << 16))?.starts(with: Self.mark.utf8) == true
+    /// What was set aside before moves further aside, so nothing is overwritten.
+    private static func moveAside(_ path: String) throws(SystemError) {
+        guard exists(path) else { return }
+        try moveAside(path + aside)
+        try Files.move(path, to: path + aside)
+    }
+
+    private static func isOurs(_ path: String) -> Bool {
+        if (try? Files.resolve(path)) == "/dev/null" { return exists(path + markFile) }
+        return (try? Files.status(of: path))?.kind == .regular
+            && (try? Files.read(path, limit: 1 << 16))?.starts(with: mark.utf8) == true
     }
 
     /// A link counts, wherever it points.

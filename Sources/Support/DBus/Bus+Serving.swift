@@ -25,15 +25,18 @@ package enum BusEvent {
 
 /// Offering a service.
 extension Bus {
-    /// Takes `name` unless another process has it, and from then on keeps calls and news of who leaves the bus.
-    package func serve(as name: String) throws(BusError) -> Bool {
+    /// Takes the names unless another process has one, and from then on keeps calls and news of who leaves the bus.
+    package func serve(as names: [String]) throws(BusError) -> Bool {
         let departures = "type='signal',sender='\(Self.driver.owner)',member='NameOwnerChanged',arg2=''"
         try call("AddMatch", on: Self.driver, [.string(departures)])
         isServing = true
         let doNotQueue: UInt32 = 4
         let isPrimaryOwner: UInt32 = 1
-        return try call("RequestName", on: Self.driver, [.string(name), .uint32(doNotQueue)])[0]?.uint32
-            == isPrimaryOwner
+        for name in names {
+            let reply = try call("RequestName", on: Self.driver, [.string(name), .uint32(doNotQueue)])
+            guard reply[0]?.uint32 == isPrimaryOwner else { return false }
+        }
+        return true
     }
 
     package func reply(to call: BusCall, _ results: [BusValue]) throws(BusError) {

@@ -77,7 +77,8 @@ package final class Bus {
             }
             switch message.kind {
             case .reply where message.answers(serial) && message.sender == object.owner:
-                return try message.arguments()
+                guard let results = try? message.arguments() else { throw .malformed(method: method) }
+                return results
             case .error where message.answers(serial) && [object.owner, Self.driver.owner].contains(message.sender):
                 throw message.error ?? .malformed(method: method)
             default:

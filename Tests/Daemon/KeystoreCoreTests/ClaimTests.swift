@@ -15,7 +15,7 @@ struct ClaimTests {
     }
 
     private func claim(_ record: GatedRecord) throws -> SoftwareClaim {
-        SoftwareClaim(record, publicKey: try KeyPair(generating: .p256).publicHalf)
+        try SoftwareClaim(record, publicKey: KeyPair(generating: .p256).publicHalf)
     }
 
     @Test(arguments: [true, false]) func aLockIsCryptographyOnlyWithAPasscode(hasPasscode: Bool) throws {

@@ -77,7 +77,7 @@ struct PresenceTests {
         let either = try bench.create(
             "either", Policy(accessibility: .always, authentication: .init([.passcode, .presence], validSeconds: 9)))
         let publicKey = try #require(either.publicKey.flatMap(PublicHalf.init(der:)))
-        let claim = SoftwareClaim(try bench.record("either"), publicKey: publicKey)
+        let claim = try SoftwareClaim(bench.record("either"), publicKey: publicKey)
         #expect(claim.authenticators == 0 && claim.authenticationTimeout == 0)
         #expect(claim.policy?.contains("presence") == true && either.enforcedBy["authentication"] == .daemon)
     }

@@ -78,9 +78,8 @@ struct RecordIdentityTests {
         let record = try bench.record("key")
         let facts = record.facts.json.text.replacing(known, with: newer)
         try bench.core.store.write(for: .user(0)) { tables in
-            let tag = try tables.deviceKey.recordTag(
-                record.id, owner: Array(key.owner.utf8), alias: Array("key".utf8), facts: Array(facts.utf8),
-                payload: record.payload)
+            let tag = try tables.deviceKey.tag(
+                "record", record.id.bytes, Array(key.owner.utf8), Array("key".utf8), Array(facts.utf8), record.payload)
             try tables.database.execute("UPDATE keys SET facts = \(facts), tag = \(tag)")
         }
         try bench.restart()

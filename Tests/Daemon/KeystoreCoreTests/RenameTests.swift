@@ -53,7 +53,7 @@ struct RenameTests {
         let bench = try Bench(.file)
         for alias in ["a", "b", "c"] {
             try bench.create(alias)
-            try bench.core.store.change(bench.record(alias)) { $0.key.isUnattested = false }
+            try bench.core.store.change(bench.record(alias)) { try $0.changeKey { $0.isUnattested = false } }
         }
         try bench.rename("a", to: "ssh/a")
         try attest("b", on: bench)

@@ -7,6 +7,7 @@ import pytest
 
 from support.gates import BY_PASSCODE, BY_PRESENCE, PASSCODE, PIN, WHEN_UNLOCKED
 from support.programs import CHECKOUT, PROGRAMS, program, run
+from support.recipes import run_recipe
 from support.terminal import Terminal
 
 TEXT = b"attack at dawn\n"
@@ -153,3 +154,9 @@ def test_the_plugin_passes_over_unknown_commands_and_refuses_bad_input(file_daem
     assert bad.stdout.startswith(b"-> error recipient 0\n") and b"recipient-stanza" not in bad.stdout
     assert b"over 4 MiB" in converse("identity-v1", b"-> grease\n\n" * 400_000).stderr
     assert converse("identity-v2", b"").returncode == 2
+
+
+def test_the_recipes_file_opens_with_either_key(tpm_daemon, workspace):
+    (workspace / "notes.txt").write_bytes(TEXT)
+    assert run_recipe("age.md", "encrypt", env=tpm_daemon.environment, cwd=workspace).stdout.endswith(TEXT)
+    assert run("age", "-d", "-i", "spare.key", "notes.age", cwd=workspace).stdout == TEXT

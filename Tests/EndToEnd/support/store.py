@@ -50,6 +50,9 @@ class StolenStore:
                 self._user = next((json.loads(text) for (text,) in database.execute("SELECT facts FROM users")), None)
                 rows = database.execute("SELECT alias, facts, secret FROM keys")
                 self._keys = {alias: (json.loads(facts), secret) for alias, facts, secret in rows}
+                has_secrets = database.execute("SELECT 1 FROM sqlite_schema WHERE name = 'secrets'").fetchall()
+                rows = database.execute("SELECT alias, id, facts, secret, previous FROM secrets") if has_secrets else []
+                self._secrets = {alias: rest for alias, *rest in rows}
 
     @functools.cached_property
     def device_key(self):
@@ -68,14 +71,28 @@ class StolenStore:
     def key_secret(self, alias, user_secret=None, pin=None):
         """The engine's secret. Where the caller gives nothing for a layer, the device key is tried."""
         facts, secret = self._keys[alias]
-        policy, context = facts["policy"], f"key/{facts['id']}"
+        context = f"key/{facts['id']}"
+        secret = self._remove_outer_layers(secret, facts["policy"], context, user_secret)
+        if "guard" in facts:
+            secret = _unwrap(self._strong_secret(facts["guard"], pin) if pin else self._wrapping_key, secret, context)
+        return secret
+
+    def secret_facts(self, name):
+        record, facts, *_ = self._secrets[name]
+        return json.loads(_unwrap(self._wrapping_key, facts, f"facts/{record.hex()}"))
+
+    def secret_values(self, name, user_secret=None):
+        """The present one, and then any earlier one."""
+        record, _, *values = self._secrets[name]
+        policy, context = self.secret_facts(name)["policy"], f"secret/{record.hex()}"
+        return [self._remove_outer_layers(each, policy, context, user_secret) for each in values if each]
+
+    def _remove_outer_layers(self, secret, policy, context, user_secret):
         secret = _unwrap(self._wrapping_key, secret, context)
         if (accessibility := policy.get("accessibility", "always")) != "always":
             secret = self._open_class(user_secret or self.user_secret(), accessibility, secret, context)
         if policy.get("authentication", {}).get("methods") == ["passcode"]:
             secret = self._open_class(user_secret or self.user_secret(), "passcode", secret, context)
-        if "guard" in facts:
-            secret = _unwrap(self._strong_secret(facts["guard"], pin) if pin else self._wrapping_key, secret, context)
         return secret
 
     def sign(self, alias, message, **secrets):
@@ -114,6 +131,8 @@ class StolenStore:
     def wrappings_left_in(self, files):
         """The names of this copy's wrapped secrets of which a piece is in the files."""
         wrappings = {f"key {alias}": secret for alias, (_, secret) in self._keys.items()}
+        for name, (_, _, value, previous) in self._secrets.items():
+            wrappings |= {f"value {name}": value} | ({f"previous {name}": previous} if previous else {})
         wrappings |= {name: self._user[name].encode() for name in ["secret", "recovery"] if name in self._user}
         return [
             f"{name} in {file}"

@@ -29,6 +29,7 @@ def survey(daemon, known):
         client.unlock()
     for key in keys:
         facts |= _key(client, key)
+    facts |= _secrets(client)
     if "new code" in known:
         assert outcome(client.set_passcode, PASSCODE, recoveryCode=known["new code"]) == "ok"
     if "code" in known and outcome(client.set_passcode, PASSCODE, recoveryCode=known["code"]) == "ok":
@@ -67,4 +68,15 @@ def _key(client, key):
     facts[alias] = outcome(assert_signs, client, key, pin=PIN if "pinAttempts" in policy else None)
     if "maxUses" in policy:
         facts[f"{alias} uses"] = next(n for n in itertools.count(1) if outcome(assert_signs, client, key) != "ok")
+    return facts
+
+
+def _secrets(client):
+    facts = {}
+    for name, secret in client.secrets().items():
+        assert client.secrets(attributes=secret["attributes"]) == {name: secret}
+        previous = client.secret(name, previous=True) if secret["hasPrevious"] else None
+        facts[f"secret {name}"] = (client.secret(name), previous, secret["attributes"])
+    # An entry of the index that has outlived its secret would be listed here.
+    assert all(not each["damaged"] for each in client.secrets(attributes={"version": "2"}).values())
     return facts

@@ -27,6 +27,7 @@ BASE = (
     "openssh-client",
 )
 KERNEL = ("linux-image-amd64", "udev")
+KEYRING = ("gnome-keyring", "libpam-gnome-keyring", "libsecret-tools")
 DESKTOP = ("git", "openssh-server", "xvfb", "xdotool", "dunst", "pinentry-gtk2")
 
 # Mounts and processes end with these namespaces, however the command inside them does.

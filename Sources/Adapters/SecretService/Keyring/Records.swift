@@ -23,7 +23,8 @@ struct StoredRecords: Records {
 
     @discardableResult
     func set(_ name: String, _ change: SecretChange, policy: Policy?, expect: Secret.Expectation?) throws -> Secret {
-        try call(isRepeatable: false) { try $0.setSecret(name, change, policy: policy, expect: expect) }
+        try change.checkLimits()
+        return try call(isRepeatable: false) { try $0.setSecret(name, change, policy: policy, expect: expect) }
     }
 
     func get(_ name: String) throws -> Content {

@@ -1,6 +1,8 @@
 /// The names that the Secret Service API and the portal fix.
 package enum Names {
     package static let bus: String = "org.freedesktop.secrets"
+    /// This provider has this one too, by which a command knows it.
+    static let own: String = "io.keystored.SecretService"
 
     static let service: String = "org.freedesktop.Secret.Service"
     static let collection: String = "org.freedesktop.Secret.Collection"
@@ -15,4 +17,5 @@ package enum Names {
     static let schema: String = "xdg:schema"
     /// The schema that gnome-keyring gives an item which has none.
     static let genericSchema: String = "org.freedesktop.Secret.Generic"
+    static let portalSchema: String = "org.freedesktop.portal.Secret"
 }

@@ -55,16 +55,23 @@ extension Provider {
 
     private func ask(_ prompt: inout Prompt, at path: String, of client: String) throws {
         let isNeverDismissed = prompt.isNeverDismissed
-        let names = isNeverDismissed ? try? gates(before: prompt.paths) : try gates(before: prompt.paths)
+        let names = Result { try gates(before: prompt.paths) }
+        if !isNeverDismissed { _ = try names.get() }
         let (lifeline, watched) = try UnixSocket.pair(named: "a prompt")
         let keystore = waiting.asking(for: bus.process(behind: client)).serving(watched)
-        try background.run { [userState, log] in
-            let isUnlocked = names?.allSatisfy { (try? keystore.secret($0)) != nil } ?? false
-            guard isNeverDismissed, !isUnlocked else {
-                return { try $0.complete(path, of: client, isUnlocked: isUnlocked) }
+        try background.run { [log] in
+            let before = isNeverDismissed ? try? keystore.userState() : nil
+            do {
+                for name in try names.get() { _ = try keystore.secret(name) }
+                return { try $0.complete(path, of: client, isUnlocked: true) }
+            } catch KeystoreError.cancelled {
+                return { _ in }
+            } catch {
+                // The API has no way to tell the client why.
+                log("\(isNeverDismissed ? "a browser waits for its key" : "an app's prompt is dismissed"). \(error)")
+                guard isNeverDismissed else { return { try $0.complete(path, of: client, isUnlocked: false) } }
             }
-            log("a browser waits for its key. Run `keystorectl unlock`, or `keystorectl doctor`.")
-            Self.awaitChange(from: userState, in: keystore, while: watched)
+            Self.awaitChange(from: before, in: keystore, while: watched)
             return { provider in
                 guard var prompt = provider.clients[client]?.prompts[path] else { return }
                 try provider.ask(&prompt, at: path, of: client)

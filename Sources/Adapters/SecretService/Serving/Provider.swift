@@ -44,7 +44,7 @@ package final class Provider {
         waiting = Keystore(socket: socket)
         background = try Background()
         self.log = log
-        guard try bus.serve(as: Names.bus) else { return nil }
+        guard try bus.serve(as: [Names.own, Names.bus]) else { return nil }
     }
 
     /// Returns once `stop` can be read.
@@ -72,11 +72,7 @@ package final class Provider {
         begin(at: call.arrival)
         do {
             if let results = try perform(call) { try bus.reply(to: call, results) }
-            // Watching starts a daemon that was stopped, so it is only taken up once that runs anyway.
-            if patience.wasAnswered {
-                watchLock()
-                lastProblem = nil
-            }
+            if patience.wasAnswered { lastProblem = nil }
         } catch {
             let refusal = ServiceError(error)
             if refusal.name == BusError.noReply, lastProblem != refusal.description {
@@ -85,6 +81,8 @@ package final class Provider {
             }
             try bus.refuse(call, as: refusal.name, saying: refusal.description)
         }
+        // Watching starts a daemon that was stopped, so it is only taken up once that runs anyway.
+        if patience.wasAnswered { watchLock() }
     }
 
     private func perform(_ call: BusCall) throws -> [BusValue]? {

@@ -3,8 +3,6 @@ import KeystoreClient
 
 /// The keystore's end of a transfer. Portal keys pass for items of `login`, where gnome-keyring keeps them.
 struct KeystoreShelf: Shelf {
-    private static let portalSchema: String = "org.freedesktop.portal.Secret"
-
     let keyring: Keyring
     /// A portal key that comes in is that app's, whichever collection it was in.
     let isDestination: Bool
@@ -33,14 +31,14 @@ struct KeystoreShelf: Shelf {
         _ = try keyring.stored.keystore.secret(keyring.store(find(collection)).record.name)
     }
 
-    func items(of collection: ShelvedCollection) throws -> [ShelvedItem] {
+    func items(of collection: ShelvedCollection, unreadable _: (String) -> Void) throws -> [ShelvedItem] {
         var items = try keyring.items(of: collection.name).map { ShelvedItem($0.record) }
         if isDestination { items.removeAll { $0.portalApp != nil } }
         guard isDestination || collection.name == Keyring.login else { return items }
         try keyring.stored.forEach(under: Keyring.portalPrefix, with: SecretAttributes()) { record in
             var record = record
             let app = record.exactAttributes[Keyring.appID] ?? String(record.name.dropFirst(Keyring.portalPrefix.count))
-            record.exactAttributes = SecretAttributes([Keyring.appID: app, Names.schema: Self.portalSchema])
+            record.exactAttributes = SecretAttributes([Keyring.appID: app, Names.schema: Names.portalSchema])
             items.append(ShelvedItem(record))
         }
         return items

@@ -47,8 +47,15 @@ final class ProviderShelf: Shelf {
 
     func unlock(_ collection: ShelvedCollection) throws { try unlock(object(collection.handle, Names.collection)) }
 
-    func items(of collection: ShelvedCollection) throws -> [ShelvedItem] {
-        try paths("Items", of: object(collection.handle, Names.collection)).map(item(at:))
+    func items(of collection: ShelvedCollection, unreadable: (String) -> Void) throws -> [ShelvedItem] {
+        try paths("Items", of: object(collection.handle, Names.collection)).compactMap { path in
+            do {
+                return try item(at: path)
+            } catch BusError.malformed {
+                unreadable(path)
+                return nil
+            }
+        }
     }
 
     /// KeePassXC locks items one by one.
@@ -63,6 +70,11 @@ final class ProviderShelf: Shelf {
         throws -> ShelvedItem
     {
         if let old {
+            // A provider keeps no earlier value. So that goes into an item of its own, which no app will find.
+            let loser = ShelvedItem(
+                handle: "", label: "\(old.label) (replaced by keystorectl)",
+                attributes: SecretAttributes(old.attributes.pairs.map { ("replaced:" + $0.name, $0.value) }), created: 0, modified: 0)
+            _ = try write(loser, self.content(of: old), to: collection, replacing: nil)
             try call("SetSecret", on: object(old.handle, Names.item), [session.encode(content)])
             try call(
                 "Set", on: object(old.handle, Bus.propertiesInterface),

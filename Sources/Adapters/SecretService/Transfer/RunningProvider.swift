@@ -15,8 +15,6 @@ package struct RunningProvider {
             name = arguments?.split(separator: 0).first.map { Files.name(of: String(decoding: $0, as: UTF8.self)) }
         }
 
-        package var isKeystore: Bool { name == "keystorectl" }
-
         package var description: String { "\(name ?? "an unknown program")\(pid.map { " (pid \($0))" } ?? "")" }
     }
 
@@ -26,6 +24,7 @@ package struct RunningProvider {
     let bus: Bus
     let owner: String
     package let process: Process
+    package let isKeystore: Bool
 
     /// Nil if there is none. With `starting`, the bus starts the one that is installed.
     package init?(onBusAt address: String, starting: Bool) throws(BusError) {
@@ -39,6 +38,7 @@ package struct RunningProvider {
             throw error
         }
         process = Process(owner, on: bus)
+        isKeystore = (try? bus.owner(of: Names.own)) == owner
     }
 
     /// Those that get the name, in this order, when its owner ends.

@@ -9,7 +9,8 @@ protocol Shelf {
     func makeDefault(_ collection: ShelvedCollection) throws
     /// It may ask the user.
     func unlock(_ collection: ShelvedCollection) throws
-    func items(of collection: ShelvedCollection) throws -> [ShelvedItem]
+    /// `unreadable` gets the handle of each item that cannot be described.
+    func items(of collection: ShelvedCollection, unreadable: (String) -> Void) throws -> [ShelvedItem]
     func content(of item: ShelvedItem) throws -> Content
     /// Returns the item as the shelf describes it afterwards.
     func write(_ item: ShelvedItem, _ content: Content, to: ShelvedCollection, replacing: ShelvedItem?) throws
@@ -35,9 +36,15 @@ struct ShelvedItem {
     let created: Int
     let modified: Int
 
-    /// The app whose portal key it is, if it has nothing but `app_id` and a schema.
+    /// The app whose portal key it is, if it has nothing but `app_id` and a schema that a portal's backend gives.
     var portalApp: String? {
-        attributes.count == (attributes[Names.schema] == nil ? 1 : 2) ? attributes[Keyring.appID] : nil
+        guard let schema = attributes[Names.schema] else { return attributes.count == 1 ? attributes[Keyring.appID] : nil }
+        return attributes.count == 2 && [Names.genericSchema, Names.portalSchema].contains(schema) ? attributes[Keyring.appID] : nil
+    }
+
+    /// Providers number their items, so that decides between two of one second.
+    func isOlder(than other: ShelvedItem) -> Bool {
+        (modified, created, handle.utf8.count, handle) < (other.modified, other.created, other.handle.utf8.count, other.handle)
     }
 
     /// What apps find it by, without what a provider adds.
@@ -56,4 +63,11 @@ struct Obstacle: Error, CustomStringConvertible {
     let description: String
 
     init(_ description: String) { self.description = description }
+}
+
+extension Shelf {
+    /// Its portal keys do not count.
+    func isEmpty(_ collection: ShelvedCollection) throws -> Bool {
+        try items(of: collection) { _ in }.allSatisfy { $0.portalApp != nil }
+    }
 }

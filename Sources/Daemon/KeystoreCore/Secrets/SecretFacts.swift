@@ -41,11 +41,15 @@ extension Secret {
 
     /// A secret's facts are encrypted apart from its value, so they are authentic if they can be read at all.
     init(damaged row: RecordRow, _ deviceKey: DeviceKey) {
-        let facts = row.claimedFacts(deviceKey)
-        self.init(
-            name: row.alias, owner: row.owner.description,
-            policy: facts?.restrictions.policy ?? Policy(accessibility: .always))
-        if let facts, case .secret(let secret) = facts.content { describe(secret, created: facts.created) }
+        self.init(lost: row.alias, of: row.owner)
+        guard let facts = row.claimedFacts(deviceKey), case .secret(let secret) = facts.content else { return }
+        policy = facts.restrictions.policy
+        describe(secret, created: facts.created)
+    }
+
+    /// One of which only the name is known.
+    init(lost name: String, of owner: Owner) {
+        self.init(name: name, owner: owner.description, policy: Policy(accessibility: .always))
         damaged = true
     }
 

@@ -22,6 +22,14 @@ struct SecretSearch {
         }
     }
 
+    /// Whether the index has a name that it gave, though no row does. Only damage parts the two.
+    func hasLostRow(named name: [UInt8]) throws -> Bool {
+        guard let term = terms.first else { return false }
+        return try store.read(for: owner) {
+            try $0.isIndexed(name, of: owner, under: term) && $0.secretRow(named: name, of: owner) == nil
+        }
+    }
+
     mutating func next() throws -> [UInt8]? {
         var term = terms.first
         while let name = try store.read(for: owner, { try $0.firstSecret(of: owner, with: term, in: range) }) {
@@ -29,7 +37,7 @@ struct SecretSearch {
                 throw Problem.damaged("its secrets are out of order")
             }
             range.after = name
-            term = try store.read(for: owner) { tables in try terms.first { try !tables.isIndexed(name, under: $0) } }
+            term = try store.read(for: owner) { tables in try terms.first { try !tables.isIndexed(name, of: owner, under: $0) } }
             if term == nil { return name }
         }
         return nil

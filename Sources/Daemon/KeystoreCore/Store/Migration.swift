@@ -134,6 +134,9 @@ enum Migration {
             ) STRICT
             """)
         try database.execute(
-            "CREATE TABLE secret_index (term INTEGER, alias TEXT, PRIMARY KEY (term, alias)) STRICT, WITHOUT ROWID")
+            """
+            CREATE TABLE secret_index (owner TEXT, term INTEGER, alias TEXT, PRIMARY KEY (owner, term, alias))
+            STRICT, WITHOUT ROWID
+            """)
     }
 }

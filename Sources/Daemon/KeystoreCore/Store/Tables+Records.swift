@@ -126,9 +126,7 @@ extension Tables {
     func delete(_ name: RecordName) throws -> RecordID {
         guard let id = try id(of: name) else { throw name.notFound }
         switch name.kind {
-        case .secret:
-            add(try Usage() - secretUsage(where: matching(name)), to: name.owner)
-            try deleteSecrets(where: matching(name))
+        case .secret: try delete(secret: name)
         case .key:
             try deleteKeys(where: matching(name))
             add(Usage(records: -1), to: name.owner)
@@ -149,7 +147,7 @@ extension Tables {
             }
         }
         try deleteKeys(where: within(owner))
-        try deleteSecrets(where: within(owner))
+        try deleteSecrets(of: owner)
         afterCommit {
             self.usages = [:]
             self.cache.removeAll()
@@ -181,7 +179,7 @@ extension Tables {
         return record
     }
 
-    private func matching(_ name: RecordName) -> SQL {
+    func matching(_ name: RecordName) -> SQL {
         "owner = \(name.owner.description) AND alias = \(name.alias.description)"
     }
 }

@@ -44,22 +44,39 @@ extension Tables {
         add(try secretUsage(where: itself) - before, to: record.owner)
     }
 
-    func deleteSecrets(where condition: SQL) throws {
-        try unindex(where: condition)
-        try database.execute("DELETE FROM secrets WHERE \(condition)")
+    /// A damaged row may not know its entries in the index.
+    func delete(secret name: RecordName) throws {
+        let terms = try? deviceKey.searchTerms(for: record(name).secret.attributes, of: name.owner)
+        let listed = try database.rows("SELECT terms FROM secrets WHERE \(matching(name))").first?.text(0)
+        if listed == terms?.json.text { try unindex(where: matching(name)) } else { try deleteIndexEntries(where: matching(name)) }
+        add(try Usage() - secretUsage(where: matching(name)), to: name.owner)
+        try database.execute("DELETE FROM secrets WHERE \(matching(name))")
+    }
+
+    /// An owner's, and those of its apps.
+    func deleteSecrets(of owner: Owner) throws {
+        try deleteIndexEntries(where: within(owner))
+        try database.execute("DELETE FROM secrets WHERE \(within(owner))")
     }
 
     /// The first name in `range`, of all secrets or of those that are indexed under `term`.
     func firstSecret(of owner: Owner, with term: Int?, in range: AliasRange) throws -> [UInt8]? {
-        let source: SQL = term.map { "secret_index WHERE term = \($0)" } ?? "secrets WHERE owner = \(owner.description)"
+        let source: SQL = term.map { "secret_index WHERE term = \($0) AND" } ?? "secrets WHERE"
         return try database.rows(
-            "SELECT CAST(alias AS BLOB) FROM \(source) AND \(range.condition) ORDER BY alias LIMIT 1"
+            "SELECT CAST(alias AS BLOB) FROM \(source) owner = \(owner.description) AND \(range.condition) ORDER BY alias LIMIT 1"
         ).first
             .map { $0.blob(0) ?? [] }
     }
 
-    func isIndexed(_ name: [UInt8], under term: Int) throws -> Bool {
-        try database.integer("SELECT 1 FROM secret_index WHERE term = \(term) AND alias = CAST(\(name) AS TEXT)") != nil
+    func isIndexed(_ name: [UInt8], of owner: Owner, under term: Int) throws -> Bool {
+        let entry: SQL = "owner = \(owner.description) AND term = \(term) AND alias = CAST(\(name) AS TEXT)"
+        return try database.integer("SELECT 1 FROM secret_index WHERE \(entry)") != nil
+    }
+
+    /// For entries that no sound row lists. It reads all of an owner's. Returns whether there were any.
+    @discardableResult
+    func deleteIndexEntries(where condition: SQL) throws -> Bool {
+        try database.execute("DELETE FROM secret_index WHERE \(condition)") > 0
     }
 
     /// Once it has been found whole it is not read again, until the next start.
@@ -71,7 +88,9 @@ extension Tables {
         let missing = try database.rows(
             """
             \(entries(where: "owner = \(owner.description)"))
-            AND NOT EXISTS (SELECT 1 FROM secret_index WHERE term = listed.value AND alias = secrets.alias) LIMIT 1
+            AND NOT EXISTS (
+                SELECT 1 FROM secret_index WHERE owner = secrets.owner AND term = listed.value AND alias = secrets.alias
+            ) LIMIT 1
             """)
         if missing.isEmpty { wholeIndexes.insert(owner) }
         return missing.isEmpty
@@ -84,13 +103,13 @@ extension Tables {
     }
 
     private func unindex(where condition: SQL) throws {
-        try database.execute("DELETE FROM secret_index WHERE (term, alias) IN (\(entries(where: condition)))")
+        try database.execute("DELETE FROM secret_index WHERE (owner, term, alias) IN (\(entries(where: condition)))")
     }
 
     /// What the index should hold of some secrets. No tag covers their lists, which may so be anything.
     private func entries(where condition: SQL) -> SQL {
         """
-        SELECT listed.value, alias FROM secrets, json_each(iif(json_valid(terms), terms, '[]')) AS listed
+        SELECT owner, listed.value, alias FROM secrets, json_each(iif(json_valid(terms), terms, '[]')) AS listed
         WHERE \(condition) AND typeof(listed.value) = 'integer'
         """
     }

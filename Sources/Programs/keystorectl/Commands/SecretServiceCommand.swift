@@ -12,6 +12,7 @@ struct SecretServiceCommand: Subcommand {
     private static let accessibility: Option = Option(
         "accessibility", value: "WHEN", kind: Option.accessibility.kind,
         summary: "When the items of a new collection can be read. The default is after-first-unlock")
+    private static let noImport: Option = Option("no-import", summary: "Leave behind whatever has not been imported yet")
 
     let declaration: Command = Command(
         "secret-service", summary: "Keep your apps' passwords, in place of gnome-keyring",
@@ -26,7 +27,7 @@ struct SecretServiceCommand: Subcommand {
             Command(
                 "enable", summary: "Import, and take gnome-keyring's place from the next login",
                 discussion: ["It changes only files in your own folders, and only once all has been imported."],
-                options: [.passcodeFile], examples: [Example("Move in", "keystorectl secret-service enable")]),
+                options: [noImport, .passcodeFile], examples: [Example("Move in", "keystorectl secret-service enable")]),
             Command(
                 "disable", summary: "Give gnome-keyring its place back from the next login",
                 examples: [Example("Move out", "keystorectl secret-service disable")]),
@@ -46,7 +47,7 @@ struct SecretServiceCommand: Subcommand {
         switch context.invocation.path.last {
         case "import": try report(transfer(.import, with: otherProvider(), policy, context), [], context)
         case "export": try report(transfer(.export, with: otherProvider(), policy, context), [], context)
-        case "enable": try enable(policy, context)
+        case "enable": try enable(context)
         case "disable": try disable(context)
         default: try serve(policy, context)
         }
@@ -73,25 +74,38 @@ struct SecretServiceCommand: Subcommand {
         }
     }
 
-    private func enable(_ policy: Policy, _ context: Context) throws {
+    private func enable(_ context: Context) throws {
         let setup = try SecretServiceSetup(in: Home())
+        let accessibility = context.invocation[Self.accessibility] ?? setup.value(of: Self.accessibility)
+        let policy = Policy(accessibility: Accessibility.allCases.first { $0.rawValue.dashed == accessibility })
         // A provider whose daemon cannot serve would leave every app without its passwords.
         _ = try context.connect().listSecrets(limit: 1)
-        let provider = try RunningProvider(onBusAt: sessionBus(), starting: true).flatMap {
-            $0.process.isKeystore ? nil : $0
-        }
+        let provider = try context.invocation.has(Self.noImport) ? nil : providerToReplace(setup)
         let outcome = try provider.map { try transfer(.import, with: $0, policy, context) } ?? Transfer.Report()
         guard outcome.failures.isEmpty else {
-            return try report(outcome, ["Nothing was enabled. Mend that, and run this again."], context)
+            let advice = "Nothing was enabled. Unlock or remove those and run this again, or add --no-import to go without them."
+            return try report(outcome, [advice], context)
         }
-        let options = context.invocation[Self.accessibility].map { [Self.accessibility.spelling, $0] } ?? []
+        let options = accessibility.map { [Self.accessibility.spelling, $0] } ?? []
         try setup.enable(command: [Files.resolve("/proc/self/exe"), declaration.name] + options)
-        var lines = ["From your next login, the keystore keeps your apps' passwords."]
-        if let provider {
-            lines.append("Until then they go to \(provider.process). Log out now, or run this again before you do.")
-        }
+        var lines = [
+            "From your next login, the keystore keeps your apps' passwords.",
+            provider.map { "Until then they go to \($0.process). Log out now, or run this again before you do." }
+                ?? "Nothing was imported from another provider.",
+        ]
         if !options.isEmpty { lines += [remark(ifLoginLacks: policy)].compactMap(\.self) }
         try report(outcome, lines, context)
+    }
+
+    /// Nil if there is nothing to import. Passwords that cannot be reached now must not be left behind unnoticed.
+    private func providerToReplace(_ setup: SecretServiceSetup) throws -> RunningProvider? {
+        let provider = try RunningProvider(onBusAt: sessionBus(), starting: true)
+        guard provider?.isKeystore ?? true else { return provider }
+        guard !setup.isEnabled, let folder = setup.keyringFolder else { return nil }
+        throw Failure(
+            "NoProvider", cause: "gnome-keyring has passwords in \(folder), but does not serve them now, so nothing was enabled",
+            nextStep: "\(provider == nil ? "Start it" : "Stop 'keystorectl secret-service'"), and run this again. "
+                + "Or add --no-import to go without them.")
     }
 
     private func disable(_ context: Context) throws {
@@ -128,11 +142,12 @@ struct SecretServiceCommand: Subcommand {
             JSON([
                 "copied": outcome.copied, "present": outcome.present, "older": outcome.older,
                 "failed": outcome.failures,
+"remarks": outcome.remarks,
             ]),
-            rows: [[counts]] + (outcome.failures.isEmpty ? lines.map { [$0] } : []))
+            rows: (outcome.remarks + [counts] + (outcome.failures.isEmpty ? lines : [])).map { [$0] })
         guard !outcome.failures.isEmpty else { return }
         if !context.wantsJSON {
-            for line in outcome.failures + (lines.isEmpty ? ["Mend that, and run this again."] : lines) {
+            for line in outcome.failures + (lines.isEmpty ? ["Unlock or remove those, and run this again."] : lines) {
                 context.invocation.tell(line)
             }
         }
@@ -141,7 +156,7 @@ struct SecretServiceCommand: Subcommand {
 
     /// An export to the keystore itself would put the portal's keys in every program's sight.
     private func otherProvider() throws -> RunningProvider {
-        guard let provider = try RunningProvider(onBusAt: sessionBus(), starting: true), !provider.process.isKeystore
+        guard let provider = try RunningProvider(onBusAt: sessionBus(), starting: true), !provider.isKeystore
         else {
             throw Failure(
                 "NoProvider", cause: "no other program has \(Names.bus)",

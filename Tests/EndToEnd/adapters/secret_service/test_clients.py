@@ -35,6 +35,11 @@ def test_pythons_keyring_sets_gets_and_deletes(login):
     assert login.run(*KEYRING, "get", "forge", "me", check=False).returncode == 1
 
 
+def test_libsecret_reads_a_password_that_was_stored_with_its_character_set(login, app):
+    app.store({"service": "gh:example.org"}, b"token", content_type="text/plain; charset=utf8")
+    assert login.run("secret-tool", "lookup", "service", "gh:example.org").stdout == b"token"
+
+
 def test_secretstorage_gets_an_encrypted_session(login, app):
     item = secretstorage.Item(app.connection, app.store({"a": "b"}, b"value"))
     assert (item.get_secret(), item.session.encrypted) == (b"value", True)

@@ -58,12 +58,13 @@ def test_by_default_a_lock_closes_nothing_and_a_restart_everything(login, app):
     assert app.search({}) == ([], [item])
 
 
-def test_without_a_prompter_a_prompt_is_dismissed(locked):
+def test_without_a_prompter_a_prompt_is_dismissed_and_the_log_says_why(login, locked):
     app, item = locked
     unlocked, prompt = app.unlock(DEFAULT, item, MEMORY)
     assert unlocked == [MEMORY]
     app.call(prompt, PROMPT, "Prompt", "s", "")
     assert app.signal("Completed", prompt) == (True, ("ao", []))
+    assert "prompt is dismissed. The keystore is locked" in login.log
 
 
 def test_a_prompt_gives_each_path_as_it_was_given_and_keeps_no_other_call_waiting(login, locked):

@@ -25,7 +25,7 @@ def create_keyring(app, label):
 def counts(login, command, status=0):
     result = login.ctl("secret-service", command, "--json", check=False)
     assert result.returncode == status, result
-    return {name: value for name, value in json.loads(result.stdout).items() if value}
+    return {name: value for name, value in json.loads(result.stdout).items() if value and name != "remarks"}
 
 
 def files_in(home):
@@ -81,7 +81,31 @@ def test_of_two_equal_items_the_newer_wins_in_either_direction(login, theirs, ou
     assert ours.contents() == [("Ours", b"ours"), ("Theirs", b"theirs")]
     assert client.secret("desktop/login/stale", previous=True) == b"ours"
     assert counts(login, "export") == {"copied": 1, "present": 1}
-    assert theirs.contents() == ours.contents()
+    assert theirs.contents() == [*ours.contents(), ("Theirs (replaced by keystorectl)", b"theirs")]
+    assert [theirs.read(each) for each in theirs.search({"host": "fresh"})[0]] == [b"ours"]
+
+
+def test_the_same_one_of_two_twins_wins_each_time_and_the_other_is_named(login, theirs, ours):
+    for number in range(6):
+        for value in [b"first", b"second"]:
+            theirs.store({"number": str(number)}, value, label="Twin")
+    assert "The item 'Twin' of 'Login' was left behind" in login.ctl("secret-service", "import").stdout
+    login.stop_provider()
+    login.serve_gnome_keyring()
+    assert (counts(login, "import"), ours.contents()) == ({"present": 6, "older": 6}, [("Twin", b"second")] * 6)
+
+
+def test_an_empty_collection_does_not_become_the_default(login, theirs):
+    theirs.store({"application": "chromium"}, b"key", collection=(work := create_keyring(theirs, "work")))
+    theirs.call(ROOT, SERVICE, "SetAlias", "so", "default", work)
+    assert (counts(login, "export"), theirs.alias("default")) == ({}, work)
+
+
+def test_an_apps_own_item_is_not_taken_for_its_portal_key(login, theirs, ours):
+    theirs.store({"app_id": "org.example.App"}, PORTAL_KEY)
+    theirs.store({"app_id": "org.example.App", "xdg:schema": "org.example.Token"}, b"token")
+    assert counts(login, "import") == {"copied": 2}
+    assert (ours.contents(), login.daemon.client.secret("portal/org.example.App")) == ([("label", b"token")], PORTAL_KEY)
 
 
 def test_export_gives_gnome_keyring_the_items_and_the_portal_keys_and_overwrites_no_other(login, theirs, ours):
@@ -103,14 +127,36 @@ def test_export_gives_gnome_keyring_the_items_and_the_portal_keys_and_overwrites
 def test_what_stays_locked_or_is_too_large_fails_alone_and_nothing_is_enabled(login, theirs, ours):
     theirs.store({"a": "b"}, b"v")
     theirs.store({"c": "d"}, bytes(1 << 20) + b"x", label="Huge")
+    odd = theirs.store({"e": "f"}, b"v", label="\ufffe")
     theirs.call(ROOT, SERVICE, "Lock", "ao", [create_keyring(theirs, "work")])
     report = counts(login, "enable", status=1)
     assert (report["copied"], ours.contents()) == (1, [("label", b"v")])
     assert sorted(each.split(":")[0] for each in report["failed"]) == [
         "The collection 'work' was not copied",
         "The item 'Huge' of 'Login' was not copied",
+        f"The item at {odd} was not copied",
     ]
     assert not (login.home / ".config").exists()
+
+
+def test_enable_does_not_leave_a_keyring_behind_that_is_not_running(login, theirs):
+    login.stop_provider()
+    for start in [lambda: None, login.serve]:
+        start()
+        result = login.ctl("secret-service", "enable", check=False)
+        assert (result.returncode, "--no-import" in result.stderr, (login.home / ".config").exists()) == (1, True, False)
+    login.ctl("secret-service", "enable", "--no-import", "--accessibility", "when-unlocked")
+    login.ctl("secret-service", "enable")
+    assert "--accessibility when-unlocked" in (login.home / f".local/share/dbus-1/services/{NAME}.service").read_text()
+
+
+def test_a_file_that_the_user_has_replaced_is_never_lost_and_leaves_no_mask(login):
+    activation = login.home / f".local/share/dbus-1/services/{NAME}.service"
+    for text in ["first", "second", "third"]:
+        login.ctl("secret-service", "enable")
+        activation.write_text(text)
+    login.ctl("secret-service", "disable")
+    assert sorted(files_in(login.home).values()) == [b"first", b"second", b"third"]
 
 
 def test_a_locked_keystore_is_unlocked_first(login, theirs):

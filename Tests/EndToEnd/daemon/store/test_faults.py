@@ -36,6 +36,15 @@ def with_pin(rig, attempts=4):
     rig.create("key", policy={"pinAttempts": attempts}, pin=PIN)
 
 
+def set_secret(version):
+    """The value takes more than a page."""
+    return lambda rig: rig.client.set_secret("token", version.encode() * 5000, attributes={"version": version})
+
+
+def secret_at(version, previous=None):
+    return {"secret token": (version.encode() * 5000, previous and previous.encode() * 5000, {"version": version})}
+
+
 def with_lease(rig):
     rig.create("leased", policy=ISSUER.policy)
 
@@ -137,6 +146,7 @@ def operations(guard):
     spent = {"attempts": 9} if is_counted_first else {}
     changed = {"passcode": NEW_PASSCODE, "login": None}
     pinned = {"key": "ok", "key attempts": 4, "key guard": guard}
+    two_values, both_values = [set_secret("1"), set_secret("2")], ["value token", "previous token"]
     return {
         "first start": Operation(start_and_create, {"first": "ok"}, [with_no_store], starts=True),
         "start after a crash": Operation(
@@ -169,6 +179,11 @@ def operations(guard):
         "delete with a PIN": Operation(
             lambda rig: rig.client.delete("key"), dict.fromkeys(pinned), [with_pin], erases=["key key"]
         ),
+        "store a secret": Operation(set_secret("1"), secret_at("1")),
+        "replace a secret": Operation(set_secret("3"), secret_at("3", "2"), two_values, erases=["previous token"]),
+        "delete a secret": Operation(
+            lambda rig: rig.client.delete_secret("token"), {"secret token": None}, two_values, erases=both_values
+        ),
         "counted use": Operation(guess(None), {"key uses": 1}, [lambda rig: rig.create("key", policy={"maxUses": 2})]),
         "wrong PIN": Operation(guess(WRONG), {"key attempts": 3}, [with_pin], answer="WrongPin"),
         "right PIN": Operation(
@@ -181,7 +196,7 @@ def operations(guard):
             guess(WRONG), {"key": "KeyInvalidated"}, [lambda rig: with_pin(rig, 1)], answer="WrongPin"
         ),
         "first passcode": Operation(
-            set_passcode, changed | {"attempts": 10, "guard": guard}, erases=["key gated", "secret"]
+            set_passcode, changed | {"attempts": 10, "guard": guard}, two_values, erases=["key gated", "secret", *both_values]
         ),
         "change of passcode": Operation(
             lambda rig: set_passcode(rig, current=PASSCODE), changed, [with_passcode], spent, erases=["secret"]
@@ -225,8 +240,8 @@ def operations(guard):
         "purge": Operation(
             lambda rig: rig.client.call("Purge", owner="uid:0"),
             dict.fromkeys,
-            [with_passcode, with_pin],
-            erases=["key plain", "key gated", "key key", "secret", "recovery"],
+            [with_passcode, with_pin, *two_values],
+            erases=["key plain", "key gated", "key key", "secret", "recovery", *both_values],
         ),
         "reset": Operation(
             lambda rig: rig.client.call("Reset"),
@@ -239,6 +254,7 @@ def operations(guard):
 
 OPERATIONS = {"file": operations("daemon"), "tpm": operations("tpm")}
 NO_COMMANDS = {"stop", "delete", "rename", "certificates", "lease", "software root", "backup"}
+NO_COMMANDS |= {"store a secret", "replace a secret", "delete a secret"}
 # A trial on the TPM costs four times as much, so a sweep there takes strides where others make the same steps: the file
 # backend most writes, and other operations the commands of these.
 REPEATS = {"start after a crash", "recovery", "unlock", "wrong passcode", "wrong answer", "login", "purge", "reset"}
@@ -249,7 +265,7 @@ SWEEPS = [
 ]
 
 
-SAMPLE = {("file", Fault, "delete"), ("file", Fault, "first passcode"), ("tpm", ChipFault, "wrong PIN")}
+SAMPLE = {("file", Fault, "delete"), ("file", Fault, "replace a secret"), ("file", Fault, "first passcode"), ("tpm", ChipFault, "wrong PIN")}
 
 
 @pytest.mark.parametrize(

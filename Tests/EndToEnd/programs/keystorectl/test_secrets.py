@@ -7,6 +7,7 @@ import pytest
 
 from support.client import decode
 from support.gates import BY_PASSCODE, PASSCODE
+from support.recipes import run_recipe
 from support.terminal import Terminal
 from support.users import needs_root
 
@@ -107,3 +108,8 @@ def test_doctor_names_a_damaged_secret(file_daemon):
     file_daemon.sql("UPDATE secrets SET secret = zeroblob(64)")
     result = file_daemon.start().ctl("doctor", check=False, text=True)
     assert (result.returncode, "1 of 1 damaged or invalidated: 'token'" in result.stdout) == (1, True)
+
+
+def test_the_recipe_runs(file_daemon, workspace):
+    output = run_recipe("secrets.md", "basics", env=file_daemon.environment, cwd=workspace, text=True).stdout
+    assert "first token\nsecond token\n" in output and file_daemon.client.secrets() == {}

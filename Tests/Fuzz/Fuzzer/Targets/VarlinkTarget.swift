@@ -48,8 +48,7 @@ struct VarlinkTarget: FuzzTarget {
         let types: [any JSONCodable.Type] = [
             VarlinkReply.self, Status.self, Key.self, KeyPage.self, UserState.self, Event.self, Prompt.self,
             Endorsement.self, Policy.self, RecordFacts.self, Restrictions.self, UserRecord.self, GuardRecord.self,
-            LeaseRecord.self,
-            EvidenceKey.self,
+            LeaseRecord.self, EvidenceKey.self, Secret.self, SecretPage.self,
         ]
         for type in types { try roundTrip(type, json, .ignoreUnknown) }
         try readAsApps(json)
