@@ -81,6 +81,15 @@ class Contestant:
         item.delete()
         return taken * 1000
 
+    def replace(self) -> float:
+        """It stores the value that the item has, and then gives it other attributes and its own back."""
+        name: str = next(self._names)
+        start: float = time.perf_counter()
+        item: secretstorage.Item = self._collection.create_item("label", _attributes(name), name.encode(), replace=True)
+        item.set_attributes(_attributes("other"))
+        item.set_attributes(_attributes(name))
+        return (time.perf_counter() - start) * 1000
+
     def tool_lookup(self) -> float:
         name: str = next(self._names)
         start: float = time.perf_counter()
@@ -122,6 +131,7 @@ def beside_gnome_keyring(bed: Bed) -> list[Row]:
     timed: list[Row] = [
         *rows("Look up a secret with secretstorage", Contestant.library_lookup, lead=5),
         *rows("Store one with secretstorage", Contestant.library_store, lead=50),
+        *rows("Replace one, and change its attributes twice", Contestant.replace, lead=50),
         # Starting the program takes most of the time here, whoever serves it.
         *rows("`secret-tool lookup`", Contestant.tool_lookup, lead=None),
         *rows("`secret-tool store`", Contestant.tool_store, lead=None),

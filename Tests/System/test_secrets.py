@@ -45,7 +45,9 @@ def test_a_service_gets_its_secret_or_does_not_start(machine):
 
 def test_systemd_takes_a_hang_up_for_an_empty_secret(installed):
     """This is why a failure is answered with too much."""
-    installed.write("/etc/systemd/system/mute.socket", "[Socket]\nListenStream=/run/keystored/credentials\nAccept=yes\n")
+    installed.write(
+        "/etc/systemd/system/mute.socket", "[Socket]\nListenStream=/run/keystored/credentials\nAccept=yes\n"
+    )
     installed.write("/etc/systemd/system/mute@.service", "[Service]\nExecStart=true\nStandardInput=socket\n")
     installed.run("systemctl start mute.socket")
     assert load(installed, "web") == ""

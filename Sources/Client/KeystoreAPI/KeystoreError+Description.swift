@@ -26,10 +26,10 @@ extension KeystoreError: CustomStringConvertible {
         case .throttled(let seconds): "Too many wrong attempts. Try again in \(seconds) s."
         case .passcodeNotSet: "This needs a keystore passcode. Run `keystorectl passcode set`."
         case .authenticationRequired(let methods):
-            "The key needs approval by \(methods.map(\.rawValue).joined(separator: " or ")), "
+            "This needs approval by \(methods.map(\.rawValue).joined(separator: " or ")), "
                 + "and nothing can ask for it. \(Self.wayToAsk(by: methods))"
         case .authenticationFailed(.timedOut): "Nobody answered the prompt in time. Try again."
-        case .authenticationFailed(let reason): "The use of the key was not approved (\(reason)). Try again."
+        case .authenticationFailed(let reason): "The use was not approved (\(reason)). Try again."
         case .unsealFailed:
             "This key did not seal this data with this context, or the data has changed. Check all three."
         case .unsupported(let what): "Not supported: \(what)."

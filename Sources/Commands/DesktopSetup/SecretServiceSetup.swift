@@ -41,7 +41,9 @@ package struct SecretServiceSetup {
     package var isEnabled: Bool { Self.isOurs(activation) }
 
     /// The folder of gnome-keyring's files, if it has any.
-    package var keyringFolder: String? { (try? Files.list(keyrings))?.contains { $0.hasSuffix(".keyring") } == true ? keyrings : nil }
+    package var keyringFolder: String? {
+        (try? Files.list(keyrings))?.contains { $0.hasSuffix(".keyring") } == true ? keyrings : nil
+    }
 
     /// The value that the enabled command gives an option.
     package func value(of option: Option) -> String? {

@@ -14,13 +14,13 @@ package struct Launch {
     /// The secrets that it needs.
     package var names: [String] { variables.map(\.secret) }
 
-    /// An assignment is `VAR=NAME`. Further ones may lead `words`, up to a `--`.
+    /// An assignment is `VAR=NAME`. Further ones may lead `words`, as with `env`.
     package init(assignments: [String], words: [String]) throws(UsageError) {
         let leading = words.prefix { $0.contains("=") }
-        let hasMore = !leading.isEmpty && words.dropFirst(leading.count).first == "--"
-        self.words = hasMore ? Array(words.dropFirst(leading.count + 1)) : words
+        let rest = words.dropFirst(leading.count)
+        self.words = Array(rest.dropFirst(!leading.isEmpty && rest.first == "--" ? 1 : 0))
         guard !self.words.isEmpty else { throw UsageError("COMMAND is missing", nextStep: "Put it after '--'.") }
-        for assignment in assignments + (hasMore ? leading : []) {
+        for assignment in assignments + leading {
             let parts = assignment.utf8.split(
                 separator: UInt8(ascii: "="), maxSplits: 1, omittingEmptySubsequences: false
             )

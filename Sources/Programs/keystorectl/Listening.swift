@@ -6,7 +6,7 @@ extension Context {
     /// Runs `serve` on the socket that systemd has passed, or else on one of its own, which it removes afterwards.
     /// `serve` calls `announce` once it is ready.
     func listening(
-        at option: Option, orElse usualPath: () throws -> String,
+        at option: Option, orElse usualPath: @autoclosure () throws -> String,
         _ serve: (_ listener: Descriptor, _ announce: () -> Void) throws -> Void
     ) throws {
         if let listener = try ActivatedSocket.take() {

@@ -143,7 +143,7 @@ struct GateTests {
             }
         }
         try visit(Self.table()[...], Case(), expecting: nil)
-        #expect(count == 174_960)
+        #expect(count == 204_120)
         #expect(wrong.first == nil)
     }
 
@@ -191,8 +191,10 @@ struct GateTests {
                 #expect(manages == (isSelf || isRoot || target.hasPrefix(caller + "/")), "\(caller) \(target)")
                 for operation in KeystoreCore.Operation.allCases {
                     let uses = failure { try Gate.checkUse(operation, by: who, of: owner, under: attesting) } == nil
+                    let ofRoot: [KeystoreCore.Operation] =
+                        [.sign, .seal] + (target.hasPrefix("unit:") ? [.getSecret] : [])
                     #expect(
-                        uses == (isSelf || (isRoot && [.sign, .seal].contains(operation))),
+                        uses == (isSelf || (isRoot && ofRoot.contains(operation))),
                         "\(caller) \(target) \(operation)")
                 }
                 guard case .user = owner else { continue }

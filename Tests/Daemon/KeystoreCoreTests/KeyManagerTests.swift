@@ -22,9 +22,11 @@ struct KeyManagerTests {
         let bench = try Bench(.file) { $0.maxKeys = 80 }
         let app = try #require(Owner("uid:1000/app:a"))
         for number in 0..<20 { try bench.create("\(number)", as: app) }
-        #expect(failure { try bench.create("more", as: app) } == .limitExceeded(what: "keys of \(app)", limit: 20))
+        #expect(
+            failure { try bench.create("more", as: app) }
+                == .limitExceeded(what: "keys and secrets of \(app)", limit: 20))
         for number in 0..<60 { try bench.create("\(number)") }
-        #expect(failure { try bench.create("more") } == .limitExceeded(what: "keys of uid:1000", limit: 80))
+        #expect(failure { try bench.create("more") } == .limitExceeded(what: "keys and secrets of uid:1000", limit: 80))
         try bench.create("more", as: .user(10_000))
         try bench.delete("0", as: app)
         try bench.create("more")

@@ -1,6 +1,7 @@
 import KeystoreAPI
 import KeystoreDatabase
 import KeystoreJSON
+import KeystorePOSIX
 import PolicyFiles
 import SecretMemory
 import TestSupport
@@ -21,7 +22,9 @@ extension Bench {
             ]), in: call(caller))
     }
 
-    func value(_ name: String, previous: Bool = false, ask: Bool = true, of owner: Owner? = nil, as caller: Owner = .user(uid))
+    func value(
+        _ name: String, previous: Bool = false, ask: Bool = true, of owner: Owner? = nil, as caller: Owner = .user(uid)
+    )
         throws -> String
     {
         let read = try core.secrets.get(
@@ -48,8 +51,6 @@ extension Bench {
 }
 
 struct SecretTests {
-    private static let app = Owner("uid:1000/app:org.example.App")!
-    private static let unit = Owner("unit:web.service")!
     private let bench: Bench
 
     init() throws { bench = try Bench(.file) }
@@ -83,7 +84,7 @@ struct SecretTests {
         let key = try bench.create("a")
         try bench.setSecret("a")
         #expect(failure { try bench.create("b") } == failure { try bench.setSecret("b") })
-        #expect(failure { try bench.create("b") } == .limitExceeded(what: "keys of uid:1000", limit: 2))
+        #expect(failure { try bench.create("b") } == .limitExceeded(what: "keys and secrets of uid:1000", limit: 2))
         try bench.sign(with: key)
         try bench.delete("a")
         #expect(failure { try bench.sign(with: key) } == .keyNotFound(alias: "a"))
@@ -100,7 +101,9 @@ struct SecretTests {
         #expect(try bench.secrets(with: ["k": "v"]).map(\.enforcedBy) == [["accessibility": .cryptography]])
         try bench.withPrompter {
             #expect(failure { _ = try bench.value("new", ask: false) } == .deviceLocked)
-        } show: { Issue.record("It asked: \($0)") }
+        } show: {
+            Issue.record("It asked: \($0)")
+        }
         try bench.withPrompter(answering: "open sesame") { #expect((try? bench.value("new")) == "v") }
     }
 
@@ -126,18 +129,51 @@ struct SecretTests {
         #expect(failure { _ = try bench.value("a", ask: false) } == .authenticationRequired(methods: [.passcode]))
     }
 
+    @Test func aNewValueBeginsNoSecondPromptAndFailsNoApprovedRead() throws {
+        try bench.setPasscode("open sesame")
+        try bench.setSecret("a", "0", Policy(authentication: Authentication([.passcode], validSeconds: 60)))
+        var prompts = 0
+        try bench.withPrompter {
+            #expect((try? bench.value("a")) == "1")
+        } show: { prompt in
+            prompts += 1
+            try bench.setSecret("a", "1")
+            try bench.answer(prompt, with: "open sesame")
+        }
+        #expect(prompts == 1)
+
+        try Threads.spawn { for number in 2...100 { _ = try? bench.setSecret("a", "\(number)") } }
+        var last = 1
+        while last < 100 {
+            let next = try #require(Int(bench.value("a", ask: false)))
+            #expect(next >= last)
+            last = next
+        }
+    }
+
+    @Test func aNameThatIsNoTextEndsNoListing() throws {
+        for name in ["a", "b", "c", "d"] { try bench.setSecret(name) }
+        try bench.core.store.write(for: .user(0)) {
+            _ = try $0.database.execute("UPDATE secrets SET alias = CAST(x'63ff' AS TEXT) WHERE alias = 'c'")
+        }
+        #expect(try bench.secrets().map(\.name) == ["a", "b", "c\u{FFFD}", "d"])
+    }
+
     @Test func changedPrintsEraseBothValuesOfASecretThatOnlyAFingerOpens() throws {
-        for value in ["old", "new"] { try bench.setSecret("a", value, Policy(authentication: Authentication([.fingerprint]))) }
+        for value in ["old", "new"] {
+            try bench.setSecret("a", value, Policy(authentication: Authentication([.fingerprint])))
+        }
         bench.machine.state.withLock { $0.prints = [2] }
         #expect(failure { _ = try bench.value("a") } == .keyInvalidated(alias: "a", reason: .fingerprintsChanged))
         #expect(try bench.secrets().map { [$0.invalidated, $0.hasPrevious] } == [[true, false]])
     }
 
     @Test(arguments: [
-        (Owner.user(0), unit, true), (.user(0), .user(1000), false), (.user(1000), app, false), (app, .user(1000), false),
-        (.user(1000), unit, false), (unit, unit, true),
+        ("uid:0", "unit:a.service", true), ("uid:0", "uid:1", false), ("uid:1", "uid:1/app:a", false),
+        ("uid:1/app:a", "uid:1", false), ("uid:1", "unit:a.service", false), ("unit:a.service", "unit:a.service", true),
     ])
-    func onlyRootReadsAnothersValueAndOnlyAUnits(caller: Owner, owner: Owner, isAllowed: Bool) throws {
+    func onlyRootReadsAnothersValueAndOnlyAUnits(reader: String, holder: String, isAllowed: Bool) throws {
+        let (caller, owner) = try (#require(Owner(reader)), #require(Owner(holder)))
         try bench.setSecret("a", of: owner, as: .user(0))
         let error = failure { _ = try bench.value("a", of: owner, as: caller) }
         #expect(isAllowed ? error == nil : error?.wire.name == "org.varlink.service.PermissionDenied")
@@ -154,7 +190,9 @@ struct SecretTests {
     func requiringTheTPMAsksForAStoreOnOne(kind: BackendKind) throws {
         let bench = try Bench(kind) { $0.requirements.securityLevel = .tpm }
         #expect((try? bench.setSecret("a"))?.recoverable == (kind == .tpm ? false : nil))
-        #expect(failure { try bench.setSecret("b", recoverable: true) }?.wire.name == "org.varlink.service.PermissionDenied")
+        #expect(
+            failure { try bench.setSecret("b", recoverable: true) }?.wire.name == "org.varlink.service.PermissionDenied"
+        )
     }
 
     @Test func aSearchFindsJustWhatAScanWould() throws {

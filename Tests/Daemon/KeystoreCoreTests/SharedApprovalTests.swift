@@ -111,7 +111,9 @@ struct SharedApprovalTests {
             User.Grant.Name(caller: .user(0), record: id, owner: .user(0), scope: Array("\($0)".utf8))
         }
         for (index, name) in names.enumerated() {
-            try user.add(.init(expiry: .seconds(1000 + index), secrets: .init(current: secret("a"), previous: nil)), as: name, in: user.snapshot.epoch)
+            try user.add(
+                .init(expiry: .seconds(1000 + index), secrets: .init(current: secret("a"), previous: nil, version: 0)),
+                as: name, in: user.snapshot.epoch)
         }
         #expect(names.filter { user.grant($0) == nil } == [names[0]])
     }

@@ -31,7 +31,13 @@ def test_the_largest_secret_fits_and_each_limit_is_named(file_daemon):
     ]:
         with refused("LimitExceeded", limit=limit):
             client.set_secret("a", **fields)
-    for fields in [{"attributes": {"a": "\0"}}, {"created": -1}, {"modified": 2**62}, {"expect": "maybe"}, {"policy": {"pcrs": [7]}}]:
+    for fields in [
+        {"attributes": {"a": "\0"}},
+        {"created": -1},
+        {"modified": 2**62},
+        {"expect": "maybe"},
+        {"policy": {"pcrs": [7]}},
+    ]:
         with refused("InvalidParameter"):
             client.set_secret("a", b"v", **fields)
     assert client.secret("a") == value and client.describe_secret("a").items() >= largest.items()
@@ -105,7 +111,11 @@ def test_no_value_stays_in_the_memory_of_the_daemon_or_the_provider(file_daemon)
         for value in known.values():
             assert app.read(app.store({"a": "b"}, value, replace=True)) == value
         app.alias("default")
-        assert found_in(writable_memory(file_daemon), known) == found_in(writable_pages(login.provider.pid), known) == set()
+        assert (
+            found_in(writable_memory(file_daemon), known)
+            == found_in(writable_pages(login.provider.pid), known)
+            == set()
+        )
     finally:
         login.close()
 

@@ -75,13 +75,7 @@ struct Keyring {
             let name = String(decoding: rest.prefix { $0 != UInt8(ascii: "/") }, as: UTF8.self)
             if name.isPathElement { names.insert(name) }
             let end = "\(Self.prefix)\(name)/\u{10FFFF}"
-            let position =
-                rest.contains(UInt8(ascii: "/")) && next.utf8.lexicographicallyPrecedes(end.utf8) ? end : next
-            // A damaged name may not read back as it is stored.
-            after =
-                after.map { $0.utf8.lexicographicallyPrecedes(position.utf8) ? position : $0 + "\u{10FFFF}" }
-                ?? position
-            guard after?.utf8.count ?? 0 <= 2 * Limits.alias else { throw KeystoreError.secretDamaged(name: next) }
+            after = rest.contains(UInt8(ascii: "/")) && next.utf8.lexicographicallyPrecedes(end.utf8) ? end : next
         }
         return names.sorted()
     }

@@ -33,7 +33,8 @@ struct Session {
         let iv = try key == nil ? SecretBytes(copying: []) : Random.secret(AESCBC.blockSize)
         let value = try key.map { try AESCBC.encrypt(content.value, key: $0, iv: iv) } ?? content.value
         // Go programs such as gh add the character set, and libsecret takes nothing but the bare type for a password.
-        let isPlain = ["utf8", "utf-8"].map { "text/plain;charset=\($0)" }.contains(content.type.lowercased().filter { $0 != " " })
+        let isPlain = ["utf8", "utf-8"].map { "text/plain;charset=\($0)" }.contains(
+            content.type.lowercased().filter { $0 != " " })
         return .list([.path(path), .bytes(iv), .bytes(value), .string(isPlain ? Secret.plainText : content.type)])
     }
 

@@ -73,7 +73,8 @@ final class ProviderShelf: Shelf {
             // A provider keeps no earlier value. So that goes into an item of its own, which no app will find.
             let loser = ShelvedItem(
                 handle: "", label: "\(old.label) (replaced by keystorectl)",
-                attributes: SecretAttributes(old.attributes.pairs.map { ("replaced:" + $0.name, $0.value) }), created: 0, modified: 0)
+                attributes: SecretAttributes(old.attributes.pairs.map { ("replaced:" + $0.name, $0.value) }),
+                created: 0, modified: 0)
             _ = try write(loser, self.content(of: old), to: collection, replacing: nil)
             try call("SetSecret", on: object(old.handle, Names.item), [session.encode(content)])
             try call(

@@ -38,13 +38,18 @@ struct ShelvedItem {
 
     /// The app whose portal key it is, if it has nothing but `app_id` and a schema that a portal's backend gives.
     var portalApp: String? {
-        guard let schema = attributes[Names.schema] else { return attributes.count == 1 ? attributes[Keyring.appID] : nil }
-        return attributes.count == 2 && [Names.genericSchema, Names.portalSchema].contains(schema) ? attributes[Keyring.appID] : nil
+        guard let schema = attributes[Names.schema] else {
+            return attributes.count == 1 ? attributes[Keyring.appID] : nil
+        }
+        return attributes.count == 2 && [Names.genericSchema, Names.portalSchema].contains(schema)
+            ? attributes[Keyring.appID] : nil
     }
 
     /// Providers number their items, so that decides between two of one second.
     func isOlder(than other: ShelvedItem) -> Bool {
-        (modified, created, handle.utf8.count, handle) < (other.modified, other.created, other.handle.utf8.count, other.handle)
+        (modified, created, handle.utf8.count, handle) < (
+            other.modified, other.created, other.handle.utf8.count, other.handle
+        )
     }
 
     /// What apps find it by, without what a provider adds.

@@ -59,7 +59,9 @@ package struct Transfer {
             let twin =
                 existing.first { $0.name == collection.name }
                 ?? unclaimed.firstIndex { $0.label == collection.label }.map { unclaimed.remove(at: $0) }
-            try attempt("The collection \(Self.quoted(collection.label))") { try $0.copy(collection, to: twin, progress) }
+            try attempt("The collection \(Self.quoted(collection.label))") {
+                try $0.copy(collection, to: twin, progress)
+            }
         }
     }
 
@@ -86,13 +88,16 @@ package struct Transfer {
             if item.hasIdentity, newest[likeness(item)] != item.handle {
                 leaveBehind(subject)
             } else {
-                try attempt(subject) { try $0.copy(item, called: subject, to: target, whichHas: equals[likeness(item)] ?? []) }
+                try attempt(subject) {
+                    try $0.copy(item, called: subject, to: target, whichHas: equals[likeness(item)] ?? [])
+                }
             }
             progress(report.copied + report.present + report.older + report.failures.count)
         }
         // A browser looks for its key in the default collection alone, so an empty one must not take another's place.
         guard collection.isDefault, !target.isDefault,
-            try !items.isEmpty || !destination.collections().contains(where: { try $0.isDefault && !destination.isEmpty($0) })
+            try !items.isEmpty
+                || !destination.collections().contains(where: { try $0.isDefault && !destination.isEmpty($0) })
         else { return }
         try destination.makeDefault(target)
         report.remarks.append("\(Self.quoted(target.label)) is now the default collection.")
@@ -110,8 +115,9 @@ package struct Transfer {
     }
 
     /// An item without an identity replaces nothing. It is added, unless its exact copy is there.
-    private mutating func copy(_ item: ShelvedItem, called subject: String, to target: ShelvedCollection, whichHas equals: [ShelvedItem]) throws
-    {
+    private mutating func copy(
+        _ item: ShelvedItem, called subject: String, to target: ShelvedCollection, whichHas equals: [ShelvedItem]
+    ) throws {
         let content = try source.content(of: item)
         let newest = item.hasIdentity ? equals.max { $0.isOlder(than: $1) } : nil
         if try (newest.map { [$0] } ?? equals).contains(where: {

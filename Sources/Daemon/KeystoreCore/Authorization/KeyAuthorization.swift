@@ -103,7 +103,7 @@ final class KeyAuthorization: Sendable {
         case .withValues(let work):
             let attempt = try begin()
             let values = try passGates(attempt) { permit, grant, _, _ in
-                let values = try opener.innerSecrets(attempt, grant: grant, permit)
+                let values = try opener.values(attempt, grant: grant, permit)
                 if permit.endsAtLock, attempt.hasLockedSince { throw KeystoreError.deviceLocked }
                 return values
             }

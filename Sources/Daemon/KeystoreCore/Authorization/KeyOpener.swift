@@ -30,8 +30,24 @@ struct KeyOpener: Sendable {
         }
     }
 
+    /// A named secret's values. It leaves the attempt with the record as it was when it held them.
+    func values(_ attempt: Attempt, grant: User.Grant?, _ permit: Permit) throws -> InnerSecrets {
+        let values = try innerSecrets(attempt, grant: grant, permit)
+        guard values.version != attempt.record.version else { return values }
+        // A new value reaches the record and the grants under the store's lock.
+        let carried = try store.read(for: attempt.record.owner) { tables in
+            attempt.record = try tables.latest(attempt.record)
+            return attempt.user?.grant(attempt.grantName)?.secrets
+        }
+        for case let candidate? in [values, carried] where candidate.version == attempt.record.version {
+            return candidate
+        }
+        attempt.user?.dropGrants { $0 == attempt.grantName }
+        throw PolicyChanged()
+    }
+
     /// From `grant`, or else from the record. An approval that is to last keeps them.
-    func innerSecrets(_ attempt: Attempt, grant: User.Grant?, _ permit: Permit) throws -> InnerSecrets {
+    private func innerSecrets(_ attempt: Attempt, grant: User.Grant?, _ permit: Permit) throws -> InnerSecrets {
         let inner =
             try grant?.secrets
             ?? unwrapper.innerSecrets(of: attempt.record, passcodeKey: attempt.passcodeKey.take(), permit)

@@ -13,6 +13,8 @@ struct InnerSecrets: Sendable {
     let current: SecretBytes
     /// A named secret's earlier value.
     let previous: SecretBytes?
+    /// The record's, when it held these.
+    let version: Int
 }
 
 /// Takes a record's secret out of the device key's wrapping and out of its user's classes.
@@ -63,6 +65,7 @@ struct Unwrapper: Sendable {
             }
         }
         return try InnerSecrets(
-            current: open(latest.payload), previous: latest.previous.isEmpty ? nil : open(latest.previous))
+            current: open(latest.payload), previous: latest.previous.isEmpty ? nil : open(latest.previous),
+            version: latest.version)
     }
 }

@@ -45,6 +45,14 @@ struct GatedRecord: Sendable {
         }
     }
 
+    /// How many values a named secret has had.
+    var version: Int {
+        switch facts.content {
+        case .key: 0
+        case .secret(let secret): secret.version
+        }
+    }
+
     mutating func changeKey(_ change: (inout KeyFacts) -> Void) throws(KeystoreError) {
         var key = try key
         change(&key)

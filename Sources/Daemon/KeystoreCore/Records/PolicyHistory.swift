@@ -26,17 +26,12 @@ extension PolicyHistory: JSONObject, JSONEncodable {
     }
 }
 
-/// A key's policy or a secret's value has changed since a call read it, so what the call has passed counts for nothing.
+/// The policy of a record has changed since a call read it, so what the call has passed counts for nothing.
 struct PolicyChanged: Error {}
 
 extension GatedRecord {
-    /// Permits, grants and open keys are each for one revision of a key's policy, or of a secret's value.
-    var revision: Int {
-        switch facts.content {
-        case .key: facts.history?.revision ?? 0
-        case .secret(let secret): secret.revision
-        }
-    }
+    /// Permits, grants and open keys are each for one revision of a record's policy.
+    var revision: Int { facts.history?.revision ?? 0 }
 
     /// The record under the policy that it was made with, which is all that evidence may claim.
     var asMade: GatedRecord {
@@ -45,7 +40,7 @@ extension GatedRecord {
         return record
     }
 
-    /// This later reading of a record, if it still has the revision of the `earlier` one.
+    /// This later reading of a record, if it still has the policy of the `earlier` one.
     func underSamePolicy(as earlier: GatedRecord) throws(PolicyChanged) -> GatedRecord {
         guard revision == earlier.revision else { throw PolicyChanged() }
         return self

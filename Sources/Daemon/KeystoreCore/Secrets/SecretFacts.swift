@@ -9,7 +9,7 @@ struct SecretFacts: Sendable {
     var modified: Int = 0
     let isRecoverable: Bool
     /// How many values it has had.
-    var revision: Int = 0
+    var version: Int = 0
 }
 
 extension SecretFacts: JSONObject, JSONEncodable {
@@ -19,13 +19,13 @@ extension SecretFacts: JSONObject, JSONEncodable {
         contentType = try fields.required("contentType")
         modified = try fields.required("modified")
         isRecoverable = try fields.required("recoverable")
-        revision = try fields.required("revision")
+        version = try fields.required("version")
     }
 
     var json: JSON {
         JSON([
             "label": label, "attributes": attributes, "contentType": contentType, "modified": modified,
-            "recoverable": isRecoverable, "revision": revision,
+            "recoverable": isRecoverable, "version": version,
         ])
     }
 }

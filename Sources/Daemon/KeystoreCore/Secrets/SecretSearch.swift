@@ -37,7 +37,9 @@ struct SecretSearch {
                 throw Problem.damaged("its secrets are out of order")
             }
             range.after = name
-            term = try store.read(for: owner) { tables in try terms.first { try !tables.isIndexed(name, of: owner, under: $0) } }
+            term = try store.read(for: owner) { tables in
+                try terms.first { try !tables.isIndexed(name, of: owner, under: $0) }
+            }
             if term == nil { return name }
         }
         return nil

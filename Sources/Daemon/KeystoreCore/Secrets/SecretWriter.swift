@@ -86,7 +86,7 @@ package struct SecretWriter: Sendable {
             let user = try wrappings.classes.isEmpty ? nil : record.owner.uid.map(tables.userOrNew)
             record.previous = record.payload
             record.payload = try wrappings.addingOuterLayers(to: value, deviceKey: store.deviceKey, user: user)
-            secret.revision += 1
+            secret.version += 1
         }
         record.facts.content = .secret(secret)
         record.facts.created = change.created ?? record.facts.created

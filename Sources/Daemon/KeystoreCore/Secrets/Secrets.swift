@@ -41,9 +41,14 @@ package struct Secrets: Sendable {
         while next == nil, let name = try search.next() {
             let found =
                 try describe(name, of: owner)
-                ?? (search.hasLostRow(named: name) ? Secret(lost: String(decoding: name, as: UTF8.self), of: owner) : nil)
+                ?? (search.hasLostRow(named: name)
+                    ? Secret(lost: String(decoding: name, as: UTF8.self), of: owner) : nil)
             // It may have been changed or deleted since it was found.
-            guard let secret = found, secret.damaged || secret.exactAttributes.contains(request.attributes) else { continue }
+            guard let secret = found, secret.damaged || secret.exactAttributes.contains(request.attributes) else {
+                continue
+            }
+            // A damaged name may be no text, and then does not read back as it is stored.
+            guard request.range.after.lexicographicallyPrecedes(secret.name.utf8) else { continue }
             size += secret.json.serialized().count + 1
             if secrets.count < request.limit, size <= Limits.message - Limits.smallMessage {
                 secrets.append(secret)
@@ -60,7 +65,9 @@ package struct Secrets: Sendable {
         try audit.recordingOutcome(of: Audit.Subject(.deleteSecret, name.alias, of: name.owner, by: call.caller)) {
             try Gate.checkManagement(by: call.caller, of: name.owner)
             try store.write(for: name.owner) { tables in
-                if try tables.id(of: name) == nil, try tables.deleteIndexEntries(where: tables.matching(name)) { return }
+                if try tables.id(of: name) == nil, try tables.deleteIndexEntries(where: tables.matching(name)) {
+                    return
+                }
                 let id = try tables.delete(name)
                 tables.afterCommit { users.endApprovals(of: name.owner, only: id, with: name.notFound) }
             }

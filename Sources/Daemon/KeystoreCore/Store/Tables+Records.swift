@@ -9,7 +9,7 @@ extension Tables {
 
     /// The same record as it is now, under whatever alias. Another that has taken its alias is not it.
     ///
-    /// It throws `PolicyChanged` if the record has another revision now.
+    /// It throws `PolicyChanged` if the record has been restricted since.
     func latest(_ earlier: GatedRecord) throws -> GatedRecord {
         try record(earlier.id, named: earlier.name).underSamePolicy(as: earlier)
     }

@@ -30,9 +30,10 @@ extension Tables {
     func save(secret record: GatedRecord) throws {
         let row = try RecordRow(record, deviceKey)
         let terms = try deviceKey.searchTerms(for: record.secret.attributes, of: record.owner)
-        let itself: SQL = "secrets.id = \(record.id.bytes)"
+        let itself = matching(record.name)
         let before = try secretUsage(where: itself)
-        try unindex(where: itself)
+        let isIndexed = try listedTerms(of: record.name) == terms.json.text
+        if !isIndexed { try unindex(record.name) }
         try database.execute(
             """
             INSERT INTO secrets (terms, previous, owner, \(RecordRow.columns))
@@ -40,15 +41,18 @@ extension Tables {
             ON CONFLICT (id) DO UPDATE SET (terms, previous, facts, secret, tag)
                 = (excluded.terms, excluded.previous, excluded.facts, excluded.secret, excluded.tag)
             """)
-        try index(where: itself)
+        if !isIndexed { try index(where: itself) }
         add(try secretUsage(where: itself) - before, to: record.owner)
     }
 
     /// A damaged row may not know its entries in the index.
     func delete(secret name: RecordName) throws {
         let terms = try? deviceKey.searchTerms(for: record(name).secret.attributes, of: name.owner)
-        let listed = try database.rows("SELECT terms FROM secrets WHERE \(matching(name))").first?.text(0)
-        if listed == terms?.json.text { try unindex(where: matching(name)) } else { try deleteIndexEntries(where: matching(name)) }
+        if try listedTerms(of: name) == terms?.json.text {
+            try unindex(name)
+        } else {
+            try deleteIndexEntries(where: matching(name))
+        }
         add(try Usage() - secretUsage(where: matching(name)), to: name.owner)
         try database.execute("DELETE FROM secrets WHERE \(matching(name))")
     }
@@ -102,8 +106,15 @@ extension Tables {
         try database.execute("INSERT OR IGNORE INTO secret_index \(entries(where: condition))")
     }
 
-    private func unindex(where condition: SQL) throws {
-        try database.execute("DELETE FROM secret_index WHERE (owner, term, alias) IN (\(entries(where: condition)))")
+    /// Given whole entries to delete, SQLite would seek only to their terms, and scan every secret that shares one.
+    private func unindex(_ name: RecordName) throws {
+        try database.execute(
+            "DELETE FROM secret_index WHERE \(matching(name)) AND term IN (SELECT value FROM (\(entries(where: matching(name)))))"
+        )
+    }
+
+    private func listedTerms(of name: RecordName) throws -> String? {
+        try database.rows("SELECT terms FROM secrets WHERE \(matching(name))").first?.text(0)
     }
 
     /// What the index should hold of some secrets. No tag covers their lists, which may so be anything.

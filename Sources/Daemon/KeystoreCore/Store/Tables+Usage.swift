@@ -18,7 +18,7 @@ extension Tables {
     func checkRoom(for name: RecordName, maxKeys: Int) throws {
         try checkIsFree(name)
         for owner in [name.owner, name.owner.account] where try usage(of: owner).records >= owner.share(of: maxKeys) {
-            throw KeystoreError.limitExceeded(what: "keys of \(owner)", limit: owner.share(of: maxKeys))
+            throw KeystoreError.limitExceeded(what: "keys and secrets of \(owner)", limit: owner.share(of: maxKeys))
         }
     }
 
@@ -30,7 +30,8 @@ extension Tables {
         let growth = uncommittedBytes - size
         for (holder, bytes) in before where growth > 0 && bytes + growth > holder.share(of: Limits.storedSecrets) {
             throw KeystoreError.limitExceeded(
-                what: "bytes in the secrets of \(holder)", limit: holder.share(of: Limits.storedSecrets))
+                what: "bytes in the secrets of \(holder), where a replaced value counts until its secret is deleted",
+                limit: holder.share(of: Limits.storedSecrets))
         }
     }
 

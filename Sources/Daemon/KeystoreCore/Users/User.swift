@@ -15,7 +15,7 @@ final class User: Sendable {
             /// The record's.
             let owner: Owner
             let scope: [UInt8]?
-            /// The record's, too.
+            /// Of the record's policy.
             var revision: Int = 0
         }
 
@@ -222,13 +222,10 @@ final class User: Sendable {
     /// Lets the approvals for a named secret outlast its value, which only the passcode might open again.
     func carryGrants(for record: GatedRecord, over value: SecretBytes) {
         state.change { state in
-            for (name, grant) in state.grants where name.record == record.id {
-                state.grants[name] = nil
-                guard name.revision == record.revision - 1 else { continue }
-                var next = name
-                next.revision = record.revision
-                state.grants[next] = Grant(
-                    expiry: grant.expiry, secrets: InnerSecrets(current: value, previous: grant.secrets.current))
+            for (name, grant) in state.grants
+            where name.record == record.id && grant.secrets.version == record.version - 1 {
+                let secrets = InnerSecrets(current: value, previous: grant.secrets.current, version: record.version)
+                state.grants[name] = Grant(expiry: grant.expiry, secrets: secrets)
             }
         }
     }

@@ -21,7 +21,7 @@ struct CredentialsCommand: Subcommand {
         try ProcessHardening.apply()
         let signals = try Signals()
         let server = CredentialServer(daemon: Keystore.defaultSocket) { Keystorectl.program.tell($0) }
-        try context.listening(at: Self.socket, orElse: { CredentialServer.usualSocket }) { listener, announce in
+        try context.listening(at: Self.socket, orElse: CredentialServer.usualSocket) { listener, announce in
             announce()
             try server.serve(on: listener, until: signals.descriptor)
         }

@@ -26,7 +26,7 @@ struct SSHAgentCommand: Subcommand {
     func run(_ context: Context) throws {
         try ProcessHardening.apply()
         let signals = try Signals()
-        try context.listening(at: Self.socket, orElse: prepareDefaultSocket) { listener, announce in
+        try context.listening(at: Self.socket, orElse: prepareDefaultSocket()) { listener, announce in
             let agent = try agent(on: listener, context.invocation)
             announce()
             try agent.serve(until: signals.descriptor)

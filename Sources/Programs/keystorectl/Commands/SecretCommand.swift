@@ -70,6 +70,9 @@ struct SecretCommand: Subcommand {
     private func set(_ context: Context) throws {
         let name = try context.invocation.required(Self.name)
         let policy = try Self.policy.contains(where: context.invocation.has) ? Policy(context.invocation) : nil
+        if let owner = context.invocation[.owner], owner.hasPrefix("unit:"), !owner.contains(".") {
+            throw UsageError("systemd knows no unit by the name in '\(owner)'", nextStep: "Write '\(owner).service'.")
+        }
         let keystore = try context.connect()
         let value =
             if Descriptor.standardInput.isTerminal, let terminal = Terminal() {

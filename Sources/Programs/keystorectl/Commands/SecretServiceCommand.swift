@@ -12,7 +12,8 @@ struct SecretServiceCommand: Subcommand {
     private static let accessibility: Option = Option(
         "accessibility", value: "WHEN", kind: Option.accessibility.kind,
         summary: "When the items of a new collection can be read. The default is after-first-unlock")
-    private static let noImport: Option = Option("no-import", summary: "Leave behind whatever has not been imported yet")
+    private static let noImport: Option = Option(
+        "no-import", summary: "Leave behind whatever has not been imported yet")
 
     let declaration: Command = Command(
         "secret-service", summary: "Keep your apps' passwords, in place of gnome-keyring",
@@ -83,7 +84,8 @@ struct SecretServiceCommand: Subcommand {
         let provider = try context.invocation.has(Self.noImport) ? nil : providerToReplace(setup)
         let outcome = try provider.map { try transfer(.import, with: $0, policy, context) } ?? Transfer.Report()
         guard outcome.failures.isEmpty else {
-            let advice = "Nothing was enabled. Unlock or remove those and run this again, or add --no-import to go without them."
+            let advice =
+                "Nothing was enabled. Unlock or remove those and run this again, or add --no-import to go without them."
             return try report(outcome, [advice], context)
         }
         let options = accessibility.map { [Self.accessibility.spelling, $0] } ?? []
@@ -103,7 +105,8 @@ struct SecretServiceCommand: Subcommand {
         guard provider?.isKeystore ?? true else { return provider }
         guard !setup.isEnabled, let folder = setup.keyringFolder else { return nil }
         throw Failure(
-            "NoProvider", cause: "gnome-keyring has passwords in \(folder), but does not serve them now, so nothing was enabled",
+            "NoProvider",
+            cause: "gnome-keyring has passwords in \(folder), but does not serve them now, so nothing was enabled",
             nextStep: "\(provider == nil ? "Start it" : "Stop 'keystorectl secret-service'"), and run this again. "
                 + "Or add --no-import to go without them.")
     }
@@ -142,7 +145,7 @@ struct SecretServiceCommand: Subcommand {
             JSON([
                 "copied": outcome.copied, "present": outcome.present, "older": outcome.older,
                 "failed": outcome.failures,
-"remarks": outcome.remarks,
+                "remarks": outcome.remarks,
             ]),
             rows: (outcome.remarks + [counts] + (outcome.failures.isEmpty ? lines : [])).map { [$0] })
         guard !outcome.failures.isEmpty else { return }

@@ -105,7 +105,10 @@ def test_an_apps_own_item_is_not_taken_for_its_portal_key(login, theirs, ours):
     theirs.store({"app_id": "org.example.App"}, PORTAL_KEY)
     theirs.store({"app_id": "org.example.App", "xdg:schema": "org.example.Token"}, b"token")
     assert counts(login, "import") == {"copied": 2}
-    assert (ours.contents(), login.daemon.client.secret("portal/org.example.App")) == ([("label", b"token")], PORTAL_KEY)
+    assert (ours.contents(), login.daemon.client.secret("portal/org.example.App")) == (
+        [("label", b"token")],
+        PORTAL_KEY,
+    )
 
 
 def test_export_gives_gnome_keyring_the_items_and_the_portal_keys_and_overwrites_no_other(login, theirs, ours):
@@ -144,7 +147,11 @@ def test_enable_does_not_leave_a_keyring_behind_that_is_not_running(login, their
     for start in [lambda: None, login.serve]:
         start()
         result = login.ctl("secret-service", "enable", check=False)
-        assert (result.returncode, "--no-import" in result.stderr, (login.home / ".config").exists()) == (1, True, False)
+        assert (result.returncode, "--no-import" in result.stderr, (login.home / ".config").exists()) == (
+            1,
+            True,
+            False,
+        )
     login.ctl("secret-service", "enable", "--no-import", "--accessibility", "when-unlocked")
     login.ctl("secret-service", "enable")
     assert "--accessibility when-unlocked" in (login.home / f".local/share/dbus-1/services/{NAME}.service").read_text()

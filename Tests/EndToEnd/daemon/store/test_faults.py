@@ -196,7 +196,10 @@ def operations(guard):
             guess(WRONG), {"key": "KeyInvalidated"}, [lambda rig: with_pin(rig, 1)], answer="WrongPin"
         ),
         "first passcode": Operation(
-            set_passcode, changed | {"attempts": 10, "guard": guard}, two_values, erases=["key gated", "secret", *both_values]
+            set_passcode,
+            changed | {"attempts": 10, "guard": guard},
+            two_values,
+            erases=["key gated", "secret", *both_values],
         ),
         "change of passcode": Operation(
             lambda rig: set_passcode(rig, current=PASSCODE), changed, [with_passcode], spent, erases=["secret"]
@@ -265,7 +268,12 @@ SWEEPS = [
 ]
 
 
-SAMPLE = {("file", Fault, "delete"), ("file", Fault, "replace a secret"), ("file", Fault, "first passcode"), ("tpm", ChipFault, "wrong PIN")}
+SAMPLE = {
+    ("file", Fault, "delete"),
+    ("file", Fault, "replace a secret"),
+    ("file", Fault, "first passcode"),
+    ("tpm", ChipFault, "wrong PIN"),
+}
 
 
 @pytest.mark.parametrize(

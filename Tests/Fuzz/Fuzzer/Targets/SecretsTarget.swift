@@ -31,10 +31,18 @@ struct SecretsTarget: FuzzTarget {
         let wrapped = try recipient.wrap(fixedSecret(2).slice(0..<16))
         let end = [Stanza(["done"]), Stanza(["ok"]), Stanza(["ok"])]
         let conversations = [
-            [wrapped], [Stanza(["add-recipient", recipient.text(as: .plugin)]), Stanza(["wrap-file-key"], body: fixedSecret(2))] + end,
-            [Stanza(["add-identity", recipient.text(as: .identity)]), Stanza(["recipient-stanza", "0"] + wrapped.words, body: wrapped.body)] + end,
+            [wrapped],
+            [Stanza(["add-recipient", recipient.text(as: .plugin)]), Stanza(["wrap-file-key"], body: fixedSecret(2))]
+                + end,
+            [
+                Stanza(["add-identity", recipient.text(as: .identity)]),
+                Stanza(["recipient-stanza", "0"] + wrapped.words, body: wrapped.body),
+            ] + end,
         ]
-        let texts = [recipient.text(as: .native), "\(ObjectPath.root)/aliases/default/1_a", "\(ObjectPath.root)/prompt/1", "TOKEN=forge"]
+        let texts = [
+            recipient.text(as: .native), "\(ObjectPath.root)/aliases/default/1_a", "\(ObjectPath.root)/prompt/1",
+            "TOKEN=forge",
+        ]
         return conversations.map { $0.flatMap(\.text.disclosed) } + texts.map(\.ascii)
     }
 
@@ -44,7 +52,8 @@ struct SecretsTarget: FuzzTarget {
         let name = try Keyring.portalName(of: input.string)
         expect(name.utf8.count <= Limits.alias && name.printable == name, "every app has a name that the daemon takes")
         _ = try? own.agree(with: input)
-        _ = try? session.decode(.list([.string("/s"), .bytes(input.secret.slice(0..<16)), .bytes(input.secret), .string("")]))
+        _ = try? session.decode(
+            .list([.string("/s"), .bytes(input.secret.slice(0..<16)), .bytes(input.secret), .string("")]))
         _ = try? Launch(assignments: [input.string], words: input.split(separator: 0x20).map { Array($0).string })
     }
 
