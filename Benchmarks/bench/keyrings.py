@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import secretstorage
+
 from support.daemon import Daemon
 from support.secret_service import GNOME_INTERNAL, LOGIN, ROOT, App, Login
 
@@ -82,7 +83,7 @@ class Contestant:
         return taken * 1000
 
     def replace(self) -> float:
-        """It stores the value that the item has, and then gives it other attributes and its own back."""
+        """Three writes to one item: its own value, other attributes, and its own attributes again."""
         name: str = next(self._names)
         start: float = time.perf_counter()
         item: secretstorage.Item = self._collection.create_item("label", _attributes(name), name.encode(), replace=True)

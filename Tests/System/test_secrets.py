@@ -1,7 +1,5 @@
 """Credentials under a real systemd, and moving in from gnome-keyring's own units."""
 
-import pytest
-
 from beds.accounts import PASSWORD, Account
 from support.recipes import recipe
 

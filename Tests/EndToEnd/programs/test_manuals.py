@@ -136,7 +136,7 @@ def ask_fish(line, folder):
 @pytest.mark.parametrize(
     ("typed", "added"),
     [
-        ("keystorectl cre", "ate"),
+        ("keystorectl crea", "te"),
         ("keystorectl passcode ch", "ange"),
         ("keystorectl --json passcode --json rec", "over"),
         ("keystorectl create k --alg", "orithm"),

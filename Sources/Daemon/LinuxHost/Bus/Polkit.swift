@@ -97,12 +97,12 @@ package struct Polkit: PolkitAuthority {
 
     private func verdict(from result: BusValue?) throws(BusError) -> Verdict {
         guard let isAuthorized = result?[0]?.bool, let isChallenge = result?[1]?.bool,
-            case .dictionary(let details) = result?[2]
+            let details = result?[2]?.strings?.map(\.name)
         else { throw .malformed(method: "CheckAuthorization") }
         // The user could authenticate, and has no agent to do it with.
         if isChallenge { return .unavailable }
-        guard isAuthorized else { return details["polkit.dismissed"] == nil ? .refused : .cancelled }
-        guard details["polkit.temporary_authorization_id"] == nil else {
+        guard isAuthorized else { return details.contains("polkit.dismissed") ? .cancelled : .refused }
+        guard !details.contains("polkit.temporary_authorization_id") else {
             faults.log("polkit retains approvals of \(Self.action), so none counts. Make it auth_self again.")
             return .unavailable
         }

@@ -1,4 +1,4 @@
-"""Chromium encrypts its cookies and passwords with one key from the Secret Service. Whatever happens, they must come back."""
+"""Chromium encrypts its cookies with one key from the Secret Service. Whatever happens, they must come back."""
 
 import contextlib
 import http.server

@@ -299,6 +299,8 @@ def test_another_users_agent_gets_no_key(unstarted, old, workspace):
 def test_a_garbled_upstream_spoils_no_list(unstarted, client, workspace, reply):
     key, path = client.create("ssh/own"), workspace / "garbled"
     connection = unstarted.start(options=["--upstream", path]).connect()
+    # Until then, the agent may connect to see whether the upstream is itself.
+    wait_until(lambda: "listening at" in unstarted.log, "the agent has started")
     with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
         listener.settimeout(DEADLINE)
         connection.send(LIST)

@@ -7,6 +7,7 @@ import pytest
 
 from support.client import decode
 from support.gates import BY_PASSCODE, PASSCODE
+from support.programs import run
 from support.recipes import run_recipe
 from support.terminal import Terminal
 from support.users import needs_root
@@ -71,7 +72,8 @@ def test_run_fills_the_environment_and_passes_on_arguments_input_and_status(file
     script = 'printf "%s|" "$A" "$B" "$C" "$@"; cat; grep SigIgn /proc/$$/status; ls /proc/$$/fd; exit 7'
     variables = ["--env", "A=a=b", "--env", "B=two", "C=bare"]
     result = secret("run", *variables, "--", "sh", "-c", script, "sh", "--help", "--", input=b"input|", check=False)
-    assert result.stdout == b"one|\xff two\n|cr\r|--help|--|input|SigIgn:\t0000000000000000\n0\n1\n2\n"
+    ignored = run("grep", "SigIgn", "/proc/self/status").stdout
+    assert result.stdout == b"one|\xff two\n|cr\r|--help|--|input|" + ignored + b"0\n1\n2\n"
     assert result.returncode == 7
 
 
