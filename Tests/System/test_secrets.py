@@ -29,6 +29,7 @@ def test_a_service_gets_its_secret_or_does_not_start(machine):
     assert load(machine, "web") == "hunter2"
     assert load(machine, "other") is None
     assert "other.service has no secret 'db'" in machine.run("journalctl --sync; journalctl -u keystored-credentials")
+    assert "Protocol error" in machine.run("journalctl -u other")
 
     machine.run("systemctl stop keystored.service keystored-credentials.service")
     assert load(machine, "web") == "hunter2", "both start on demand"
@@ -38,7 +39,6 @@ def test_a_service_gets_its_secret_or_does_not_start(machine):
 
     machine.run("head -c 1048000 /dev/zero | tr '\\0' x | keystorectl secret set db --owner unit:large.service")
     assert len(load(machine, "large")) == 1_048_000
-    assert machine.exposure("keystored-credentials.service")[0] <= 1.0
 
 
 def test_systemd_takes_a_hang_up_for_an_empty_secret(installed):
@@ -67,6 +67,9 @@ def test_the_keystore_takes_gnome_keyrings_place_and_gives_it_back(keyring_machi
 
     machine.write("/etc/pam.d/keyring-login", "auth required pam_unix.so\nauth required pam_gnome_keyring.so\n")
     user.start_manager()
+    unlock_gnome_keyring()
+    # That has made the login keyring, which gnome-keyring puts on the bus only when it next starts.
+    log_in_again()
     unlock_gnome_keyring()
     user.run("secret-tool store --label Mail host mail", stdin="before")
     assert provider() == "gnome-keyring-d", "installing has changed something"

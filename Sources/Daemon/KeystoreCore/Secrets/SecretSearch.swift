@@ -17,8 +17,8 @@ struct SecretSearch {
         self.terms = try store.deviceKey.searchTerms(for: attributes, of: owner)
         self.range = range
         // A damaged index must not pass for an empty result: a browser would then replace its key.
-        if !terms.isEmpty, try !store.read(for: owner, { try $0.isIndexWhole(for: owner) }) {
-            try store.write(for: owner) { try $0.mendIndex(for: owner) }
+        if !terms.isEmpty, try !store.read(for: owner, { try $0.isIndexWhole() }) {
+            try store.write(for: owner) { try $0.mendIndex() }
         }
     }
 

@@ -5,7 +5,16 @@ import KeystorePOSIX
 
 /// Gated records of either kind. The table `keys` holds the keys, and the table `uses` the time of each one's last use.
 extension Tables {
-    func record(_ name: RecordName) throws -> GatedRecord { try record(where: matching(name), named: name) }
+    func record(_ name: RecordName) throws -> GatedRecord {
+        let record = try record(where: matching(name), named: name)
+        try checkFound(record.alias == name.alias)
+        return record
+    }
+
+    /// Where an index is out of order, SQLite answers a lookup with a neighbouring row, which may well be sound.
+    func checkFound(_ isWhatWasSought: Bool) throws(KeystoreError) {
+        guard isWhatWasSought else { throw Problem.damaged("an index is out of order") }
+    }
 
     /// The same record as it is now, under whatever alias. Another that has taken its alias is not it.
     ///
@@ -16,7 +25,9 @@ extension Tables {
 
     /// `name` is one that it has had, for the errors.
     private func record(_ id: RecordID, named name: RecordName) throws -> GatedRecord {
-        try record(where: "id = \(id.bytes)", named: name)
+        let record = try record(where: "id = \(id.bytes)", named: name)
+        try checkFound(record.id == id)
+        return record
     }
 
     /// Works on a damaged row too.
@@ -26,8 +37,9 @@ extension Tables {
             case .key: "keys"
             case .secret: "secrets"
             }
-        return try database.rows("SELECT id FROM \(table) WHERE \(matching(name))").first.map {
-            RecordID(bytes: $0.blob(0) ?? [])
+        return try database.rows("SELECT id, owner, alias FROM \(table) WHERE \(matching(name))").first.map {
+            try checkFound($0.text(1) == name.owner.description && $0.text(2).flatMap(Alias.init) == name.alias)
+            return RecordID(bytes: $0.blob(0) ?? [])
         }
     }
 

@@ -9,7 +9,9 @@ import KeystoreJSON
 /// be checked and mended, and a damaged row is still found.
 extension Tables {
     func secretRow(named name: [UInt8], of owner: Owner) throws -> RecordRow? {
-        try secretRow(of: owner, where: "owner = \(owner.description) AND alias = CAST(\(name) AS TEXT)")
+        let row = try secretRow(of: owner, where: "owner = \(owner.description) AND alias = CAST(\(name) AS TEXT)")
+        try checkFound(row?.alias.isIdentical(to: String(decoding: name, as: UTF8.self)) ?? true)
+        return row
     }
 
     func secretRow(of owner: Owner, where condition: SQL) throws -> RecordRow? {
@@ -84,23 +86,28 @@ extension Tables {
     }
 
     /// Once it has been found whole it is not read again, until the next start.
-    func isIndexWhole(for owner: Owner) throws -> Bool {
-        // Anyone can make up owners, so those without secrets take no memory.
-        guard try !wholeIndexes.contains(owner) && firstSecret(of: owner, with: nil, in: AliasRange()) != nil else {
-            return true
+    func isIndexWhole() throws -> Bool {
+        if !hasWholeIndex, try isIndexInOrder() {
+            hasWholeIndex = try database.rows(
+                """
+                \(entries(where: "TRUE")) AND NOT EXISTS (
+                    SELECT 1 FROM secret_index WHERE owner = secrets.owner AND term = listed.value AND alias = secrets.alias
+                ) LIMIT 1
+                """
+            ).isEmpty
         }
-        let missing = try database.rows(
-            """
-            \(entries(where: "owner = \(owner.description)"))
-            AND NOT EXISTS (
-                SELECT 1 FROM secret_index WHERE owner = secrets.owner AND term = listed.value AND alias = secrets.alias
-            ) LIMIT 1
-            """)
-        if missing.isEmpty { wholeIndexes.insert(owner) }
-        return missing.isEmpty
+        return hasWholeIndex
     }
 
-    func mendIndex(for owner: Owner) throws { try index(where: "owner = \(owner.description)") }
+    /// Entries are kept if they can be searched, since one may be all that is left of a row.
+    func mendIndex() throws {
+        if try !isIndexInOrder() { try database.execute("DELETE FROM secret_index") }
+        try index(where: "TRUE")
+    }
+
+    private func isIndexInOrder() throws -> Bool {
+        try database.rows("PRAGMA integrity_check(secret_index)").first?.text(0) == "ok"
+    }
 
     private func index(where condition: SQL) throws {
         try database.execute("INSERT OR IGNORE INTO secret_index \(entries(where: condition))")

@@ -9,8 +9,8 @@ final class Tables {
     var usages: [Owner: Usage] = [:]
     /// What the present transaction has added to the secrets.
     var uncommittedBytes: Int = 0
-    /// The owners all of whose secrets have been seen in the index.
-    var wholeIndexes: Set<Owner> = []
+    /// Every secret has been seen in the index.
+    var hasWholeIndex: Bool = false
     /// The last row of `users` that was checked and parsed, which is slow beside reading it.
     var lastUser: (row: Row, record: UserRecord)?
     private let file: StoreFile

@@ -121,6 +121,38 @@ def test_a_flipped_bit_gives_a_named_error_or_changes_nothing(stopped):
     assert count_noticed(stopped, [(at, at % 8) for at in places[:60]]) >= 20
 
 
+def misorder(daemon, index, old, new):
+    """Changes one entry of an index in place, and starts the daemon."""
+    files, [(size,)] = daemon.stored_files(), daemon.sql("PRAGMA page_size")
+    [(page,)] = daemon.sql("SELECT rootpage FROM sqlite_schema WHERE name = ?", index)
+    content = bytearray(files["keystore.db"])
+    at = content.index(old, (page - 1) * size, page * size)
+    content[at : at + len(old)] = new
+    return daemon.restore(files | {"keystore.db": bytes(content)}).start().client
+
+
+def test_an_index_out_of_order_never_gives_or_deletes_a_neighbour(file_daemon):
+    for name in ["one-a", "one-b", "one-c"]:
+        file_daemon.client.create(name)
+        file_daemon.client.set_secret(name, name.encode())
+    for index in ["keys", "sqlite_autoindex_secrets_2"]:
+        file_daemon.stop()
+        client = misorder(file_daemon, index, b"one-a", b"one-z")
+    for call in [client.get, client.delete, client.secret, client.delete_secret]:
+        with refused("BackendUnavailable", "KeyInvalidated"):
+            call("one-b")
+    file_daemon.stop()
+    assert [len(file_daemon.sql(f"SELECT tag FROM {table}")) for table in ["keys", "secrets"]] == [3, 3]
+
+
+def test_an_index_of_attributes_out_of_order_is_rebuilt(file_daemon):
+    for name in ["one-a", "one-b", "one-c"]:
+        file_daemon.client.set_secret(name, b"value", attributes={"all": ""})
+    file_daemon.stop()
+    client = misorder(file_daemon, "secret_index", b"one-c", b"one-a")
+    assert list(client.secrets(attributes={"all": ""})) == ["one-a", "one-b", "one-c"]
+
+
 def test_a_row_that_damage_hides_or_makes_up_causes_no_write(stopped):
     pages = stopped.sql("SELECT rootpage FROM sqlite_schema WHERE name IN ('users', 'accounts')")
     [(page_size,)] = stopped.sql("PRAGMA page_size")
