@@ -137,9 +137,9 @@ def test_an_index_out_of_order_never_gives_or_deletes_a_neighbour(file_daemon):
         file_daemon.client.set_secret(name, name.encode())
     for index in ["keys", "sqlite_autoindex_secrets_2"]:
         file_daemon.stop()
-        client = misorder(file_daemon, index, b"one-a", b"one-z")
+        client = misorder(file_daemon, index, b"uid:%done-a" % os.getuid(), b"vid:%done-a" % os.getuid())
     for call in [client.get, client.delete, client.secret, client.delete_secret]:
-        with refused("BackendUnavailable", "KeyInvalidated"):
+        with refused("BackendUnavailable"):
             call("one-b")
     file_daemon.stop()
     assert [len(file_daemon.sql(f"SELECT tag FROM {table}")) for table in ["keys", "secrets"]] == [3, 3]
