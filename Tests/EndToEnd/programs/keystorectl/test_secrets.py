@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
+import signal
 
 import pytest
 
 from support.client import decode
 from support.gates import BY_PASSCODE, PASSCODE
-from support.programs import run
 from support.recipes import run_recipe
 from support.terminal import Terminal
 from support.users import needs_root
@@ -72,8 +73,10 @@ def test_run_fills_the_environment_and_passes_on_arguments_input_and_status(file
     script = 'printf "%s|" "$A" "$B" "$C" "$@"; cat; grep SigIgn /proc/$$/status; ls /proc/$$/fd; exit 7'
     variables = ["--env", "A=a=b", "--env", "B=two", "C=bare"]
     result = secret("run", *variables, "--", "sh", "-c", script, "sh", "--help", "--", input=b"input|", check=False)
-    ignored = run("grep", "SigIgn", "/proc/self/status").stdout
-    assert result.stdout == b"one|\xff two\n|cr\r|--help|--|input|" + ignored + b"0\n1\n2\n"
+    output, ignored, descriptors = re.split(rb"SigIgn:\t(\w+)\n", result.stdout)
+    assert (output, descriptors) == (b"one|\xff two\n|cr\r|--help|--|input|", b"0\n1\n2\n")
+    # keystorectl ignores these itself. Others may be ignored by whatever started the tests.
+    assert int(ignored, 16) & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1) == 0
     assert result.returncode == 7
 
 
