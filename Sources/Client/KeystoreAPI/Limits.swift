@@ -1,5 +1,11 @@
 /// Every fixed limit of the protocol and the daemon. Sizes are in bytes.
 package enum Limits {
+    /// How `LimitExceeded` names the limits that hold only while the daemon is busy.
+    package enum Passing: String {
+        case connections
+        case messageMemory = "bytes of messages in flight"
+    }
+
     package static let message: Int = 2 << 20
     /// A message up to this size is not charged, so that small calls work whatever others hold. No reply to a call that
     /// changes something exceeds its request by more, unless room for it was taken first.

@@ -27,12 +27,14 @@ final class PendingConnections: Sendable {
             ($0[uid]?.lastMoved ?? .zero, $0.values.reduce(0) { $0 + $1.sockets.count })
         }
         guard uid == 0 || total < 2 * Limits.allConnections else {
-            throw KeystoreError.limitExceeded(what: "connections", limit: Limits.allConnections)
+            throw KeystoreError.limitExceeded(what: Limits.Passing.connections.rawValue, limit: Limits.allConnections)
         }
         let hasRoom = queues.wait(until: lastMoved + Self.timeout) {
             $0[uid]?.sockets.count ?? 0 < maxConnections + Self.slack ? true : nil
         }
-        guard hasRoom == true else { throw KeystoreError.limitExceeded(what: "connections", limit: maxConnections) }
+        guard hasRoom == true else {
+            throw KeystoreError.limitExceeded(what: Limits.Passing.connections.rawValue, limit: maxConnections)
+        }
         try queues.change { queues in
             if queues[uid] == nil {
                 try Threads.spawn { while let next = self.next(of: uid) { receive(next) } }

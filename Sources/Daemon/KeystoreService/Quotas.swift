@@ -37,7 +37,7 @@ final class Quotas: Sendable {
         let limit = connections.withLock {
             $0.take(1, for: caller.owner, perAccount: maxConnections, inAll: inAll)
         }
-        if let limit { throw .limitExceeded(what: "connections", limit: limit) }
+        if let limit { throw .limitExceeded(what: Limits.Passing.connections.rawValue, limit: limit) }
     }
 
     func dismiss(_ caller: Caller) { connections.withLock { $0.add(-1, for: caller.owner) } }
@@ -46,7 +46,7 @@ final class Quotas: Sendable {
         let perAccount = Limits.messageMemory / Limits.shareDivisor
         let inAll = Limits.messageMemory - (owner == .user(0) ? 0 : Limits.messageMemoryKeptForRoot)
         let limit = memory.withLock { $0.take(bytes, for: owner, perAccount: perAccount, inAll: inAll) }
-        if let limit { throw .limitExceeded(what: "bytes of messages in flight", limit: limit) }
+        if let limit { throw .limitExceeded(what: Limits.Passing.messageMemory.rawValue, limit: limit) }
     }
 
     func release(_ bytes: Int, for owner: Owner) { memory.withLock { $0.add(-bytes, for: owner) } }

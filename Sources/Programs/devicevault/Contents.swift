@@ -52,7 +52,7 @@ struct Contents {
     }
 
     func add(_ input: Descriptor, at path: String, as name: String) throws {
-        let fileName = path == "-" ? nil : path.split(separator: "/").last.map(String.init)
+        let fileName = path == "-" ? nil : Files.name(of: path)
         let info = try ProgressLine.during("Adding", reading: input) {
             try vault.addDocument(name, from: input.number, fileName: fileName, progress: $0)
         }

@@ -54,7 +54,7 @@ extension KeystoreError {
     var mayPass: Bool {
         switch self {
         case .unreachable, .backendUnavailable: true
-        case .limitExceeded(let what, _): ["connections", "bytes of messages in flight"].contains(what)
+        case .limitExceeded(let what, _): Limits.Passing(rawValue: what) != nil
         default: false
         }
     }

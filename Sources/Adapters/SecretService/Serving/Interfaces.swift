@@ -40,15 +40,17 @@ struct Interface {
     var properties: KeyValuePairs<String, String> = [:]
     var signals: KeyValuePairs<String, [String]> = [:]
 
-    static var common: [Interface] {
+    /// An object's own, and that of its properties.
+    static func all(of object: ObjectPath) -> [Interface] {
         [
+            Interface(of: object),
             Interface(
                 name: Bus.propertiesInterface,
                 methods: [
                     Method("Get", ["s", "s"], ["v"], Provider.getProperty),
                     Method("GetAll", ["s"], ["a{sv}"], Provider.getAllProperties),
                     Method("Set", ["s", "s", "v"], [], Provider.setProperty),
-                ], signals: ["PropertiesChanged": ["s", "a{sv}", "as"]])
+                ], signals: ["PropertiesChanged": ["s", "a{sv}", "as"]]),
         ]
     }
 

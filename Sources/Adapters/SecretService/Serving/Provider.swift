@@ -88,7 +88,7 @@ package final class Provider {
     private func perform(_ call: BusCall) throws -> [BusValue]? {
         if call.method == "Introspect" { return [.string(try introspection(of: call.path))] }
         guard let object = ObjectPath(call.path) else { throw ServiceError.noSuchObject }
-        let interfaces = ([Interface(of: object)] + Interface.common).filter { [$0.name, ""].contains(call.interface) }
+        let interfaces = Interface.all(of: object).filter { [$0.name, ""].contains(call.interface) }
         guard let method = interfaces.flatMap(\.methods).first(where: { $0.name == call.method }) else {
             throw ServiceError(.unknownMethod, "This object has no such method. Introspect lists those that it has.")
         }
@@ -114,7 +114,7 @@ package final class Provider {
             leaf.hasPrefix(path == "/" ? path : path + "/")
                 ? leaf.dropFirst(path.count).split(separator: "/").first : nil
         }
-        let interfaces = ObjectPath(path).map { [Interface(of: $0)] + Interface.common } ?? []
+        let interfaces = ObjectPath(path).map(Interface.all) ?? []
         let children = Set(collections + below.map(String.init)).sorted().map { "<node name=\"\($0)\"/>\n" }
         return "<node>\n\(interfaces.map(\.xml).joined())\(children.joined())</node>\n"
     }

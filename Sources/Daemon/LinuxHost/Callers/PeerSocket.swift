@@ -7,13 +7,10 @@ import PolicyFiles
 enum PeerSocket {
     /// Only a kernel that does not know the option counts as lacking it, so no passing failure weakens identification.
     static let offersPidfd: Bool = {
-        var ends: [Int32] = [-1, -1]
-        guard socketpair(AF_UNIX, Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue), 0, &ends) == 0 else {
-            return true
-        }
-        defer { for end in ends { close(end) } }
+        guard let ends = try? UnixSocket.pair(named: "a socket") else { return true }
+        defer { withExtendedLifetime(ends) {} }
         do throws(SystemError) {
-            _ = try pidfd(of: Descriptor(borrowing: ends[0], name: "a socket"))
+            _ = try pidfd(of: ends.0)
             return true
         } catch {
             return error.code != ENOPROTOOPT
