@@ -90,7 +90,8 @@ let package: Package = Package(
         program(
             "keystorectl",
             [
-                "DesktopSetup", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI", "PolicyFiles",
+                "DesktopSetup", "RecoveryKits", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI",
+                "PolicyFiles",
                 "Attestation", "SSHAgent", "SecretService", "ServiceCredentials", "AgePlugin", "AgeWire", "DBus",
                 "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography",
                 "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
@@ -104,6 +105,7 @@ let package: Package = Package(
             ], path: "Sources/Daemon/KeystoreService",
             resources: [
                 "io.keystored.Keys", "io.keystored.Secrets", "io.keystored.User", "io.keystored.Attestation",
+                "io.keystored.Recovery",
                 "org.varlink.service",
             ].map { .embedInCode("Interfaces/\($0).varlink") },
             swiftSettings: strict),
@@ -189,8 +191,15 @@ let package: Package = Package(
             ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
         module(
+            "RecoveryKits", in: "Commands",
+            [
+                "KeystoreCommands", "CommandKit", "KeystoreClient", "KeystoreAPI", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
+        module(
             "DesktopSetup", in: "Commands",
             [
+                "RecoveryKits",
                 "SSHAgent", "SecretService", "KeystoreCommands", "CommandKit", "KeystoreClient", "KeystoreAPI",
                 "SSHWire",
                 "KeystoreCryptography", "ChildProcess", "KeystoreText", "SecretMemory", "KeystorePOSIX",
@@ -206,7 +215,7 @@ let package: Package = Package(
             "KeystoreClient", in: "Client",
             ["KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
         module("PolicyFiles", in: "Client", ["KeystoreAPI", "KeystoreText", "KeystorePOSIX"]),
-        module("KeystoreAPI", in: "Client", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
+        module("KeystoreAPI", in: "Client", ["KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
         module(
             "Attestation", in: "Formats",
@@ -311,7 +320,7 @@ let package: Package = Package(
 // The fuzz targets reach inside the modules. scripts/fuzz builds them for libFuzzer; otherwise they are tests.
 let fuzzed: [Target.Dependency] = [
     "KeystoreService", "KeystoreCore", "LinuxHost", "SSHAgent", "PKCS11", "RelyingParty", "OfflineVault",
-    "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend", "AgePlugin", "SecretService",
+    "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend", "AgePlugin", "SecretService", "RecoveryKits",
 ]
 package.targets.append(
     Context.environment["KEYSTORED_FUZZER"] == nil

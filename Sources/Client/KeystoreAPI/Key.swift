@@ -1,6 +1,6 @@
 import KeystoreJSON
 
-/// What can be known of a key. Its private part never leaves the daemon.
+/// What can be known of a key. No call gives its private part.
 public struct Key: Hashable, Sendable {
     /// The name that its owner gave it.
     public package(set) var alias: String
@@ -17,6 +17,10 @@ public struct Key: Hashable, Sendable {
     /// What enforces each field of `policy` that restricts the key, by the field's name.
     public package(set) var enforcedBy: [String: Enforcer] = [:]
     public package(set) var origin: Origin
+    /// Its user's recovery code brings it back on any machine. Fixed for life.
+    public package(set) var recoverable: Bool = false
+    /// Release 0.1.0 made it, and did not record whether its accessibility was chosen.
+    package var legacy: Bool = false
     /// In DER, leaf first.
     public package(set) var certificates: [[UInt8]]?
     /// Text that programs keep with the key. It is not secret, and restricts nothing in the daemon.
@@ -71,6 +75,8 @@ extension Key: JSONObject, JSONEncodable {
         policy = try fields.required("policy")
         enforcedBy = try fields.required("enforcedBy")
         origin = try fields.required("origin")
+        recoverable = try fields.optional("recoverable") ?? false
+        legacy = try fields.optional("legacy") ?? false
         certificates = try fields.optional("certificates", as: [Bytes].self)?.map(\.array)
         attributes = try fields.optional("attributes") ?? [:]
         created = try fields.required("created")
@@ -89,7 +95,8 @@ extension Key: JSONObject, JSONEncodable {
         JSON([
             "alias": alias, "owner": owner, "id": id, "algorithm": algorithm, "purpose": purpose,
             "securityLevel": securityLevel, "publicKey": publicKey.map(Bytes.init), "policy": policy,
-            "enforcedBy": enforcedBy, "origin": origin, "certificates": certificates?.map(Bytes.init),
+            "enforcedBy": enforcedBy, "origin": origin, "recoverable": recoverable, "legacy": legacy ? true : nil,
+            "certificates": certificates?.map(Bytes.init),
             "created": created, "lastUsed": lastUsed, "restricted": restricted,
             "invalidated": invalidated, "usesLeft": usesLeft, "pinAttemptsLeft": pinAttemptsLeft,
             "lostMethods": lostMethods.isEmpty ? nil : lostMethods, "attributes": attributes.isEmpty ? nil : attributes,

@@ -54,7 +54,9 @@ public struct Origin: Term, JSONCodable {
     public static let generated: Origin = Origin(rawValue: "generated")
     /// It has existed outside the keystore.
     public static let imported: Origin = Origin(rawValue: "imported")
-    public static let allCases: [Origin] = [.generated, .imported]
+    /// It came back from a recovery kit.
+    public static let restored: Origin = Origin(rawValue: "restored")
+    public static let allCases: [Origin] = [.generated, .imported, .restored]
 
     public let rawValue: String
 

@@ -38,7 +38,8 @@ extension KeystoreError: CustomStringConvertible {
         case .wrongPasscode(0), .passcodeBlocked:
             "The passcode is blocked. Run `keystorectl passcode recover` with your recovery code."
         case .wrongPasscode(let left): "Wrong passcode. Attempts left: \(left)."
-        case .wrongRecoveryCode: "Wrong recovery code. Only the one that was shown last works."
+        case .wrongRecoveryCode:
+            "Wrong recovery code. A passcode takes the one that was shown last, and a kit the one that it was made under."
         case .promptNotFound: "The prompt has ended."
         case .attestationKeyNotCertified(let scope):
             "\(scope) has not certified your attestation key. Send it `keystorectl endorsement`, "
@@ -48,6 +49,8 @@ extension KeystoreError: CustomStringConvertible {
         case .secretExists(let name): "A secret named '\(name)' exists already. Choose another name, or delete it."
         case .secretDamaged(let name):
             "The secret '\(name)' is damaged in the store. Restore the store from a backup, or delete the secret."
+        case .kitDamaged: "The kit's first line is damaged. Take the kit from another backup."
+        case .recoveryCodeNotSet: "You have no recovery code that opens a kit. Run `keystorectl recovery new-code`."
         case .invalidParameter(let parameter, let reason): "Invalid request: \(parameter) \(reason ?? "is not valid")."
         case .permissionDenied(let reason): "Permission denied: \(reason ?? "this caller may not do that")."
         case .interfaceNotFound(let name), .methodNotFound(let name), .methodNotImplemented(let name):

@@ -6,6 +6,7 @@ extension KeystoreError {
     private static let user: String = "io.keystored.User."
     private static let attestation: String = "io.keystored.Attestation."
     private static let secrets: String = "io.keystored.Secrets."
+    private static let recovery: String = "io.keystored.Recovery."
     private static let varlink: String = "org.varlink.service."
     /// The daemon sends none of these. They name the client's own errors in `--json` output.
     private static let client: String = "io.keystored.Client."
@@ -44,6 +45,8 @@ extension KeystoreError {
         case .secretNotFound(let name): (Self.secrets + "SecretNotFound", JSON(["name": name]))
         case .secretExists(let name): (Self.secrets + "SecretExists", JSON(["name": name]))
         case .secretDamaged(let name): (Self.secrets + "SecretDamaged", JSON(["name": name]))
+        case .kitDamaged: (Self.recovery + "KitDamaged", JSON([:]))
+        case .recoveryCodeNotSet: (Self.recovery + "RecoveryCodeNotSet", JSON([:]))
         case .invalidParameter(let parameter, let reason):
             (Self.varlink + "InvalidParameter", JSON(["parameter": parameter, "reason": reason]))
         case .permissionDenied(let reason): (Self.varlink + "PermissionDenied", JSON(["reason": reason]))
@@ -96,6 +99,8 @@ extension KeystoreError {
             case Self.secrets + "SecretNotFound": try .secretNotFound(name: fields.required("name"))
             case Self.secrets + "SecretExists": try .secretExists(name: fields.required("name"))
             case Self.secrets + "SecretDamaged": try .secretDamaged(name: fields.required("name"))
+            case Self.recovery + "KitDamaged": .kitDamaged
+            case Self.recovery + "RecoveryCodeNotSet": .recoveryCodeNotSet
             case Self.varlink + "InvalidParameter":
                 try .invalidParameter(parameter: fields.required("parameter"), reason: fields.optional("reason"))
             case Self.varlink + "PermissionDenied": try .permissionDenied(reason: fields.optional("reason"))

@@ -47,7 +47,7 @@ public enum KeystoreError: Error, Hashable, Sendable {
     case wrongPasscode(attemptsLeft: Int)
     /// The passcode no longer works. Only the recovery code does.
     case passcodeBlocked
-    /// The recovery code is not the user's.
+    /// The recovery code is not the user's, or not the kit's.
     case wrongRecoveryCode
     /// The prompt has ended, or never was.
     case promptNotFound(id: String)
@@ -61,6 +61,10 @@ public enum KeystoreError: Error, Hashable, Sendable {
     case secretExists(name: String)
     /// The secret's record was changed in the store. It can only be deleted.
     case secretDamaged(name: String)
+    /// The first line of a recovery kit was changed.
+    case kitDamaged
+    /// The user has no recovery code that could open a kit.
+    case recoveryCodeNotSet
     /// A field of the call is missing, unknown or malformed.
     case invalidParameter(parameter: String, reason: String?)
     /// The caller may not do this.

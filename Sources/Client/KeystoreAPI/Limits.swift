@@ -55,6 +55,17 @@ package enum Limits {
     /// The last second of the year 9999.
     package static let latestTime: Int = 253_402_300_799
 
+    /// A recovery kit: its size, its lines, and the size of one line, which has room for a secret's facts and one value.
+    package static let kit: Int = 1 << 30
+    package static let kitLines: Int = 1_000_000
+    package static let kitLine: Int = 7 << 18
+    /// The lines in one call or reply. Together they have at most `kitLine` bytes.
+    package static let kitLinesInPage: Int = 256
+    /// The most that one record takes in the report of a restore.
+    package static let restoreEntry: Int = 4096
+    /// A SubjectPublicKeyInfo.
+    package static let publicKey: Int = 1024
+
     /// A passcode or a PIN.
     package static let secret: Int = 1024
     package static let shortestPasscode: Int = 6

@@ -34,7 +34,7 @@ public struct Secret: Hashable, Sendable {
     public package(set) var modified: Int = 0
     /// The value that was last replaced is still there.
     public package(set) var hasPrevious: Bool = false
-    /// A copy may be kept for recovery on another machine. Fixed for life.
+    /// Its user's recovery code brings it back on any machine. Fixed for life.
     public package(set) var recoverable: Bool = false
     /// Its record was changed in the store. It can only be deleted.
     public package(set) var damaged: Bool = false

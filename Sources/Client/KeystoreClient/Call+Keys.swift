@@ -19,7 +19,8 @@ extension Call<[Check]> {
 extension Call<Key> {
     static func create(
         _ alias: String, _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy,
-        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ attributes: [String: String], _ owner: String?,
+        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ attributes: [String: String], _ recoverable: Bool?,
+        _ owner: String?,
         _ replaced: String? = nil
     ) -> Call {
         Call(
@@ -27,7 +28,7 @@ extension Call<Key> {
             [
                 "alias": alias, "algorithm": algorithm, "purpose": purpose, "securityLevel": level, "policy": policy,
                 "pin": pin, "requireTPMGuard": requireTPMGuard ? true : nil, "owner": owner, "replaces": replaced,
-                "attributes": attributes.isEmpty ? nil : attributes,
+                "attributes": attributes.isEmpty ? nil : attributes, "recoverable": recoverable == true ? true : nil,
             ]
         ) { try $0.decoded("key") }
     }

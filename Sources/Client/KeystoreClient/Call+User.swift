@@ -38,9 +38,7 @@ extension Call<SecretBytes?> {
         var code: SecretText?
         switch proof {
         case .passcode(let bytes): current = bytes
-        case .recoveryCode(let bytes):
-            code = SecretText(utf8: bytes)
-            guard code != nil else { throw .invalidParameter(parameter: "recoveryCode", reason: "must be UTF-8") }
+        case .recoveryCode(let bytes): code = try SecretText(recoveryCode: bytes)
         case nil: break
         }
         return Call(

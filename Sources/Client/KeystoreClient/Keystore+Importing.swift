@@ -11,9 +11,12 @@ extension Keystore {
     public func importKey(
         _ alias: String, privateKey: SecretBytes, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
         policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
-        attributes: [String: String] = [:]
+        attributes: [String: String] = [:], recoverable: Bool = false
     ) throws(KeystoreError) -> Key {
-        try run(.importKey(alias, privateKey, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner))
+        try run(
+            .importKey(
+                alias, privateKey, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, recoverable, owner)
+        )
     }
 
     /// Takes in a private key, given as PKCS#8 in DER. The other parameters are those of `createKey`.
@@ -21,10 +24,12 @@ extension Keystore {
     public func importKey(
         _ alias: String, privateKey: SecretBytes, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
         policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
-        attributes: [String: String] = [:]
+        attributes: [String: String] = [:], recoverable: Bool = false
     ) async throws(KeystoreError) -> Key {
         try await run(
-            .importKey(alias, privateKey, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner))
+            .importKey(
+                alias, privateKey, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, recoverable, owner)
+        )
     }
 
     /// Replaces a key's certificates: up to 8 in DER, of 16 KiB in all, the key's own first. None removes them.
@@ -43,14 +48,15 @@ extension Keystore {
 extension Call<Key> {
     fileprivate static func importKey(
         _ alias: String, _ privateKey: SecretBytes, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy,
-        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ attributes: [String: String], _ owner: String?
+        _ pin: SecretBytes?, _ requireTPMGuard: Bool, _ attributes: [String: String], _ recoverable: Bool,
+        _ owner: String?
     ) -> Call {
         Call(
             "Keys.ImportKey",
             [
                 "alias": alias, "privateKey": privateKey, "purpose": purpose, "securityLevel": level, "policy": policy,
                 "pin": pin, "requireTPMGuard": requireTPMGuard ? true : nil, "owner": owner,
-                "attributes": attributes.isEmpty ? nil : attributes,
+                "attributes": attributes.isEmpty ? nil : attributes, "recoverable": recoverable ? true : nil,
             ]
         ) { try $0.decoded("key") }
     }

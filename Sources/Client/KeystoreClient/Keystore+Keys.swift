@@ -34,6 +34,7 @@ extension Keystore {
     ///   - pin: The key's own PIN, in UTF-8. It goes with `Policy.pinAttempts`.
     ///   - requireTPMGuard: Fail unless the TPM itself counts wrong PINs.
     ///   - attributes: Text to keep with the key, as for `setAttributes`.
+    ///   - recoverable: Let the user's recovery code bring it back on any machine. Its level is then `software`.
     ///   - replaced: A key of the same owner that you will delete once this one has taken its place. If the TPM counts
     ///     its PINs, the new key may exceed the owner's share of the TPM's guards by one.
     /// - Returns: The new key.
@@ -42,10 +43,12 @@ extension Keystore {
     public func createKey(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
         policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
-        attributes: [String: String] = [:], replacing replaced: String? = nil
+        attributes: [String: String] = [:], recoverable: Bool = false, replacing replaced: String? = nil
     ) throws(KeystoreError) -> Key {
         try run(
-            .create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner, replaced)
+            .create(
+                alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, recoverable, owner,
+                replaced)
         )
     }
 
@@ -54,30 +57,34 @@ extension Keystore {
     public func createKey(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
         policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
-        attributes: [String: String] = [:], replacing replaced: String? = nil
+        attributes: [String: String] = [:], recoverable: Bool = false, replacing replaced: String? = nil
     ) async throws(KeystoreError) -> Key {
         try await run(
-            .create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner, replaced)
+            .create(
+                alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, recoverable, owner,
+                replaced)
         )
     }
 
     /// Returns the key of this name, and makes it first if there is none.
     ///
     /// A key that exists must work and have the algorithm, purpose and policy that are asked for, and the security
-    /// level if one is named. Otherwise this fails with `KeystoreError.keyExists`. Its PIN and its attributes are
-    /// not compared. A policy that names no accessibility accepts `afterFirstUnlock` and `always`.
+    /// level and `recoverable` if those are named. Otherwise this fails with `KeystoreError.keyExists`. Its PIN and its
+    /// attributes are not compared. A policy that names no accessibility accepts `afterFirstUnlock` and `always`.
     @discardableResult
     public func createKeyIfAbsent(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
         policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
-        attributes: [String: String] = [:]
+        attributes: [String: String] = [:], recoverable: Bool? = nil
     ) throws(KeystoreError) -> Key {
         do {
             return try run(
-                .create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner))
+                .create(
+                    alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, recoverable,
+                    owner))
         } catch {
             guard case .keyExists = error else { throw error }
-            return try key(alias).matching(algorithm, purpose, securityLevel, policy, requireTPMGuard)
+            return try key(alias).matching(algorithm, purpose, securityLevel, policy, requireTPMGuard, recoverable)
         }
     }
 
@@ -86,14 +93,17 @@ extension Keystore {
     public func createKeyIfAbsent(
         _ alias: String, _ algorithm: Algorithm, purpose: Purpose? = nil, securityLevel: SecurityLevel? = nil,
         policy: Policy = Policy(), pin: SecretBytes? = nil, requireTPMGuard: Bool = false,
-        attributes: [String: String] = [:]
+        attributes: [String: String] = [:], recoverable: Bool? = nil
     ) async throws(KeystoreError) -> Key {
         do {
             return try await run(
-                .create(alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, owner))
+                .create(
+                    alias, algorithm, purpose, securityLevel, policy, pin, requireTPMGuard, attributes, recoverable,
+                    owner))
         } catch {
             guard case .keyExists = error else { throw error }
-            return try await key(alias).matching(algorithm, purpose, securityLevel, policy, requireTPMGuard)
+            return try await key(alias).matching(
+                algorithm, purpose, securityLevel, policy, requireTPMGuard, recoverable)
         }
     }
 
@@ -203,13 +213,14 @@ extension Keystore {
 extension Key {
     /// A restriction that this library has no field for still shows in `enforcedBy`.
     fileprivate func matching(
-        _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy, _ requireTPMGuard: Bool
+        _ algorithm: Algorithm, _ purpose: Purpose?, _ level: SecurityLevel?, _ policy: Policy, _ requireTPMGuard: Bool,
+        _ recoverable: Bool?
     ) throws(KeystoreError) -> Key {
         let policy = policy.defaulting(to: self.policy.accessibility == .always ? .always : .afterFirstUnlock)
         guard !invalidated, self.algorithm == algorithm, self.purpose == purpose ?? algorithm.defaultPurpose,
             securityLevel == level ?? securityLevel, self.policy.isEquivalent(to: policy),
             enforcedBy.keys.allSatisfy(policy.restrictions.contains),
-            !requireTPMGuard || enforcedBy["pinAttempts"] == .tpm
+            self.recoverable == recoverable ?? self.recoverable, !requireTPMGuard || enforcedBy["pinAttempts"] == .tpm
         else { throw .keyExists(alias: alias) }
         return self
     }

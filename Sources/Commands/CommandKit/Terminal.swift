@@ -66,12 +66,12 @@ package struct Terminal {
         return !answer.isEmpty && answer == word.lowercased()
     }
 
-    /// Asks until the answer is yes or no. An empty line is yes, and the end of input is no.
-    package func agrees(_ question: String) throws(SystemError) -> Bool {
+    /// Asks until the answer is yes or no. An empty line is yes. Nil at the end of input.
+    package func answer(_ question: String) throws(SystemError) -> Bool? {
         while let answer = try ask("\(question.printable) [Y/n] ") {
             if ["", "y", "yes", "n", "no"].contains(answer) { return !answer.hasPrefix("n") }
         }
-        return false
+        return nil
     }
 
     /// The answer in lower case, without its surrounding blanks. Nil at the end of input.

@@ -16,6 +16,8 @@ package final class Core: Sendable {
     package let leases: Leases
     package let userStatus: UserStatus
     package let administration: Administration
+    package let kits: Kits
+    package let restorer: Restorer
 
     // `StoreManager` opens, checks and closes these.
     let store: OpenStore
@@ -26,7 +28,10 @@ package final class Core: Sendable {
     let guards: Guards
     let useTimes: UseTimes
 
-    init(store: OpenStore, engines: Engines, lockStates: LockStates, environment: StoreManager.Environment) throws {
+    init(
+        store: OpenStore, engines: Engines, lockStates: LockStates, setAside: SetAsideStores,
+        environment: StoreManager.Environment
+    ) throws {
         let settings = environment.settings
         let host = environment.host
         self.store = store
@@ -75,6 +80,8 @@ package final class Core: Sendable {
         passcodes = Passcodes(store: store, users: users, claims: claims, guards: guards, audit: audit, time: host.time)
         userStatus = UserStatus(store: store, users: users, guards: guards, audit: audit)
         administration = Administration(store: store, users: users, claims: claims, guards: guards, audit: audit)
+        kits = Kits(store: store, setAside: setAside, audit: audit, settings: settings)
+        restorer = Restorer(store: store, claims: claims, enrollments: enrollments, audit: audit, settings: settings)
     }
 
     /// Readies the store for changes, frees the NV indices that a crash left behind, and goes on counting leases.

@@ -251,8 +251,8 @@ package final class StoreManager: Sendable {
             let deviceKey = try DeviceKey(binding.deviceKey)
             try file.open(with: deviceKey)
             let core = try Core(
-                store: OpenStore(file, deviceKey: deviceKey), engines: Engines(chip: binding.chip),
-                lockStates: lockStates,
+                store: OpenStore(file, deviceKey: deviceKey, time: environment.host.time),
+                engines: Engines(chip: binding.chip), lockStates: lockStates, setAside: folder.setAside,
                 environment: environment)
             core.recover(loggingTo: environment.host.journal)
             return core

@@ -11,12 +11,15 @@ extension VarlinkCall {
 
     var isLock: Bool { method.isIdentical(to: "io.keystored.User.Lock") }
 
-    /// The most that the reply to a change may take, if that is a whole key or secret and so far larger than the call.
+    /// The most that the reply to a change may take, if that can be far larger than the call.
     var largestReply: Int? { Self.largestReplies[method] }
 
     private static let largestReplies: [String: Int] =
         ["SetAttributes", "UpdateAttributes", "RenameKey", "RestrictKey"].reduce(
-            into: ["io.keystored.Secrets.SetSecret": Limits.secretDescription]
+            into: [
+                "io.keystored.Secrets.SetSecret": Limits.secretDescription,
+                "io.keystored.Recovery.Restore": Limits.kitLinesInPage * Limits.restoreEntry,
+            ]
         ) { $0["io.keystored.Keys.\($1)"] = Limits.keyDescription }
 }
 

@@ -12,6 +12,14 @@ struct Context {
 
     var wantsJSON: Bool { invocation.has(.json) }
 
+    /// Nil unless a person is there to ask: one who types the input or reads the output, and has not asked for JSON.
+    var terminal: Terminal? {
+        guard !wantsJSON, Descriptor.standardInput.isTerminal || Descriptor.standardOutput.isTerminal else {
+            return nil
+        }
+        return Terminal().flatMap { $0.isInForeground ? $0 : nil }
+    }
+
     var alias: String {
         get throws(UsageError) { try invocation.required(.alias) }
     }

@@ -3,6 +3,7 @@ import Glibc
 import KeystoreAPI
 import KeystoreClient
 import KeystorePOSIX
+import RecoveryKits
 
 /// The checks of `doctor`. They change nothing, and look at the TPM's device nodes without opening them.
 enum Diagnosis {
@@ -19,9 +20,14 @@ enum Diagnosis {
             let keystore = try connect()
             let status = try keystore.status()
             checks += [daemon(status), tpm(reportedIn: status)] + shortcomings(status)
-            checks += [store(status)] + keys(in: keystore, status) + secrets(in: keystore)
+            var records = RecoveryDiagnosis()
+            checks += [store(status)] + keys(in: keystore, status, &records) + secrets(in: keystore, &records)
             checks.append(appIsolation(status))
             if seesDesktop, let user = try? keystore.userState() {
+                checks.append(records.theft(of: user))
+                if let state = try? keystore.recoveryState() {
+                    checks.append(records.recovery(state, in: (try? Home())?.kits, at: Clocks.wall))
+                }
                 checks += DesktopDiagnosis.checks(for: user).filter { new in !checks.contains { $0.name == new.name } }
             }
         } catch {
@@ -141,13 +147,19 @@ enum Diagnosis {
     }
 
     /// Nothing for someone who has none, or whose keys cannot be listed either.
-    private static func secrets(in keystore: Keystore) -> [Check] {
+    private static func secrets(in keystore: Keystore, _ records: inout RecoveryDiagnosis) -> [Check] {
         var count = 0
         var broken = NameList()
         do {
             try keystore.forEachPageOfSecrets { page in
                 count += page.count
-                for secret in page where secret.damaged || secret.invalidated { broken.add(secret.name) }
+                for secret in page {
+                    if secret.damaged || secret.invalidated {
+                        broken.add(secret.name)
+                    } else {
+                        records.add(secret.policy, isRecoverable: secret.recoverable)
+                    }
+                }
             }
         } catch {
             return (try? keystore.listKeys(limit: 1)) == nil
@@ -163,9 +175,9 @@ enum Diagnosis {
         ]
     }
 
-    private static func keys(in keystore: Keystore, _ status: Status) -> [Check] {
+    private static func keys(in keystore: Keystore, _ status: Status, _ records: inout RecoveryDiagnosis) -> [Check] {
         do {
-            return try KeyDiagnosis(of: keystore, checksPCRs: status.problem == nil).checks
+            return try KeyDiagnosis(of: keystore, checksPCRs: status.problem == nil, &records).checks
         } catch {
             return [
                 Check(

@@ -1,6 +1,7 @@
 import DesktopSetup
 import KeystoreAPI
 import KeystoreClient
+import RecoveryKits
 
 /// What `doctor` finds among an owner's keys, which it reads a page at a time.
 struct KeyDiagnosis {
@@ -12,7 +13,7 @@ struct KeyDiagnosis {
     /// Every such key is named, since each must be replaced.
     private var weaknesses: [Check] = []
 
-    init(of keystore: Keystore, checksPCRs: Bool) throws(KeystoreError) {
+    init(of keystore: Keystore, checksPCRs: Bool, _ records: inout RecoveryDiagnosis) throws(KeystoreError) {
         var hasPrompter: Bool?
         var after: String?
         repeat {
@@ -32,6 +33,7 @@ struct KeyDiagnosis {
                     broken.add(key.alias)
                     continue
                 }
+                records.add(key.policy, isRecoverable: key.recoverable)
                 if checksPCRs, key.policy.pcrs != nil, (try? keystore.keyCheckingPCRs(key.alias))?.pcrsChanged == true {
                     stranded.add(key.alias)
                 }

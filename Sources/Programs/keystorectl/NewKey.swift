@@ -1,18 +1,22 @@
 import CommandKit
 import KeystoreAPI
+import KeystoreClient
 import KeystoreCommands
+import KeystorePOSIX
 import KeystoreText
 import SecretMemory
 
 /// What `create` and `import` are told about a new key, apart from the key itself.
 struct NewKey {
-    static let options: [Option] = [.purpose, .level] + Policy.options + [.pcrs, .attribute]
+    static let options: [Option] =
+        [.purpose, .level] + Policy.options + [.pcrs, .attribute, .recoverable, .thisDeviceOnly]
 
     let purpose: Purpose?
     let level: SecurityLevel?
     let policy: Policy
     let attributes: [String: String]
     let needsTPMGuard: Bool
+    private let recoverable: Bool?
     private let pin: SecretSource?
 
     init(_ invocation: Invocation) throws {
@@ -21,10 +25,27 @@ struct NewKey {
         policy = try Policy(invocation)
         attributes = try Self.attributes(from: invocation)
         needsTPMGuard = invocation.has(.requireTPMGuard)
+        recoverable = try invocation.isRecoverable()
         pin = try Self.pinSource(for: policy, invocation)
     }
 
     func readPIN() throws -> SecretBytes? { try pin?.readNew("New PIN") }
+
+    /// A key that seals or agrees stands for data, so someone at a terminal is asked. Nil leaves it to the daemon.
+    func isRecoverable(for defaultPurpose: Purpose, in keystore: Keystore, _ context: Context) throws -> Bool? {
+        guard recoverable == nil, purpose ?? defaultPurpose != .sign, level != .tpm, policy.canHaveCopy,
+            Descriptor.standardInput.isTerminal, let terminal = context.terminal,
+            (try? keystore.recoveryState())?.isAllowed == true, (try? keystore.key(context.alias)) == nil
+        else { return recoverable }
+        try terminal.show([
+            "What this key encrypts is lost with the key. If it is recoverable, your recovery code brings it back on",
+            "any machine. If not, no copy of it exists, and it can live inside the TPM.",
+        ])
+        guard let answer = try terminal.answer("Should it outlive this machine?") else {
+            throw Failure("NotConfirmed", cause: "there was no answer, so no key was made", nextStep: "Run it again.")
+        }
+        return answer
+    }
 
     func announce(_ key: Key, in context: Context) throws {
         if policy.pcrs != nil {
@@ -32,8 +53,11 @@ struct NewKey {
         }
         if key.enforcedBy["pinAttempts"] == .daemon { Keystorectl.program.warnOfDaemonGuard(for: "PINs") }
         context.warnUnlessOffered(key)
-        let facts = "\(key.algorithm), purpose \(key.purpose), level \(key.securityLevel)"
+        let facts =
+            "\(key.algorithm), purpose \(key.purpose), level \(key.securityLevel)"
+            + (key.recoverable ? ", recoverable" : "")
         try context.report(key, rows: [["The key '\(key.alias)' is ready: \(facts)."]])
+        if key.recoverable { context.ensureCodeOrWarn(forRecordOf: key.owner) }
     }
 
     static func pinSource(for policy: Policy, _ invocation: Invocation) throws -> SecretSource? {
@@ -55,6 +79,13 @@ struct NewKey {
             }
         }
         return attributes
+    }
+}
+
+extension Policy {
+    /// Whether the question is worth asking. The daemon decides.
+    fileprivate var canHaveCopy: Bool {
+        pinAttempts == nil && pcrs == nil && maxUses == nil && authentication?.methods.contains(.polkit) != true
     }
 }
 

@@ -23,10 +23,12 @@ struct Protection {
         if let weakness = key.weakness {
             return ["It is in the TPM, but may be known to others. \(weakness) Replace it."]
         }
+        let copy = "It is recoverable: the recovery code and a kit, a backup or the disk give it, past its gates."
         return switch (key.securityLevel, key.origin) {
         case (.tpm, .generated): ["It was made in the TPM and cannot be copied out of it."]
         case (.tpm, _): ["It is used in the TPM, but was made elsewhere, where a copy may remain."]
-        case (.software, _): ["It is used in the daemon's memory, where root can read it."]
+        case (.software, _):
+            ["It is used in the daemon's memory, where root can read it."] + (key.recoverable ? [copy] : [])
         default: []
         }
     }

@@ -13,6 +13,11 @@ extension Option {
         "output", short: "o", value: "FILE", kind: .output(inPlace: false),
         summary: "Write to this file instead of standard output")
     static let uid: Option = Option("uid", value: "UID", summary: "Act for this user (root only)")
+    static let dryRun: Option = Option("dry-run", summary: "Show the changes, and make none")
+    static let recoverable: Option = Option(
+        "recoverable", summary: "Let your recovery code bring it back on any machine")
+    static let thisDeviceOnly: Option = Option(
+        "this-device-only", summary: "Keep no copy, so that it dies with this machine")
     static let requireTPMGuard: Option = Option(
         "require-tpm-guard", summary: "Fail unless the TPM itself counts wrong guesses")
 }
@@ -24,6 +29,15 @@ extension Argument {
 }
 
 extension Invocation {
+    /// Nil if neither option is given.
+    func isRecoverable() throws(UsageError) -> Bool? {
+        guard !has(.recoverable) || !has(.thisDeviceOnly) else {
+            throw UsageError(
+                "--recoverable and --this-device-only are opposites", nextStep: "Keep the one that you mean.")
+        }
+        return has(.recoverable) ? true : has(.thisDeviceOnly) ? false : nil
+    }
+
     func count(_ option: Option) throws(UsageError) -> Int? {
         try value(option, expected: "a whole number from 1 up") { Int($0).flatMap { $0 > 0 ? $0 : nil } }
     }

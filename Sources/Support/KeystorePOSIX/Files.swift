@@ -14,6 +14,8 @@ package struct FileStatus: Sendable {
     /// How many names it has.
     package let links: Int
     package let device: dev_t
+    /// In seconds since 1970.
+    package let modified: Int
 
     init(_ status: stat) {
         kind =
@@ -32,6 +34,7 @@ package struct FileStatus: Sendable {
         inode = status.st_ino
         links = Int(clamping: status.st_nlink)
         device = status.st_dev
+        modified = status.st_mtim.tv_sec
     }
 
     package func isSameFile(as other: FileStatus?) -> Bool { device == other?.device && inode == other?.inode }

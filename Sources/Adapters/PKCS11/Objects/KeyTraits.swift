@@ -9,6 +9,7 @@ struct KeyTraits: Equatable {
     let purpose: Purpose
     var isGenerated: Bool = true
     var hasPIN: Bool = false
+    var isRecoverable: Bool = false
 
     var privateAttributes: Attributes {
         let secrets =
@@ -19,7 +20,7 @@ struct KeyTraits: Equatable {
         all[CKA_CLASS] = .number(CKO_PRIVATE_KEY)
         all.set([CKA_PRIVATE, CKA_SENSITIVE, CKA_DESTROYABLE], to: .flag(true))
         all.set([CKA_DECRYPT, CKA_SIGN_RECOVER, CKA_UNWRAP, CKA_EXTRACTABLE, CKA_WRAP_WITH_TRUSTED], to: .flag(false))
-        all.set([CKA_ALWAYS_SENSITIVE, CKA_NEVER_EXTRACTABLE], to: .flag(isGenerated))
+        all.set([CKA_ALWAYS_SENSITIVE, CKA_NEVER_EXTRACTABLE], to: .flag(isGenerated && !isRecoverable))
         all[CKA_SIGN] = .flag(purpose == .sign)
         all[CKA_ALWAYS_AUTHENTICATE] = .flag(hasPIN)
         all.set(secrets, to: .sensitive)
@@ -55,7 +56,7 @@ extension KeyTraits {
     init(_ key: Key, kind: PublicHalf.Kind) {
         self.init(
             kind: kind, purpose: key.purpose, isGenerated: key.origin == .generated,
-            hasPIN: key.policy.pinAttempts != nil)
+            hasPIN: key.policy.pinAttempts != nil, isRecoverable: key.recoverable)
     }
 }
 

@@ -13,7 +13,7 @@ extension Audit {
         case approval
         /// A secret was set or deleted. Apps do that often, and so must not push out what became of keys.
         case secret
-        /// A secret was read.
+        /// A secret or a kit was read.
         case read
         case refusal
     }
@@ -26,6 +26,7 @@ extension Audit {
             backup, reset
         case lock, unlock, setPasscode, recover, answerPrompt
         case getSecret, setSecret, deleteSecret
+        case newCode, export, restore
 
         init(_ operation: Operation) {
             self =
@@ -47,10 +48,10 @@ extension Audit {
             case .attest, .restrict, .create, .import, .delete, .rename, .setAttributes, .setCertificates, .renewLease,
                 .endorse, .certify,
                 .purge, .adopt,
-                .backup, .reset:
+                .backup, .reset, .restore:
                 .key
-            case .lock, .unlock, .setPasscode, .recover, .answerPrompt: .passcode
-            case .getSecret: .read
+            case .lock, .unlock, .setPasscode, .recover, .answerPrompt, .newCode: .passcode
+            case .getSecret, .export: .read
             case .setSecret, .deleteSecret: .secret
             }
         }
@@ -100,12 +101,12 @@ extension Audit {
         case .permissionDenied, .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged,
             .leaseExpired, .leaseRejected, .deviceLocked, .pinRequired, .throttled, .authenticationRequired,
             .authenticationFailed, .passcodeBlocked, .wrongRecoveryCode, .credentialRejected, .unsealFailed,
-            .secretDamaged:
+            .secretDamaged, .kitDamaged:
             .refusal
         case .keyNotFound, .keyExists, .passcodeNotSet, .unsupported, .limitExceeded, .backendUnavailable,
             .promptNotFound, .attestationKeyNotCertified, .invalidParameter, .interfaceNotFound, .methodNotFound,
             .methodNotImplemented, .expectedMore, .unknown, .unreachable, .connectionLost, .malformedReply, .cancelled,
-            .secretNotFound, .secretExists:
+            .secretNotFound, .secretExists, .recoveryCodeNotSet:
             nil
         }
     }

@@ -17,6 +17,18 @@ struct InnerSecrets: Sendable {
     let version: Int
 }
 
+extension InnerSecrets {
+    init(of record: GatedRecord, deviceKey: DeviceKey, key: (KeyClass) throws -> PrivateKey) throws {
+        let wrappings = record.wrappings
+        func open(_ payload: [UInt8]) throws -> SecretBytes {
+            try wrappings.removingOuterLayers(from: payload, deviceKey: deviceKey, key: key)
+        }
+        try self.init(
+            current: open(record.payload), previous: record.previous.isEmpty ? nil : open(record.previous),
+            version: record.version)
+    }
+}
+
 /// Takes a record's secret out of the device key's wrapping and out of its user's classes.
 struct Unwrapper: Sendable {
     let store: OpenStore
@@ -58,14 +70,9 @@ struct Unwrapper: Sendable {
                     try stored.unprotectedSecret(store.deviceKey)?.key(of: lockClass) ?? user.classKey(lockClass)
             }
         }
-        func open(_ payload: [UInt8]) throws -> SecretBytes {
-            try wrappings.removingOuterLayers(from: payload, deviceKey: store.deviceKey) { keyClass in
-                guard let key = classKeys[keyClass] else { throw KeystoreError.deviceLocked }
-                return key
-            }
+        return try InnerSecrets(of: latest, deviceKey: store.deviceKey) { keyClass in
+            guard let key = classKeys[keyClass] else { throw KeystoreError.deviceLocked }
+            return key
         }
-        return try InnerSecrets(
-            current: open(latest.payload), previous: latest.previous.isEmpty ? nil : open(latest.previous),
-            version: latest.version)
     }
 }

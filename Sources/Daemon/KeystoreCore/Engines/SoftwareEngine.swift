@@ -1,3 +1,4 @@
+import KeystoreAPI
 import KeystoreCryptography
 import SecretMemory
 
@@ -39,6 +40,27 @@ struct SoftwareEngine: Engine {
         case .scalar: try KeyMaterial(secret: pair.secretNumber(), publicKey: pair.publicHalf.der)
         case .pkcs8: try KeyMaterial(secret: pair.pkcs8(), publicKey: pair.publicHalf.der)
         case .hmacKey: throw CryptographyError.invalidKey
+        }
+    }
+
+    /// Whether `material` is a sound key of this type, whose halves belong together.
+    func isSound(_ material: KeyMaterial, as type: KeyType) throws -> Bool {
+        switch Form(type) {
+        case .scalar:
+            let publicKey = try PublicKey(der: material.publicKey ?? [])
+            guard material.secret.count == 32, publicKey.curve == .p256, publicKey.der == material.publicKey else {
+                return false
+            }
+            let digest = try Random.bytes(32)
+            let signature = try PrivateKey(scalar: material.secret, publicKey: publicKey).sign(digest: digest)
+            return try publicKey.isValid(signature: signature, forDigest: digest)
+        case .pkcs8(let kind):
+            guard material.secret.count <= Limits.privateKey, let pair = try KeyPair(pkcs8: material.secret),
+                pair.kind == kind, pair.publicHalf.der == material.publicKey
+            else { return false }
+            try pair.checkSoundness()
+            return true
+        case .hmacKey: return material.secret.count == 32 && material.publicKey == nil
         }
     }
 

@@ -53,10 +53,12 @@ extension Gate {
         case .passcode: break
         case .recoveryCode, nil: new.renewsRecoveryCode = true
         }
-        guard wantsReply || !new.renewsRecoveryCode else {
-            throw .invalidParameter(parameter: "oneway", reason: "would lose the new recovery code")
-        }
+        if new.renewsRecoveryCode { try checkCodeIsReceived(wantsReply: wantsReply) }
         return new
+    }
+
+    static func checkCodeIsReceived(wantsReply: Bool) throws(KeystoreError) {
+        try require(wantsReply, "oneway", "would lose the new recovery code")
     }
 
     /// A first passcode needs no proof, and every later one does.

@@ -1,22 +1,16 @@
 import KeystoreAPI
-import PolicyFiles
 
 /// Which named secrets may be made, and changed.
 extension Gate {
-    /// Whether a new secret is recoverable. A copy would escape polkit, and the TPM that an administrator requires.
-    static func isRecoverable(_ restrictions: Restrictions, asked: Bool?, under requirements: Requirements)
-        throws(KeystoreError) -> Bool
-    {
-        let obstacle: KeystoreError
-        if requiresTPM(requirements) {
-            obstacle = .permissionDenied(reason: "this machine's policy requires the TPM, so nothing is recoverable")
-        } else if !restrictions.all.allSatisfy(holdsForCopy) {
-            obstacle = .invalidParameter(parameter: "recoverable", reason: "cannot go with this policy")
-        } else {
-            return asked ?? true
+    /// Only a key can have the other restrictions.
+    static func checkFitForSecret(_ restrictions: Restrictions) throws(KeystoreError) {
+        for restriction in restrictions.all {
+            switch restriction {
+            case .accessibility, .authentication: break
+            case .notBefore, .notAfter, .maxUses, .lease, .pcrs, .pinAttempts:
+                throw .invalidParameter(parameter: "policy.\(restriction.name.rawValue)", reason: "is only for keys")
+            }
         }
-        if asked == true { throw obstacle }
-        return false
     }
 
     /// A change never prompts, so only the lock stands before it. `lock` is nil for an owner without a user.
@@ -28,23 +22,9 @@ extension Gate {
         try require(
             asked?.isEquivalent(to: record.restrictions.policy) ?? true, "policy",
             "differs from the secret's, which is fixed; delete the secret to give it another")
-        let isRecoverable = try record.secret.isRecoverable
+        let isRecoverable = record.isRecoverable
         try require(
             request.recoverable ?? isRecoverable == isRecoverable, "recoverable", "is fixed for a secret's life")
         guard isOpen(record.restrictions.accessClass, while: lock ?? .neverUnlocked) else { throw .deviceLocked }
-    }
-
-    private static func holdsForCopy(_ restriction: Restriction) -> Bool {
-        switch restriction {
-        case .accessibility, .notBefore, .notAfter: true
-        case .pinAttempts, .pcrs, .lease, .maxUses: false
-        case .authentication(let methods, _):
-            methods.allSatisfy { method in
-                switch method {
-                case .passcode, .fingerprint, .presence: true
-                case .polkit: false
-                }
-            }
-        }
     }
 }

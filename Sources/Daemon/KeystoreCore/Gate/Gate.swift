@@ -75,11 +75,11 @@ enum Gate {
         switch record.facts.content {
         case .key(let key):
             guard serves(key.purpose, operation) else { throw .wrongPurpose(alias: record.alias.description) }
-            switch (operation, key.origin) {
-            case (.attest, .imported): throw .unsupported(what: "evidence for an imported key")
-            case (.attest, .generated), (.sign, _), (.seal, _), (.unseal, _), (.agree, _), (.restrict, _),
-                (.getSecret, _):
-                break
+            switch operation {
+            case .attest:
+                guard !key.isRecoverable else { throw .unsupported(what: "evidence for a recoverable key") }
+                guard !key.origin.isImport else { throw .unsupported(what: "evidence for an imported key") }
+            case .sign, .seal, .unseal, .agree, .restrict, .getSecret: break
             }
         case .secret:
             switch operation {

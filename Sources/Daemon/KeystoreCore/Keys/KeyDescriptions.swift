@@ -31,6 +31,8 @@ extension Key {
         self.enforcedBy = record.enforcedBy(userHasPasscode: userHasPasscode)
         self.invalidated = record.facts.invalidation != nil
         self.lostMethods = Gate.lostMethods(of: record, given: .unknown).map(\.term)
+        self.recoverable = key.isRecoverable
+        self.legacy = key.isLegacy
         self.certificates = key.certificates
         self.attributes = record.facts.attributes.values
         self.restricted = record.facts.history?.time

@@ -1,6 +1,4 @@
 import KeystoreAPI
-import KeystoreCryptography
-import X509
 
 /// The changes to a key that need none of its gates.
 extension KeyManager {
@@ -31,18 +29,11 @@ extension KeyManager {
             })
     }
 
-    /// The daemon only keeps certificates for others to present, so it does not judge who issued them.
     package func setCertificates(_ request: SetCertificatesRequest, in call: Call) throws {
-        let leaf = try Self.leaf(of: request.chain)
+        let chain = try CertificateChain(request.chain)
         _ = try change(request.key, as: .setCertificates, in: call) { record, _ in
-            let key = try record.key
-            if let leaf {
-                guard let own = key.publicKey, leaf.keyID == key.id || leaf.keyInAnyForm?.der == own else {
-                    throw KeystoreError.invalidParameter(
-                        parameter: "certificates", reason: "must start with the one that is for this key")
-                }
-            }
-            try record.changeKey { $0.certificates = leaf == nil ? nil : request.chain }
+            let certificates = try chain.certificates(for: record.key)
+            try record.changeKey { $0.certificates = certificates }
         }
     }
 
@@ -59,26 +50,11 @@ extension KeyManager {
             return try store.write(for: name.owner) { tables in
                 var record = try tables.record(name).expecting(id: key.keyID)
                 try body(&record, tables)
-                try tables.update(record)
+                try record.name == name ? tables.update(record) : tables.rename(record)
                 tables.announce(record.name == name ? .changed : .renamedFrom, name)
                 if record.name != name { tables.announce(.renamedTo, record.name) }
                 return record
             }
         }
-    }
-
-    /// Checks the whole chain. Nil if it is empty.
-    private static func leaf(of chain: [[UInt8]]) throws(KeystoreError) -> Certificate? {
-        guard chain.count <= Limits.certificates else {
-            throw .limitExceeded(what: "certificates of a key", limit: Limits.certificates)
-        }
-        guard chain.joined().count <= Limits.certificateBytes else {
-            throw .limitExceeded(what: "bytes in certificates", limit: Limits.certificateBytes)
-        }
-        let parsed = chain.compactMap { try? Certificate(der: $0) }
-        guard parsed.count == chain.count else {
-            throw .invalidParameter(parameter: "certificates", reason: "must each be X.509 in DER")
-        }
-        return parsed.first
     }
 }

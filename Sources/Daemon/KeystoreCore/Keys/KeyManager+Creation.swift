@@ -44,14 +44,15 @@ extension KeyManager {
         let action: Audit.Action =
             switch origin {
             case .generated: .create
-            case .imported: .import
+            case .imported, .restored: .import
             }
         let purpose = try Gate.purpose(of: type, named: new.purpose)
         return try audit.recordingOutcome(of: Audit.Subject(action, new.alias, of: owner, by: call.caller)) {
             try Gate.checkManagement(by: call.caller, of: owner)
             let restrictions = Gate.withDefaults(new.restrictions, for: owner)
             let template = KeyTemplate(type, purpose, restrictions, origin)
-            let (level, engine) = try engines.engine(for: template, at: new.level)
+            let (level, engine) = try engines.engine(
+                for: template, at: Gate.level(of: new, under: settings.current.requirements(for: owner)))
             let enrollment = try check(
                 restrictions, at: level, as: RecordName(owner: owner, alias: new.alias), call.requester)
             let claim = try claims.claim(for: owner)
@@ -59,7 +60,8 @@ extension KeyManager {
             let material = try obtain(engine, template)
             let key = KeyFacts(
                 id: try (material.publicKey.map(HashFunction.sha256.hash) ?? Random.bytes(32)).hex, type: type,
-                purpose: purpose, level: level, publicKey: material.publicKey, origin: origin, isUnattested: true)
+                purpose: purpose, level: level, publicKey: material.publicKey, origin: origin, isUnattested: true,
+                isRecoverable: new.isRecoverable)
             let facts = RecordFacts(
                 content: .key(key), restrictions: restrictions, created: time.wall, attributes: new.attributes,
                 hasDefaultPolicy: new.restrictions.all.isEmpty, prints: enrollment.prints,
@@ -122,7 +124,7 @@ extension KeyManager {
         var record = record
         record.payload = try record.wrappings.addingOuterLayers(to: secret, deviceKey: store.deviceKey, user: user)
         try claim.record(in: tables)
-        try tables.insert(record)
+        try tables.insert(record, holding: secret)
         let leaseLeft = try record.restrictions.lease.map {
             try tables.lease(LeaseName($0, of: record.owner))?.advanced(to: Moment(time))?.secondsLeft ?? 0
         }

@@ -31,6 +31,7 @@ package struct KeyRestrictor: Sendable {
 
     /// Makes every check that needs no gate, so that nobody is asked to approve a change that must fail.
     private func plan(_ request: RestrictKeyRequest, for record: GatedRecord, _ requester: Requester) throws -> Plan {
+        if record.isRecoverable { try Gate.checkHoldForCopy(request.changes, as: "policy") }
         let restrictions = try Gate.restricting(record.restrictions, by: request.changes).checked()
         try Gate.checkCreation(of: request.changes, at: record.key.level, for: record.owner)
         if record.facts.pin == nil {

@@ -36,12 +36,12 @@ package enum KeyLevel: String, Word {
 enum KeyOrigin: String, Word {
     typealias Public = Origin
 
-    case generated, imported
+    case generated, imported, restored
 
     var isImport: Bool {
         switch self {
         case .generated: false
-        case .imported: true
+        case .imported, .restored: true
         }
     }
 }

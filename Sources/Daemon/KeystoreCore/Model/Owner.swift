@@ -52,6 +52,9 @@ package enum Owner: Hashable, Sendable, CustomStringConvertible {
     /// The uid or unit against whose limits this owner counts.
     package var account: Owner { uid.map(Owner.user) ?? self }
 
+    /// The user with whose recovery code this owner's records go.
+    var recoveringUID: UInt32 { uid ?? 0 }
+
     /// This owner's part of what its account may have.
     package func share(of limit: Int) -> Int { self == account ? limit : max(limit / Limits.shareDivisor, 1) }
 }

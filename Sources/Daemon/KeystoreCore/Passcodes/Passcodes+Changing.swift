@@ -1,8 +1,6 @@
 import KeystoreAPI
-import KeystoreCryptography
-import SecretMemory
 
-/// Setting, changing and recovering a passcode.
+/// Setting, changing and recovering a passcode, and replacing the recovery code.
 extension Passcodes {
     /// Leaves the user unlocked, unless a lock came meanwhile. Returns the recovery code if it is a new one.
     package func set(_ request: SetPasscodeRequest, in call: Call) throws -> RecoveryCode? {
@@ -22,9 +20,30 @@ extension Passcodes {
         }
     }
 
-    /// Moves the user's records to a new user secret, so that no earlier passcode or recovery code opens a later one,
-    /// even with an older copy of the store. `proven` is the old secret, or nil for a first passcode. Call it inside
-    /// `guessing`.
+    /// It keeps the passcode's guard, and unlocks nothing but the class `afterFirstUnlock`.
+    package func newCode(_ request: NewCodeRequest, in call: Call) throws -> RecoveryCode {
+        try audit.recordingOutcome(of: Audit.Subject(.newCode, nil, of: call.caller.owner, by: call.caller)) {
+            let user = try users.user(Gate.recoveringUser(call.caller))
+            try Gate.checkCodeIsReceived(wantsReply: call.wantsReply)
+            let claim = try claims.claim(for: call.caller.owner)
+            return try guessing(for: user) {
+                try Gate.checkUnlock(isPasscodeGiven: request.passcode != nil, hasPasscode: user.snapshot.hasPasscode)
+                let opened = try request.passcode.map { try openGuard(of: user, with: $0, call.requester) }
+                let code = try RecoveryCode.random()
+                try store.write(for: call.caller.owner) { tables in
+                    let old = try tables.userOrNew(user.uid)
+                    try claim.record(in: tables)
+                    let rekeying = try Rekeying(old, proven: opened?.secret, newCode: code, in: tables, call)
+                    guard let passcode = old.passcode, let strong = opened?.strong else { return try rekeying.commit() }
+                    let secret = try rekeying.commit(guardedBy: passcode.guardRecord, strong, login: passcode.login)
+                    tables.afterCommit { user.adopt(secret) }
+                }
+                return code
+            }
+        }
+    }
+
+    /// `proven` is the old user secret, or nil for a first passcode. Call it inside `guessing`.
     func replacePasscode(of user: User, holding proven: UserSecret?, with new: NewPasscode, in call: Call) throws
         -> (RecoveryCode?, UserSecret)
     {
@@ -35,20 +54,9 @@ extension Passcodes {
             for: holder, after: holder, secret: new.passcode, limit: Limits.attempts, requireTPM: new.requireTPMGuard,
             call.requester
         ) { tables, guardRecord, strong in
-            // A recovery code that nobody receives would replace one that somebody has.
-            guard !call.cancellation.isCancelled else { throw KeystoreError.cancelled }
-            let old = try tables.user(user.uid)
-            let oldSecret = try proven ?? old?.unprotectedSecret(store.deviceKey)
-            let (secret, recovery) = try succeed(oldSecret, old?.passcode?.recovery, of: user.uid, with: code)
-            let record = try UserRecord(
-                uid: user.uid, secret,
-                passcode: UserRecord.Passcode(
-                    guardRecord: guardRecord, recovery: recovery, login: new.isLoginPassword ? .active : nil),
-                strong: strong, deviceKey: store.deviceKey)
-            if let oldSecret, recovery.recipient != nil { try rewrapRecords(from: oldSecret, to: record, in: tables) }
-            try tables.save(record)
+            let secret = try Rekeying(tables.userOrNew(user.uid), proven: proven, newCode: code, in: tables, call)
+                .commit(guardedBy: guardRecord, strong, login: new.isLoginPassword ? .active : nil)
             try claim.record(in: tables)
-            tables.dropOldPages()
             tables.afterCommit { user.adopt(secret) }
             return (code, secret)
         }
@@ -64,41 +72,6 @@ extension Passcodes {
         case nil: nil
         case .passcode(let current): try prove(current, of: user, requester)
         case .recoveryCode(let code): try passcode?.recovery.open(with: code, of: user.uid, store.deviceKey)
-        }
-    }
-
-    /// The next user secret and its copy. The secret stays only as long as a recovery code from format 1 does.
-    private func succeed(_ secret: UserSecret?, _ copy: RecoveryCopy?, of uid: UInt32, with code: RecoveryCode?) throws
-        -> (UserSecret, RecoveryCopy)
-    {
-        if let recipient = try code.map({ try RecoveryCopy.recipient(of: $0, store.deviceKey) }) ?? copy?.recipient {
-            let next = try UserSecret.random()
-            return (next, try RecoveryCopy(next, of: uid, for: recipient))
-        }
-        guard let secret, let copy else { throw KeystoreError.passcodeNotSet }
-        return (secret, copy)
-    }
-
-    private func rewrapRecords(from old: UserSecret, to user: UserRecord, in tables: Tables) throws {
-        let oldKeys = try KeyClass.allCases.reduce(into: [:]) { $0[$1] = try old.key(of: $1) }
-        try tables.forEachRecord(of: .user(user.uid)) { record in
-            let wrappings = record.wrappings
-            guard !wrappings.classes.isEmpty else { return }
-            func rewrap(_ payload: [UInt8]) throws -> [UInt8] {
-                let inner = try wrappings.removingOuterLayers(from: payload, deviceKey: store.deviceKey) {
-                    try oldKeys[$0] ?? old.key(of: $0)
-                }
-                return try wrappings.addingOuterLayers(to: inner, deviceKey: store.deviceKey, user: user)
-            }
-            var record = record
-            do {
-                record.payload = try rewrap(record.payload)
-                if !record.previous.isEmpty { record.previous = try rewrap(record.previous) }
-            } catch CryptographyError.notAuthentic {
-                // It did not open before either.
-                return
-            }
-            try tables.update(record)
         }
     }
 }

@@ -1,4 +1,5 @@
 import KeystoreAPI
+import SecretMemory
 
 /// Everything that takes a user's passcode: unlocking, answering a prompt, changing it, and following their login.
 package struct Passcodes: Sendable {
@@ -62,6 +63,13 @@ package struct Passcodes: Sendable {
     func prove(_ passcode: WeakSecret, of user: User, _ requester: Requester, isLogin: Bool = false) throws
         -> UserSecret
     {
+        try openGuard(of: user, with: passcode, requester, isLogin: isLogin).secret
+    }
+
+    /// As `prove`. `strong` is what the passcode's guard releases.
+    func openGuard(of user: User, with passcode: WeakSecret, _ requester: Requester, isLogin: Bool = false) throws
+        -> (secret: UserSecret, strong: SecretBytes)
+    {
         let owner = Owner.user(user.uid)
         guard var record = try store.read(for: owner, { try $0.user(user.uid) }),
             let guardRecord = record.passcode?.guardRecord
@@ -77,7 +85,7 @@ package struct Passcodes: Sendable {
         switch try guards.test(passcode, against: guardRecord, countingFirst: isLogin, requester, save: save) {
         case .opened(let strong):
             user.forgetWrongFingers()
-            return try record.secret(strong: strong, store.deviceKey)
+            return (try record.secret(strong: strong, store.deviceKey), strong)
         case .wrong(let attemptsLeft): throw KeystoreError.wrongPasscode(attemptsLeft: attemptsLeft)
         case .spent, .lost:
             if guardRecord.attemptsLeft > 0 { try save(guardRecord.with(failures: guardRecord.limit, at: time)) }

@@ -45,6 +45,13 @@ struct GatedRecord: Sendable {
         }
     }
 
+    var isRecoverable: Bool {
+        switch facts.content {
+        case .key(let key): key.isRecoverable
+        case .secret(let secret): secret.isRecoverable
+        }
+    }
+
     /// How many values a named secret has had.
     var version: Int {
         switch facts.content {
@@ -111,16 +118,21 @@ struct KeyFacts: Sendable {
     var certificates: [[UInt8]]?
     /// No evidence has been given for it. Format 1 did not note that, so its keys never have this.
     var isUnattested: Bool = false
+    var isRecoverable: Bool = false
+    /// It comes from format 1, whose keys do not say whether they are recoverable.
+    var isLegacy: Bool = false
 }
 
 extension KeyFacts {
     fileprivate init(from fields: inout Fields) throws(JSONError) {
+        let isRecoverable = try fields.optional("recoverable", as: Bool.self)
         try self.init(
             id: fields.required("id"), type: fields.required("algorithm"), purpose: fields.required("purpose"),
             level: fields.required("securityLevel"), publicKey: fields.optional("publicKey", as: Bytes.self)?.array,
             origin: fields.required("origin"),
             certificates: fields.optional("certificates", as: [Bytes].self)?.map(\.array),
-            isUnattested: fields.optional("unattested") ?? false)
+            isUnattested: fields.optional("unattested") ?? false, isRecoverable: isRecoverable ?? false,
+            isLegacy: isRecoverable == nil)
     }
 }
 
@@ -154,7 +166,7 @@ extension RecordFacts: JSONObject, JSONEncodable {
                 "pcrPolicy": pcrPolicy.map(Bytes.init), "measuredPCRs": hasMeasuredPCRs ? true : nil,
                 "defaultPolicy": hasDefaultPolicy ? true : nil,
                 "attributes": attributes.values.isEmpty ? nil : attributes, "history": history,
-                "unattested": key.isUnattested ? true : nil,
+                "unattested": key.isUnattested ? true : nil, "recoverable": key.isLegacy ? nil : key.isRecoverable,
             ])
         case .secret(let secret):
             JSON([

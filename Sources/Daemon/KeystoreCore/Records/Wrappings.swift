@@ -70,4 +70,12 @@ struct Wrappings {
 
 extension GatedRecord {
     var wrappings: Wrappings { Wrappings(self) }
+
+    /// Replaces both payloads.
+    mutating func wrap(_ value: SecretBytes, previous: SecretBytes?, deviceKey: DeviceKey, user: UserRecord) throws {
+        let wrappings = wrappings
+        payload = try wrappings.addingOuterLayers(to: value, deviceKey: deviceKey, user: user)
+        self.previous =
+            try previous.map { try wrappings.addingOuterLayers(to: $0, deviceKey: deviceKey, user: user) } ?? []
+    }
 }

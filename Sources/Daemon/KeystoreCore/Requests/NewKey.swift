@@ -13,6 +13,7 @@ struct NewKey: Sendable {
     let pin: WeakSecret?
     let requireTPMGuard: Bool
     let attributes: Attributes
+    let isRecoverable: Bool
 
     init(from fields: inout Fields) throws {
         alias = try fields.required("alias")
@@ -23,6 +24,7 @@ struct NewKey: Sendable {
         owner = try fields.optional("owner")
         pin = try fields.optional("pin")
         attributes = try fields.optional("attributes") ?? Attributes()
+        isRecoverable = try fields.optional("recoverable") ?? false
 
         restrictions = try policy.checked()
         try require((pin == nil) == (policy.pinAttempts == nil), "pin", "and policy.pinAttempts must be given together")

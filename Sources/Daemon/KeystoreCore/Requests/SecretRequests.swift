@@ -37,13 +37,7 @@ package struct SetSecretRequest: Request {
         expectation = try fields.optional("expect")
 
         try change.checkLimits()
-        for restriction in restrictions?.all ?? [] {
-            switch restriction {
-            case .accessibility, .authentication: break
-            case .notBefore, .notAfter, .maxUses, .lease, .pcrs, .pinAttempts:
-                throw JSONError.field(path: "policy.\(restriction.name.rawValue)", problem: "is only for keys")
-            }
-        }
+        try restrictions.map(Gate.checkFitForSecret)
     }
 }
 

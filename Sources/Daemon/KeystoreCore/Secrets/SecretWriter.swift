@@ -40,7 +40,10 @@ package struct SecretWriter: Sendable {
     private func make(_ name: RecordName, _ request: SetSecretRequest, _ enrollment: Gate.Enrollment, in tables: Tables)
         throws -> GatedRecord
     {
-        try require(request.change.value != nil, "value", "is needed, since there is no such secret yet")
+        guard let value = request.change.value else {
+            throw KeystoreError.invalidParameter(
+                parameter: "value", reason: "is needed, since there is no such secret yet")
+        }
         let restrictions = Gate.withDefaults(request.restrictions ?? Restrictions([]), for: name.owner)
         let requirements = settings.current.requirements(for: name.owner)
         try Gate.checkCreation(of: restrictions, at: .software, for: name.owner)
@@ -52,12 +55,12 @@ package struct SecretWriter: Sendable {
 
         let secret = SecretFacts(
             label: name.alias.description,
-            isRecoverable: try Gate.isRecoverable(restrictions, asked: request.recoverable, under: requirements))
+            isRecoverable: try Gate.isSecretRecoverable(restrictions, asked: request.recoverable, under: requirements))
         let facts = RecordFacts(
             content: .secret(secret), restrictions: restrictions, created: time.wall, prints: enrollment.prints)
         var record = GatedRecord(id: try .random(), owner: name.owner, alias: name.alias, facts: facts, payload: [])
         try apply(request.change, to: &record, in: tables)
-        try tables.checkingRoomForBytes(of: name.owner) { try tables.insert(record) }
+        try tables.insert(record, holding: value)
         return record
     }
 
@@ -67,7 +70,7 @@ package struct SecretWriter: Sendable {
         try Gate.checkChange(of: earlier, by: request, while: user?.snapshot.lock)
         var record = earlier
         try apply(request.change, to: &record, in: tables)
-        try tables.checkingRoomForBytes(of: record.owner) { try tables.update(record) }
+        try tables.update(record, holding: request.change.value)
         tables.dropOldPages()
         if let value = request.change.value {
             tables.afterCommit { [record] in user?.carryGrants(for: record, over: value) }

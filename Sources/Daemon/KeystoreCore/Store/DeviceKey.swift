@@ -14,10 +14,8 @@ struct DeviceKey: Sendable {
         binding = try HKDF.derive(from: root, label: "keystored/store/v1/binding")
     }
 
-    /// A MAC over `fields`. Each is preceded by its length, and `kind` keeps tags of different things apart.
     func tag(_ kind: String, _ fields: [UInt8]...) throws(CryptographyError) -> [UInt8] {
-        let message = ([Array(kind.utf8)] + fields).flatMap { UInt64($0.count).bigEndianBytes + $0 }
-        return try HMAC.authenticate(message, key: authentication).disclosed
+        try HMAC.tag(kind, fields, key: authentication)
     }
 
     /// A key that needs both `secret` and the device key.
@@ -32,5 +30,13 @@ struct DeviceKey: Sendable {
 
     func unwrap(_ wrapped: [UInt8], as context: String) throws(CryptographyError) -> SecretBytes {
         try AESGCM.unwrap(wrapped, key: encryption, associatedData: Array(context.utf8))
+    }
+}
+
+extension HMAC {
+    /// A MAC over `fields`. Each is preceded by its length, and `kind` keeps tags of different things apart.
+    static func tag(_ kind: String, _ fields: [[UInt8]], key: SecretBytes) throws(CryptographyError) -> [UInt8] {
+        let message = ([Array(kind.utf8)] + fields).flatMap { UInt64($0.count).bigEndianBytes + $0 }
+        return try authenticate(message, key: key).disclosed
     }
 }

@@ -138,5 +138,13 @@ enum Migration {
             CREATE TABLE secret_index (owner TEXT, term INTEGER, alias TEXT, PRIMARY KEY (owner, term, alias))
             STRICT, WITHOUT ROWID
             """)
+        try database.execute(
+            """
+            CREATE TABLE copies (
+                uid INTEGER NOT NULL, record BLOB NOT NULL, facts BLOB NOT NULL, value BLOB NOT NULL, previous BLOB NOT NULL,
+                UNIQUE (uid, record)
+            ) STRICT
+            """)
+        try database.execute("CREATE TABLE kits (uid INTEGER PRIMARY KEY, head TEXT NOT NULL) STRICT")
     }
 }

@@ -12,8 +12,8 @@ final class OpenStore: Sendable {
     private let tables: RankedMonitor<Tables?>
     private let accounts: FairLock<Owner> = FairLock(.databaseQueue, capacity: 1)
 
-    init(_ file: StoreFile, deviceKey: DeviceKey) {
-        let tables = Tables(file, deviceKey: deviceKey, cache: cache)
+    init(_ file: StoreFile, deviceKey: DeviceKey, time: any TimeSource) {
+        let tables = Tables(file, deviceKey: deviceKey, cache: cache) { time.wall }
         self.deviceKey = deviceKey
         self.watchers = tables.watchers
         self.tables = RankedMonitor(.database, tables)

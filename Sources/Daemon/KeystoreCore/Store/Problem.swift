@@ -6,12 +6,16 @@ import KeystorePOSIX
 /// Words for faults of the store. Each names the cause and then the next step.
 package enum Problem {
     package static let startAgain: String =
-        "run `keystorectl reset` as root, which moves the store aside and starts an empty one."
+        "run `keystorectl reset` as root, which moves the store aside and starts an empty one. Then each user's "
+        + "`keystorectl setup` brings back what is recoverable, with their recovery code."
 
     fileprivate static let freeSpace: String = "Free some space on its disk."
     fileprivate static let checkDisk: String = "Check its disk and the kernel's log."
 
     package static let closed: KeystoreError = .backendUnavailable(reason: "The store was closed. Try again.")
+
+    static let damagedCopy: KeystoreError = .backendUnavailable(
+        reason: "A recovery copy in the store is damaged. `keystorectl recovery new-code` makes them all anew.")
 
     static func deadGuards(since obstacle: String) -> String {
         "A passcode or PIN that the TPM counts cannot be tested, since \(obstacle). Replace such a passcode with "

@@ -61,6 +61,9 @@ struct RecordRow {
         tag = try expectedTag(deviceKey)
     }
 
+    /// Of the columns that count against a limit.
+    var size: Int { facts.count + payload.count + previous.count }
+
     /// For the column `owner`, and then `columns`.
     var values: SQL {
         let facts: SQL =

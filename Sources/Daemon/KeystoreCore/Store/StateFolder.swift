@@ -10,7 +10,8 @@ package struct StateFolder: Sendable {
     /// Where the file backend keeps the device key.
     package static let deviceKeyFile: String = "device.key"
     private static let snapshotPrefix: String = "snapshot-"
-    private static let storeFile: String = "keystore.db"
+    static let setAsidePrefix: String = "set-aside-"
+    static let storeFile: String = "keystore.db"
     /// The database, and what belongs to it and is useless or harmful to the next one.
     private static let storeFiles: [String] =
         ["", "-wal", "-journal", "-shm"].map { storeFile + $0 } + [deviceKeyFile]
@@ -32,6 +33,8 @@ package struct StateFolder: Sendable {
     }
 
     var store: String { "\(path)/\(Self.storeFile)" }
+
+    var setAside: SetAsideStores { SetAsideStores(folder: path) }
 
     private var staging: String { "\(path)/staging" }
 
@@ -67,7 +70,7 @@ package struct StateFolder: Sendable {
         if try Files.status(of: previous) != nil {
             for folder in [previous, path] { try Files.synchronize(folder) }
             try moveStore(from: path, to: previous)
-            var name = "\(path)/set-aside-\(Clocks.wall)"
+            var name = "\(path)/\(Self.setAsidePrefix)\(Clocks.wall)"
             while try Files.status(of: name) != nil { name += "+" }
             try Files.move(previous, to: name)
             aside = name

@@ -35,7 +35,8 @@ final class StoreFile {
         try database.transaction {
             for step in Migration.steps { try step(database, deviceKey) }
             try StoreHeader.write(to: database, backend: backend, binding: binding.record, deviceKey)
-            try Tables(StoreFile(database, at: path), deviceKey: deviceKey, cache: RecordCache()).inheritGuards(orphans)
+            try Tables(StoreFile(database, at: path), deviceKey: deviceKey, cache: RecordCache()) { 0 }.inheritGuards(
+                orphans)
         }
     }
 
@@ -149,7 +150,7 @@ final class StoreFile {
     }
 
     /// The state folder's lock keeps other daemons away.
-    private static func connectForReading(to path: String) throws -> SQLite {
+    static func connectForReading(to path: String) throws -> SQLite {
         try configure(SQLite(readingUnlocked: path, hasLog: Files.status(of: path + "-wal") != nil))
     }
 

@@ -2,6 +2,7 @@ import KeystoreAPI
 import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
+import SecretMemory
 
 /// Gated records of either kind. The table `keys` holds the keys, and the table `uses` the time of each one's last use.
 extension Tables {
@@ -24,10 +25,14 @@ extension Tables {
     }
 
     /// `name` is one that it has had, for the errors.
-    private func record(_ id: RecordID, named name: RecordName) throws -> GatedRecord {
+    func record(_ id: RecordID, named name: RecordName) throws -> GatedRecord {
         let record = try record(where: "id = \(id.bytes)", named: name)
         try checkFound(record.id == id)
         return record
+    }
+
+    func hasKey(_ id: RecordID, of owner: Owner) throws -> Bool {
+        try database.integer("SELECT 1 FROM keys WHERE id = \(id.bytes) AND owner = \(owner.description)") != nil
     }
 
     /// Works on a damaged row too.
@@ -43,10 +48,12 @@ extension Tables {
         }
     }
 
-    /// Visits the sound records of an owner and of its apps. `body` may update the one that it is given.
-    func forEachRecord(of account: Owner, _ body: (GatedRecord) throws -> Void) throws {
-        try forEachSecret(of: account, body)
-        let owners = try database.rows("SELECT DISTINCT owner FROM keys WHERE \(within(account))")
+    /// Visits the sound records that go with a user's recovery code. `body` may update the one that it is given.
+    func forEachRecord(recoveredBy uid: UInt32, _ body: (GatedRecord) throws -> Void) throws {
+        let own = within(.user(uid))
+        let condition = uid == 0 ? "\(own) OR (owner > 'unit:' AND owner < 'unit;')" : own
+        try forEachSecret(where: condition, body)
+        let owners = try database.rows("SELECT DISTINCT owner FROM keys WHERE \(condition)")
         for owner in owners.compactMap({ $0.text(0).flatMap(Owner.init) }) {
             var after = ""
             while case let rows = try recordRows(of: owner, in: AliasRange(after: after), limit: Limits.keysInPage),
@@ -101,7 +108,8 @@ extension Tables {
         guard try id(of: name) == nil else { throw name.taken }
     }
 
-    func insert(_ record: GatedRecord) throws {
+    /// `value` is what the record's payload holds, and `previous` a secret's earlier value.
+    func insert(_ record: GatedRecord, holding value: SecretBytes, previous: SecretBytes? = nil) throws {
         switch record.kind {
         case .secret: try save(secret: record)
         case .key:
@@ -110,9 +118,23 @@ extension Tables {
             add(Usage(records: 1), to: record.owner)
             announce(.made, record.name)
         }
+        try saveCopy(of: record, holding: value, previous: previous)
     }
 
-    func update(_ record: GatedRecord) throws {
+    /// `value` and `previous` are those of a secret that it has not held before.
+    func update(_ record: GatedRecord, holding value: SecretBytes? = nil, previous: SecretBytes? = nil) throws {
+        try updateRow(record)
+        if record.isRecoverable { try saveCopy(of: record, holding: value, previous: previous) }
+    }
+
+    /// The copy of any record has its name.
+    func rename(_ record: GatedRecord) throws {
+        try updateRow(record)
+        try saveCopy(of: record)
+    }
+
+    /// It leaves the record's copy as it is, and so is only for new wrappings.
+    func updateRow(_ record: GatedRecord) throws {
         switch record.kind {
         case .secret: try save(secret: record)
         case .key:
@@ -137,6 +159,7 @@ extension Tables {
     /// Works on a damaged row too. Returns the id that the record had.
     func delete(_ name: RecordName) throws -> RecordID {
         guard let id = try id(of: name) else { throw name.notFound }
+        try deleteCopies(of: name.owner, in: "\(id.bytes)")
         switch name.kind {
         case .secret: try delete(secret: name)
         case .key:
@@ -158,6 +181,9 @@ extension Tables {
                 }
             }
         }
+        try deleteCopies(
+            of: owner,
+            in: "SELECT id FROM keys WHERE \(within(owner)) UNION SELECT id FROM secrets WHERE \(within(owner))")
         try deleteKeys(where: within(owner))
         try deleteSecrets(of: owner)
         afterCommit {

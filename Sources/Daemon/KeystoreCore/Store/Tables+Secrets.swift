@@ -20,20 +20,22 @@ extension Tables {
         }
     }
 
-    /// Visits the sound secrets of an owner and of its apps, one in memory at a time. `body` may update that one.
-    func forEachSecret(of account: Owner, _ body: (GatedRecord) throws -> Void) throws {
-        for row in try database.rows("SELECT owner, rowid FROM secrets WHERE \(within(account))") {
+    /// Visits the sound secrets of some owners, one in memory at a time. `body` may update that one.
+    func forEachSecret(where owners: SQL, _ body: (GatedRecord) throws -> Void) throws {
+        for row in try database.rows("SELECT owner, rowid FROM secrets WHERE \(owners)") {
             guard let owner = row.text(0).flatMap(Owner.init) else { continue }
             try secretRow(of: owner, where: "rowid = \(row.integer(1))")?.verified(by: deviceKey).map(body)
         }
     }
 
-    /// Adds the record, or replaces the one with its id.
+    /// Adds the record, or replaces the one with its id. If there is no room for it, nothing is written.
     func save(secret record: GatedRecord) throws {
         let row = try RecordRow(record, deviceKey)
         let terms = try deviceKey.searchTerms(for: record.secret.attributes, of: record.owner)
         let itself = matching(record.name)
-        let before = try secretUsage(where: itself)
+        let growth =
+            try Usage(records: 1, secretBytes: row.size + 2 * terms.json.text.utf8.count) - secretUsage(where: itself)
+        try checkRoom(forBytes: growth.secretBytes, of: record.owner)
         let isIndexed = try listedTerms(of: record.name) == terms.json.text
         if !isIndexed { try unindex(record.name) }
         try database.execute(
@@ -44,7 +46,7 @@ extension Tables {
                 = (excluded.terms, excluded.previous, excluded.facts, excluded.secret, excluded.tag)
             """)
         if !isIndexed { try index(where: itself) }
-        add(try secretUsage(where: itself) - before, to: record.owner)
+        add(growth, to: record.owner)
     }
 
     /// A damaged row may not know its entries in the index.

@@ -22,27 +22,22 @@ extension Tables {
         }
     }
 
-    /// Fails, and so ends the transaction, if `write` takes the secrets of the owner or of its account past their limit.
-    func checkingRoomForBytes(of owner: Owner, _ write: () throws -> Void) throws {
-        let before = try [owner, owner.account].map { ($0, try usage(of: $0).secretBytes) }
-        let size = uncommittedBytes
-        try write()
-        let growth = uncommittedBytes - size
-        for (holder, bytes) in before where growth > 0 && bytes + growth > holder.share(of: Limits.storedSecrets) {
+    /// Fails if `growth` would take the secrets of the owner or of its account past their limit.
+    func checkRoom(forBytes growth: Int, of owner: Owner) throws {
+        for holder in [owner, owner.account]
+        where try growth > 0 && usage(of: holder).secretBytes + growth > holder.share(of: Limits.storedSecrets) {
             throw KeystoreError.limitExceeded(
                 what: "bytes in the secrets of \(holder), where a replaced value counts until its secret is deleted",
                 limit: holder.share(of: Limits.storedSecrets))
         }
     }
 
+    /// Call it once the change is in the tables.
     func add(_ change: Usage, to owner: Owner) {
-        guard change.records != 0 || change.secretBytes != 0 else { return }
-        uncommittedBytes += change.secretBytes
-        afterCommit {
-            for counted in Set([owner, owner.account]) {
-                self.usages[counted]?.records += change.records
-                self.usages[counted]?.secretBytes += change.secretBytes
-            }
+        areUsagesUncommitted = true
+        for counted in Set([owner, owner.account]) {
+            usages[counted]?.records += change.records
+            usages[counted]?.secretBytes += change.secretBytes
         }
     }
 

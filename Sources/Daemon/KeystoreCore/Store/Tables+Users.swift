@@ -3,7 +3,7 @@ import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
 
-/// The table `users`. A user has a row from their first gated key or passcode on.
+/// The table `users`. A user has a row from their first gated key, passcode or recovery code on.
 extension Tables {
     func user(_ uid: UInt32) throws -> UserRecord? {
         guard let row = try database.rows("SELECT facts, tag FROM users WHERE uid = \(Int(uid))").first else {
@@ -37,7 +37,8 @@ extension Tables {
 
     func deleteUser(_ uid: UInt32) throws {
         try database.execute("DELETE FROM users WHERE uid = \(Int(uid))")
-        dropOldPages()
+        try database.execute("DELETE FROM kits WHERE uid = \(Int(uid))")
+        try deleteAllCopies(of: uid)
     }
 
     private func tag(of uid: UInt32, facts: String) throws -> [UInt8] {

@@ -7,17 +7,21 @@ final class Tables {
     let watchers: KeyWatchers = KeyWatchers()
     /// Counted on first need, so that start-up does not grow with the store.
     var usages: [Owner: Usage] = [:]
-    /// What the present transaction has added to the secrets.
-    var uncommittedBytes: Int = 0
+    /// They include something that the present transaction did.
+    var areUsagesUncommitted: Bool = false
+    /// The users whose copies the present transaction has changed.
+    var changedKits: Set<UInt32> = []
     /// Every secret has been seen in the index.
     var hasWholeIndex: Bool = false
     /// The last row of `users` that was checked and parsed, which is slow beside reading it.
     var lastUser: (row: Row, record: UserRecord)?
     private let file: StoreFile
+    private let now: () -> Int
     private var onCommit: [() -> Void] = []
 
-    init(_ file: StoreFile, deviceKey: DeviceKey, cache: RecordCache) {
+    init(_ file: StoreFile, deviceKey: DeviceKey, cache: RecordCache, now: @escaping () -> Int) {
         self.file = file
+        self.now = now
         self.deviceKey = deviceKey
         self.cache = cache
     }
@@ -27,9 +31,16 @@ final class Tables {
     func transaction<Result>(durably: Bool, _ body: () throws -> Result) throws -> Result {
         defer {
             onCommit = []
-            uncommittedBytes = 0
+            changedKits = []
+            if areUsagesUncommitted { usages = [:] }
+            areUsagesUncommitted = false
         }
-        let result = try file.transaction(durably: durably, deviceKey, body)
+        let result = try file.transaction(durably: durably, deviceKey) {
+            let result = try body()
+            try saveKitHeads(at: now())
+            return result
+        }
+        areUsagesUncommitted = false
         for change in onCommit { change() }
         return result
     }

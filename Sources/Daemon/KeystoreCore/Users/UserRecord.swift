@@ -7,9 +7,18 @@ import SecretMemory
 struct UserRecord: Sendable {
     struct Passcode: Sendable {
         var guardRecord: GuardRecord
-        let recovery: RecoveryCopy
+        let recovery: UserSecretCopy
         /// Nil unless the passcode is the login password.
         var login: LoginFollowing?
+    }
+
+    /// What is kept of a recovery code that opens kits. It lies here so that an older one cannot come back by itself.
+    struct Kit: Sendable {
+        /// It outlasts each code.
+        let id: [UInt8]
+        let recipient: [UInt8]
+        /// Under the device key.
+        fileprivate let authentication: [UInt8]
     }
 
     let uid: UInt32
@@ -18,6 +27,9 @@ struct UserRecord: Sendable {
     /// The user secret under the guard's strong secret, or without a passcode under the device key alone.
     private let secret: [UInt8]
     var passcode: Passcode?
+    private(set) var kit: Kit?
+    /// When the latest kit that the user has restored last changed.
+    var restored: Int?
 
     /// A user without a passcode.
     init(uid: UInt32, _ userSecret: UserSecret, deviceKey: DeviceKey) throws {
@@ -26,13 +38,32 @@ struct UserRecord: Sendable {
         self.secret = try deviceKey.wrap(userSecret.bytes, as: Self.context(uid))
     }
 
-    /// A user with one.
-    init(uid: UInt32, _ userSecret: UserSecret, passcode: Passcode, strong: SecretBytes, deviceKey: DeviceKey) throws {
-        self.uid = uid
+    /// The same user, with a passcode.
+    init(_ old: UserRecord, _ userSecret: UserSecret, passcode: Passcode, strong: SecretBytes, deviceKey: DeviceKey)
+        throws
+    {
+        self.uid = old.uid
+        self.kit = old.kit
+        self.restored = old.restored
         self.publicKeys = try userSecret.publicKeys
         self.secret = try AESGCM.wrap(
             userSecret.bytes, key: deviceKey.bind(strong, as: "user"), associatedData: Self.associatedData(uid))
         self.passcode = passcode
+    }
+
+    mutating func adopt(_ code: RecoveryCode, _ deviceKey: DeviceKey) throws {
+        let key = try KitOpener(code).key
+        kit = try Kit(
+            id: kit?.id ?? Random.bytes(16), recipient: key.recipient.point,
+            authentication: deviceKey.wrap(key.authentication, as: "kit/\(uid)"))
+    }
+
+    func kitKey(_ deviceKey: DeviceKey) throws -> KitKey? {
+        try kit.map {
+            try KitKey(
+                recipient: PublicKey(curve: .x25519, point: $0.recipient),
+                authentication: deviceKey.unwrap($0.authentication, as: "kit/\(uid)"))
+        }
     }
 
     func publicKey(of keyClass: KeyClass) throws -> PublicKey {
@@ -61,10 +92,12 @@ extension UserRecord: JSONObject, JSONEncodable {
         uid = UInt32(truncatingIfNeeded: try fields.required("uid", as: Int.self))
         publicKeys = try fields.required("classes")
         secret = try fields.required("secret", as: Bytes.self).array
+        kit = try fields.optional("kit")
+        restored = try fields.optional("restored")
         if let guardRecord = try fields.optional("guard", as: GuardRecord.self) {
             passcode = Passcode(
                 guardRecord: guardRecord,
-                recovery: RecoveryCopy(
+                recovery: UserSecretCopy(
                     sealed: try fields.required("recovery", as: Bytes.self).array,
                     recipient: try fields.optional("recoveryKey", as: Bytes.self)?.array),
                 login: try fields.optional("login"))
@@ -75,7 +108,18 @@ extension UserRecord: JSONObject, JSONEncodable {
         JSON([
             "uid": Int(uid), "classes": publicKeys, "secret": Bytes(secret), "guard": passcode?.guardRecord,
             "recovery": passcode.map { Bytes($0.recovery.sealed) },
-            "recoveryKey": passcode?.recovery.recipient.map(Bytes.init), "login": passcode?.login,
+            "recoveryKey": passcode?.recovery.recipient.map(Bytes.init), "login": passcode?.login, "kit": kit,
+            "restored": restored,
         ])
     }
+}
+
+extension UserRecord.Kit: JSONObject, JSONEncodable {
+    init(from fields: inout Fields) throws(JSONError) {
+        id = try fields.required("id", as: Bytes.self).array
+        recipient = try fields.required("recipient", as: Bytes.self).array
+        authentication = try fields.required("authentication", as: Bytes.self).array
+    }
+
+    var json: JSON { JSON(["id": Bytes(id), "recipient": Bytes(recipient), "authentication": Bytes(authentication)]) }
 }

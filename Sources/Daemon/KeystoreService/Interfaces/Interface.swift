@@ -6,7 +6,7 @@ import KeystoreJSON
 ///
 /// Programs rely on the names in those files. Add to them, and never rename or drop one.
 struct Interface: Sendable {
-    static let all: [Interface] = [introspection, keys, user, attestation, secrets]
+    static let all: [Interface] = [introspection, keys, user, attestation, secrets, recovery]
 
     let name: String
     let description: String

@@ -82,7 +82,9 @@ package struct Polkit: PolkitAuthority {
     /// polkit replaces each `$(name)` in the message with that detail, and does not look inside what it inserts. So the
     /// message is a constant, and everyone else's words are details.
     private static func details(of prompt: Prompt) -> [String: String] {
-        var message = "$(caller) asks to $(operation) with your key $(key)."
+        var message =
+            prompt.isAboutSecret
+            ? "$(caller) asks to read your secret $(key)." : "$(caller) asks to $(operation) with your key $(key)."
         var details = [
             "caller": prompt.caller.printable, "operation": prompt.operation, "key": prompt.alias.quotedForDisplay,
         ]

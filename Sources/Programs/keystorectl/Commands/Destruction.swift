@@ -32,6 +32,7 @@ struct ResetCommand: Subcommand {
         "reset", summary: "Move the store aside and start an empty one (root only)",
         discussion: [
             "Every key and secret of every user stops working. This is the way on after a TPM was cleared or replaced.",
+            "Each user's 'keystorectl setup' then brings back what is recoverable, with their recovery code.",
             "The old store stays whole. If it is not wanted back, 'purge \(Release.setAside)' frees its part of the TPM.",
         ],
         options: [.yes], examples: [Example("Start again", "sudo keystorectl reset")])
@@ -40,6 +41,14 @@ struct ResetCommand: Subcommand {
         try context.invocation.confirm(
             "This moves the store aside. Every key and secret of every user stops working.", byTyping: "reset")
         try context.connect().reset()
-        try context.reportDone("The old store was moved aside, and the new one is empty.")
+        try context.report(
+            JSON([:]),
+            rows: [
+                ["The old store was moved aside, and the new one is empty."],
+                [
+                    "Next, each user runs 'keystorectl setup' before they start an app. It sets a new passcode, and restores"
+                ],
+                ["what is recoverable with their old recovery code. Root's code does that for services."],
+            ])
     }
 }

@@ -95,7 +95,7 @@ struct DoctorCommand: Subcommand {
     let declaration: Command = Command(
         "doctor", summary: "Look for faults and say what to do about each",
         discussion: [
-            "Checks the socket, its permissions, the TPM, the store, your keys and your desktop. Exits 1 on a fault.",
+            "Checks the socket, its permissions, the TPM, the store, your keys, your recovery kit and your desktop. Exits 1 on a fault.",
             "With --chip, the daemon tries all that it would ask of the TPM, with keys that it does not keep. That takes "
                 + "some chips minutes. The report says what works and how long it took, and names no machine.",
         ],

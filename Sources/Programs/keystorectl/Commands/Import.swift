@@ -37,9 +37,11 @@ struct ImportCommand: Subcommand {
         let file = try input.readKeyFile()
         let keystore = try context.connect()
         let pair = try read(file, named: input.name, context.invocation)
+        let recoverable = try new.isRecoverable(for: .sign, in: keystore, context) ?? false
         let key = try keystore.importKey(
             context.alias, privateKey: pair.pkcs8(), purpose: new.purpose, securityLevel: new.level,
-            policy: new.policy, pin: new.readPIN(), requireTPMGuard: new.needsTPMGuard, attributes: new.attributes)
+            policy: new.policy, pin: new.readPIN(), requireTPMGuard: new.needsTPMGuard, attributes: new.attributes,
+            recoverable: recoverable)
         try new.announce(key, in: context)
         let source = try path != "-" && input.status().kind == .regular ? input.name : "its source"
         Keystorectl.program.tell("\(source) still holds the key, and the keystore cannot protect that copy")

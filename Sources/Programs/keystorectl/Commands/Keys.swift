@@ -12,7 +12,9 @@ struct ListCommand: Subcommand {
         examples: [Example("Print the aliases alone", "keystorectl list --json | jq -r '.keys[].alias'")])
 
     func run(_ context: Context) throws {
-        let heading = ["ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY", "USED", "ATTRIBUTES"]
+        let heading = [
+            "ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY", "USED", "ATTRIBUTES", "RECOVERABLE",
+        ]
         var listing = Listing<Key>(
             context.wantsJSON ? .json(member: "keys", element: \.json) : .table(heading: heading, row: row))
         let prefix = context.invocation[.prefix]
@@ -32,6 +34,7 @@ struct ListCommand: Subcommand {
             Timestamp.format(key.created), key.invalidated ? "INVALIDATED" : restrictions.isEmpty ? "-" : restrictions,
             key.lastUsed.map(Timestamp.format) ?? "-",
             key.attributes.isEmpty ? "-" : key.attributes.keys.sorted().joined(separator: ","),
+            key.recoverable ? "yes" : "no",
         ]
     }
 }
@@ -52,7 +55,7 @@ struct ShowCommand: Subcommand {
         [
             ["Alias", key.alias], ["Owner", key.owner], ["ID", key.id], ["Algorithm", key.algorithm.rawValue],
             ["Purpose", key.purpose.rawValue], ["Level", key.securityLevel.rawValue], ["Origin", key.origin.rawValue],
-            ["Created", Timestamp.format(key.created)],
+            ["Recoverable", key.recoverable ? "yes" : "no"], ["Created", Timestamp.format(key.created)],
             ["Last used", key.lastUsed.map(Timestamp.format) ?? "no use is recorded"],
             ["Invalidated", key.invalidated ? "yes" : "no"],
         ]
@@ -111,7 +114,9 @@ struct DeleteCommand: Subcommand {
         func warning() throws -> String {
             let key = try keystore.key(context.alias)
             if !key.id.isEmpty { keystore = keystore.expecting(id: key.id) }
-            return "This destroys the key '\(key.alias)' for good. What it sealed is lost."
+            return key.recoverable
+                ? "This destroys the key '\(key.alias)' and its copy. Only older kits and backups still hold it."
+                : "This destroys the key '\(key.alias)' for good. What it sealed is lost."
         }
         try context.invocation.confirmOnTerminal(warning(), byTyping: "delete")
         try keystore.deleteKey(context.alias)

@@ -1,9 +1,7 @@
 import CommandKit
-import Glibc
 import KeystoreAPI
 import KeystoreClient
 import KeystoreCommands
-import KeystoreJSON
 import KeystorePOSIX
 import SecretMemory
 
@@ -12,7 +10,7 @@ struct PasscodeCommand: Subcommand {
         "passcode", summary: "Set, change or recover your passcode",
         discussion: [
             "With a passcode, keys that need you unlocked are encrypted under it. It has at least 6 bytes.",
-            "A new recovery code is shown once. It is the only way on after a forgotten or blocked passcode.",
+            "A new recovery code is shown once. It is the only way on after a forgotten passcode or a dead machine.",
         ],
         options: [.newPasscodeFile, .loginPassword, .requireTPMGuard, .codeOutput, .uid],
         examples: [
@@ -34,25 +32,29 @@ struct PasscodeCommand: Subcommand {
 
     func run(_ context: Context) throws { try run(context.invocation.path.last, context) }
 
-    func run(_ action: String?, _ context: Context) throws {
+    func run(_ action: String?, _ context: Context, isCodeTypedBack: Bool = false) throws {
         let invocation = context.invocation
         let uid = try context.uid
         try invocation.checkStandardInput(secrets: [.passcodeFile, .newPasscodeFile, .recoveryCodeFile])
-        let output = try openOutput(
-            context, expectsCode: action != "change" || invocation.has(.newRecoveryCode))
+        let expectsCode = action != "change" || invocation.has(.newRecoveryCode)
+        guard expectsCode || !invocation.has(.codeOutput) else {
+            throw UsageError(
+                "there will be no recovery code to write", nextStep: "Add --new-recovery-code, or drop -o.")
+        }
+        let output = try expectsCode ? CodeOutput(context, isTypedBack: isCodeTypedBack) : nil
         let keystore = try context.connect()
         let state = try keystore.userState(uid: uid)
         let (passcode, proof) =
             try action == "set"
             ? (firstPasscode(invocation, state), nil) : replacement(invocation, state, isRecovery: action == "recover")
-        // Typing takes long enough for the reader of a pipe to leave.
+        let hadKit = uid == nil && (try? keystore.recoveryState())?.head != nil
         try output?.checkWritable()
         let code = try keystore.setPasscode(
             passcode, proof: proof, newRecoveryCode: invocation.has(.newRecoveryCode),
             requireTPMGuard: invocation.has(.requireTPMGuard), isLoginPassword: invocation.has(.loginPassword), uid: uid
         )
         if let code {
-            try deliver(code, to: output ?? Output(path: nil), asJSON: context.wantsJSON)
+            try (output ?? CodeOutput(context)).deliver(code, after: "the new passcode is in force", hadKit: hadKit)
         } else {
             try context.reportDone("The passcode is changed. The recovery code stays the same.")
         }
@@ -65,17 +67,6 @@ struct PasscodeCommand: Subcommand {
         if (try? keystore.userState(uid: uid))?.attemptsEnforcedBy == .daemon {
             Keystorectl.program.warnOfDaemonGuard(for: "passcodes")
         }
-    }
-
-    private func openOutput(_ context: Context, expectsCode: Bool) throws -> Output? {
-        guard expectsCode else {
-            guard context.invocation.has(.codeOutput) else { return nil }
-            throw UsageError(
-                "there will be no recovery code to write", nextStep: "Add --new-recovery-code, or drop -o.")
-        }
-        let output = try Output(path: context.invocation[.codeOutput], isSecret: true)
-        try output.checkWritable()
-        return output
     }
 
     /// There is only one passcode in play, so either option may name its file.
@@ -106,27 +97,6 @@ struct PasscodeCommand: Subcommand {
             ? .recoveryCode(old.read("Recovery code")) : .passcode(old.readPasscode("Current passcode", given: state))
         return (try new.readNew("New passcode"), proof)
     }
-
-    /// The daemon gives the code once, so if it cannot be written it goes to the terminal, where there is one.
-    private func deliver(_ code: SecretBytes, to output: Output, asJSON: Bool) throws {
-        signal(SIGPIPE, SIG_IGN)
-        let text = asJSON ? JSON(["recoveryCode": SecretText(utf8: code)]).serialized() : code
-        let line = SecretBytes(joining: text, [UInt8(ascii: "\n")])
-        do {
-            try output.descriptor.write(line)
-            try output.finish()
-        } catch {
-            let isShown = (try? Descriptor(opening: "/dev/tty", flags: O_WRONLY).write(line)) != nil
-            throw Failure(
-                "FileError", cause: "the new passcode is in force, but its recovery code was not saved: \(error)",
-                nextStep: isShown
-                    ? "Write down the code that the terminal shows."
-                    : "Get another with 'keystorectl passcode change --new-recovery-code'.")
-        }
-        guard !asJSON else { return }
-        Keystorectl.program.tell("the passcode is set, and the recovery code went to \(output.descriptor.name)")
-        Keystorectl.program.tell("keep that code away from this machine: it is shown only once, and replaces any other")
-    }
 }
 
 extension Option {
@@ -134,11 +104,6 @@ extension Option {
         "new-passcode-file", value: "FILE", kind: .file, summary: "Read the new passcode from this file")
     static let loginPassword: Option = Option(
         "login-password", summary: "The new passcode is your login password: let PAM unlock with it")
-    fileprivate static let recoveryCodeFile: Option = Option(
-        "recovery-code-file", value: "FILE", kind: .file, summary: "Read the recovery code from this file")
     fileprivate static let newRecoveryCode: Option = Option(
         "new-recovery-code", summary: "Replace the recovery code too")
-    static let codeOutput: Option = Option(
-        "output", short: "o", value: "FILE", kind: .output(inPlace: false),
-        summary: "Write the new recovery code to this file")
 }

@@ -29,8 +29,9 @@ struct SecretCommand: Subcommand {
                 discussion: [
                     "Every byte is kept, a final line ending too. On a terminal, the value is typed without echo.",
                     "The value that it replaces is kept once. A secret's policy is fixed when it is first set.",
+                    "So is whether it is recoverable, which it is by default.",
                 ],
-                arguments: [name], options: policy,
+                arguments: [name], options: policy + [.recoverable, .thisDeviceOnly],
                 examples: [
                     Example("Store a token", "keystorectl secret set forge < token.txt"),
                     Example("Store a service's password", "sudo keystorectl secret set db --owner unit:web.service"),
@@ -70,6 +71,7 @@ struct SecretCommand: Subcommand {
     private func set(_ context: Context) throws {
         let name = try context.invocation.required(Self.name)
         let policy = try Self.policy.contains(where: context.invocation.has) ? Policy(context.invocation) : nil
+        let recoverable = try context.invocation.isRecoverable()
         if let owner = context.invocation[.owner], owner.hasPrefix("unit:"), !owner.contains(".") {
             throw UsageError("systemd knows no unit by the name in '\(owner)'", nextStep: "Write '\(owner).service'.")
         }
@@ -80,11 +82,16 @@ struct SecretCommand: Subcommand {
             } else {
                 try SecretBytes(readingToEndOf: .standardInput, limit: Limits.secretValue)
             }
-        let secret = try keystore.setSecret(name, to: value, policy: policy)
+        let secret = try keystore.setSecret(name, to: value, policy: policy, recoverable: recoverable)
         let outcome =
             secret.hasPrevious
             ? "Replaced the secret '\(name)'. Its earlier value is kept." : "Stored the secret '\(name)'."
         try context.report(secret, rows: [[outcome]])
+        if recoverable == true {
+            context.ensureCodeOrWarn(forRecordOf: secret.owner)
+        } else if secret.recoverable, !secret.hasPrevious {
+            CodeOutput.ensureCode(forRecordOf: secret.owner, context)
+        }
     }
 
     private func get(_ context: Context) throws {
@@ -110,7 +117,7 @@ struct SecretCommand: Subcommand {
         var listing = Listing<Secret>(
             context.wantsJSON
                 ? .json(member: "secrets", element: \.json)
-                : .table(heading: ["NAME", "MODIFIED", "POLICY", "LABEL"], row: row))
+                : .table(heading: ["NAME", "MODIFIED", "POLICY", "RECOVERABLE", "LABEL"], row: row))
         try context.connect().forEachPageOfSecrets(prefix: context.invocation[Self.prefix]) { try listing.add($0) }
         try listing.finish()
         if listing.isEmpty, !context.wantsJSON {
@@ -125,7 +132,7 @@ struct SecretCommand: Subcommand {
         let policy = ([secret.policy.accessibility.rawValue.dashed] + methods).joined(separator: ",")
         return [
             secret.name, Timestamp.format(secret.modified),
-            secret.damaged ? "DAMAGED" : secret.invalidated ? "INVALIDATED" : policy,
+            secret.damaged ? "DAMAGED" : secret.invalidated ? "INVALIDATED" : policy, secret.recoverable ? "yes" : "no",
             secret.label.isEmpty || secret.label == secret.name ? "-" : secret.label,
         ]
     }

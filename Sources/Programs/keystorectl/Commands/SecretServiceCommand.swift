@@ -6,6 +6,7 @@ import KeystoreClient
 import KeystoreCommands
 import KeystoreJSON
 import KeystorePOSIX
+import RecoveryKits
 import SecretService
 
 struct SecretServiceCommand: Subcommand {
@@ -27,7 +28,10 @@ struct SecretServiceCommand: Subcommand {
         subcommands: [
             Command(
                 "enable", summary: "Import, and take gnome-keyring's place from the next login",
-                discussion: ["It changes only files in your own folders, and only once all has been imported."],
+                discussion: [
+                    "It changes only files in your own folders, and only once all has been imported.",
+                    "It needs a recovery code, and turns on the timer that keeps your recovery kit up to date.",
+                ],
                 options: [noImport, .passcodeFile], examples: [Example("Move in", "keystorectl secret-service enable")]),
             Command(
                 "disable", summary: "Give gnome-keyring its place back from the next login",
@@ -46,7 +50,10 @@ struct SecretServiceCommand: Subcommand {
     func run(_ context: Context) throws {
         let policy = Policy(accessibility: context.invocation.term(Self.accessibility))
         switch context.invocation.path.last {
-        case "import": try report(transfer(.import, with: otherProvider(), policy, context), [], context)
+        case "import":
+            let outcome = try transfer(.import, with: otherProvider(), policy, context)
+            if outcome.copied > 0 { CodeOutput.ensureCode(context) }
+            try report(outcome, [], context)
         case "export": try report(transfer(.export, with: otherProvider(), policy, context), [], context)
         case "enable": try enable(context)
         case "disable": try disable(context)
@@ -80,7 +87,10 @@ struct SecretServiceCommand: Subcommand {
         let accessibility = context.invocation[Self.accessibility] ?? setup.value(of: Self.accessibility)
         let policy = Policy(accessibility: Accessibility.allCases.first { $0.rawValue.dashed == accessibility })
         // A provider whose daemon cannot serve would leave every app without its passwords.
-        _ = try context.connect().listSecrets(limit: 1)
+        let keystore = try context.connect()
+        _ = try keystore.listSecrets(limit: 1)
+        // The provider that it replaces keeps its files in the home folder, where any backup saves them.
+        _ = try keystore.kitHead()
         let provider = try context.invocation.has(Self.noImport) ? nil : providerToReplace(setup)
         let outcome = try provider.map { try transfer(.import, with: $0, policy, context) } ?? Transfer.Report()
         guard outcome.failures.isEmpty else {
@@ -88,13 +98,16 @@ struct SecretServiceCommand: Subcommand {
                 "Nothing was enabled. Unlock or remove those and run this again, or add --no-import to go without them."
             return try report(outcome, [advice], context)
         }
+        let kit = try RecoverySetup.planKit(in: Home(), keystore, head: keystore.kitHead())
+        for change in kit.changes { try change.make() }
         let options = accessibility.map { [Self.accessibility.spelling, $0] } ?? []
         try setup.enable(command: [Files.resolve("/proc/self/exe"), declaration.name] + options)
-        var lines = [
-            "From your next login, the keystore keeps your apps' passwords.",
-            provider.map { "Until then they go to \($0.process). Log out now, or run this again before you do." }
-                ?? "Nothing was imported from another provider.",
-        ]
+        var lines =
+            [
+                "From your next login, the keystore keeps your apps' passwords.",
+                provider.map { "Until then they go to \($0.process). Log out now, or run this again before you do." }
+                    ?? "Nothing was imported from another provider.",
+            ] + kit.remarks
         if !options.isEmpty { lines += [remark(ifLoginLacks: policy)].compactMap(\.self) }
         try report(outcome, lines, context)
     }

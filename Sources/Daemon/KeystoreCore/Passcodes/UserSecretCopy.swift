@@ -3,7 +3,7 @@ import KeystoreCryptography
 import SecretMemory
 
 /// The user secret, as the recovery code opens it.
-struct RecoveryCopy: Sendable {
+struct UserSecretCopy: Sendable {
     private static let hpke: HPKE = HPKE(curve: .x25519, cipher: .aes256GCM, info: Array("keystored/recovery/v2".utf8))
 
     let sealed: [UInt8]
@@ -33,7 +33,7 @@ struct RecoveryCopy: Sendable {
     }
 }
 
-extension RecoveryCopy {
+extension UserSecretCopy {
     init(_ secret: UserSecret, of uid: UInt32, for recipient: [UInt8]) throws {
         let context = UserRecord.associatedData(uid)
         let key = try PublicKey(curve: .x25519, point: recipient)

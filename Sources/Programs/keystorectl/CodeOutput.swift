@@ -1,0 +1,120 @@
+import CommandKit
+import Glibc
+import KeystoreAPI
+import KeystoreClient
+import KeystoreCommands
+import KeystoreCryptography
+import KeystoreJSON
+import KeystorePOSIX
+import SecretMemory
+
+/// Where a new recovery code goes. The daemon gives it once, so this is opened before it is asked for.
+struct CodeOutput {
+    private static let tries: Int = 3
+
+    private let output: Output
+    private let asJSON: Bool
+    /// On which the user is to type the code back.
+    private let terminal: Terminal?
+
+    /// Standard output, or the file of `-o`. With `isTypedBack`, a code that goes to no file must be typed back.
+    init(_ context: Context, isTypedBack: Bool = false) throws {
+        output = try Output(path: context.invocation[.codeOutput], isSecret: true)
+        asJSON = context.wantsJSON
+        terminal = isTypedBack && !context.invocation.has(.codeOutput) ? Terminal() : nil
+        try checkWritable()
+    }
+
+    private init(on terminal: Terminal) throws {
+        output = try Output(path: "/dev/tty")
+        asJSON = false
+        self.terminal = terminal
+    }
+
+    /// Has someone at a terminal make a code, if they have none for what they have just made. Returns false if they are left
+    /// without one. What fails here does not undo that, and so only warns.
+    @discardableResult
+    static func ensureCode(forRecordOf owner: String? = nil, _ context: Context) -> Bool {
+        let own = "uid:\(geteuid())"
+        guard let keystore = try? context.connect(), let state = try? keystore.recoveryState(), state.head == nil,
+            owner.map({ $0 == own || $0.hasPrefix(own + "/") || $0.hasPrefix("unit:") }) ?? true
+        else { return true }
+        guard let terminal = context.terminal else { return false }
+        do {
+            try terminal.show(["Nothing comes back on another machine without a recovery code, so here is yours."])
+            try CodeOutput(on: terminal).renew(in: keystore, context.invocation)
+        } catch {
+            context.invocation.tell("warning: \(Failure(error, otherwise: Failure.seeDoctor).line)")
+        }
+        return true
+    }
+
+    /// Typing takes long enough for the reader of a pipe to leave.
+    func checkWritable() throws(SystemError) { try output.checkWritable() }
+
+    /// Makes a new code, with the passcode if there is one.
+    func renew(in keystore: Keystore, _ invocation: Invocation) throws {
+        let state = try keystore.userState()
+        guard state.hasPasscode || !invocation.has(.passcodeFile) else { throw KeystoreError.passcodeNotSet }
+        let passcode =
+            try state.hasPasscode
+            ? SecretSource(.passcodeFile, in: invocation, for: "your passcode").readPasscode("Passcode", given: state)
+            : nil
+        let hadKit = try keystore.recoveryState().head != nil
+        try checkWritable()
+        try deliver(keystore.newRecoveryCode(passcode: passcode), after: "the new code is in force", hadKit: hadKit)
+    }
+
+    /// If the code cannot be written it goes to the terminal, where there is one. `hadKit` says that it replaces one that
+    /// opens kits.
+    func deliver(_ code: SecretBytes, after change: String, hadKit: Bool) throws {
+        signal(SIGPIPE, SIG_IGN)
+        let text = asJSON ? JSON(["recoveryCode": SecretText(utf8: code)]).serialized() : code
+        let line = SecretBytes(joining: text, [UInt8(ascii: "\n")])
+        do {
+            try output.descriptor.write(line)
+            try output.finish()
+        } catch {
+            let isShown = (try? Descriptor(opening: "/dev/tty", flags: O_WRONLY).write(line)) != nil
+            throw Failure(
+                "FileError", cause: "\(change), but the recovery code was not saved: \(error)",
+                nextStep: isShown ? "Write down the code that the terminal shows." : Self.getAnother)
+        }
+        guard !asJSON else { return }
+        Keystorectl.program.tell("\(change), and the recovery code went to \(output.descriptor.name)")
+        Keystorectl.program.tell("keep that code away from this machine: it is shown only once, and replaces any other")
+        if hadKit {
+            Keystorectl.program.tell("keep the old code for as long as older kits and backups, which only it opens")
+        }
+        if let terminal { try Self.haveTypedBack(code, on: terminal) }
+    }
+
+    private static let getAnother: String = "Get another with 'keystorectl recovery new-code'."
+
+    private static func haveTypedBack(_ code: SecretBytes, on terminal: Terminal) throws {
+        for _ in 0..<tries {
+            guard case .given(let typed) = try terminal.readSecret("Write it down, and type the recovery code back: ")
+            else { break }
+            if WrittenCode(reading: typed).symbols == WrittenCode(reading: code).symbols { return }
+            try terminal.show(["That is not the code. Check what you wrote."])
+        }
+        throw Failure(
+            "NotConfirmed", cause: "the recovery code is in force, but was not typed back",
+            nextStep: "Write it down now, if you can still see it. Otherwise: \(getAnother)")
+    }
+}
+
+extension Option {
+    static let codeOutput: Option = Option(
+        "output", short: "o", value: "FILE", kind: .output(inPlace: false),
+        summary: "Write the new recovery code to this file")
+    static let recoveryCodeFile: Option = .secretFile("recovery-code-file", "the recovery code")
+}
+
+extension Context {
+    /// For something that was asked to be recoverable.
+    func ensureCodeOrWarn(forRecordOf owner: String? = nil) {
+        guard !CodeOutput.ensureCode(forRecordOf: owner, self), !wantsJSON else { return }
+        invocation.tell("warning: nothing is recoverable until you have a code from 'keystorectl recovery new-code'")
+    }
+}
