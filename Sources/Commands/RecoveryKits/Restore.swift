@@ -37,7 +37,8 @@ package struct Restore {
             throw Failure(
                 "NoKit",
                 cause: "there is no kit in \(folder?.path ?? "a home folder"), and no store with one was set aside",
-                nextStep: "Bring that folder back from a backup, or name a kit.", status: .notFound)
+                nextStep: "Bring that folder back from a backup, or name a kit. To test your code, "
+                    + "first run 'keystorectl recovery export'.", status: .notFound)
         }
         self.keystore = keystore
         candidates = .found(kits)

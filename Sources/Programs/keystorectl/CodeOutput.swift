@@ -85,6 +85,7 @@ struct CodeOutput {
         Keystorectl.program.tell("keep that code away from this machine: it is shown only once, and replaces any other")
         if hadKit {
             Keystorectl.program.tell("keep the old code for as long as older kits and backups, which only it opens")
+            Keystorectl.program.tell("'keystorectl recovery export' writes a kit for the new one")
         }
         if let terminal { try Self.haveTypedBack(code, on: terminal) }
     }

@@ -36,17 +36,28 @@ package enum HKDF {
     }
 
     static func expand(_ key: SecretBytes, info: [UInt8], count: Int) throws(CryptographyError) -> SecretBytes {
-        let context = try Handle(EVP_PKEY_CTX_new_from_name(nil, "HKDF", nil), free: EVP_PKEY_CTX_free)
-        return try context.use { context throws(CryptographyError) in
-            try check(EVP_PKEY_derive_init(context))
-            try check(EVP_PKEY_CTX_set_hkdf_mode(context, EVP_KDF_HKDF_MODE_EXPAND_ONLY))
-            try check(EVP_PKEY_CTX_set_hkdf_md(context, EVP_sha256()))
-            try check(key.withBytes { EVP_PKEY_CTX_set1_hkdf_key(context, $0.start, Int32(clamping: $0.count)) })
-            try check(info.withBytes { EVP_PKEY_CTX_add1_hkdf_info(context, $0.start, Int32(clamping: $0.count)) })
-            return try SecretBytes(count: count) { output throws(CryptographyError) in
-                var length = count
-                try check(EVP_PKEY_derive(context, output.start, &length))
-            }
+        let context = try Handle(EVP_KDF_fetch(nil, "HKDF", nil), free: EVP_KDF_free).use {
+            kdf throws(CryptographyError) in try Handle(EVP_KDF_CTX_new(kdf), free: EVP_KDF_CTX_free)
+        }
+        // OpenSSL only reads these, and only during the call.
+        func text(_ name: StaticString, _ value: StaticString) -> OSSL_PARAM {
+            OSSL_PARAM_construct_utf8_string(name.forC, UnsafeMutablePointer(mutating: value.forC), 0)
+        }
+        func bytes(_ name: StaticString, _ value: UnsafeRawBufferPointer) -> OSSL_PARAM {
+            OSSL_PARAM_construct_octet_string(name.forC, UnsafeMutableRawPointer(mutating: value.start), value.count)
+        }
+        return try SecretBytes(count: count) { output throws(CryptographyError) in
+            try check(
+                key.withBytes { key in
+                    info.withBytes { info in
+                        let parameters = [
+                            text("mode", "EXPAND_ONLY"), text("digest", "SHA256"), bytes("key", key),
+                            bytes("info", info),
+                            OSSL_PARAM_construct_end(),
+                        ]
+                        return context.use { EVP_KDF_derive($0, output.start, count, parameters) }
+                    }
+                })
         }
     }
 }

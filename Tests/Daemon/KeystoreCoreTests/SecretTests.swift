@@ -75,7 +75,7 @@ struct SecretTests {
         #expect(invalidParameter { try bench.setSecret("b", nil) } == "value")
         #expect(invalidParameter { try bench.setSecret("a", "two", Policy()) } == "policy")
         #expect(invalidParameter { try bench.setSecret("a", recoverable: false) } == "recoverable")
-        #expect(throws: JSONError.self) { try bench.setSecret("b", "v", Policy(maxUses: 1)) }
+        #expect(invalidParameter { try bench.setSecret("b", "v", Policy(maxUses: 1)) } == "policy.maxUses")
         #expect(try bench.value("a") == "one")
     }
 

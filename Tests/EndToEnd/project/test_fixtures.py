@@ -17,16 +17,19 @@ from support.fixtures import (
     CONTEXT,
     DOCUMENT,
     FIXTURES,
+    KITS,
     MESSAGE,
     UNMEASURED,
     copy,
     notes_in,
     release,
     renew_lease,
+    serving_root,
 )
 from support.flows import by_invitation, by_password, level_of, log_in, step_up, token_of
 from support.gates import NEW_PASSCODE, PendingSignature
 from support.judges import assert_signs, public_key, subject_public_key_info
+from support.kit import names
 from support.postgres import tool
 from support.programs import run
 from support.relying_party import configuration
@@ -211,6 +214,24 @@ def test_the_attestation_key_still_convinces_the_server_that_certified_it(kept, 
     assert server.verdict(evidence) == "untrusted_root"
     server.trust(makers_root(kept))
     assert server.verdict(evidence) == "accepted"
+
+
+@pytest.mark.parametrize("folder", sorted(KITS.iterdir()), ids=lambda folder: folder.name)
+def test_a_kit_restores_whole_and_every_key_works(folder, new_daemon, backend):
+    daemon, notes = serving_root(new_daemon(backend)).start(), notes_in(folder)
+    client = daemon.client
+    client.set_passcode(decode(notes["passcode"]))
+    words = ("recovery", "restore", folder / "laptop.kit", "--json", "--recovery-code-file", "-")
+    report = json.loads(daemon.ctl(*words, input=notes["recoveryCode"], text=True).stdout)
+    assert names(report)["leftBehind"] == ["left-behind", "ssh/left-behind"]
+    keys = [key | {"origin": "restored"} for key in notes["keys"] if key["recoverable"]]
+    assert known(client.keys(), keys) == keys
+    for key in keys:
+        use(daemon, key, notes)
+    for secret in filter(lambda each: each["recoverable"], notes["secrets"]):
+        assert known(client.describe_secret(secret["name"], owner=secret["owner"]), secret) == secret
+    assert [client.secret("token", previous=each) for each in (True, False)] == [b"earlier", MESSAGE]
+    assert client.secret("token", owner="unit:web.service") == MESSAGE
 
 
 def unseal(daemon, content, **options):

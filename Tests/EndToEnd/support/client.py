@@ -16,6 +16,7 @@ KEYS = "io.keystored.Keys"
 USER = "io.keystored.User"
 ATTESTATION = "io.keystored.Attestation"
 SECRETS = "io.keystored.Secrets"
+RECOVERY = "io.keystored.Recovery"
 SERVICE = "org.varlink.service"
 _USER_ERRORS = {"PasscodeBlocked", "PromptNotFound", "WrongPasscode", "WrongRecoveryCode"}
 _ATTESTATION_ERRORS = {"AttestationKeyNotCertified", "CredentialRejected"}
@@ -56,6 +57,8 @@ def _qualified(error):
         return error
     if error.startswith("Secret"):
         return f"{SECRETS}.{error}"
+    if error in ("KitDamaged", "RecoveryCodeNotSet"):
+        return f"{RECOVERY}.{error}"
     if error in _ATTESTATION_ERRORS:
         return f"{ATTESTATION}.{error}"
     return f"{SERVICE if error in _SERVICE_ERRORS else USER if error in _USER_ERRORS else KEYS}.{error}"
@@ -208,6 +211,24 @@ class Client:
             found |= {secret["name"]: secret for secret in page["secrets"]}
             if (after := page.get("next")) is None:
                 return found
+
+    def new_code(self, passcode=None):
+        return self.call(f"{RECOVERY}.NewCode", passcode=passcode)["recoveryCode"]
+
+    def kit(self, **source):
+        """The lines of the caller's kit, or of the one that FindKit has named. None without a code."""
+        if not (source := source or {"head": self.call(f"{RECOVERY}.GetRecoveryState").get("head")})["head"]:
+            return None
+        lines, after = [source["head"]], None
+        while True:
+            page = self.call(f"{RECOVERY}.Export", after=after, **source)
+            lines += page["lines"]
+            if (after := page.get("next")) is None:
+                return lines
+
+    def restore(self, kit, code, **options):
+        """For a kit that fits one call."""
+        return self.call(f"{RECOVERY}.Restore", recoveryCode=code, head=kit[0], lines=kit[1:], **options)
 
     def endorsement(self, scope):
         return self.call(f"{ATTESTATION}.GetEndorsement", scope=scope)

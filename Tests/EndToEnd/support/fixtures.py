@@ -9,6 +9,8 @@ import jwt
 from .programs import CHECKOUT, program, run
 
 FIXTURES = CHECKOUT / "Tests/Compatibility/fixtures"
+# One folder for each version of the format.
+KITS = CHECKOUT / "Tests/Compatibility/kits"
 # A sealed session token is bound to its server's address, so the port is fixed. It lies below the ephemeral range.
 ADDRESS = "127.0.0.1:14433"
 MESSAGE, CONTEXT = b"kept for good", b"a context"

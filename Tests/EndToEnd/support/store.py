@@ -19,14 +19,14 @@ from pyhpke import AEADId, CipherSuite, KDFId, KEMId, KEMKey, OpenError
 from .client import decode
 from .guard import Guard
 
-_CLASS_SUITE = CipherSuite.new(KEMId.DHKEM_X25519_HKDF_SHA256, KDFId.HKDF_SHA256, AEADId.AES256_GCM)
+CLASS_SUITE = CipherSuite.new(KEMId.DHKEM_X25519_HKDF_SHA256, KDFId.HKDF_SHA256, AEADId.AES256_GCM)
 
 
 class Shut(Exception):
     """A layer does not open with what the reader has."""
 
 
-def _hkdf(secret, info, salt=None):
+def hkdf(secret, info, salt=None):
     return HKDF(hashes.SHA256(), 32, salt, info.encode()).derive(secret)
 
 
@@ -53,11 +53,13 @@ class StolenStore:
                 has_secrets = database.execute("SELECT 1 FROM sqlite_schema WHERE name = 'secrets'").fetchall()
                 rows = database.execute("SELECT alias, id, facts, secret, previous FROM secrets") if has_secrets else []
                 self._secrets = {alias: rest for alias, *rest in rows}
+                rows = database.execute("SELECT record, value, previous FROM copies") if has_secrets else []
+                self._copies = {record: parts for record, *parts in rows}
 
     @functools.cached_property
     def device_key(self):
         if not self._tpm:
-            return _hkdf(self._files["device.key"], "keystored/device-key/v1", decode(self._binding["salt"]))
+            return hkdf(self._files["device.key"], "keystored/device-key/v1", decode(self._binding["salt"]))
         self._tpm.load(decode(self._binding["deviceKey"]))
         return self._tpm.unseal()
 
@@ -66,7 +68,7 @@ class StolenStore:
         return _unwrap(key, decode(self._user["secret"]), f"user/{self._user['uid']}")
 
     def class_key(self, user_secret, name):
-        return _hkdf(user_secret, f"keystored/class-key/v1/{name}")
+        return hkdf(user_secret, f"keystored/class-key/v1/{name}")
 
     def key_secret(self, alias, user_secret=None, pin=None):
         """The engine's secret. Where the caller gives nothing for a layer, the device key is tried."""
@@ -124,14 +126,16 @@ class StolenStore:
         [(record, owner, secret)] = daemon.sql("SELECT id, owner, secret FROM keys WHERE alias = ?", alias)
         facts = json.dumps({each: value for each, value in self._keys[alias][0].items() if each != name})
         fields = [b"record", record, owner.encode(), alias.encode(), facts.encode(), secret]
-        key = _hkdf(self.device_key, "keystored/store/v1/authentication")
+        key = hkdf(self.device_key, "keystored/store/v1/authentication")
         tag = hmac.digest(key, b"".join(len(field).to_bytes(8) + field for field in fields), "sha256")
         daemon.sql("UPDATE keys SET facts = ?, tag = ? WHERE alias = ?", facts, tag, alias)
 
     def wrappings_left_in(self, files):
         """The names of this copy's wrapped secrets of which a piece is in the files."""
         wrappings = {f"key {alias}": secret for alias, (_, secret) in self._keys.items()}
-        for name, (_, _, value, previous) in self._secrets.items():
+        for name, (record, _, value, previous) in self._secrets.items():
+            parts = zip(["copied value", "copied previous"], self._copies.get(record, []), strict=False)
+            wrappings |= {f"{part} {name}": sealed for part, sealed in parts if sealed}
             wrappings |= {f"value {name}": value} | ({f"previous {name}": previous} if previous else {})
         wrappings |= {name: self._user[name].encode() for name in ["secret", "recovery"] if name in self._user}
         return [
@@ -143,10 +147,10 @@ class StolenStore:
 
     @property
     def _wrapping_key(self):
-        return _hkdf(self.device_key, "keystored/store/v1/encryption")
+        return hkdf(self.device_key, "keystored/store/v1/encryption")
 
     def _bind(self, purpose, value):
-        key = _hkdf(self.device_key, "keystored/store/v1/binding")
+        key = hkdf(self.device_key, "keystored/store/v1/binding")
         return hmac.digest(key, purpose.encode() + b"\0" + value, "sha256")
 
     def _authorization(self, record, guess):
@@ -168,7 +172,7 @@ class StolenStore:
     def _open_class(self, user_secret, name, sealed, context):
         private = x25519.X25519PrivateKey.from_private_bytes(self.class_key(user_secret, name))
         info = f"keystored/class/v1/{name}".encode()
-        recipient = _CLASS_SUITE.create_recipient_context(sealed[:32], KEMKey.from_pyca_cryptography_key(private), info)
+        recipient = CLASS_SUITE.create_recipient_context(sealed[:32], KEMKey.from_pyca_cryptography_key(private), info)
         try:
             return recipient.open(sealed[32:], context.encode())
         except OpenError:

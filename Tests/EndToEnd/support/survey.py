@@ -6,6 +6,7 @@ import struct
 from .client import refused
 from .gates import NEW_PASSCODE, PASSCODE, PIN, WRONG, outcome
 from .judges import assert_signs
+from .kit import Code
 from .relay import HEADER, Command
 
 
@@ -30,6 +31,7 @@ def survey(daemon, known):
     for key in keys:
         facts |= _key(client, key)
     facts |= _secrets(client)
+    _check_copies(client, known)
     if "new code" in known:
         assert outcome(client.set_passcode, PASSCODE, recoveryCode=known["new code"]) == "ok"
     if "code" in known and outcome(client.set_passcode, PASSCODE, recoveryCode=known["code"]) == "ok":
@@ -80,3 +82,26 @@ def _secrets(client):
     # An entry of the index that has outlived its secret would be listed here.
     assert all(not each["damaged"] for each in client.secrets(attributes={"version": "2"}).values())
     return facts
+
+
+def _check_copies(client, known):
+    """Each record has its copy, as it is now. A code that was never received leaves only the daemon's own check."""
+    if not (kit := client.kit()):
+        assert not {"code", "new code", "kit code"} & set(known) or not client.keys()
+        return
+    records = {("key", key["alias"]): key for key in client.keys()}
+    records |= {("secret", name): secret for name, secret in client.secrets().items()}
+    assert len(kit) == len(records) + 2
+    codes = [Code(known[name]) for name in ["new code", "code", "kit code"] if name in known]
+    assert "new code" not in known or codes[0].opens(kit[0])
+    for copies in (code.read(kit) for code in codes if code.opens(kit[0])):
+        assert copies.keys() == records.keys()
+        for (kind, name), record in records.items():
+            copy = copies[kind, name]
+            if not record["recoverable"]:
+                assert "facts" not in copy and not copy["values"]
+            elif kind == "key":
+                assert (copy["facts"]["policy"], len(copy["values"])) == (record["policy"], 1)
+            else:
+                values = [client.secret(name, previous=each) for each in [False, True][: 1 + record["hasPrevious"]]]
+                assert (copy["values"], copy["facts"]["secret"]["attributes"]) == (values, record["attributes"])

@@ -7,16 +7,23 @@ import SecretMemory
 struct KitKey: Sendable {
     fileprivate static let hpke: HPKE = HPKE(
         curve: .x25519, cipher: .aes256GCM, info: Array("keystored/kit/v1/copy".utf8))
+    fileprivate static let keySize: Int = 32
     fileprivate static let tagSize: Int = 32
 
     let recipient: PublicKey
     /// Anyone can seal to `recipient`. This shows that the daemon did.
     let authentication: SecretBytes
 
-    /// One part of a copy. `context` says which, and is needed again to open it.
-    func seal(_ plaintext: SecretBytes, as context: String) throws -> [UInt8] {
-        let sealed = try Self.hpke.seal(plaintext, to: recipient, associatedData: Array(context.utf8))
-        return try sealed + HMAC.tag("part", [sealed], key: authentication)
+    /// Returns what seals the parts that one change writes. A `context` says which part, and is needed again to open it.
+    ///
+    /// The parts share one random key, since HPKE is the slowest step. Each carries that key, and so stands alone.
+    func sealer() throws -> (SecretBytes, _ context: String) throws -> [UInt8] {
+        let key = try Random.secret(Self.keySize)
+        let sealedKey = try Self.hpke.seal(key, to: recipient, associatedData: [])
+        return { plaintext, context in
+            let sealed = try sealedKey + AESGCM.wrap(plaintext, key: key, associatedData: Array(context.utf8))
+            return try sealed + HMAC.tag("part", [sealed], key: authentication)
+        }
     }
 
     func isAuthentic(_ part: [UInt8]) throws -> Bool {
@@ -37,9 +44,11 @@ struct KitKey: Sendable {
 }
 
 /// All that a recovery code yields. It lasts for one call.
-struct KitOpener {
+final class KitOpener {
     let key: KitKey
     private let privateKey: PrivateKey
+    /// The next part most likely has the same one.
+    private var lastKey: (sealed: [UInt8], key: SecretBytes)?
 
     init(_ code: RecoveryCode) throws {
         privateKey = try PrivateKey(x25519: HKDF.derive(from: code.symbols, label: "keystored/kit/v1/encryption"))
@@ -63,7 +72,12 @@ struct KitOpener {
     /// Throws `CryptographyError.notAuthentic` for a part that is damaged, missing, or from another place.
     func open(_ part: [UInt8], as context: String) throws -> SecretBytes {
         guard try key.isAuthentic(part) else { throw CryptographyError.notAuthentic }
-        return try KitKey.hpke.open(
-            Array(part.dropLast(KitKey.tagSize)), with: privateKey, associatedData: Array(context.utf8))
+        let sealed = Array(part.prefix(KitKey.hpke.overhead + KitKey.keySize))
+        let key =
+            try lastKey.flatMap { $0.sealed == sealed ? $0.key : nil }
+            ?? KitKey.hpke.open(sealed, with: privateKey, associatedData: [])
+        lastKey = (sealed, key)
+        return try AESGCM.unwrap(
+            Array(part.dropFirst(sealed.count).dropLast(KitKey.tagSize)), key: key, associatedData: Array(context.utf8))
     }
 }

@@ -9,12 +9,19 @@ extension Tables {
     /// Brings a record's copy up to date. A new `value` makes the copy's present one the previous, as in the record.
     func saveCopy(of record: GatedRecord, holding value: SecretBytes? = nil, previous: SecretBytes? = nil) throws {
         let uid = record.owner.recoveringUID
-        // Only a recoverable record must fail with its user's row.
-        guard let key = try record.isRecoverable ? kitKey(of: uid) : try? kitKey(of: uid) else { return }
+        let key: KitKey?
+        do {
+            key = try kitKey(of: uid)
+        } catch is KeystoreError where !record.isRecoverable {
+            // Its user's row is damaged, which costs this record nothing.
+            return
+        }
+        guard let key else { return }
         let facts = CopyFacts(record)
+        let sealer = try key.sealer()
         func seal(_ value: SecretBytes?, version: Int) throws -> [UInt8] {
             guard let value, facts.facts != nil else { return [] }
-            return try key.seal(value, as: RecordCopy.context(ofValue: version, of: record.id))
+            return try sealer(value, RecordCopy.context(ofValue: version, of: record.id))
         }
         let values: SQL =
             switch (facts.facts, value, previous) {
@@ -26,7 +33,7 @@ extension Tables {
         try database.execute(
             """
             INSERT INTO copies VALUES (
-                \(Int(uid)), \(record.id.bytes), \(key.seal(facts.json.serialized(), as: RecordCopy.factsContext)),
+                \(Int(uid)), \(record.id.bytes), \(sealer(facts.json.serialized(), RecordCopy.factsContext)),
                 \(seal(value, version: record.version)), \(seal(previous, version: record.version - 1))
             ) ON CONFLICT DO UPDATE SET (\(RecordCopy.columns)) = (excluded.facts, \(values))
             """)
@@ -48,11 +55,18 @@ extension Tables {
         dropOldPages()
     }
 
-    func kitKey(of uid: UInt32) throws -> KitKey? { try user(uid)?.kitKey(deviceKey) }
+    func kitKey(of uid: UInt32) throws -> KitKey? { try user(uid).flatMap(kitKey) }
+
+    private func kitKey(of user: UserRecord) throws -> KitKey? {
+        if let lastKit, lastKit.kit == user.kit { return lastKit.key }
+        guard let kit = user.kit, let key = try user.kitKey(deviceKey) else { return nil }
+        lastKit = (kit, key)
+        return key
+    }
 
     /// Nil without a code. Of the stored head it takes only the numbers, so damage there costs no kit.
     func kitHead(of uid: UInt32, changingAt time: Int? = nil) throws -> KitHead? {
-        guard let user = try user(uid), let kit = user.kit, let key = try user.kitKey(deviceKey) else { return nil }
+        guard let user = try user(uid), let kit = user.kit, let key = try kitKey(of: user) else { return nil }
         let stored = try database.rows("SELECT head FROM kits WHERE uid = \(Int(uid))").first?.text(0)
             .flatMap(KitHead.init)
         var head = KitHead(
@@ -66,8 +80,10 @@ extension Tables {
     /// The last step of each transaction. A record can be deleted though its user's row is damaged.
     func saveKitHeads(at time: @autoclosure () -> Int) throws {
         for uid in changedKits {
-            guard (try? user(uid)) != nil, let head = try kitHead(of: uid, changingAt: time()) else { continue }
-            try database.execute("REPLACE INTO kits VALUES (\(Int(uid)), \(head.line))")
+            do {
+                guard let head = try kitHead(of: uid, changingAt: time()) else { continue }
+                try database.execute("REPLACE INTO kits VALUES (\(Int(uid)), \(head.line))")
+            } catch is KeystoreError {}
         }
     }
 }

@@ -15,6 +15,8 @@ final class Tables {
     var hasWholeIndex: Bool = false
     /// The last row of `users` that was checked and parsed, which is slow beside reading it.
     var lastUser: (row: Row, record: UserRecord)?
+    /// The same for the last recovery code that was used.
+    var lastKit: (kit: UserRecord.Kit, key: KitKey)?
     private let file: StoreFile
     private let now: () -> Int
     private var onCommit: [() -> Void] = []

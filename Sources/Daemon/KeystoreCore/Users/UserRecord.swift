@@ -13,7 +13,7 @@ struct UserRecord: Sendable {
     }
 
     /// What is kept of a recovery code that opens kits. It lies here so that an older one cannot come back by itself.
-    struct Kit: Sendable {
+    struct Kit: Equatable, Sendable {
         /// It outlasts each code.
         let id: [UInt8]
         let recipient: [UInt8]

@@ -12,11 +12,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from support.authority import Authority
-from support.client import USER, encode
+from support.client import RECOVERY, USER, encode
 from support.endorsed import CHALLENGE, SCOPE, Server, maker
 from support.faulty_disk import Fault
 from support.gates import BY_PASSCODE, NEW_PASSCODE, PASSCODE, PIN, WRONG, PendingSignature, create_with_pin, outcome
 from support.judges import assert_signs
+from support.kit import CODE, Code, names, secret_record
 from support.leases import Issuer
 from support.relay import Command, Response
 from support.sweep import ChipFault, Operation, Rig, Sweep, sampled
@@ -30,6 +31,31 @@ CERTIFICATE = encode(Authority().issue(OUTSIDE.public_key(), "leaf").public_byte
 
 def with_passcode(rig):
     rig.known["code"] = rig.client.set_passcode(PASSCODE, isLoginPassword=True)
+
+
+def with_code(rig):
+    rig.known["kit code"] = rig.client.new_code()
+
+
+def with_recoverable_key(rig):
+    rig.create("key", recoverable=True)
+
+
+def new_code(passcode=None):
+    def perform(rig):
+        rig.known["new code"] = rig.client.new_code(passcode)
+
+    return perform
+
+
+def look_at_code(rig):
+    return {"code stays": Code(rig.known["kit code"]).opens(rig.client.kit()[0])}
+
+
+def restore(rig):
+    values = [b"2" * 5000, b"1" * 5000]
+    kit = Code(CODE).write([secret_record("token", *values, version="2"), secret_record("other", b"v", version="v")])
+    assert names(rig.client.restore(kit, CODE)) == {"restored": ["other", "token"]}
 
 
 def with_pin(rig, attempts=4):
@@ -137,6 +163,10 @@ def back_up(rig):
 
 
 def look_aside(rig):
+    if any(rig.daemon.state.glob("set-aside-*")):
+        code = rig.known["kit code"]
+        source = rig.client.call(f"{RECOVERY}.FindKit", recoveryCode=code, heads=[])
+        assert Code(code).read(rig.client.kit(recoveryCode=code, **source))["secret", "token"]["values"]
     return {"aside": {contents(each) == rig.known["contents"] for each in rig.daemon.state.glob("set-aside-*")} or None}
 
 
@@ -146,7 +176,9 @@ def operations(guard):
     spent = {"attempts": 9} if is_counted_first else {}
     changed = {"passcode": NEW_PASSCODE, "login": None}
     pinned = {"key": "ok", "key attempts": 4, "key guard": guard}
-    two_values, both_values = [set_secret("1"), set_secret("2")], ["value token", "previous token"]
+    two_values = [with_code, set_secret("1"), set_secret("2")]
+    both_copies = ["copied value token", "copied previous token"]
+    both_values = ["value token", "previous token", *both_copies]
     return {
         "first start": Operation(start_and_create, {"first": "ok"}, [with_no_store], starts=True),
         "start after a crash": Operation(
@@ -155,13 +187,21 @@ def operations(guard):
         "stop": Operation(stop, given=[with_lease, lambda rig: ISSUER.renew(rig.client)]),
         "create": Operation(lambda rig: rig.create("key"), {"key": "ok"}),
         "create with a PIN": Operation(with_pin, pinned),
+        "create a recoverable key": Operation(with_recoverable_key, {"key": "ok"}, [with_code]),
         "import": Operation(import_key, {"key": "ok"}),
         "certificates": Operation(
             lambda rig: rig.client.call("SetCertificates", alias="key", certificates=[CERTIFICATE]),
             {"key certificates": [CERTIFICATE]},
             [import_key],
         ),
-        "rename": Operation(lambda rig: rig.client.rename("gated", "moved"), {"gated": None, "moved": "ok"}),
+        "rename": Operation(
+            lambda rig: rig.client.rename("gated", "moved"), {"gated": None, "moved": "ok"}, [with_code]
+        ),
+        "restrict a recoverable key": Operation(
+            lambda rig: rig.client.restrict("key", {"notAfter": 1}),
+            {"key": "KeyNotValidNow"},
+            [with_code, with_recoverable_key],
+        ),
         "restrict": Operation(
             lambda rig: rig.client.restrict("key", {"pinAttempts": 4}, pin=PIN),
             pinned,
@@ -179,8 +219,10 @@ def operations(guard):
         "delete with a PIN": Operation(
             lambda rig: rig.client.delete("key"), dict.fromkeys(pinned), [with_pin], erases=["key key"]
         ),
-        "store a secret": Operation(set_secret("1"), secret_at("1")),
-        "replace a secret": Operation(set_secret("3"), secret_at("3", "2"), two_values, erases=["previous token"]),
+        "store a secret": Operation(set_secret("1"), secret_at("1"), [with_code]),
+        "replace a secret": Operation(
+            set_secret("3"), secret_at("3", "2"), two_values, erases=["previous token", "copied previous token"]
+        ),
         "delete a secret": Operation(
             lambda rig: rig.client.delete_secret("token"), {"secret token": None}, two_values, erases=both_values
         ),
@@ -209,6 +251,17 @@ def operations(guard):
             changed | {"recovery": None},
             [with_passcode],
             erases=["secret", "recovery"],
+        ),
+        "new code": Operation(new_code(), {"code stays": False}, two_values, look=look_at_code, erases=both_copies),
+        "new code with a passcode": Operation(
+            new_code(PASSCODE),
+            {"recovery": None},
+            [*two_values, with_passcode],
+            spent,
+            erases=["key gated", "secret", "recovery", *both_values],
+        ),
+        "restore": Operation(
+            restore, secret_at("2", "1") | {"secret other": (b"v", None, {"version": "v"})}, [with_code]
         ),
         "unlock": Operation(lambda rig: rig.client.unlock(PASSCODE), {}, [with_passcode], spent),
         "wrong passcode": Operation(
@@ -243,13 +296,13 @@ def operations(guard):
         "purge": Operation(
             lambda rig: rig.client.call("Purge", owner="uid:0"),
             dict.fromkeys,
-            [with_passcode, with_pin, *two_values],
+            [*two_values, with_passcode, with_pin],
             erases=["key plain", "key gated", "key key", "secret", "recovery", *both_values],
         ),
         "reset": Operation(
             lambda rig: rig.client.call("Reset"),
             lambda old: dict.fromkeys(old) | {"aside": {True}},
-            [with_pin, with_contents_noted],
+            [with_code, set_secret("1"), with_pin, with_contents_noted],
             look=look_aside,
         ),
     }
@@ -258,9 +311,11 @@ def operations(guard):
 OPERATIONS = {"file": operations("daemon"), "tpm": operations("tpm")}
 NO_COMMANDS = {"stop", "delete", "rename", "certificates", "lease", "software root", "backup"}
 NO_COMMANDS |= {"store a secret", "replace a secret", "delete a secret"}
+NO_COMMANDS |= {"restrict a recoverable key", "new code", "restore"}
 # A trial on the TPM costs four times as much, so a sweep there takes strides where others make the same steps: the file
 # backend most writes, and other operations the commands of these.
 REPEATS = {"start after a crash", "recovery", "unlock", "wrong passcode", "wrong answer", "login", "purge", "reset"}
+REPEATS |= {"new code with a passcode"}
 SWEEPS = [
     *(("file", Fault, name, 1) for name, each in OPERATIONS["file"].items() if not each.needs_endorsement),
     *(("tpm", Fault, name, 7) for name in OPERATIONS["tpm"]),
@@ -272,6 +327,8 @@ SAMPLE = {
     ("file", Fault, "delete"),
     ("file", Fault, "replace a secret"),
     ("file", Fault, "first passcode"),
+    ("file", Fault, "new code"),
+    ("file", Fault, "restore"),
     ("tpm", ChipFault, "wrong PIN"),
 }
 

@@ -1,15 +1,12 @@
-import FileBackend
 import KeystoreAPI
 import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
 import KeystoreVarlink
-import PolicyFiles
 import SecretMemory
 
 @testable import KeystoreCore
 @testable import KeystoreService
-@testable import LinuxHost
 
 /// JSON, base64, framing, the parameters of every method, and every object that is read from JSON.
 struct VarlinkTarget: FuzzTarget {
@@ -18,14 +15,7 @@ struct VarlinkTarget: FuzzTarget {
 
     init() throws {
         file = try ScratchFile("messages")
-        let (nobody, backend) = (Nobody(), FileBackend(credentials: Nobody()))
-        let host = try Host(
-            time: SystemTime(), fingerprints: nobody, polkit: nobody, accounts: nobody, journal: nobody,
-            isolatesAppsExactly: true)
-        let stores = try StoreManager(
-            folder: StateFolder("store"), backends: .init(tpm: nobody, file: backend, required: .file) { .file },
-            environment: .init(settings: Settings(Configuration()), host: host))
-        expect(stores.settle(within: .seconds(60)), "the store opens")
+        let stores = try StoreManager(onMachineOfNobodyIn: "store")
         stores.close()
         router = Router(stores: stores)
     }
@@ -48,7 +38,8 @@ struct VarlinkTarget: FuzzTarget {
         let types: [any JSONCodable.Type] = [
             VarlinkReply.self, Status.self, Key.self, KeyPage.self, UserState.self, Event.self, Prompt.self,
             Endorsement.self, Policy.self, RecordFacts.self, Restrictions.self, UserRecord.self, GuardRecord.self,
-            LeaseRecord.self, EvidenceKey.self, Secret.self, SecretPage.self,
+            LeaseRecord.self, EvidenceKey.self, Secret.self, SecretPage.self, RecoveryState.self, KitSource.self,
+            KitPage.self, RestoreReport.self,
         ]
         for type in types { try roundTrip(type, json, .ignoreUnknown) }
         try readAsApps(json)
@@ -82,24 +73,4 @@ struct VarlinkTarget: FuzzTarget {
         }
         expect(Result(catching: next) == (input.last == 0 ? .success(nil) : .failure(.cutShort)), "the end is noticed")
     }
-}
-
-/// A machine without people, credentials or a log.
-private struct Nobody: FingerprintReader, PolkitAuthority, AccountDirectory, Journal, Credentials {
-    func ask(_: Question, cancel _: Descriptor) -> Verdict { .unavailable }
-    func ask(_: Question, cancel _: Descriptor, mismatch _: () -> Bool) -> Verdict { .unavailable }
-    func obstacle(toAsking _: UInt32) -> String? { nil }
-    func name(of _: UInt32) -> String? { nil }
-    func digestOfPrints(of _: UInt32) -> [UInt8]? { nil }
-    func log(_: String) {}
-    func record(_: Event) {}
-    func credential(_: String) -> SecretBytes? { nil }
-}
-
-extension Nobody: ChipBackend {
-    func bind(in _: String) throws -> Binding { throw KeystoreError.unsupported(what: "a TPM") }
-
-    func open(_: [UInt8], in folder: String) throws -> Binding { try bind(in: folder) }
-
-    func examine(_: (any Chip)?, _: Requester, tryGuard _: () throws -> Void) -> [Check] { [] }
 }
