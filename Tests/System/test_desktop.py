@@ -1,6 +1,7 @@
 """`keystorectl setup` and a day's work after it, with real units, X, dunst, pinentry, git and sshd."""
 
 import json
+import re
 
 import pytest
 
@@ -70,12 +71,14 @@ def test_after_setup_a_signed_push_takes_one_click_and_ten_fetches_one_more(mach
     alice.run("git config --global user.name Alice; git config --global user.email alice@example.org")
     assert seat.checks()["prompter"] == "note"
     with machine.terminal("keystorectl setup; echo status $?", *alice.options) as terminal:
-        for step in range(5):
+        for step in range(7):
             terminal.expect("Go ahead? [Y/n] ")
             terminal.type("")
             if step == 0:
                 terminal.answer("New passcode:", PASSCODE)
                 terminal.answer("again:", PASSCODE)
+                code = re.search(r"(\w{4}-){7}\w{4}", terminal.expect("code back:"))[0]
+                terminal.type(code)
         terminal.expect("or to your git host:\r")
         terminal.expect("\n")
         login_key = terminal.expect("\r")
@@ -83,6 +86,11 @@ def test_after_setup_a_signed_push_takes_one_click_and_ten_fetches_one_more(mach
     wait_for_prompter(seat)
     assert (seat.checks()["pinentry"], seat.checks()["notices"]) == ("ok", "ok")
     assert {step["outcome"] for step in alice.ask("setup --yes")["steps"]} == {"unchanged"}
+
+    assert alice.run("systemctl --user is-active keystored-recovery.timer") == "active"
+    alice.run("keystorectl secret set token; systemctl --user start keystored-recovery.service", stdin="later")
+    report = alice.run("keystorectl recovery restore --dry-run --recovery-code-file -", stdin=code)
+    assert "There already: 2." in report and seat.checks()["recovery"] == "ok"
 
     bob.run("git init -q --bare -b main project; mkdir -m 700 .ssh; cat >.ssh/authorized_keys", stdin=login_key)
     machine.run(f"echo 127.0.0.1 {HOST} >>/etc/hosts")

@@ -74,7 +74,10 @@ def test_the_keystore_takes_gnome_keyrings_place_and_gives_it_back(keyring_machi
     user.run("secret-tool store --label Mail host mail", stdin="before")
     assert provider() == "gnome-keyring-d", "installing has changed something"
 
+    assert "recovery new-code" in user.attempt(recipe("secret-service.md", "enable")).stderr
+    user.run("keystorectl recovery new-code")
     user.run(recipe("secret-service.md", "enable"))
+    assert user.run("systemctl --user is-enabled keystored-recovery.timer") == "enabled"
     log_in_again()
     assert user.attempt("systemctl --user start gnome-keyring-daemon.service").returncode != 0
     assert user.attempt("busctl --user call org.gnome.keyring / org.freedesktop.DBus.Peer Ping").returncode != 0

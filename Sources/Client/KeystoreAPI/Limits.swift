@@ -61,6 +61,10 @@ package enum Limits {
     package static let kitLine: Int = 7 << 18
     /// The lines in one call or reply. Together they have at most `kitLine` bytes.
     package static let kitLinesInPage: Int = 256
+    /// The exported kits, and the restored ones, that the store remembers for one user.
+    package static let knownKits: Int = 24
+    /// The apps that `GetRecoveryState` names.
+    package static let appsInReply: Int = 1000
     /// The most that one record takes in the report of a restore.
     package static let restoreEntry: Int = 4096
     /// A SubjectPublicKeyInfo.

@@ -4,10 +4,14 @@ import KeystoreJSON
 package struct RecoveryState: Sendable {
     /// That of a kit made now. Nil without a recovery code.
     package var head: KitHead?
-    /// When a store that a reset set aside last changed, if one has copies.
+    /// The latest kits that this store has given. It knows none from after the time of a backup that was put back.
+    package var exported: [KitHead] = []
+    /// The latest kits of other stores from which everything has come back.
+    package var restored: [KitHead] = []
+    /// When the user's kit last changed in a store that a reset set aside, or 0 if only other uids have one there.
     package var setAside: Int?
-    /// When the latest kit that the user has restored last changed.
-    package var restored: Int?
+    /// The user's apps that have records.
+    package var apps: [String] = []
     /// False if the machine's policy keeps the user's new records in the TPM.
     package var isAllowed: Bool = true
 
@@ -18,11 +22,18 @@ extension RecoveryState: JSONObject, JSONEncodable {
     package init(from fields: inout Fields) throws(JSONError) {
         head = try fields.optional("head")
         setAside = try fields.optional("setAside")
-        restored = try fields.optional("restored")
+        exported = try fields.required("exported")
+        restored = try fields.required("restored")
+        apps = try fields.required("apps")
         isAllowed = try fields.required("allowed")
     }
 
-    package var json: JSON { JSON(["head": head, "setAside": setAside, "restored": restored, "allowed": isAllowed]) }
+    package var json: JSON {
+        JSON([
+            "head": head, "setAside": setAside, "exported": exported, "restored": restored, "apps": apps,
+            "allowed": isAllowed,
+        ])
+    }
 }
 
 /// A kit that a recovery code opens.

@@ -25,7 +25,7 @@ package struct RestoreReport: Sendable {
     package var leftBehind: [Entry] = []
     /// The lines so far are a whole kit, just as it was written.
     package var isComplete: Bool = false
-    /// The digest of those lines, with which the next call goes on.
+    /// What the next call goes on with.
     package var next: Bytes?
 
     package init() {}

@@ -7,11 +7,8 @@ import KeystoreCommands
 package enum OldKeySetup {
     private static let policy: Policy = Policy(accessibility: .afterFirstUnlock)
 
-    package static func plan(in keystore: Keystore, _ invocation: Invocation) throws -> Plan {
-        var open: [Key] = []
-        try keystore.forEachPage { page in
-            open += page.filter { $0.legacy && $0.policy.accessibility == .always && !$0.invalidated }
-        }
+    package static func plan(in keystore: Keystore, apps: [String], _ invocation: Invocation) throws -> Plan {
+        let open = try openKeys(in: keystore)
         // A PIN is often an app's own, and a wrong one would spend an attempt.
         let keys = open.filter { $0.policy.pinAttempts == nil }
         var plan = Plan()
@@ -26,7 +23,18 @@ package enum OldKeySetup {
         plan.remarks += open.filter { $0.policy.pinAttempts != nil }.map {
             "'\($0.alias)' has a PIN, and is left alone. 'keystorectl restrict' takes that PIN."
         }
+        plan.remarks += try apps.flatMap { try openKeys(in: keystore.acting(for: $0)) }.map {
+            "'\($0.alias)' of \($0.owner) works for a thief too. Only its app can restrict it, and you can delete it."
+        }
         return plan
+    }
+
+    private static func openKeys(in keystore: Keystore) throws -> [Key] {
+        var open: [Key] = []
+        try keystore.forEachPage { page in
+            open += page.filter { $0.legacy && $0.policy.accessibility == .always && !$0.invalidated }
+        }
+        return open
     }
 
     /// One key whose gates are closed does not keep the others open.

@@ -45,14 +45,15 @@ package struct KitFolder {
         return try isSame && read(1).isEmpty
     }
 
-    /// Writes the kit. One that is ahead of the store, as after an older backup of that was put back, is kept under another
-    /// name, which is returned.
+    /// Writes the kit. One that the store does not remember may hold what the store lacks, as after an older backup of that
+    /// was put back. It is kept under another name, which is returned.
     package func write(_ head: KitHead, from keystore: Keystore) throws -> String? {
+        let known = try keystore.recoveryState().exported
         try Files.makeFolder(path, mode: 0o700)
         let output = try Output(path: path(of: head), isSecret: true)
         try keystore.export(head) { try output.descriptor.write($0) }
         var kept: String?
-        if let old = self.head(ofKitFor: head), old.isLater(than: head) || old.revision > head.revision {
+        if let old = self.head(ofKitFor: head), old != head, !known.contains(old) {
             let name = "\(path)/\(old.id.hex)-\(old.changed)-\(old.revision).kit"
             try Files.move(path(of: head), to: name)
             kept = name

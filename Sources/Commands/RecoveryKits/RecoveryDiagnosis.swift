@@ -1,4 +1,5 @@
 import KeystoreAPI
+import KeystoreClient
 import KeystorePOSIX
 
 /// What `doctor` finds of how a user would fare if their laptop were stolen, or died.
@@ -18,6 +19,17 @@ package struct RecoveryDiagnosis {
         if isRecoverable { recoverable += 1 }
     }
 
+    package mutating func add(recordsOf app: Keystore) throws {
+        try app.forEachPage { page in
+            for key in page where !key.invalidated { add(key.policy, isRecoverable: key.recoverable) }
+        }
+        try app.forEachPageOfSecrets { page in
+            for secret in page where !secret.damaged && !secret.invalidated {
+                add(secret.policy, isRecoverable: secret.recoverable)
+            }
+        }
+    }
+
     package func theft(of user: UserState) -> Check {
         guard user.hasPasscode else {
             return Check(
@@ -32,13 +44,14 @@ package struct RecoveryDiagnosis {
                 nextStep: "Run 'keystorectl restrict ALIAS --accessibility after-first-unlock' for each such key, and "
                     + "delete and set each such secret anew.")
         }
-        let counter = user.attemptsEnforcedBy == .tpm ? "the TPM limits" : "no TPM limits"
-        return Check(
-            "theft", .ok, "your \(records) keys and secrets need your passcode, at which \(counter) a thief's guesses")
+        let guesses =
+            user.attemptsEnforcedBy == .tpm
+            ? "and the TPM limits guesses at it" : "which must be strong, since no TPM limits guesses at it"
+        return Check("theft", .ok, "your \(records) keys and secrets need your passcode, \(guesses)")
     }
 
     /// `folder` is nil for a user without a home.
-    package func recovery(_ state: RecoveryState, in folder: KitFolder?, at now: Int) -> Check {
+    package func recovery(_ state: RecoveryState, in folder: KitFolder?, _ keystore: Keystore, at now: Int) -> Check {
         let counts = "\(recoverable) of your \(records) keys and secrets are recoverable"
         guard let head = state.head else {
             return Check(
@@ -55,6 +68,9 @@ package struct RecoveryDiagnosis {
         guard kit.recipient == head.recipient else { return stale("your kit is still that of an earlier code") }
         guard kit == head || file.modified >= max(now, head.changed) - Self.day else {
             return stale("your kit is more than a day old, and lacks your latest changes")
+        }
+        guard kit != head || (try? folder.isCurrent(head, in: keystore)) == true else {
+            return stale("your kit, or a copy in the store, is damaged")
         }
         return Check("recovery", .ok, "\(counts), and your kit is \(folder.path(of: head))")
     }

@@ -28,8 +28,12 @@ package struct Restore {
         candidates = .named(try KitFile(kit))
     }
 
-    /// `folder` is nil for a user without a home. `tell` gets a warning for each kit that cannot be read.
-    package init(ofLatestIn folder: KitFolder?, into keystore: Keystore, tell: (String) -> Void) throws {
+    /// `folder` is nil for a user without a home. `tell` gets a warning for each kit that cannot be read. The
+    /// kit of the store `excluded` is left out.
+    package init(
+        ofLatestIn folder: KitFolder?, excluding excluded: KitHead? = nil, into keystore: Keystore,
+        tell: (String) -> Void
+    ) throws {
         let kits =
             try folder?.kits { tell("warning: \($0) is left out: \(Failure($1, otherwise: "Check the file.").line)") }
             ?? []
@@ -41,14 +45,18 @@ package struct Restore {
                     + "first run 'keystorectl recovery export'.", status: .notFound)
         }
         self.keystore = keystore
-        candidates = .found(kits)
+        candidates = .found(kits.filter { $0.head.id != excluded?.id })
     }
 
-    /// When the latest kit or store changed that is another store's, if that is later than any which was restored.
+    /// When the latest kit or store changed that is another store's, if that is later than any which was restored. It is
+    /// 0 if the time is another user's business.
     package static func pending(in folder: KitFolder, _ state: RecoveryState) throws -> Int? {
         let others = try folder.kits().filter { $0.head.id != state.head?.id }.map(\.head.changed)
-        return (others + [state.setAside].compactMap(\.self)).filter { $0 > state.restored ?? -1 }.max()
+        let restored = state.restored.map(\.changed).max() ?? -1
+        return (others + [state.setAside].compactMap(\.self)).filter { $0 > restored }.max()
     }
+
+    package var isOfNamedKit: Bool { if case .named = candidates { true } else { false } }
 
     /// `progress` gets the number of records so far.
     package func run(code: SecretBytes, isDryRun: Bool, progress: (Int) -> Void) throws -> Outcome {

@@ -14,6 +14,8 @@ struct CodeOutput {
 
     private let output: Output
     private let asJSON: Bool
+    /// The file of `-o`, if it holds an earlier code.
+    private var earlier: String?
     /// On which the user is to type the code back.
     private let terminal: Terminal?
 
@@ -22,6 +24,9 @@ struct CodeOutput {
         output = try Output(path: context.invocation[.codeOutput], isSecret: true)
         asJSON = context.wantsJSON
         terminal = isTypedBack && !context.invocation.has(.codeOutput) ? Terminal() : nil
+        earlier = context.invocation[.codeOutput].flatMap { $0 == "-" ? nil : try? Files.resolve($0) }.flatMap {
+            Self.holdsCode($0) ? $0 : nil
+        }
         try checkWritable()
     }
 
@@ -73,6 +78,7 @@ struct CodeOutput {
         let line = SecretBytes(joining: text, [UInt8(ascii: "\n")])
         do {
             try output.descriptor.write(line)
+            try earlier.map(keep)
             try output.finish()
         } catch {
             let isShown = (try? Descriptor(opening: "/dev/tty", flags: O_WRONLY).write(line)) != nil
@@ -91,6 +97,22 @@ struct CodeOutput {
     }
 
     private static let getAnother: String = "Get another with 'keystorectl recovery new-code'."
+
+    /// As text or as JSON, whose member's name reads as 12 more symbols.
+    private static func holdsCode(_ path: String) -> Bool {
+        guard (try? Files.status(of: path))?.kind == .regular,
+            let text = try? SecretBytes(readingToEndOf: Descriptor(opening: path), limit: 256)
+        else { return false }
+        return [32, 44].contains(WrittenCode(reading: text).symbols.count)
+    }
+
+    /// It may be the only way into an earlier machine's kit.
+    private func keep(_ path: String) throws(SystemError) {
+        var name = path + ".old"
+        while try Files.status(of: name) != nil { name += "+" }
+        try Files.move(path, to: name)
+        if !asJSON { Keystorectl.program.tell("the code that was in \(path) is kept in \(name)") }
+    }
 
     private static func haveTypedBack(_ code: SecretBytes, on terminal: Terminal) throws {
         for _ in 0..<tries {

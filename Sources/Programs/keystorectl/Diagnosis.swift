@@ -24,9 +24,11 @@ enum Diagnosis {
             checks += [store(status)] + keys(in: keystore, status, &records) + secrets(in: keystore, &records)
             checks.append(appIsolation(status))
             if seesDesktop, let user = try? keystore.userState() {
+                let state = try? keystore.recoveryState()
+                for app in state?.apps ?? [] { try? records.add(recordsOf: keystore.acting(for: app)) }
                 checks.append(records.theft(of: user))
-                if let state = try? keystore.recoveryState() {
-                    checks.append(records.recovery(state, in: (try? Home())?.kits, at: Clocks.wall))
+                if let state {
+                    checks.append(records.recovery(state, in: (try? Home())?.kits, keystore, at: Clocks.wall))
                 }
                 checks += DesktopDiagnosis.checks(for: user).filter { new in !checks.contains { $0.name == new.name } }
             }

@@ -196,7 +196,7 @@ struct RecoveryTests {
         let head = try new.head()
         #expect(failure { try new.restore(kit, .random()) } == .wrongRecoveryCode)
         #expect(try new.restore(kit, code, dryRun: true).names == [["a"], [], [], []])
-        #expect(try new.secrets().isEmpty && new.head() == head && new.core.kits.state(in: new.call()).restored == nil)
+        #expect(try new.secrets().isEmpty && new.head() == head && new.core.kits.state(in: new.call()).restored.isEmpty)
     }
 
     @Test func nothingIsOverwrittenAndARestrictedKeyDoesNotReturnLooser() throws {
@@ -215,6 +215,11 @@ struct RecoveryTests {
         try new.restrict("moved", to: Policy(accessibility: .whenUnlocked))
         try new.delete("taken")
         #expect(try new.restore(kit, code).names == [["taken"], ["free", "free"], ["taken"], []])
+        #expect(try new.core.kits.state(in: new.call()).restored.isEmpty)
+
+        let (third, own) = (try Bench(.file), try new.newCode())
+        try third.restore(new.export(), own)
+        #expect(try third.restore(kit, code).restored.isEmpty)
         try old.rename("free", to: "moved")
         #expect(try old.restore(kit, code).restored.isEmpty)
     }
@@ -343,5 +348,8 @@ struct RecoveryTests {
         #expect(invalidParameter { _ = try export(from: "\(source.setAside ?? "")/..", code) } == "setAside")
         #expect(try old.restore(Kit(head: head, lines: export(from: source.setAside, code).lines), code).isComplete)
         #expect(try old.value("a") == "value")
+        try old.restore(old.export(), own)
+        #expect(try old.core.kits.state(in: old.call()).restored == [head])
+        #expect(try old.core.kits.state(in: old.call(.user(7))).setAside == 0)
     }
 }

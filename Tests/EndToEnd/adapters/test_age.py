@@ -159,4 +159,5 @@ def test_the_plugin_passes_over_unknown_commands_and_refuses_bad_input(file_daem
 def test_the_recipes_file_opens_with_either_key(tpm_daemon, workspace):
     (workspace / "notes.txt").write_bytes(TEXT)
     assert run_recipe("age.md", "encrypt", env=tpm_daemon.environment, cwd=workspace).stdout.endswith(TEXT)
+    run_recipe("age.md", "spare", env=tpm_daemon.environment, cwd=workspace)
     assert run("age", "-d", "-i", "spare.key", "notes.age", cwd=workspace).stdout == TEXT

@@ -32,7 +32,7 @@ def survey(daemon, known):
         facts |= _key(client, key)
     facts |= _secrets(client)
     _check_copies(client, known)
-    if "new code" in known:
+    if "new code" in known and state["hasPasscode"]:
         assert outcome(client.set_passcode, PASSCODE, recoveryCode=known["new code"]) == "ok"
     if "code" in known and outcome(client.set_passcode, PASSCODE, recoveryCode=known["code"]) == "ok":
         facts["recovery"] = "ok"

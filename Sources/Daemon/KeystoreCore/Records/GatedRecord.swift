@@ -121,6 +121,8 @@ struct KeyFacts: Sendable {
     var isRecoverable: Bool = false
     /// It comes from format 1, whose keys do not say whether they are recoverable.
     var isLegacy: Bool = false
+    /// A restored key's record in the store where it was made.
+    var firstRecord: RecordID?
 }
 
 extension KeyFacts {
@@ -132,7 +134,8 @@ extension KeyFacts {
             origin: fields.required("origin"),
             certificates: fields.optional("certificates", as: [Bytes].self)?.map(\.array),
             isUnattested: fields.optional("unattested") ?? false, isRecoverable: isRecoverable ?? false,
-            isLegacy: isRecoverable == nil)
+            isLegacy: isRecoverable == nil,
+            firstRecord: fields.optional("firstRecord", as: Bytes.self).map { RecordID(bytes: $0.array) })
     }
 }
 
@@ -167,6 +170,7 @@ extension RecordFacts: JSONObject, JSONEncodable {
                 "defaultPolicy": hasDefaultPolicy ? true : nil,
                 "attributes": attributes.values.isEmpty ? nil : attributes, "history": history,
                 "unattested": key.isUnattested ? true : nil, "recoverable": key.isLegacy ? nil : key.isRecoverable,
+                "firstRecord": key.firstRecord.map { Bytes($0.bytes) },
             ])
         case .secret(let secret):
             JSON([

@@ -25,11 +25,13 @@ package struct Kits: Sendable {
         var state = RecoveryState()
         try store.read(for: call.caller.owner) { tables in
             state.head = try tables.kitHead(of: uid)
-            state.restored = try tables.user(uid)?.restored
+            state.exported = try tables.kits(.exported, by: uid)
+            state.restored = try tables.kits(.restored, by: uid)
+            state.apps = try tables.apps(of: uid)
         }
         // On another machine the user may have had any uid.
         let kits = try setAside.kits()
-        state.setAside = (kits.filter { $0.uid == uid }.map(\.head.changed).max() ?? kits.map(\.head.changed).max())
+        state.setAside = kits.map { $0.uid == uid ? $0.head.changed : 0 }.max()
         state.isAllowed = !Gate.requiresTPM(settings.current.requirements(for: call.caller.owner))
         return state
     }
@@ -79,7 +81,12 @@ package struct Kits: Sendable {
                 return try self.page(request, of: uid, in: tables.database, key, refusingDamage: true)
             }
         }
-        if request.after == nil { audit.recordSuccess(of: subject) }
+        guard request.after == nil else { return page }
+        if request.setAside == nil, let uid = call.caller.owner.uid {
+            // A kit must be had from a full or failing disk too.
+            try? store.write(for: call.caller.owner) { try $0.note(request.head, as: .exported, by: uid) }
+        }
+        audit.recordSuccess(of: subject)
         return page
     }
 

@@ -33,7 +33,7 @@ struct OpenedCopy {
             try old.attributes.checkSize()
             try Self.check(count: old.history?.revision ?? 0)
             try SecretChange(created: old.created, modified: old.history?.time).checkLimits()
-            facts.content = .key(try Self.restored(key, holding: material))
+            facts.content = .key(try Self.restored(key, holding: material, first: key.firstRecord ?? id))
             facts.attributes = old.attributes
             facts.history = try old.history.map {
                 PolicyHistory(
@@ -54,16 +54,16 @@ struct OpenedCopy {
         record = GatedRecord(id: id, owner: name.owner, alias: name.alias, facts: facts, payload: [])
     }
 
-    private static func restored(_ key: KeyFacts, holding secret: SecretBytes) throws -> KeyFacts {
+    private static func restored(_ key: KeyFacts, holding secret: SecretBytes, first: RecordID) throws -> KeyFacts {
         let id = try key.publicKey.map(HashFunction.sha256.hash) ?? [UInt8](hex: key.id)
-        guard let id, id.count == 32, id.hex.isIdentical(to: key.id),
+        guard let id, id.count == 32, first.bytes.count <= RecordID.size, id.hex.isIdentical(to: key.id),
             try SoftwareEngine().isSound(KeyMaterial(secret: secret, publicKey: key.publicKey), as: key.type)
         else { throw CryptographyError.notAuthentic }
         return KeyFacts(
             id: key.id, type: key.type, purpose: try Gate.purpose(of: key.type, named: key.purpose), level: .software,
             publicKey: key.publicKey, origin: .restored,
             certificates: try CertificateChain(key.certificates ?? []).certificates(for: key), isUnattested: true,
-            isRecoverable: true)
+            isRecoverable: true, firstRecord: first)
     }
 
     /// It must have room to go on counting.

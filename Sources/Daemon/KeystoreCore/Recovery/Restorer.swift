@@ -35,14 +35,15 @@ package struct Restorer: Sendable {
             let claim = try claims.claim(for: .user(uid))
             do {
                 try store.write(for: .user(uid)) { tables in
-                    var user = try tables.userOrNew(uid)
+                    let user = try tables.userOrNew(uid)
                     try Gate.checkRestore(of: request.head, userHasPasscode: user.passcode != nil)
                     for copy in copies { try take(copy, for: user, enrollment, into: &report, tables, call) }
+                    let hasFailed = request.hasFailed || !report.failed.isEmpty
+                    report.next = report.next.map { Bytes($0.array + [hasFailed ? 1 : 0]) }
                     guard !request.isDryRun else { throw DryRun() }
                     try claim.record(in: tables)
-                    guard report.isComplete else { return }
-                    user.restored = max(user.restored ?? 0, request.head.changed)
-                    try tables.save(user)
+                    guard report.isComplete, !hasFailed, request.head.id != user.kit?.id else { return }
+                    try tables.note(request.head, as: .restored, by: uid)
                 }
             } catch is DryRun {}
             return report
@@ -56,7 +57,7 @@ package struct Restorer: Sendable {
         _ request: RestoreRequest, with opener: KitOpener, for uid: UInt32, into report: inout RestoreReport,
         _ call: Call
     ) throws -> [OpenedCopy] {
-        var digest = KitDigest(bytes: request.after ?? request.head.tag)
+        var digest = KitDigest(bytes: request.digest ?? request.head.tag)
         var copies: [OpenedCopy] = []
         func read(_ copy: RecordCopy, hasValue: Bool) {
             var entry = RestoreReport.Entry(kind: "unknown", owner: Owner.user(uid).description, name: "")
@@ -100,7 +101,9 @@ package struct Restorer: Sendable {
             let (id, present) = try find(copy.record, in: tables)
             guard let value = copy.value else { return try complete(present, from: copy, for: user, in: tables) }
             if let present {
-                guard Gate.isSame(present, as: copy.record) else { throw name.taken }
+                guard Gate.isSame(present, as: copy.record) else {
+                    return report.fail(RestoreReport.Entry(name), because: Self.clash(of: copy.record, with: present))
+                }
                 return report.present.append(RestoreReport.Entry(name))
             }
             var record = GatedRecord(
@@ -118,19 +121,30 @@ package struct Restorer: Sendable {
         }
     }
 
+    private static func clash(of copy: GatedRecord, with present: GatedRecord) -> String {
+        switch copy.kind {
+        case .key: "Its name holds another key. Rename that, and restore again."
+        case .secret:
+            present.facts.created == copy.facts.created && present.version > copy.version
+                ? "It has a newer value than the kit's, which stays."
+                : "Its name holds something else, which stays. If you want the kit's, delete that and restore again."
+        }
+    }
+
     /// The record that stands in a copy's place, and the id for a new one.
     ///
     /// A key may have been renamed and restricted since it came back, and must not come back again as it was. So its new
-    /// id follows from its old one.
+    /// id follows from the one that it had at first.
     private func find(_ copy: GatedRecord, in tables: Tables) throws -> (RecordID, GatedRecord?) {
         let id: RecordID
         switch copy.facts.content {
         case .secret: id = try .random()
         case .key(let key):
+            let first = key.firstRecord ?? copy.id
             let tag = try store.deviceKey.tag(
-                "restored", Array(copy.owner.description.utf8), copy.id.bytes, Array(key.id.utf8))
+                "restored", Array(copy.owner.description.utf8), first.bytes, Array(key.id.utf8))
             id = RecordID(bytes: Array(tag.prefix(RecordID.size)))
-            for known in [id, copy.id] where try tables.hasKey(known, of: copy.owner) {
+            for known in [id, first] where try tables.hasKey(known, of: copy.owner) {
                 return (id, try tables.record(known, named: copy.name))
             }
         }
@@ -158,17 +172,19 @@ extension RestoreReport.Entry {
 
 extension RestoreReport {
     fileprivate mutating func fail(_ entry: Entry, because error: any Error) {
-        var entry = entry
         let reason =
             switch error {
-            case KeystoreError.keyExists, KeystoreError.secretExists:
-                "Its name holds something else. Rename or delete that, and restore again."
             case KeystoreError.keyInvalidated, KeystoreError.secretDamaged:
                 "Its name holds a damaged record. Delete that, and restore again."
             case let error as KeystoreError: error.description
             case is JSONError: "A newer keystored made it. Install that one."
             default: "Its copy is damaged. Try a kit from another backup."
             }
+        fail(entry, because: reason)
+    }
+
+    fileprivate mutating func fail(_ entry: Entry, because reason: String) {
+        var entry = entry
         entry.reason = String(decoding: reason.utf8.prefix(400), as: UTF8.self)
         entry.publicKey = nil
         failed.append(entry)

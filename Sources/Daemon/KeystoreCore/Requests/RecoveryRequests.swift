@@ -43,14 +43,18 @@ package struct RestoreRequest: Request {
     let code: RecoveryCode
     let head: KitHead
     let lines: [String]
-    let after: [UInt8]?
+    /// Of the lines before these. `after` has it, and then whether a record in them has failed.
+    let digest: [UInt8]?
+    let hasFailed: Bool
     let isDryRun: Bool
 
     package init(from fields: inout Fields) throws {
         code = try fields.required("recoveryCode")
         head = try fields.required("head")
         lines = try fields.required("lines")
-        after = try fields.optionalBytes("after", limit: KitDigest.size)?.disclosed
+        let after = try fields.optionalBytes("after", limit: KitDigest.size + 1)?.disclosed
+        digest = after?.dropLast()
+        hasFailed = after?.last == 1
         isDryRun = try fields.optional("dryRun") ?? false
         guard lines.count <= Limits.kitLinesInPage else {
             throw KeystoreError.limitExceeded(what: "lines in one call", limit: Limits.kitLinesInPage)

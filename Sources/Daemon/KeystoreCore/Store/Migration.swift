@@ -146,5 +146,7 @@ enum Migration {
             ) STRICT
             """)
         try database.execute("CREATE TABLE kits (uid INTEGER PRIMARY KEY, head TEXT NOT NULL) STRICT")
+        try database.execute(
+            "CREATE TABLE known_kits (uid INTEGER NOT NULL, event TEXT NOT NULL, head TEXT NOT NULL) STRICT")
     }
 }

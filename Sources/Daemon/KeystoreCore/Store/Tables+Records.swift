@@ -67,6 +67,14 @@ extension Tables {
         }
     }
 
+    /// The user's apps that have records.
+    func apps(of uid: UInt32) throws -> [String] {
+        let apps: SQL = "\(within(.user(uid))) AND owner != \(Owner.user(uid).description)"
+        return try database.rows(
+            "SELECT owner FROM keys WHERE \(apps) UNION SELECT owner FROM secrets WHERE \(apps) LIMIT \(Limits.appsInReply)"
+        ).compactMap { $0.text(0).flatMap(Owner.init)?.description }
+    }
+
     /// Up to `limit` of an owner's rows in byte order of alias. Checking them is slow and needs no lock.
     private func recordRows(of owner: Owner, in range: AliasRange, limit: Int) throws -> [RecordRow] {
         try recordRows(

@@ -38,6 +38,7 @@ extension Tables {
     func deleteUser(_ uid: UInt32) throws {
         try database.execute("DELETE FROM users WHERE uid = \(Int(uid))")
         try database.execute("DELETE FROM kits WHERE uid = \(Int(uid))")
+        try database.execute("DELETE FROM known_kits WHERE uid = \(Int(uid))")
         try deleteAllCopies(of: uid)
     }
 

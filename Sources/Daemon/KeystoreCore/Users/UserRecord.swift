@@ -28,8 +28,6 @@ struct UserRecord: Sendable {
     private let secret: [UInt8]
     var passcode: Passcode?
     private(set) var kit: Kit?
-    /// When the latest kit that the user has restored last changed.
-    var restored: Int?
 
     /// A user without a passcode.
     init(uid: UInt32, _ userSecret: UserSecret, deviceKey: DeviceKey) throws {
@@ -44,7 +42,6 @@ struct UserRecord: Sendable {
     {
         self.uid = old.uid
         self.kit = old.kit
-        self.restored = old.restored
         self.publicKeys = try userSecret.publicKeys
         self.secret = try AESGCM.wrap(
             userSecret.bytes, key: deviceKey.bind(strong, as: "user"), associatedData: Self.associatedData(uid))
@@ -93,7 +90,6 @@ extension UserRecord: JSONObject, JSONEncodable {
         publicKeys = try fields.required("classes")
         secret = try fields.required("secret", as: Bytes.self).array
         kit = try fields.optional("kit")
-        restored = try fields.optional("restored")
         if let guardRecord = try fields.optional("guard", as: GuardRecord.self) {
             passcode = Passcode(
                 guardRecord: guardRecord,
@@ -109,7 +105,6 @@ extension UserRecord: JSONObject, JSONEncodable {
             "uid": Int(uid), "classes": publicKeys, "secret": Bytes(secret), "guard": passcode?.guardRecord,
             "recovery": passcode.map { Bytes($0.recovery.sealed) },
             "recoveryKey": passcode?.recovery.recipient.map(Bytes.init), "login": passcode?.login, "kit": kit,
-            "restored": restored,
         ])
     }
 }

@@ -13,7 +13,7 @@ struct ListCommand: Subcommand {
 
     func run(_ context: Context) throws {
         let heading = [
-            "ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY", "USED", "ATTRIBUTES", "RECOVERABLE",
+            "ALIAS", "ALGORITHM", "PURPOSE", "LEVEL", "CREATED", "POLICY", "RECOVERABLE", "USED", "ATTRIBUTES",
         ]
         var listing = Listing<Key>(
             context.wantsJSON ? .json(member: "keys", element: \.json) : .table(heading: heading, row: row))
@@ -32,9 +32,8 @@ struct ListCommand: Subcommand {
         return [
             key.alias, key.algorithm.rawValue, key.purpose.rawValue, key.securityLevel.rawValue,
             Timestamp.format(key.created), key.invalidated ? "INVALIDATED" : restrictions.isEmpty ? "-" : restrictions,
-            key.lastUsed.map(Timestamp.format) ?? "-",
+            key.recoverable ? "yes" : "no", key.lastUsed.map(Timestamp.format) ?? "-",
             key.attributes.isEmpty ? "-" : key.attributes.keys.sorted().joined(separator: ","),
-            key.recoverable ? "yes" : "no",
         ]
     }
 }

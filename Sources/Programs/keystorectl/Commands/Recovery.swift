@@ -80,7 +80,7 @@ struct RecoveryCommand: Subcommand {
         let folder = try Home().kits
         let isStale = try !folder.isCurrent(head, in: keystore)
         if isStale, let kept = try folder.write(head, from: keystore) {
-            context.invocation.tell("warning: the earlier kit was newer than the store, so it is kept as \(kept)")
+            context.invocation.tell("warning: the earlier kit may hold what this store lacks, so it is kept as \(kept)")
         }
         try report(folder.path(of: head), isWritten: isStale)
     }
@@ -95,7 +95,7 @@ struct RecoveryCommand: Subcommand {
             ?? Restore(ofLatestIn: (try? Home())?.kits, into: keystore) {
                 if !context.wantsJSON { invocation.tell($0) }
             }
-        let outcome = try restore.run(invocation, isDryRun: invocation.has(.dryRun))
+        let outcome = try restore.run(invocation, asking: "Recovery code of the kit", isDryRun: invocation.has(.dryRun))
         var report = outcome.report
         report.next = nil
         try context.report(
@@ -107,12 +107,28 @@ struct RecoveryCommand: Subcommand {
 }
 
 extension Restore {
-    /// Asks for the code, and shows the progress.
-    func run(_ invocation: Invocation, isDryRun: Bool) throws -> Outcome {
-        let code = try SecretSource(.recoveryCodeFile, in: invocation, for: "the old recovery code")
-            .read("Recovery code of the kit")
-        return try ProgressLine.during("Restoring", total: nil, amount: { "\($0) records" }) {
-            try run(code: code, isDryRun: isDryRun, progress: $0)
+    /// Asks for the code, and shows the progress. At a terminal it can be typed again, unless it was to open one named kit,
+    /// which may come from a pipe.
+    func run(_ invocation: Invocation, asking label: String, isDryRun: Bool) throws -> Outcome {
+        let source = try SecretSource(.recoveryCodeFile, in: invocation, for: "the kit's recovery code")
+        var tries = if case .terminal = source, !isOfNamedKit { 3 } else { 1 }
+        while true {
+            tries -= 1
+            let code = try source.read(label)
+            do {
+                return try ProgressLine.during("Restoring", total: nil, amount: { "\($0) records" }) {
+                    try run(code: code, isDryRun: isDryRun, progress: $0)
+                }
+            } catch KeystoreError.wrongRecoveryCode where tries > 0 {
+                invocation.tell("that code opens none of the kits; check what you typed")
+            } catch KeystoreError.passcodeNotSet {
+                let error = KeystoreError.passcodeNotSet.wire
+                throw Failure(
+                    qualifiedName: error.name, parameters: error.parameters,
+                    cause: "a passcode protected these records, and you have none, so nothing was restored",
+                    nextStep: "Run 'keystorectl setup', or 'keystorectl passcode set' and then this again.",
+                    status: .failed)
+            }
         }
     }
 }

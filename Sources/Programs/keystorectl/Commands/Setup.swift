@@ -100,10 +100,12 @@ struct SetupCommand: Subcommand {
                 ? Plan(remarks: [state.head == nil ? "It comes with the passcode." : "You have one."])
                 : try planCode(keystore, context)
         case .restore: try planRestore(changedAt: Restore.pending(in: home.kits, state), in: home, keystore, context)
-        case .restrict: try OldKeySetup.plan(in: keystore, context.invocation)
+        case .restrict: try OldKeySetup.plan(in: keystore, apps: state.apps, context.invocation)
         case .files:
             try RecoverySetup.planFileKey(
-                in: keystore, state, isRestorePending: Restore.pending(in: home.kits, state) != nil)
+                in: keystore, state,
+                isRestorePending: outcomes.contains { $0 == .restore && $1 != .declined }
+                    && Restore.pending(in: home.kits, state) != nil)
         case .kit:
             hasCode
                 ? try RecoverySetup.planKit(in: home, keystore, head: state.head)
@@ -154,13 +156,16 @@ struct SetupCommand: Subcommand {
         guard let time else {
             return Plan(remarks: ["None are waiting. 'keystorectl recovery restore KIT' takes a kit from elsewhere."])
         }
-        let found = "There is an earlier store or its kit, from \(Timestamp.format(time))."
+        let found =
+            "There is an earlier store or its kit\(time == 0 ? ", which may be yours" : ", from \(Timestamp.format(time))")."
         guard !invocation.has(.yes) || invocation.has(.recoveryCodeFile) else {
             return Plan(remarks: [found, "Run 'keystorectl recovery restore' before you start an app."])
         }
         let change = Change([found, "Restore it, with the recovery code that you had there. Nothing is overwritten."]) {
-            let outcome = try Restore(ofLatestIn: home.kits, into: keystore, tell: invocation.tell)
-                .run(invocation, isDryRun: false)
+            let outcome = try Restore(
+                ofLatestIn: home.kits, excluding: keystore.recoveryState().head, into: keystore, tell: invocation.tell
+            )
+            .run(invocation, asking: "Old recovery code, of the earlier store", isDryRun: false)
             try show(outcome.lines(isDryRun: false).map { "  " + $0 }, context)
             try outcome.check()
         }

@@ -108,6 +108,8 @@ def test_attributes_follow_the_rules_for_lengths_and_errors(session, store):
         expected = dict.fromkeys(["LOCAL", "ALWAYS_SENSITIVE", "NEVER_EXTRACTABLE"], is_local)
         for name, value in (expected | {"SENSITIVE": True, "EXTRACTABLE": False}).items():
             assert session.read(session.private_key(label), name) == packed(value), (label, name)
+    store.create("pkcs11/recoverable", recoverable=True)
+    assert session.read(session.private_key("recoverable"), "NEVER_EXTRACTABLE") == packed(False)
 
 
 @pytest.mark.parametrize("kind", ["p256", "p384", "rsa2048"])

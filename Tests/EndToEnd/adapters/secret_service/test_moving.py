@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from jeepney.bus_messages import message_bus
 
 from support.gates import PASSCODE
+from support.kit import Code
 from support.programs import unpacked, wait_until
 from support.secret_service import COLLECTION, GNOME_INTERNAL, ITEM, LOGIN, MEMORY, NAME, ROOT, SERVICE, Login
 
@@ -128,6 +130,7 @@ def test_export_gives_gnome_keyring_the_items_and_the_portal_keys_and_overwrites
 
 
 def test_what_stays_locked_or_is_too_large_fails_alone_and_nothing_is_enabled(login, theirs, ours):
+    login.daemon.client.new_code()
     theirs.store({"a": "b"}, b"v")
     theirs.store({"c": "d"}, bytes(1 << 20) + b"x", label="Huge")
     odd = theirs.store({"e": "f"}, b"v", label="\ufffe")
@@ -143,6 +146,7 @@ def test_what_stays_locked_or_is_too_large_fails_alone_and_nothing_is_enabled(lo
 
 
 def test_enable_does_not_leave_a_keyring_behind_that_is_not_running(login, theirs):
+    login.daemon.client.new_code()
     login.stop_provider()
     for start in [lambda: None, login.serve]:
         start()
@@ -158,11 +162,13 @@ def test_enable_does_not_leave_a_keyring_behind_that_is_not_running(login, their
 
 
 def test_a_file_that_the_user_has_replaced_is_never_lost_and_leaves_no_mask(login):
+    login.daemon.client.new_code()
     activation = login.home / f".local/share/dbus-1/services/{NAME}.service"
     for text in ["first", "second", "third"]:
         login.ctl("secret-service", "enable")
         activation.write_text(text)
     login.ctl("secret-service", "disable")
+    shutil.rmtree(login.home / ".local/share/keystored")
     assert sorted(files_in(login.home).values()) == [b"first", b"second", b"third"]
 
 
@@ -189,8 +195,15 @@ def test_enable_wins_the_next_login_and_disable_puts_every_file_back(login, thei
     (services / f"{NAME}.service").write_text("# The user's own.\n")
     (units / "gnome-keyring-daemon.socket").symlink_to("/dev/null")
     before = files_in(login.home)
+    refusal = login.ctl("secret-service", "enable", check=False)
+    assert "recovery new-code" in refusal.stderr
+    assert (refusal.returncode, files_in(login.home), login.daemon.client.secrets()) == (1, before, {})
+    code = Code(login.daemon.client.new_code())
     for _ in range(2):
         assert "From your next login" in login.ctl("secret-service", "enable").stdout
+    [kit] = login.home.glob(".local/share/keystored/*.kit")
+    assert [b"hunter2"] in [each["values"] for each in code.read(kit.read_text().splitlines()).values()]
+    kit.unlink()
     assert os.readlink(units / "gnome-keyring-daemon.service") == "/dev/null"
     assert "Hidden=true" in (login.home / ".config/autostart/gnome-keyring-secrets.desktop").read_text()
 

@@ -12,7 +12,7 @@ from support.secret_service import Login
 from support.terminal import Terminal
 from support.users import needs_root
 
-QUESTION = re.compile(rb"(\[Y/n\]|passcode:|again:|back:|of the kit:|to go on:) $")
+QUESTION = re.compile(rb"(\[Y/n\]|passcode:|again:|back:|of the kit:|earlier store:|to go on:) $")
 CODE = re.compile(rb"(?:[0-9A-Z]{4}-){7}[0-9A-Z]{4}")
 
 
@@ -29,6 +29,7 @@ def type_recipe(login, name, passcode=PASSCODE, old_code=None, replacing=None):
                     b"[Y/n]": b"",
                     b"back:": shown and shown[-1],
                     b"of the kit:": old_code,
+                    b"earlier store:": old_code,
                     b"to go on:": b"reset",
                 }
                 terminal.type(answers.get(question[1], passcode) + b"\n")

@@ -88,8 +88,50 @@ def test_an_older_store_that_is_put_back_does_not_cost_the_newer_kit(user):
     user.export()
     user.daemon.stop()
     user.daemon.restore(older).start()
+    for name in "abc":
+        user.client.set_secret(name, b"v")
+    for name in "de":
+        user.client.set_secret(name, b"v")
+        path = user.export()["path"]
+    [kept] = [each for each in user.kits.iterdir() if str(each) != path]
+    assert names(user.restore(code, kept)) == {"restored": ["later"]}
+
+
+def test_a_new_code_keeps_the_one_in_its_file(user, workspace):
+    for _ in range(3):
+        user.daemon.ctl("recovery", "new-code", "-o", workspace / "code")
+    assert len({path.read_text() for path in workspace.glob("code*")}) == 3
+    assert Code((workspace / "code").read_text()).opens(user.client.kit()[0])
+
+
+def test_setup_offers_a_restore_until_everything_is_back(user, kit):
+    def setup(code):
+        words = ("--yes", "--json", "--skip", "passcode,code,prompter,agent,key,git", "--recovery-code-file", "-")
+        done = user.daemon.ctl("setup", *words, input=code, text=True, check=False)
+        outcomes = {step["name"]: step["outcome"] for step in json.loads(done.stdout)["steps"]}
+        return outcomes["restore"], outcomes["files"]
+
+    own = user.client.new_code()
+    user.client.set_secret("b", b"in the way")
     user.export()
-    assert names(user.restore(code)) == {"restored": ["later"]}
+    kit.rename(user.kits / "old.kit")
+    assert setup(own) == setup(CODE) == ("failed", "unchanged")
+    user.client.delete_secret("b")
+    assert setup(CODE) == ("changed", "changed")
+    assert setup(CODE) == ("unchanged", "unchanged")
+    assert user.client.secret("b") == b"b"
+
+
+def test_a_mistyped_code_is_asked_for_again_and_a_newer_value_stays(user):
+    code = user.client.new_code()
+    user.client.set_secret("token", b"old", modified=1)
+    user.export()
+    user.client.set_secret("token", b"new")
+    with Terminal(user.daemon, "recovery", "restore", "--dry-run") as terminal:
+        terminal.answer(b"of the kit: ", b"a slip\n")
+        terminal.answer(b"of the kit: ", code.encode() + b"\n")
+        assert terminal.finish() == 1
+    assert b"newer value" in terminal.screen and b"delete" not in terminal.screen
 
 
 def test_the_largest_secret_comes_back_with_its_earlier_value(user, new_daemon, workspace):
@@ -208,7 +250,7 @@ def test_a_key_says_everywhere_that_it_is_recoverable(user):
     made = ctl("create", "key", "--recoverable", text=True)
     assert "recoverable" in made.stdout and "recovery new-code" in made.stderr
     assert re.search(r"^Recoverable +yes$", ctl("show", "key", text=True).stdout, re.MULTILINE)
-    assert ctl("list", text=True).stdout.endswith(" yes\n")
+    assert ctl("list", text=True).stdout.split()[-3:] == ["yes", "-", "-"]
     for options, status in [([], 0), (["--recoverable"], 0), (["--this-device-only"], 1)]:
         assert ctl("create", "key", "--if-absent", *options, check=False).returncode == status
     for options in [["--this-device-only"], ["--max-uses", "1"], ["--level", "tpm"]]:
@@ -249,9 +291,12 @@ def test_doctor_notes_what_a_thief_would_get_and_what_would_be_lost(user):
     user.client.set_passcode(PASSCODE)
     assert results() == ("ok", "note")
     path = user.export()["path"]
+    os.truncate(path, 400)
+    assert results() == ("ok", "note")
+    user.export()
     os.utime(path, (0, time.time() - 90_000))
     assert results() == ("ok", "ok")
-    user.client.create("open", policy=ALWAYS)
+    user.client.create("open", policy=ALWAYS, owner=f"uid:{os.geteuid()}/app:org.example.App")
     checks = user.checks()
     assert "1 of your 2" in checks["theft"][1] and "1 of your 2" in checks["recovery"][1]
     assert results() == ("note", "note")

@@ -93,6 +93,7 @@ def test_on_a_terminal_a_value_is_typed_unseen_and_only_text_is_shown(file_daemo
     with Terminal(file_daemon, "secret", "set", "typed") as terminal:
         terminal.answer(b"'typed': ", b"hunter2\n")
         terminal.answer(b"again: ", b"hunter2\n")
+        terminal.answer(b"type the recovery code back: ", b"\n")
         assert terminal.finish() == 0 and b"hunter2" not in terminal.screen
     assert file_daemon.client.secret("typed") == b"hunter2"
     file_daemon.client.set_passcode(PASSCODE)

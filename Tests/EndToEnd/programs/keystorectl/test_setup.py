@@ -1,6 +1,7 @@
 """`keystorectl setup` where no systemd runs, and keystorectl as git's signer. The system tests have the units."""
 
 import json
+import re
 import shlex
 import shutil
 import socket
@@ -26,7 +27,7 @@ class Home:
 
     def setup(self, *options, **more):
         """Each step's outcome, and what was shown."""
-        done = self.daemon.ctl("setup", "--json", "--skip", "passcode", *options, text=True, **more)
+        done = self.daemon.ctl("setup", "--json", "--skip", "passcode,code,files", *options, text=True, **more)
         return {step["name"]: step["outcome"] for step in json.loads(done.stdout)["steps"]}, done.stderr
 
     def git(self, *words, **options):
@@ -62,6 +63,10 @@ def test_a_new_user_is_asked_at_each_step_and_then_signs_commits(home):
         terminal.answer(b"Go ahead? [Y/n] ", b"\n")
         terminal.answer(b"New passcode: ", PASSCODE + b"\n")
         terminal.answer(b"again: ", PASSCODE + b"\n")
+        terminal.expect(b"type the recovery code back: ")
+        terminal.type(re.search(rb"(\w{4}-){7}\w{4}", terminal.screen)[0] + b"\n")
+        terminal.expect(b"Make the recoverable key files")
+        terminal.answer(b"Go ahead?", b"n\n")
         terminal.expect(b"Make the key ssh/default")
         terminal.answer(b"Go ahead?", b"what\n")
         terminal.answer(b"Go ahead?", b" No\n")
@@ -69,6 +74,8 @@ def test_a_new_user_is_asked_at_each_step_and_then_signs_commits(home):
         terminal.expect(b"Go ahead?")
         assert home.config.read_text() == IDENTITY
         terminal.type(b"y\n")
+        terminal.expect(b"Write your kit")
+        terminal.answer(b"Go ahead?", b"\n")
         assert terminal.finish() == 0
     assert home.aliases() == ["git/signing"]
     assert home.daemon.ctl("public", "git/signing", "--format", "ssh").stdout.strip() in terminal.screen
