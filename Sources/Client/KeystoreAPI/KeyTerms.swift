@@ -90,7 +90,7 @@ public struct Padding: Term, JSONCodable {
 
 /// What protects a store's device key.
 public struct BackendKind: Term, JSONCodable {
-    /// The TPM: a copy of the store is useless elsewhere.
+    /// The TPM: elsewhere, a copy of the store gives only what a recovery code opens.
     public static let tpm: BackendKind = BackendKind(rawValue: "tpm")
     /// A file or a systemd credential: no protection from root or from someone with the disk.
     public static let file: BackendKind = BackendKind(rawValue: "file")

@@ -1,6 +1,7 @@
 import CommandKit
 import KeystoreAPI
 import KeystoreClient
+import KeystorePOSIX
 import RecoveryKits
 
 /// What lets a user's files and passwords outlive the machine.
@@ -53,6 +54,10 @@ package enum RecoverySetup {
         guard let manager = UserManager() else {
             plan.remarks.append("No systemd answers for you. Have cron run 'keystorectl recovery export' hourly.")
             return plan
+        }
+        for name in ["KEYSTORED_SOCKET", "XDG_DATA_HOME"] {
+            guard let value = Environment.value(of: name), value != manager.environment[name] else { continue }
+            plan.remarks.append("The timer does not have your \(name). Set it in ~/.config/environment.d too.")
         }
         if let obstacle = manager.obstacle(to: timer) {
             plan.remarks.append(obstacle)

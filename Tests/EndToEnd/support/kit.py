@@ -60,8 +60,8 @@ class Code:
             raise Shut("head")
         assert end == self.end(head, lines)
         records = {}
-        for word, facts, *parts in map(str.split, lines):
-            facts = json.loads(self.open(facts, "facts"))
+        for word, sealed, *parts in map(str.split, lines):
+            facts = json.loads(self.open(sealed, "facts"))
             assert ((facts["kind"], facts["name"]) in records) == (word == "earlier")
             values = records.setdefault((facts["kind"], facts["name"]), facts | {"values": []})["values"]
             for part in parts:

@@ -26,11 +26,14 @@ enum KitLine {
         func part(_ index: Int) -> [UInt8] {
             index < words.count ? Base64.decode(Array(words[index]))?.disclosed ?? [0] : []
         }
+        let word = words.first ?? []
         self =
-            switch String(decoding: words.first?.prefix(8) ?? [], as: UTF8.self) {
-            case "end": .end(tag: part(1))
-            case "earlier": .earlier(RecordCopy(facts: part(1), previous: part(2)))
-            default: .copy(RecordCopy(facts: part(1), value: part(2), previous: part(3)))
+            if word.elementsEqual("end".utf8) {
+                .end(tag: part(1))
+            } else if word.elementsEqual("earlier".utf8) {
+                .earlier(RecordCopy(facts: part(1), previous: part(2)))
+            } else {
+                .copy(RecordCopy(facts: part(1), value: part(2), previous: part(3)))
             }
     }
 

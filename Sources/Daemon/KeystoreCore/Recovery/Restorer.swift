@@ -172,15 +172,17 @@ extension RestoreReport.Entry {
 
 extension RestoreReport {
     fileprivate mutating func fail(_ entry: Entry, because error: any Error) {
-        let reason =
-            switch error {
-            case KeystoreError.keyInvalidated, KeystoreError.secretDamaged:
-                "Its name holds a damaged record. Delete that, and restore again."
-            case let error as KeystoreError: error.description
-            case is JSONError: "A newer keystored made it. Install that one."
-            default: "Its copy is damaged. Try a kit from another backup."
-            }
-        fail(entry, because: reason)
+        do {
+            throw error
+        } catch KeystoreError.keyInvalidated, KeystoreError.secretDamaged {
+            fail(entry, because: "Its name holds a damaged record. Delete that, and restore again.")
+        } catch let error as KeystoreError {
+            fail(entry, because: error.description)
+        } catch is JSONError {
+            fail(entry, because: "A newer keystored made it. Install that one.")
+        } catch {
+            fail(entry, because: "Its copy is damaged. Try a kit from another backup.")
+        }
     }
 
     fileprivate mutating func fail(_ entry: Entry, because reason: String) {

@@ -110,7 +110,7 @@ struct BackupCommand: Subcommand {
             return "with \(Self.deviceKey) inside, the archive is as secret as the keys themselves: encrypt it"
         }
         return backend == .tpm
-            ? "it opens only with this machine's TPM, and never again once that is cleared or replaced"
+            ? "it opens only with this machine's TPM; without that, a user's recovery code opens only what is recoverable"
             : "it opens only with the credential keystored.device-key, which is not in it: back that up apart"
     }
 }

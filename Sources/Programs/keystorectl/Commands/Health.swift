@@ -80,7 +80,7 @@ struct StatusCommand: Subcommand {
             ]
         case .tpm:
             [
-                "A copy of the store is useless without this TPM.",
+                "A copy of the store is useless without this TPM, or a recovery code for what is recoverable.",
                 "Root here can use ungated keys, and can read those that are software keys.",
                 "'keystorectl show ALIAS' says what a key's gates add.",
             ]

@@ -111,12 +111,13 @@ extension Restore {
     /// which may come from a pipe.
     func run(_ invocation: Invocation, asking label: String, isDryRun: Bool) throws -> Outcome {
         let source = try SecretSource(.recoveryCodeFile, in: invocation, for: "the kit's recovery code")
+        let amount: (Int) -> String = { "\($0) records" }
         var tries = if case .terminal = source, !isOfNamedKit { 3 } else { 1 }
         while true {
             tries -= 1
             let code = try source.read(label)
             do {
-                return try ProgressLine.during("Restoring", total: nil, amount: { "\($0) records" }) {
+                return try ProgressLine.during("Restoring", total: nil, amount: amount) {
                     try run(code: code, isDryRun: isDryRun, progress: $0)
                 }
             } catch KeystoreError.wrongRecoveryCode where tries > 0 {
