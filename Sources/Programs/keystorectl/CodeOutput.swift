@@ -36,22 +36,25 @@ struct CodeOutput {
         self.terminal = terminal
     }
 
-    /// Has someone at a terminal make a code, if they have none for what they have just made. Returns false if they are left
-    /// without one. What fails here does not undo that, and so only warns.
-    @discardableResult
-    static func ensureCode(forRecordOf owner: String? = nil, _ context: Context) -> Bool {
+    /// Has someone at a terminal make a code, if they have none for what they have just made. Without a terminal, `orWarn`
+    /// says that they have none. What fails here does not undo the record, and so only warns.
+    static func ensureCode(forRecordOf owner: String? = nil, orWarn: Bool, _ context: Context) {
         let own = "uid:\(geteuid())"
-        guard let keystore = try? context.connect(), let state = try? keystore.recoveryState(), state.head == nil,
-            owner.map({ $0 == own || $0.hasPrefix(own + "/") || $0.hasPrefix("unit:") }) ?? true
-        else { return true }
-        guard let terminal = context.terminal else { return false }
+        let terminal = context.terminal
+        guard terminal != nil || (orWarn && !context.wantsJSON),
+            owner.map({ $0 == own || $0.hasPrefix(own + "/") || $0.hasPrefix("unit:") }) ?? true,
+            let keystore = try? context.connect(), let state = try? keystore.recoveryState(), state.head == nil
+        else { return }
+        guard let terminal else {
+            return context.invocation.tell(
+                "warning: nothing is recoverable until you have a code from 'keystorectl recovery new-code'")
+        }
         do {
             try terminal.show(["Nothing comes back on another machine without a recovery code, so here is yours."])
             try CodeOutput(on: terminal).renew(in: keystore, context.invocation)
         } catch {
             context.invocation.tell("warning: \(Failure(error, otherwise: Failure.seeDoctor).line)")
         }
-        return true
     }
 
     /// Typing takes long enough for the reader of a pipe to leave.
@@ -132,12 +135,4 @@ extension Option {
         "output", short: "o", value: "FILE", kind: .output(inPlace: false),
         summary: "Write the new recovery code to this file")
     static let recoveryCodeFile: Option = .secretFile("recovery-code-file", "the recovery code")
-}
-
-extension Context {
-    /// For something that was asked to be recoverable.
-    func ensureCodeOrWarn(forRecordOf owner: String? = nil) {
-        guard !CodeOutput.ensureCode(forRecordOf: owner, self), !wantsJSON else { return }
-        invocation.tell("warning: nothing is recoverable until you have a code from 'keystorectl recovery new-code'")
-    }
 }

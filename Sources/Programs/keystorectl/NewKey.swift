@@ -57,7 +57,7 @@ struct NewKey {
             "\(key.algorithm), purpose \(key.purpose), level \(key.securityLevel)"
             + (key.recoverable ? ", recoverable" : "")
         try context.report(key, rows: [["The key '\(key.alias)' is ready: \(facts)."]])
-        if key.recoverable { context.ensureCodeOrWarn(forRecordOf: key.owner) }
+        if key.recoverable { CodeOutput.ensureCode(forRecordOf: key.owner, orWarn: true, context) }
     }
 
     static func pinSource(for policy: Policy, _ invocation: Invocation) throws -> SecretSource? {

@@ -13,21 +13,11 @@ struct SetAsideStores: Sendable {
     /// The state folder.
     let folder: String
 
-    /// A store that cannot be read, or that is too old for copies, has none.
-    func kits() throws -> [Kit] {
-        try Files.list(folder).filter { $0.after(StateFolder.setAsidePrefix) != nil }.flatMap { name in
-            ((try? open(name).rows("SELECT uid, substr(head, 1, 512) FROM kits")) ?? []).compactMap { row in
-                guard let uid = row.integer(0).flatMap(UInt32.init(exactly:)),
-                    let head = row.text(1).flatMap(KitHead.init)
-                else { return nil }
-                return Kit(store: name, uid: uid, head: head)
-            }
-        }
-    }
+    func kits() throws -> [Kit] { try names().flatMap(kits(in:)) }
 
     /// Gives `body` the database that has this kit, and the uid of its copies there.
     func reading<Result>(_ head: KitHead, in name: String, _ body: (SQLite, UInt32) throws -> Result) throws -> Result {
-        guard let kit = try kits().first(where: { $0.store == name && $0.head == head }) else {
+        guard try names().contains(name), let kit = kits(in: name).first(where: { $0.head == head }) else {
             throw KeystoreError.invalidParameter(parameter: "setAside", reason: "names no store that has this kit")
         }
         do {
@@ -35,6 +25,19 @@ struct SetAsideStores: Sendable {
         } catch let error as DatabaseError {
             throw KeystoreError.backendUnavailable(
                 reason: "The store in \(kit.store) cannot be read (\(error)). Name a kit from a backup instead.")
+        }
+    }
+
+    private func names() throws -> [String] {
+        try Files.list(folder).filter { $0.after(StateFolder.setAsidePrefix) != nil }
+    }
+
+    /// A store that cannot be read, or that is too old for copies, has none.
+    private func kits(in name: String) -> [Kit] {
+        ((try? open(name).rows("SELECT uid, substr(head, 1, 512) FROM kits")) ?? []).compactMap { row in
+            guard let uid = row.integer(0).flatMap(UInt32.init(exactly:)), let head = row.text(1).flatMap(KitHead.init)
+            else { return nil }
+            return Kit(store: name, uid: uid, head: head)
         }
     }
 

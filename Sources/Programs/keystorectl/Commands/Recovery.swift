@@ -101,7 +101,7 @@ struct RecoveryCommand: Subcommand {
         try context.report(
             JSON.object(report.json.members + [JSON.Member("source", outcome.source.json)]),
             rows: outcome.lines(isDryRun: invocation.has(.dryRun)).map { [$0] })
-        if !invocation.has(.dryRun), !report.restored.isEmpty { context.ensureCodeOrWarn() }
+        if !invocation.has(.dryRun), !report.restored.isEmpty { CodeOutput.ensureCode(orWarn: true, context) }
         try outcome.check()
     }
 }

@@ -87,10 +87,8 @@ struct SecretCommand: Subcommand {
             secret.hasPrevious
             ? "Replaced the secret '\(name)'. Its earlier value is kept." : "Stored the secret '\(name)'."
         try context.report(secret, rows: [[outcome]])
-        if recoverable == true {
-            context.ensureCodeOrWarn(forRecordOf: secret.owner)
-        } else if secret.recoverable, !secret.hasPrevious {
-            CodeOutput.ensureCode(forRecordOf: secret.owner, context)
+        if recoverable == true || (secret.recoverable && !secret.hasPrevious) {
+            CodeOutput.ensureCode(forRecordOf: secret.owner, orWarn: recoverable == true, context)
         }
     }
 

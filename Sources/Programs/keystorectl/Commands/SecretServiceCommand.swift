@@ -52,7 +52,7 @@ struct SecretServiceCommand: Subcommand {
         switch context.invocation.path.last {
         case "import":
             let outcome = try transfer(.import, with: otherProvider(), policy, context)
-            if outcome.copied > 0 { CodeOutput.ensureCode(context) }
+            if outcome.copied > 0 { CodeOutput.ensureCode(orWarn: false, context) }
             try report(outcome, [], context)
         case "export": try report(transfer(.export, with: otherProvider(), policy, context), [], context)
         case "enable": try enable(context)
