@@ -60,7 +60,7 @@ let package: Package = Package(
             "devicebind",
             [
                 "DeviceBinding", "KeystoreCommands", "KeystoreAPI", "Attestation", "X509", "KeystorePEM",
-                "KeystoreJSON", "CommandKit", "KeystoreText", "KeystorePOSIX", "CWipingAllocator",
+                "KeystoreJSON", "CommandKit", "KeystoreText", "ChildProcess", "KeystorePOSIX", "CWipingAllocator",
             ]),
         program(
             "devicevault",
@@ -291,7 +291,12 @@ let package: Package = Package(
         tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "KeystoreCryptography", "KeystoreAPI", "KeystorePOSIX"]),
         tests(of: "DeviceBinding", in: "Apps", ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON"]),
         tests(of: "OfflineVault", in: "Apps"),
-        tests(of: "RelyingParty", in: "Apps"),
+        tests(
+            of: "RelyingParty", in: "Apps",
+            [
+                "Attestation", "KeystoreCryptography", "KeystoreDatabase", "KeystoreDeviceAuthn", "KeystoreLease",
+                "KeystoreWebClient",
+            ]),
         tests(of: "DesktopSetup", in: "Commands", ["KeystoreAPI"]),
         tests(of: "SealedStream", in: "Client"),
         tests(of: "KeystoreClient", in: "Client"),

@@ -148,6 +148,13 @@ def each_server(new_server, database):
 
 
 @pytest.fixture
+def pair(new_server, each_server):
+    """Two running instances that share a database."""
+    second = new_server(database=each_server.database, secrets_file=each_server.secrets_file)
+    return each_server, second.start()
+
+
+@pytest.fixture
 def sqlite_server(new_server):
     return new_server().start()
 

@@ -19,8 +19,15 @@
 
 #session:
 #  lifespan: 24h
+#  # JWTs for backends. fleet.md has the steps.
+#  whoami:
+#    tokenizer:
+#      templates:
+#        reports: {ttl: 1m, jwks_url: "file:///etc/devicebind-server/jwks.json"}
 
 selfservice:
+  # The apps that 'devicebind open' can sign a browser in to. internal-app.md has the steps.
+  #allowed_return_urls: [https://wiki.example.org]
   methods:
     deviceauthn:
       enabled: true
@@ -33,6 +40,8 @@ selfservice:
         # The TPM makers that you trust. Until one is listed, Linux machines are refused.
         #tpm_roots: [roots/makers.pem]
         #tpm_crls: [roots/makers.crl]
+        # Take only the machines of 'devicebind-server machine add'. That leaves out phones.
+        #require_listed_machine: true
 
         # Your apps. Until one is listed, phones of that kind are refused.
         #android_app_ids: ["org.example.app:SHA-256 of its signing certificate"]

@@ -61,6 +61,12 @@ public struct Account: Sendable {
         try transact { try $0.signIn(identifier, password: password) }
     }
 
+    /// The same for an identity without a password, with the code of an administrator's invitation.
+    @discardableResult
+    public func signIn(_ identifier: String, invitation code: SecretBytes) throws -> Session {
+        try transact { try $0.redeem(invitation: code, as: identifier) }
+    }
+
     /// Starts a session at `aal2` with the device's key, and ends the one that the account had.
     @discardableResult
     public func logIn(pin: () throws -> SecretBytes = Account.noPIN) throws -> Session {
@@ -97,6 +103,29 @@ public struct Account: Sendable {
     /// Ends the session, if there is one. If the server cannot be told, the token is kept for another try.
     public func logOut() throws {
         _ = try endSession()
+    }
+
+    /// Proves the old password and sets the new one, both in UTF-8. It ends the identity's other sessions.
+    ///
+    /// If the identity has a key, the session must be at `aal2`.
+    public func changePassword(old: () throws -> SecretBytes, new: () throws -> SecretBytes) throws {
+        try transact { try $0.changePassword(old: old, new: new) }
+    }
+
+    // MARK: Apps
+
+    /// A link that signs a browser in at an app, and then leads to `url`. It is a secret, and works once, within a minute.
+    ///
+    /// This device's key must have signed the session.
+    public func browserLink(to url: String) throws -> SecretBytes {
+        try transact { try $0.browserLink(to: url) }
+    }
+
+    /// A short-lived JWT for a backend, from the server's template of this name. Unlike `token()`, it can change nothing.
+    ///
+    /// This device's key must have signed the session.
+    public func token(tokenizedAs name: String) throws -> SecretBytes {
+        try transact { try $0.token(tokenizedAs: name) }
     }
 
     // MARK: Keys

@@ -34,7 +34,8 @@ extension DeviceBindingError: DiagnosticError {
         case .wrongInvitation:
             (
                 "WrongInvitation", .refused, "the invitation is wrong, used or expired",
-                "Get a new one from 'devicebind invite' on an enrolled device, or from an administrator."
+                "Get a new one from an administrator. If you have a password, 'devicebind invite' on an enrolled device "
+                    + "also makes one, and --no-password does not work."
             )
         case .keyRefused:
             (
@@ -54,7 +55,8 @@ extension DeviceBindingError: DiagnosticError {
         case .signInTooOld:
             (
                 "SignInTooOld", .refused, "changing keys needs a recent sign-in, and a new key or PIN one by password",
-                "Run 'devicebind signin IDENTIFIER', and try again."
+                "Run 'devicebind signin IDENTIFIER', and try again. If you have no password, add --no-password and give "
+                    + "an administrator's invitation."
             )
         case .keyUnusedTooLong:
             (
@@ -66,6 +68,14 @@ extension DeviceBindingError: DiagnosticError {
                 "SecondFactorRequired", .refused, "this needs a session at aal2, which a password alone does not give",
                 "Run 'devicebind step-up', or on a new device 'devicebind signin' with --invitation-file."
             )
+        case .notAdmitted:
+            (
+                "NotAdmitted", .refused, "this needs a session that an accepted device key has signed",
+                "Run 'devicebind login' or 'devicebind step-up'. If you have, ask your administrator whether the id from "
+                    + "'keystorectl machine-id' is listed."
+            )
+        case .noPassword:
+            ("NoPassword", .refused, "this identity has no password", "Only an administrator can set one.")
         case .firstFactorOff:
             (
                 "FirstFactorOff", .refused,

@@ -24,12 +24,16 @@ public enum DeviceBindingError: Error, Hashable, Sendable {
 
     /// The account has no session, or the server has ended it.
     case notSignedIn
-    /// Changing keys needs a recent sign-in, and a new key or PIN needs one by password.
+    /// Changing keys needs a recent sign-in, and a new key or PIN needs one by password or by an administrator's invitation.
     case signInTooOld
     /// The device's key has not logged in or stepped up for too long to get a lease.
     case keyUnusedTooLong
     /// The session must be at `aal2`.
     case secondFactorRequired
+    /// No key that the server still accepts has signed the session.
+    case notAdmitted
+    /// The call is for an identity with a password, and this one has none.
+    case noPassword
     /// The server takes a device key only as a second factor.
     case firstFactorOff
     /// A key that verifies nothing is only ever a second factor.

@@ -43,4 +43,13 @@ package enum ErrorID: String, Sendable {
     case identityMismatch = "security_identity_mismatch"
     case flowExpired = "self_service_flow_expired"
     case attestationRefused = "attestation_refused"
+    case notAdmitted = "session_not_admitted"
+}
+
+/// How a browser gets a session's cookie.
+package enum BrowserEntry {
+    /// Where a device asks for a link.
+    package static let linksRoute: String = "/device/browser-links"
+    /// The link's path, at the app's origin.
+    package static let route: String = "/.devicebind/enter"
 }

@@ -58,7 +58,8 @@ extension VaultError: CustomStringConvertible, DiagnosticError {
             (
                 "SignInRequired", .refused,
                 "a recovery needs a new sign-in with the account's password, at most \(Vault.signInSeconds / 60) minutes old",
-                "Run 'devicebind signin' and 'devicebind step-up', and try again."
+                "Run 'devicebind signin' and 'devicebind step-up', and try again. If you have no password, sign in with "
+                    + "--no-password and an administrator's invitation."
             )
         case .notLeased:
             ("NotLeased", .usage, "this is a local vault, which has no server", "See 'devicevault status'.")

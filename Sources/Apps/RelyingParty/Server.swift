@@ -47,7 +47,7 @@ package final class Server {
         scope = Origin(baseURL)?.description ?? baseURL
         scoped.trust.scope = scope
         service = Service(store: store, secrets: secrets, baseURL: baseURL, configuration: scoped, log: log)
-        for warning in configuration.warnings { log("warning: \(warning)") }
+        service.warn()
         let hasList = service.refreshRevocations()
 
         let limits = configuration.limits
@@ -87,7 +87,7 @@ package final class Server {
             service.replaceConfiguration(with: new)
             // A database that is down must not hold the settings back. The next start notes them.
             try? service.store.use { [new] in try $0.noteFormerAndroidApps(new.trust.android.apps) }
-            for warning in new.warnings { service.log("warning: \(warning)") }
+            service.warn()
             service.log("configuration reloaded; addresses, TLS files, dsn and connection limits need a restart")
         } catch {
             service.log("the old configuration stays in force: \(error)")

@@ -10,6 +10,12 @@ extension Call<Endorsement> {
     }
 }
 
+extension Call<String> {
+    static func machineID(_ owner: String?) -> Call {
+        Call("Attestation.GetMachineId", ["owner": owner], isRepeatable: true) { try $0.decoded("id") }
+    }
+}
+
 extension Call<Void> {
     static func certify(_ credential: AttestationKeyCredential, _ owner: String?) -> Call {
         Call(

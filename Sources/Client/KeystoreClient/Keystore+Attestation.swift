@@ -16,6 +16,12 @@ extension Keystore {
         try await run(.endorsement(scope, owner))
     }
 
+    /// The id by which a server lists this machine: SHA-256 of the endorsement key, in hexadecimal.
+    public func machineID() throws(KeystoreError) -> String { try run(.machineID(owner)) }
+
+    /// The id by which a server lists this machine: SHA-256 of the endorsement key, in hexadecimal.
+    public func machineID() async throws(KeystoreError) -> String { try await run(.machineID(owner)) }
+
     /// Has the TPM open a server's certificates for the attestation key, and keeps them.
     public func certifyAttestationKey(_ credential: AttestationKeyCredential) throws(KeystoreError) {
         try run(.certify(credential, owner))

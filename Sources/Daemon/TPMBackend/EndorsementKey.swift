@@ -16,7 +16,7 @@ struct EndorsementKey: Sendable {
         var isLowRange: Bool { index < 0x01C0_0012 }
     }
 
-    /// The quickest to derive come first.
+    /// The quickest to derive come first. The order must never change, since the key that it picks is the machine's id.
     private static let profiles: [Profile] = [
         Profile(index: 0x01C0_000A, template: low(.p256(cipher: .aes128CFB, x: zeros(32), y: zeros(32)))),
         Profile(index: 0x01C0_0002, template: lowRSA),

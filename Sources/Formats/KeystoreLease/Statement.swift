@@ -1,7 +1,6 @@
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
-import KeystoreText
 import SecretMemory
 
 /// Why a statement is not believed.
@@ -16,11 +15,17 @@ package enum Statement {
     package static let sizeLimit: Int = 8192
 
     package static func sign(_ claims: JSON, as type: String, with key: PrivateKey) throws -> String {
-        let signed = [JSON(["alg": "ES256", "typ": type]), claims].map { encode($0.serialized()) }
-            .joined(separator: ".")
-        let der = try key.sign(digest: HashFunction.sha256.hash(Array(signed.utf8)))
-        let (r, s) = try ECDSASignature.numbers(of: der, size: 32)
-        return "\(signed).\(encode(r + s))"
+        let text = try compact(claims, header: JSON(["alg": "ES256", "typ": type]), with: key)
+        return String(decoding: text.disclosed, as: UTF8.self)
+    }
+
+    /// Secret, because it may be a bearer token.
+    static func compact(_ claims: JSON, header: JSON, with key: PrivateKey) throws -> SecretBytes {
+        let dot = [UInt8(ascii: ".")]
+        let signed = SecretBytes(
+            joining: Base64URL.encode(header.serialized()), dot, Base64URL.encode(claims.serialized()))
+        let (r, s) = try ECDSASignature.numbers(of: key.sign(digest: HashFunction.sha256.hash(signed)), size: 32)
+        return SecretBytes(joining: signed, dot, Base64URL.encode(r + s))
     }
 
     /// The claims. Nothing is parsed before the signature is known to be the issuer's.
@@ -28,7 +33,7 @@ package enum Statement {
         guard text.utf8.count <= sizeLimit else { throw Rejection("it is longer than \(sizeLimit) bytes") }
         let parts = Array(text.utf8).split(
             separator: UInt8(ascii: "."), omittingEmptySubsequences: false)
-        let decoded = parts.count == 3 ? parts.compactMap(decode) : []
+        let decoded = parts.count == 3 ? parts.compactMap { Base64URL.decode(Array($0)) } : []
         guard decoded.count == 3 else { throw Rejection("it is not a compact JWS") }
         let numbers = decoded[2].disclosed
         guard numbers.count == 64,
@@ -43,18 +48,6 @@ package enum Statement {
             throw Rejection("its claims are not JSON")
         }
         return claims
-    }
-
-    private static func encode(_ bytes: some ByteSource) -> String {
-        String(Base64.string(bytes).prefix { $0 != "=" }.map { $0 == "+" ? "-" : $0 == "/" ? "_" : $0 })
-    }
-
-    private static func decode(_ text: ArraySlice<UInt8>) -> SecretBytes? {
-        guard !text.contains(where: "+/=".utf8.contains) else { return nil }
-        let standard = text.map { byte in
-            byte == UInt8(ascii: "-") ? UInt8(ascii: "+") : byte == UInt8(ascii: "_") ? UInt8(ascii: "/") : byte
-        }
-        return Base64.decode(standard + Array(repeating: UInt8(ascii: "="), count: -text.count & 3))
     }
 }
 

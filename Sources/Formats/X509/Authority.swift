@@ -25,11 +25,7 @@ package struct Authority: Sendable {
     /// Restores an authority from its `scalar()` and its certificate.
     package init(scalar: SecretBytes, certificate der: [UInt8]) throws {
         certificate = try Certificate(der: der)
-        key = try PrivateKey(scalar: scalar, publicKey: PublicKey(der: certificate.key?.der ?? []))
-        let probe = [UInt8](repeating: 1, count: 32)
-        guard try key.publicKey.isValid(signature: key.sign(digest: probe), forDigest: probe) else {
-            throw CryptographyError.invalidKey
-        }
+        key = try PrivateKey(checking: scalar, against: PublicKey(der: certificate.key?.der ?? []))
     }
 
     package func scalar() throws -> SecretBytes { try key.scalar() }

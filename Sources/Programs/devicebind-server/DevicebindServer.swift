@@ -9,7 +9,7 @@ import RelyingParty
 
 @main
 enum DevicebindServer {
-    private static let subcommands: [any Subcommand<Invocation>] = [Serve(), Identities()]
+    private static let subcommands: [any Subcommand<Invocation>] = [Serve(), Identities(), Machines()]
 
     static let program: Program = Program(
         version: Release.version, manualSection: 8,

@@ -71,6 +71,9 @@ struct Report {
             ? ""
             : "the key was made in a TPM and cannot leave it; not which program holds it, "
                 + "how the machine booted, or the claimed_ lines"
+        warn(
+            evidence.machine == nil,
+            "the attestation key's certificate names no machine, so 'serve' would not enrol this key")
         add(
             JSON([
                 "key": evidence.key.description, "algorithm": evidence.algorithm,
@@ -79,7 +82,7 @@ struct Report {
                 "name": evidence.info.name.hex,
                 "extra_data": evidence.info.extraData.hex, "tpm_manufacturer": evidence.tpm?.manufacturer,
                 "tpm_model": evidence.tpm?.model, "tpm_version": evidence.tpm?.version,
-                "claimed_owner": evidence.claims?.owner,
+                "machine_id": evidence.machine?.text, "claimed_owner": evidence.claims?.owner,
                 "claimed_policy": evidence.claims?.policy, "claimed_enforced_by": evidence.claims?.enforcedBy,
             ]))
     }

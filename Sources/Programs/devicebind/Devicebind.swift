@@ -5,7 +5,8 @@ import KeystoreAPI
 enum Devicebind {
     private static let subcommands: [any Subcommand<Context>] = [
         SignInCommand(), EnrollCommand(), LoginCommand(), StepUpCommand(), ChangePINCommand(), RotateCommand(),
-        InviteCommand(), DevicesCommand(), RemoveCommand(), WhoAmICommand(), TokenCommand(), LogoutCommand(),
+        InviteCommand(), DevicesCommand(), RemoveCommand(), WhoAmICommand(), TokenCommand(), OpenCommand(),
+        ChangePasswordCommand(), LogoutCommand(),
         ForgetCommand(),
     ]
 

@@ -12,7 +12,7 @@ enum Keystorectl {
         PublicCommand(), SignCommand(), VerifyCommand(), CSRCommand(), CertificateCommand(), SealCommand(),
         UnsealCommand(), SecretCommand(), SecretServiceCommand(), CredentialsCommand(), LockCommand(), UnlockCommand(),
         PasscodeCommand(), RecoveryCommand(), PrompterCommand(), SSHAgentCommand(), AuditCommand(), AttestCommand(),
-        EndorsementCommand(),
+        MachineIDCommand(), EndorsementCommand(),
         CertifyCommand(),
         PolicyCommand(), BackupCommand(), PurgeCommand(), AdoptCommand(),
         ResetCommand(),

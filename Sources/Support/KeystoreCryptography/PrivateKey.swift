@@ -22,6 +22,13 @@ package struct PrivateKey: Sendable {
         self.publicKey = try PublicKey(curve: curve, key: curve.importKey(point: publicKey.point, scalar: scalar))
     }
 
+    /// The same for a P-256 key from a file, where the two may not belong together.
+    package init(checking scalar: SecretBytes, against publicKey: PublicKey) throws(CryptographyError) {
+        try self.init(scalar: scalar, publicKey: publicKey)
+        let probe = [UInt8](repeating: 1, count: 32)
+        guard try publicKey.isValid(signature: sign(digest: probe), forDigest: probe) else { throw .invalidKey }
+    }
+
     /// Any 32 bytes are an X25519 key.
     package init(x25519 scalar: SecretBytes) throws(CryptographyError) {
         publicKey = try PublicKey(curve: .x25519, key: Curve.x25519.importKey(point: nil, scalar: scalar))

@@ -26,13 +26,14 @@ from support.fixtures import (
     renew_lease,
     serving_root,
 )
+from support.fleet import admit
 from support.flows import by_invitation, by_password, level_of, log_in, step_up, token_of
 from support.gates import NEW_PASSCODE, PendingSignature
 from support.judges import assert_signs, public_key, subject_public_key_info
 from support.kit import names
 from support.postgres import tool
 from support.programs import run
-from support.relying_party import configuration
+from support.relying_party import configuration, merged
 
 
 @pytest.fixture(params=sorted(path.name for path in FIXTURES.iterdir() if path.is_dir()))
@@ -255,6 +256,15 @@ def test_a_server_and_its_client_know_each_other(kept, kind, server_of, device_o
     device = device_of(folder, server)
     assert device.level == "aal2"
     device.call("logout")
+    device.assert_logs_in(notes["pin"])
+
+    assert admit(server, device.token).status == 204
+    plain = server.config
+    server.reload(merged(plain, configuration(insecure_allow_relaxed_attestation=False, require_listed_machine=True)))
+    keys = sum(map(len, notes["keys"].values()))
+    assert f"refuses the keys that have no machine: {keys}\n" in server.log
+    assert admit(server, device.token).status == 403 and device.attempt("login", pin=notes["pin"])
+    server.reload(plain)
     device.assert_logs_in(notes["pin"])
 
     (server.folder / "roots.pem").write_bytes(Authority().certificate.public_bytes(PEM))

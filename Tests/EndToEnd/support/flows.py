@@ -44,8 +44,9 @@ def by_password(email=EMAIL, password=PASSWORD):
     return {"method": "password", "identifier": email, "password": password}
 
 
-def by_invitation(code):
-    return {"method": "lookup_secret", "lookup_secret": code}
+def by_invitation(code, email=None):
+    """With an address, it is for a first-factor flow."""
+    return {"method": "lookup_secret", "lookup_secret": code} | ({"identifier": email} if email else {})
 
 
 class Flow:

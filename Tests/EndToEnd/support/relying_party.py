@@ -27,6 +27,8 @@ _TIMES = {
     "flows": ["issued", "expires"],
     "invitations": ["expires"],
     "keys": ["created", "relaxed_until", "last_login"],
+    "links": ["expires"],
+    "proofs": ["completed"],
     "sessions": ["issued", "first_factor", "expires"],
     "throttles": ["until"],
 }
@@ -203,10 +205,13 @@ class Server:
         headers = {"Authorization": f"Bearer {self.admin_token}"}
         return self.call(method, path, body, headers=headers, url=self.admin_url)
 
-    def identity_command(self, *arguments, **options):
-        """Runs `devicebind-server identity` on this server's database, with any options of `run`."""
-        words = [program("devicebind-server"), "identity", *arguments, *self.options()]
+    def command(self, *arguments, **options):
+        """Runs `devicebind-server` on this server's database, with any options of `run`."""
+        words = [program("devicebind-server"), *arguments, *self.options()]
         return run(*words, env=self.environment, start_new_session=True, **options)
+
+    def identity_command(self, *arguments, **options):
+        return self.command("identity", *arguments, **options)
 
     def add_identity(self, email=EMAIL, password=PASSWORD):
         """Returns its id."""
@@ -214,15 +219,28 @@ class Server:
         body["credentials"] = {"password": {"config": {"password": password}}}
         return self.admin("POST", "/admin/identities", body).expect(201)["id"]
 
-    def invite(self, identity):
+    def invite(self, identity, **terms):
         """A one-time code from the admin."""
-        return self.admin("POST", "/device/invitations", {"identity_id": identity}).expect(201)["code"]
+        return self.admin("POST", "/device/invitations", {"identity_id": identity} | terms).expect(201)["code"]
 
     def keys(self, identity):
         """An identity's keys as the admin sees them, by their ids."""
         found = self.admin("GET", f"/admin/identities/{identity}?include_credential=deviceauthn").expect(200)
         config = found.get("credentials", {}).get("deviceauthn", {}).get("config", {})
         return {key["client_key_id"]: key for key in config.get("credentials", [])}
+
+    def attempts(self):
+        """The log's lines for logins and enrolments, each as its fields with `action` and `result`."""
+        lines = re.findall(r"^devicebind-server: (login|enrolment) (accepted|refused) (.*)$", self.log, re.MULTILINE)
+        return [
+            {"action": action, "result": result} | dict(field.split("=") for field in fields.split())
+            for action, result, fields in lines
+        ]
+
+    @property
+    def cause(self):
+        """Why the last of those was refused."""
+        return self.attempts()[-1]["cause"]
 
     def metric(self, name, **labels):
         """The sum of the samples of `devicebind_NAME` that have these labels."""

@@ -29,6 +29,10 @@ BASE = (
 KERNEL = ("linux-image-amd64", "udev")
 KEYRING = ("gnome-keyring", "libpam-gnome-keyring", "libsecret-tools")
 DESKTOP = ("git", "openssh-server", "xvfb", "xdotool", "dunst", "pinentry-gtk2")
+FLEET = (
+    *("nginx", "chromium", "xdg-utils", "libnss3-tools", "curl", "ca-certificates", "jose", "python3-jwt"),
+    *("python3-cryptography", "swtpm", "swtpm-tools", "libtss2-tcti-swtpm0"),
+)
 
 # Mounts and processes end with these namespaces, however the command inside them does.
 UNSHARE = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")

@@ -5,25 +5,34 @@ import KeystoreText
 // Getting, keeping and ending a session.
 
 extension Transaction {
-    func signIn(_ identifier: String, password: SecretBytes) throws -> Session {
-        guard let password = SecretText(utf8: password) else {
-            throw DeviceBindingError.invalidArgument(reason: "the password is not UTF-8")
-        }
-        let sealingKey = try readySessionKey(for: .login)
-        let reply = try connection.submit(.login) { _ in
-            JSON(["method": "password", "identifier": identifier.withoutSurroundingBlanks, "password": password])
-        }
-        return try keepSession(in: reply, under: sealingKey, after: .login)
+    func signIn(_ identifier: String, password: SecretBytes, _ kind: Flow.Kind = .login) throws -> Session {
+        let identifier = identifier.withoutSurroundingBlanks
+        return try prove(
+            kind, by: JSON(["method": "password", "identifier": identifier, "password": text(of: password)]))
     }
 
-    func redeem(invitation code: SecretBytes) throws -> Session {
+    /// With an identifier it starts a session, and without one it raises the account's.
+    func redeem(invitation code: SecretBytes, as identifier: String? = nil) throws -> Session {
         guard let code = SecretText(utf8: code.withoutSurroundingBlanks) else {
             throw DeviceBindingError.wrongInvitation
         }
-        let kind = try Flow.Kind.stepUp(token: token())
-        let sealingKey = try readySessionKey(for: kind)
-        let reply = try connection.submit(kind) { _ in JSON(["method": "lookup_secret", "lookup_secret": code]) }
-        return try keepSession(in: reply, under: sealingKey, after: kind)
+        return try prove(
+            identifier == nil ? .stepUp(token: token()) : .login,
+            by: JSON([
+                "method": "lookup_secret", "identifier": identifier?.withoutSurroundingBlanks, "lookup_secret": code,
+            ]))
+    }
+
+    /// All that can fail without the passwords is tried before they are asked for.
+    func changePassword(old: () throws -> SecretBytes, new: () throws -> SecretBytes) throws {
+        guard try connection.open(.settings(token: token())).takesPassword else { throw DeviceBindingError.noPassword }
+        guard let identifier = try session(of: token()).identifier else {
+            throw connection.badReply("the session names no e-mail address")
+        }
+        let proof = try old()
+        let body = try JSON(["method": "password", "password": text(of: new())])
+        _ = try signIn(identifier, password: proof, .refresh(token: token()))
+        _ = try connection.submit(.settings(token: token())) { _ in body }
     }
 
     func session(of token: SecretBytes) throws -> Session {
@@ -87,6 +96,16 @@ extension Transaction {
         // The login has succeeded either way, and a session that cannot be ended expires.
         if let old, kind.token == nil { try? revoke(old) }
         return session
+    }
+
+    private func prove(_ kind: Flow.Kind, by body: JSON) throws -> Session {
+        let sealingKey = try readySessionKey(for: kind)
+        return try keepSession(in: connection.submit(kind) { _ in body }, under: sealingKey, after: kind)
+    }
+
+    private func text(of password: SecretBytes) throws(DeviceBindingError) -> SecretText {
+        guard let text = SecretText(utf8: password) else { throw .invalidArgument(reason: "the password is not UTF-8") }
+        return text
     }
 
     /// Names the server, so that editing the file cannot send the token elsewhere.

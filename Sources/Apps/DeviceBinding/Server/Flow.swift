@@ -6,13 +6,14 @@ import SecretMemory
 struct Flow {
     enum Kind {
         case login
+        case refresh(token: SecretBytes)
         case stepUp(token: SecretBytes)
         case settings(token: SecretBytes)
 
         var token: SecretBytes? {
             switch self {
             case .login: nil
-            case .stepUp(let token), .settings(let token): token
+            case .refresh(let token), .stepUp(let token), .settings(let token): token
             }
         }
     }
@@ -22,6 +23,7 @@ struct Flow {
     let nonce: Nonce?
     /// The wrong PINs in a row that lock a key. For a server that does not say, it is Kratos's default.
     let pinAttempts: Int
+    let takesPassword: Bool
     /// These two are in settings flows only.
     let identity: String?
     let devices: [Device]
@@ -47,6 +49,7 @@ extension Flow: JSONObject {
             return nonce
         }
         pinAttempts = try fields.optional("pin_max_attempts") ?? 5
+        takesPassword = !nodes(named: "password").isEmpty
         identity = try fields.optional("identity", as: JSON.self)?.text("id")
         devices = nodes(named: "deviceauthn_remove").compactMap(Device.init(node:))
     }
@@ -56,6 +59,7 @@ extension Connection {
     func open(_ kind: Flow.Kind) throws(DeviceBindingError) -> Flow {
         switch kind {
         case .login: return try send("GET", "/self-service/login/api").decoded()
+        case .refresh(let token): return try send("GET", "/self-service/login/api?refresh=true", token: token).decoded()
         case .settings(let token): return try send("GET", "/self-service/settings/api", token: token).decoded()
         case .stepUp(let token):
             let path = "/self-service/login/api?aal=aal2"

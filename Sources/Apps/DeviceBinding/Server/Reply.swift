@@ -20,7 +20,9 @@ package struct Reply {
     }
 
     /// Reads a success, or its member `name`.
-    package func decoded<Value: JSONDecodable>(_ name: String? = nil) throws(DeviceBindingError) -> Value {
+    package func decoded<Value: JSONDecodable>(_ name: String? = nil, as _: Value.Type = Value.self)
+        throws(DeviceBindingError) -> Value
+    {
         let body = try accepted()
         do {
             guard let name else { return try Value(json: body, .ignoreUnknown) }
@@ -36,6 +38,7 @@ package struct Reply {
         case .sessionInactive, .firstFactorRequired: return .notSignedIn
         case .refreshRequired: return .signInTooOld
         case .secondFactorRequired: return .secondFactorRequired
+        case .notAdmitted: return .notAdmitted
         case .flowExpired: return .flowExpired
         default: break
         }

@@ -50,13 +50,3 @@ extension CredentialName {
         self.init(origin: origin, user: user, path: path)
     }
 }
-
-extension [UInt8] {
-    /// Letters, digits and `others` stay as they are.
-    func percentEncoded(sparing others: String) -> String {
-        let bytes = flatMap {
-            $0.isLetterOrDigit || others.utf8.contains($0) ? [$0] : Array("%\([$0].hex.uppercased())".utf8)
-        }
-        return String(decoding: bytes, as: UTF8.self)
-    }
-}

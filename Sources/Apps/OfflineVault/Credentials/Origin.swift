@@ -1,4 +1,5 @@
 internal import CKeystorePSL
+import KeystoreText
 
 /// Where git would send a credential: a scheme, a host and a port, in one spelling.
 struct Origin: Equatable, CustomStringConvertible {
@@ -50,9 +51,4 @@ struct Origin: Equatable, CustomStringConvertible {
     private static func consists(_ bytes: some Collection<UInt8>, ofLettersDigitsAnd others: String) -> Bool {
         !bytes.isEmpty && bytes.allSatisfy { $0.isLetterOrDigit || others.utf8.contains($0) }
     }
-}
-
-extension UInt8 {
-    /// In ASCII.
-    var isLetterOrDigit: Bool { (self | 0x20) &- 0x61 < 26 || self &- 0x30 < 10 }
 }

@@ -65,15 +65,23 @@ extension Reply {
 }
 
 extension Session {
-    var usedPassword: Bool { passwordProof != nil }
+    var usedPassword: Bool { proofs.contains { $0.says("method", "password") } }
 
-    /// When the account's password was given, by the server's clock.
-    var passwordTime: Int? {
-        passwordProof?["completed_at"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Timestamp.parse)
+    /// When the account's password was last given, or an administrator's invitation in its place, by the server's clock.
+    var signInTime: Int? {
+        let proof = proofs.last {
+            $0.says("method", "password") || ($0.says("method", "lookup_secret") && $0.says("aal", "aal1"))
+        }
+        return proof?["completed_at"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Timestamp.parse)
     }
 
-    private var passwordProof: JSON? {
-        guard case .array(let methods) = json["authentication_methods"] else { return nil }
-        return methods.last { $0["method"].flatMap { try? String(json: $0, .ignoreUnknown) } == "password" }
+    private var proofs: [JSON] {
+        if case .array(let methods) = json["authentication_methods"] { methods } else { [] }
+    }
+}
+
+extension JSON {
+    fileprivate func says(_ name: String, _ text: String) -> Bool {
+        self[name].flatMap { try? String(json: $0, .ignoreUnknown) } == text
     }
 }

@@ -3,6 +3,7 @@ import KeystoreDeviceAuthn
 import KeystoreJSON
 import KeystoreLease
 import KeystorePOSIX
+import KeystoreText
 
 // Leases and revocations.
 extension Vault {
@@ -16,10 +17,14 @@ extension Vault {
 
     func renew(_ file: VaultFile) throws {
         guard let source = file.header.source else { throw VaultError.notLeased }
-        let factorKeys = try factorKeys()
-        let account = try account(of: file.header)
         // This needs no signature, and so reaches a device that is locked or has lost its key.
         try applyRevocation(if: server(of: source, in: file).hasRevoked(source, seconds: nil), to: file)
+        try renewLease(of: file, source)
+    }
+
+    private func renewLease(of file: VaultFile, _ source: Header.Source) throws {
+        let factorKeys = try factorKeys()
+        let account = try account(of: file.header)
         guard try account.deviceKey()?.id == source.key.text else { throw VaultError.deviceKeyChanged }
         guard case .lease(let lease) = try account.checkIn(source, nonce: factorKeys.keystore.beginLease(source.terms))
         else {
@@ -37,6 +42,28 @@ extension Vault {
         }
         try factorKeys.keystore.renewLease(source.terms, lease: lease)
         try file.writing { try file.change { $0.checked = Clocks.wall } }
+    }
+
+    /// A check-in that nobody waits for. Returns why it left the lease as it was, or nil if it renewed it.
+    ///
+    /// It always hears of a revocation. It never asks for an unlock, and for a finger only once half the lease is gone.
+    package func checkInUnattended() throws -> String? {
+        try VaultError.translating {
+            guard let file = try fileIfAny(), let source = file.header.source else { return "it holds no leased vault" }
+            do {
+                try applyRevocation(if: server(of: source, in: file).hasRevoked(source, seconds: nil), to: file)
+                guard try !factorKeys().keystore.userState().locked else { return "the keystore is locked" }
+                if try account(of: file.header).deviceKey()?.verification == .platform,
+                    try 2 * (readStatus().leaseSecondsLeft ?? 0) > source.verifiedLease().seconds
+                {
+                    return "its key asks for you, and over half of the lease is left"
+                }
+                try renewLease(of: file, source)
+                return nil
+            } catch let error as DeviceBindingError where error.diagnostic.kind == .unreachable {
+                return error.diagnostic.cause
+            }
+        }
     }
 
     /// Asks briefly. Whatever is not a signed revocation counts as being offline.

@@ -1,5 +1,6 @@
 import KeystoreCryptography
 import KeystoreJSON
+import KeystoreLease
 
 // A new password without the old one. A PIN or a finger alone never gives one.
 extension Vault {
@@ -37,15 +38,15 @@ extension Vault {
         return status
     }
 
-    /// Only the account's password counts. Whoever holds the device has its stored session and can step that up, and a
-    /// login by the device's key may take the same digits or the same finger as the vault.
+    /// Only the account's password counts, or the invitation that takes its place. Whoever holds the device has its stored
+    /// session and can step that up, and a login by the device's key may take the same digits or finger as the vault.
     private func requireNewSignIn(for file: VaultFile) throws {
         try renew(file)
         let session = try account(of: file.header).sessionAtSecondLevel()
         // The new lease tells the time by the server's clock.
-        guard let source = file.header.source, case .integer(let now) = try source.claims()["iat"],
+        guard let source = file.header.source, case .integer(let now) = try source.verifiedLease().claims["iat"],
             session.identityID == source.identity, session.id != source.session,
-            let signedIn = session.passwordTime, now < signedIn + Self.signInSeconds
+            let signedIn = session.signInTime, now < signedIn + Self.signInSeconds
         else { throw VaultError.signInRequired }
     }
 }

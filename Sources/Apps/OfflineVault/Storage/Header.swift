@@ -34,11 +34,11 @@ struct Header {
 
         var terms: LeaseTerms { LeaseTerms(issuer: issuer.der, subject: key.text) }
 
-        func claims() throws(VaultError) -> JSON {
+        func verifiedLease() throws(VaultError) -> Lease {
             guard let lease = try? Lease(verifying: lease, from: issuer, subject: key.text) else {
                 throw .damaged(reason: "its lease is not the issuer's")
             }
-            return lease.claims
+            return lease
         }
     }
 
@@ -69,7 +69,8 @@ struct Header {
 
     /// A local vault has the defaults.
     func policy() throws -> OfflinePolicy {
-        try source.map { try OfflinePolicy(json: $0.claims()["policy"] ?? .null, .ignoreUnknown) } ?? OfflinePolicy()
+        try source.map { try OfflinePolicy(json: $0.verifiedLease().claims["policy"] ?? .null, .ignoreUnknown) }
+            ?? OfflinePolicy()
     }
 
     static func newID() throws -> String { try Random.bytes(12).hex }

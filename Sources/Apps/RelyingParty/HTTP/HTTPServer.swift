@@ -121,18 +121,19 @@ final class HTTPServer: @unchecked Sendable {
         let response = answer(
             Request(
                 method: String(cString: method), path: String(cString: url).split(separator: "/").map(String.init),
-                query: Self.values(.GET_ARGUMENT_KIND, of: connection).map { name, value in
-                    (name, value.withBytes { String(decoding: $0, as: UTF8.self) })
-                },
-                headers: Self.headers(of: connection), body: body, peer: Self.peer(of: connection)))
+                query: Self.values(.GET_ARGUMENT_KIND, of: connection), headers: Self.headers(of: connection),
+                cookies: Self.values(.COOKIE_KIND, of: connection), body: body, peer: Self.peer(of: connection)))
         connections.move(socket, to: .replying)
         let made = response.body.withBytes {
             MHD_create_response_from_buffer($0.count, .init(mutating: $0.baseAddress), .RESPMEM_MUST_COPY)
         }
         guard let made else { return .NO }
         defer { MHD_destroy_response(made) }
-        for (name, value) in response.headers where MHD_add_response_header(made, name, value) != .YES {
-            return .NO
+        for (name, value) in response.headers {
+            let added = SecretBytes(joining: value, [0] as [UInt8]).withBytes {
+                MHD_add_response_header(made, name, $0.baseAddress?.assumingMemoryBound(to: CChar.self))
+            }
+            guard added == .YES else { return .NO }
         }
         return MHD_queue_response(connection, UInt32(response.status), made)
     }

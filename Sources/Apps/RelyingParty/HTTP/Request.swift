@@ -3,14 +3,15 @@ import KeystorePOSIX
 import KeystoreText
 import SecretMemory
 
-/// A whole HTTP request. Any header may hold a secret.
+/// A whole HTTP request. Any header, cookie or parameter may hold a secret.
 struct Request {
     let method: String
     /// The segments between slashes.
     let path: [String]
-    let query: [(name: String, value: String)]
+    let query: [(name: String, value: SecretBytes)]
     /// Names are in lowercase.
     let headers: [(name: String, value: SecretBytes)]
+    var cookies: [(name: String, value: SecretBytes)] = []
     /// Nil if it was too long to keep, or not clearly framed.
     let body: SecretBytes?
     let peer: IPAddress?
@@ -26,8 +27,13 @@ struct Request {
             }
     }
 
-    /// An empty parameter counts as missing.
-    func parameter(_ name: String) -> String? { query.first { $0.name == name && !$0.value.isEmpty }?.value }
+    /// The values of a parameter that holds no secret.
+    func parameters(_ name: String) -> [String] {
+        query.filter { $0.name == name }.map { $0.value.withBytes { String(decoding: $0, as: UTF8.self) } }
+    }
+
+    /// An empty one counts as missing.
+    func parameter(_ name: String) -> String? { parameters(name).first { !$0.isEmpty } }
 
     var bearerToken: SecretBytes? {
         guard let value = header("authorization"),

@@ -1,20 +1,21 @@
 import KeystoreDeviceAuthn
 import KeystoreJSON
+import KeystoreText
 import SecretMemory
 
 struct Response {
-    static let noContent: Response = Response(204, body: SecretBytes(copying: []), type: nil)
+    static let noContent: Response = Response(204)
 
     let status: Int
     let body: SecretBytes
-    var headers: [(name: String, value: String)] = [
-        ("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff"),
-    ]
+    private(set) var headers: [(name: String, value: SecretBytes)] = []
 
-    init(_ status: Int, body: SecretBytes, type: String?) {
+    init(_ status: Int, body: SecretBytes = SecretBytes(copying: []), type: String? = nil) {
         self.status = status
         self.body = body
-        if let type { headers.append(("Content-Type", type)) }
+        add("Cache-Control", "no-store")
+        add("X-Content-Type-Options", "nosniff")
+        add("Content-Type", type)
     }
 
     init(_ value: some JSONEncodable) { self.init(200, value) }
@@ -22,6 +23,13 @@ struct Response {
     init(_ status: Int, _ value: some JSONEncodable) {
         self.init(status, body: value.json.serialized(), type: "application/json; charset=utf-8")
     }
+
+    /// Nil adds no header.
+    mutating func add(_ name: String, _ value: String?) {
+        if let value { add(name, secret: SecretBytes(copying: value.utf8)) }
+    }
+
+    mutating func add(_ name: String, secret: SecretBytes) { headers.append((name, secret)) }
 }
 
 /// A refusal that is not a flow, in the form that Ory's SDKs read.
@@ -43,17 +51,25 @@ struct APIError: Error {
     var newFlow: UUID?
     /// That of a session which falls short, for backends that go by the level and not by the status.
     var level: Int?
+    /// For an administrator at the command line.
+    private var nextStep: String?
 
-    init(_ status: Int, _ reason: String, retryAfter: Int? = nil) {
+    init(_ status: Int, _ reason: String, retryAfter: Int? = nil, nextStep: String? = nil) {
         self.status = status
         self.reason = reason
         self.retryAfter = retryAfter
+        self.nextStep = nextStep
     }
 
     init(_ status: Int, _ id: ErrorID, _ reason: String) {
         self.status = status
         self.id = id
         self.reason = reason
+    }
+
+    /// One word for the log.
+    var code: String {
+        id?.rawValue ?? (Self.phrases[status] ?? "").lowercased().split(separator: " ").joined(separator: "_")
     }
 
     var response: Response {
@@ -63,8 +79,20 @@ struct APIError: Error {
         var response = Response(
             status,
             JSON(["error": error, "use_flow_id": newFlow, "authenticator_assurance_level": level.map { "aal\($0)" }]))
-        if let retryAfter { response.headers.append(("Retry-After", String(retryAfter))) }
-        if status == 401 { response.headers.append(("WWW-Authenticate", "Bearer")) }
+        response.add("Retry-After", retryAfter.map(String.init))
+        if status == 401 { response.add("WWW-Authenticate", "Bearer") }
         return response
+    }
+}
+
+extension APIError: DiagnosticError {
+    var diagnostic: Diagnostic {
+        let cause = String(reason.dropLast())
+        let nextStep = nextStep ?? "Correct it, and try again."
+        return switch status {
+        case 404: ("NotFound", .notFound, cause, nextStep)
+        case 409: ("Exists", .failed, cause, nextStep)
+        default: ("Invalid", .usage, cause, nextStep)
+        }
     }
 }

@@ -19,6 +19,7 @@ extension Exchange {
         let chain: [String]
         let provenance: Provenance
         let needsUser: Bool
+        var machine: MachineID?
     }
 
     func certifyAttestationKey() throws -> Response {
@@ -29,7 +30,11 @@ extension Exchange {
                 try configuration.trust.certify(
                     endorsement, for: identity.id.text, by: service.secrets, at: Clocks.wall))
         } catch let refusal as Refusal {
-            throw APIError(400, .attestationRefused, "The TPM is refused (\(refusal.code.rawValue)): \(refusal).")
+            // The enrolment ends here. Its machine is not named, since to show an endorsement key proves nothing.
+            return try logging("enrolment", Attempt(.deviceKey, by: identity.id, cause: refusal.code.rawValue)) {
+                APIError(400, .attestationRefused, "The TPM is refused (\(refusal.code.rawValue)): \(refusal).")
+                    .response
+            }
         }
     }
 
@@ -49,7 +54,7 @@ extension Exchange {
                 return DeviceKey(
                     id: id, identity: identity, name: registration.name, platform: attested.platform,
                     verification: registration.verification, publicKey: key, chain: attested.chain,
-                    provenance: attested.provenance,
+                    provenance: attested.provenance, machine: attested.machine,
                     relaxedUntil: trust.isRelaxed ? now + Self.relaxedSeconds : nil, created: now, lastLogin: now)
             }
         } catch let refusal as Refusal {
@@ -80,6 +85,10 @@ extension Exchange {
             try evidence.verify(
                 challenge: challenge, scope: trust.scope, issuer: service.secrets.attestationIssuer.certificate,
                 identity: identity.text, under: trust.tpm)
+            // Otherwise a revoked machine would enrol with a certificate that it got long ago.
+            guard let machine = evidence.machine else {
+                throw Refusal(.expired, "the attestation key's certificate names no machine, and must be issued anew")
+            }
             let policy = evidence.claims.flatMap {
                 try? Policy(json: JSON(stored: Array($0.policy.utf8)), .ignoreUnknown)
             }
@@ -88,7 +97,7 @@ extension Exchange {
                 provenance: evidence.provenance,
                 needsUser: policy?.authentication.map {
                     $0.validSeconds == 0 && $0.methods.allSatisfy(AuthenticationMethod.verifying.contains)
-                } ?? false)
+                } ?? false, machine: machine)
         }
     }
 }

@@ -16,12 +16,12 @@ extension Exchange {
             return try store.use { try revocation(for: claim, in: $0) } ?? Response(JSON([:]))
         }
         return try store.transaction { tables in
-            guard var key = try tables.lockKey(claim.key)?.key else {
+            guard case (var key, let identity)? = try tables.lockKey(claim.key) else {
                 guard let response = try revocation(for: claim, in: tables) else { throw refused }
                 return response
             }
-            guard accept(signature, of: claim.message, by: &key), key.state == .confirmed,
-                try isStillTrusted(key, in: tables)
+            guard accept(signature, of: claim.message, by: &key),
+                try objection(to: key, of: identity, in: tables) == nil
             else { throw refused }
             let offline = configuration.offline
             guard configuration.isEnabled, offline.isEnabled else {

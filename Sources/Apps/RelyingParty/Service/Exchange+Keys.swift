@@ -22,14 +22,21 @@ struct KeyClaim: JSONObject {
 
 /// Judging what an enrolled key has signed. The lock of its identity is held throughout.
 extension Exchange {
-    /// Whose login this is. Nil for every kind of failure.
-    func judge(_ claim: KeyClaim, _ nonce: Nonce, _ flow: Flow, in tables: Tables) throws -> Identity? {
-        guard configuration.isEnabled, let (found, identity) = try tables.lockKey(claim.key) else { return nil }
-        var key = found
-        guard identity.id == flow.identity ?? identity.id, key.state == .confirmed,
-            flow.purpose == .stepUp || mayBeFirstFactor(key), try isStillTrusted(key, in: tables),
-            (claim.proof != nil) == (key.verification == .pin), accept(claim.signature, of: nonce.bytes, by: &key)
-        else { return nil }
+    /// Whose login this is. No refusal but that of the PIN itself spends an attempt.
+    func judge(_ claim: KeyClaim, _ nonce: Nonce, _ flow: Flow, _ attempt: Attempt, in tables: Tables) throws -> Result<
+        Identity, Objection
+    > {
+        guard case (var key, let identity)? = try tables.lockKey(claim.key) else {
+            attempt.key = claim.key
+            return .failure(try tables.key(claim.key) == nil ? .unknownKey : .removedKey)
+        }
+        attempt.note(key)
+        guard configuration.isEnabled else { return .failure(.disabled) }
+        guard accept(claim.signature, of: nonce.bytes, by: &key) else { return .failure(.badSignature) }
+        guard identity.id == flow.identity ?? identity.id else { return .failure(.otherIdentity) }
+        if let objection = try objection(to: key, of: identity, in: tables) { return .failure(objection) }
+        guard flow.purpose == .stepUp || mayBeFirstFactor(key) else { return .failure(.notFirstFactor) }
+        guard (claim.proof != nil) == (key.verification == .pin) else { return .failure(.malformed) }
         var isProved = true
         if let proof = claim.proof {
             // A database that could take a success and not the lock would make the last guess free, again and again.
@@ -51,7 +58,7 @@ extension Exchange {
         }
         if isProved { key.lastLogin = tables.now }
         try tables.update(key)
-        return isProved ? identity : nil
+        return isProved ? .success(identity) : .failure(.wrongPIN)
     }
 
     /// Checks a signature. The caller must store `key`, whose counter it may have raised.
@@ -63,6 +70,22 @@ extension Exchange {
             challenge: message, key: key.publicKey, lastCounter: key.counter, under: configuration.trust.apple)
         key.counter = counter ?? key.counter
         return counter != nil
+    }
+
+    /// Why a key does not count at present, whatever it signs.
+    func objection(to key: DeviceKey, of identity: Identity, in tables: Tables) throws -> Objection? {
+        guard identity.state == .active else { return .suspended }
+        guard key.state == .confirmed else { return .lockedKey }
+        guard try isStillTrusted(key, in: tables) else { return .untrustedKey }
+        return try objection(toMachineOf: key, in: tables)
+    }
+
+    func objection(toMachineOf key: DeviceKey, in tables: Tables) throws -> Objection? {
+        switch try key.machine.flatMap(tables.machine)?.state {
+        case .listed: nil
+        case .revoked: .machineRevoked
+        case nil: !configuration.requiresListedMachine ? nil : key.machine == nil ? .noMachine : .machineNotListed
+        }
     }
 
     /// Whether what let the key in still holds.

@@ -6,7 +6,7 @@ import SecretMemory
 
 /// Opening, raising and ending sessions.
 extension Exchange {
-    /// Every failed device login takes at least this long, which hides the different work behind each cause.
+    /// A failed login by key or invitation takes this long at least, which hides the different work behind each cause.
     private static let refusalTime: Duration = .milliseconds(50)
 
     func beginLogin() throws -> Response {
@@ -28,24 +28,28 @@ extension Exchange {
         var flow = try flow(in: "flow", ofSettings: false).flow
         let body = try request.json()
         let method = body["method"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Method.init)
-        let outcome: Result<JSON, FlowMessage>
-        switch (method, flow.purpose == .stepUp) {
-        case (.password, false) where configuration.allowsPasswords: outcome = try logIn(withPassword: body, flow)
-        case (.deviceKey, _): outcome = try logIn(withKey: body, &flow)
-        case (.invitation, true) where configuration.allowsInvitations: outcome = try stepUp(withInvitation: body, flow)
-        default:
-            let enabled: [Method?: Bool] = [
-                .password: configuration.allowsPasswords, .invitation: configuration.allowsInvitations,
-            ]
-            let setting = enabled[method] == false ? ": \(method?.rawValue ?? "") is not enabled" : ""
-            let refusal = FlowMessage(code: "unknown_method", "The method is not one that this flow offers\(setting).")
-            return Response(400, views.login(flow, refusal: refusal))
-        }
-        let result = (try? outcome.get()) == nil ? "refused" : "accepted"
-        service.metrics.count(.logins, ["method": method?.rawValue ?? "", "result": result])
-        return switch outcome {
-        case .success(let reply): Response(reply)
-        case .failure(let refusal): Response(400, views.login(flow, refusal: refusal))
+        let attempt = Attempt(method, by: flow.identity)
+        return try logging("login", attempt) {
+            let isStepUp = flow.purpose == .stepUp
+            let outcome: Result<JSON, Objection> =
+                switch method {
+                case .password where !isStepUp && configuration.allowsPasswords:
+                    try logIn(withPassword: body, flow, attempt)
+                case .deviceKey: try logIn(withKey: body, &flow, attempt)
+                case .invitation where isStepUp && configuration.allowsInvitations:
+                    try stepUp(withInvitation: body, flow)
+                case .invitation where configuration.allowsOpeningInvitations:
+                    try logIn(withInvitation: body, flow, attempt)
+                default: .failure(.unknownMethod)
+                }
+            if case .failure(let objection) = outcome { attempt.cause = objection.rawValue }
+            if let method, attempt.cause != Objection.unknownMethod.rawValue {
+                service.metrics.count(.logins, ["method": method.rawValue, "result": attempt.result])
+            }
+            return switch outcome {
+            case .success(let reply): Response(reply)
+            case .failure(let objection): Response(400, views.login(flow, refusal: message(for: objection, method)))
+            }
         }
     }
 
@@ -56,7 +60,28 @@ extension Exchange {
         return .noContent
     }
 
-    private func logIn(withPassword body: JSON, _ flow: Flow) throws -> Result<JSON, FlowMessage> {
+    /// Each method has one message for all that could tell a stranger something.
+    private func message(for objection: Objection, _ method: Method?) -> FlowMessage {
+        guard let method, objection != .unknownMethod else {
+            let setting: String? =
+                switch method {
+                case .password: configuration.allowsPasswords ? nil : "password"
+                case .invitation: configuration.allowsInvitations ? "first_factor" : "lookup_secret"
+                case .deviceKey, nil: nil
+                }
+            let cause = setting.map { ": \($0) is not enabled" } ?? ""
+            return FlowMessage(code: "unknown_method", "The method is not one that this flow offers\(cause).")
+        }
+        return switch method {
+        case .password where objection == .malformed:
+            FlowMessage(code: "malformed", "Give one identifier and password, as strings.")
+        case .password: FlowMessage(MessageID.wrongPassword, "The identifier or the password is wrong.")
+        case .deviceKey: FlowMessage(MessageID.deviceRefused, "The device could not be verified.")
+        case .invitation: FlowMessage(MessageID.wrongInvitation, "The invitation is wrong, used or expired.")
+        }
+    }
+
+    private func logIn(withPassword body: JSON, _ flow: Flow, _ attempt: Attempt) throws -> Result<JSON, Objection> {
         // The second is the former name of the first, which SDKs then send empty.
         let names = ["identifier", "password_identifier"].compactMap {
             try? body[$0].map { try String(json: $0, .ignoreUnknown) }
@@ -64,62 +89,99 @@ extension Exchange {
         guard let typed = names.first(where: { !$0.isEmpty }) ?? names.first,
             names.allSatisfy({ $0.isEmpty || $0 == typed }),
             let password = body["password"].flatMap({ try? SecretText(json: $0, .ignoreUnknown) })
-        else { return .failure(FlowMessage(code: "malformed", "Give one identifier and password, as strings.")) }
-        let wrong = FlowMessage(MessageID.wrongPassword, "The identifier or the password is wrong.")
-        guard let identifier = Identifier(typed) else { return .failure(wrong) }
+        else { return .failure(.malformed) }
+        guard let identifier = Identifier(typed) else { return .failure(.unknownIdentity) }
         let address = try throttleName(identifier.text, at: client)
         let throttle = try store.use { try $0.isFamiliar(address) } ? address : throttleName(identifier.text, at: nil)
-        let proved = try service.hashing.take(for: client?.subscriber, within: configuration.limits) {
+        let (found, matches) = try service.hashing.take(for: client?.subscriber, within: configuration.limits) {
             let identity = try store.transaction { tables in
+                let identity = try tables.identity(named: identifier)
+                attempt.identity = identity?.id
                 try tables.countGuess(at: throttle)
-                return try tables.identity(named: identifier)
+                return identity
             }
-            return try PasswordHash.matches(identity?.password, password.utf8) ? identity : nil
+            return (identity, try PasswordHash.matches(identity?.password, password.utf8))
         }
-        guard let id = proved?.id, id == flow.identity ?? id else { return .failure(wrong) }
+        guard let found else { return .failure(.unknownIdentity) }
+        guard matches else { return .failure(found.password == nil ? .noPassword : .wrongPassword) }
+        // Here too, so that a suspended user's right password takes no longer than a wrong one.
+        if let objection = objection(to: found, in: flow) { return .failure(objection) }
         return try store.transaction { tables in
-            guard let identity = try tables.identity(id, locking: true) else { return .failure(wrong) }
+            // The password was tested under no lock, and may have been changed meanwhile.
+            guard let identity = try tables.identity(found.id, locking: true),
+                identity.password?.stored == found.password?.stored
+            else { return .failure(.wrongPassword) }
+            if let objection = objection(to: identity, in: flow) { return .failure(objection) }
             try tables.forgetGuesses(at: throttle)
-            return .success(try admit(identity, by: .password, flow, in: tables))
+            return .success(try record(.password, of: identity, flow, in: tables))
         }
     }
 
-    private func logIn(withKey body: JSON, _ flow: inout Flow) throws -> Result<JSON, FlowMessage> {
-        let start = Clocks.monotonic
+    private func logIn(withKey body: JSON, _ flow: inout Flow, _ attempt: Attempt) throws -> Result<JSON, Objection> {
         let claim = try? KeyClaim(json: body, .ignoreUnknown)
-        let payload = try transientPayload()
-        var reply: JSON?
-        // Also when the database fails, since the guess may then have been tested and not counted.
-        defer { if reply == nil { Clocks.sleep(for: max(start + Self.refusalTime - Clocks.monotonic, .zero)) } }
         // A refusal commits too: it has spent the nonce, and may have counted a failure.
-        reply = try store.transaction(telling: payload) { tables in
+        return try refusingSlowly(telling: transientPayload()) { tables in
             let nonce = try tables.spendNonce(of: &flow)
-            guard let claim, let identity = try judge(claim, nonce, flow, in: tables) else {
-                return nil
+            guard let claim else { return .failure(.malformed) }
+            return switch try judge(claim, nonce, flow, attempt, in: tables) {
+            case .success(let identity):
+                .success(try record(.deviceKey, keys: [claim.key], of: identity, flow, in: tables))
+            case .failure(let objection): .failure(objection)
             }
-            return try admit(identity, by: .deviceKey, keys: [claim.key], flow, in: tables)
         }
-        if let reply { return .success(reply) }
-        return .failure(FlowMessage(MessageID.deviceRefused, "The device could not be verified."))
     }
 
-    private func stepUp(withInvitation body: JSON, _ flow: Flow) throws -> Result<JSON, FlowMessage> {
-        let code = body[Method.invitation.rawValue].flatMap { try? SecretText(json: $0, .ignoreUnknown) }
-        return try store.transaction { tables in
-            guard let code, let session = try flow.identity.map({ try lockSession(of: $0, in: tables) }),
-                let keys = try tables.redeemInvitation(code.utf8, in: session)
-            else {
-                return .failure(FlowMessage(MessageID.wrongInvitation, "The invitation is wrong, used or expired."))
-            }
-            return .success(try admit(session.identity, by: .invitation, keys: keys, flow, in: tables))
+    private func logIn(withInvitation body: JSON, _ flow: Flow, _ attempt: Attempt) throws -> Result<JSON, Objection> {
+        guard let code = Self.invitation(in: body),
+            let typed = try? body["identifier"].map({ try String(json: $0, .ignoreUnknown) })
+        else { return .failure(.malformed) }
+        return try refusingSlowly { tables in
+            guard let id = try Identifier(typed).flatMap(tables.identity(named:))?.id,
+                let identity = try tables.identity(id, locking: true)
+            else { return .failure(.unknownIdentity) }
+            attempt.identity = id
+            if let objection = objection(to: identity, in: flow) { return .failure(objection) }
+            guard !configuration.hasPassword(identity) else { return .failure(.hasPassword) }
+            guard try tables.redeemOpeningInvitation(code, of: id) else { return .failure(.wrongInvitation) }
+            return .success(try record(.openingInvitation, of: identity, flow, in: tables))
         }
+    }
+
+    private func stepUp(withInvitation body: JSON, _ flow: Flow) throws -> Result<JSON, Objection> {
+        try store.transaction { tables in
+            guard let code = Self.invitation(in: body),
+                let session = try flow.identity.map({ try lockSession(of: $0, in: tables) }),
+                let keys = try tables.redeemInvitation(code, in: session)
+            else { return .failure(.wrongInvitation) }
+            return .success(try record(.invitation, keys: keys, of: session.identity, flow, in: tables))
+        }
+    }
+
+    private static func invitation(in body: JSON) -> SecretBytes? {
+        body[Method.invitation.rawValue].flatMap { try? SecretText(json: $0, .ignoreUnknown) }?.utf8
+    }
+
+    private func objection(to identity: Identity, in flow: Flow) -> Objection? {
+        guard identity.id == flow.identity ?? identity.id else { return .otherIdentity }
+        return identity.state == .active ? nil : .suspended
+    }
+
+    /// A transaction whose refusal takes `refusalTime`. So does its failure, since a guess may then have been tested and
+    /// not counted.
+    private func refusingSlowly(telling payload: JSON? = nil, _ body: (Tables) throws -> Result<JSON, Objection>) throws
+        -> Result<JSON, Objection>
+    {
+        let end = Clocks.monotonic + Self.refusalTime
+        let outcome = Result { try store.transaction(telling: payload, body) }
+        if (try? outcome.get().get()) == nil { Clocks.sleep(for: max(end - Clocks.monotonic, .zero)) }
+        return try outcome.get()
     }
 
     /// Records what was proved, in the flow's session or in a new one. The identity's lock is held.
     ///
     /// Whoever has a copy of the old token has not proved this, so the session gets a new one. Only a key that steps
     /// up once more, as in a change of PIN, adds nothing to it.
-    private func admit(_ identity: Identity, by method: Method, keys: [KeyID] = [], _ flow: Flow, in tables: Tables)
+    private func record(_ factor: Factor, keys: [KeyID] = [], of identity: Identity, _ flow: Flow, in tables: Tables)
         throws -> JSON
     {
         let id: UUID
@@ -128,15 +190,15 @@ extension Exchange {
             (id, token) = try tables.openSession(for: identity, lasting: configuration.sessionSeconds)
         } else {
             let session = try lockSession(of: identity.id, in: tables)
-            let isRepeat = flow.purpose == .stepUp && method == .deviceKey && keys.allSatisfy(session.isSigned)
+            let isRepeat = flow.purpose == .stepUp && factor == .deviceKey && keys.allSatisfy(session.signers.contains)
             id = session.id
             token = try isRepeat ? request.sessionToken : tables.replaceToken(of: id)
         }
-        try tables.addProof(method, keys: keys, isFirstFactor: flow.purpose != .stepUp, to: id)
+        try tables.addProof(factor, keys: keys, isFirstFactor: flow.purpose != .stepUp, to: id)
         // A key must not earn its holder more guesses at the password.
-        if let client, method == .password { try tables.markFamiliar(throttleName(identity.identifier, at: client)) }
-        guard let admitted = try tables.session(token: token) else { throw APIError.inactiveSession }
-        return JSON(["session": views.session(admitted), "session_token": token.flatMap(SecretText.init)])
+        if let client, factor == .password { try tables.markFamiliar(throttleName(identity.identifier, at: client)) }
+        guard let session = try tables.session(token: token) else { throw APIError.inactiveSession }
+        return JSON(["session": views.session(session), "session_token": token.flatMap(SecretText.init)])
     }
 
     /// Keyed, because people type passwords into the wrong field. No identifier holds a zero byte.

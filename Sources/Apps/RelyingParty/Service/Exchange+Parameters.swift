@@ -22,8 +22,8 @@ extension Exchange {
     }
 
     func refuseParameters(among unsupported: [String]) throws(APIError) {
-        for (name, value) in request.query where unsupported.contains(name) {
-            guard value.isEmpty || value.lowercased() == Self.idleValues[name] else {
+        for name in unsupported {
+            guard request.parameters(name).allSatisfy({ $0.isEmpty || $0.lowercased() == Self.idleValues[name] }) else {
                 throw APIError(400, "This server does not support the parameter \(name). Leave it out.")
             }
         }
@@ -31,7 +31,7 @@ extension Exchange {
 
     /// A parameter's values, in lowercase.
     func choices(_ name: String, among known: [String]) throws(APIError) -> [String] {
-        let values = request.query.filter { $0.name == name && !$0.value.isEmpty }.map { $0.value.lowercased() }
+        let values = request.parameters(name).filter { !$0.isEmpty }.map { $0.lowercased() }
         guard values.allSatisfy(known.contains) else {
             throw APIError(400, "The parameter \(name) is one of: \(known.joined(separator: ", ")).")
         }

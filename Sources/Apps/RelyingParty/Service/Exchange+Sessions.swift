@@ -3,8 +3,7 @@ import KeystoreJSON
 /// Finding the caller's session. One counts only while the settings accept all that it rests on.
 extension Exchange {
     func session(in tables: Tables, locking: Bool = false) throws -> Session? {
-        guard let session = try tables.session(token: request.sessionToken, locking: locking) else { return nil }
-        return try isAccepted(session, in: tables) ? session : nil
+        try accepted(tables.session(token: request.sessionToken, locking: locking), in: tables)
     }
 
     func signedInSession() throws -> Session {
@@ -20,20 +19,25 @@ extension Exchange {
         return session
     }
 
-    /// A backend asks for every request that it serves, so only a miss counts against its address.
     func whoAmI() throws -> Response {
-        let found: Response? = try request.sessionToken.flatMap { _ in
-            try store.use { tables in
-                guard let session = try session(in: tables) else { return nil }
-                guard session.level < 2, configuration.whoAmINeedsSecondFactor,
-                    try tables.needsSecondFactor(session.identity.id)
-                else { return Response(views.session(session)) }
+        try answerBackend { tables in
+            guard let session = try session(in: tables) else { return nil }
+            if session.level < 2, configuration.whoAmINeedsSecondFactor,
+                try tables.needsSecondFactor(session.identity.id)
+            {
                 var refusal = APIError.noSecondFactor
                 refusal.level = session.level
-                return refusal.response
+                throw refusal
             }
+            let token = try request.parameter("tokenize_as").map { try self.token(named: $0, for: session, in: tables) }
+            return Response(views.session(session, tokenized: token))
         }
-        if let found { return found }
+    }
+
+    /// A backend asks for every request that it serves, so only a miss, for which `answer` gives nil, counts against
+    /// its address.
+    func answerBackend(_ answer: (Tables) throws -> Response?) throws -> Response {
+        if request.sessionToken != nil || !request.cookies.isEmpty, let found = try store.use(answer) { return found }
         try countAgainstRate()
         throw APIError.inactiveSession
     }
@@ -42,16 +46,24 @@ extension Exchange {
         try service.rates.admit(client, perMinute: configuration.limits.requestsPerMinute)
     }
 
-    private func isAccepted(_ session: Session, in tables: Tables) throws -> Bool {
-        var hasFirstFactor = session.has(.password) && configuration.allowsPasswords
+    /// A session outlives its machine's place on the list. It is then only not admitted.
+    func accepted(_ session: Session?, in tables: Tables) throws -> Session? {
+        guard let session, session.identity.state == .active else { return nil }
+        var hasFirstFactor = ownFactor(of: session.identity).map(session.has) ?? false
         for proof in session.proofs {
-            if proof.method == .invitation, !configuration.allowsInvitations { return false }
+            if proof.factor.method == .invitation, !configuration.allowsInvitations { return nil }
             guard let id = proof.key else { continue }
             guard configuration.isEnabled, let key = try tables.key(id), try isStillTrusted(key, in: tables) else {
-                return false
+                return nil
             }
-            if proof.method == .deviceKey, mayBeFirstFactor(key) { hasFirstFactor = true }
+            if proof.factor == .deviceKey, mayBeFirstFactor(key) { hasFirstFactor = true }
         }
-        return hasFirstFactor
+        return hasFirstFactor ? session : nil
+    }
+
+    /// The first factor that needs no key, and so the one with which an identity gets a key or a new PIN.
+    func ownFactor(of identity: Identity) -> Factor? {
+        if configuration.hasPassword(identity) { return .password }
+        return configuration.allowsOpeningInvitations ? .openingInvitation : nil
     }
 }

@@ -1,9 +1,13 @@
+import Attestation
 import KeystoreDeviceAuthn
 import KeystoreJSON
 
-/// Adding, removing and rotating an identity's own keys.
+/// What users change themselves: their keys and their password.
 extension Exchange {
-    private static let passwordSecondsBesideKey: Int = 300
+    private static let secondsBesideKey: Int = 300
+
+    /// What a session must be entitled to.
+    private enum Privilege { case enrol, rotate, remove, changePassword }
 
     func beginSettings() throws -> Response {
         let identity = try signedInSession().identity
@@ -16,11 +20,15 @@ extension Exchange {
         let body = try request.json()
         let refusal: FlowMessage
         do {
-            guard body["method"].flatMap({ try? String(json: $0, .ignoreUnknown) }) == Method.deviceKey.rawValue else {
-                throw FlowMessage(code: "unknown_method", "The only method of settings is deviceauthn.")
+            var secret: SealedPINSecret?
+            switch body["method"].flatMap({ try? String(json: $0, .ignoreUnknown) }).flatMap(Method.init) {
+            case .deviceKey:
+                let nonce = try store.transaction { try $0.spendNonce(of: &flow) }
+                secret = try apply(SettingsChange(json: body, .ignoreUnknown), nonce, session, &flow)
+            case .password: try changePassword(body, session, &flow)
+            case .invitation, nil:
+                throw FlowMessage(code: "unknown_method", "The methods of settings are deviceauthn and password.")
             }
-            let nonce = try store.transaction { try $0.spendNonce(of: &flow) }
-            let secret = try apply(SettingsChange(json: body, .ignoreUnknown), nonce, session, &flow)
             return try settingsResponse(flow, of: session.identity, secret: secret)
         } catch let message as FlowMessage {
             refusal = message
@@ -54,42 +62,82 @@ extension Exchange {
     ) throws -> SealedPINSecret? {
         switch change {
         case .register(let registration):
-            guard configuration.isEnabled else { throw FlowMessage.disabled }
-            // Evidence is costly to check, so that happens between two looks at the session, and under no lock.
-            try store.use { try check(session, mayCause: .enrolled, in: $0) }
-            var key = try attestedKey(registration, nonce, for: session.identity.id)
-            let secret = try registration.transportKey.map {
-                try drawPINSecret(for: &key, transport: $0)
-            }
-            try commit(.enrolled, session, &flow) { current, keys, tables in
-                guard keys.count < configuration.maxKeys else {
-                    throw FlowMessage(
-                        code: "too_many_keys",
-                        "An account has at most \(configuration.maxKeys) keys (max_keys). Remove one.")
-                }
-                guard try tables.insert(key) else {
-                    throw FlowMessage(code: "duplicate_key", "This key is or was enrolled. Make a new one.")
-                }
-                try tables.setNeedsInvitation(false, for: current.identity.id)
-                // The session is on the device that has this key, so it must not stay at aal2 once that is lost.
-                if current.has(.invitation) {
-                    try tables.addProof(.invitation, keys: [key.id], isFirstFactor: false, to: current.id)
-                }
-                try tables.announce(.enrolled, of: key)
-            }
-            return secret
+            let attempt = Attempt(.deviceKey, by: session.identity.id)
+            return try logging("enrolment", attempt) { try enrol(registration, nonce, session, &flow, attempt) }
         case .remove(let id):
-            try commit(.removed, session, &flow) { current, keys, tables in
-                try tables.remove(Self.key(id, among: keys))
+            try commit(.remove, session, &flow) { current, tables in
+                try tables.remove(Self.key(id, of: current, in: tables))
                 // Only a key that signed this session is known not to be lost.
-                if !current.isSigned(by: id) { try tables.setNeedsInvitation(true, for: current.identity.id) }
+                if !current.signers.contains(id) { try tables.setNeedsInvitation(true, for: current.identity.id) }
             }
+            service.metrics.count(.removed)
             return nil
         case .rotate(let rotation):
             guard configuration.isEnabled else { throw FlowMessage.disabled }
-            return try commit(.rotated, session, &flow) { _, keys, tables in
-                try rotate(Self.key(rotation.key, among: keys), rotation, nonce, in: tables)
+            let secret = try commit(.rotate, session, &flow) { current, tables in
+                let key = try Self.key(rotation.key, of: current, in: tables)
+                try tables.tie(current, to: key.id)
+                return try rotate(key, rotation, nonce, in: tables)
             }
+            service.metrics.count(.rotated)
+            return secret
+        }
+    }
+
+    private func enrol(
+        _ registration: Registration, _ nonce: Nonce, _ session: Session, _ flow: inout Flow, _ attempt: Attempt
+    ) throws -> SealedPINSecret? {
+        guard configuration.isEnabled else { throw FlowMessage.disabled }
+        // Evidence is costly to check, so that happens between two looks at the session, and under no lock.
+        try store.use { try check(session, may: .enrol, in: $0) }
+        var key = try attestedKey(registration, nonce, for: session.identity.id)
+        attempt.note(key)
+        let secret = try registration.transportKey.map { try drawPINSecret(for: &key, transport: $0) }
+        try commit(.enrol, session, &flow) { current, tables in
+            try checkMachine(of: key, in: tables)
+            guard try tables.keys(of: current.identity.id).count < configuration.maxKeys else {
+                throw FlowMessage(
+                    code: "too_many_keys",
+                    "An account has at most \(configuration.maxKeys) keys (max_keys). Remove one.")
+            }
+            guard try tables.insert(key) else {
+                throw FlowMessage(code: "duplicate_key", "This key is or was enrolled. Make a new one.")
+            }
+            try tables.setNeedsInvitation(false, for: current.identity.id)
+            // The session is on the device that has this key, so an invitation's rights must end once that is lost.
+            try tables.tie(current, to: key.id)
+            try tables.announce(.enrolled, of: key)
+        }
+        service.metrics.count(.enrolled)
+        return secret
+    }
+
+    /// The caller has just shown that it is on this machine, so it may see the id.
+    private func checkMachine(of key: DeviceKey, in tables: Tables) throws {
+        guard let objection = try objection(toMachineOf: key, in: tables) else { return }
+        let standing = objection == .machineRevoked ? "revoked" : "not listed"
+        throw FlowMessage(
+            code: objection.rawValue,
+            key.machine.map { "This machine is \(standing). Send your administrator its id, \($0.text)." }
+                ?? "This server takes only keys in the TPMs of listed machines (require_listed_machine).")
+    }
+
+    private func changePassword(_ body: JSON, _ session: Session, _ flow: inout Flow) throws {
+        var fields = try Fields(body, .ignoreUnknown)
+        let password = try fields.required("password", as: SecretText.self).utf8
+        try store.use { try check(session, may: .changePassword, in: $0) }
+        let hash = try service.hashing.take(for: client?.subscriber, within: configuration.limits) {
+            do {
+                return try PasswordHash(of: password, leastCharacters: configuration.leastPasswordCharacters)
+            } catch let refusal as APIError {
+                throw FlowMessage(code: "unacceptable_password", refusal.reason)
+            }
+        }
+        try commit(.changePassword, session, &flow) { current, tables in
+            var identity = current.identity
+            identity.password = hash
+            try tables.update(identity)
+            try tables.endSessions(of: identity.id, except: current.id)
         }
     }
 
@@ -107,6 +155,7 @@ extension Exchange {
         guard try isStillTrusted(key, in: tables) else {
             throw FlowMessage(code: "untrusted_key", "The key's attestation is no longer accepted. Enrol a new key.")
         }
+        try checkMachine(of: key, in: tables)
         let secret = try drawPINSecret(for: &key, transport: rotation.transportKey)
         try tables.update(key)
         try tables.announce(.rotated, of: key)
@@ -115,47 +164,52 @@ extension Exchange {
 
     /// Makes a change under the identity's lock, if the session may make it then.
     private func commit<Result>(
-        _ event: KeyEvent, _ session: Session, _ flow: inout Flow,
-        _ change: (Session, [DeviceKey], Tables) throws -> Result
+        _ privilege: Privilege, _ session: Session, _ flow: inout Flow, _ change: (Session, Tables) throws -> Result
     ) throws -> Result {
         var succeeded = flow
         let result = try store.transaction(telling: transientPayload()) { tables in
             try tables.markSucceeded(&succeeded)
+            if privilege == .enrol { try tables.lockMachines() }
             let current = try lockSession(of: session.identity.id, in: tables)
-            try check(current, mayCause: event, in: tables)
-            return try change(current, tables.keys(of: current.identity.id), tables)
+            try check(current, may: privilege, in: tables)
+            return try change(current, tables)
         }
         flow = succeeded
-        service.metrics.count(event)
         return result
     }
 
-    private func check(_ session: Session, mayCause event: KeyEvent, in tables: Tables) throws {
+    private func check(_ session: Session, may privilege: Privilege, in tables: Tables) throws {
         func isRecent(_ time: Int, within seconds: Int = .max) -> Bool {
             time > tables.now - min(seconds, configuration.privilegedSeconds) && time <= tables.latest
+        }
+        let own = ownFactor(of: session.identity)
+        guard privilege != .changePassword || own == .password else {
+            throw APIError(403, .refreshRequired, "This identity has no password. Only an administrator can set one.")
         }
         guard isRecent(session.firstFactor) else {
             throw APIError(
                 403, .refreshRequired,
                 "The last sign-in is too long ago for this (privileged_session_max_age). Sign in again.")
         }
-        // A key's session lies on the key's own device. If it could choose a PIN, the device alone would be enough.
-        // Every ordinary sign-in proves the password first, so that counts only briefly.
-        let term = session.has(.deviceKey) ? Self.passwordSecondsBesideKey : .max
-        let hasPassword = session.proofs.contains { $0.method == .password && isRecent($0.completed, within: term) }
-        guard event == .removed || (hasPassword && configuration.allowsPasswords) else {
-            throw APIError(403, .refreshRequired, "A new key or PIN needs a recent sign-in by password.")
+        // A key's session lies on the key's own device. If it could choose a PIN, or a password and then a PIN, the
+        // device alone would be enough. Every ordinary sign-in proves the password first, so that counts only briefly.
+        let term = session.has(.deviceKey) ? Self.secondsBesideKey : .max
+        let hasOwnFactor = session.proofs.contains { $0.factor == own && isRecent($0.completed, within: term) }
+        guard privilege == .remove || hasOwnFactor else {
+            let factor = own == .password ? "password" : "an administrator's invitation"
+            throw APIError(403, .refreshRequired, "A new key, PIN or password needs a recent sign-in by \(factor).")
         }
-        // Rotation is the way back from a lockout, so it cannot need the key that is locked.
-        if event != .rotated, session.level < 2, configuration.settingsNeedSecondFactor,
+        // Rotation is the way back from a lockout, and an invitation from a lost device, so neither can need a key.
+        let isExempt = privilege == .rotate || (own == .openingInvitation && hasOwnFactor)
+        if !isExempt, session.level < 2, configuration.settingsNeedSecondFactor,
             try tables.needsSecondFactor(session.identity.id)
         {
             throw APIError.noSecondFactor
         }
     }
 
-    private static func key(_ id: KeyID, among keys: [DeviceKey]) throws(FlowMessage) -> DeviceKey {
-        guard let key = keys.first(where: { $0.id == id }) else {
+    private static func key(_ id: KeyID, of session: Session, in tables: Tables) throws -> DeviceKey {
+        guard let key = try tables.key(id), key.identity == session.identity.id else {
             throw FlowMessage(code: "unknown_key", "This account has no such key.")
         }
         return key

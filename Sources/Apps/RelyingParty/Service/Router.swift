@@ -27,15 +27,19 @@ struct Router: Sendable {
             self.handle = handle
         }
 
-        /// libmicrohttpd leaves the body out of the reply to a `HEAD`.
-        var methods: [String] { method == "GET" ? [method, "HEAD"] : [method] }
+        /// libmicrohttpd leaves the body out of the reply to a `HEAD`. A link checker's `HEAD` must not spend a link.
+        var methods: [String] { method == "GET" && pattern != BrowserEntry.route ? [method, "HEAD"] : [method] }
 
         func matches(_ path: [String]) -> Bool {
             pattern.split(separator: "/").elementsEqual(path) { $0.first == ":" || $0 == $1 }
         }
     }
 
-    private static let whoAmI: Route = Route("GET", "/sessions/whoami", refusing: ["tokenize_as"]) { try $0.whoAmI() }
+    /// They count against the rate only when they find no session.
+    private static let backendRoutes: [Route] = [
+        Route("GET", "/sessions/whoami") { try $0.whoAmI() },
+        Route("GET", "/device/admit") { try $0.admitRequest() },
+    ]
 
     private static let healthRoutes: [Route] = [
         Route("GET", "/health/alive") { _ in Response(JSON(["status": "ok"])) },
@@ -46,7 +50,7 @@ struct Router: Sendable {
     ]
 
     private static let publicRoutes: [Route] =
-        healthRoutes + [
+        healthRoutes + backendRoutes + [
             Route(
                 "GET", "/self-service/login/api",
                 refusing: ["return_session_token_exchange_code", "return_to", "organization", "via", "identity_schema"]
@@ -56,12 +60,14 @@ struct Router: Sendable {
             Route("GET", "/self-service/settings/api", refusing: ["organization"]) { try $0.beginSettings() },
             Route("GET", "/self-service/settings/flows") { try $0.showFlow(ofSettings: true) },
             Route("POST", "/self-service/settings") { try $0.submitSettings() },
-            whoAmI,
             Route("DELETE", "/self-service/logout/api") { try $0.logOut() },
             Route("POST", "/device/invitations") { try $0.inviteFromSession() },
             Route("POST", CheckIn.route) { try $0.checkIn() },
             Route("GET", CheckIn.issuerRoute) { $0.showLeaseIssuer() },
             Route("POST", "/device/attestation-key") { try $0.certifyAttestationKey() },
+            Route("POST", BrowserEntry.linksRoute) { try $0.makeBrowserLink() },
+            Route("GET", BrowserEntry.route) { try $0.enterBrowser() },
+            Route("GET", "/.well-known/jwks.json") { $0.showTokenKeys() },
         ]
 
     private static let adminRoutes: [Route] =
@@ -72,6 +78,7 @@ struct Router: Sendable {
                 taking: ["credentials_identifier", "page_size", "page_token", "consistency"]
             ) { try $0.listIdentities() },
             Route("GET", "/admin/identities/:id", taking: ["include_credential"]) { try $0.showIdentity() },
+            Route("PUT", "/admin/identities/:id") { try $0.updateIdentity() },
             Route("DELETE", "/admin/identities/:id") { try $0.deleteIdentity() },
             Route("DELETE", "/admin/identities/:id/credentials/deviceauthn", taking: ["identifier"]) {
                 try $0.removeKeys()
@@ -80,6 +87,11 @@ struct Router: Sendable {
             Route("DELETE", "/admin/identities/:id/credentials/:type", taking: ["identifier"]) { _ in
                 throw APIError(400, "Only credentials of the type deviceauthn can be deleted.")
             },
+            Route("GET", "/admin/machines", taking: ["name", "page_size", "page_token"]) { try $0.listMachines() },
+            Route("GET", "/admin/machines/:id") { try $0.showMachine() },
+            Route("PUT", "/admin/machines/:id") { try $0.putMachine() },
+            Route("DELETE", "/admin/machines/:id") { try $0.deleteMachine() },
+            Route("POST", "/admin/machines/:id/revoke") { try $0.revokeMachine() },
             Route("POST", "/device/invitations") { try $0.inviteAsAdmin() },
             Route("GET", "/metrics") { $0.showMetrics() },
         ]
@@ -102,7 +114,7 @@ struct Router: Sendable {
                     throw APIError(401, "Send the admin token as a bearer token.")
                 }
                 if let route, !isProbe { try exchange.refuseParameters(beyond: route.parameters) }
-            } else if !isProbe, route?.pattern != Self.whoAmI.pattern {
+            } else if !isProbe, !Self.backendRoutes.contains(where: { $0.pattern == route?.pattern }) {
                 try exchange.countAgainstRate()
             }
             guard Request.isFramedClearly(by: request.headers) else {
@@ -119,7 +131,7 @@ struct Router: Sendable {
             response = refusal(for: error).response
         }
         if response.status == 405 {
-            response.headers.append(("Allow", Set(routes.flatMap(\.methods)).sorted().joined(separator: ", ")))
+            response.add("Allow", Set(routes.flatMap(\.methods)).sorted().joined(separator: ", "))
         }
         // A path or a query may hold a secret that a client put there by mistake, so only the route is named.
         let name = route.map { "\(request.method) \($0.pattern)" } ?? "unknown"

@@ -23,6 +23,15 @@ final class Service: Sendable {
         self.log = log
         self.configuration = Monitor(configuration)
     }
+
+    /// Logs what an operator should hear at each start and reload.
+    func warn() {
+        let current = configuration.read { $0 }
+        for warning in current.warnings { log("warning: \(warning)") }
+        if current.requiresListedMachine, let count = try? store.use({ try $0.countKeysWithoutMachine() }), count > 0 {
+            log("warning: require_listed_machine refuses the keys that have no machine: \(count)")
+        }
+    }
 }
 
 /// One request being answered, under the configuration that stood when it came.

@@ -1,7 +1,9 @@
+import Attestation
 import KeystoreCryptography
 import KeystoreDeviceAuthn
 import KeystoreJSON
 import KeystoreText
+import SecretMemory
 
 /// Why a submission was refused, as a flow's `ui.messages` says it.
 struct FlowMessage: Error {
@@ -32,7 +34,8 @@ struct Views {
 
     func identity(_ identity: Identity, credentials: JSON? = nil) -> JSON {
         JSON([
-            "id": identity.id, "schema_id": "default", "schema_url": "\(baseURL)/schemas/default", "state": "active",
+            "id": identity.id, "schema_id": "default", "schema_url": "\(baseURL)/schemas/default",
+            "state": identity.state.rawValue,
             "traits": identity.traits, "created_at": Timestamp.format(identity.created), "credentials": credentials,
         ])
     }
@@ -49,11 +52,11 @@ struct Views {
         return JSON(["password": identity.password == nil ? nil : password, "deviceauthn": devices])
     }
 
-    func session(_ session: Session) -> JSON {
+    func session(_ session: Session, tokenized token: SecretBytes? = nil) -> JSON {
         var methods: [JSON] = []
         for proof in session.proofs {
             let method = JSON([
-                "method": proof.method.rawValue, "aal": "aal\(proof.method.level)",
+                "method": proof.factor.method.rawValue, "aal": "aal\(proof.factor.level)",
                 "completed_at": Timestamp.format(proof.completed),
             ])
             // An invitation has a proof for each key on which it rests.
@@ -63,20 +66,19 @@ struct Views {
             "id": session.id, "active": true, "issued_at": Timestamp.format(session.issued),
             "authenticated_at": Timestamp.format(session.firstFactor), "expires_at": Timestamp.format(session.expires),
             "authenticator_assurance_level": "aal\(session.level)", "authentication_methods": methods,
-            "identity": identity(session.identity),
+            "identity": identity(session.identity), "tokenized": token.flatMap(SecretText.init),
         ])
     }
 
     func login(_ flow: Flow, refusal: FlowMessage? = nil) -> JSON {
         let isStepUp = flow.purpose == .stepUp
         var nodes: [JSON] = []
-        if isStepUp, configuration.allowsInvitations {
-            nodes = [input("lookup_secret", "text", in: .invitation), submit(.invitation)]
-        } else if !isStepUp, configuration.allowsPasswords {
-            nodes = [
-                input("identifier", "text", in: .password), input("password", "password", in: .password),
-                submit(.password),
-            ]
+        if !isStepUp, configuration.allowsPasswords || configuration.allowsOpeningInvitations {
+            nodes = [input("identifier", "text", in: configuration.allowsPasswords ? .password : .invitation)]
+        }
+        if !isStepUp, configuration.allowsPasswords { nodes += passwordNodes }
+        if isStepUp ? configuration.allowsInvitations : configuration.allowsOpeningInvitations {
+            nodes += [input("lookup_secret", "text", in: .invitation), submit(.invitation)]
         }
         if configuration.isEnabled, isStepUp || configuration.allowsFirstFactor { nodes += deviceNodes(flow) }
         return self.flow(
@@ -90,7 +92,9 @@ struct Views {
     func settings(
         _ flow: Flow, of owner: Identity, keys: [DeviceKey], refusal: FlowMessage? = nil, secret: SealedPINSecret? = nil
     ) -> JSON {
-        let nodes = (configuration.isEnabled ? deviceNodes(flow) : []) + keys.map(removalNode)
+        let nodes =
+            (configuration.isEnabled ? deviceNodes(flow) : []) + keys.map(removalNode)
+            + (configuration.hasPassword(owner) ? passwordNodes : [])
         return self.flow(
             flow, state: flow.hasSucceeded ? "success" : "show_form", nodes: nodes, refusal: refusal,
             [
@@ -119,6 +123,8 @@ struct Views {
         return .object(
             common.map(JSON.Member.init) + more.compactMap { name, value in value.map { JSON.Member(name, $0.json) } })
     }
+
+    private var passwordNodes: [JSON] { [input("password", "password", in: .password), submit(.password)] }
 
     private func deviceNodes(_ flow: Flow) -> [JSON] {
         [input(Nonce.nodeName, "hidden", in: .deviceKey, value: flow.nonce.nodeValue), submit(.deviceKey)]
@@ -152,7 +158,7 @@ struct Views {
         return JSON([
             "version": 1, "client_key_id": key.id, "device_name": key.name, "device_type": types[key.platform],
             "public_key": Bytes(key.publicKey.der), "state": key.state.rawValue, "user_verification": key.verification,
-            "created_at": Timestamp.format(key.created),
+            "created_at": Timestamp.format(key.created), "machine_id": key.machine?.text,
             "pin": key.verification == .pin ? JSON(["failed_attempts": key.failures]) : nil,
             "relaxed_attestation_expires_at": key.relaxedUntil.map(Timestamp.format),
         ])

@@ -1,5 +1,6 @@
 import Attestation
 import KeystorePOSIX
+import KeystoreWebClient
 import X509Revocation
 
 /// The server's settings. The file may be a whole Kratos configuration, of which `KratosSetting` judges the rest.
@@ -17,9 +18,10 @@ package struct Configuration: Sendable {
     private(set) var trustedProxies: [AddressRange] = []
 
     private(set) var isEnabled: Bool = true
-    private(set) var allowsFirstFactor: Bool
+    package private(set) var allowsFirstFactor: Bool
     private(set) var allowsIOSPlatformFirstFactor: Bool = false
     private(set) var allowsLinuxPlatformFirstFactor: Bool = false
+    private(set) var requiresListedMachine: Bool = false
     private(set) var pinAttempts: Int = 5
     private(set) var maxKeys: Int = 20
     private(set) var offline: Offline = Offline()
@@ -35,6 +37,9 @@ package struct Configuration: Sendable {
     private(set) var sessionSeconds: Int = 86_400
     private(set) var settingsNeedSecondFactor: Bool = true
     private(set) var whoAmINeedsSecondFactor: Bool = true
+    /// The origins of the apps at which a browser can get a cookie.
+    private(set) var appOrigins: [Origin] = []
+    private(set) var tokenizer: Tokenizer = Tokenizer()
     /// Kratos's settings that have no effect here.
     private var idleSettings: [String] = []
 
@@ -52,6 +57,8 @@ package struct Configuration: Sendable {
         try readMethod(root.node(at: "selfservice", "methods", "deviceauthn"))
         try readOtherMethods(root.node(at: "selfservice", "methods"))
         try readLifespans(root)
+        try readAppOrigins(root.node(at: "selfservice", "allowed_return_urls"))
+        tokenizer = try root.node(at: "session", "whoami", "tokenizer").map(Tokenizer.init) ?? tokenizer
     }
 
     /// Throws unless Android's list can be had, which is the one thing named here that `init` does not read.
@@ -62,6 +69,11 @@ package struct Configuration: Sendable {
             throw SetupError("cannot load android_revocation_list: \(reason)", nextStep: "Check the file or the URL.")
         }
     }
+
+    /// Without `first_factor`, the key that such an invitation enrols could never log in.
+    var allowsOpeningInvitations: Bool { allowsInvitations && allowsFirstFactor && isEnabled }
+
+    func hasPassword(_ identity: Identity) -> Bool { allowsPasswords && identity.password != nil }
 
     /// What an operator should hear at each start.
     var warnings: [String] {
@@ -83,7 +95,10 @@ package struct Configuration: Sendable {
             ),
             (!settingsNeedSecondFactor, "required_aal is aal1, so a password alone can add and remove keys"),
             (!whoAmINeedsSecondFactor, "session.whoami.required_aal is aal1, so a password alone passes whoami"),
-            (!allowsPasswords, "passwords are turned off, so nobody can enrol a key or replace a forgotten PIN"),
+            (
+                !allowsPasswords && !allowsOpeningInvitations,
+                "passwords are turned off, so without first_factor and lookup_secret nobody can enrol a key"
+            ),
             (!idleSettings.isEmpty, "these settings have no effect here: \(idleSettings.joined(separator: ", "))"),
         ]
         .filter(\.0).map(\.1)
@@ -107,6 +122,7 @@ package struct Configuration: Sendable {
         allowsFirstFactor = try setting("first_factor")?.boolean() ?? false
         allowsIOSPlatformFirstFactor = try setting("ios_biometric_first_factor")?.boolean() ?? false
         allowsLinuxPlatformFirstFactor = try setting("linux_platform_first_factor")?.boolean() ?? false
+        requiresListedMachine = try setting("require_listed_machine")?.boolean() ?? false
         pinAttempts = try min(setting("pin_max_attempts")?.number(in: 1...Int.max) ?? pinAttempts, Self.mostPINAttempts)
         maxKeys = try setting("max_keys")?.number(in: 1...1000) ?? maxKeys
         offline = try setting("offline").map(Offline.init) ?? offline
@@ -125,6 +141,20 @@ package struct Configuration: Sendable {
         allowsInvitations = try methods?.node(at: "lookup_secret", "enabled")?.boolean() ?? true
         let length = try methods?.node(at: "password", "config", "min_password_length")
         leastPasswordCharacters = try max(length?.number(in: 1...PasswordHash.mostBytes) ?? 0, leastPasswordCharacters)
+    }
+
+    /// Kratos also takes paths, patterns, plain HTTP and apps' own schemes. No cookie can be set for those.
+    private mutating func readAppOrigins(_ list: YAMLNode?) throws {
+        for item in try list?.items() ?? [] {
+            let url = try item.text()
+            if let origin = Origin(url), origin.isSecure {
+                appOrigins.append(origin)
+            } else if url.hasPrefix("/") || url.contains("://") {
+                idleSettings.append("\(url) in allowed_return_urls (not one https origin)")
+            } else {
+                throw item.fault("'\(url)' is no URL", "Write it like https://wiki.example.org.")
+            }
+        }
     }
 
     private mutating func readLifespans(_ root: YAMLNode) throws {

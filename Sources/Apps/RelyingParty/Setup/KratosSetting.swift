@@ -24,14 +24,15 @@ indirect enum KratosSetting {
                 "admin": block(site, idle: listener),
             ], idle: [])
         let session = block(
-            ["lifespan": .obeyed, "whoami": block(["required_aal": .obeyed], idle: ["tokenizer"])],
+            ["lifespan": .obeyed, "whoami": block(["required_aal": .obeyed, "tokenizer": .obeyed], idle: [])],
             idle: ["cookie", "earliest_possible_extend"])
         let calls = block(["disallow_private_ip_ranges": .only(false)], idle: ["private_ip_exception_urls"])
         return block(
             [
                 "dsn": .obeyed, "serve": serve, "session": session, "organizations": .refused,
                 "selfservice": block(
-                    ["flows": flows, "methods": methods], idle: ["default_browser_return_url", "allowed_return_urls"]),
+                    ["flows": flows, "methods": methods, "allowed_return_urls": .obeyed],
+                    idle: ["default_browser_return_url"]),
                 "hashers": block(["argon2": .refused], idle: ["algorithm", "bcrypt"]),
                 "clients": block(["http": calls], idle: ["smtp", "web_hook"]),
             ],

@@ -17,6 +17,13 @@ struct Limits: Sendable {
     /// A page of identities ends early once their traits have passed this.
     static let pageBytes: Int = 512 * 1024
     static let transientPayloadBytes: Int = 16 * 1024
+    /// It comes back in a header, for all of which nginx has 4 KiB by default.
+    static let returnURLBytes: Int = 2048
+    /// For one session at one origin.
+    static let cookies: Int = 20
+    static let tokenTemplates: Int = 100
+    /// In one JWK set.
+    static let tokenKeys: Int = 16
     /// Each may have threads of its own.
     static let hooks: Int = 100
     /// Of each platform. A session's key is held against them at every request.

@@ -12,7 +12,7 @@ package struct Trust: Sendable {
     /// Settings of the sign-in itself, which may stand in the same block.
     private static let otherKeys: [String] = [
         "first_factor", "pin_max_attempts", "ios_biometric_first_factor", "linux_platform_first_factor", "max_keys",
-        "offline", "hooks",
+        "require_listed_machine", "offline", "hooks",
     ]
 
     private enum Key: String, CaseIterable {

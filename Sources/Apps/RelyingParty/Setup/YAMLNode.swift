@@ -160,8 +160,8 @@ struct YAMLNode {
     }
 
     /// A relative path starts from the folder of the YAML file.
-    func path() throws(SetupError) -> String {
-        let path = try text()
+    func path(afterFirst skipped: Int = 0) throws(SetupError) -> String {
+        let path = try String(text().dropFirst(skipped))
         return path.first == "/" ? path : "\(Files.parent(of: document.path))/\(path)"
     }
 

@@ -15,8 +15,14 @@ protocol Connection: AnyObject {
     func execute(_ sql: SQL) throws(DatabaseError) -> Int
     /// Keeps all of `body`'s changes, durably, or none.
     func transaction<Result>(_ body: () throws -> Result) throws -> Result
-    /// Keeps other instances from changing the schema until this transaction ends.
-    func lockSchema() throws(DatabaseError)
+    /// Has other transactions that ask for the same lock wait until this one ends.
+    func lock(_ lock: NamedLock) throws(DatabaseError)
+}
+
+/// For what is not one row. The numbers are arbitrary: "devbind" and "machine" in ASCII.
+enum NamedLock: Int {
+    case schema = 0x64_6576_6269_6E64
+    case machines = 0x6D_6163_6869_6E65
 }
 
 /// A transaction here locks the whole file.
@@ -24,7 +30,7 @@ extension SQLite: Connection {
     var rowLock: SQL { "" }
     var isUsable: Bool { true }
 
-    func lockSchema() {}
+    func lock(_: NamedLock) {}
 
     /// Makes the file if it is not there.
     static func openForServer(_ path: String) throws -> SQLite {

@@ -25,13 +25,22 @@ extension String {
 }
 
 package struct Identity: Sendable {
-    package let id: UUID
-    package let identifier: String
-    let traits: JSON
-    let password: PasswordHash?
-    let created: Int
+    package enum State: String, Sendable {
+        case active
+        /// Suspended. It keeps its keys, and nothing signs it in.
+        case inactive
+    }
 
-    package var summary: IdentitySummary { IdentitySummary(id: id, identifier: identifier, created: created) }
+    package let id: UUID
+    package internal(set) var identifier: String
+    var traits: JSON
+    var password: PasswordHash?
+    let created: Int
+    package internal(set) var state: State = .active
+
+    package var summary: IdentitySummary {
+        IdentitySummary(id: id, identifier: identifier, created: created, state: state)
+    }
 }
 
 /// What a list shows of an identity.
@@ -39,9 +48,13 @@ package struct IdentitySummary: JSONEncodable {
     package let id: UUID
     package let identifier: String
     package let created: Int
+    package let state: Identity.State
 
     package var json: JSON {
-        JSON(["id": id, "traits": JSON(["email": identifier]), "created_at": Timestamp.format(created)])
+        JSON([
+            "id": id, "traits": JSON(["email": identifier]), "created_at": Timestamp.format(created),
+            "state": state.rawValue,
+        ])
     }
 }
 
@@ -51,7 +64,20 @@ extension Tables {
         try sql.execute(
             """
             INSERT INTO identities VALUES (\(identity.id.text), \(identity.identifier), \(identity.traits.text),
-                \(identity.password?.stored), \(identity.created), 0) ON CONFLICT DO NOTHING
+                \(identity.password?.stored), \(identity.created), 0, \(identity.state.rawValue))
+                ON CONFLICT DO NOTHING
+            """) == 1
+    }
+
+    /// Returns false if its identifier is another's.
+    @discardableResult
+    func update(_ identity: Identity) throws -> Bool {
+        try sql.execute(
+            """
+            UPDATE identities SET identifier = \(identity.identifier), traits = \(identity.traits.text),
+                password = \(identity.password?.stored), state = \(identity.state.rawValue)
+                WHERE id = \(identity.id.text) AND NOT EXISTS (
+                    SELECT 1 FROM identities WHERE identifier = \(identity.identifier) AND id <> \(identity.id.text))
             """) == 1
     }
 
@@ -69,11 +95,14 @@ extension Tables {
 
     func summaries(after last: String, limit: Int) throws -> [IdentitySummary] {
         try sql.rows(
-            "SELECT id, identifier, created FROM identities WHERE identifier > \(last) ORDER BY identifier LIMIT \(limit)"
+            """
+            SELECT id, identifier, created, state FROM identities WHERE identifier > \(last)
+                ORDER BY identifier LIMIT \(limit)
+            """
         ).map { row in
             try IdentitySummary(
                 id: row.text(0).flatMap(UUID.init).orDamaged(), identifier: row.text(1).orDamaged(),
-                created: row.integer(2).orDamaged())
+                created: row.integer(2).orDamaged(), state: row.text(3).flatMap(Identity.State.init).orDamaged())
         }
     }
 
@@ -95,12 +124,13 @@ extension Tables {
     func deleteIdentity(_ id: UUID) throws { try sql.execute("DELETE FROM identities WHERE id = \(id.text)") }
 
     private func identities(_ condition: SQL) throws -> [Identity] {
-        try sql.rows("SELECT id, identifier, traits, password, created FROM identities \(condition)").map { row in
+        try sql.rows("SELECT id, identifier, traits, password, created, state FROM identities \(condition)").map {
+            row in
             try Identity(
                 id: row.text(0).flatMap(UUID.init).orDamaged(), identifier: row.text(1).orDamaged(),
                 traits: (try? JSON(stored: Array(row.text(2).orDamaged().utf8))).orDamaged(),
                 password: row.blob(3).map { try (try? PasswordHash(stored: $0)).orDamaged() },
-                created: row.integer(4).orDamaged())
+                created: row.integer(4).orDamaged(), state: row.text(5).flatMap(Identity.State.init).orDamaged())
         }
     }
 }

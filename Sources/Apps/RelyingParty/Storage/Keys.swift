@@ -3,7 +3,7 @@ import KeystoreCryptography
 import KeystoreDatabase
 import KeystoreDeviceAuthn
 
-/// An enrolled key. A removed one stays as a tombstone, with no identity, name or secret.
+/// An enrolled key. A removed one stays as a tombstone, with no identity, name, machine or secret.
 struct DeviceKey: Sendable {
     enum Platform: String, Sendable {
         case android, ios, linux
@@ -28,6 +28,8 @@ struct DeviceKey: Sendable {
     /// The certificates that vouched for it, as revocation lists name them.
     let chain: [String]
     let provenance: Provenance
+    /// Nil for a phone's key, and for one that release 0.1.0 enrolled.
+    let machine: MachineID?
     /// Set for a key that only relaxed attestation let in.
     let relaxedUntil: Int?
     let created: Int
@@ -43,8 +45,8 @@ extension Tables {
             INSERT INTO keys VALUES (\(key.id.text), \(key.identity?.text), \(key.name), \(key.platform.rawValue),
                 \(key.verification.rawValue), \(key.publicKey.der), \(key.state.rawValue), \(key.secret),
                 \(key.failures), \(Int(key.counter)), \(key.chain.joined(separator: " ")), \(key.relaxedUntil),
-                \(key.created), \(key.lastLogin), \(key.provenance.words.joined(separator: " ")))
-                ON CONFLICT DO NOTHING
+                \(key.created), \(key.lastLogin), \(key.provenance.words.joined(separator: " ")),
+                \(key.machine?.text)) ON CONFLICT DO NOTHING
             """) == 1
     }
 
@@ -80,7 +82,7 @@ extension Tables {
         try sql.execute(
             """
             UPDATE keys SET identity = NULL, name = '', state = \(DeviceKey.State.removed.rawValue), secret = NULL,
-                chain = '', provenance = '' WHERE id = \(key.id.text)
+                chain = '', provenance = '', machine = NULL WHERE id = \(key.id.text)
             """)
         try announce(.removed, of: key)
     }
@@ -99,7 +101,7 @@ extension Tables {
         try sql.rows(
             """
             SELECT id, identity, name, platform, verification, public_key, state, secret, failures, counter, chain,
-                relaxed_until, created, last_login, provenance FROM keys \(condition)
+                relaxed_until, created, last_login, provenance, machine FROM keys \(condition)
             """
         ).map { row in
             try DeviceKey(
@@ -112,7 +114,7 @@ extension Tables {
                 counter: row.integer(9).flatMap(UInt32.init(exactly:)).orDamaged(),
                 chain: row.text(10).orDamaged().split(separator: " ").map(String.init),
                 provenance: Provenance(words: row.text(14).orDamaged().split(separator: " ").map(String.init)),
-                relaxedUntil: row.integer(11),
+                machine: row.text(15).map { try MachineID($0).orDamaged() }, relaxedUntil: row.integer(11),
                 created: row.integer(12).orDamaged(), lastLogin: row.integer(13).orDamaged())
         }
     }

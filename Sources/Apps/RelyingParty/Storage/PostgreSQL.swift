@@ -97,8 +97,7 @@ final class PostgreSQL: Connection {
         }
     }
 
-    /// The number is arbitrary: "devbind" in ASCII.
-    func lockSchema() throws(DatabaseError) { try execute("SELECT pg_advisory_xact_lock(\(0x64_6576_6269_6E64))") }
+    func lock(_ lock: NamedLock) throws(DatabaseError) { try execute("SELECT pg_advisory_xact_lock(\(lock.rawValue))") }
 
     private func run(_ sql: SQL) throws(DatabaseError) -> OpaquePointer {
         let text = sql.text.split(separator: "?", omittingEmptySubsequences: false).enumerated()

@@ -57,12 +57,31 @@ extension Tables {
             "ALTER TABLE keys ADD COLUMN provenance TEXT NOT NULL DEFAULT ''",
             "CREATE TABLE familiar (address BYTEA PRIMARY KEY, expires BIGINT NOT NULL)",
             "CREATE INDEX familiar_by_expiry ON familiar (expires)",
+            "ALTER TABLE identities ADD COLUMN state TEXT NOT NULL DEFAULT 'active'",
+            "ALTER TABLE invitations ADD COLUMN lasts BIGINT NOT NULL DEFAULT 600",
+            "CREATE INDEX invitations_by_expiry ON invitations (expires)",
+            "ALTER TABLE keys ADD COLUMN machine TEXT",
+            "CREATE INDEX keys_by_machine ON keys (machine)",
+            "CREATE TABLE machines (id TEXT PRIMARY KEY, name TEXT, state TEXT NOT NULL)",
+            "CREATE INDEX machines_by_name ON machines (name, id)",
+            """
+            CREATE TABLE links (
+                code BYTEA PRIMARY KEY, session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+                return_to TEXT NOT NULL, expires BIGINT NOT NULL)
+            """,
+            "CREATE INDEX links_by_session ON links (session)",
+            """
+            CREATE TABLE cookies (
+                token BYTEA PRIMARY KEY, session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+                origin TEXT NOT NULL, position BIGINT NOT NULL)
+            """,
+            "CREATE INDEX cookies_by_session ON cookies (session, origin)",
         ],
     ]
 
     /// Within a transaction, so that a crash leaves the old version or the new.
     func migrate() throws {
-        try sql.lockSchema()
+        try sql.lock(.schema)
         try sql.execute("CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)")
         let version = try Int(settle("version", as: "0")).flatMap { $0 < 0 ? nil : $0 }.orDamaged()
         guard version <= Self.migrations.count else {
@@ -94,6 +113,7 @@ extension Tables {
             "DELETE FROM flows WHERE id IN (SELECT id FROM flows WHERE expires <= \(flows) LIMIT \(batch))",
             "DELETE FROM sessions WHERE id IN (SELECT id FROM sessions WHERE expires <= \(now) LIMIT \(batch))",
             "DELETE FROM invitations WHERE expires <= \(now)",
+            "DELETE FROM links WHERE expires <= \(now)",
             """
             DELETE FROM familiar WHERE expires <= \(now)
                 AND address IN (SELECT address FROM familiar WHERE expires <= \(now) LIMIT \(batch))

@@ -3,17 +3,41 @@ import KeystoreDatabase
 import KeystoreDeviceAuthn
 import SecretMemory
 
+/// As Ory's API names it.
 enum Method: String, Sendable {
     case password
     case deviceKey = "deviceauthn"
     case invitation = "lookup_secret"
+}
 
-    var level: Int { self == .password ? 1 : 2 }
+/// What a session can have proved.
+enum Factor: String, Sendable {
+    case password
+    case deviceKey = "deviceauthn"
+    /// An invitation as a step-up.
+    case invitation = "lookup_secret"
+    /// An administrator's invitation in place of a password.
+    case openingInvitation = "opening_invitation"
+
+    var method: Method {
+        switch self {
+        case .password: .password
+        case .deviceKey: .deviceKey
+        case .invitation, .openingInvitation: .invitation
+        }
+    }
+
+    var level: Int {
+        switch self {
+        case .password, .openingInvitation: 1
+        case .deviceKey, .invitation: 2
+        }
+    }
 }
 
 struct Session: Sendable {
     struct Proof: Sendable {
-        let method: Method
+        let factor: Factor
         /// The key that signed, or one on which an invitation rests. The session ends with it.
         let key: KeyID?
         let completed: Int
@@ -28,10 +52,11 @@ struct Session: Sendable {
     /// Oldest first.
     let proofs: [Proof]
 
-    var level: Int { proofs.map(\.method.level).max() ?? 1 }
+    var level: Int { proofs.map(\.factor.level).max() ?? 1 }
+    /// The keys that signed its own logins and step-ups, oldest first.
+    var signers: [KeyID] { proofs.filter { $0.factor == .deviceKey }.compactMap(\.key) }
 
-    func has(_ method: Method) -> Bool { proofs.contains { $0.method == method } }
-    func isSigned(by key: KeyID) -> Bool { proofs.contains { $0.method == .deviceKey && $0.key == key } }
+    func has(_ factor: Factor) -> Bool { proofs.contains { $0.factor == factor } }
 }
 
 extension Tables {
@@ -55,15 +80,30 @@ extension Tables {
     }
 
     /// The session ends when one of `keys` is removed.
-    func addProof(_ method: Method, keys: [KeyID], isFirstFactor: Bool, to session: UUID) throws {
+    func addProof(_ factor: Factor, keys: [KeyID], isFirstFactor: Bool, to session: UUID) throws {
         for key in keys.isEmpty ? [""] : keys.map(\.text) {
             try sql.execute(
                 """
-                INSERT INTO proofs VALUES (\(session.text), \(method.rawValue), \(key), \(now))
+                INSERT INTO proofs VALUES (\(session.text), \(factor.rawValue), \(key), \(now))
                     ON CONFLICT (session, method, key) DO UPDATE SET completed = excluded.completed
                 """)
         }
         if isFirstFactor { try sql.execute("UPDATE sessions SET first_factor = \(now) WHERE id = \(session.text)") }
+    }
+
+    /// Has a session that an invitation opened or raised end with this key. Its proofs become no younger by that.
+    func tie(_ session: Session, to key: KeyID) throws {
+        for proof in session.proofs.reversed() where proof.factor.method == .invitation {
+            try sql.execute(
+                """
+                INSERT INTO proofs VALUES (\(session.id.text), \(proof.factor.rawValue), \(key.text), \(proof.completed))
+                    ON CONFLICT DO NOTHING
+                """)
+        }
+    }
+
+    func session(_ id: UUID, locking: Bool = false) throws -> Session? {
+        try session("id = \(id.text)\(locking ? sql.rowLock : "" as SQL)")
     }
 
     /// As it is stored. `Exchange.session` also asks whether the settings still accept it.
@@ -74,6 +114,11 @@ extension Tables {
     /// Returns whether there was one.
     func endSession(token: SecretBytes) throws -> Bool {
         try sql.execute("DELETE FROM sessions WHERE token = \(HashFunction.sha256.hash(token))") == 1
+    }
+
+    /// Their cookies, links and invitations go with them.
+    func endSessions(of identity: UUID, except kept: UUID? = nil) throws {
+        try sql.execute("DELETE FROM sessions WHERE identity = \(identity.text) AND id <> \(kept?.text ?? "")")
     }
 
     /// 200 random bits, of which only a hash is stored.
@@ -97,7 +142,7 @@ extension Tables {
             firstFactor: row.integer(3).orDamaged(), expires: row.integer(4).orDamaged(),
             proofs: proofs.map { proof in
                 try Session.Proof(
-                    method: proof.text(0).flatMap(Method.init).orDamaged(),
+                    factor: proof.text(0).flatMap(Factor.init).orDamaged(),
                     key: proof.text(1).flatMap { $0.isEmpty ? nil : try KeyID($0).orDamaged() },
                     completed: proof.integer(2).orDamaged())
             })

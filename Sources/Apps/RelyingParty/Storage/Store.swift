@@ -4,8 +4,9 @@ import KeystorePOSIX
 
 /// The database, through a pool of connections. A thread must not ask for a second while it has one.
 ///
-/// Lock order: a flow, then an identity, then anything that belongs to that identity. Whatever changes an identity's
-/// keys or adds to its sessions holds the identity's lock, and so sees them as they are.
+/// Lock order: a flow, the list of machines, an identity, and then anything that belongs to that identity. Only the
+/// holder of the list's lock takes several identities'. Whatever changes an identity or its keys, or adds to its
+/// sessions, holds the identity's lock, and so sees them as they are.
 package final class Store: Sendable {
     private struct Pool {
         var idle: [any Connection] = []

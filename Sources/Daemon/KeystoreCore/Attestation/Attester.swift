@@ -28,6 +28,15 @@ package struct Attester: Sendable {
         }
     }
 
+    package func machineID(in call: Call) throws -> String {
+        try withChip(to: .endorse, in: call) { chip in
+            guard let key = try chip.endorsement(call.requester).key.key else {
+                throw KeystoreError.unsupported(what: "an endorsement key of this kind")
+            }
+            return try MachineID(endorsementKey: key).text
+        }
+    }
+
     package func certifyAttestationKey(_ request: CertifyAttestationKeyRequest, in call: Call) throws {
         let owner = call.caller.owner
         let answer = request.answer

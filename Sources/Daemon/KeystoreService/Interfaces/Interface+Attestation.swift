@@ -9,6 +9,9 @@ extension Interface {
             "GetEndorsement": Handler(GetEndorsementRequest.self) { request, context in
                 try context.core().attester.endorsement(request, in: context.call).json
             },
+            "GetMachineId": Handler(EmptyRequest.self) { _, context in
+                JSON(["id": try context.core().attester.machineID(in: context.call)])
+            },
             "CertifyAttestationKey": .withoutResult(CertifyAttestationKeyRequest.self) { request, context in
                 try context.core().attester.certifyAttestationKey(request, in: context.call)
             },

@@ -33,6 +33,8 @@ struct AttestationKeyTerms {
 
     /// SHA-256 of the identity to which it was issued, in hexadecimal.
     let identity: String?
+    /// Only that TPM could open the certificate. Release 0.1.0 noted none.
+    let machine: MachineID?
     /// The endorsement key's chain, for revocation lists that come later.
     let endorsement: [String]
     /// The ids of the keys that signed that chain, for lists of roots that come later.
@@ -42,7 +44,7 @@ struct AttestationKeyTerms {
 
     var generalNames: [[UInt8]] {
         let terms =
-            ["identity:\(identity ?? "")"] + endorsement.map { "endorsement:\($0)" }
+            ["identity:\(identity ?? "")", "machine:\(machine?.text ?? "")"] + endorsement.map { "endorsement:\($0)" }
             + issuers.map { "issuer:\($0)" } + (isRelaxed ? ["relaxed:yes"] : [])
         return terms.map { DER.implicit(6, primitive: Array((Self.prefix + $0).utf8)) }
     }
@@ -58,7 +60,8 @@ extension AttestationKeyTerms {
             return uris.filter { $0.utf8.starts(with: start.utf8) }.map { String($0.dropFirst(start.count)) }
         }
         self.init(
-            identity: values("identity").first, endorsement: values("endorsement"), issuers: values("issuer"),
+            identity: values("identity").first, machine: values("machine").first.flatMap(MachineID.init),
+            endorsement: values("endorsement"), issuers: values("issuer"),
             isRelaxed: !values("relaxed").isEmpty)
     }
 }
@@ -90,7 +93,8 @@ extension Authority {
             throw Refusal(.unsuitableKey, "the attestation key is neither P-256 nor RSA of 2,048 bits or more")
         }
         let terms = try AttestationKeyTerms(
-            identity: sha256(identity.utf8).hex, endorsement: TPMPolicy.references(to: path),
+            identity: sha256(identity.utf8).hex, machine: MachineID(endorsementKey: endorsed),
+            endorsement: TPMPolicy.references(to: path),
             issuers: path.dropFirst().map(\.keyID), isRelaxed: policy.isRelaxed)
         return try reading("one of the two keys") {
             let leaf = try issue(

@@ -57,6 +57,9 @@ package struct TPMEvidence: Sendable {
 
     package var tpm: TPMIdentity? { TPMIdentity(object.chain[0]) }
 
+    /// What the attestation key's certificate says. Nil for one from release 0.1.0.
+    package var machine: MachineID? { AttestationKeyTerms(object.chain[0]).machine }
+
     /// With `provenance`, what `TPMPolicy.checkStanding` takes, so that later settings can be applied to the key.
     package var endorsementChain: [String] { AttestationKeyTerms(object.chain[0]).endorsement }
     package var provenance: Provenance { Provenance([.issuer: AttestationKeyTerms(object.chain[0]).issuers]) }

@@ -11,7 +11,7 @@ struct EnrollCommand: Subcommand {
     let declaration: Command = Command(
         "enroll", summary: "Make a key on this device, and enrol it",
         discussion: [
-            "Sign in by password first. A PIN has at least 6 digits, and is no repeat, run, well-known value or date.",
+            "Run 'signin' first. A PIN has at least 6 digits, and is no repeat, run, well-known value or date.",
             "TPM evidence shows the server this machine's endorsement key, which identifies it for good.",
             "If this is interrupted, run it again.",
         ],

@@ -38,7 +38,7 @@ struct ChangePINCommand: Subcommand {
 struct RotateCommand: Subcommand {
     let declaration: Command = Command(
         "rotate", summary: "Replace a forgotten, locked or leaked PIN",
-        discussion: ["Sign in by password first. The key stays, and gets a new secret from the server."],
+        discussion: ["Run 'signin' first. The key stays, and gets a new secret from the server."],
         options: [.newPINFile, .pinFile], examples: [Example("Set a new PIN after a lockout", "devicebind rotate")])
 
     func run(_ context: Context) throws {

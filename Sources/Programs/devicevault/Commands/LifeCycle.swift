@@ -1,3 +1,4 @@
+import ChildProcess
 import CommandKit
 import KeystoreJSON
 import OfflineVault
@@ -11,12 +12,13 @@ struct InitCommand: Subcommand {
         summary: "Where devicebind keeps accounts (default: ~/.local/state/devicebind)")
     private static let allowSoftware: Option = Option(
         "insecure-allow-software", summary: "Go on without a TPM, for development only")
+    private static let timer: String = "devicevault-check-in.timer"
 
     let declaration: Command = Command(
         "init", summary: "Make a vault",
         discussion: [
             "A local vault's recovery key is printed on standard output, once.",
-            "For a leased vault, first sign in with this device's key: 'devicebind login' or 'devicebind step-up'.",
+            "For a leased vault, first sign in with this device's key: 'devicebind login' or 'devicebind step-up'. Without --dir, this also enables \(timer), which keeps the lease fresh.",
         ],
         options: [local, account, stateFolder, allowSoftware, .newPasswordFile, .passwordFile],
         examples: [
@@ -47,7 +49,17 @@ struct InitCommand: Subcommand {
         }
         context.warn(about: status)
         if name != nil { try context.report() }
-        if !context.wantsJSON { invocation.tell("made a vault in \(vault.folder)") }
+        let isTimed = name == nil || (!invocation.has(.folder) && enableTimer())
+        guard !context.wantsJSON else { return }
+        invocation.tell("made a vault in \(vault.folder)")
+        if !isTimed {
+            invocation.tell(
+                "nothing renews its lease yet. Have 'check-in --unattended' run hourly, as \(Self.timer) does.")
+        }
+    }
+
+    private func enableTimer() -> Bool {
+        (try? Child.output(of: ["systemctl", "--user", "--quiet", "enable", "--now", Self.timer])) != nil
     }
 }
 

@@ -1,4 +1,5 @@
 import CommandKit
+import KeystoreJSON
 import KeystoreText
 import OfflineVault
 
@@ -14,16 +15,28 @@ struct StatusCommand: Subcommand {
 }
 
 struct CheckInCommand: Subcommand {
+    private static let unattended: Option = Option(
+        "unattended",
+        summary: "For a timer: ask for no unlock, and do not fail if locked, offline or without a leased vault")
+
     let declaration: Command = Command(
         "check-in", summary: "Renew the offline window with the server",
         discussion: [
-            "It needs no session, signs nobody in, and fetches no data. If the server has revoked this device, it destroys the vault."
+            "It needs no session, signs nobody in, and fetches no data. If the server has revoked this device, it destroys the vault.",
+            "The user unit devicevault-check-in.timer runs it every hour.",
         ],
+        options: [unattended],
         examples: [Example("Before a journey", "devicevault check-in")])
 
     func run(_ context: Context) throws {
         let vault = try context.vault()
-        try context.report(context.approving(if: true) { try vault.checkIn() }, of: vault)
+        guard context.invocation.has(Self.unattended) else {
+            return try context.report(context.approving(if: true) { try vault.checkIn() }, of: vault)
+        }
+        let obstacle = try context.approving(if: false) { try vault.checkInUnattended() }
+        try context.report(
+            JSON(["renewed": obstacle == nil, "reason": obstacle]),
+            rows: obstacle.map { [["No lease is renewed for \(vault.folder): \($0)."]] } ?? [])
     }
 }
 

@@ -58,6 +58,21 @@ struct AttestCommand: Subcommand {
     }
 }
 
+struct MachineIDCommand: Subcommand {
+    let declaration: Command = Command(
+        "machine-id", summary: "Print the id by which a sign-in server lists this machine",
+        discussion: [
+            "It is the SHA-256 of the TPM's endorsement key, so it outlives a reinstall and a cleared TPM. Give it only "
+                + "to an administrator whom you trust."
+        ],
+        examples: [Example("For your administrator", "keystorectl machine-id")])
+
+    func run(_ context: Context) throws {
+        let id = try context.connect().machineID()
+        try context.report(JSON(["id": id]), rows: [[id]])
+    }
+}
+
 struct EndorsementCommand: Subcommand {
     private static let scope: Option = Option(
         "scope", value: "ORIGIN", isRequired: true, summary: "The server, such as https://login.example.org")

@@ -73,8 +73,8 @@ def test_no_pin_key_secret_password_or_token_outlasts_a_command(new_device, site
         known[f"token after {command}"] = device.token.encode()
         assert found_in(memory, known) == set(), command
         for body in (request.json for request in requests if request.route == SUBMIT_SETTINGS):
-            public = (body.get("rotate_secret") or body["deviceauthn_register"])["transport_public_key"]
-            assert not holds_private_key(memory, decode(public)), command
+            if fields := body.get("rotate_secret") or body.get("deviceauthn_register"):
+                assert not holds_private_key(memory, decode(fields["transport_public_key"])), command
 
     assert_clean("--server", site.url, "signin", "bob@example.org", password=password)
     assert_clean("enroll", pin=first, sets=first)
@@ -83,3 +83,6 @@ def test_no_pin_key_secret_password_or_token_outlasts_a_command(new_device, site
     assert_clean("change-pin", pin=first, new_pin=second, sets=second)
     assert_clean("signin", "bob@example.org", password=password)
     assert_clean("rotate", new_pin=third, sets=third)
+    assert_clean("step-up", pin=third)
+    known["new password"] = secrets.token_urlsafe(36).encode()
+    assert_clean("change-password", password=password, new_password=known["new password"])

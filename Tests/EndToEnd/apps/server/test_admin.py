@@ -57,7 +57,7 @@ def test_what_an_admin_asks_for_is_done_or_refused_by_name(sqlite_server):
         "metadata_public": {"metadata_public": {"role": "reader"}},
         "verifiable_addresses": {"verifiable_addresses": [{"value": EMAIL}]},
         "schema_id": {"schema_id": "staff"},
-        "state": {"state": "inactive"},
+        "state": {"state": "on leave"},
         "credentials.totp": {"credentials": {"password": password, "totp": {"config": {"totp_url": "x"}}}},
         "credentials.password.password": {"credentials": {"password": password["config"]}},
         "hashed_password": {"credentials": {"password": {"config": {"hashed_password": "x"}}}},
@@ -67,7 +67,7 @@ def test_what_an_admin_asks_for_is_done_or_refused_by_name(sqlite_server):
         assert name in server.admin("POST", "/admin/identities", creation() | fields).expect(400)["error"]["reason"]
     empty = {"metadata_admin": None, "metadata_public": {}, "recovery_addresses": []}
     identity = server.admin("POST", "/admin/identities", creation() | empty).expect(201)["id"]
-    assert server.admin("POST", "/device/invitations", {"identity_id": identity, "expires_in": "1m"}).status == 400
+    assert server.admin("POST", "/device/invitations", {"identity_id": identity, "flow_type": "api"}).status == 400
     for query in "ids=x", "page=2", "page_size=1&page_size=2", "consistency=weak":
         assert server.admin("GET", f"/admin/identities?{query}").status == 400
     assert server.admin("GET", f"/admin/identities?credentials_identifier=a&page_token={identity}").status == 400
@@ -103,8 +103,8 @@ def pages_of(server, size):
 def insert_identities(server, count, **traits):
     """Returns their ids by their addresses."""
     made = {f"user{number:04}@example.org": str(uuid.uuid4()) for number in reversed(range(count))}
-    rows = [f"('{id}', '{email}', '{json.dumps(traits | {'email': email})}', NULL, 0, 0)" for email, id in made.items()]
-    server.sql(f"INSERT INTO identities VALUES {', '.join(rows)}")
+    rows = [f"('{id}', '{email}', '{json.dumps(traits | {'email': email})}', 0)" for email, id in made.items()]
+    server.sql(f"INSERT INTO identities (id, identifier, traits, created) VALUES {', '.join(rows)}")
     return made
 
 
@@ -118,7 +118,7 @@ def test_a_list_of_several_pages_is_whole_and_in_order(each_server):
     def listed(*options):
         return each_server.identity_command("list", *options).stdout.decode()
 
-    assert (listed().split(), listed("--json")) == (["ID", "EMAIL", "CREATED"], "[]\n")
+    assert (listed().split(), listed("--json")) == (["ID", "EMAIL", "CREATED", "STATE"], "[]\n")
     expected = sorted(insert_identities(each_server, 2001).items())
     assert [(each["traits"]["email"], each["id"]) for each in json.loads(listed("--json"))] == expected
     assert [tuple(line.split()[1::-1]) for line in listed().splitlines()] == [("EMAIL", "ID"), *expected]

@@ -9,7 +9,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
-import pytest
 
 from support.flows import (
     Account,
@@ -29,12 +28,6 @@ from support.flows import (
 from support.phones import Android, IPhone
 from support.postgres import PostgreSQL
 from support.programs import DEADLINE, run, wait_until
-
-
-@pytest.fixture
-def pair(new_server, each_server):
-    second = new_server(database=each_server.database, secrets_file=each_server.secrets_file)
-    return each_server, second.start()
 
 
 def race(pair, submissions):

@@ -4,10 +4,12 @@ import inspect
 import json
 import uuid
 
+import jwt
 import ory_client as ory
 import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
+from support.fleet import templates, write_keys
 from support.flows import DEVICE_REFUSED, WRONG_PASSWORD, by_invitation, by_password, nodes, nonce_of
 from support.phones import Android, IPhone, open_secret, pin_proof
 from support.programs import CHECKOUT, wait_until
@@ -216,3 +218,27 @@ def test_the_sdk_finds_the_successor_of_an_expired_flow(new_server):
     expired = ory.SelfServiceFlowExpiredError.from_json(caught.value.body)
     assert expired.error.id == "self_service_flow_expired"
     assert app.public.update_login_flow(str(expired.use_flow_id), body).session.active
+
+
+def test_the_sdk_starts_an_identity_by_invitation_gets_a_jwt_and_changes_password_and_state(each_server):
+    keys = write_keys(each_server.folder / "keys.json", "1")
+    server = each_server.reload(configuration(templates(api={"jwks_url": keys})))
+    app, phone, body = App(server), Android(), {"schema_id": "default", "traits": {"email": EMAIL}}
+    identity = str(app.admin.create_identity(ory.CreateIdentityBody.from_dict(body)).id)
+
+    def update(**fields):
+        return app.admin.update_identity(identity, ory.UpdateIdentityBody.from_dict(body | fields))
+
+    invited = app.log_in(by_invitation(server.invite(identity), EMAIL))
+    assert invited.session.authenticator_assurance_level == "aal1"
+    phone.receive(app.change(invited.session_token, phone.registration))
+    session = app.public.to_session(app.log_in(phone.login).session_token, tokenize_as="api")
+    [key] = ory.WellknownApi(ory.ApiClient(ory.Configuration(server.url))).discover_json_web_keys().keys
+    assert jwt.decode(session.tokenized, jwt.PyJWK(plain(key)), ["ES256"], audience="api")["sid"] == str(session.id)
+
+    assert update(state="inactive", credentials={"password": {"config": {"password": PASSWORD}}}).state == "inactive"
+    assert refusal(400, app.log_in, by_password()).ui.messages[0].id == WRONG_PASSWORD
+    assert update(state="active").state == "active"
+    token = app.log_in(phone.login, app.log_in(by_password()).session_token, aal="aal2").session_token
+    app.change(token, lambda _: {"method": "password", "password": "seven geese walk north"})
+    assert app.log_in(by_password(password="seven geese walk north")).session.active

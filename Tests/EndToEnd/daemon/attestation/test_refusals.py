@@ -6,7 +6,7 @@ import pytest
 from cryptography import x509
 
 from support import cgroups
-from support.client import decode, refused
+from support.client import ATTESTATION, decode, refused
 from support.endorsed import CHALLENGE, ENDORSEMENT_KEYS, OTHER_SCOPE, SCOPE, Authority, Server, maker
 from support.judges import assert_signs
 from support.users import ALICE, BOB, needs_root
@@ -32,6 +32,7 @@ def assert_may_not_attest(client):
     answer = {"scope": SCOPE, "credentialBlob": b"x", "encryptedSecret": b"x", "sealedCertificates": b"x"}
     for call, *arguments in [
         (client.endorsement, SCOPE),
+        (client.call, f"{ATTESTATION}.GetMachineId"),
         (client.certify, answer),
         (client.attest_tpm, "key", CHALLENGE, SCOPE),
         (client.attest_x509, "key", CHALLENGE),

@@ -40,7 +40,8 @@ struct AttestationTarget: FuzzTarget {
             extensions: words)
         let credential = try "appattest\0\0\0\0\0\0\0".ascii + sha256(device.publicKey.point).sized
         let terms = try AttestationKeyTerms(
-            identity: sha256("ada".utf8).hex, endorsement: ["a:1"], issuers: [maker.root.keyID], isRelaxed: false)
+            identity: sha256("ada".utf8).hex, machine: nil, endorsement: ["a:1"], issuers: [maker.root.keyID],
+            isRelaxed: false)
         sound = [
             .keyDescription: Self.keyDescription, .appleData: Array(data[..<37]) + credential + data[87...],
             .assertionData: Array(data[..<36]) + [1], .tpmData: data,

@@ -4,7 +4,7 @@ import KeystoreJSON
 import KeystoreLease
 import KeystoreText
 
-/// Leases, revocations and check-ins. An input with a line break is a header and claims, which the issuer then signs.
+/// Leases, revocations, check-ins and JWKs. An input with a line break is a header and claims, which the issuer then signs.
 struct LeaseTarget: FuzzTarget {
     private let issuer: PrivateKey
     private let genuine: String
@@ -38,6 +38,9 @@ struct LeaseTarget: FuzzTarget {
             expect(Nonce(nodeValue: nonce.nodeValue)?.bytes == nonce.bytes, "a nonce reads what it wrote")
         }
         guard let json = try? JSON(parsing: input.secret, maxValues: 1024) else { return }
+        if let key = try? WebKey(json: json, .ignoreUnknown) {
+            expect(key.publicHalf["d"] == nil && key.publicHalf["x"]?.text == json["x"]?.text, "a JWK has one spelling")
+        }
         try roundTrip(CheckIn.self, json, .ignoreUnknown)
         try roundTrip(OfflinePolicy.self, json, .ignoreUnknown)
     }

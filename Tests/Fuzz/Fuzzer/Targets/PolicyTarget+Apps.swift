@@ -55,6 +55,9 @@ extension PolicyTarget {
         let block = try YAMLNode(file: Self.path)?.node(at: "selfservice", "methods", "deviceauthn", "config")
         let lists = try ["tpm_roots", "tpm_crls"].flatMap { try block?.node(at: $0)?.items() ?? [] }
         let secrets = try block?.node(at: "hooks")?.items().compactMap { try $0.node(at: "secret_file") } ?? []
+        let templates = try YAMLNode(file: Self.path)?.node(at: "session", "whoami", "tokenizer", "templates")
+        let keys = try templates?.entries().compactMap { try $0.value?.node(at: "jwks_url")?.text().dropFirst(7) } ?? []
+        if keys.contains(where: { $0.utf8.contains(UInt8(ascii: "/")) }) { return true }
         return try (lists + secrets).contains { try $0.text().utf8.contains(UInt8(ascii: "/")) }
     }
 }

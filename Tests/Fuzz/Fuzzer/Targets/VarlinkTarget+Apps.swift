@@ -14,6 +14,7 @@ extension VarlinkTarget {
         ]
         for type in types { try roundTrip(type, json, .ignoreUnknown) }
         _ = try? KeyClaim(json: json, .ignoreUnknown)
+        _ = try? IdentityBody(json)
         _ = try? SettingsChange(json: json, .ignoreUnknown)
         _ = (try? DeviceBinding.Flow(json: json, .ignoreUnknown))?.devices.line
         expect((try? Reply(server: "", status: 400, body: json).accepted()) == nil, "a refusal is never a success")

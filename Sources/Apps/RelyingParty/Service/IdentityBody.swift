@@ -1,10 +1,11 @@
 import KeystoreJSON
 import KeystorePOSIX
 
-/// The body of `POST /admin/identities`. What this server cannot keep is refused, since to drop it would make another
-/// identity than the one asked for.
-struct NewIdentity {
+/// The body that makes or replaces an identity. What this server cannot keep is refused, since to drop it would make
+/// another identity than the one asked for.
+struct IdentityBody {
     let traits: JSON
+    let state: Identity.State?
     let password: SecretText?
 
     init(_ body: JSON) throws {
@@ -13,10 +14,15 @@ struct NewIdentity {
         let credential = body["credentials"]?["password"]
         try credential?.refuseFields(beyond: ["config"], in: "credentials.password.")
         try credential?["config"]?.refuseFields(beyond: ["password"], in: "credentials.password.config.")
-        for (name, only) in [("schema_id", "default"), ("state", "active")] {
-            if let given = try body[name].map({ try String(json: $0, .ignoreUnknown) }), given != only {
-                throw APIError(400, "The only \(name) of an identity is \(only).")
+        var fields = try Fields(body, .ignoreUnknown)
+        guard try fields.optional("schema_id") ?? "default" == "default" else {
+            throw APIError(400, "The only schema_id of an identity is default.")
+        }
+        state = try fields.optional("state", as: String.self).map { word throws(APIError) in
+            guard let state = Identity.State(rawValue: word) else {
+                throw APIError(400, "The state of an identity is active or inactive.")
             }
+            return state
         }
         traits = body["traits"] ?? .null
         password = try credential?["config"]?["password"].map { try SecretText(json: $0, .ignoreUnknown) }
