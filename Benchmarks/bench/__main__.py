@@ -13,7 +13,7 @@ from pathlib import Path
 
 from support.programs import CHECKOUT
 
-from . import chart, commands, files, identities, keyrings, logins, recovery, scale, signing, tpm
+from . import chart, commands, files, identities, keyrings, logins, machines, recovery, scale, signing, tpm
 from .bed import Bed
 from .figures import Figure, Row, table
 
@@ -34,6 +34,7 @@ BENCHMARKS: dict[str, Callable[[Bed], list[Row]]] = {
     "sealing": files.sealing,
     "vault": files.vault,
     "logins": logins.logins,
+    "machines": machines.fleet,
     "identities": identities.listing,
 }
 PAGE: Path = CHECKOUT / "docs/performance.md"

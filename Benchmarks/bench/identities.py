@@ -15,8 +15,9 @@ def _peaks(bed: Bed, count: int) -> Figure:
     server.start().stop()
     server.sql(
         f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}) "
-        "INSERT INTO identities SELECT printf('%08x-0000-4000-8000-000000000000', n), n || '@example.org', '{}', "
-        "NULL, 0, 0 FROM numbers"
+        "INSERT INTO identities (id, identifier, traits, created) "
+        "SELECT printf('%08x-0000-4000-8000-000000000000', n), n || '@example.org', '{}', "
+        "0 FROM numbers"
     )
     report: Path = bed.path("peak")
     peaks: list[float] = []

@@ -21,30 +21,45 @@ from .bed import Bed
 from .figures import Figure, Row, interleave
 
 CLIENTS: int = 4
+KEY_COLUMNS: str = (
+    "name, platform, verification, public_key, state, secret, failures, counter, chain, relaxed_until, created, "
+    "last_login"
+)
 
 # Spreads the numbers over the same range as real ids.
 _SCATTERED: dict[bool, str] = {True: "md5(n::text) || md5((-n)::text)", False: "lower(hex(randomblob(32)))"}
 
 
+def add_keys(server: Server, count: int) -> None:
+    """Makes up keys, each with an identity, as copies of an enrolled one's row."""
+    server.sql(
+        f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count}) "
+        "INSERT INTO identities (id, identifier, traits, created) "
+        "SELECT substr(h, 1, 8) || '-' || substr(h, 9, 4) || '-' || substr(h, 13, 4) || '-' || substr(h, 17, 4) || '-' "
+        "|| substr(h, 21, 12), h, '{}', 0 "
+        f"FROM (SELECT {_SCATTERED[server.is_on_postgres]} AS h FROM numbers) scattered"
+    )
+    server.sql(
+        f"INSERT INTO keys (id, identity, {KEY_COLUMNS}) SELECT identifier, i.id, k.* "
+        f"FROM identities i, (SELECT {KEY_COLUMNS} FROM keys LIMIT 1) k WHERE i.created = 0 ORDER BY i.id"
+    )
+
+
+def settle(server: Server) -> None:
+    for statement in ("VACUUM ANALYZE", "CHECKPOINT") if server.is_on_postgres else ("ANALYZE",):
+        server.sql(statement)
+
+
 def _enrol(bed: Bed, database: str | None, keys: int) -> tuple[Server, list[Android]]:
-    """Enrols some phones, and makes up the rest of the keys, each with an identity, as copies of their rows."""
+    """Enrols some phones, and makes up the rest of the keys."""
     server: Server = Server(bed.path("server"), configuration(), database=database)
     bed.cleanup.callback(server.close)
     server.start()
     phones: list[Android] = [
         Account(server, f"user{number}@example.org").enrol(Android()) for number in range(bed.size(400))
     ]
-    server.sql(
-        f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {keys - len(phones)}) "
-        f"INSERT INTO identities SELECT {_SCATTERED[bool(database)]}, 'filler' || n, '{{}}', NULL, 0, 0 FROM numbers"
-    )
-    server.sql(
-        "INSERT INTO keys SELECT i.id, i.id, name, platform, verification, public_key, state, secret, failures, "
-        "counter, chain, relaxed_until, k.created, last_login, provenance "
-        "FROM identities i, (SELECT * FROM keys LIMIT 1) k WHERE i.created = 0 ORDER BY i.id"
-    )
-    for statement in ("VACUUM ANALYZE", "CHECKPOINT") if database else ("ANALYZE",):
-        server.sql(statement)
+    add_keys(server, keys - len(phones))
+    settle(server)
     assert server.sql("SELECT count(*) FROM keys") == [(keys,)]
     return server, phones
 
@@ -68,7 +83,7 @@ def _log_in(server: Server, phones: list[Android], end: float) -> int:
     return count
 
 
-def _rate(server: Server, phones: list[Android], seconds: float) -> float:
+def login_rate(server: Server, phones: list[Android], seconds: float) -> float:
     start: float = time.monotonic()
     shares: list[list[Android]] = [phones[number::CLIENTS] for number in range(CLIENTS)]
     # Processes, so that Python's one lock does not set the pace.
@@ -96,7 +111,9 @@ def logins(bed: Bed) -> list[Row]:
     rows: list[Row] = []
     for name, new_database in (("SQLite", lambda: None), ("PostgreSQL", postgres.new_database)):
         servers = {f"{keys:,} keys": _enrol(bed, new_database(), keys) for keys in (many, few)}
-        rates = interleave(bed.rounds, {size: partial(_rate, *each, bed.seconds) for size, each in servers.items()})
+        rates = interleave(
+            bed.rounds, {size: partial(login_rate, *each, bed.seconds) for size, each in servers.items()}
+        )
         large, small = (Figure(size, values, "/s") for size, values in rates.items())
         rows.append(Row(f"PIN logins, {many:,} keys on {name}", large, small, at_least=1 / 1.5, at_most=1.5))
     return rows

@@ -3,8 +3,6 @@
 import contextlib
 import itertools
 import signal
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -23,14 +21,8 @@ def pytest_sessionstart():
 
 
 @contextlib.contextmanager
-def fresh_copy(tree: Path):
-    with tempfile.TemporaryDirectory(prefix="keystored-bed-") as folder:
-        yield trees.copy_with_packages(tree, Path(folder) / "root")
-
-
-@contextlib.contextmanager
 def with_package_installed(name="keystored", tree=None):
-    with fresh_copy(tree or trees.base_tree()) as root, booted(root) as machine:
+    with trees.fresh_copy(tree or trees.base_tree()) as root, booted(root) as machine:
         machine.run(trees.install(name))
         yield machine
 
@@ -86,6 +78,6 @@ def bob(machine):
 @pytest.fixture(scope="module")
 def kernel_root():
     """A tree with Debian's kernel and the package, not yet booted."""
-    with fresh_copy(trees.extended_tree("kernel", trees.KERNEL)) as root:
+    with trees.fresh_copy(trees.extended_tree("kernel", trees.KERNEL)) as root:
         trees.run_inside(root, "sh", "-c", trees.install("keystored"))
         yield root

@@ -34,8 +34,8 @@ extension DeviceBindingError: DiagnosticError {
         case .wrongInvitation:
             (
                 "WrongInvitation", .refused, "the invitation is wrong, used or expired",
-                "Get a new one from an administrator. If you have a password, 'devicebind invite' on an enrolled device "
-                    + "also makes one, and --no-password does not work."
+                "Get a new one from an administrator. If you have a password, leave out --no-password; then a code "
+                    + "from 'devicebind invite' on an enrolled device works too."
             )
         case .keyRefused:
             (

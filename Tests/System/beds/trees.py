@@ -1,10 +1,12 @@
 """Clean Debian trees of the host's release, from the mirror that the host's apt uses, cached under .build."""
 
+import contextlib
 import fcntl
 import hashlib
 import platform
 import shutil
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from beds.host import PROJECT, BedError, require, run
@@ -145,3 +147,9 @@ def copy_with_packages(tree: Path, destination: Path) -> Path:
         declared = [run("dpkg-deb", "--field", package, field).strip() for field in ("Pre-Depends", "Depends")]
         copy(dependencies(name, declared), destination / f"root/{name}-dependencies")
     return destination
+
+
+@contextlib.contextmanager
+def fresh_copy(tree: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="keystored-bed-") as folder:
+        yield copy_with_packages(tree, Path(folder) / "root")
