@@ -38,6 +38,7 @@ class Fleet:
             add_keys(self.server, size - FEW)
         self.server.sql("UPDATE keys SET machine = id")
         self.server.sql("INSERT INTO machines SELECT id, substr(id, 1, 32), 'listed' FROM keys")
+        self.server.sql("INSERT INTO tenants SELECT machine, identity FROM keys")
         settle(self.server)
         assert self.server.sql("SELECT count(*) FROM machines") == [(size,)]
         self.server.reload(configuration(require_listed_machine=True))
@@ -65,11 +66,13 @@ class Fleet:
             f"SELECT ?, ?, ?, {KEY_COLUMNS} FROM keys WHERE id = ?",
             *(machine, identity, machine, self.phones[0].id),
         )
+        self.server.sql("INSERT INTO tenants VALUES (?, ?)", machine, identity)
         listing, _ = self.milliseconds("PUT", f"/admin/machines/{machine}", {"name": "new"})
         finding, [found] = self.milliseconds("GET", "/admin/machines?name=new")
         paging, page = self.milliseconds("GET", f"/admin/machines?page_size={FEW}")
         revoking, revoked = self.milliseconds("POST", f"/admin/machines/{machine}/revoke")
-        assert (len(found["keys"]), len(page), revoked["keys"]) == (1, FEW, [])
+        assert (len(found["keys"]), len(page), revoked["state"]) == (1, FEW, "revoked")
+        assert self.server.sql("SELECT state FROM keys WHERE id = ?", machine) == [("removed",)]
         self.milliseconds("DELETE", f"/admin/machines/{machine}")
         return [listing, finding + paging, revoking]
 

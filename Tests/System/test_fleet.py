@@ -48,7 +48,7 @@ import http.server, json, ssl, threading
 class App(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         if self.server.server_port == 8080:
-            names = ["X-Devicebind-Identifier", "X-Devicebind-Machine", "X-Session-Token"]
+            names = ["X-Devicebind-Identifier", "X-Devicebind-Machine", "X-Session-Token", "Authorization"]
             text = f"Wiki at {self.path} for " + " ".join(str(self.headers[name]) for name in names)
         else:
             text = json.dumps(caller(self.headers["Authorization"].split()[1]))
@@ -190,7 +190,10 @@ def test_only_a_listed_machine_reaches_the_app_and_none_after_a_revocation(compa
         "the cookie outlives the browser"
     )
     forged = f"curl -s -d a=b -H 'X-Devicebind-Machine: forged' -H @- {WIKI}"
-    assert ada.run(f"devicebind token | sed 's/^/X-Session-Token: /' | {forged}").endswith(" ada-laptop None")
+    for header in ["X-Session-Token:", "Authorization: Bearer"]:
+        assert ada.run(f"devicebind token | sed 's/^/{header} /' | {forged}").endswith(" ada-laptop None None")
+    assert set(ada.run(f"curl -s -w '%{{http_code}}\\n' -o /dev/null '{WIKI}[1-900]'").split()) == {"403"}
+    assert "GET /device/admit 429" in company.run("journalctl --sync; journalctl -u devicebind-server")
     assert REFUSAL in ada.run(forged)
     assert "enter?code" not in company.run("cat /var/log/nginx/*.log; journalctl --sync; journalctl")
 

@@ -22,12 +22,14 @@ extension DeviceBindingError: DiagnosticError {
         case .wrongPIN(let tries):
             (
                 "WrongPin", .refused, "wrong PIN (\(tries) in a row)",
-                "Try again. If you forgot it, run 'devicebind signin' and then 'devicebind rotate'."
+                "Try again. If you forgot it, run 'devicebind signin' and then 'devicebind rotate'. If it is right, "
+                    + "ask your administrator."
             )
         case .probablyLocked(let tries):
             (
                 "ProbablyLocked", .refused, "\(tries) logins in a row were refused, so the key is probably locked",
-                "Sign in another way and rotate: run 'devicebind signin' and then 'devicebind rotate'."
+                "Sign in another way and rotate: run 'devicebind signin' and then 'devicebind rotate'. If you have no "
+                    + "password, or the PIN was right, ask your administrator."
             )
         case .unacceptablePIN(let reason): ("UnacceptablePin", .usage, "the PIN \(reason)", "Give another.")
         case .wrongPassword: ("WrongPassword", .refused, "wrong identifier or password", "Check both and try again.")
@@ -75,7 +77,10 @@ extension DeviceBindingError: DiagnosticError {
                     + "'keystorectl machine-id' is listed."
             )
         case .noPassword:
-            ("NoPassword", .refused, "this identity has no password", "Only an administrator can set one.")
+            (
+                "NoPassword", .refused, "this identity has no password",
+                "Sign in with --no-password and an administrator's invitation. Only an administrator can set a password."
+            )
         case .firstFactorOff:
             (
                 "FirstFactorOff", .refused,

@@ -113,6 +113,7 @@ package final class Server {
         try every(.seconds(1), "call the hooks") { try sender.deliverWhatIsDue() }
         try every(.seconds(60), "clean up") {
             service.rates.forgetIdle()
+            service.misses.forgetIdle()
             while try service.store.use({ try $0.sweep() }) {}
         }
         try Threads.spawn {

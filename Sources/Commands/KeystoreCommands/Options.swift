@@ -4,6 +4,7 @@ import CommandKit
 
 extension Option {
     package static let passcodeFile: Option = secretFile("passcode-file", "the passcode")
+    package static let newPasswordFile: Option = secretFile("new-password-file", "the new password")
     package static let pinFile: Option = secretFile("pin-file", "the key's PIN")
     package static let reason: Option = Option(
         "reason", value: "TEXT", summary: "Words to show if the user is asked to approve")

@@ -50,9 +50,11 @@ struct Administration {
 
     /// Root's usual database is the service's, and so the service's settings apply to it.
     private static func configuration(for invocation: Invocation) throws -> Configuration {
-        guard geteuid() == 0, !invocation.has(.config), !invocation.has(.database),
-            try Files.status(of: systemConfiguration) != nil
-        else { return try invocation.configuration() }
-        return try Configuration(file: systemConfiguration, isDevelopment: invocation.has(.dev))
+        let isServices =
+            try geteuid() == 0 && !invocation.has(.config) && !invocation.has(.database)
+            && Files.status(of: systemConfiguration) != nil
+        return try Configuration(
+            file: isServices ? systemConfiguration : invocation[.config], isDevelopment: invocation.has(.dev),
+            signsTokens: false)
     }
 }

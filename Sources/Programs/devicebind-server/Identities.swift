@@ -90,6 +90,7 @@ struct Identities: Subcommand {
         case "set-password":
             try directory.setPassword(of: identity.id, to: newPassword(invocation))
             admin.tell("The password of \(identity.identifier) is set, and its sessions have ended.")
+            if !admin.configuration.allowsPasswords { admin.tell("It works only once passwords are enabled.") }
         case "suspend":
             try directory.setState(of: identity.id, to: .inactive)
             admin.tell("\(identity.identifier) is suspended, and its sessions and invitations have ended.")

@@ -24,7 +24,7 @@ struct Machines: Subcommand {
             Command(
                 "revoke", summary: "Remove a machine's keys, and refuse new ones",
                 discussion: [
-                    "Everyone who has a key there is signed out everywhere. The machine's leased vaults are destroyed "
+                    "Everyone who has had a key there is signed out everywhere, and their invitations end. The machine's leased vaults are destroyed "
                         + "when it next reaches the server."
                 ],
                 arguments: [which], options: [.yes],

@@ -19,7 +19,6 @@ extension Option {
 
     static let invitationFile: Option = secretFile("invitation-file", "an invitation's code")
     static let newPINFile: Option = secretFile("new-pin-file", "the new PIN")
-    static let newPasswordFile: Option = secretFile("new-password-file", "the new password")
     static let secretFiles: [Option] = [
         .passwordFile, .newPasswordFile, .invitationFile, .pinFile, .newPINFile, .passcodeFile,
     ]

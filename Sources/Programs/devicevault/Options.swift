@@ -22,7 +22,6 @@ extension Option {
 
     static let vaultPINFile: Option = secretFile("pin-file", "the PIN")
     static let recoveryCodeFile: Option = secretFile("recovery-code-file", "the recovery key")
-    static let newPasswordFile: Option = secretFile("new-password-file", "the new password")
     static let newPINFile: Option = secretFile("new-pin-file", "the new PIN")
     static let recordPINFile: Option = secretFile("record-pin-file", "the record's PIN")
 

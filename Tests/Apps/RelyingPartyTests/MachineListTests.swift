@@ -50,13 +50,14 @@ private final class Planner: Connection {
         lastLogin: 0)
     #expect(try [tables.insert(identity), tables.insert(record)] == [true, true])
 
+    try tables.addTenant(identity.id, to: id)
     try tables.save(Machine(id: id, name: "laptop", state: .listed))
     for name in [nil, "laptop"] {
         #expect(try tables.machines(named: name, after: nil, limit: 10).map(tables.withKeys).map(\.keys.count) == [1])
     }
     #expect(try [id.text, "laptop"].map { try MachineList.revoke($0, in: tables).keys } == [1, 0])
     #expect(planner.steps.filter { $0.hasPrefix("SCAN") } == [])
-    for table in ["machines", "keys", "sessions", "cookies", "links", "invitations"] {
+    for table in ["machines", "tenants", "keys", "sessions", "cookies", "links", "invitations"] {
         #expect(planner.steps.contains { $0.hasPrefix("SEARCH \(table) ") }, "\(table)")
     }
 }

@@ -34,6 +34,8 @@ def enrol_on(machine, account, level="pin"):
     """A phone's key that the database takes for one on this machine. That spares a test the TPM."""
     phone = account.enrol(Android(level))
     account.server.sql("UPDATE keys SET machine = ? WHERE id = ?", machine, phone.id)
+    if machine:
+        account.server.sql("INSERT INTO tenants VALUES (?, ?) ON CONFLICT DO NOTHING", machine, account.id)
     return phone
 
 
@@ -44,7 +46,7 @@ def put_identity(server, identity, email, **fields):
 
 def admit(server, token=None, cookie=None, origin=WIKI):
     query = f"?{urllib.parse.urlencode({'origin': origin})}" if origin else ""
-    headers = {"Cookie": f"theme=dark; {COOKIE}={cookie}; language=en"} if cookie else {}
+    headers = {"Cookie": f'screen=15"; x{COOKIE}=1; {COOKIE}={cookie}; language=en'} if cookie else {}
     return server.call("GET", f"/device/admit{query}", token=token, headers=headers)
 
 

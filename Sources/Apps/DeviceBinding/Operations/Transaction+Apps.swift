@@ -9,7 +9,10 @@ import SecretMemory
 extension Transaction {
     func browserLink(to url: String) throws -> SecretBytes {
         // As a browser does with what is typed into it.
-        let returnTo = url.withoutSurroundingBlanks.utf8.percentEncoded(sparing: "-._~:/?#[]@!$&'()*+,;=%")
+        var returnTo = url.withoutSurroundingBlanks.utf8.percentEncoded(sparing: "-._~:/?#[]@!$&'()*+,;=%")
+        if let end = returnTo.firstIndex(where: "?#".contains), returnTo[..<end].count(where: { $0 == "/" }) == 2 {
+            returnTo.insert("/", at: end)
+        }
         guard let origin = KeystoreWebClient.Origin(returnTo) else {
             throw DeviceBindingError.invalidArgument(
                 reason: "the app's address must read like https://wiki.example.org/")

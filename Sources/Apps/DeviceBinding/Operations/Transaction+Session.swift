@@ -100,7 +100,11 @@ extension Transaction {
 
     private func prove(_ kind: Flow.Kind, by body: JSON) throws -> Session {
         let sealingKey = try readySessionKey(for: kind)
-        return try keepSession(in: connection.submit(kind) { _ in body }, under: sealingKey, after: kind)
+        let reply = try connection.submit(kind) { flow in
+            guard flow.takesPassword || body["password"] == nil else { throw DeviceBindingError.noPassword }
+            return body
+        }
+        return try keepSession(in: reply, under: sealingKey, after: kind)
     }
 
     private func text(of password: SecretBytes) throws(DeviceBindingError) -> SecretText {

@@ -122,7 +122,7 @@ final class HTTPServer: @unchecked Sendable {
             Request(
                 method: String(cString: method), path: String(cString: url).split(separator: "/").map(String.init),
                 query: Self.values(.GET_ARGUMENT_KIND, of: connection), headers: Self.headers(of: connection),
-                cookies: Self.values(.COOKIE_KIND, of: connection), body: body, peer: Self.peer(of: connection)))
+                body: body, peer: Self.peer(of: connection)))
         connections.move(socket, to: .replying)
         let made = response.body.withBytes {
             MHD_create_response_from_buffer($0.count, .init(mutating: $0.baseAddress), .RESPMEM_MUST_COPY)

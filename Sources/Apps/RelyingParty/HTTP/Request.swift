@@ -3,7 +3,7 @@ import KeystorePOSIX
 import KeystoreText
 import SecretMemory
 
-/// A whole HTTP request. Any header, cookie or parameter may hold a secret.
+/// A whole HTTP request. Any header or parameter may hold a secret.
 struct Request {
     let method: String
     /// The segments between slashes.
@@ -11,7 +11,6 @@ struct Request {
     let query: [(name: String, value: SecretBytes)]
     /// Names are in lowercase.
     let headers: [(name: String, value: SecretBytes)]
-    var cookies: [(name: String, value: SecretBytes)] = []
     /// Nil if it was too long to keep, or not clearly framed.
     let body: SecretBytes?
     let peer: IPAddress?
@@ -43,6 +42,18 @@ struct Request {
     }
 
     var sessionToken: SecretBytes? { header("x-session-token")?.withoutSurroundingBlanks ?? bearerToken }
+
+    /// Browsers end a cookie at the next semicolon. libmicrohttpd's parser would let a quote in an app's own cookie
+    /// swallow ours.
+    func cookie(_ name: String) -> SecretBytes? {
+        let start = Array("\(name)=".utf8)
+        let pairs = headers.filter { $0.name == "cookie" }.flatMap { _, value in
+            value.withBytes { $0.split(separator: UInt8(ascii: ";")).map(\.indices) }.map {
+                value.slice($0).withoutSurroundingBlanks
+            }
+        }
+        return pairs.first { $0.withBytes { $0.starts(with: start) } }.map { $0.slice(start.count..<$0.count) }
+    }
 
     func json() throws(APIError) -> JSON {
         do {

@@ -23,7 +23,7 @@ extension APIError {
 
 /// What apps learn of a session, and the cookies and JWTs that they get in place of its token.
 extension Exchange {
-    private static let cookieName: String = "__Host-devicebind"
+    static let cookieName: String = "__Host-devicebind"
 
     /// Nil if the session is not admitted.
     func admission(of session: Session, in tables: Tables) throws -> Admission? {
@@ -107,7 +107,7 @@ extension Exchange {
 
     private func cookieSession(at origin: Origin?, in tables: Tables) throws -> Session? {
         guard let origin, configuration.appOrigins.contains(origin),
-            let cookie = request.cookies.first(where: { $0.name == Self.cookieName })?.value
+            let cookie = request.cookie(Self.cookieName)
         else { return nil }
         return try accepted(tables.session(cookie: cookie, at: origin), in: tables)
     }
@@ -115,7 +115,8 @@ extension Exchange {
     private func appOrigin(of url: String) throws(APIError) -> Origin {
         guard url.utf8.count <= Limits.returnURLBytes, let origin = Origin(url) else {
             throw APIError(
-                400, "return_to is an https URL, in at most \(Limits.returnURLBytes) visible ASCII characters.")
+                400,
+                "return_to is like https://HOST/PATH, in at most \(Limits.returnURLBytes) visible ASCII characters.")
         }
         guard configuration.appOrigins.contains(origin) else {
             throw APIError(400, "\(origin) is not among selfservice.allowed_return_urls.")

@@ -49,6 +49,7 @@ extension Exchange {
             guard try tables.insert(key) else {
                 throw FlowMessage(code: "duplicate_key", "This key is or was enrolled. Make a new one.")
             }
+            if let machine = key.machine { try tables.addTenant(current.identity.id, to: machine) }
             try tables.setNeedsInvitation(false, for: current.identity.id)
             // The session is on the device that has this key, so an invitation's rights must end once that is lost.
             try tables.tie(current, to: key.id)

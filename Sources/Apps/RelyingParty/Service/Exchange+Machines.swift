@@ -30,7 +30,7 @@ extension Exchange {
     }
 
     func deleteMachine() throws -> Response {
-        try machines.delete(idInPath)
+        try machines.delete(machineInPath().text)
         return .noContent
     }
 

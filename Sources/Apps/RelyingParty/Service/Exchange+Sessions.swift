@@ -37,13 +37,11 @@ extension Exchange {
     /// A backend asks for every request that it serves, so only a miss, for which `answer` gives nil, counts against
     /// its address.
     func answerBackend(_ answer: (Tables) throws -> Response?) throws -> Response {
-        if request.sessionToken != nil || !request.cookies.isEmpty, let found = try store.use(answer) { return found }
-        try countAgainstRate()
+        if request.sessionToken ?? request.cookie(Self.cookieName) != nil, let found = try store.use(answer) {
+            return found
+        }
+        try service.misses.admit(client, perMinute: configuration.limits.requestsPerMinute)
         throw APIError.inactiveSession
-    }
-
-    func countAgainstRate() throws(APIError) {
-        try service.rates.admit(client, perMinute: configuration.limits.requestsPerMinute)
     }
 
     /// A session outlives its machine's place on the list. It is then only not admitted.

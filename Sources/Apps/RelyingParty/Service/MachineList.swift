@@ -14,11 +14,7 @@ package struct MachineList {
 
     /// Lists a machine, or renames it.
     package func add(_ text: String, name: String) throws -> Machine {
-        guard let id = MachineID(text) else {
-            throw APIError(
-                400, "A machine's id has 64 hexadecimal digits.",
-                nextStep: "Run 'keystorectl machine-id' on the machine.")
-        }
+        let id = try Self.id(text)
         try Self.check(name: name)
         return try changing { tables in
             // Otherwise a nightly import would bring a stolen machine back.
@@ -68,8 +64,9 @@ package struct MachineList {
 
     /// Forgets a revoked machine.
     package func delete(_ text: String) throws {
+        let id = try Self.id(text)
         try changing { tables in
-            guard let machine = try MachineID(text).flatMap(tables.machine) else { throw Self.unknownMachine }
+            guard let machine = try tables.machine(id) else { throw Self.unknownMachine }
             guard machine.state == .revoked else {
                 throw APIError(
                     409, "Only a revoked machine can be deleted.",
@@ -77,6 +74,15 @@ package struct MachineList {
             }
             try tables.deleteMachine(machine.id)
         }
+    }
+
+    private static func id(_ text: String) throws(APIError) -> MachineID {
+        guard let id = MachineID(text) else {
+            throw APIError(
+                400, "This takes a machine's id, which has 64 hexadecimal digits.",
+                nextStep: "See 'keystorectl machine-id' on the machine, or 'devicebind-server machine list'.")
+        }
+        return id
     }
 
     private static func check(name: String) throws(APIError) {
@@ -90,20 +96,23 @@ package struct MachineList {
             return try tables.machines(named: idOrName.lowercased(), after: nil, limit: .max)
         }
         if let known = try tables.machine(id) { return [known] }
-        let unlisted = Machine(id: id, name: nil, state: .revoked)
-        return try tables.withKeys(unlisted).keys.isEmpty ? [] : [unlisted]
+        return try tables.tenants(of: id).isEmpty ? [] : [Machine(id: id, name: nil, state: .revoked)]
     }
 
     private static func revoke(_ machine: Machine, in tables: Tables) throws -> Int {
         try tables.save(machine)
-        let keys = try tables.withKeys(machine).keys
-        for entry in keys {
-            if let key = try tables.lockKey(entry.id)?.key { try tables.remove(key) }
-            // A session by password names no machine, so any of them may lie on this one. So may the password.
-            try tables.endSessions(of: entry.identity)
-            try tables.setNeedsInvitation(true, for: entry.identity)
+        var count = 0
+        for id in try tables.tenants(of: machine.id) where try tables.identity(id, locking: true) != nil {
+            let keys = try tables.keys(of: id).filter { $0.machine == machine.id }
+            try keys.forEach(tables.remove)
+            count += keys.count
+            // Any session, the password and an invitation in the mail may all lie on this machine.
+            try tables.endSessions(of: id)
+            try tables.revokeInvitations(of: id)
+            try tables.setNeedsInvitation(true, for: id)
         }
-        return keys.count
+        try tables.forgetTenants(of: machine.id)
+        return count
     }
 
     private func changing<Result>(_ body: (Tables) throws -> Result) throws -> Result {

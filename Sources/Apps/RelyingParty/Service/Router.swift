@@ -115,7 +115,7 @@ struct Router: Sendable {
                 }
                 if let route, !isProbe { try exchange.refuseParameters(beyond: route.parameters) }
             } else if !isProbe, !Self.backendRoutes.contains(where: { $0.pattern == route?.pattern }) {
-                try exchange.countAgainstRate()
+                try service.rates.admit(exchange.client, perMinute: exchange.configuration.limits.requestsPerMinute)
             }
             guard Request.isFramedClearly(by: request.headers) else {
                 throw APIError(400, "Give one Content-Length, or else chunks, and no blank in a header's name.")

@@ -11,6 +11,8 @@ final class Service: Sendable {
     let metrics: Metrics = Metrics()
     let hashing: HashingTurns = HashingTurns()
     let rates: RateLimiter = RateLimiter()
+    /// Apart from `rates`, so that tabs whose cookies have expired keep nobody at their address from signing in.
+    let misses: RateLimiter = RateLimiter()
     let readiness: Readiness = Readiness()
 
     init(

@@ -27,7 +27,7 @@ package struct Configuration: Sendable {
     private(set) var offline: Offline = Offline()
     private(set) var hooks: [Hook] = []
 
-    private(set) var allowsPasswords: Bool = true
+    package private(set) var allowsPasswords: Bool = true
     private(set) var leastPasswordCharacters: Int = PasswordHash.leastCharacters
     private(set) var allowsInvitations: Bool = true
 
@@ -44,7 +44,9 @@ package struct Configuration: Sendable {
     private var idleSettings: [String] = []
 
     /// With no file, the defaults; and then `isDevelopment` also allows a first factor and relaxes attestation.
-    package init(file: String?, isDevelopment: Bool) throws {
+    ///
+    /// Without `signsTokens` it leaves the JWK sets unread, so that a fault in one holds up no revocation.
+    package init(file: String?, isDevelopment: Bool, signsTokens: Bool = true) throws {
         let root = try file.flatMap(YAMLNode.init(file:))
         self.file = file
         self.isDevelopment = isDevelopment
@@ -58,7 +60,9 @@ package struct Configuration: Sendable {
         try readOtherMethods(root.node(at: "selfservice", "methods"))
         try readLifespans(root)
         try readAppOrigins(root.node(at: "selfservice", "allowed_return_urls"))
-        tokenizer = try root.node(at: "session", "whoami", "tokenizer").map(Tokenizer.init) ?? tokenizer
+        if signsTokens, let node = try root.node(at: "session", "whoami", "tokenizer") {
+            tokenizer = try Tokenizer(node)
+        }
     }
 
     /// Throws unless Android's list can be had, which is the one thing named here that `init` does not read.

@@ -54,6 +54,22 @@ extension Tables {
 
     func deleteMachine(_ id: MachineID) throws { try sql.execute("DELETE FROM machines WHERE id = \(id.text)") }
 
+    /// It outlasts the key, so that a thief who removes that still loses the sessions at the revocation.
+    func addTenant(_ identity: UUID, to machine: MachineID) throws {
+        try sql.execute("INSERT INTO tenants VALUES (\(machine.text), \(identity.text)) ON CONFLICT DO NOTHING")
+    }
+
+    /// The identities that have enrolled a key there since its last revocation.
+    func tenants(of machine: MachineID) throws -> [UUID] {
+        try sql.rows("SELECT identity FROM tenants WHERE machine = \(machine.text)").map {
+            try $0.text(0).flatMap(UUID.init).orDamaged()
+        }
+    }
+
+    func forgetTenants(of machine: MachineID) throws {
+        try sql.execute("DELETE FROM tenants WHERE machine = \(machine.text)")
+    }
+
     func withKeys(_ machine: Machine) throws -> Machine {
         var machine = machine
         machine.keys = try sql.rows(

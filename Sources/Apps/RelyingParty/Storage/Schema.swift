@@ -65,6 +65,12 @@ extension Tables {
             "CREATE TABLE machines (id TEXT PRIMARY KEY, name TEXT, state TEXT NOT NULL)",
             "CREATE INDEX machines_by_name ON machines (name, id)",
             """
+            CREATE TABLE tenants (
+                machine TEXT NOT NULL, identity TEXT NOT NULL REFERENCES identities ON DELETE CASCADE,
+                PRIMARY KEY (machine, identity))
+            """,
+            "CREATE INDEX tenants_by_identity ON tenants (identity)",
+            """
             CREATE TABLE links (
                 code BYTEA PRIMARY KEY, session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
                 return_to TEXT NOT NULL, expires BIGINT NOT NULL)

@@ -13,7 +13,8 @@ struct InviteCommand: Subcommand {
         let invitation = try context.account().invite()
         try context.reveal(invitation.code, in: invitation.json)
         guard !context.wantsJSON, let end = invitation.expiresAt else { return }
-        context.invocation.tell("give it to 'devicebind signin --invitation-file' before \(Timestamp.format(end))")
+        context.invocation.tell(
+            "give it, with your password, to 'devicebind signin --invitation-file' before \(Timestamp.format(end))")
     }
 }
 

@@ -1,4 +1,5 @@
 import CommandKit
+import KeystoreCommands
 import KeystoreJSON
 import OfflineVault
 

@@ -1,6 +1,8 @@
 import ChildProcess
 import CommandKit
+import KeystoreCommands
 import KeystoreJSON
+import KeystorePOSIX
 import OfflineVault
 
 struct InitCommand: Subcommand {
@@ -52,6 +54,9 @@ struct InitCommand: Subcommand {
         let isTimed = name == nil || (!invocation.has(.folder) && enableTimer())
         guard !context.wantsJSON else { return }
         invocation.tell("made a vault in \(vault.folder)")
+        if name != nil, isTimed, Environment.value(of: "XDG_DATA_HOME") != nil {
+            invocation.tell("\(Self.timer) finds it only if your XDG_DATA_HOME is set in ~/.config/environment.d too")
+        }
         if !isTimed {
             invocation.tell(
                 "nothing renews its lease yet. Have 'check-in --unattended' run hourly, as \(Self.timer) does.")

@@ -32,7 +32,7 @@ def with_launcher(device, script):
 
 
 def test_a_user_without_a_password_starts_on_a_listed_machine_and_recovers_a_pin(new_site, new_device):
-    site = new_site(require_listed_machine=True)
+    site = new_site(others={"selfservice.methods.password.enabled": False}, require_listed_machine=True)
     server, device, email = site.server, new_device(site), "bob@example.org"
     server.identity_command("add", email, "--no-password")
 
@@ -40,6 +40,10 @@ def test_a_user_without_a_password_starts_on_a_listed_machine_and_recovers_a_pin
         code = code or server.identity_command("invite", email).stdout
         return device.attempt("--server", site.url, "signin", email, "--no-password", invitation=code)
 
+    assert (
+        "--no-password"
+        in device.fails(REFUSED, "NoPassword", "--server", site.url, "signin", EMAIL, password=PASSWORD).words
+    )
     assert (sign_in("0000-0000").name, sign_in()) == ("WrongInvitation", None)
     [machine] = re.findall("[0-9a-f]{64}", device.fails(REFUSED, "Refused", "enroll", pin=PIN).words)
     assert (machine, device.roles) == (device.daemon.ctl("machine-id", text=True).stdout.strip(), ["session"])
@@ -76,6 +80,9 @@ def test_apps_get_a_link_or_a_jwt_once_the_key_has_signed(bound, site):
     reply = follow(site.server, device.run("open", f" {WIKI}/Zoë's page?a=%41#b ", "--print").stdout.strip())
     assert reply.headers["Location"] == f"{WIKI}/Zo%C3%AB's%20page?a=%41#b"
     assert admit(site.server, cookie=cookie_in(reply).value).status == 204
+    assert (
+        follow(site.server, device.call("open", f"{WIKI}?a=/", "--print")["url"]).headers["Location"] == f"{WIKI}/?a=/"
+    )
     assert "allowed_return_urls" in device.fails(REFUSED, "Refused", "open", "https://other.example.org").words
     device.fails(USAGE, "InvalidArgument", "open", "wiki.example.org")
 

@@ -196,6 +196,7 @@ def test_only_a_miss_counts_against_the_rate(sqlite_server):
     cookie = new_cookie(server, token)
     server.reload(fleet({"serve.public.limits.requests_per_minute": 3}))
     assert [admit(server, cookie="wrong").status for _ in range(4)] == [401, 401, 401, 429]
+    assert Flow(server, "login").id, "misses keep nobody from signing in"
     assert [admit(server, token).status, admit(server, cookie=cookie).status, admit(server, alice.token).status] == [
         204,
         204,

@@ -23,11 +23,13 @@ from support.fleet import (
     new_machine_id,
     put_machine,
     revoke_machine,
+    templates,
 )
 from support.flows import (
     Account,
     Flow,
     at_once,
+    by_invitation,
     change,
     code_of,
     is_refused,
@@ -221,13 +223,27 @@ def test_a_revocation_ends_all_sessions_of_everyone_who_had_a_key_there(pair, re
     assert change(other, bob.sign_in(), Android().registration).error == (403, "session_aal2_required")
 
 
+def test_a_revocation_reaches_whoever_removed_their_key_first_and_reaches_them_once(each_server):
+    server, machine, alice = each_server, new_machine_id(), Account(each_server)
+    phone, code = enrol_on(machine, alice), server.invite(alice.id, expires_in="72h")
+    change(server, token_of(log_in(server, phone.login)), phone.removal).expect(200)
+    server.config = fleet(templates(api={"jwks_url": "file://missing.json"}))
+    server.command("machine", "revoke", machine)
+    assert level_of(server, alice.token) is None
+    token = alice.sign_in()
+    assert change(server, token, Android().registration).error == (403, "session_aal2_required")
+    assert step_up(server, token, by_invitation(code)).status == 400
+    revoke_machine(server, machine).expect(200)
+    assert level_of(server, token) == "aal1"
+
+
 def test_a_revocation_that_fails_changes_nothing(sqlite_server):
     server, machine = sqlite_server, new_machine_id()
     put_machine(server, machine).expect(200)
     accounts = [Account(server, f"{name}@example.org") for name in ("alice", "bob")]
     tokens = [token_of(log_in(server, enrol_on(machine, account).login)) for account in accounts]
     # The revocation comes to this damaged row after it has removed the other key.
-    server.sql("UPDATE keys SET platform = '?', created = created + 1 WHERE identity = ?", accounts[1].id)
+    server.sql("UPDATE keys SET platform = '?' WHERE identity = ?", max(account.id for account in accounts))
     assert revoke_machine(server, machine).status == 503
     assert server.admin("GET", f"/admin/machines/{machine}").expect(200)["state"] == "listed"
     server.sql("UPDATE keys SET platform = 'android'")
