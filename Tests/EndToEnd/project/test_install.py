@@ -76,7 +76,13 @@ def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
 
     units = "".join(path.read_text() for path in root.rglob("*.service"))
     commands = set(re.findall(r"^Exec\w+=/(\S*(?:keystore|device)\S*)", units, re.M))
-    started = ["bin/keystored", "bin/keystorectl", "bin/devicebind-server", "libexec/keystored-prints"]
+    started = [
+        "bin/keystored",
+        "bin/keystorectl",
+        "bin/devicevault",
+        "bin/devicebind-server",
+        "libexec/keystored-prints",
+    ]
     assert commands == {f"{own}/{name}" for name in started}
     commands |= {str(path.relative_to(root)) for path in (root / own / "bin").iterdir()}
     assert f"{own}/bin/devicebind" in commands
