@@ -16,7 +16,7 @@ package struct Lease: Sendable {
     package init(verifying text: String, from issuer: PublicKey, subject: String) throws(Rejection) {
         claims = try Statement.verify(text, as: Self.type, from: issuer)
         guard claims.has("sub", subject) else { throw Rejection("it is for another subject") }
-        guard let nonce = claims["nonce"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
+        guard let nonce = claims.text("nonce"),
             case .integer(let start) = claims["iat"], case .integer(let end) = claims["exp"]
         else { throw Rejection("it needs a nonce, and iat and exp as whole numbers") }
         guard case (let seconds, false) = end.subtractingReportingOverflow(start), (1...Self.longest).contains(seconds)

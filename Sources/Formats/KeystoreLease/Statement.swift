@@ -54,6 +54,6 @@ package enum Statement {
 extension JSON {
     /// Whether the member is a string of exactly these bytes.
     func has(_ name: String, _ text: String) -> Bool {
-        self[name].flatMap { try? String(json: $0, .ignoreUnknown) }?.isIdentical(to: text) == true
+        self.text(name)?.isIdentical(to: text) == true
     }
 }

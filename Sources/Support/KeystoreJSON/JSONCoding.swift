@@ -24,6 +24,15 @@ extension JSON: JSONCodable {
     package var json: JSON { self }
 
     package init(json: JSON, _: Strictness) { self = json }
+
+    /// The member, if it is a string. Not for secrets.
+    package func text(_ name: String) -> String? { self[name].flatMap { try? String(json: $0, .ignoreUnknown) } }
+
+    /// The member's elements, if it is an array.
+    package func list(_ name: String) -> [JSON] {
+        guard case .array(let elements) = self[name] else { return [] }
+        return elements
+    }
 }
 
 extension Bool: JSONCodable {

@@ -25,14 +25,16 @@ extension Transaction {
 
     /// All that can fail without the passwords is tried before they are asked for.
     func changePassword(old: () throws -> SecretBytes, new: () throws -> SecretBytes) throws {
-        guard try connection.open(.settings(token: token())).takesPassword else { throw DeviceBindingError.noPassword }
-        guard let identifier = try session(of: token()).identifier else {
+        let oldToken = try token()
+        let flow = try connection.open(.settings(token: oldToken))
+        guard flow.takesPassword else { throw DeviceBindingError.noPassword }
+        guard let identifier = try session(of: oldToken).identifier else {
             throw connection.badReply("the session names no e-mail address")
         }
         let proof = try old()
         let body = try JSON(["method": "password", "password": text(of: new())])
-        _ = try signIn(identifier, password: proof, .refresh(token: token()))
-        _ = try connection.submit(.settings(token: token())) { _ in body }
+        _ = try signIn(identifier, password: proof, .refresh(token: oldToken))
+        _ = try connection.submit(.settings(token: token()), in: flow) { _ in body }
     }
 
     func session(of token: SecretBytes) throws -> Session {

@@ -73,14 +73,3 @@ package struct Reply {
         return .refused(reason: text.isEmpty ? "it gave no reason" : text.hasSuffix(".") ? "\(text.dropLast())" : text)
     }
 }
-
-extension JSON {
-    /// The member, if it is a string. Not for secrets.
-    func text(_ name: String) -> String? { self[name].flatMap { try? String(json: $0, .ignoreUnknown) } }
-
-    /// The member's elements, if it is an array.
-    func list(_ name: String) -> [JSON] {
-        guard case .array(let elements) = self[name] else { return [] }
-        return elements
-    }
-}

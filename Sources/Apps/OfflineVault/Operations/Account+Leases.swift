@@ -65,23 +65,15 @@ extension Reply {
 }
 
 extension Session {
-    var usedPassword: Bool { proofs.contains { $0.says("method", "password") } }
+    var usedPassword: Bool { proofs.contains { $0.text("method") == "password" } }
 
     /// When the account's password was last given, or an administrator's invitation in its place, by the server's clock.
     var signInTime: Int? {
         let proof = proofs.last {
-            $0.says("method", "password") || ($0.says("method", "lookup_secret") && $0.says("aal", "aal1"))
+            $0.text("method") == "password" || ($0.text("method") == "lookup_secret" && $0.text("aal") == "aal1")
         }
-        return proof?["completed_at"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Timestamp.parse)
+        return proof?.text("completed_at").flatMap(Timestamp.parse)
     }
 
-    private var proofs: [JSON] {
-        if case .array(let methods) = json["authentication_methods"] { methods } else { [] }
-    }
-}
-
-extension JSON {
-    fileprivate func says(_ name: String, _ text: String) -> Bool {
-        self[name].flatMap { try? String(json: $0, .ignoreUnknown) } == text
-    }
+    private var proofs: [JSON] { json.list("authentication_methods") }
 }

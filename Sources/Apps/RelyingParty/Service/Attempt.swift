@@ -59,9 +59,11 @@ final class Attempt {
 }
 
 extension Exchange {
+    func log(_ action: String, _ attempt: Attempt) { service.log(attempt.line(action, from: client)) }
+
     /// Writes the line, however `work` ends.
     func logging<Result>(_ action: String, _ attempt: Attempt, _ work: () throws -> Result) throws -> Result {
-        defer { service.log(attempt.line(action, from: client)) }
+        defer { log(action, attempt) }
         do {
             return try work()
         } catch {

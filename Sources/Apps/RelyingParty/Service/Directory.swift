@@ -135,7 +135,7 @@ package struct Directory {
     }
 
     private static func identifier(in traits: JSON, replacing old: String?) throws -> String {
-        guard let email = traits["email"].flatMap({ try? String(json: $0, .ignoreUnknown) }),
+        guard let email = traits.text("email"),
             let identifier = Identifier(email)
         else { throw APIError(400, "traits.email must be one line of 1 to \(Limits.identifierBytes) bytes.") }
         // Only in a new one, so that an identity which has such a character can still sign in, and be suspended.

@@ -7,32 +7,22 @@ import KeystoreText
 import KeystoreWebClient
 import SecretMemory
 
-/// A session that a key has signed, while that key is still accepted.
-///
-/// `aal2` does not show that: an invitation gives it to any computer, which can then invite itself again.
-struct Admission {
-    let session: Session
-    /// Nil unless the key's machine is listed. Apps never get its id, which follows the hardware for life.
-    let machineName: String?
-}
-
-extension APIError {
-    static let notAdmitted: APIError = APIError(
-        403, .notAdmitted, "No device key that is still accepted has signed this session.")
-}
-
 /// What apps learn of a session, and the cookies and JWTs that they get in place of its token.
 extension Exchange {
     static let cookieName: String = "__Host-devicebind"
 
-    /// Nil if the session is not admitted.
-    func admission(of session: Session, in tables: Tables) throws -> Admission? {
+    /// Throws unless a key that is still accepted has signed the session. `aal2` does not show that: an invitation gives
+    /// it to any computer, which can then invite itself again.
+    ///
+    /// Returns the name of the key's machine, if it is listed. Apps never get its id, which follows the hardware for life.
+    @discardableResult
+    private func admit(_ session: Session, in tables: Tables) throws -> String? {
         for id in session.signers.reversed() {
             guard let key = try tables.key(id), try objection(to: key, of: session.identity, in: tables) == nil
             else { continue }
-            return Admission(session: session, machineName: try key.machine.flatMap(tables.machine)?.name)
+            return try key.machine.flatMap(tables.machine)?.name
         }
-        return nil
+        throw APIError(403, .notAdmitted, "No device key that is still accepted has signed this session.")
     }
 
     /// For nginx's `auth_request`.
@@ -44,11 +34,11 @@ extension Exchange {
         return try answerBackend { tables in
             // An app may have bearer tokens of its own, so a miss there does not hide the cookie.
             guard let session = try session(in: tables) ?? cookieSession(at: origin, in: tables) else { return nil }
-            guard let admission = try admission(of: session, in: tables) else { throw APIError.notAdmitted }
+            let machineName = try admit(session, in: tables)
             var response = Response.noContent
             response.add("X-Kratos-Authenticated-Identity-Id", session.identity.id.text)
             response.add("X-Devicebind-Identifier", session.identity.identifier.utf8.percentEncoded(sparing: "-._~"))
-            response.add("X-Devicebind-Machine", admission.machineName)
+            response.add("X-Devicebind-Machine", machineName)
             return response
         }
     }
@@ -59,7 +49,7 @@ extension Exchange {
         let returnTo: String = try fields.required("return_to")
         return try store.transaction { tables in
             let session = try lockSession(of: identity.id, in: tables)
-            guard try admission(of: session, in: tables) != nil else { throw APIError.notAdmitted }
+            try admit(session, in: tables)
             let start = "\(try appOrigin(of: returnTo))\(BrowserEntry.route)?code="
             let url = SecretBytes(joining: Array(start.utf8), try tables.addLink(to: returnTo, for: session.id))
             return Response(
@@ -76,7 +66,7 @@ extension Exchange {
                 let session = try accepted(tables.session(link.session, locking: true), in: tables),
                 try tables.spendLink(code)
             else { throw APIError(403, "This link is used or has expired. Run 'devicebind open' again.") }
-            guard try admission(of: session, in: tables) != nil else { throw APIError.notAdmitted }
+            try admit(session, in: tables)
             let cookie = try tables.addCookie(at: appOrigin(of: link.returnTo), for: session.id)
             let terms = "; Path=/; Max-Age=\(session.expires - tables.now); Secure; HttpOnly; SameSite=Lax"
             var response = Response(303)
@@ -93,13 +83,13 @@ extension Exchange {
         guard let template = configuration.tokenizer[name] else {
             throw APIError(400, "tokenize_as names none of session.whoami.tokenizer.templates.")
         }
-        guard let admission = try admission(of: session, in: tables) else { throw APIError.notAdmitted }
+        let machineName = try admit(session, in: tables)
         return try template.signer.token(
             JSON([
                 "iss": service.baseURL, "sub": session.identity.id, "aud": template.name, "sid": session.id,
                 "jti": UUID(), "iat": tables.now, "nbf": tables.now,
                 "exp": min(tables.now + template.seconds, session.expires), "email": session.identity.identifier,
-                "machine_name": admission.machineName,
+                "machine_name": machineName,
             ]))
     }
 

@@ -31,10 +31,8 @@ extension Exchange {
                     endorsement, for: identity.id.text, by: service.secrets, at: Clocks.wall))
         } catch let refusal as Refusal {
             // The enrolment ends here. Its machine is not named, since to show an endorsement key proves nothing.
-            return try logging("enrolment", Attempt(.deviceKey, by: identity.id, cause: refusal.code.rawValue)) {
-                APIError(400, .attestationRefused, "The TPM is refused (\(refusal.code.rawValue)): \(refusal).")
-                    .response
-            }
+            log("enrolment", Attempt(.deviceKey, by: identity.id, cause: refusal.code.rawValue))
+            throw APIError(400, .attestationRefused, "The TPM is refused (\(refusal.code.rawValue)): \(refusal).")
         }
     }
 

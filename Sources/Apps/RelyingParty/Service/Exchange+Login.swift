@@ -27,7 +27,7 @@ extension Exchange {
     func submitLogin() throws -> Response {
         var flow = try flow(in: "flow", ofSettings: false).flow
         let body = try request.json()
-        let method = body["method"].flatMap { try? String(json: $0, .ignoreUnknown) }.flatMap(Method.init)
+        let method = body.text("method").flatMap(Method.init)
         let attempt = Attempt(method, by: flow.identity)
         return try logging("login", attempt) {
             let isStepUp = flow.purpose == .stepUp
@@ -83,9 +83,7 @@ extension Exchange {
 
     private func logIn(withPassword body: JSON, _ flow: Flow, _ attempt: Attempt) throws -> Result<JSON, Objection> {
         // The second is the former name of the first, which SDKs then send empty.
-        let names = ["identifier", "password_identifier"].compactMap {
-            try? body[$0].map { try String(json: $0, .ignoreUnknown) }
-        }
+        let names = ["identifier", "password_identifier"].compactMap(body.text)
         guard let typed = names.first(where: { !$0.isEmpty }) ?? names.first,
             names.allSatisfy({ $0.isEmpty || $0 == typed }),
             let password = body["password"].flatMap({ try? SecretText(json: $0, .ignoreUnknown) })
@@ -133,7 +131,7 @@ extension Exchange {
 
     private func logIn(withInvitation body: JSON, _ flow: Flow, _ attempt: Attempt) throws -> Result<JSON, Objection> {
         guard let code = Self.invitation(in: body),
-            let typed = try? body["identifier"].map({ try String(json: $0, .ignoreUnknown) })
+            let typed = body.text("identifier")
         else { return .failure(.malformed) }
         return try refusingSlowly { tables in
             guard let id = try Identifier(typed).flatMap(tables.identity(named:))?.id,

@@ -20,7 +20,7 @@ extension Exchange {
         let refusal: FlowMessage
         do {
             var secret: SealedPINSecret?
-            switch body["method"].flatMap({ try? String(json: $0, .ignoreUnknown) }).flatMap(Method.init) {
+            switch body.text("method").flatMap(Method.init) {
             case .deviceKey:
                 let nonce = try store.transaction { try $0.spendNonce(of: &flow) }
                 secret = try apply(SettingsChange(json: body, .ignoreUnknown), nonce, session, &flow)

@@ -51,20 +51,19 @@ struct InitCommand: Subcommand {
         }
         context.warn(about: status)
         if name != nil { try context.report() }
-        let isTimed = name == nil || (!invocation.has(.folder) && enableTimer())
+        let advice = name == nil ? nil : enableTimer(invocation)
         guard !context.wantsJSON else { return }
         invocation.tell("made a vault in \(vault.folder)")
-        if name != nil, isTimed, Environment.value(of: "XDG_DATA_HOME") != nil {
-            invocation.tell("\(Self.timer) finds it only if your XDG_DATA_HOME is set in ~/.config/environment.d too")
-        }
-        if !isTimed {
-            invocation.tell(
-                "nothing renews its lease yet. Have 'check-in --unattended' run hourly, as \(Self.timer) does.")
-        }
+        if let advice { invocation.tell(advice) }
     }
 
-    private func enableTimer() -> Bool {
-        (try? Child.output(of: ["systemctl", "--user", "--quiet", "enable", "--now", Self.timer])) != nil
+    /// Returns what is left for the user to do.
+    private func enableTimer(_ invocation: Invocation) -> String? {
+        guard !invocation.has(.folder),
+            (try? Child.output(of: ["systemctl", "--user", "--quiet", "enable", "--now", Self.timer])) != nil
+        else { return "nothing renews its lease yet. Have 'check-in --unattended' run hourly, as \(Self.timer) does." }
+        guard Environment.value(of: "XDG_DATA_HOME") != nil else { return nil }
+        return "\(Self.timer) finds it only if your XDG_DATA_HOME is set in ~/.config/environment.d too"
     }
 }
 
