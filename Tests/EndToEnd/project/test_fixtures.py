@@ -215,6 +215,7 @@ def test_the_attestation_key_still_convinces_the_server_that_certified_it(kept, 
     assert server.verdict(evidence) == "untrusted_root"
     server.trust(makers_root(kept))
     assert server.verdict(evidence) == "accepted"
+    assert any("names no machine" in warning for warning in server.report(evidence)["warnings"])
 
 
 @pytest.mark.parametrize("folder", sorted(KITS.iterdir()), ids=lambda folder: folder.name)

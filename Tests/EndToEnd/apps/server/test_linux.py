@@ -62,6 +62,7 @@ def test_certifying_needs_a_session_and_a_trusted_maker(new_setting):
     assert ask_to_certify(server, daemon, None).error == (401, "session_inactive")
     trust(server, Authority()).reload()
     assert ask_to_certify(server, daemon, alice.token).error == (400, "attestation_refused")
+    assert server.cause == "untrusted_root" and "machine" not in server.attempts()[-1]
 
 
 def test_evidence_serves_one_identity_at_one_origin(new_setting):

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from support.client import decode, encode
-from support.endorsed import DER, ENDORSEMENT_KEYS, maker
+from support.endorsed import CHALLENGE, DER, ENDORSEMENT_KEYS, SCOPE, maker
 from support.fleet import (
     admit,
     ask_for_link,
@@ -73,6 +73,12 @@ def test_the_id_is_the_hash_of_the_certified_key_and_outlives_a_cleared_tpm(new_
     daemon.tpm.clear()
     daemon.restore({})
     assert json.loads(daemon.start().ctl("machine-id", "--json").stdout) == {"id": first}
+
+
+def test_verify_shows_the_id(enrolled, server):
+    enrolled.client.create("key")
+    report = server.report(enrolled.client.attest_tpm("key", CHALLENGE, SCOPE))
+    assert report["facts"]["machine_id"] == id_of(enrolled)
 
 
 def test_a_store_without_a_tpm_has_no_id(file_daemon):
