@@ -87,11 +87,12 @@ let package: Package = Package(
                 "CWipingAllocator",
             ]),
         program("keystored-prints", ["KeystoreAPI", "KeystoreCryptography", "CommandKit", "KeystorePOSIX"]),
+        program("keystored-uhid", ["KeystoreAPI", "CommandKit", "KeystorePOSIX", "CUHID"]),
         program(
             "keystorectl",
             [
                 "DesktopSetup", "RecoveryKits", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI",
-                "PolicyFiles",
+                "PolicyFiles", "Passkeys",
                 "Attestation", "SSHAgent", "SecretService", "ServiceCredentials", "AgePlugin", "AgeWire", "DBus",
                 "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography",
                 "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
@@ -145,6 +146,12 @@ let package: Package = Package(
             "SecretService", in: "Adapters",
             [
                 "KeystoreClient", "KeystoreAPI", "KeystoreCryptography", "DBus", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
+        module(
+            "Passkeys", in: "Adapters",
+            [
+                "KeystoreClient", "KeystoreAPI", "Attestation", "CBOR", "KeystoreCryptography", "KeystoreText",
                 "KeystorePOSIX",
             ]),
         module(
@@ -267,6 +274,7 @@ let package: Package = Package(
         .target(name: "CPAM", path: "Sources/System/CPAM"),
         .target(name: "CKeystoreShim", path: "Sources/System/CKeystoreShim"),
         .target(name: "CKeystoreSQLitePages", path: "Sources/System/CKeystoreSQLitePages"),
+        .target(name: "CUHID", path: "Sources/System/CUHID"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
         systemLibrary("CKeystoreArgon2"),
         systemLibrary("CCBOR"),

@@ -6,6 +6,9 @@ package enum Limits {
         case messageMemory = "bytes of messages in flight"
     }
 
+    /// How `LimitExceeded` begins to name the limit that `MaxKeys=` sets.
+    package static let recordsOfOwner: String = "keys and secrets of"
+
     package static let message: Int = 2 << 20
     /// A message up to this size is not charged, so that small calls work whatever others hold. No reply to a call that
     /// changes something exceeds its request by more, unless room for it was taken first.

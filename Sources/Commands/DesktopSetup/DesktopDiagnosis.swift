@@ -20,8 +20,10 @@ package enum DesktopDiagnosis {
         } else if PrompterSetup.isOnDesktop {
             checks += dialogs(on: Desktop(), failure: .note)
         }
-        return checks
-            + [ScreenLockers.check(isKeystoreLocked: user.locked), SecretServiceSetup.check()].compactMap(\.self)
+        let others = [
+            ScreenLockers.check(isKeystoreLocked: user.locked), SecretServiceSetup.check(), PasskeySetup.check(),
+        ]
+        return checks + others.compactMap(\.self)
     }
 
     static func dialogs(on desktop: Desktop, failure: Check.Result) -> [Check] {

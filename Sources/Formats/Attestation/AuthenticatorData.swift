@@ -4,14 +4,20 @@ import TPMStructures
 import X509
 
 /// WebAuthn's authenticator data, which App Attest uses too.
-struct AuthenticatorData: Sendable {
+package struct AuthenticatorData: Sendable {
+    /// What it says of the user. The raw values are its flags.
+    package enum User: UInt8, Sendable {
+        case unseen = 0
+        case present = 0x01
+        case presentAndVerified = 0x05
+    }
+
     struct Credential: Sendable {
         let aaguid: [UInt8]
         let id: [UInt8]
         let key: PublicHalf?
     }
 
-    static let userPresent: UInt8 = 0x01
     static let hasCredential: UInt8 = 0x40
     static let hasExtensions: UInt8 = 0x80
 
@@ -40,8 +46,18 @@ struct AuthenticatorData: Sendable {
         guard case .map = extensions else { throw CBOR.Malformed() }
     }
 
-    /// For a credential that comes from no registered model of authenticator.
-    static func encode(relyingParty: String, isUserPresent: Bool, key: PublicHalf, extensions: CBOR) throws -> [UInt8] {
+    /// For an authenticator that is of no registered model and has no counter. `key` is a new credential's.
+    package static func encode(
+        relyingParty: String, user: User, key: PublicHalf? = nil, extensions: CBOR? = nil
+    ) throws -> [UInt8] {
+        let flags = user.rawValue | (key == nil ? 0 : hasCredential) | (extensions == nil ? 0 : hasExtensions)
+        let counter = [UInt8](repeating: 0, count: 4)
+        let model = [UInt8](repeating: 0, count: 16)
+        let credential = try key.map { try model + sha256($0.der).sized + cose($0).encoded } ?? []
+        return try sha256(relyingParty.utf8) + [flags] + counter + credential + (extensions?.encoded ?? [])
+    }
+
+    private static func cose(_ key: PublicHalf) throws(CryptographyError) -> CBOR {
         guard let size = key.kind?.size else { throw CryptographyError.invalidKey }
         let isP256 = key.kind == .p256
         let cose: [(Int, CBOR)] =
@@ -55,10 +71,7 @@ struct AuthenticatorData: Sendable {
                 ]
             case .edwards: throw CryptographyError.invalidKey
             }
-        let flags = hasCredential | hasExtensions | (isUserPresent ? userPresent : 0)
-        let counterAndModel = [UInt8](repeating: 0, count: 4 + 16)
-        let head = try sha256(relyingParty.utf8) + [flags] + counterAndModel + sha256(key.der).sized
-        return head + CBOR.map(cose.map { CBOR.Pair(key: .integer($0), value: $1) }).encoded + extensions.encoded
+        return .map(cose.map { CBOR.Pair(key: .integer($0), value: $1) })
     }
 
     /// Reads a COSE key.

@@ -1,6 +1,6 @@
 internal import CCBOR
 
-/// The part of CBOR that attestations use: no floats, tags or indefinite lengths.
+/// The part of CBOR that attestations and CTAP use: no floats, tags or indefinite lengths.
 package indirect enum CBOR: Equatable, Sendable {
     package struct Malformed: Error {
         package init() {}

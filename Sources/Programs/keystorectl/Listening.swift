@@ -6,10 +6,10 @@ extension Context {
     /// Runs `serve` on the socket that systemd has passed, or else on one of its own, which it removes afterwards.
     /// `serve` calls `announce` once it is ready.
     func listening(
-        at option: Option, orElse usualPath: @autoclosure () throws -> String,
+        _ kind: UnixSocket.Kind = .stream, at option: Option, orElse usualPath: @autoclosure () throws -> String,
         _ serve: (_ listener: Descriptor, _ announce: () -> Void) throws -> Void
     ) throws {
-        if let listener = try ActivatedSocket.take() {
+        if let listener = try ActivatedSocket.take(kind) {
             guard invocation[option] == nil else {
                 throw UsageError(
                     "systemd passed a socket, and \(option.spelling) names another",
@@ -20,7 +20,7 @@ extension Context {
         let path = try invocation[option] ?? usualPath()
         let listener: Descriptor
         do {
-            listener = try UnixSocket.listen(at: path, mode: 0o600)
+            listener = try UnixSocket.listen(kind, at: path, mode: 0o600)
         } catch {
             let another = "another path with \(option.spelling)."
             throw Failure(

@@ -5,13 +5,14 @@ package enum ActivatedSocket {
     private static let number: Int32 = 3
 
     /// Nil if this process was passed none.
-    package static func take() throws(SystemError) -> Descriptor? {
+    package static func take(_ kind: UnixSocket.Kind = .stream) throws(SystemError) -> Descriptor? {
         guard Environment.value(of: "LISTEN_PID") == String(getpid()) else { return nil }
         // Only on a Unix socket does the kernel say who connects.
         guard Environment.value(of: "LISTEN_FDS") == "1", option(SO_DOMAIN) == AF_UNIX,
-            option(SO_TYPE) == Int32(SOCK_STREAM.rawValue), option(SO_ACCEPTCONN) == 1
+            option(SO_TYPE) == kind.type, option(SO_ACCEPTCONN) == 1
         else {
-            throw SystemError("use what systemd passed, which must be one ListenStream= with a path", code: ENOTSOCK)
+            let setting = kind == .stream ? "ListenStream=" : "ListenSequentialPacket="
+            throw SystemError("use what systemd passed, which must be one \(setting) with a path", code: ENOTSOCK)
         }
         try systemCall("use systemd's socket") { fcntl(number, F_SETFD, FD_CLOEXEC) }
         // A client may give up between poll and accept.

@@ -1,8 +1,16 @@
 internal import CKeystoreShim
 import Glibc
 
-/// Stream sockets in the file system.
+/// Sockets in the file system.
 package enum UnixSocket {
+    package enum Kind: Sendable {
+        case stream
+        /// Each send is received whole, and apart from the others.
+        case packets
+
+        var type: Int32 { Int32((self == .stream ? SOCK_STREAM : SOCK_SEQPACKET).rawValue) }
+    }
+
     /// Who was at the other end when the connection was made, as the kernel tells it.
     package struct Credentials: Sendable {
         /// 0 when the process is outside this process's PID namespace.
@@ -12,9 +20,11 @@ package enum UnixSocket {
     }
 
     /// Waits for a place in a full backlog until `deadline`, on `Clocks.monotonic`, and by default for 10 s.
-    package static func connect(to path: String, by deadline: Duration? = nil) throws(SystemError) -> Descriptor {
+    package static func connect(_ kind: Kind = .stream, to path: String, by deadline: Duration? = nil)
+        throws(SystemError) -> Descriptor
+    {
         let deadline = deadline ?? Clocks.monotonic + .seconds(10)
-        let socket = try make(name: path, flags: 0)
+        let socket = try make(kind, name: path, flags: 0)
         try call("connect to \(path)", at: path) { address, length in
             // Set at each try, so that signals do not prolong the wait, and never to zero, which means no limit.
             // Sends do not block, so it affects nothing else.
@@ -29,9 +39,10 @@ package enum UnixSocket {
 
     /// Listens at `path`, which appears only when it accepts connections and has its mode. It takes the place of a
     /// socket that nothing listens on, and of nothing else.
-    package static func listen(at path: String, mode: mode_t) throws(SystemError) -> Descriptor {
+    package static func listen(_ kind: Kind = .stream, at path: String, mode: mode_t) throws(SystemError) -> Descriptor
+    {
         try checkVacant(path)
-        let socket = try make(name: path, flags: Int32(SOCK_NONBLOCK.rawValue))
+        let socket = try make(kind, name: path, flags: Int32(SOCK_NONBLOCK.rawValue))
         let draft = path + "~"
         if try Files.status(of: draft)?.kind == .socket { try Files.remove(draft) }
         try call("listen at \(path)", at: draft) { bind(socket.number, $0, $1) }
@@ -49,7 +60,7 @@ package enum UnixSocket {
             _ = try connect(to: path)
         } catch {
             if error.code == ECONNREFUSED { return }
-            throw error
+            guard error.code == EPROTOTYPE else { throw error }
         }
         throw SystemError("listen at \(path)", code: EADDRINUSE)
     }
@@ -138,8 +149,8 @@ package enum UnixSocket {
     /// Ends the connection in both directions, which wakes any thread that is blocked on it.
     package static func shutDown(_ socket: Descriptor) { shutdown(socket.number, Int32(SHUT_RDWR)) }
 
-    private static func make(name: String, flags: Int32) throws(SystemError) -> Descriptor {
-        let type = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue) | flags
+    private static func make(_ kind: Kind, name: String, flags: Int32) throws(SystemError) -> Descriptor {
+        let type = kind.type | Int32(SOCK_CLOEXEC.rawValue) | flags
         return Descriptor(owning: try systemCall("make a socket") { socket(AF_UNIX, type, 0) }, name: name)
     }
 

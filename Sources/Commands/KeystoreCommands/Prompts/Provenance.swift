@@ -17,6 +17,8 @@ struct Provenance: Equatable, Sendable {
     var requester: Party?
     /// The caller is this user's `keystorectl ssh-agent`, or keystorectl as git's signer.
     var isAgent: Bool = false
+    /// The caller is this user's `keystorectl passkeys serve`.
+    var isAuthenticator: Bool = false
 }
 
 extension Provenance {
@@ -28,7 +30,9 @@ extension Provenance {
             caller = .app(id: String(owner.dropFirst("\(user)/app:".count)))
         } else if prompt.owner == user, let pid = prompt.pid {
             caller = Party(lineage: RunningProcess.lineage(of: pid))
-            isAgent = RunningProcess(pid: pid)?.isOurAgent ?? false
+            let process = RunningProcess(pid: pid)
+            isAgent = process?.isOurAgent ?? false
+            isAuthenticator = process?.isOurAuthenticator ?? false
             // A sandbox that may use the agent is a plain client to it.
             requester = prompt.requester.map { pid in
                 RunningProcess(pid: pid)?.app.map(Party.app) ?? Party(lineage: RunningProcess.lineage(of: pid))

@@ -32,13 +32,18 @@ struct RunningProcess {
     /// The sandboxed app that it is part of.
     var app: String? { try? folder.app() }
 
-    /// The agent forbids dumps, which hides its executable from all but root, and leaves its arguments to go by. Code
+    var isOurAgent: Bool { arguments.dropFirst().first == "-Y" ? isKeystorectl : runs(["ssh-agent"]) }
+
+    var isOurAuthenticator: Bool { runs(["passkeys", "serve"]) }
+
+    private func runs(_ command: [String]) -> Bool {
+        arguments.dropFirst().filter { !$0.hasPrefix("-") }.starts(with: command) && isKeystorectl
+    }
+
+    /// keystorectl forbids dumps, which hides its executable from all but root, and leaves its arguments to go by. Code
     /// that can forge those without being an app could as well pose as the prompter.
-    var isOurAgent: Bool {
-        let words = arguments
-        guard words.first.map(Files.name) == "keystorectl",
-            words.dropFirst().first == "-Y" || words.dropFirst().first(where: { !$0.hasPrefix("-") }) == "ssh-agent"
-        else { return false }
+    private var isKeystorectl: Bool {
+        guard arguments.first.map(Files.name) == "keystorectl" else { return false }
         do {
             return try Files.status(of: "/proc/\(pid)/exe")?.isSameFile(as: Files.status(of: "/proc/self/exe")) ?? false
         } catch {

@@ -14,6 +14,7 @@ struct Wording: Equatable, Sendable {
         static let program: Int = 32
         static let app: Int = 255
         static let alias: Int = 160
+        static let account: Int = 100
         static let reason: Int = 400
     }
 
@@ -25,11 +26,14 @@ struct Wording: Equatable, Sendable {
     /// With no answer to ask for, it tells of a use that is over. `others` is how many prompts wait behind this one.
     init(_ prompt: Prompt, from provenance: Provenance, asking answer: Answer?, before others: Int = 0) {
         let isUnlock = prompt.operation == "unlock"
-        let mayBeSSH = provenance.isAgent && (isUnlock || prompt.operation == "sign")
-        let purpose = mayBeSSH ? prompt.reason.flatMap(SSHPurpose.init(reason:)) : nil
-        let who = Self.who(prompt, provenance, origin: purpose?.origin)
+        let adapterReason = isUnlock || prompt.operation == "sign" ? prompt.reason : nil
+        let purpose = provenance.isAgent ? adapterReason.flatMap(SSHPurpose.init(reason:)) : nil
+        let passkey = provenance.isAuthenticator ? adapterReason.flatMap(PasskeyPurpose.init(reason:)) : nil
+        // The kernel does not say which program wrote to the device.
+        let who =
+            passkey == nil ? Self.who(prompt, provenance, origin: purpose?.origin) : "A browser or another program"
         let what =
-            purpose.map { Self.goal(of: $0.action) }
+            purpose.map { Self.goal(of: $0.action) } ?? passkey.map(Self.goal)
             ?? (prompt.isAboutSecret ? "read a secret" : Self.goal(of: prompt.operation))
         let key: Phrase = "\(prompt.isAboutSecret ? "Secret" : "Key"): \(.name(prompt.alias, limit: Longest.alias))."
         var lines: [Phrase] = [answer == nil ? "\(who) used a key to \(what)." : "\(who) wants to \(what)."]
@@ -37,15 +41,18 @@ struct Wording: Equatable, Sendable {
         if let answer {
             lines.append("\(key) \(Self.reach(of: prompt, provenance, purpose))")
             lines += Self.instructions(for: prompt, asking: answer)
+            if passkey?.action == .logInOrSkip, !isUnlock { lines.append("Deny moves to your next account there.") }
         } else {
             lines.append(key)
         }
         if others > 0 { lines.append("\(Self.count(others, "other request is", "other requests are")) waiting.") }
-        if purpose == nil, let reason = prompt.reason, !reason.isEmpty {
+        if purpose == nil, passkey == nil, let reason = prompt.reason, !reason.isEmpty {
             lines.append("In its own words: \(.quoting(reason, limit: Longest.reason))")
         }
         self.lines = lines
-        let question = prompt.isAboutSecret ? "Allow the reading of a secret?" : "Allow the use of a key?"
+        let question =
+            prompt.isAboutSecret
+            ? "Allow the reading of a secret?" : "Allow the use of a \(passkey == nil ? "key" : "passkey")?"
         title = answer == nil ? "A key was used" : isUnlock ? "Unlock your keystore" : question
     }
 
@@ -111,6 +118,18 @@ struct Wording: Equatable, Sendable {
         case .document(let namespace?): return "sign a document in the namespace \(word(namespace).stressed)"
         case .document(nil): return "sign a document in \(Phrase("an unusual namespace").stressed)"
         case .other: return "sign \(Phrase("unknown data").stressed), which may be a login"
+        }
+    }
+
+    private static func goal(of purpose: PasskeyPurpose) -> Phrase {
+        let site = Phrase.name(purpose.site, limit: Longest.alias).stressed
+        let account: Phrase = purpose.user.isEmpty ? site : "\(site) as \(.name(purpose.user, limit: Longest.account))"
+        return switch purpose.action {
+        case .register: "make a passkey for \(account)"
+        case .logIn, .logInOrSkip: "log in to \(account)"
+        case .tellAbsent: "log in to \(site), and you have no passkey for it here. Allow says so"
+        case .tellPresent: "make a passkey for \(account), which you have already. Allow says so"
+        case .touch: "know which security key you choose. Allow chooses your keystore"
         }
     }
 

@@ -18,7 +18,8 @@ extension Tables {
     func checkRoom(for name: RecordName, maxKeys: Int) throws {
         try checkIsFree(name)
         for owner in [name.owner, name.owner.account] where try usage(of: owner).records >= owner.share(of: maxKeys) {
-            throw KeystoreError.limitExceeded(what: "keys and secrets of \(owner)", limit: owner.share(of: maxKeys))
+            throw KeystoreError.limitExceeded(
+                what: "\(Limits.recordsOfOwner) \(owner)", limit: owner.share(of: maxKeys))
         }
     }
 

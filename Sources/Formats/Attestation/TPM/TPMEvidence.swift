@@ -129,7 +129,7 @@ package struct TPMEvidence: Sendable {
             "owner": CBOR(claims.owner), "policy": CBOR(claims.policy), "enforcedBy": CBOR(claims.enforcedBy),
         ])
         let data = try AuthenticatorData.encode(
-            relyingParty: scope, isUserPresent: isUserPresent, key: key,
+            relyingParty: scope, user: isUserPresent ? .present : .unseen, key: key,
             extensions: .map([CBOR.Pair(key: CBOR(extensionName), value: words)]))
         let made = try certify(sha256(data + challenge))
         let statement = CBOR([

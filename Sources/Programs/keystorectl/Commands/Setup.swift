@@ -13,7 +13,7 @@ import SSHWire
 
 struct SetupCommand: Subcommand {
     private enum Step: String, CaseIterable {
-        case passcode, code, restore, restrict, files, prompter, agent, key, git, kit
+        case passcode, code, restore, restrict, files, prompter, agent, key, git, passkeys, kit
 
         var title: String {
             switch self {
@@ -27,6 +27,7 @@ struct SetupCommand: Subcommand {
             case .agent: "The SSH agent"
             case .key: "A key for SSH logins"
             case .git: "Signed git commits"
+            case .passkeys: "Passkeys, to log in to sites"
             }
         }
     }
@@ -40,7 +41,7 @@ struct SetupCommand: Subcommand {
     private static let passcodeOptions: [Option] = [.newPasscodeFile, .loginPassword, .requireTPMGuard]
 
     let declaration: Command = Command(
-        "setup", summary: "Set up a passcode, recovery, prompts, SSH and git signing for you",
+        "setup", summary: "Set up a passcode, recovery, prompts, SSH, git signing and passkeys for you",
         discussion: [
             "Shows each step's changes, and asks before it makes them. It only adds to your files, and leaves alone what "
                 + "you have configured yourself. Run it again at any time: it does only what is missing."
@@ -114,6 +115,9 @@ struct SetupCommand: Subcommand {
         case .agent: try AgentSetup.plan(in: home, program: Files.resolve("/proc/self/exe"))
         case .key: try LoginKeySetup.plan(in: keystore)
         case .git: try GitSetup.plan(in: home, keystore, program: Files.resolve("/proc/self/exe"))
+        case .passkeys:
+            try PasskeySetup.plan(
+                hasPasscode: keystore.userState().hasPasscode || outcomes.contains { $0 == (.passcode, .planned) })
         }
     }
 

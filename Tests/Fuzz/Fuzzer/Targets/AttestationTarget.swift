@@ -36,7 +36,7 @@ struct AttestationTarget: FuzzTarget {
 
         let words = CBOR(["keystored": CBOR(["owner": CBOR("uid:1"), "policy": CBOR("{}"), "enforcedBy": CBOR("{}")])])
         let data = try AuthenticatorData.encode(
-            relyingParty: Self.scope, isUserPresent: true, key: KeyPair(secret: fixedSecret(2), kind: .p256).publicHalf,
+            relyingParty: Self.scope, user: .present, key: KeyPair(secret: fixedSecret(2), kind: .p256).publicHalf,
             extensions: words)
         let credential = try "appattest\0\0\0\0\0\0\0".ascii + sha256(device.publicKey.point).sized
         let terms = try AttestationKeyTerms(

@@ -1,0 +1,26 @@
+import KeystoreAPI
+import KeystorePOSIX
+
+/// A relying party's id, such as `example.com` or `ssh:`. Sites are equal only if their bytes are.
+package struct Site: Equatable, Sendable {
+    /// A domain has at most 253 bytes.
+    static let limit: Int = 1024
+
+    package let id: String
+
+    /// Nil for one that no prompt could show as it is.
+    package init?(_ id: String) {
+        guard (1...Self.limit).contains(id.utf8.count), id.printable.utf8.elementsEqual(id.utf8) else { return nil }
+        self.id = id
+    }
+
+    package static func == (left: Site, right: Site) -> Bool { left.id.utf8.elementsEqual(right.id.utf8) }
+
+    /// What aliases and prompts call it. A long one keeps its end, which says whose it is.
+    var label: String {
+        String(decoding: id.utf8.suffix(PasskeyPurpose.siteLimit).drop(while: UTF8.isContinuation), as: UTF8.self)
+    }
+
+    /// The start of its passkeys' aliases, and of those of any site with a like label.
+    var prefix: String { "\(Passkey.prefix)\(label)/" }
+}
