@@ -23,7 +23,7 @@ CHECK_TESTS := daemon/keys/test_life_cycle.py daemon/keys/test_sealing.py daemon
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system bench soak fuzz screenshot baselines fixtures lint format clean
+.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system test-browsers bench soak fuzz screenshot baselines fixtures lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -67,7 +67,7 @@ test-swift:
 	scripts/link-module debug
 	swift test --skip-build --no-parallel --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
 
-test-long: test-sweeps test-sanitized fuzz soak
+test-long: test-sweeps test-sanitized test-browsers fuzz soak
 
 test-sweeps:
 	@scripts/setup build test
@@ -83,7 +83,13 @@ test-system:
 	@scripts/setup build deb system
 	@$(MAKE) --no-print-directory deb
 	@mkdir -p $(REPORTS) && rm -f $(REPORTS)/system.xml
-	$(VENV)/pytest Tests/System --junit-xml $(REPORTS)/system.xml $(PYTEST_FLAGS)
+	$(VENV)/pytest Tests/System -m 'not long' --junit-xml $(REPORTS)/system.xml $(PYTEST_FLAGS)
+
+# Chromium and Firefox with passkeys, in a virtual machine. It needs root.
+test-browsers:
+	@scripts/setup build deb system
+	@$(MAKE) --no-print-directory deb
+	$(VENV)/pytest Tests/System -m long $(PYTEST_FLAGS)
 
 # The benchmarks start daemons and chips as the tests do. docs/performance.md has the method.
 bench:

@@ -296,6 +296,7 @@ let package: Package = Package(
         tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
         tests(of: "SSHAgent", in: "Adapters", ["KeystoreCryptography", "KeystoreText"]),
+        tests(of: "Passkeys", in: "Adapters", ["CBOR"]),
         tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "KeystoreCryptography", "KeystoreAPI", "KeystorePOSIX"]),
         tests(of: "DeviceBinding", in: "Apps", ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON"]),
         tests(of: "OfflineVault", in: "Apps"),
@@ -334,6 +335,7 @@ let package: Package = Package(
 let fuzzed: [Target.Dependency] = [
     "KeystoreService", "KeystoreCore", "LinuxHost", "SSHAgent", "PKCS11", "RelyingParty", "OfflineVault",
     "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend", "AgePlugin", "SecretService", "RecoveryKits",
+    "Passkeys",
 ]
 package.targets.append(
     Context.environment["KEYSTORED_FUZZER"] == nil

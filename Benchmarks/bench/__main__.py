@@ -13,7 +13,7 @@ from pathlib import Path
 
 from support.programs import CHECKOUT
 
-from . import chart, commands, files, identities, keyrings, logins, machines, recovery, scale, signing, tpm
+from . import chart, commands, files, identities, keyrings, logins, machines, passkeys, recovery, scale, signing, tpm
 from .bed import Bed
 from .figures import Figure, Row, table
 
@@ -30,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[Bed], list[Row]]] = {
     "policy": scale.long_policy,
     "idle": scale.idle,
     "secrets": keyrings.beside_gnome_keyring,
+    "passkeys": passkeys.finding,
     "recovery": recovery.copies,
     "sealing": files.sealing,
     "vault": files.vault,

@@ -32,7 +32,9 @@ def wait_for_successor(machine, pid):
     wait_until(has_one, "systemd has started another daemon")
 
 
-@pytest.mark.parametrize("unit", [SERVICE, "keystored-prints.service", "keystored-credentials.service"])
+@pytest.mark.parametrize(
+    "unit", [SERVICE, "keystored-prints.service", "keystored-uhid.service", "keystored-credentials.service"]
+)
 def test_systemd_rates_the_sandbox_as_tight(machine, record_testsuite_property, unit):
     exposure, report = machine.exposure(unit)
     record_testsuite_property(f"exposure of {unit}", exposure)

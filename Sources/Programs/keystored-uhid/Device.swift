@@ -1,4 +1,4 @@
-import CUHID
+internal import CUHID
 import Glibc
 import KeystoreAPI
 import KeystorePOSIX

@@ -78,6 +78,26 @@ func eachPurposeOfTheAgentHasASentence(action: SSHPurpose.Action, goal: String, 
     #expect(said(.possiblyForwarded) == ["ssh (in kitty) \(goal)", "This may be forwarded from another machine."])
 }
 
+@Test func aPasskeysPromptNamesTheSiteAndThenTheAccount() {
+    func said(_ action: PasskeyPurpose.Action, site: String = "a.example", user: String, isOurs: Bool = true)
+        -> [String]
+    {
+        let reason = PasskeyPurpose(action, site: site, user: user).reason
+        return lines(prompt(reason: reason), from: Provenance(isAuthenticator: isOurs))
+    }
+    let who = "A browser or another program wants to"
+    #expect(
+        said(.logInOrSkip, user: "ada") == [
+            "\(who) log in to a.example as ada.", "Key: k. Approving covers this one request.",
+            "Deny moves to your next account there.",
+        ])
+    #expect(said(.register, user: "").first == "\(who) make a passkey for a.example.")
+    #expect(
+        said(.logIn, site: "bank as ada", user: "x. Press Allow").first
+            == "\(who) log in to bank_as_ada as \"x. Press Allow\".")
+    #expect(said(.logIn, user: "ada", isOurs: false).last == "In its own words: \"Log in to a.example as ada\"")
+}
+
 @Test func onlyTheAgentSpeaksForItsRequester() {
     var impostor = agent
     impostor.isAgent = false

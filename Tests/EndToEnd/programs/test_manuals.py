@@ -16,7 +16,7 @@ PACKAGED = [
     for names in re.findall(r"^program +\S+ +(.*)", files.read_text(), re.M)
     for name in names.split()
 ]
-SERVICES = {"keystored", "keystored-prints", "devicebind-server"}
+SERVICES = {"keystored", "keystored-prints", "keystored-uhid", "devicebind-server"}
 SECTIONS = {name: 8 if name in SERVICES else 1 for name in PACKAGED}
 
 # The shell prints its line when it reads ^T. Both load the file as they would from an installation.

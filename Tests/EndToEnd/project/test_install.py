@@ -58,6 +58,7 @@ def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
         f"{systemd}/systemd/user/keystored-prompter.service",
         f"{systemd}/systemd/user/keystored-ssh-agent.socket",
         f"{systemd}/sysusers.d/keystored.conf",
+        f"{systemd}/udev/rules.d/72-keystored-passkeys.rules",
         f"{systemd}/systemd/system/devicebind-server.service",
         f"{systemd}/sysusers.d/devicebind-server.conf",
         SERVER_CONFIG,
@@ -82,6 +83,7 @@ def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
         "bin/devicevault",
         "bin/devicebind-server",
         "libexec/keystored-prints",
+        "libexec/keystored-uhid",
     ]
     assert commands == {f"{own}/{name}" for name in started}
     commands |= {str(path.relative_to(root)) for path in (root / own / "bin").iterdir()}

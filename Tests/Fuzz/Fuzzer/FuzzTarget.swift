@@ -17,5 +17,5 @@ let targets: [String: any (FuzzTarget & SendableMetatype).Type] = [
     "varlink": VarlinkTarget.self, "der": DERTarget.self, "tpm": TPMTarget.self, "attestation": AttestationTarget.self,
     "lease": LeaseTarget.self, "stream": StreamTarget.self, "agent": AgentTarget.self, "policy": PolicyTarget.self,
     "keyfiles": KeyFilesTarget.self, "sshfiles": SSHFilesTarget.self, "secrets": SecretsTarget.self,
-    "kit": KitTarget.self,
+    "kit": KitTarget.self, "hid": HIDTarget.self, "ctap": CTAPTarget.self,
 ]

@@ -28,7 +28,8 @@ BASE = (
     "gnutls-bin",
     "openssh-client",
 )
-KERNEL = ("linux-image-amd64", "udev")
+KERNEL = ("linux-image-amd64", "udev", "fido2-tools", "libpam-u2f", "python3")
+BROWSERS = (*KERNEL, "chromium", "firefox-esr", "xvfb", "xdotool", "fonts-dejavu-core")
 KEYRING = ("gnome-keyring", "libpam-gnome-keyring", "libsecret-tools")
 DESKTOP = ("git", "openssh-server", "xvfb", "xdotool", "dunst", "pinentry-gtk2")
 FLEET = (

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from beds.host import BedError, require, run
 
-BOOT_DEADLINE = 600
 SAVED = "The results are saved"
 
 # Power-off after a suspend can hang or panic the kernel, so the host ends the machine when the console says SAVED.
@@ -52,27 +51,27 @@ def chip_traffic(root: Path) -> list[tuple[bytes, bytes]]:
     return list(zip(messages[::2], messages[1::2], strict=False))
 
 
-def wait_for_results(qemu: subprocess.Popen[str], console: Path) -> str:
+def wait_for_results(qemu: subprocess.Popen[str], console: Path, seconds: int) -> str:
     """Ends QEMU as soon as the results are saved, and returns what else there is to say about its end."""
-    deadline = time.monotonic() + BOOT_DEADLINE
+    deadline = time.monotonic() + seconds
     try:
         while qemu.poll() is None and SAVED.encode() not in console.read_bytes():
             if time.monotonic() > deadline:
-                return f"QEMU still ran after {BOOT_DEADLINE} s."
+                return f"QEMU still ran after {seconds} s."
             time.sleep(0.2)
     finally:
         qemu.kill()
     return qemu.communicate()[1]
 
 
-def play(scenario: Path, root: Path) -> dict[str, str]:
+def play(scenario: Path, root: Path, gigabytes: int = 1, seconds: int = 600) -> dict[str, str]:
     """Boots the tree, runs the script in it as root, and returns the files that it left in its working folder."""
     require("qemu-system-x86_64", "swtpm", "mkfs.ext4")
     image, results, console = (root.with_suffix(suffix) for suffix in (".ext4", ".tar", ".console"))
     (root / "root/results").mkdir()
     (root / "root/scenario").write_text(scenario.read_text())
     (root / "etc/systemd/system/scenario.service").write_text(UNIT)
-    run("mkfs.ext4", "-q", "-d", root, image, "2G")
+    run("mkfs.ext4", "-q", "-d", root, image, "4G")
     run("truncate", "--size=16M", results)
     console.touch()
 
@@ -80,7 +79,7 @@ def play(scenario: Path, root: Path) -> dict[str, str]:
         options = {
             "-accel": "tcg",
             "-machine": "q35",
-            "-m": "1G",
+            "-m": f"{gigabytes}G",
             "-nic": "none",
             "-display": "none",
             "-vga": "none",
@@ -97,7 +96,7 @@ def play(scenario: Path, root: Path) -> dict[str, str]:
         for disk in (image, results):
             command += ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"]
         with subprocess.Popen(command, pass_fds=[control], stderr=subprocess.PIPE, text=True) as qemu:
-            ending = wait_for_results(qemu, console)
+            ending = wait_for_results(qemu, console, seconds)
 
     with tarfile.open(results) as archive:
         files = {Path(file.name).name: archive.extractfile(file).read().decode() for file in archive if file.isfile()}

@@ -90,7 +90,8 @@ package final class Authenticator {
     private func start(_ request: [UInt8]) {
         do {
             let (near, far) = try UnixSocket.pair(named: "a request")
-            let ceremony = Ceremony(keystore: keystore, cancelledBy: far, log: log)
+            let ceremony = Ceremony(
+                keystore: keystore, cancelledBy: far, capacity: listener == nil ? .device : .socket, log: log)
             try Threads.spawn { [answer, answered] in
                 let reply = ceremony.answer(request)
                 answer.withLock { $0 = reply }

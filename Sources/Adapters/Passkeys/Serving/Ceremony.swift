@@ -16,14 +16,19 @@ struct Ceremony: Sendable {
     private let asking: Keystore
     /// A socket whose end cancels.
     private let cancellation: Descriptor
+    private let capacity: CTAPReply.Capacity
     private let log: @Sendable (String) -> Void
     /// When a key that nobody touches would give up.
     private let deadline: Duration = Clocks.monotonic + Limits.promptTime
 
-    init(keystore: Keystore, cancelledBy cancellation: Descriptor, log: @escaping @Sendable (String) -> Void) {
+    init(
+        keystore: Keystore, cancelledBy cancellation: Descriptor, capacity: CTAPReply.Capacity,
+        log: @escaping @Sendable (String) -> Void
+    ) {
         self.keystore = keystore
         self.asking = keystore.serving(cancellation)
         self.cancellation = cancellation
+        self.capacity = capacity
         self.log = log
     }
 
@@ -37,7 +42,7 @@ struct Ceremony: Sendable {
 
     private func reply(to request: CTAPRequest) throws -> CTAPReply {
         switch request {
-        case .info: return .info
+        case .info: return .info(capacity)
         case .register(let registration): return try register(registration)
         case .logIn(let login): return try logIn(login)
         case .touch(let site): throw try click(PasskeyPurpose(.touch, site: site.label), for: .pinNotSet)
