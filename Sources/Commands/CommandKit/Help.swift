@@ -56,7 +56,7 @@ struct Help {
         switch kind {
         case .text, .file, .output, .folder: ""
         case .choice(let choices): ": " + choices.joined(separator: ", ")
-        case .choices(let choices): ": any of " + choices.joined(separator: ",")
+        case .choices(let choices): ", with commas between: " + choices.joined(separator: ", ")
         }
     }
 

@@ -6,7 +6,7 @@ import KeystorePOSIX
 /// One user's FIDO device, and the connection to the authenticator that plays it.
 ///
 /// It outlives a connection that ends within `shortestLife`, and the user's next connection takes it over. So nobody can
-/// make devices faster than udev handles them, or free a node's name while udev is still giving that node away.
+/// make devices faster than udev handles them.
 final class Device {
     private static let shortestLife: Duration = .seconds(2)
     /// The usage page 0xF1D0, with one report of 64 bytes each way. The kernel makes no input device of it.

@@ -3,7 +3,7 @@ import Glibc
 import KeystoreAPI
 import KeystorePOSIX
 
-/// Gives each user who connects one FIDO device, and relays its reports. It never waits for any one of them.
+/// Gives each user who connects one FIDO device, and relays its reports. It never waits on a connection.
 @main
 struct Helper {
     private static let idleTime: Duration = .seconds(30)

@@ -58,7 +58,7 @@ def test_each_file_goes_where_its_reader_looks(root, prefix, systemd):
         f"{systemd}/systemd/user/keystored-prompter.service",
         f"{systemd}/systemd/user/keystored-ssh-agent.socket",
         f"{systemd}/sysusers.d/keystored.conf",
-        f"{systemd}/udev/rules.d/72-keystored-passkeys.rules",
+        f"{systemd}/udev/rules.d/61-keystored-passkeys.rules",
         f"{systemd}/systemd/system/devicebind-server.service",
         f"{systemd}/sysusers.d/devicebind-server.conf",
         SERVER_CONFIG,

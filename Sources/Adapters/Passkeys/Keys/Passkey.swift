@@ -45,10 +45,17 @@ package struct Passkey: Sendable {
 
     /// An assertion says that the user was there and was verified. Only such a key's signature makes that true.
     package var isUsable: Bool {
-        guard let authentication = key.policy.authentication else { return false }
-        return !key.invalidated && key.algorithm == .p256 && key.policy.accessibility == .whenUnlocked
-            && authentication.validSeconds == 0
-            && authentication.methods.allSatisfy { $0 == .passcode || $0 == .fingerprint }
+        key.algorithm == .p256 && key.methodsOfEachUse?.allSatisfy { $0 == .passcode || $0 == .fingerprint } == true
+    }
+}
+
+extension Key {
+    /// Nil unless the key works, needs its user unlocked, and asks at every use.
+    var methodsOfEachUse: [AuthenticationMethod]? {
+        guard !invalidated, policy.accessibility == .whenUnlocked, policy.authentication?.validSeconds == 0 else {
+            return nil
+        }
+        return policy.authentication?.methods
     }
 }
 

@@ -21,6 +21,11 @@ package struct Site: Equatable, Sendable {
         String(decoding: id.utf8.suffix(PasskeyPurpose.siteLimit).drop(while: UTF8.isContinuation), as: UTF8.self)
     }
 
+    func purpose(_ action: PasskeyPurpose.Action, as account: Account? = nil) -> PasskeyPurpose {
+        let isCut = id.utf8.count > PasskeyPurpose.siteLimit
+        return PasskeyPurpose(action, site: (isCut ? "..." : "") + label, user: account?.name ?? "")
+    }
+
     /// The start of its passkeys' aliases, and of those of any site with a like label.
     var prefix: String { "\(Passkey.prefix)\(label)/" }
 }

@@ -7,6 +7,10 @@ import KeystorePOSIX
 struct Ceremony: Sendable {
     private static let draftAlias: String = Passkey.prefix + "new"
     private static let clickAlias: String = Passkey.prefix + "click"
+    /// Best first. A user may have no prints, and the machine's policy may forbid a method.
+    private static let verifications: [[AuthenticationMethod]] = [
+        [.passcode, .fingerprint], [.passcode], [.fingerprint],
+    ]
     /// r = 1 and s = 1, in DER.
     private static let falseSignature: [UInt8] = [0x30, 6, 2, 1, 1, 2, 1, 1]
 
@@ -45,7 +49,7 @@ struct Ceremony: Sendable {
         case .info: return .info(capacity)
         case .register(let registration): return try register(registration)
         case .logIn(let login): return try logIn(login)
-        case .touch(let site): throw try click(PasskeyPurpose(.touch, site: site.label), for: .pinNotSet)
+        case .touch(let site): throw try click(site.purpose(.touch), for: .pinNotSet)
         case .probe(let site, let ids):
             guard let passkey = try firstPasskey(for: site, among: ids) else { throw CTAPStatus.noCredentials }
             // Firefox takes any error for absence, and no client checks a probe's signature.
@@ -59,46 +63,27 @@ struct Ceremony: Sendable {
     private func register(_ request: CTAPRequest.Registration) throws -> CTAPReply {
         let site = request.site
         if let known = try firstPasskey(for: site, among: request.excluded) {
-            let purpose = PasskeyPurpose(.tellPresent, site: site.label, user: known.account.name)
-            throw try click(purpose, for: .credentialExcluded)
+            throw try click(site.purpose(.tellPresent, as: known.account), for: .credentialExcluded)
         }
         let replaced = try asking.passkeys(for: site).filter {
             request.isDiscoverable && $0.isDiscoverable && $0.account.id == request.account.id
         }
-        let draft = try makeDraft(attributes: Passkey.attributes(for: request))
+        var key = try makeAnew(Self.draftAlias, asking: Self.verifications, Passkey.attributes(for: request))
         let reply: CTAPReply
         do {
-            guard let publicKey = draft.publicKey.flatMap(PublicHalf.init(der:)) else { throw CTAPStatus.other }
+            guard let publicKey = key.publicKey.flatMap(PublicHalf.init(der:)) else { throw CTAPStatus.other }
             let data = try AuthenticatorData.encode(relyingParty: site.id, user: .presentAndVerified, key: publicKey)
-            let purpose = PasskeyPurpose(.register, site: site.label, user: request.account.name)
-            reply = .registered(data: data, signature: try sign(data + request.clientDataHash, with: draft, purpose))
+            let purpose = site.purpose(.register, as: request.account)
+            reply = .registered(data: data, signature: try sign(data + request.clientDataHash, with: key, purpose))
+            key = try keystore.expecting(id: key.id).renameKey(key.alias, to: site.prefix + key.id.prefix(16))
+            // The last moment at which a site that will never get the new passkey can keep its old one.
             guard !UnixSocket.hasEnded(cancellation) else { throw CTAPStatus.cancelled }
-            try keystore.expecting(id: draft.id).renameKey(draft.alias, to: site.prefix + draft.id.prefix(16))
         } catch {
-            discard(draft)
+            discard(key)
             throw error
         }
         for passkey in replaced { discard(passkey.key) }
         return reply
-    }
-
-    private func makeDraft(attributes: [String: String]) throws(KeystoreError) -> Key {
-        func make(_ methods: [AuthenticationMethod]) throws(KeystoreError) -> Key {
-            try keystore.createKey(Self.draftAlias, .p256, policy: Self.policy(methods), attributes: attributes)
-        }
-        do {
-            // What a crash has left.
-            try keystore.deleteKey(Self.draftAlias)
-        } catch {
-            guard case .keyNotFound = error else { throw error }
-        }
-        do {
-            return try make([.passcode, .fingerprint])
-        } catch {
-            // No prints are enrolled.
-            guard case .unsupported = error else { throw error }
-            return try make([.passcode])
-        }
     }
 
     private func discard(_ key: Key) {
@@ -116,22 +101,24 @@ struct Ceremony: Sendable {
         let offers =
             try request.allowed.map { try [firstPasskey(for: site, among: $0)].compactMap(\.self) }
             ?? asking.passkeys(for: site).filter { $0.isUsable && $0.isDiscoverable }
-        guard !offers.isEmpty else {
-            throw try click(PasskeyPurpose(.tellAbsent, site: site.label), for: .noCredentials)
-        }
         let data = try AuthenticatorData.encode(relyingParty: site.id, user: .presentAndVerified)
+        var isDenied = false
         for (index, passkey) in offers.enumerated() {
-            let purpose = PasskeyPurpose(
-                index + 1 < offers.count ? .logInOrSkip : .logIn, site: site.label, user: passkey.account.name)
+            let purpose = site.purpose(index + 1 < offers.count ? .logInOrSkip : .logIn, as: passkey.account)
             do {
                 let signature = try sign(data + request.clientDataHash, with: passkey.key, purpose)
                 let user = passkey.isDiscoverable ? passkey.account.id : nil
                 return .assertion(credential: passkey.credential, data: data, signature: signature, user: user)
             } catch {
-                guard error == .authenticationFailed(reason: .refused) else { throw error }
+                switch error {
+                case .authenticationFailed(reason: .refused): isDenied = true
+                case .keyNotFound, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .leaseExpired, .pinRequired:
+                    log("a passkey is passed over: \(error)")
+                default: throw error
+                }
             }
         }
-        throw CTAPStatus.notAllowed
+        throw try isDenied ? .notAllowed : click(site.purpose(.tellAbsent), for: .noCredentials)
     }
 
     private func firstPasskey(for site: Site, among ids: [[UInt8]]) throws(KeystoreError) -> Passkey? {
@@ -142,8 +129,28 @@ struct Ceremony: Sendable {
 
     // MARK: Asking the user
 
-    private static func policy(_ methods: [AuthenticationMethod]) -> Policy {
-        Policy(accessibility: .whenUnlocked, authentication: Authentication(methods))
+    /// Makes a key in place of whatever has its alias, with the first of `choices` that the daemon takes.
+    private func makeAnew(
+        _ alias: String, asking choices: [[AuthenticationMethod]], _ attributes: [String: String] = [:]
+    )
+        throws -> Key
+    {
+        do {
+            try keystore.deleteKey(alias)
+        } catch KeystoreError.keyNotFound {}
+        var refusal: any Error = CTAPStatus.other
+        for methods in choices {
+            let policy = Policy(accessibility: .whenUnlocked, authentication: Authentication(methods))
+            do {
+                return try keystore.createKey(alias, .p256, policy: policy, attributes: attributes)
+            } catch {
+                switch error {
+                case .unsupported, .permissionDenied: refusal = error
+                default: throw error
+                }
+            }
+        }
+        throw refusal
     }
 
     private func sign(_ message: [UInt8], with key: Key, _ purpose: PasskeyPurpose) throws(KeystoreError) -> [UInt8] {
@@ -151,17 +158,26 @@ struct Ceremony: Sendable {
     }
 
     /// Returns `answer` once the user has allowed it, since Chromium takes it for their choice of this device.
-    private func click(_ purpose: PasskeyPurpose, for answer: CTAPStatus) throws(KeystoreError) -> CTAPStatus {
+    private func click(_ purpose: PasskeyPurpose, for answer: CTAPStatus) throws -> CTAPStatus {
         let key: Key
         do {
-            key = try keystore.createKeyIfAbsent(Self.clickAlias, .p256, policy: Self.policy([.presence]))
-        } catch {
-            // The machine's policy demands more of every key than a click.
-            guard case .permissionDenied = error else { throw error }
-            key = try keystore.createKeyIfAbsent(Self.clickAlias, .p256, policy: Self.policy([.passcode]))
+            key =
+                try asking.listKeys(prefix: Self.clickAlias, limit: 1).keys.first {
+                    $0.alias == Self.clickAlias && $0.methodsOfEachUse != nil
+                }
+                ?? makeAnew(Self.clickAlias, asking: [[.presence]] + Self.verifications)
+        } catch let error as KeystoreError where error.isStoreFull {
+            return waitUntouched(because: error)
         }
         _ = try sign([], with: key, purpose)
         return answer
+    }
+
+    /// An early answer would tell a site about the user, and stop a browser's wait for another key.
+    private func waitUntouched(because error: any Error) -> CTAPStatus {
+        log("a request gets no approval: \(error)")
+        let isCancelled = try? Poll.wait(for: [(cancellation, .endOfInput)], until: deadline)[0]
+        return isCancelled == true ? .cancelled : .userActionTimeout
     }
 
     private func status(for error: any Error) -> CTAPStatus {
@@ -170,17 +186,16 @@ struct Ceremony: Sendable {
         case .cancelled: return .cancelled
         // After OPERATION_DENIED, Firefox would ask again without end.
         case .authenticationFailed(reason: .refused): return .notAllowed
-        case .authenticationFailed, .authenticationRequired, .deviceLocked:
-            // An early answer would tell a site about the user, and stop a browser's wait for another key.
-            log("a request gets no approval: \(error)")
-            let isCancelled = try? Poll.wait(for: [(cancellation, .endOfInput)], until: deadline)[0]
-            return isCancelled == true ? .cancelled : .userActionTimeout
-        case .limitExceeded(let what, _) where what.hasPrefix(Limits.recordsOfOwner):
+        case .authenticationFailed, .authenticationRequired, .deviceLocked: return waitUntouched(because: error)
+        case let known:
             log("a request failed: \(error)")
-            return .keyStoreFull
-        default:
-            log("a request failed: \(error)")
-            return .other
+            return known?.isStoreFull == true ? .keyStoreFull : .other
         }
+    }
+}
+
+extension KeystoreError {
+    fileprivate var isStoreFull: Bool {
+        if case .limitExceeded(let what, _) = self { what.hasPrefix(Limits.recordsOfOwner) } else { false }
     }
 }

@@ -127,8 +127,8 @@ struct Wording: Equatable, Sendable {
         return switch purpose.action {
         case .register: "make a passkey for \(account)"
         case .logIn, .logInOrSkip: "log in to \(account)"
-        case .tellAbsent: "log in to \(site), and you have no passkey for it here. Allow says so"
-        case .tellPresent: "make a passkey for \(account), which you have already. Allow says so"
+        case .tellAbsent: "log in to \(site), for which you have no passkey here. Allow tells the site that"
+        case .tellPresent: "make a passkey for \(account). Allow tells the site that you already have one"
         case .touch: "know which security key you choose. Allow chooses your keystore"
         }
     }

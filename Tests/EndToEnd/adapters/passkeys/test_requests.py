@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import threading
 
 import pytest
 from cryptography.exceptions import InvalidSignature
@@ -93,7 +94,7 @@ def test_the_longest_site_and_name_fit_an_alias_and_a_reason(authenticator):
     for user_id in [b"", b"u" * 64]:
         authenticator.register(site, "\u202e\n" + "\u20ac" * 300, user_id)
     call = authenticator.begin(authenticator.ctap().get_assertion, site, HASH)
-    assert authenticator.allow()["reason"].endswith(f" to {site[-40:]} as " + "\u20ac" * 21)
+    assert authenticator.allow()["reason"].endswith(f" to ...{site[-40:]} as " + "\u20ac" * 21)
     assert call.result(DEADLINE).user["id"] in (b"", b"u" * 64)
 
 
@@ -124,18 +125,50 @@ def test_other_algorithms_are_refused_and_extensions_ignored(authenticator):
     assert call.result(DEADLINE).auth_data.extensions is None
 
 
-def test_a_full_keystore_says_so(authenticator, daemon):
+def test_a_full_keystore_says_so_and_tells_no_site_early_that_it_has_no_passkey(authenticator, daemon):
     authenticator.register(SITE)
     set_policy(daemon, "MaxKeys=1")
     assert status_of(register(authenticator)) == ERR.KEY_STORE_FULL
+    cancel = threading.Event()
+    call = authenticator.begin(authenticator.ctap().get_assertion, "example.org", HASH, event=cancel)
+    wait_until(lambda: "gets no approval" in authenticator.log, "the cause is logged")
+    cancel.set()
+    assert status_of(call) == ERR.KEEPALIVE_CANCEL
 
 
-def test_a_click_takes_the_passcode_where_policy_demands_it_of_every_key(authenticator, daemon):
+@pytest.mark.parametrize(
+    ("earlier", "methods"),
+    [(None, ["passcode"]), (WHEN_UNLOCKED, ["passcode"]), (WHEN_UNLOCKED | BY_PRESENCE, ["presence"])],
+)
+def test_passkeys_and_clicks_work_where_policy_demands_the_passcode_of_new_keys(
+    authenticator, daemon, earlier, methods
+):
+    if earlier:
+        daemon.client.create("passkeys/click", policy=earlier)
     set_policy(daemon, "RequireAuthentication=passcode")
     authenticator.prompter = daemon.connect().watch_prompts()
+    assert authenticator.register(SITE)
     call = register(authenticator, ".dummy")
-    assert authenticator.allow()["methods"] == ["passcode"]
+    assert authenticator.allow()["methods"] == methods
     assert status_of(call) == ERR.PIN_NOT_SET
+
+
+def test_an_expired_passkey_hides_no_other_and_counts_as_absent(authenticator, daemon):
+    ids = {name: authenticator.register(SITE, name, name.encode()).credential_id for name in ["alice", "bob"]}
+    expired = daemon.client.keys()[0]
+    call = authenticator.begin(daemon.connect().restrict, expired["alias"], {"notAfter": 1})
+    authenticator.allow()
+    call.result(DEADLINE)
+    del ids[expired["attributes"]["user.name"]]
+
+    call = authenticator.begin(authenticator.ctap().get_assertion, SITE, HASH)
+    assert authenticator.deny()["reason"].endswith(f" as {next(iter(ids))}")
+    assert status_of(call) == ERR.NOT_ALLOWED
+    call = authenticator.begin(
+        authenticator.ctap().get_assertion, SITE, HASH, descriptors(bytes.fromhex(expired["id"]))
+    )
+    assert authenticator.allow()["alias"] == "passkeys/click"
+    assert status_of(call) == ERR.NO_CREDENTIALS
 
 
 def test_without_a_prompter_the_answer_comes_as_from_a_key_that_nobody_touches(authenticator):
@@ -162,7 +195,7 @@ def test_the_desktop_words_a_prompt_for_a_passkey(desktop):
     connection.send(connection.open_channel(), CBOR, b"\x02" + cbor.encode({1: SITE, 2: HASH}))
     notification = desktop.next_notification()
     assert notification.title == "Allow the use of a passkey?"
-    assert notification.body.startswith(f"A browser or another program wants to log in to <b>{SITE}</b>, and you")
+    assert notification.body.startswith(f"A browser or another program wants to log in to <b>{SITE}</b>, for which")
     desktop.choose(notification, "Allow")
     assert connection.receive()[2] == bytes([ERR.NO_CREDENTIALS])
     connection.close()

@@ -24,7 +24,7 @@ struct CTAPTarget: FuzzTarget {
 
     func run(_ input: [UInt8]) {
         switch try? CTAPRequest(decoding: input) {
-        case .register(let request): check(request.site, user: request.account.name)
+        case .register(let request): check(request.site, as: request.account)
         case .logIn(let request): check(request.site)
         case .probe(let site, _), .touch(let site): check(site)
         case .info, nil: break
@@ -34,10 +34,10 @@ struct CTAPTarget: FuzzTarget {
         }
     }
 
-    private func check(_ site: Site, user: String = "") {
+    private func check(_ site: Site, as account: Account? = nil) {
         expect(Alias(site.prefix + String(repeating: "0", count: 16)) != nil, "the daemon takes the alias")
         for action in PasskeyPurpose.Action.allCases {
-            let purpose = PasskeyPurpose(action, site: site.label, user: user)
+            let purpose = site.purpose(action, as: account)
             expect(purpose.reason.utf8.count <= Limits.reason, "the daemon takes the reason")
             expect(purpose.reason.printable.ascii == purpose.reason.ascii, "all of a reason is seen")
             expect(PasskeyPurpose(reason: purpose.reason) == purpose, "the prompter reads what was meant")
