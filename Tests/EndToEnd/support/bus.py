@@ -274,3 +274,13 @@ class Reader:
 
     def _property(self, name):
         return self.bus.call(self.name, self.path, PROPERTIES, "Get", "ss", self.interface, name)[0]["data"]
+
+
+def reader_at_seat(daemon, bus):
+    """Starts the bus, with the reader's user at the seat and the finger "index" enrolled."""
+    Logind(bus.start()).log_in(Reader.USER.pw_uid, Reader.USER.pw_name)
+    Polkit(bus).allow(*Reader.ACTIONS)
+    reader = Reader(bus)
+    reader.enrol("index")
+    reader.serve_digests(daemon.prints_socket)
+    return reader

@@ -67,6 +67,4 @@ extension Keystore {
         }
     }
 
-    /// Deletes this key, and none that has taken its alias.
-    package func delete(_ key: Key) throws(KeystoreError) { try expecting(id: key.id).deleteKey(key.alias) }
 }

@@ -68,29 +68,31 @@ struct Ceremony: Sendable {
         let replaced = try asking.passkeys(for: site).filter {
             request.isDiscoverable && $0.isDiscoverable && $0.account.id == request.account.id
         }
-        var key = try makeAnew(Self.draftAlias, asking: Self.verifications, Passkey.attributes(for: request))
+        let key = try makeAnew(Self.draftAlias, asking: Self.verifications, Passkey.attributes(for: request))
+        let alias = site.prefix + key.id.prefix(16)
         let reply: CTAPReply
         do {
             guard let publicKey = key.publicKey.flatMap(PublicHalf.init(der:)) else { throw CTAPStatus.other }
             let data = try AuthenticatorData.encode(relyingParty: site.id, user: .presentAndVerified, key: publicKey)
             let purpose = site.purpose(.register, as: request.account)
             reply = .registered(data: data, signature: try sign(data + request.clientDataHash, with: key, purpose))
-            key = try keystore.expecting(id: key.id).renameKey(key.alias, to: site.prefix + key.id.prefix(16))
+            try keystore.expecting(id: key.id).renameKey(key.alias, to: alias)
             // The last moment at which a site that will never get the new passkey can keep its old one.
             guard !UnixSocket.hasEnded(cancellation) else { throw CTAPStatus.cancelled }
         } catch {
-            discard(key)
+            // A renaming whose reply was lost may have taken effect.
+            for place in [key.alias, alias] { discard(key, at: place) }
             throw error
         }
-        for passkey in replaced { discard(passkey.key) }
+        for passkey in replaced { discard(passkey.key, at: passkey.key.alias) }
         return reply
     }
 
-    private func discard(_ key: Key) {
+    private func discard(_ key: Key, at alias: String) {
         do {
-            try keystore.delete(key)
+            try keystore.expecting(id: key.id).deleteKey(alias)
         } catch {
-            log("'\(key.alias)' was not deleted: \(error)")
+            if error != .keyNotFound(alias: alias) { log("'\(alias)' was not deleted: \(error)") }
         }
     }
 

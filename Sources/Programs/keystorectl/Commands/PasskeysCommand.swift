@@ -129,7 +129,7 @@ struct PasskeysCommand: Subcommand {
         let what = "\(passkeys.count) \(passkeys.count == 1 ? "passkey" : "passkeys") \(place)"
         try context.invocation.confirmOnTerminal(
             "This destroys \(what) for good. Make sure that you have another way to log in there.", byTyping: "delete")
-        for passkey in passkeys { try keystore.delete(passkey.key) }
+        for key in passkeys.map(\.key) { try keystore.expecting(id: key.id).deleteKey(key.alias) }
         try context.report(JSON(["deleted": passkeys.count]), rows: [["Deleted \(what)."]])
     }
 }

@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 from fido2 import cbor
 
-from support.bus import Logind, Polkit, Reader
+from support.bus import Reader, reader_at_seat
 from support.desktop import Desktop
 from support.gates import BY_PASSCODE, BY_PRESENCE, PASSCODE, WHEN_UNLOCKED
 from support.passkeys import CBOR, ERR, ES256, HASH, KEEPALIVE, Connection, descriptors, status_of
@@ -206,11 +206,7 @@ def test_the_desktop_words_a_prompt_for_a_passkey(desktop):
 @needs_root
 def test_a_finger_approves_where_one_is_enrolled(stopped, bus):
     uid = Reader.USER.pw_uid
-    Logind(bus.start()).log_in(uid, Reader.USER.pw_name)
-    Polkit(bus).allow(*Reader.ACTIONS)
-    reader = Reader(bus)
-    reader.enrol("index")
-    reader.serve_digests(stopped.prints_socket)
+    reader = reader_at_seat(stopped, bus)
     stopped.start().connect(uid).set_passcode(PASSCODE)
     prompter = stopped.connect(uid).watch_prompts()
     with contextlib.closing(Desktop(stopped, uid)) as desktop:

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.bus import Logind, Polkit, Reader
+from support.bus import Reader, reader_at_seat
 from support.client import refused
 from support.desktop import NOTIFICATIONS, Desktop
 from support.gates import BY_PASSCODE, BY_PRESENCE, PASSCODE, PendingSignature
@@ -190,11 +190,7 @@ def test_a_broken_pinentry_is_reported_and_leaves_the_notification(desktop, key)
 @pytest.mark.parametrize("backend", ["file"])
 def test_a_finger_prompt_shows_each_mismatch_and_offers_the_passcode(stopped, bus):
     uid = Reader.USER.pw_uid
-    Logind(bus.start()).log_in(uid, Reader.USER.pw_name)
-    Polkit(bus).allow(*Reader.ACTIONS)
-    reader = Reader(bus)
-    reader.enrol("index")
-    reader.serve_digests(stopped.prints_socket)
+    reader = reader_at_seat(stopped, bus)
     client = stopped.start().connect(uid)
     client.set_passcode(PASSCODE)
     key = client.create("k", policy={"authentication": {"methods": ["fingerprint", "passcode"]}})
