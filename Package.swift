@@ -151,8 +151,8 @@ let package: Package = Package(
         module(
             "Passkeys", in: "Adapters",
             [
-                "KeystoreClient", "KeystoreAPI", "Attestation", "CBOR", "KeystoreCryptography", "KeystoreText",
-                "KeystorePOSIX",
+                "KeystoreClient", "KeystoreAPI", "Attestation", "CBOR", "KeystoreCryptography", "KeystoreJSON",
+                "KeystoreText", "KeystorePOSIX",
             ]),
         module(
             "ServiceCredentials", in: "Adapters", ["KeystoreClient", "KeystoreAPI", "SecretMemory", "KeystorePOSIX"]),

@@ -78,6 +78,5 @@ def bob(machine):
 @pytest.fixture(scope="module")
 def kernel_root():
     """A tree with Debian's kernel and the package, not yet booted."""
-    with trees.fresh_copy(trees.extended_tree("kernel", trees.KERNEL)) as root:
-        trees.run_inside(root, "sh", "-c", trees.install("keystored"))
+    with trees.installed_copy(trees.extended_tree("kernel", trees.KERNEL)) as root:
         yield root

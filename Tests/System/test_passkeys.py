@@ -15,8 +15,7 @@ DONE = "status 0\n"
 
 
 def results(scenario, tree, **machine):
-    with trees.fresh_copy(tree) as root:
-        trees.run_inside(root, "sh", "-c", trees.install("keystored"))
+    with trees.installed_copy(tree) as root:
         shutil.copytree(SCENARIOS, root / "opt/passkeys")
         return play(SCENARIOS / scenario, root, **machine)
 

@@ -1,3 +1,5 @@
+import KeystoreJSON
+
 /// What the passkey authenticator asks the user for. It gives this to the daemon as a call's reason, and the prompter
 /// reads it back.
 ///
@@ -39,7 +41,7 @@ package struct PasskeyPurpose: Equatable, Sendable {
         let site = rest.prefix { $0 != UInt8(ascii: " ") }
         let user = rest.dropFirst(site.count + Self.joint.utf8.count)
         self.init(action, site: String(decoding: site, as: UTF8.self), user: String(decoding: user, as: UTF8.self))
-        guard self.reason.utf8.elementsEqual(reason.utf8) else { return nil }
+        guard self.reason.isIdentical(to: reason) else { return nil }
     }
 
     package var reason: String { action.rawValue + site + (user.isEmpty ? "" : Self.joint + user) }

@@ -1,8 +1,8 @@
+import KeystorePOSIX
+
 /// Writes the data types of RFC 4251, section 5.
 package enum SSHWriter {
-    package static func uint32(_ number: Int) -> [UInt8] {
-        withUnsafeBytes(of: UInt32(clamping: number).bigEndian, Array.init)
-    }
+    package static func uint32(_ number: Int) -> [UInt8] { UInt32(clamping: number).bigEndianBytes }
 
     package static func string(_ bytes: [UInt8]) -> [UInt8] { uint32(bytes.count) + bytes }
 

@@ -154,3 +154,11 @@ def copy_with_packages(tree: Path, destination: Path) -> Path:
 def fresh_copy(tree: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="keystored-bed-") as folder:
         yield copy_with_packages(tree, Path(folder) / "root")
+
+
+@contextlib.contextmanager
+def installed_copy(tree: Path) -> Iterator[Path]:
+    """A fresh copy with the keystore's package installed, not yet booted."""
+    with fresh_copy(tree) as root:
+        run_inside(root, "sh", "-c", install("keystored"))
+        yield root

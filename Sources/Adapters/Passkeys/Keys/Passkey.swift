@@ -66,5 +66,11 @@ extension Keystore {
             ($0.key.lastUsed ?? 0, $0.key.created) > ($1.key.lastUsed ?? 0, $1.key.created)
         }
     }
+}
 
+extension [Passkey] {
+    /// The usable one whose credential comes first in `ids`.
+    func first(among ids: [[UInt8]]) -> Passkey? {
+        ids.lazy.compactMap { id in first { $0.credential == id && $0.isUsable } }.first
+    }
 }

@@ -1,4 +1,5 @@
 import KeystoreAPI
+import KeystoreJSON
 import KeystorePOSIX
 
 /// A relying party's id, such as `example.com` or `ssh:`. Sites are equal only if their bytes are.
@@ -10,11 +11,11 @@ package struct Site: Equatable, Sendable {
 
     /// Nil for one that no prompt could show as it is.
     package init?(_ id: String) {
-        guard (1...Self.limit).contains(id.utf8.count), id.printable.utf8.elementsEqual(id.utf8) else { return nil }
+        guard (1...Self.limit).contains(id.utf8.count), id.printable.isIdentical(to: id) else { return nil }
         self.id = id
     }
 
-    package static func == (left: Site, right: Site) -> Bool { left.id.utf8.elementsEqual(right.id.utf8) }
+    package static func == (left: Site, right: Site) -> Bool { left.id.isIdentical(to: right.id) }
 
     /// What aliases and prompts call it. A long one keeps its end, which says whose it is.
     var label: String {

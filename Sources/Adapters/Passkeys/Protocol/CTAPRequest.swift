@@ -66,13 +66,14 @@ enum CTAPRequest: Equatable {
         let site = try fields[1].site
         let hash = try fields[2].hash
         let allowed = try fields[3].credentials
-        let isProbe = try [fields[5]["up"].flag == false, fields[5]["uv"].flag != true].allSatisfy(\.self)
+        let presence = try fields[5]["up"].flag
+        let verification = try fields[5]["uv"].flag
         if try fields[6].isTouch {
             self = .touch(site)
+        } else if presence == false, verification != true {
+            self = .probe(site, allowed ?? [])
         } else {
-            self =
-                isProbe
-                ? .probe(site, allowed ?? []) : .logIn(Login(site: site, allowed: allowed, clientDataHash: hash))
+            self = .logIn(Login(site: site, allowed: allowed, clientDataHash: hash))
         }
     }
 }

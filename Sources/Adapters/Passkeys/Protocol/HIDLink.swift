@@ -1,3 +1,5 @@
+import KeystorePOSIX
+
 /// The authenticator's side of CTAPHID. It does no I/O and reads no clock: each call returns what is to be done.
 ///
 /// One transaction runs at a time. It is received, then awaits its answer, and ends with the reply. A client may abandon
@@ -112,7 +114,7 @@ struct HIDLink {
             channel = UInt32(channelsGiven % Int(Self.broadcast - 1)) + 1
             channelsGiven += 1
         }
-        return address.send(.initialize, nonce + channel.bytes + Self.identity)
+        return address.send(.initialize, nonce + channel.bigEndianBytes + Self.identity)
     }
 
     private mutating func add(

@@ -1,4 +1,5 @@
 import KeystoreAPI
+import KeystorePOSIX
 
 /// A message of CTAPHID, which travels as one first report and up to 128 numbered ones.
 struct HIDMessage: Equatable {
@@ -21,11 +22,13 @@ struct HIDMessage: Equatable {
     var payload: [UInt8]
 
     var reports: [[UInt8]] {
-        let first = [command.rawValue] + UInt16(clamping: payload.count).bytes + payload.prefix(Self.firstRoom)
+        let first = [command.rawValue] + UInt16(clamping: payload.count).bigEndianBytes + payload.prefix(Self.firstRoom)
         let later = zip(0..<UInt8(128), stride(from: Self.firstRoom, to: payload.count, by: Self.laterRoom)).map {
             [$0] + payload[$1...].prefix(Self.laterRoom)
         }
-        return ([first] + later).map { channel.bytes + $0 + repeatElement(0, count: Self.laterRoom + 1 - $0.count) }
+        return ([first] + later).map {
+            channel.bigEndianBytes + $0 + repeatElement(0, count: Self.laterRoom + 1 - $0.count)
+        }
     }
 }
 
@@ -53,9 +56,4 @@ struct HIDReport {
             data = bytes.suffix(HIDMessage.firstRoom)
         }
     }
-}
-
-extension FixedWidthInteger {
-    /// Big-endian.
-    var bytes: [UInt8] { withUnsafeBytes(of: bigEndian, Array.init) }
 }

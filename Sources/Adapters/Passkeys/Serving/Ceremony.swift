@@ -51,7 +51,9 @@ struct Ceremony: Sendable {
         case .logIn(let login): return try logIn(login)
         case .touch(let site): throw try click(site.purpose(.touch), for: .pinNotSet)
         case .probe(let site, let ids):
-            guard let passkey = try firstPasskey(for: site, among: ids) else { throw CTAPStatus.noCredentials }
+            guard !ids.isEmpty, let passkey = try asking.passkeys(for: site).first(among: ids) else {
+                throw CTAPStatus.noCredentials
+            }
             // Firefox takes any error for absence, and no client checks a probe's signature.
             let data = try AuthenticatorData.encode(relyingParty: site.id, user: .unseen)
             return .assertion(credential: passkey.credential, data: data, signature: Self.falseSignature, user: nil)
@@ -62,10 +64,11 @@ struct Ceremony: Sendable {
 
     private func register(_ request: CTAPRequest.Registration) throws -> CTAPReply {
         let site = request.site
-        if let known = try firstPasskey(for: site, among: request.excluded) {
+        let passkeys = try asking.passkeys(for: site)
+        if let known = passkeys.first(among: request.excluded) {
             throw try click(site.purpose(.tellPresent, as: known.account), for: .credentialExcluded)
         }
-        let replaced = try asking.passkeys(for: site).filter {
+        let replaced = passkeys.filter {
             request.isDiscoverable && $0.isDiscoverable && $0.account.id == request.account.id
         }
         let key = try makeAnew(Self.draftAlias, asking: Self.verifications, Passkey.attributes(for: request))
@@ -100,9 +103,10 @@ struct Ceremony: Sendable {
 
     private func logIn(_ request: CTAPRequest.Login) throws -> CTAPReply {
         let site = request.site
+        let passkeys = try asking.passkeys(for: site)
         let offers =
-            try request.allowed.map { try [firstPasskey(for: site, among: $0)].compactMap(\.self) }
-            ?? asking.passkeys(for: site).filter { $0.isUsable && $0.isDiscoverable }
+            request.allowed.map { [passkeys.first(among: $0)].compactMap(\.self) }
+            ?? passkeys.filter { $0.isUsable && $0.isDiscoverable }
         let data = try AuthenticatorData.encode(relyingParty: site.id, user: .presentAndVerified)
         var isDenied = false
         for (index, passkey) in offers.enumerated() {
@@ -121,12 +125,6 @@ struct Ceremony: Sendable {
             }
         }
         throw try isDenied ? .notAllowed : click(site.purpose(.tellAbsent), for: .noCredentials)
-    }
-
-    private func firstPasskey(for site: Site, among ids: [[UInt8]]) throws(KeystoreError) -> Passkey? {
-        guard !ids.isEmpty else { return nil }
-        let passkeys = try asking.passkeys(for: site).filter(\.isUsable)
-        return ids.lazy.compactMap { id in passkeys.first { $0.credential == id } }.first
     }
 
     // MARK: Asking the user

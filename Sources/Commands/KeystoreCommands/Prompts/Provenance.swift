@@ -30,9 +30,10 @@ extension Provenance {
             caller = .app(id: String(owner.dropFirst("\(user)/app:".count)))
         } else if prompt.owner == user, let pid = prompt.pid {
             caller = Party(lineage: RunningProcess.lineage(of: pid))
-            let process = RunningProcess(pid: pid)
-            isAgent = process?.isOurAgent ?? false
-            isAuthenticator = process?.isOurAuthenticator ?? false
+            let arguments = RunningProcess(pid: pid)?.keystorectlArguments ?? []
+            let command = arguments.filter { !$0.hasPrefix("-") }
+            isAgent = arguments.first == "-Y" || command.first == "ssh-agent"
+            isAuthenticator = command.starts(with: ["passkeys", "serve"])
             // A sandbox that may use the agent is a plain client to it.
             requester = prompt.requester.map { pid in
                 RunningProcess(pid: pid)?.app.map(Party.app) ?? Party(lineage: RunningProcess.lineage(of: pid))

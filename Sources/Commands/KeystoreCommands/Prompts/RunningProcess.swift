@@ -32,18 +32,16 @@ struct RunningProcess {
     /// The sandboxed app that it is part of.
     var app: String? { try? folder.app() }
 
-    var isOurAgent: Bool { arguments.dropFirst().first == "-Y" ? isKeystorectl : runs(["ssh-agent"]) }
-
-    var isOurAuthenticator: Bool { runs(["passkeys", "serve"]) }
-
-    private func runs(_ command: [String]) -> Bool {
-        arguments.dropFirst().filter { !$0.hasPrefix("-") }.starts(with: command) && isKeystorectl
-    }
-
+    /// What follows the program's name, if that program is this very keystorectl.
+    ///
     /// keystorectl forbids dumps, which hides its executable from all but root, and leaves its arguments to go by. Code
     /// that can forge those without being an app could as well pose as the prompter.
-    private var isKeystorectl: Bool {
-        guard arguments.first.map(Files.name) == "keystorectl" else { return false }
+    var keystorectlArguments: [String]? {
+        let words = arguments
+        return words.first.map(Files.name) == "keystorectl" && mayHaveOurExecutable ? Array(words.dropFirst()) : nil
+    }
+
+    private var mayHaveOurExecutable: Bool {
         do {
             return try Files.status(of: "/proc/\(pid)/exe")?.isSameFile(as: Files.status(of: "/proc/self/exe")) ?? false
         } catch {
