@@ -46,20 +46,23 @@ let package: Package = Package(
         program(
             "keystored",
             [
-                "KeystoreService", "TPMBackend", "FileBackend", "LinuxHost", "KeystoreCore", "KeystoreAPI",
-                "PolicyFiles", "CommandKit", "SecretMemory", "KeystorePOSIX", "COneLibraryContext", "CWipingAllocator",
+                "KeystoreService", "TPMBackend", "KeystoreFileBackend", "LinuxHost", "KeystoreCore", "KeystoreAPI",
+                "KeystorePolicyFiles", "CommandKit", "SecretMemory", "KeystorePOSIX", "COneLibraryContext",
+                "CWipingAllocator",
             ]),
         program(
             "devicebind-server",
             [
-                "RelyingParty", "KeystoreAPI", "Attestation", "TPMStructures", "X509", "KeystorePEM", "X509Revocation",
+                "RelyingParty", "KeystoreAPI", "KeystoreAttestation", "KeystoreTPMStructures", "KeystoreX509",
+                "KeystorePEM", "KeystoreX509Revocation",
                 "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX",
                 "CSystemd", "CWipingAllocator",
             ]),
         program(
             "devicebind",
             [
-                "DeviceBinding", "KeystoreCommands", "KeystoreAPI", "Attestation", "X509", "KeystorePEM",
+                "DeviceBinding", "KeystoreCommands", "KeystoreAPI", "KeystoreAttestation", "KeystoreX509",
+                "KeystorePEM",
                 "KeystoreJSON", "CommandKit", "KeystoreText", "ChildProcess", "KeystorePOSIX", "CWipingAllocator",
             ]),
         program(
@@ -92,16 +95,17 @@ let package: Package = Package(
             "keystorectl",
             [
                 "DesktopSetup", "RecoveryKits", "KeystoreCommands", "SealedStream", "KeystoreClient", "KeystoreAPI",
-                "PolicyFiles", "Passkeys",
-                "Attestation", "SSHAgent", "SecretService", "ServiceCredentials", "AgePlugin", "AgeWire", "DBus",
-                "KeyFiles", "SSHWire", "X509", "KeystorePEM", "KeystoreCryptography",
+                "KeystorePolicyFiles", "Passkeys",
+                "KeystoreAttestation", "SSHAgent", "SecretService", "ServiceCredentials", "AgePlugin", "AgeWire",
+                "DBus",
+                "KeyFiles", "SSHWire", "KeystoreX509", "KeystorePEM", "KeystoreCryptography",
                 "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CWipingAllocator",
             ]),
 
         .target(
             name: "KeystoreService",
             dependencies: [
-                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory",
+                "KeystoreCore", "KeystorePolicyFiles", "KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory",
                 "KeystorePOSIX",
             ], path: "Sources/Daemon/KeystoreService",
             resources: [
@@ -113,11 +117,12 @@ let package: Package = Package(
         module(
             "TPMBackend", in: "Daemon",
             [
-                "KeystoreCore", "KeystoreAPI", "Attestation", "TPMStructures", "X509", "KeystoreCryptography",
+                "KeystoreCore", "KeystoreAPI", "KeystoreAttestation", "KeystoreTPMStructures", "KeystoreX509",
+                "KeystoreCryptography",
                 "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CTSS2",
             ]),
         module(
-            "FileBackend", in: "Daemon",
+            "KeystoreFileBackend", in: "Daemon",
             [
                 "KeystoreCore", "KeystoreAPI", "KeystoreText", "KeystoreCryptography", "KeystoreJSON", "SecretMemory",
                 "KeystorePOSIX",
@@ -125,13 +130,15 @@ let package: Package = Package(
         module(
             "LinuxHost", in: "Daemon",
             [
-                "KeystoreCore", "PolicyFiles", "KeystoreAPI", "DBus", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "KeystoreCore", "KeystorePolicyFiles", "KeystoreAPI", "DBus", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
                 "CKeystoreShim", "CSystemd",
             ]),
         module(
             "KeystoreCore", in: "Daemon",
             [
-                "PolicyFiles", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures", "X509",
+                "KeystorePolicyFiles", "KeystoreAPI", "KeystoreLease", "KeystoreAttestation", "KeystoreTPMStructures",
+                "KeystoreX509",
                 "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "KeystoreText", "SecretMemory",
                 "KeystorePOSIX",
             ]),
@@ -139,7 +146,8 @@ let package: Package = Package(
         module(
             "SSHAgent", in: "Adapters",
             [
-                "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "KeystorePEM", "KeystoreCryptography",
+                "KeystoreClient", "KeystorePolicyFiles", "KeystoreAPI", "SSHWire", "KeystorePEM",
+                "KeystoreCryptography",
                 "ChildProcess", "SecretMemory", "KeystorePOSIX",
             ]),
         module(
@@ -151,7 +159,8 @@ let package: Package = Package(
         module(
             "Passkeys", in: "Adapters",
             [
-                "KeystoreClient", "KeystoreAPI", "Attestation", "CBOR", "KeystoreCryptography", "KeystoreJSON",
+                "KeystoreClient", "KeystoreAPI", "KeystoreAttestation", "KeystoreCBOR", "KeystoreCryptography",
+                "KeystoreJSON",
                 "KeystoreText", "KeystorePOSIX",
             ]),
         module(
@@ -169,15 +178,16 @@ let package: Package = Package(
         module(
             "PKCS11", in: "Adapters",
             [
-                "KeystoreClient", "KeystoreAPI", "X509", "KeystoreCryptography", "KeystoreText", "SecretMemory",
+                "KeystoreClient", "KeystoreAPI", "KeystoreX509", "KeystoreCryptography", "KeystoreText", "SecretMemory",
                 "KeystorePOSIX", "CPKCS11", "CNoEnvironment",
             ]),
 
         module(
             "RelyingParty", in: "Apps",
             [
-                "KeystoreDeviceAuthn", "KeystoreAPI", "KeystoreLease", "Attestation", "TPMStructures",
-                "KeystoreWebClient", "X509", "KeystorePEM", "X509Revocation", "KeystoreCryptography", "KeystoreJSON",
+                "KeystoreDeviceAuthn", "KeystoreAPI", "KeystoreLease", "KeystoreAttestation", "KeystoreTPMStructures",
+                "KeystoreWebClient", "KeystoreX509", "KeystorePEM", "KeystoreX509Revocation", "KeystoreCryptography",
+                "KeystoreJSON",
                 "KeystoreDatabase", "KeystoreText", "SecretMemory", "KeystorePOSIX", "CMicroHTTPD", "CPostgreSQL",
                 "CYAML",
             ]),
@@ -214,20 +224,21 @@ let package: Package = Package(
         module(
             "KeystoreCommands", in: "Commands",
             [
-                "KeystoreClient", "PolicyFiles", "KeystoreAPI", "SSHWire", "CommandKit", "DBus", "ChildProcess",
+                "KeystoreClient", "KeystorePolicyFiles", "KeystoreAPI", "SSHWire", "CommandKit", "DBus", "ChildProcess",
                 "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module(
             "KeystoreClient", in: "Client",
             ["KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
-        module("PolicyFiles", in: "Client", ["KeystoreAPI", "KeystoreText", "KeystorePOSIX"]),
+        module("KeystorePolicyFiles", in: "Client", ["KeystoreAPI", "KeystoreText", "KeystorePOSIX"]),
         module("KeystoreAPI", in: "Client", ["KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
         module(
-            "Attestation", in: "Formats",
+            "KeystoreAttestation", in: "Formats",
             [
-                "TPMStructures", "CBOR", "X509", "KeystorePEM", "X509Revocation", "KeystoreCryptography",
+                "KeystoreTPMStructures", "KeystoreCBOR", "KeystoreX509", "KeystorePEM", "KeystoreX509Revocation",
+                "KeystoreCryptography",
                 "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
         module(
@@ -238,16 +249,16 @@ let package: Package = Package(
             ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         // Apart from X509, so that the PKCS#11 module does not link utf8proc, with which issuers' names are compared.
         module(
-            "X509Revocation", in: "Formats",
-            ["X509", "KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+            "KeystoreX509Revocation", in: "Formats",
+            ["KeystoreX509", "KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module(
-            "X509", in: "Formats",
+            "KeystoreX509", in: "Formats",
             ["KeystorePEM", "KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystorePEM", in: "Formats", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("SSHWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("AgeWire", in: "Formats", ["KeystoreCryptography", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
-        module("CBOR", in: "Formats", ["CCBOR"]),
-        module("TPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
+        module("KeystoreCBOR", in: "Formats", ["CKeystoreCBOR"]),
+        module("KeystoreTPMStructures", in: "Formats", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module("KeystoreVarlink", in: "Formats", ["KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
 
         module(
@@ -277,7 +288,7 @@ let package: Package = Package(
         .target(name: "CUHID", path: "Sources/System/CUHID"),
         .target(name: "CWipingAllocator", path: "Sources/System/CWipingAllocator"),
         systemLibrary("CKeystoreArgon2"),
-        systemLibrary("CCBOR"),
+        systemLibrary("CKeystoreCBOR"),
         systemLibrary("CKeystoreCurl"),
         systemLibrary("CMicroHTTPD"),
         systemLibrary("CKeystoreOpenSSL"),
@@ -293,17 +304,18 @@ let package: Package = Package(
         .target(
             name: "TestSupport", dependencies: ["KeystoreText", "SecretMemory", "KeystorePOSIX"],
             path: "Tests/TestSupport"),
-        tests(of: "KeystoreCore", in: "Daemon", ["FileBackend", "TPMBackend"]),
+        tests(of: "KeystoreCore", in: "Daemon", ["KeystoreFileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
         tests(of: "SSHAgent", in: "Adapters", ["KeystoreCryptography", "KeystoreText"]),
-        tests(of: "Passkeys", in: "Adapters", ["CBOR"]),
+        tests(of: "Passkeys", in: "Adapters", ["KeystoreCBOR"]),
         tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "KeystoreCryptography", "KeystoreAPI", "KeystorePOSIX"]),
         tests(of: "DeviceBinding", in: "Apps", ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON"]),
         tests(of: "OfflineVault", in: "Apps"),
         tests(
             of: "RelyingParty", in: "Apps",
             [
-                "Attestation", "KeystoreCryptography", "KeystoreDatabase", "KeystoreDeviceAuthn", "KeystoreLease",
+                "KeystoreAttestation", "KeystoreCryptography", "KeystoreDatabase", "KeystoreDeviceAuthn",
+                "KeystoreLease",
                 "KeystoreWebClient",
             ]),
         tests(of: "DesktopSetup", in: "Commands", ["KeystoreAPI"]),
@@ -311,14 +323,14 @@ let package: Package = Package(
         tests(of: "KeystoreClient", in: "Client"),
         tests(of: "KeystoreAPI", in: "Client"),
         tests(of: "LinuxHost", in: "Daemon"),
-        tests(of: "PolicyFiles", in: "Client"),
-        tests(of: "Attestation", in: "Formats", ["KeystoreCryptography", "TPMStructures"]),
-        tests(of: "X509Revocation", in: "Formats"),
-        tests(of: "X509", in: "Formats"),
+        tests(of: "KeystorePolicyFiles", in: "Client"),
+        tests(of: "KeystoreAttestation", in: "Formats", ["KeystoreCryptography", "KeystoreTPMStructures"]),
+        tests(of: "KeystoreX509Revocation", in: "Formats"),
+        tests(of: "KeystoreX509", in: "Formats"),
         tests(of: "KeystorePEM", in: "Formats"),
         tests(of: "AgeWire", in: "Formats"),
         tests(of: "SSHWire", in: "Formats"),
-        tests(of: "TPMStructures", in: "Formats"),
+        tests(of: "KeystoreTPMStructures", in: "Formats"),
         tests(of: "KeystoreVarlink", in: "Formats"),
         tests(of: "KeystoreCryptography", in: "Support", ["KeystoreJSON"]),
         tests(of: "KeystoreJSON", in: "Support"),
@@ -334,7 +346,8 @@ let package: Package = Package(
 // The fuzz targets reach inside the modules. scripts/fuzz builds them for libFuzzer; otherwise they are tests.
 let fuzzed: [Target.Dependency] = [
     "KeystoreService", "KeystoreCore", "LinuxHost", "SSHAgent", "PKCS11", "RelyingParty", "OfflineVault",
-    "DeviceBinding", "KeystoreCommands", "KeyFiles", "FileBackend", "AgePlugin", "SecretService", "RecoveryKits",
+    "DeviceBinding", "KeystoreCommands", "KeyFiles", "KeystoreFileBackend", "AgePlugin", "SecretService",
+    "RecoveryKits",
     "Passkeys",
 ]
 package.targets.append(

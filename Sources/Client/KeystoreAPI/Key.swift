@@ -27,7 +27,7 @@ public struct Key: Hashable, Sendable {
     public package(set) var attributes: [String: String] = [:]
     /// Seconds since 1970.
     public package(set) var created: Int
-    /// When it last signed, sealed, unsealed or agreed, in seconds since 1970. A crash can set this back by up to an hour.
+    /// When it was last used, in seconds since 1970. A crash can set this back by up to an hour.
     public package(set) var lastUsed: Int?
     /// When its policy was last made stricter, in seconds since 1970. Nil if it still has the one that it was made with.
     public package(set) var restricted: Int?

@@ -6,17 +6,21 @@ public struct Algorithm: Term, JSONCodable {
     public static let p256: Algorithm = Algorithm(rawValue: "p256")
     /// NIST P-384: signs (ECDSA).
     public static let p384: Algorithm = Algorithm(rawValue: "p384")
-    /// Signs, with either `Padding`.
+    /// Signs, with either `Padding`, or decrypts (RSA-OAEP).
     public static let rsa2048: Algorithm = Algorithm(rawValue: "rsa2048")
-    /// Signs, with either `Padding`.
+    /// Signs, with either `Padding`, or decrypts (RSA-OAEP).
     public static let rsa3072: Algorithm = Algorithm(rawValue: "rsa3072")
+    /// Signs, with either `Padding`, or decrypts (RSA-OAEP).
+    public static let rsa4096: Algorithm = Algorithm(rawValue: "rsa4096")
     /// Signs whole messages, at the level `software` only.
     public static let ed25519: Algorithm = Algorithm(rawValue: "ed25519")
     /// Seals with AES-256-GCM.
     public static let aes256: Algorithm = Algorithm(rawValue: "aes256")
     /// Signs with HMAC-SHA256.
     public static let hmacSha256: Algorithm = Algorithm(rawValue: "hmacSha256")
-    public static let allCases: [Algorithm] = [.p256, .p384, .rsa2048, .rsa3072, .ed25519, .aes256, .hmacSha256]
+    public static let allCases: [Algorithm] = [
+        .p256, .p384, .rsa2048, .rsa3072, .rsa4096, .ed25519, .aes256, .hmacSha256,
+    ]
 
     public let rawValue: String
 
@@ -29,7 +33,9 @@ public struct Purpose: Term, JSONCodable {
     /// Both sealing and unsealing.
     public static let seal: Purpose = Purpose(rawValue: "seal")
     public static let agree: Purpose = Purpose(rawValue: "agree")
-    public static let allCases: [Purpose] = [.sign, .seal, .agree]
+    /// Opens what anyone encrypted to an RSA key with OAEP.
+    public static let decrypt: Purpose = Purpose(rawValue: "decrypt")
+    public static let allCases: [Purpose] = [.sign, .seal, .agree, .decrypt]
 
     public let rawValue: String
 

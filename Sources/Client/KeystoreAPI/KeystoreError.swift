@@ -35,7 +35,7 @@ public enum KeystoreError: Error, Hashable, Sendable {
     case authenticationRequired(methods: [AuthenticationMethod])
     /// The user was asked, and did not approve.
     case authenticationFailed(reason: AuthenticationFailure)
-    /// The sealed bytes or the context differ from those that this key sealed.
+    /// The sealed bytes or the context differ from those that this key sealed, or it cannot decrypt a ciphertext.
     case unsealFailed
     /// This daemon or this machine cannot do what was asked.
     case unsupported(what: String)

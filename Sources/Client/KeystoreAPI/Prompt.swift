@@ -7,7 +7,8 @@ public struct Prompt: Hashable, Sendable {
     public let caller: String
     /// For display: an invisible character is written as an escape, such as `\u{200b}`.
     public let alias: String
-    /// `sign`, `seal`, `unseal`, `agree`, `attest`, `restrict`, `getSecret`, or `unlock` when the user must unlock first.
+    /// `sign`, `seal`, `unseal`, `agree`, `decrypt`, `attest`, `restrict`, `getSecret`, or `unlock` when the user must
+    /// unlock first.
     public let operation: String
     /// The caller's own words, which prove nothing.
     public let reason: String?

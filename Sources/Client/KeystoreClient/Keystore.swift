@@ -56,7 +56,7 @@ public struct Keystore: Sendable {
     ///
     /// Root may manage anyone's keys and leases, and sign and seal with those keys. A user may manage those of their own
     /// apps. The same goes for secrets, whose values only root can read, and only a unit's.
-    /// Unsealing, agreeing and attesting are refused. Calls about a lock, a passcode or the audit log concern the
+    /// Unsealing, agreeing, decrypting and attesting are refused. Calls about a lock, a passcode or the audit log concern the
     /// owner's user. Only `status` and the prompts stay the caller's own.
     public func acting(for owner: String) -> Keystore {
         var keystore = self

@@ -2,8 +2,8 @@ import Glibc
 import KeystoreAPI
 import KeystoreCore
 import KeystorePOSIX
+import KeystorePolicyFiles
 import KeystoreVarlink
-import PolicyFiles
 
 /// Accepts connections, and gives each one that is admitted a thread.
 package final class Server: Sendable {

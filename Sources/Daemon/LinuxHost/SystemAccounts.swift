@@ -1,5 +1,5 @@
 import KeystoreCore
-import PolicyFiles
+import KeystorePolicyFiles
 
 /// The accounts that the C library finds.
 package struct SystemAccounts: AccountDirectory {

@@ -1,7 +1,7 @@
 import KeystoreAPI
 import KeystoreCore
 import KeystorePOSIX
-import TPMStructures
+import KeystoreTPMStructures
 
 /// Opens and closes the one `Link`, through restarts, suspends and reboots of the TPM. Only the worker's thread uses it.
 ///

@@ -1,9 +1,9 @@
-import Attestation
 import KeystoreAPI
+import KeystoreAttestation
 import KeystorePOSIX
+import KeystoreTPMStructures
 import KeystoreText
-import TPMStructures
-import X509
+import KeystoreX509
 
 /// The TPM's endorsement key, found as the TCG's EK Credential Profile lays it out.
 struct EndorsementKey: Sendable {

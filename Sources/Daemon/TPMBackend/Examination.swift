@@ -1,10 +1,10 @@
-import Attestation
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreCore
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// Tries all that the daemon would ask of a chip, with keys that are never stored.
 ///

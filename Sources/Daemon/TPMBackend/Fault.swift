@@ -1,6 +1,6 @@
 import KeystoreAPI
 import KeystoreCore
-import TPMStructures
+import KeystoreTPMStructures
 
 /// A state of the TPM that trying again does not mend.
 enum Fault: Error, Equatable {

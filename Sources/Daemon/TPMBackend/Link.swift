@@ -1,6 +1,6 @@
 import KeystoreAPI
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// One connection to a store's TPM, and the little that it holds there.
 ///

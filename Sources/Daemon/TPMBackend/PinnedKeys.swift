@@ -1,5 +1,5 @@
 import KeystoreJSON
-import TPMStructures
+import KeystoreTPMStructures
 
 /// What a store remembers of its TPM.
 struct PinnedKeys: Equatable, Sendable {

@@ -1,7 +1,7 @@
 import KeystoreAPI
 import KeystoreCore
 import KeystorePOSIX
-import TPMStructures
+import KeystoreTPMStructures
 
 /// What a chip is and has, and so what may be asked of it. Each obstacle is a clause that follows "since".
 struct Profile: Sendable {

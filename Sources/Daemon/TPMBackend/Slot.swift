@@ -1,8 +1,8 @@
 import KeystoreAPI
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// A guard's NV index and its policy, which is unique to that guard.
 struct Slot: Sendable {

@@ -1,7 +1,7 @@
 import KeystoreCore
+import KeystoreTPMStructures
 import KeystoreText
 import SecretMemory
-import TPMStructures
 
 /// Gets hold of a storage key on a TPM that other programs share. It never evicts, persists or clears anything.
 struct StorageKeyFinder {

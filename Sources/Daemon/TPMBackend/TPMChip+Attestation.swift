@@ -1,10 +1,10 @@
-import Attestation
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreCore
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 extension TPMChip {
     func endorsement(_ requester: Requester) throws -> (key: PublicArea, certificates: [[UInt8]]) {

@@ -2,9 +2,9 @@ import KeystoreAPI
 import KeystoreCore
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreTPMStructures
 import SecretMemory
 import Synchronization
-import TPMStructures
 
 /// Guards as PIN-fail indices, built to hold against someone who has the owner's password.
 ///

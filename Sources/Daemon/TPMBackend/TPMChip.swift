@@ -2,8 +2,8 @@ import KeystoreAPI
 import KeystoreCore
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// The engine of `tpm` keys: one store's view of its TPM.
 final class TPMChip: Chip {

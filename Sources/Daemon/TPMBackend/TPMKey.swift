@@ -2,9 +2,9 @@ import KeystoreAPI
 import KeystoreCore
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreTPMStructures
 import SecretMemory
 import Synchronization
-import TPMStructures
 
 /// A key that works only inside the TPM. Its secret is a random authValue and then its blob.
 ///

@@ -1,7 +1,7 @@
 import KeystoreAPI
 import KeystoreCore
 import KeystoreCryptography
-import TPMStructures
+import KeystoreTPMStructures
 
 /// The objects that this backend makes.
 ///

@@ -1,6 +1,6 @@
-import Attestation
 import CommandKit
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText

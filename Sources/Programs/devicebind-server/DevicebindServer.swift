@@ -1,7 +1,7 @@
-import Attestation
 import CommandKit
 import Glibc
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText

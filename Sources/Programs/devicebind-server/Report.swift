@@ -1,11 +1,11 @@
-import Attestation
 import CommandKit
+import KeystoreAttestation
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreTPMStructures
 import KeystoreText
-import TPMStructures
-import X509
+import KeystoreX509
 
 /// What a piece of evidence says, and the verdict on it. Of refused evidence, the rest is only its own claim.
 struct Report {

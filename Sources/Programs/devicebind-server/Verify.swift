@@ -1,12 +1,12 @@
-import Attestation
 import CommandKit
+import KeystoreAttestation
 import KeystoreJSON
 import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
+import KeystoreX509
+import KeystoreX509Revocation
 import RelyingParty
-import X509
-import X509Revocation
 
 /// Judges one piece of evidence as enrolment would.
 struct Verify {

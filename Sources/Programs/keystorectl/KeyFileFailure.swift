@@ -1,7 +1,7 @@
 import CommandKit
 import KeyFiles
 import KeystoreCryptography
-import X509
+import KeystoreX509
 
 extension Failure {
     static func wrongInput(_ cause: String, _ nextStep: String) -> Failure {

@@ -1,6 +1,6 @@
 import CommandKit
 import KeystoreText
-import X509
+import KeystoreX509
 
 extension CertificateRequest {
     init(subject: String, namesIn invocation: Invocation) throws(UsageError) {

@@ -1,13 +1,13 @@
 internal import CWipingAllocator
 import CommandKit
-import FileBackend
 import Glibc
 import KeystoreAPI
 import KeystoreCore
+import KeystoreFileBackend
 import KeystorePOSIX
+import KeystorePolicyFiles
 import KeystoreService
 import LinuxHost
-import PolicyFiles
 import SecretMemory
 import TPMBackend
 

@@ -1,4 +1,4 @@
-import CBOR
+import KeystoreCBOR
 import Testing
 
 @testable import Passkeys

@@ -1,10 +1,10 @@
-import FileBackend
 import Foundation
 import KeystoreAPI
 import KeystoreCryptography
+import KeystoreFileBackend
 import KeystoreJSON
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import SecretMemory
 import Synchronization
 import TPMBackend

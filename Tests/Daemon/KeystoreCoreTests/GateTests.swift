@@ -1,5 +1,5 @@
 import KeystoreAPI
-import PolicyFiles
+import KeystorePolicyFiles
 import Testing
 
 @testable import KeystoreCore

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import PolicyFiles
+import KeystorePolicyFiles
 import TestSupport
 import Testing
 

@@ -1,5 +1,5 @@
-import Attestation
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreCryptography
 import KeystoreJSON
 import Testing

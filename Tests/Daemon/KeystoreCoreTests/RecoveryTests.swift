@@ -3,7 +3,7 @@ import KeystoreCryptography
 import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import SecretMemory
 import TestSupport
 import Testing

@@ -2,7 +2,7 @@ import KeystoreAPI
 import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import SecretMemory
 import TestSupport
 import Testing

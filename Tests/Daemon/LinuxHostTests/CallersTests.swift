@@ -2,7 +2,7 @@ import Glibc
 import KeystoreAPI
 import KeystoreCore
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import TestSupport
 import Testing
 

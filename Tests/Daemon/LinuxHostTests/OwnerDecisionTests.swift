@@ -1,5 +1,5 @@
 import KeystoreCore
-import PolicyFiles
+import KeystorePolicyFiles
 import Testing
 
 @testable import LinuxHost

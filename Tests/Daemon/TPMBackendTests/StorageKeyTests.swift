@@ -1,4 +1,4 @@
-import TPMStructures
+import KeystoreTPMStructures
 import Testing
 
 @testable import TPMBackend

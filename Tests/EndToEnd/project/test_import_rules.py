@@ -30,7 +30,7 @@ def rules(declared, tmp_path):
     ("module", "line", "words"),
     [
         ("KeystorePOSIX", "import KeystoreJSON", "not below it"),
-        ("KeystoreVarlink", "import TPMStructures", "not below it"),
+        ("KeystoreVarlink", "import KeystoreTPMStructures", "not below it"),
         ("keystorectl", "import KeystoreCore", "for the daemon alone"),
         ("LinuxHost", "internal import CTSS2", "for TPMBackend alone"),
         ("KeystoreCore", "internal import CSystemd", "for DBus and LinuxHost"),
@@ -66,10 +66,10 @@ def test_a_line_that_breaks_a_rule_is_named(rules, module, line, words):
     ("module", "used", "words"),
     [
         ("KeystoreAPI", "KeystoreClient", "not below it"),
-        ("devicevault", "FileBackend", "for the daemon alone"),
+        ("devicevault", "KeystoreFileBackend", "for the daemon alone"),
         ("KeystoreVarlink", "KeystoreCryptography", "KeystoreClient links CKeystoreOpenSSL"),
         ("LinuxHost", "CommandKit", "for Commands and Programs alone"),
-        ("SealedStream", "TPMStructures", "SealedStream pulls in TPMStructures, which lacks the prefix"),
+        ("SealedStream", "SSHWire", "SealedStream pulls in SSHWire, which lacks the prefix"),
         ("KeystorePOSIX", "CMemoryFile", "OfflineVault pulls in CMemoryFile, which lacks the prefix"),
     ],
 )

@@ -1,7 +1,7 @@
 import KeystoreCryptography
-import X509
+import KeystoreX509
 
-@testable import Attestation
+@testable import KeystoreAttestation
 
 /// A device's maker, whose key signs whatever the fuzzer puts into a certificate.
 struct Maker {

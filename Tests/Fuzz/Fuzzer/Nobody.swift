@@ -1,7 +1,7 @@
-import FileBackend
 import KeystoreAPI
+import KeystoreFileBackend
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import SecretMemory
 
 @testable import KeystoreCore

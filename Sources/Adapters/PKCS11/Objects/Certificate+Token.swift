@@ -1,6 +1,6 @@
 import CPKCS11
 import KeystoreCryptography
-import X509
+import KeystoreX509
 
 extension Certificate {
     /// An authority may keep its name and change its key, so the name decides only where the signature cannot be checked.

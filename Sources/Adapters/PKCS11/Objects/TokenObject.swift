@@ -1,6 +1,6 @@
 import CPKCS11
 import KeystoreCryptography
-import X509
+import KeystoreX509
 
 /// A private key, a public key or a certificate, as the host sees it.
 struct TokenObject {

@@ -1,6 +1,6 @@
 import CPKCS11
 import KeystoreCryptography
-import X509
+import KeystoreX509
 
 /// The template of `C_CreateObject` for a certificate.
 struct CertificateTemplate {

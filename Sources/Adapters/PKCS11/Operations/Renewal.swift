@@ -1,7 +1,7 @@
 import CPKCS11
 import KeystoreAPI
 import KeystoreCryptography
-import X509
+import KeystoreX509
 
 /// Stores certificates, and puts back the old ones when a replacement fails half way.
 ///

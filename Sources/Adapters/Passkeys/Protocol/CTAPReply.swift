@@ -1,4 +1,4 @@
-import CBOR
+import KeystoreCBOR
 
 /// The answers of CTAP 2.0 that are not errors. Each map's keys are in the canonical order.
 enum CTAPReply {

@@ -1,4 +1,4 @@
-import CBOR
+import KeystoreCBOR
 
 /// A request of CTAP 2.0, by what it asks of the user.
 enum CTAPRequest: Equatable {

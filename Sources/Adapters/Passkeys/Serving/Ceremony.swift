@@ -1,4 +1,4 @@
-import Attestation
+import KeystoreAttestation
 import KeystoreClient
 import KeystoreCryptography
 import KeystorePOSIX

@@ -1,6 +1,6 @@
 import Glibc
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import SSHWire
 
 /// A program that has connected to the agent.

@@ -1,4 +1,4 @@
-import Attestation
+import KeystoreAttestation
 import KeystorePEM
 import KeystorePOSIX
 import SecretMemory

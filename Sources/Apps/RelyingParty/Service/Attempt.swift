@@ -1,4 +1,4 @@
-import Attestation
+import KeystoreAttestation
 import KeystoreDeviceAuthn
 
 /// Why a login is refused. Only the log tells these apart.

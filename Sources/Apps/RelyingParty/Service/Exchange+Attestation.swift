@@ -1,12 +1,12 @@
-import Attestation
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreCryptography
 import KeystoreDeviceAuthn
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreTPMStructures
 import KeystoreText
-import TPMStructures
-import X509
+import KeystoreX509
 
 /// From a device's evidence to a key that may be enrolled.
 extension Exchange {

@@ -1,4 +1,4 @@
-import Attestation
+import KeystoreAttestation
 import KeystoreDeviceAuthn
 
 /// Adding, removing and rotating an identity's own keys.

@@ -1,4 +1,4 @@
-import Attestation
+import KeystoreAttestation
 import KeystoreCryptography
 import KeystoreDatabase
 import KeystoreDeviceAuthn

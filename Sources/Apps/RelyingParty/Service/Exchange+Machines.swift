@@ -1,4 +1,4 @@
-import Attestation
+import KeystoreAttestation
 import KeystoreJSON
 
 /// The admin listener's routes for machines.

@@ -1,7 +1,7 @@
-import Attestation
+import KeystoreAttestation
 import KeystorePOSIX
 import KeystoreWebClient
-import X509Revocation
+import KeystoreX509Revocation
 
 /// The server's settings. The file may be a whole Kratos configuration, of which `KratosSetting` judges the rest.
 package struct Configuration: Sendable {

@@ -1,10 +1,10 @@
-import Attestation
+import KeystoreAttestation
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
+import KeystoreX509
 import SecretMemory
-import X509
 
 /// The server's own keys, kept in a file and never in its database.
 package struct ServerSecrets: Sendable {

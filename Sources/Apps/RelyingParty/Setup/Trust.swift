@@ -1,11 +1,11 @@
-import Attestation
+import KeystoreAttestation
 import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
 import KeystoreWebClient
+import KeystoreX509
+import KeystoreX509Revocation
 import SecretMemory
-import X509
-import X509Revocation
 
 /// Which evidence this server accepts: the part of its configuration that concerns attestation.
 package struct Trust: Sendable {

@@ -1,4 +1,4 @@
-import Attestation
+import KeystoreAttestation
 import KeystoreDatabase
 import KeystoreDeviceAuthn
 import KeystoreJSON

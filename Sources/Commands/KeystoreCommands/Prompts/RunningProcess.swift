@@ -1,6 +1,6 @@
 import Glibc
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 
 /// What `/proc` tells a user of a process. It may end at any moment, so whatever cannot be read is left out.
 struct RunningProcess {

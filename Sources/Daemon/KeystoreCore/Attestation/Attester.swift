@@ -1,8 +1,8 @@
-import Attestation
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreJSON
-import TPMStructures
-import X509
+import KeystoreTPMStructures
+import KeystoreX509
 
 /// Evidence about keys. The TPM proves where a key lives; its gates are only ever the daemon's word.
 ///

@@ -1,6 +1,6 @@
-import Attestation
+import KeystoreAttestation
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// What a TPM does to vouch for its keys. An attestation key's secret is in the form of any other key's.
 package protocol AttestingChip: Sendable {

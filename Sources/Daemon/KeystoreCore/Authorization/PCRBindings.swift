@@ -1,4 +1,4 @@
-import TPMStructures
+import KeystoreTPMStructures
 
 /// What is known, without passing their gates, of keys that are bound to the boot state.
 struct PCRBindings: Sendable {

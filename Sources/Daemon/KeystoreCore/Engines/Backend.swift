@@ -1,6 +1,6 @@
 import KeystoreAPI
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// What keeps a store's device key. A store is bound to one backend for life.
 ///

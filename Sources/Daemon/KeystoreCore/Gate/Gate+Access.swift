@@ -1,6 +1,6 @@
 import KeystoreAPI
 import KeystoreJSON
-import PolicyFiles
+import KeystorePolicyFiles
 
 /// Who may act for whom. These come before anything is looked up, so that a refusal tells nothing of other owners.
 extension Gate {

@@ -1,6 +1,6 @@
 import KeystoreAPI
-import PolicyFiles
-import TPMStructures
+import KeystorePolicyFiles
+import KeystoreTPMStructures
 
 /// Which keys may be made.
 extension Gate {

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import PolicyFiles
+import KeystorePolicyFiles
 
 /// Which records may have a copy, and who may make, export and restore copies.
 extension Gate {

@@ -1,7 +1,7 @@
 import KeystoreAPI
 import KeystoreCryptography
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import SecretMemory
 
 /// Makes, tests and frees guards, for passcodes and PINs alike.

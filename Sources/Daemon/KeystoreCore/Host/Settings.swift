@@ -1,6 +1,6 @@
 import KeystoreAPI
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import Synchronization
 
 /// The configuration in force. A reload replaces it whole.

@@ -1,6 +1,6 @@
 import KeystoreAPI
 import KeystoreCryptography
-import X509
+import KeystoreX509
 
 /// Certificates that are fit to keep. The daemon only keeps them for others to present, so it does not judge who issued them.
 struct CertificateChain {

@@ -1,9 +1,9 @@
 import KeystoreAPI
 import KeystoreCryptography
+import KeystorePolicyFiles
+import KeystoreTPMStructures
 import KeystoreText
-import PolicyFiles
 import SecretMemory
-import TPMStructures
 
 /// Making keys, and taking them in.
 extension KeyManager {

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import TPMStructures
+import KeystoreTPMStructures
 
 /// What stands behind each restriction. Users and servers trust this, so a new case claims nothing until it is named here.
 extension GatedRecord {

@@ -2,7 +2,7 @@ import KeystoreAPI
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 import SecretMemory
 
 /// Takes some lines of a kit into the store, in one transaction. It replaces nothing, and needs no unlock and no TPM.

@@ -1,5 +1,5 @@
 import KeystoreAPI
-import PolicyFiles
+import KeystorePolicyFiles
 import SecretMemory
 
 /// Makes and changes named secrets. A value is sealed to its classes' public keys, so this opens nothing and asks nobody.

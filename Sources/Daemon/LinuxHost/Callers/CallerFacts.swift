@@ -1,6 +1,6 @@
 import KeystoreCore
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 
 /// All that is known of a connected process, and the decision whose keys it gets.
 struct CallerFacts: Sendable {

@@ -2,7 +2,7 @@ import Glibc
 import KeystoreAPI
 import KeystoreCore
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 
 /// Finds out from the kernel who is at the other end of a socket.
 ///

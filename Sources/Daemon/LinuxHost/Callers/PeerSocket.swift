@@ -1,7 +1,7 @@
 internal import CKeystoreShim
 import Glibc
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 
 /// What the kernel recorded of the peer when it connected, beyond its ids.
 enum PeerSocket {

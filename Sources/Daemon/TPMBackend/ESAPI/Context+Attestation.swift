@@ -1,7 +1,7 @@
 internal import CTSS2
 import KeystoreCryptography
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// The two commands that take two keys, and so two sessions.
 extension Context {

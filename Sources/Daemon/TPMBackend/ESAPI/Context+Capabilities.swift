@@ -1,5 +1,5 @@
 internal import CTSS2
-import TPMStructures
+import KeystoreTPMStructures
 
 /// What the TPM says of itself.
 extension Context {

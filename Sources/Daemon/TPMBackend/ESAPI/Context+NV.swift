@@ -1,6 +1,6 @@
 internal import CTSS2
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// NV indices. What the owner authorises needs its password set first, if it has one.
 extension Context {

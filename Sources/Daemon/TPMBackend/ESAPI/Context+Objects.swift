@@ -1,6 +1,6 @@
 internal import CTSS2
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// An object outside the TPM: its public area, and its private part as the parent encrypted it.
 struct Blob: Sendable {

@@ -1,7 +1,7 @@
 internal import CTSS2
 import KeystoreCryptography
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// Operations with a loaded key. Input and output are encrypted wherever the TPM allows.
 extension Context {

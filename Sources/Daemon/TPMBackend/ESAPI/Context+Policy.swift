@@ -1,7 +1,7 @@
 internal import CTSS2
 import KeystoreCryptography
 import KeystorePOSIX
-import TPMStructures
+import KeystoreTPMStructures
 
 /// The commands that satisfy a policy, each on a policy session.
 extension Context {

@@ -1,6 +1,6 @@
 internal import CTSS2
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// Which directions of a command carry a secret. The TPM can encrypt only the first parameter of each.
 struct Encryption: OptionSet {

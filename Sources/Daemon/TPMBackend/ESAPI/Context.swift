@@ -1,8 +1,8 @@
 internal import CTSS2
 import Glibc
 import KeystorePOSIX
+import KeystoreTPMStructures
 import SecretMemory
-import TPMStructures
 
 /// ESAPI's name for an object, an NV index, a session or a hierarchy. It is valid in one `Context`.
 struct Resource: Equatable {

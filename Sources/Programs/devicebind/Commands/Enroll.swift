@@ -1,11 +1,11 @@
-import Attestation
 import CommandKit
 import DeviceBinding
+import KeystoreAttestation
 import KeystoreCommands
 import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
-import X509
+import KeystoreX509
 
 struct EnrollCommand: Subcommand {
     let declaration: Command = Command(

@@ -1,14 +1,14 @@
-import Attestation
 import CommandKit
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreClient
 import KeystoreCommands
 import KeystoreJSON
 import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
+import KeystoreX509
 import SecretMemory
-import X509
 
 struct AttestCommand: Subcommand {
     private static let challenge: Option = Option(

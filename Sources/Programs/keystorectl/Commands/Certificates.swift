@@ -7,9 +7,9 @@ import KeystoreJSON
 import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
+import KeystoreX509
 import SSHAgent
 import SSHWire
-import X509
 
 struct CSRCommand: Subcommand {
     private static let subject: Option = Option(

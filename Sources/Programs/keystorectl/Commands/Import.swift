@@ -7,8 +7,8 @@ import KeystoreCommands
 import KeystoreCryptography
 import KeystorePEM
 import KeystorePOSIX
+import KeystoreX509
 import SecretMemory
-import X509
 
 struct ImportCommand: Subcommand {
     private static let file: Argument = Argument(

@@ -1,10 +1,10 @@
-import Attestation
 import CommandKit
 import KeystoreAPI
+import KeystoreAttestation
 import KeystoreClient
 import KeystoreJSON
 import KeystoreText
-import X509
+import KeystoreX509
 
 struct ListCommand: Subcommand {
     let declaration: Command = Command(

@@ -4,7 +4,7 @@ import KeystoreAPI
 import KeystoreClient
 import KeystoreJSON
 import KeystorePOSIX
-import PolicyFiles
+import KeystorePolicyFiles
 
 struct PolicyCommand: Subcommand {
     private static let folder: Argument = Argument(

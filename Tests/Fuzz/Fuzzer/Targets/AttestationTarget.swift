@@ -1,11 +1,11 @@
-import CBOR
+import KeystoreCBOR
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreTPMStructures
 import KeystoreText
-import TPMStructures
-import X509
+import KeystoreX509
 
-@testable import Attestation
+@testable import KeystoreAttestation
 
 /// Android, App Attest and TPM evidence, through to its verdict.
 struct AttestationTarget: FuzzTarget {

@@ -1,5 +1,5 @@
-import CBOR
 import KeystoreAPI
+import KeystoreCBOR
 import KeystorePOSIX
 
 @testable import KeystoreCore

@@ -1,10 +1,10 @@
 import KeystoreCryptography
 import KeystorePEM
 import KeystorePOSIX
-import X509
-import X509Revocation
+import KeystoreX509
+import KeystoreX509Revocation
 
-@testable import Attestation
+@testable import KeystoreAttestation
 
 /// ASN.1, certificates, revocation lists, PEM, public keys, signatures, and the names in a certificate request.
 struct DERTarget: FuzzTarget {

@@ -1,5 +1,5 @@
-import Attestation
 import CommandKit
+import KeystoreAttestation
 import KeystorePOSIX
 import KeystoreWebClient
 

@@ -3,8 +3,8 @@ import KeystoreCore
 import KeystorePOSIX
 import KeystoreText
 
+@testable import KeystorePolicyFiles
 @testable import LinuxHost
-@testable import PolicyFiles
 
 /// Text that people or the kernel write: policy files, listings of /proc, names, durations, times and typed lines.
 struct PolicyTarget: FuzzTarget {

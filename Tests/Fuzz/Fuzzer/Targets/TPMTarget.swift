@@ -1,6 +1,6 @@
 import KeystoreCryptography
 import KeystorePOSIX
-import TPMStructures
+import KeystoreTPMStructures
 
 /// The TPM's structures, and what is computed from a stranger's.
 struct TPMTarget: FuzzTarget {

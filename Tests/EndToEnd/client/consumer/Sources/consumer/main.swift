@@ -1,13 +1,13 @@
 // Signs each line of its input in the way that the line names, over one client, and answers in hexadecimal.
 // With an argument, it names a file of each of its own modules instead.
 
-import Attestation
 import CSQLite
 import CommandKit
 import Cryptography
 import Database
 import Glibc
 import JSON
+import KeystoreAttestation
 import KeystoreClient
 import POSIX
 
