@@ -26,7 +26,7 @@ extension KeyFileError {
         case .missingBotan:
             Failure(
                 cause: "\(file) is an encrypted OpenSSH key, and opening it takes Botan, which cannot be loaded",
-                nextStep: "Install the library of Botan 2 or 3. On Debian 12 its package is libbotan-2-19.")
+                nextStep: "Install Botan 2 or 3. Its package is libbotan-2-19 on Debian 12, and libbotan-3-7 on 13.")
         }
     }
 }
