@@ -23,7 +23,7 @@ CHECK_TESTS := daemon/keys/test_life_cycle.py daemon/keys/test_sealing.py daemon
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system test-browsers bench soak fuzz screenshot baselines fixtures lint format clean
+.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system test-browsers test-debian13 bench soak fuzz screenshot baselines fixtures lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -67,7 +67,7 @@ test-swift:
 	scripts/link-module debug
 	swift test --skip-build --no-parallel --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
 
-test-long: test-sweeps test-sanitized test-browsers fuzz soak
+test-long: test-sweeps test-sanitized test-browsers test-debian13 fuzz soak
 
 test-sweeps:
 	@scripts/setup build test
@@ -90,6 +90,12 @@ test-browsers:
 	@scripts/setup build deb system
 	@$(MAKE) --no-print-directory deb
 	$(VENV)/pytest Tests/System -m long $(PYTEST_FLAGS)
+
+# The demo, the tests and the packages on Debian 13, with its libraries and its systemd. It needs root.
+test-debian13:
+	@scripts/setup debian13
+	scripts/debian13 'make demo test test-system; \
+		$(VENV)/python scripts/check_reports.py $(REPORTS)/{unit,end-to-end,system}'
 
 # The benchmarks start daemons and chips as the tests do. docs/performance.md has the method.
 bench:

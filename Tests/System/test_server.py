@@ -127,7 +127,7 @@ def test_the_postgresql_recipe_serves_a_first_instance_its_commands_and_a_furthe
     password = " a:b\\c $d'\n"
     install_from_debian(server, "postgresql")
     # The database is on this machine, which Debian's own rules would let in.
-    server.run("sed -i /^host/d /etc/postgresql/15/main/pg_hba.conf")
+    server.run("sed -i /^host/d /etc/postgresql/*/main/pg_hba.conf")
     certify(server, "db.example.org", "db.pem", "db.key")
     server.run("cp /root/ca.pem /root/db-ca.pem")
 

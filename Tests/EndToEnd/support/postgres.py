@@ -13,11 +13,15 @@ import psycopg
 
 from .programs import DEADLINE, run, unpacked, wait_until
 
-PROGRAMS, SHARED = "usr/lib/postgresql/15", "usr/share/postgresql/15"
+
+def part(kind):
+    """The folder of the one version that is unpacked, under usr/lib or usr/share."""
+    [version] = unpacked("usr/lib/postgresql").iterdir()
+    return f"usr/{kind}/postgresql/{version.name}"
 
 
 def tool(name):
-    return unpacked(PROGRAMS) / "bin" / name
+    return unpacked(part("lib")) / "bin" / name
 
 
 class PostgreSQL:
@@ -29,13 +33,13 @@ class PostgreSQL:
         self.process = None
         self._numbers = itertools.count()
         self._options = {"cwd": self.folder, "env": {"PATH": os.environ["PATH"]}}
-        self._programs = unpacked(PROGRAMS) / "bin"
+        self._programs = unpacked(part("lib")) / "bin"
         if os.geteuid() == 0:
             # PostgreSQL refuses to run as root, and another user may not be able to enter the checkout.
-            for part in [PROGRAMS, SHARED]:
+            for folder in [part("lib"), part("share")]:
                 skipped = shutil.ignore_patterns("bitcode", "man")
-                shutil.copytree(unpacked(part), self.folder / part, symlinks=True, ignore=skipped)
-            self._programs = self.folder / PROGRAMS / "bin"
+                shutil.copytree(unpacked(folder), self.folder / folder, symlinks=True, ignore=skipped)
+            self._programs = self.folder / part("lib") / "bin"
             account = pwd.getpwnam("nobody")
             os.chown(self.folder, account.pw_uid, account.pw_gid)
             self._options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}

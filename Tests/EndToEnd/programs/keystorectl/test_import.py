@@ -185,7 +185,8 @@ def test_every_cipher_of_openssh_opens(file_daemon, passphrase):
 
 
 def test_only_an_encrypted_openssh_key_needs_botan(file_daemon, passphrase, tmp_path):
-    (tmp_path / "libbotan-2.so.19").touch()
+    for library in Path("/usr/lib").glob("*/libbotan-*"):
+        (tmp_path / library.name).touch()
     file_daemon.variables["LD_LIBRARY_PATH"] = str(tmp_path)
     assert imported(file_daemon, openssh("p256")) == public("p256")
     assert "libbotan-2-19" in refusal(file_daemon, openssh("p256", PASSPHRASE), *passphrase)
