@@ -19,6 +19,7 @@ struct Failure: Error, Equatable {
         case .wrongPurpose, .keyInvalidated, .keyNotValidNow, .keyUsedUp, .platformStateChanged, .leaseExpired:
             CKR_KEY_FUNCTION_NOT_PERMITTED
         case .deviceLocked, .pinRequired, .passcodeNotSet, .authenticationRequired: CKR_USER_NOT_LOGGED_IN
+        case .unsealFailed: CKR_ENCRYPTED_DATA_INVALID
         case .wrongPin: CKR_PIN_INCORRECT
         case .throttled, .passcodeBlocked: CKR_PIN_LOCKED
         case .authenticationFailed(let reason): reason == .refused ? CKR_FUNCTION_REJECTED : CKR_FUNCTION_CANCELED

@@ -1,6 +1,7 @@
 import CPKCS11
 import Glibc
 import KeystoreClient
+import KeystoreCryptography
 
 /// All that lives from `C_Initialize` to `C_Finalize`. Guarded by `ModuleLock`.
 ///
@@ -61,29 +62,25 @@ final class Library {
     }
 
     /// Every session sees the objects of all sessions.
-    func holder(ofSecret handle: CK_OBJECT_HANDLE) -> Session? { sessions.values.first { $0.secrets[handle] != nil } }
+    func holder(of handle: CK_OBJECT_HANDLE) -> Session? { sessions.values.first { $0.objects[handle] != nil } }
 
     func attributes(of handle: CK_OBJECT_HANDLE) throws -> Attributes {
         try required(
-            token.object(handle)?.attributes ?? holder(ofSecret: handle)?.secrets[handle],
+            token.object(handle)?.attributes ?? holder(of: handle)?.objects[handle],
             else: CKR_OBJECT_HANDLE_INVALID)
+    }
+
+    /// A public key of the token or of a session, whose attribute `use` is true.
+    func publicKey(_ handle: CK_OBJECT_HANDLE, to use: CK_ATTRIBUTE_TYPE) throws -> (PublicHalf, PublicHalf.Kind) {
+        let attributes = try required(try? attributes(of: handle), else: CKR_KEY_HANDLE_INVALID)
+        guard attributes.isSet(use), let key = attributes.publicKey, let kind = key.kind else {
+            throw Failure(CKR_KEY_FUNCTION_NOT_PERMITTED)
+        }
+        return (key, kind)
     }
 
     func find(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
         try token.find(template)
-            + sessions.values.flatMap { $0.secrets.filter { $0.value.match(template) }.keys }.sorted()
+            + sessions.values.flatMap { $0.objects.filter { $0.value.match(template) }.keys }.sorted()
     }
-}
-
-final class Session {
-    let isWritable: Bool
-    /// What a search has yet to return.
-    var found: ArraySlice<CK_OBJECT_HANDLE>?
-    var signing: Signing?
-    var digesting: Digesting?
-    var secrets: [CK_OBJECT_HANDLE: Attributes] = [:]
-
-    init(isWritable: Bool) { self.isWritable = isWritable }
-
-    func requireWritable() throws { try require(isWritable, else: CKR_SESSION_READ_ONLY) }
 }

@@ -1,6 +1,6 @@
 import CPKCS11
 import KeystoreClient
-import KeystoreText
+import KeystoreCryptography
 
 /// The caller's keys under `pkcs11/`, as objects with handles. All calls to the daemon start here.
 ///
@@ -12,6 +12,9 @@ final class Token {
     private let lister: Keystore
     /// Whether the daemon answered the last listing.
     private var wasListed: Bool = false
+    /// All keys in order, and the daemon's stamp from before they were listed. Tools search once for each object, so
+    /// listing anew each time would cost the square of their number.
+    private var listed: (stamp: String, entries: [KeyEntry])?
     /// By alias in bytes, since Swift takes strings for equal that the daemon tells apart.
     private var entries: [[UInt8]: KeyEntry] = [:]
     private var objects: [CK_OBJECT_HANDLE: TokenObject] = [:]
@@ -23,7 +26,7 @@ final class Token {
 
     /// Programs pass over an absent token, while one that fails ends their search of the others. The daemon is asked
     /// only until it has answered, and again after a search has failed.
-    var isPresent: Bool { wasListed || (try? listing { try lister.listKeys(prefix: Self.prefix, limit: 1) }) != nil }
+    var isPresent: Bool { wasListed || (try? listing { try lister.keysStamp() }) != nil }
 
     func object(_ handle: CK_OBJECT_HANDLE) -> TokenObject? { objects[handle] }
 
@@ -43,60 +46,94 @@ final class Token {
         {
             return []
         }
-        return try list().flatMap(\.handles).filter { objects[$0]?.matches(template) == true }
+        let label = try? template.bytes(CKA_LABEL)
+        let id = try? template.bytes(CKA_ID)
+        let skipsEd25519 = Java.isListingKeys(by: template)
+        return try list().lazy
+            // An issuer's label starts with its key's, and it has no id.
+            .filter { label?.starts(with: $0.label) != false && (id?.isEmpty != false || $0.answers(toID: id ?? [])) }
+            .filter { !skipsEd25519 || $0.traits.kind != .ed25519 }
+            .flatMap(\.handles).filter { self.objects[$0]?.matches(template) == true }
     }
 
-    /// Asks the daemon for all keys, and forgets those that are gone.
+    /// All keys as the daemon has them now. Those that are gone are forgotten.
     func list() throws -> [KeyEntry] {
-        var missing = entries
-        var listed: [KeyEntry] = []
-        try listing { try lister.forEachPage(prefix: Self.prefix) { listed += $0.compactMap(learn) } }
-        for entry in listed { missing[Array(entry.alias.utf8)] = nil }
-        missing.values.forEach(forget)
-        return listed
+        try listing {
+            let stamp = try lister.keysStamp()
+            if let listed, listed.stamp == stamp { return listed.entries }
+            let before = Array(entries.values)
+            var present: [KeyEntry] = []
+            try lister.forEachPage(prefix: Self.prefix) { present += $0.compactMap(learn) }
+            let kept = Set(present.map(ObjectIdentifier.init))
+            for entry in before where !kept.contains(ObjectIdentifier(entry)) { forget(entry) }
+            listed = (stamp, present)
+            return present
+        }
     }
 
-    func create(label: String, id: [UInt8]?, _ algorithm: Algorithm, _ purpose: Purpose) throws -> KeyEntry {
-        let attributes = id.map { [KeyEntry.idAttribute: $0.hex] } ?? [:]
+    func create(_ alias: String, id: String?, _ algorithm: Algorithm, _ purpose: Purpose) throws -> KeyEntry {
+        let attributes = id.map { [KeyEntry.idAttribute: $0] } ?? [:]
         return try required(
-            learn(keystore.createKey(Self.prefix + label, algorithm, purpose: purpose, attributes: attributes)),
+            learn(keystore.createKey(alias, algorithm, purpose: purpose, attributes: attributes)),
             else: CKR_DEVICE_ERROR)
     }
 
-    /// One call, which the daemon refuses if the alias has passed to another key.
-    func sign(_ input: SigningInput, with entry: KeyEntry, pin: SecretBytes?) throws -> [UInt8] {
-        try require(!entry.handles.isEmpty, else: CKR_KEY_HANDLE_INVALID)
-        let keystore = keystore.expecting(id: entry.hexID)
-        do throws(KeystoreError) {
+    func sign(_ input: SigningInput, _ use: KeyUse) throws -> [UInt8] {
+        try call(for: use.entry) { keystore, alias throws(KeystoreError) in
             switch input {
-            case .message(let message): return try keystore.sign(message, with: entry.alias, pin: pin)
-            case .digest(let digest, let hash, let padding):
-                return try keystore.sign(digest: digest, with: entry.alias, hash: hash, padding: padding, pin: pin)
+            case .message(let message): try keystore.sign(message, with: alias, pin: use.pin)
+            case .digest(let digest, let hash, .pss(let salt)):
+                try keystore.sign(digest: digest, with: alias, hash: hash.term, saltLength: salt ?? hash.size, pin: use.pin)
+            case .digest(let digest, let hash, _):
+                try keystore.sign(digest: digest, with: alias, hash: hash.term, pin: use.pin)
             }
-        } catch {
-            if case .keyNotFound = error { forget(entry) }
-            throw error
+        }
+    }
+
+    func decrypt(_ ciphertext: [UInt8], hash: HashFunction, _ use: KeyUse) throws -> SecretBytes {
+        try call(for: use.entry) { keystore, alias throws(KeystoreError) in
+            try keystore.decrypt(ciphertext, with: alias, hash: hash.term, pin: use.pin)
         }
     }
 
     func agree(with peer: [UInt8], _ entry: KeyEntry) throws -> SecretBytes {
-        try confirm(entry)
         do {
-            return try keystore.expecting(id: entry.hexID).agree(peer, with: entry.alias)
-        } catch {
+            return try call(for: entry) { keystore, alias throws(KeystoreError) in try keystore.agree(peer, with: alias) }
+        } catch let error as KeystoreError {
             if case .invalidParameter = error { throw Failure(CKR_MECHANISM_PARAM_INVALID) }
             throw error
         }
     }
 
+    /// The key's objects all take the new label, and keep their handles.
+    func rename(_ entry: KeyEntry, to newAlias: String) throws {
+        let key = try call(for: entry, else: CKR_OBJECT_HANDLE_INVALID) { keystore, alias throws(KeystoreError) in
+            try keystore.renameKey(alias, to: newAlias)
+        }
+        if entries[Array(entry.alias.utf8)] === entry {
+            entries[Array(entry.alias.utf8)] = nil
+            entries.updateValue(entry, forKey: Array(key.alias.utf8)).map(forget)
+        }
+        entry.isNameless = false
+        _ = learn(key)
+    }
+
+    /// With nil the key has the daemon's id again.
+    func choose(id: String?, for entry: KeyEntry) throws {
+        _ = learn(
+            try call(for: entry, else: CKR_OBJECT_HANDLE_INVALID) { keystore, alias throws(KeystoreError) in
+                try keystore.updateAttributes([KeyEntry.idAttribute: id], of: alias)
+            })
+    }
+
     func setCertificates(_ certificates: [[UInt8]], of entry: KeyEntry) throws {
         try keystore.expecting(id: entry.hexID).setCertificates(certificates, for: entry.alias)
-        try confirm(entry, else: CKR_OBJECT_HANDLE_INVALID)
+        try refresh(entry)
     }
 
     /// A private key takes its other objects with it, and a key's certificate those of its issuers.
     func destroy(_ handle: CK_OBJECT_HANDLE) throws {
-        try confirm(required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID).entry, else: CKR_OBJECT_HANDLE_INVALID)
+        try refresh(required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID).entry)
         let object = try required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID)
         switch object.role {
         case .privateKey:
@@ -121,23 +158,36 @@ final class Token {
         }
     }
 
-    /// Fails if the alias is gone or names another key by now.
-    private func confirm(_ entry: KeyEntry, else code: CK_RV = CKR_KEY_HANDLE_INVALID) throws {
+    /// One call about a key, which the daemon refuses if the alias is gone or has passed to another key.
+    private func call<Result>(
+        for entry: KeyEntry, else code: CK_RV = CKR_KEY_HANDLE_INVALID,
+        _ body: (Keystore, _ alias: String) throws(KeystoreError) -> Result
+    ) throws -> Result {
+        try require(!entry.handles.isEmpty, else: code)
         do {
-            if learn(try keystore.key(entry.alias)) === entry { return }
+            return try body(keystore.expecting(id: entry.hexID), entry.alias)
         } catch {
             guard case .keyNotFound = error else { throw error }
+            forget(entry)
+            throw Failure(code)
         }
-        forget(entry)
-        throw Failure(code)
+    }
+
+    private func refresh(_ entry: KeyEntry) throws {
+        let key = try call(for: entry, else: CKR_OBJECT_HANDLE_INVALID) { keystore, alias throws(KeystoreError) in
+            try keystore.key(alias)
+        }
+        try require(learn(key) === entry, else: CKR_OBJECT_HANDLE_INVALID)
     }
 
     /// Nil for a key that the token does not offer. An object keeps its handle for as long as it exists.
     private func learn(_ key: Key) -> KeyEntry? {
+        listed = nil
         let name = Array(key.alias.utf8)
         if let known = entries[name], !known.describes(key) { forget(known) }
         guard let entry = entries[name] ?? KeyEntry(key) else { return nil }
         entries[name] = entry
+        if entry.takeNames(of: key) { for handle in entry.handles { objects[handle]?.takeNames() } }
         if entry.handles.isEmpty {
             entry.handles = [TokenObject(privateKeyOf: entry), TokenObject(publicKeyOf: entry)].map(add)
         }
@@ -159,6 +209,7 @@ final class Token {
     }
 
     private func forget(_ entry: KeyEntry) {
+        listed = nil
         for handle in entry.handles { objects[handle] = nil }
         entry.handles = []
         if entries[Array(entry.alias.utf8)] === entry { entries[Array(entry.alias.utf8)] = nil }

@@ -57,7 +57,7 @@ struct Examination {
         for type in KeyType.allCases {
             let hash: HashFunction
             switch type {
-            case .p256, .rsa2048, .rsa3072: hash = .sha256
+            case .p256, .rsa2048, .rsa3072, .rsa4096: hash = .sha256
             case .p384: hash = .sha384
             case .hmacSha256:
                 tryHMAC(on: chip)
@@ -69,12 +69,13 @@ struct Examination {
             trySigning("\(type) sign", with: key, hash, .pkcs1)
             guard key.area.key?.isRSA == true else { continue }
             trySigning("\(type) sign sha512", with: key, .sha512, .pkcs1)
-            trySigning("\(type) sign pss", with: key, hash, .pss)
+            trySigning("\(type) sign pss", with: key, hash, .pss())
             if !chip.doesBareRSA.withLock({ $0 }) || !key.area.attributes.contains(.decrypt) {
                 checks.append(Check("\(type) padding", .note, "the chip pads, since it refuses the bare RSA operation"))
             }
         }
         tryAgreement(on: chip)
+        tryDecryption(on: chip)
         if let key = make("p256 import", KeyTemplate(.p256, for: .sign, isImported: true), on: chip) {
             trySigning("imported sign", with: key, .sha256, .pkcs1)
         }
@@ -123,6 +124,15 @@ struct Examination {
             let peer = try PrivateKey(generatingOn: .p256)
             let expected = try peer.agree(with: PublicKey(der: key.area.key?.der ?? []))
             try Self.require(key.agree(with: peer.publicKey, requester).equalsInConstantTime(expected))
+        }
+    }
+
+    private mutating func tryDecryption(on chip: TPMChip) {
+        guard let key = make("rsa2048 create to decrypt", KeyTemplate(.rsa2048, for: .decrypt), on: chip) else { return }
+        attempt("rsa2048 decrypt") { [requester] _ in
+            let secret = try Random.secret(32)
+            let ciphertext = try key.area.key?.encrypt(secret, label: [], hash: .sha256) ?? []
+            try Self.require(key.decrypt(ciphertext, hash: .sha256, requester).equalsInConstantTime(secret))
         }
     }
 

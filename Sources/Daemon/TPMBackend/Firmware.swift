@@ -23,7 +23,7 @@ struct Firmware: Sendable {
     func leak(of type: KeyType) -> String? {
         switch type {
         case .p256, .p384: leaksECDSAKeys ? "leaks ECDSA keys as it signs (TPM-FAIL)" : nil
-        case .rsa2048, .rsa3072: makesFactorableKeys ? "makes RSA keys that can be factored (ROCA)" : nil
+        case .rsa2048, .rsa3072, .rsa4096: makesFactorableKeys ? "makes RSA keys that can be factored (ROCA)" : nil
         case .ed25519, .aes256, .hmacSha256: nil
         }
     }

@@ -21,13 +21,13 @@ struct Profile: Sendable {
         let usual: [Command] =
             switch key.type {
             case .p256, .p384: [key.operations.contains(.sign) ? .sign : .ecdhZGen]
-            case .rsa2048, .rsa3072: [.rsaDecrypt]
+            case .rsa2048, .rsa3072, .rsa4096: [.rsaDecrypt]
             case .aes256, .hmacSha256: [.hmac, .hmacStart, .sequenceUpdate, .sequenceComplete]
             case .ed25519: []
             }
         let forPCRs: [Command] = key.pcrs.isEmpty ? [] : [.pcrRead, .policyPCR, .policyAuthValue, .policyRestart]
         guard types.contains(key.type) else {
-            let isUnknown = key.type == .rsa3072 && !commands.contains(.testParms)
+            let isUnknown = [.rsa3072, .rsa4096].contains(key.type) && !commands.contains(.testParms)
             return isUnknown ? lack(of: [.testParms]) : "this TPM lacks that algorithm"
         }
         return lack(of: usual + forPCRs + (key.isImported ? [.import] : []))
@@ -73,6 +73,7 @@ extension Profile {
             case .p384: curves.contains(PublicArea.curveP384) && present.contains(.sha384)
             case .rsa2048: try hasRSA(bits: 2048)
             case .rsa3072: try hasRSA(bits: 3072)
+            case .rsa4096: try hasRSA(bits: 4096)
             case .aes256, .hmacSha256: present.contains(.hmac)
             case .ed25519: false
             }

@@ -63,12 +63,13 @@ final class TPMKey: OpenKey {
             return try use(requester) { try $0.context.sign(digest: digest, size: bits / 8, with: $1, session: $2) }
         case (.digest(let digest, let hash, let padding), .rsa(let modulus, _)):
             let raised = try raise(padding.block(for: digest, hash, modulus: modulus), requester)
-            let signature = try raised ?? signWithChipsPadding(digest, hash, padding, requester)
+            if raised == nil, area.attributes.contains(.decrypt) { chip.doesBareRSA.withLock { $0 = false } }
+            let signature = try raised?.disclosed.padded(to: modulus.count) ?? signWithChipsPadding(digest, hash, padding, requester)
             // One wrong RSA signature can give away the primes, and not every chip checks its own.
             guard try area.key?.isValid(signature: signature, for: signable) != true else { return signature }
-            guard raised != nil || padding != .pss else {
+            guard raised != nil || padding == .pkcs1 else {
                 throw KeystoreError.unsupported(
-                    what: "PSS in this TPM, whose salt is not as long as the digest; use a key at the level software")
+                    what: "PSS in this TPM, whose salt has another length; use a key at the level software")
             }
             throw KeystoreError.backendUnavailable(
                 reason: "The TPM made a wrong signature, which is withheld. Try again.")
@@ -78,18 +79,17 @@ final class TPMKey: OpenKey {
 
     /// RSA's private operation, or nil if the chip refuses it. The daemon pads where it can, since chips differ in the
     /// hashes that they have and in the length of their PSS salt, which TLS fixes.
-    private func raise(_ block: [UInt8], _ requester: Requester) throws -> [UInt8]? {
+    private func raise(_ block: [UInt8], _ requester: Requester) throws -> SecretBytes? {
         guard area.attributes.contains(.decrypt), chip.doesBareRSA.withLock({ $0 }) else { return nil }
         do {
             return try use(requester) { link, key, session in
                 do {
-                    return try link.context.raise(block, with: key, session: session)
+                    return try link.context.decrypt(block, oaep: nil, with: key, session: session)
                 } catch let error as TPMError where error.isObjection {
                     throw Self.noBareRSA
                 }
             }
         } catch let error as KeystoreError where error == Self.noBareRSA {
-            chip.doesBareRSA.withLock { $0 = false }
             return nil
         }
     }
@@ -103,6 +103,24 @@ final class TPMKey: OpenKey {
             } catch let error as TPMError where error.isObjection {
                 throw KeystoreError.unsupported(
                     what: "RSA with \(padding) and \(hash) in this TPM (\(error)); use a key at the level software")
+            }
+        }
+    }
+
+    func decrypt(_ ciphertext: [UInt8], hash: HashFunction, _ requester: Requester) throws -> SecretBytes {
+        if let block = try raise(ciphertext, requester) {
+            guard let message = try OAEP.message(in: block, modulusSize: ciphertext.count, hash: hash) else {
+                throw KeystoreError.unsealFailed
+            }
+            return message
+        }
+        return try use(requester) { link, key, session in
+            do {
+                return try link.context.decrypt(ciphertext, oaep: hash, with: key, session: session)
+            } catch let error as TPMError where [.commandCode, .scheme, .hash].contains(error.code) {
+                throw KeystoreError.unsupported(what: "OAEP with \(hash) in this TPM (\(error)); use another hash")
+            } catch let error as TPMError where error.blamesCiphertext {
+                throw KeystoreError.unsealFailed
             }
         }
     }

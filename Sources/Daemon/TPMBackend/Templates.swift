@@ -33,17 +33,18 @@ extension PublicArea {
     }
 
     static func key(_ template: KeyTemplate) throws -> PublicArea {
-        let curveUse = Attributes(template.operations.map(curveAttribute))
-        // An RSA key also has `decrypt`, because it signs by the bare RSA operation. See `TPMKey.sign`.
+        let allowed = Attributes(template.operations.map(attribute))
+        // An RSA key that signs also has `decrypt`, for the bare RSA operation. See `TPMKey.sign`.
         func rsa(bits: UInt16) -> (Body, Attributes) {
-            (.rsa(cipher: .null, scheme: .null, bits: bits, exponent: 0, modulus: []), [.sign, .decrypt])
+            (.rsa(cipher: .null, scheme: .null, bits: bits, exponent: 0, modulus: []), allowed.union(.decrypt))
         }
         let (body, use): (Body, Attributes) =
             switch template.type {
-            case .p256: (.p256(), curveUse)
-            case .p384: (.ecc(cipher: .null, scheme: .null, curve: curveP384, kdf: .null, x: [], y: []), curveUse)
+            case .p256: (.p256(), allowed)
+            case .p384: (.ecc(cipher: .null, scheme: .null, curve: curveP384, kdf: .null, x: [], y: []), allowed)
             case .rsa2048: rsa(bits: 2048)
             case .rsa3072: rsa(bits: 3072)
+            case .rsa4096: rsa(bits: 4096)
             // `aes256` derives a key for each message, so to the TPM it is an HMAC key too.
             case .aes256, .hmacSha256: (.keyedHash(scheme: .hmacSHA256, digest: []), .sign)
             case .ed25519: throw KeystoreError.unsupported(what: "ed25519 keys in the TPM")
@@ -61,11 +62,11 @@ extension PublicArea {
         }
     }
 
-    /// What the TPM must allow a key on a curve for the operation.
-    private static func curveAttribute(for operation: Operation) -> Attributes {
+    /// What the TPM must allow a key pair for the operation.
+    private static func attribute(for operation: Operation) -> Attributes {
         switch operation {
         case .sign: .sign
-        case .unseal, .agree: .decrypt
+        case .unseal, .agree, .decrypt: .decrypt
         case .seal, .attest, .restrict, .getSecret: []
         }
     }

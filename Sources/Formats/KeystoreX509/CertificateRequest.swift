@@ -38,12 +38,12 @@ package struct CertificateRequest {
         switch padding {
         case nil: return [DER.identifier([1, 2, 840, 10_045, 4, 3, 2 + step])]
         case .pkcs1: return [DER.identifier([1, 2, 840, 113_549, 1, 1, 11 + step]), DER.null]
-        case .pss:
+        case .pss(let saltLength):
             let digest = DER.sequence([DER.identifier([2, 16, 840, 1, 101, 3, 4, 2, 1 + step]), DER.null])
             let mask = DER.sequence([DER.identifier([1, 2, 840, 113_549, 1, 1, 8]), digest])
             return [
                 DER.identifier([1, 2, 840, 113_549, 1, 1, 10]),
-                DER.sequence([DER.explicit(0, digest), DER.explicit(1, mask), DER.explicit(2, DER.integer(hash.size))]),
+                DER.sequence([DER.explicit(0, digest), DER.explicit(1, mask), DER.explicit(2, DER.integer(saltLength ?? hash.size))]),
             ]
         }
     }

@@ -10,7 +10,7 @@ enum Keystorectl {
         StatusCommand(), DoctorCommand(), CreateCommand(), ImportCommand(), ListCommand(), ShowCommand(),
         RenameCommand(), RestrictCommand(), AttributeCommand(), WatchCommand(), DeleteCommand(),
         PublicCommand(), SignCommand(), VerifyCommand(), CSRCommand(), CertificateCommand(), SealCommand(),
-        UnsealCommand(), SecretCommand(), SecretServiceCommand(), CredentialsCommand(), LockCommand(), UnlockCommand(),
+        UnsealCommand(), DecryptCommand(), SecretCommand(), SecretServiceCommand(), CredentialsCommand(), LockCommand(), UnlockCommand(),
         PasscodeCommand(), RecoveryCommand(), PrompterCommand(), SSHAgentCommand(), PasskeysCommand(), AuditCommand(),
         AttestCommand(), MachineIDCommand(), EndorsementCommand(),
         CertifyCommand(),

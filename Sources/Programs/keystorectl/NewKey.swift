@@ -31,7 +31,7 @@ struct NewKey {
 
     func readPIN() throws -> SecretBytes? { try pin?.readNew("New PIN") }
 
-    /// A key that seals or agrees stands for data, so someone at a terminal is asked. Nil leaves it to the daemon.
+    /// A key that seals, agrees or decrypts stands for data, so someone at a terminal is asked. Nil leaves it to the daemon.
     func isRecoverable(for defaultPurpose: Purpose, in keystore: Keystore, _ context: Context) throws -> Bool? {
         guard recoverable == nil, purpose ?? defaultPurpose != .sign, level != .tpm, policy.canHaveCopy,
             Descriptor.standardInput.isTerminal, let terminal = context.terminal,

@@ -29,7 +29,7 @@ struct SigningScheme {
         let isWhole = [.ed25519, .hmacSha256].contains(key.algorithm)
         let isRSA = PublicHalf.Kind(rawValue: key.algorithm.rawValue)?.isRSA == true
         hash = isWhole ? nil : HashFunction(rawValue: invocation[Self.hashOption] ?? defaultHash.rawValue)
-        padding = !isRSA ? nil : invocation.term(Self.paddingOption) == Padding.pss ? .pss : .pkcs1
+        padding = !isRSA ? nil : invocation.term(Self.paddingOption) == Padding.pss ? .pss() : .pkcs1
         let unfit = (isWhole ? [Self.hashOption] : []) + (isRSA ? [] : [Self.paddingOption])
         if let stray = unfit.first(where: invocation.has), !key.invalidated {
             throw UsageError(
@@ -57,7 +57,7 @@ struct SigningScheme {
 
     func sign(_ signable: Signable, in keystore: Keystore, _ use: KeyUse) throws -> [UInt8] {
         let alias = key.alias
-        let padding: Padding? = padding.map { $0 == .pss ? .pss : .pkcs1 }
+        let padding: Padding? = padding.map { $0 == .pkcs1 ? .pkcs1 : .pss }
         // Hashing and typing take time, in which the alias may pass to another key.
         let keystore = keystore.expecting(id: key.id)
         return try use.perform { pin, reason in

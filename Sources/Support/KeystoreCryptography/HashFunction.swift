@@ -3,7 +3,7 @@ import KeystorePOSIX
 
 package enum HashFunction: String, CaseIterable, Sendable {
     case sha256, sha384, sha512
-    /// Broken. Only for reading what others have made.
+    /// Its collisions are known, so nothing is signed with it.
     case sha1
 
     /// Fetching an algorithm takes locks and a search, so each is fetched once.

@@ -39,7 +39,8 @@ static inline int shim_pad_pkcs1(unsigned char *block, int size, const unsigned 
 
 /// `block` and `modulus` both have `size` bytes.
 static inline int shim_pad_pss(
-    unsigned char *block, const unsigned char *modulus, int size, const unsigned char *digest, const EVP_MD *hash) {
+    unsigned char *block, const unsigned char *modulus, int size, const unsigned char *digest, const EVP_MD *hash,
+    int salt) {
     RSA *key = RSA_new();
     BIGNUM *n = BN_bin2bn(modulus, size, NULL), *e = BN_new();
     // On success the key owns both numbers. Only the length of the first matters here.
@@ -49,9 +50,15 @@ static inline int shim_pad_pss(
         RSA_free(key);
         return 0;
     }
-    int result = RSA_padding_add_PKCS1_PSS_mgf1(key, block, digest, hash, hash, RSA_PSS_SALTLEN_DIGEST);
+    int result = RSA_padding_add_PKCS1_PSS_mgf1(key, block, digest, hash, hash, salt);
     RSA_free(key);
     return result;
+}
+
+/// `message` has `size` bytes, as the modulus does. Returns the message's length, or -1.
+static inline int shim_unpad_oaep(
+    unsigned char *message, int size, const unsigned char *block, int count, const EVP_MD *hash) {
+    return RSA_padding_check_PKCS1_OAEP_mgf1(message, size, block, count, size, NULL, 0, hash, hash);
 }
 
 #pragma clang diagnostic pop

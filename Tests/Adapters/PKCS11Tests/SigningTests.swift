@@ -15,7 +15,7 @@ private func key(_ kind: PublicHalf.Kind, alias: String = "pkcs11/key", purpose:
 
 private func ecdsa(_ kind: PublicHalf.Kind) throws -> Signing {
     try Signing(
-        CK_MECHANISM(mechanism: CKM_ECDSA, pParameter: nil, ulParameterLen: 0), with: #require(KeyEntry(key(kind))))
+        CK_MECHANISM(mechanism: CKM_ECDSA, pParameter: nil, ulParameterLen: 0), with: kind)
 }
 
 private func bytes(_ byte: UInt8, _ count: Int) -> [UInt8] { Array(repeating: byte, count: count) }

@@ -61,7 +61,7 @@ struct ClaimTests {
     }
 
     @Test func onlyASigningKeyIsSaidToSign() throws {
-        #expect(try KeyPurpose.allCases.map { try claim(record(purpose: $0)).signs } == [true, false, false])
+        #expect(try KeyPurpose.allCases.map { try claim(record(purpose: $0)).purpose } == [.sign, .agree, .agree, .decrypt])
     }
 
     @Test func onlyAnApprovalForEachUseProvesPresence() throws {

@@ -7,15 +7,19 @@ public func createObject(
     inSession(handle) { library, session in
         let result = try required(result)
         let template = try Template(template, count)
-        try session.requireWritable()
-        result.pointee = try library.renewal.create(template)
+        if try template.number(CKA_CLASS) == CKO_PUBLIC_KEY, try template.flag(CKA_TOKEN) != true {
+            result.pointee = session.add(try SessionObject.publicKey(template))
+        } else {
+            try session.requireWritable()
+            result.pointee = try library.renewal.create(template)
+        }
     }
 }
 
 @c(C_DestroyObject)
 public func destroyObject(_ handle: CK_SESSION_HANDLE, _ object: CK_OBJECT_HANDLE) -> CK_RV {
     inSession(handle) { library, session in
-        if library.holder(ofSecret: object)?.secrets.removeValue(forKey: object) != nil { return }
+        if library.holder(of: object)?.objects.removeValue(forKey: object) != nil { return }
         try session.requireWritable()
         try library.renewal.destroy(object)
     }
@@ -36,22 +40,18 @@ public func getAttributeValue(
     inSession(handle) { library, _ in try library.attributes(of: object).answer(HostMemory.array(template, count)) }
 }
 
-/// Nothing can be changed, so this succeeds only where a search by the same template finds the object already.
-/// That holds for the id that NSS sets on a new key, and for a key's label as its id, which Java sets.
 @c(C_SetAttributeValue)
 public func setAttributeValue(
     _ handle: CK_SESSION_HANDLE, _ object: CK_OBJECT_HANDLE, _ template: CK_ATTRIBUTE_PTR?, _ count: CK_ULONG
 ) -> CK_RV {
-    inSession(handle) { library, _ in
-        let attributes = try library.attributes(of: object)
-        let template = try Template(template, count)
-        try require(template.items.allSatisfy { attributes[$0.type] != nil }, else: CKR_ATTRIBUTE_TYPE_INVALID)
-        if let key = library.token.object(object), let id = try template.bytes(CKA_ID) {
-            library.renewal.setID(id, of: key.entry)
+    inSession(handle) { library, session in
+        if let holder = library.holder(of: object) {
+            try holder.objects[object]?.rename(by: Template(template, count))
+        } else {
+            let naming = try Naming(required(library.token.object(object), else: CKR_OBJECT_HANDLE_INVALID), Template(template, count))
+            try session.requireWritable()
+            try naming.perform(in: library)
         }
-        try require(
-            library.token.object(object)?.matches(template) ?? attributes.match(template), else: CKR_ATTRIBUTE_READ_ONLY
-        )
     }
 }
 

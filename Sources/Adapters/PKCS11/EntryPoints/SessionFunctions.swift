@@ -36,7 +36,7 @@ public func getSessionInfo(_ handle: CK_SESSION_HANDLE, _ result: CK_SESSION_INF
     }
 }
 
-/// A user's PIN is not looked at. Only one that is given for a single signature goes to the daemon, so that a made-up
+/// A user's PIN is not looked at. Only one that is given for a single use of a key goes to the daemon, so that a made-up
 /// PIN in a program's configuration never spends a key's attempts.
 @c(C_Login)
 public func login(_ handle: CK_SESSION_HANDLE, _ user: CK_USER_TYPE, _ pin: BytePointer?, _ count: CK_ULONG) -> CK_RV {
@@ -44,10 +44,10 @@ public func login(_ handle: CK_SESSION_HANDLE, _ user: CK_USER_TYPE, _ pin: Byte
         switch user {
         case CKU_USER: library.isLoggedIn = true
         case CKU_CONTEXT_SPECIFIC:
-            let signing = try required(session.signing, else: CKR_OPERATION_NOT_INITIALIZED)
-            guard signing.entry.traits.hasPIN else { return }
+            let use = try required(session.latestUse, else: CKR_OPERATION_NOT_INITIALIZED)
+            guard use.entry.traits.hasPIN else { return }
             try require(count >= Limits.shortestPin && count <= Limits.secret, else: CKR_PIN_INCORRECT)
-            signing.pin = SecretBytes(copying: try HostMemory.bytes(pin, count))
+            use.pin = SecretBytes(copying: try HostMemory.bytes(pin, count))
         default: throw Failure(CKR_USER_TYPE_INVALID)
         }
     }

@@ -29,14 +29,6 @@ public func copyObject(_: CK_ULONG, _: CK_ULONG, _: CK_ATTRIBUTE_PTR?, _: CK_ULO
     unsupported
 }
 
-@c(C_EncryptInit)
-public func encryptInit(_: CK_ULONG, _: CK_MECHANISM_PTR?, _: CK_ULONG) -> CK_RV { unsupported }
-
-@c(C_Encrypt)
-public func encrypt(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV {
-    unsupported
-}
-
 @c(C_EncryptUpdate)
 public func encryptUpdate(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV {
     unsupported
@@ -44,14 +36,6 @@ public func encryptUpdate(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePoin
 
 @c(C_EncryptFinal)
 public func encryptFinal(_: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV { unsupported }
-
-@c(C_DecryptInit)
-public func decryptInit(_: CK_ULONG, _: CK_MECHANISM_PTR?, _: CK_ULONG) -> CK_RV { unsupported }
-
-@c(C_Decrypt)
-public func decrypt(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV {
-    unsupported
-}
 
 @c(C_DecryptUpdate)
 public func decryptUpdate(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV {
@@ -71,18 +55,6 @@ public func signRecoverInit(_: CK_ULONG, _: CK_MECHANISM_PTR?, _: CK_ULONG) -> C
 public func signRecover(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePointer?, _: NumberPointer?) -> CK_RV {
     unsupported
 }
-
-@c(C_VerifyInit)
-public func verifyInit(_: CK_ULONG, _: CK_MECHANISM_PTR?, _: CK_ULONG) -> CK_RV { unsupported }
-
-@c(C_Verify)
-public func verify(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: BytePointer?, _: CK_ULONG) -> CK_RV { unsupported }
-
-@c(C_VerifyUpdate)
-public func verifyUpdate(_: CK_ULONG, _: BytePointer?, _: CK_ULONG) -> CK_RV { unsupported }
-
-@c(C_VerifyFinal)
-public func verifyFinal(_: CK_ULONG, _: BytePointer?, _: CK_ULONG) -> CK_RV { unsupported }
 
 @c(C_VerifyRecoverInit)
 public func verifyRecoverInit(_: CK_ULONG, _: CK_MECHANISM_PTR?, _: CK_ULONG) -> CK_RV { unsupported }

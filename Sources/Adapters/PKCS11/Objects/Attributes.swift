@@ -1,4 +1,5 @@
 import CPKCS11
+import KeystoreCryptography
 import KeystorePOSIX
 import SecretMemory
 
@@ -35,7 +36,7 @@ struct Attributes {
     private var values: [CK_ATTRIBUTE_TYPE: AttributeValue] = [:]
 
     static var ofTokenObject: Attributes {
-        Attributes(values: [CKA_TOKEN: .flag(true), CKA_MODIFIABLE: .flag(false), CKA_COPYABLE: .flag(false)])
+        Attributes(values: [CKA_TOKEN: .flag(true), CKA_MODIFIABLE: .flag(true), CKA_COPYABLE: .flag(false)])
     }
 
     subscript(type: CK_ATTRIBUTE_TYPE) -> AttributeValue? {
@@ -47,15 +48,48 @@ struct Attributes {
         for type in types { values[type] = value }
     }
 
+    mutating func describe(_ key: PublicHalf) {
+        values[CKA_PUBLIC_KEY_INFO] = .bytes(key.der)
+        switch key.numbers {
+        case .rsa(let modulus, let exponent):
+            values[CKA_MODULUS] = .bytes(modulus)
+            values[CKA_PUBLIC_EXPONENT] = .bytes(exponent)
+        case .ec(_, let point), .edwards(let point): values[CKA_EC_POINT] = .bytes(DER.octets(point))
+        }
+    }
+
+    func isSet(_ type: CK_ATTRIBUTE_TYPE) -> Bool {
+        if case .flag(true) = values[type] { true } else { false }
+    }
+
+    /// Nil unless the object is a public key. Only those have `CKA_VERIFY` beside their encoding.
+    var publicKey: PublicHalf? {
+        guard values[CKA_VERIFY] != nil, case .bytes(let der) = values[CKA_PUBLIC_KEY_INFO] else { return nil }
+        return PublicHalf(der: der)
+    }
+
     func match(_ template: Template) -> Bool { template.items.allSatisfy { values[$0.type]?.equals($0.value) == true } }
 
     /// Fails unless a new object with these attributes is what `template` asks for. The caller judges `exceptions`.
     ///
-    /// Any `CKA_PRIVATE` is met: every object is hidden from all but its owner, and none needs a login.
+    /// Any `CKA_PRIVATE` is met: every object is hidden from all but its owner, and none needs a login. So is
+    /// any `CKA_MODIFIABLE`, since only an object's names can change.
     func meet(_ template: Template, except exceptions: [CK_ATTRIBUTE_TYPE]) throws {
-        for item in template.items where item.type != CKA_PRIVATE && !exceptions.contains(item.type) {
+        try requireSame(template, except: exceptions + [CKA_PRIVATE, CKA_MODIFIABLE], else: CKR_TEMPLATE_INCONSISTENT)
+    }
+
+    func requireSame(_ template: Template, except exceptions: [CK_ATTRIBUTE_TYPE], else code: CK_RV) throws {
+        for item in template.items where !exceptions.contains(item.type) {
             let value = try required(values[item.type], else: CKR_ATTRIBUTE_TYPE_INVALID)
-            try require(value.equals(item.value), else: CKR_TEMPLATE_INCONSISTENT)
+            try require(value.equals(item.value), else: code)
+        }
+    }
+
+    /// `C_SetAttributeValue` on a session's object.
+    mutating func rename(by template: Template) throws {
+        try requireSame(template, except: [CKA_LABEL, CKA_ID], else: CKR_ATTRIBUTE_READ_ONLY)
+        for (type, name) in try [CKA_LABEL, CKA_ID].map({ ($0, try template.bytes($0)) }) {
+            if let name { values[type] = .bytes(name) }
         }
     }
 

@@ -8,10 +8,12 @@ import KeystoreText
 final class KeyEntry {
     /// The key's attribute that holds a chosen `CKA_ID`, in hexadecimal.
     static let idAttribute: String = "pkcs11.id"
+    private static let longestID: Int = 1024
 
-    let alias: String
+    private(set) var alias: String = ""
+    private(set) var label: [UInt8] = []
     /// The `CKA_ID`: the chosen one, or else the daemon's.
-    let id: [UInt8]
+    private(set) var id: [UInt8] = []
     /// The daemon's, as it writes it.
     let hexID: String
     let publicHalf: PublicHalf
@@ -23,43 +25,57 @@ final class KeyEntry {
     var destroyedCertificates: [[UInt8]] = []
     /// The id that this process proposed for the key.
     var proposedID: [UInt8]?
+    /// This process made the key without a label, and has given it none since.
+    var isNameless: Bool = false
+    private let daemonsID: [UInt8]
+    /// NSS looks for a key by the SHA-1 of its modulus or point, whatever id the token gives it.
+    private lazy var nssID: [UInt8]? =
+        switch publicHalf.numbers {
+        case .rsa(let number, _), .ec(_, let number), .edwards(let number): try? HashFunction.sha1.hash(number)
+        }
 
-    /// Nil unless it is a pair with a label that signs or agrees.
+    /// Nil unless it is a pair with a label that signs, agrees or decrypts.
     init?(_ key: Key) {
         guard key.alias.utf8.starts(with: Token.prefix.utf8), key.alias != Token.prefix,
-            key.purpose == .sign || key.purpose == .agree,
-            let id = Self.id(of: key), let half = key.publicKey.flatMap(PublicHalf.init(der:)),
-            let kind = half.kind
+            [.sign, .agree, .decrypt].contains(key.purpose), let daemonsID = [UInt8](hex: key.id),
+            let half = key.publicKey.flatMap(PublicHalf.init(der:)), let kind = half.kind
         else { return nil }
-        alias = key.alias
-        self.id = id
+        self.daemonsID = daemonsID
+        hexID = key.id
         publicHalf = half
         traits = KeyTraits(key, kind: kind)
-        hexID = key.id
+        takeNames(of: key)
     }
 
-    private static func id(of key: Key) -> [UInt8]? {
-        key.attributes[idAttribute].flatMap { $0.isEmpty ? nil : [UInt8](hex: $0) } ?? [UInt8](hex: key.id)
+    /// The alias for a `CKA_LABEL`. The daemon judges the rest.
+    static func alias(for label: [UInt8]) throws -> String {
+        try require(!label.isEmpty && Token.prefix.utf8.count + label.count <= Limits.alias, else: CKR_ATTRIBUTE_VALUE_INVALID)
+        return try Token.prefix + required(String(validating: label, as: UTF8.self), else: CKR_ATTRIBUTE_VALUE_INVALID)
     }
 
-    var label: [UInt8] { Array(alias.utf8.dropFirst(Token.prefix.utf8.count)) }
+    /// The value of `idAttribute` for a `CKA_ID`. An empty one chooses none.
+    static func attribute(forID id: [UInt8]) throws -> String? {
+        try require(id.count <= longestID, else: CKR_ATTRIBUTE_VALUE_INVALID)
+        return id.isEmpty ? nil : id.hex
+    }
 
     var certificateHandles: ArraySlice<CK_OBJECT_HANDLE> { handles.dropFirst(2) }
 
-    func describes(_ key: Key) -> Bool {
-        key.id == hexID && Self.id(of: key) == id && KeyTraits(key, kind: traits.kind) == traits
+    /// Whether it is the same key, under whatever names.
+    func describes(_ key: Key) -> Bool { key.id == hexID && KeyTraits(key, kind: traits.kind) == traits }
+
+    /// True if the label or the id has changed.
+    @discardableResult
+    func takeNames(of key: Key) -> Bool {
+        let old = (label, id)
+        alias = key.alias
+        label = Array(alias.utf8.dropFirst(Token.prefix.utf8.count))
+        id = key.attributes[Self.idAttribute].flatMap { $0.isEmpty ? nil : [UInt8](hex: $0) } ?? daemonsID
+        return old != (label, id)
     }
 
-    /// NSS looks for a key by the SHA-1 of its modulus or point, whatever id the token gives it.
-    func answers(toID other: UnsafeRawBufferPointer) -> Bool {
-        if other.elementsEqual(id) || Array(other).hex == hexID || proposedID?.elementsEqual(other) == true {
-            return true
-        }
-        guard other.count == HashFunction.sha1.size else { return false }
-        let number =
-            switch publicHalf.numbers {
-            case .rsa(let number, _), .ec(_, let number), .edwards(let number): number
-            }
-        return Array(other) == (try? HashFunction.sha1.hash(number))
+    func answers(toID other: [UInt8]) -> Bool {
+        other == id || other == daemonsID || other == proposedID
+            || (other.count == HashFunction.sha1.size && other == nssID)
     }
 }

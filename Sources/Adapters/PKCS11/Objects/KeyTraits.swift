@@ -19,9 +19,10 @@ struct KeyTraits: Equatable {
         var all = shared
         all[CKA_CLASS] = .number(CKO_PRIVATE_KEY)
         all.set([CKA_PRIVATE, CKA_SENSITIVE, CKA_DESTROYABLE], to: .flag(true))
-        all.set([CKA_DECRYPT, CKA_SIGN_RECOVER, CKA_UNWRAP, CKA_EXTRACTABLE, CKA_WRAP_WITH_TRUSTED], to: .flag(false))
+        all.set([CKA_SIGN_RECOVER, CKA_UNWRAP, CKA_EXTRACTABLE, CKA_WRAP_WITH_TRUSTED], to: .flag(false))
         all.set([CKA_ALWAYS_SENSITIVE, CKA_NEVER_EXTRACTABLE], to: .flag(isGenerated && !isRecoverable))
         all[CKA_SIGN] = .flag(purpose == .sign)
+        all[CKA_DECRYPT] = .flag(purpose == .decrypt)
         all[CKA_ALWAYS_AUTHENTICATE] = .flag(hasPIN)
         all.set(secrets, to: .sensitive)
         return all
@@ -31,9 +32,14 @@ struct KeyTraits: Equatable {
         var all = shared
         all[CKA_CLASS] = .number(CKO_PUBLIC_KEY)
         all.set(
-            [CKA_PRIVATE, CKA_DESTROYABLE, CKA_ENCRYPT, CKA_VERIFY_RECOVER, CKA_WRAP, CKA_TRUSTED], to: .flag(false))
+            [CKA_PRIVATE, CKA_DESTROYABLE, CKA_VERIFY_RECOVER, CKA_WRAP, CKA_TRUSTED], to: .flag(false))
         all[CKA_VERIFY] = .flag(purpose == .sign)
+        all[CKA_ENCRYPT] = .flag(purpose == .decrypt)
         return all
+    }
+
+    func require(_ wanted: Purpose) throws {
+        guard purpose == wanted else { throw Failure(CKR_KEY_FUNCTION_NOT_PERMITTED) }
     }
 
     private var shared: Attributes {
@@ -63,13 +69,21 @@ extension KeyTraits {
 extension PublicHalf.Kind {
     var keyType: CK_KEY_TYPE { isRSA ? CKK_RSA : self == .ed25519 ? CKK_EC_EDWARDS : CKK_EC }
 
+    /// From `CKA_EC_PARAMS`. Ed25519 has a second name there, which is a PrintableString.
+    init(curve name: [UInt8], of keyType: CK_KEY_TYPE?) throws {
+        self = try required(
+            Self.allCases.first {
+                $0.keyType == keyType && ($0.curve == name || ($0 == .ed25519 && name == [0x13, 12] + "edwards25519".utf8))
+            }, else: CKR_CURVE_NOT_SUPPORTED)
+    }
+
     /// The curve's identifier, in DER.
     var curve: [UInt8]? {
         switch self {
         case .p256: DER.identifier([1, 2, 840, 10_045, 3, 1, 7])
         case .p384: DER.identifier([1, 3, 132, 0, 34])
         case .ed25519: DER.identifier([1, 3, 101, 112])
-        case .rsa2048, .rsa3072: nil
+        case .rsa2048, .rsa3072, .rsa4096: nil
         }
     }
 }

@@ -1,13 +1,12 @@
 import CPKCS11
-import KeystoreCryptography
 import KeystoreX509
 
 /// A private key, a public key or a certificate, as the host sees it.
 struct TokenObject {
-    enum Role {
+    enum Role: Equatable {
         case privateKey, publicKey, certificate
-        /// A later certificate of a key's chain.
-        case issuer
+        /// A later certificate of a key's chain, counted from 1.
+        case issuer(Int)
     }
 
     let entry: KeyEntry
@@ -22,32 +21,34 @@ struct TokenObject {
     init?(certificate index: Int, of entry: KeyEntry) {
         guard let certificate = try? Certificate(der: entry.certificates[index]) else { return nil }
         self.entry = entry
-        role = index == 0 ? .certificate : .issuer
+        role = index == 0 ? .certificate : .issuer(index)
         attributes = certificate.attributes
-        attributes[CKA_LABEL] = .bytes(entry.label + (index == 0 ? [] : Array(" issuer \(index)".utf8)))
-        attributes[CKA_ID] = .bytes(index == 0 ? entry.id : [])
-        attributes[CKA_DESTROYABLE] = .flag(index == 0)
+        attributes.set([CKA_DESTROYABLE, CKA_MODIFIABLE], to: .flag(index == 0))
+        takeNames()
     }
 
     private init(_ entry: KeyEntry, _ role: Role, _ traits: Attributes) {
         self.entry = entry
         self.role = role
         attributes = traits
-        attributes[CKA_LABEL] = .bytes(entry.label)
-        attributes[CKA_ID] = .bytes(entry.id)
-        attributes[CKA_PUBLIC_KEY_INFO] = .bytes(entry.publicHalf.der)
-        switch entry.publicHalf.numbers {
-        case .rsa(let modulus, let exponent):
-            attributes[CKA_MODULUS] = .bytes(modulus)
-            attributes[CKA_PUBLIC_EXPONENT] = .bytes(exponent)
-        case .ec(_, let point), .edwards(let point): attributes[CKA_EC_POINT] = .bytes(DER.octets(point))
-        }
+        attributes.describe(entry.publicHalf)
+        takeNames()
     }
 
-    func matches(_ template: Template) -> Bool {
-        template.items.allSatisfy { item in
-            item.type == CKA_ID && role != .issuer
-                ? entry.answers(toID: item.value) : attributes[item.type]?.equals(item.value) == true
-        }
+    var isIssuer: Bool {
+        if case .issuer = role { true } else { false }
+    }
+
+    mutating func takeNames() {
+        attributes[CKA_LABEL] = .bytes(entry.label)
+        attributes[CKA_ID] = .bytes(isIssuer ? [] : entry.id)
+        if case .issuer(let place) = role { attributes[CKA_LABEL] = .bytes(entry.label + " issuer \(place)".utf8) }
+    }
+
+    func matches(_ template: Template) -> Bool { template.items.allSatisfy(matches) }
+
+    func matches(_ item: Template.Item) -> Bool {
+        item.type == CKA_ID && !isIssuer
+            ? entry.answers(toID: Array(item.value)) : attributes[item.type]?.equals(item.value) == true
     }
 }

@@ -1,4 +1,5 @@
 import CPKCS11
+import KeystoreAPI
 import KeystoreCryptography
 import SecretMemory
 
@@ -17,12 +18,11 @@ struct Derivation {
     private var attributes: Attributes = .ofTokenObject
 
     init(_ request: CK_MECHANISM, with entry: KeyEntry, _ template: Template) throws {
-        let mechanism = try Mechanism(request.mechanism)
-        try require(mechanism.job == .derive, else: CKR_MECHANISM_INVALID)
-        try mechanism.requireFit(entry.traits)
+        _ = try Mechanism(request, to: .agree, with: entry.traits.kind)
+        try entry.traits.require(.agree)
         let size = entry.traits.kind.size
         self.entry = entry
-        peer = try Self.peer(in: request, size: size)
+        peer = try Self.peer(in: request, kind: entry.traits.kind)
 
         let type = try template.number(CKA_KEY_TYPE) ?? CKK_GENERIC_SECRET
         length = try template.number(CKA_VALUE_LEN).map { Int(clamping: $0) } ?? size
@@ -53,16 +53,14 @@ struct Derivation {
         return made
     }
 
-    /// The point is bare, or in an OCTET STRING as in `CKA_EC_POINT`. The daemon checks that it is on the curve.
-    private static func peer(in request: CK_MECHANISM, size: Int) throws -> PublicHalf {
+    /// The daemon checks that the point is on the curve.
+    private static func peer(in request: CK_MECHANISM, kind: PublicHalf.Kind) throws -> PublicHalf {
         let asked = try request.parameter(as: CK_ECDH1_DERIVE_PARAMS.self)
-        let pointSize = 1 + 2 * size
+        let pointSize = 1 + 2 * kind.size
         try require(
             asked.kdf == CKD_NULL && asked.ulSharedDataLen == 0 && asked.ulPublicDataLen <= pointSize + 2,
             else: CKR_MECHANISM_PARAM_INVALID)
-        let given = Array(try HostMemory.bytes(asked.pPublicData, asked.ulPublicDataLen))
-        let point = given.count == pointSize ? given : try? ASN1(given).octets()
-        let peer = PublicHalf(.ec(bits: size * 8, point: point ?? []))
+        let peer = PublicHalf(point: Array(try HostMemory.bytes(asked.pPublicData, asked.ulPublicDataLen)), of: kind)
         try require(peer.kind != nil, else: CKR_MECHANISM_PARAM_INVALID)
         return peer
     }

@@ -5,7 +5,7 @@ import KeystoreCryptography
 /// What the token can do. The list is fixed, because asking the daemon what the chip has would touch the chip.
 struct Mechanism {
     enum Job: Equatable {
-        case generate, derive
+        case generate, derive, decrypt
         case digest(HashFunction)
         /// Without a hash the host has made the digest, or the key takes whole messages.
         case sign(hash: HashFunction?, padding: Padding?)
@@ -27,8 +27,10 @@ struct Mechanism {
         Mechanism(CKM_SHA256_RSA_PKCS_PSS, CKK_RSA, .sign(hash: .sha256, padding: .pss)),
         Mechanism(CKM_SHA384_RSA_PKCS_PSS, CKK_RSA, .sign(hash: .sha384, padding: .pss)),
         Mechanism(CKM_SHA512_RSA_PKCS_PSS, CKK_RSA, .sign(hash: .sha512, padding: .pss)),
+        Mechanism(CKM_RSA_PKCS_OAEP, CKK_RSA, .decrypt),
         Mechanism(CKM_EC_EDWARDS_KEY_PAIR_GEN, CKK_EC_EDWARDS, .generate),
         Mechanism(CKM_EDDSA, CKK_EC_EDWARDS, .sign(hash: nil, padding: nil)),
+        Mechanism(CKM_SHA_1, nil, .digest(.sha1)),
         Mechanism(CKM_SHA256, nil, .digest(.sha256)),
         Mechanism(CKM_SHA384, nil, .digest(.sha384)),
         Mechanism(CKM_SHA512, nil, .digest(.sha512)),
@@ -48,27 +50,57 @@ struct Mechanism {
         self = try required(Self.all.first { $0.type == type }, else: CKR_MECHANISM_INVALID)
     }
 
+    /// Fails unless the mechanism is for that purpose, with that kind of key.
+    init(_ request: CK_MECHANISM, to purpose: Purpose, with kind: PublicHalf.Kind) throws {
+        try self.init(request.mechanism)
+        try require(self.purpose == purpose, else: CKR_MECHANISM_INVALID)
+        try require(kind.keyType == keyType, else: CKR_KEY_TYPE_INCONSISTENT)
+    }
+
     /// That of the keys which it takes.
     var purpose: Purpose? {
         switch job {
         case .generate, .digest: nil
         case .derive: .agree
+        case .decrypt: .decrypt
         case .sign: .sign
         }
     }
 
     /// None claims `CKF_HW`, since the same mechanism serves keys in the chip and keys in software.
     var info: CK_MECHANISM_INFO {
-        if case .digest = job { return CK_MECHANISM_INFO(ulMinKeySize: 0, ulMaxKeySize: 0, flags: CKF_DIGEST) }
+        let use =
+            switch job {
+            case .generate: CKF_GENERATE_KEY_PAIR
+            case .derive: CKF_DERIVE
+            case .decrypt: CKF_ENCRYPT | CKF_DECRYPT
+            case .digest: CKF_DIGEST
+            case .sign: CKF_SIGN | CKF_VERIFY
+            }
         let (least, most): (CK_ULONG, CK_ULONG) =
-            keyType == CKK_RSA ? (2048, 3072) : keyType == CKK_EC ? (256, job == .derive ? 256 : 384) : (255, 255)
-        let use = job == .generate ? CKF_GENERATE_KEY_PAIR : job == .derive ? CKF_DERIVE : CKF_SIGN
+            switch keyType {
+            case CKK_RSA: (2048, 4096)
+            case CKK_EC: (256, job == .derive ? 256 : 384)
+            case CKK_EC_EDWARDS: (255, 255)
+            default: (0, 0)
+            }
         let curves = keyType == CKK_EC ? CKF_EC_F_P | CKF_EC_NAMEDCURVE | CKF_EC_UNCOMPRESS : 0
         return CK_MECHANISM_INFO(ulMinKeySize: least, ulMaxKeySize: most, flags: use | curves)
     }
+}
 
-    func requireFit(_ traits: KeyTraits) throws {
-        try require(traits.kind.keyType == keyType, else: CKR_KEY_TYPE_INCONSISTENT)
-        try require(traits.purpose == purpose, else: CKR_KEY_FUNCTION_NOT_PERMITTED)
+extension HashFunction {
+    /// From the parameters of PSS or OAEP. The daemon uses one hash for both the digest and the mask.
+    init(mechanism: CK_MECHANISM_TYPE, mask: CK_RSA_PKCS_MGF_TYPE) throws {
+        self =
+            switch (mechanism, mask) {
+            case (CKM_SHA_1, CKG_MGF1_SHA1): .sha1
+            case (CKM_SHA256, CKG_MGF1_SHA256): .sha256
+            case (CKM_SHA384, CKG_MGF1_SHA384): .sha384
+            case (CKM_SHA512, CKG_MGF1_SHA512): .sha512
+            default: throw Failure(CKR_MECHANISM_PARAM_INVALID)
+            }
     }
+
+    var term: HashAlgorithm { HashAlgorithm(rawValue: rawValue) }
 }

@@ -22,7 +22,7 @@ final class Renewal {
 
     /// The token refuses to destroy an issuer. Java tries only where it finds nothing that names one byte for byte.
     func destroy(_ handle: CK_OBJECT_HANDLE) throws {
-        if let object = token.object(handle), object.role == .issuer {
+        if let object = token.object(handle), object.isIssuer {
             func needs(_ chain: [[UInt8]]) -> Bool {
                 chain.compactMap { try? Certificate(der: $0) }.contains { certificate in
                     certificate.issuer.encoded != certificate.subject.encoded
@@ -55,13 +55,30 @@ final class Renewal {
         }
     }
 
-    /// The last step. Any other alias is refused, which also keeps keytool from deleting the key under its old one.
-    func setID(_ id: [UInt8], of entry: KeyEntry) {
+    /// Whether a new id for this key is the last step.
+    func awaitsID(of entry: KeyEntry) -> Bool { entry === unfinished && !entry.destroyedCertificates.isEmpty }
+
+    /// The last step, after which the key still has the id that it had. Any other alias is refused, which also keeps
+    /// keytool from deleting the key under its old one.
+    func finish(withID id: [UInt8], of entry: KeyEntry) throws {
         if id == entry.label { entry.proposedID = id }
-        guard entry === unfinished else { return }
-        guard id.withUnsafeBytes(entry.answers) else { return undo(entry) }
+        guard entry.answers(toID: id) else {
+            undo(entry)
+            throw Failure(CKR_ATTRIBUTE_READ_ONLY)
+        }
         entry.destroyedCertificates = []
         unfinished = nil
+    }
+
+    /// Java makes a key without a label, and then gives its alias to the key as an id and to the certificate as a label.
+    /// If that label is refused, Java has no way to find the key again, so it is deleted.
+    private func name(_ entry: KeyEntry, _ label: [UInt8]) throws {
+        do {
+            try token.rename(entry, to: KeyEntry.alias(for: label))
+        } catch {
+            if Failure(error).code == CKR_ATTRIBUTE_VALUE_INVALID, let key = entry.handles.first { try token.destroy(key) }
+            throw error
+        }
     }
 
     private func replaceCertificate(_ request: CertificateTemplate) throws -> CK_OBJECT_HANDLE {
@@ -70,6 +87,7 @@ final class Renewal {
         let owners = try token.list().filter { $0.publicHalf == key }
         let entry = try required(
             owners.first { $0.label == request.label } ?? owners.first, else: CKR_ATTRIBUTE_VALUE_INVALID)
+        if request.issuersFollow, entry.isNameless, entry.id == request.label { try name(entry, entry.id) }
         if request.issuersFollow { try restoreAuthorities(of: entry.destroyedCertificates) }
         try store([request.certificate], for: entry)
         if request.issuersFollow { unfinished = entry } else { entry.destroyedCertificates = [] }

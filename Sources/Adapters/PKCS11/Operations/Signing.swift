@@ -4,49 +4,49 @@ import KeystoreCryptography
 import KeystorePOSIX
 import SecretMemory
 
-/// What the daemon is asked to sign.
+/// What is signed or verified.
 enum SigningInput: Equatable {
     case message([UInt8])
-    case digest([UInt8], HashAlgorithm, Padding?)
+    case digest([UInt8], HashFunction, RSAPadding?)
 }
 
-/// One signature, from `C_SignInit` on.
+/// The input of one signature, from `C_SignInit` or `C_VerifyInit` on.
 final class Signing {
-    private static let hashes: [(function: HashFunction, mechanism: CK_MECHANISM_TYPE, mask: CK_ULONG)] = [
-        (.sha256, CKM_SHA256, CKG_MGF1_SHA256), (.sha384, CKM_SHA384, CKG_MGF1_SHA384),
-        (.sha512, CKM_SHA512, CKG_MGF1_SHA512),
-    ]
     /// What stands before the digest in each hash's DigestInfo.
-    private static let digestInfos: [(function: HashFunction, start: [UInt8])] = hashes.map(\.function).map {
+    private static let digestInfos: [(function: HashFunction, start: [UInt8])] = [HashFunction.sha256, .sha384, .sha512].map {
         ($0, $0.digestInfo(Array(repeating: 0, count: $0.size)).dropLast($0.size))
     }
 
-    let entry: KeyEntry
-    /// The key's own PIN, for this signature alone.
-    var pin: SecretBytes?
     private(set) var hasParts: Bool = false
-    private let padding: Padding?
+    private let kind: PublicHalf.Kind
+    private let padding: RSAPadding?
     /// Nil where the input itself tells.
     private let hash: HashFunction?
     private var digester: Digester?
     private var collected: [UInt8] = []
 
-    init(_ request: CK_MECHANISM, with entry: KeyEntry) throws {
-        let mechanism = try Mechanism(request.mechanism)
-        guard case .sign(let ownHash, let padding) = mechanism.job else { throw Failure(CKR_MECHANISM_INVALID) }
-        try mechanism.requireFit(entry.traits)
-        if padding != .pss { try request.requireNoParameter() }
-        let hash = padding == .pss ? try Self.hash(ofPSS: request) : ownHash
-        try require(ownHash == nil || ownHash == hash, else: CKR_MECHANISM_PARAM_INVALID)
-        self.entry = entry
-        self.padding = padding
-        self.hash = hash
+    init(_ request: CK_MECHANISM, with kind: PublicHalf.Kind) throws {
+        guard case .sign(let ownHash, let padding) = try Mechanism(request, to: .sign, with: kind).job else {
+            throw Failure(CKR_MECHANISM_INVALID)
+        }
+        self.kind = kind
+        if padding == .pss {
+            let asked = try request.parameter(as: CK_RSA_PKCS_PSS_PARAMS.self)
+            let hash = try HashFunction(mechanism: asked.hashAlg, mask: asked.mgf)
+            try require(
+                hash != .sha1 && hash == ownHash ?? hash && asked.sLen <= kind.longestSalt(with: hash),
+                else: CKR_MECHANISM_PARAM_INVALID)
+            self.hash = hash
+            self.padding = .pss(saltLength: Int(asked.sLen))
+        } else {
+            try request.requireNoParameter()
+            self.hash = ownHash
+            self.padding = padding == nil ? nil : .pkcs1
+        }
         if let ownHash { digester = try Digester(ownHash) }
     }
 
     var signatureSize: Int { kind.isRSA ? kind.size : 2 * kind.size }
-
-    private var kind: PublicHalf.Kind { entry.traits.kind }
 
     func add(_ part: UnsafeRawBufferPointer) throws {
         hasParts = true
@@ -71,7 +71,7 @@ final class Signing {
         }
         let function = try hash ?? hashNamedInDigestInfo()
         try require(hash == nil || collected.count == function.size, else: CKR_DATA_LEN_RANGE)
-        return .digest(collected.suffix(function.size), HashAlgorithm(rawValue: function.rawValue), padding)
+        return .digest(collected.suffix(function.size), function, padding)
     }
 
     /// The daemon's signature in PKCS#11's form, in which ECDSA's two numbers each have the curve's full length.
@@ -83,21 +83,26 @@ final class Signing {
         return try required(RawSignature.convert(der: signature, size: kind.size), else: CKR_DEVICE_ERROR)
     }
 
+    /// It is checked in the host's process.
+    func verify(_ signature: UnsafeRawBufferPointer, with key: PublicHalf) throws {
+        let signable: Signable =
+            switch try finish() {
+            case .message(let message): .message(SecretBytes(copying: message))
+            case .digest(let digest, let hash, let padding): .digest(digest, hash, padding ?? .pkcs1)
+            }
+        try require(signature.count == signatureSize, else: CKR_SIGNATURE_LEN_RANGE)
+        let usual =
+            try kind.keyType == CKK_EC
+            ? ECDSASignature.der(r: Array(signature[..<kind.size]), s: Array(signature[kind.size...])) : Array(signature)
+        try require(key.isValid(signature: usual, for: signable), else: CKR_SIGNATURE_INVALID)
+    }
+
     private func hashNamedInDigestInfo() throws -> HashFunction {
         try required(
             Self.digestInfos.first {
                 collected.count == $0.start.count + $0.function.size && collected.starts(with: $0.start)
             },
             else: CKR_DATA_INVALID
-        ).function
-    }
-
-    /// The daemon uses one hash for the digest and the mask, and a salt of its length.
-    private static func hash(ofPSS request: CK_MECHANISM) throws -> HashFunction {
-        let asked = try request.parameter(as: CK_RSA_PKCS_PSS_PARAMS.self)
-        return try required(
-            hashes.first { $0.mechanism == asked.hashAlg && $0.mask == asked.mgf && $0.function.size == asked.sLen },
-            else: CKR_MECHANISM_PARAM_INVALID
         ).function
     }
 }

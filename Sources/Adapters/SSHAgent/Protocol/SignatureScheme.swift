@@ -22,7 +22,7 @@ struct SignatureScheme {
         case .p256: hash = .sha256
         case .p384: hash = .sha384
         case .ed25519: hash = nil
-        case .rsa2048, .rsa3072:
+        case .rsa2048, .rsa3072, .rsa4096:
             // Before OpenSSH 9.3, that test names no hash, and accepts any.
             guard flags != 0 || (data.count == Self.testSize && SignedData(parsing: data) == .other) else {
                 throw Refusal("ssh-rsa signatures use SHA-1. Use rsa-sha2-256 or rsa-sha2-512, or a p256 key.")

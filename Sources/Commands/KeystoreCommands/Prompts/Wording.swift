@@ -99,7 +99,7 @@ struct Wording: Equatable, Sendable {
         switch operation {
         case "sign": "sign data"
         case "seal": "encrypt data"
-        case "unseal": "decrypt data"
+        case "unseal", "decrypt": "decrypt data"
         case "agree": "derive a shared secret"
         case "attest": "prove where a key is kept"
         case "restrict": "make a key's policy stricter, which cannot be undone"

@@ -11,8 +11,13 @@ extension SoftwareClaim {
 
     init(_ record: GatedRecord, publicKey: PublicHalf) throws {
         self.init(publicKey: publicKey, owner: record.owner.description, created: record.facts.created)
-        let key = try record.key
-        signs = Gate.operations(for: key.purpose).contains { Self.isSigning($0, with: key.type) }
+        purpose =
+            switch try record.key.purpose {
+            case .sign: .sign
+            case .decrypt: .decrypt
+            // A key pair seals and unseals by agreeing.
+            case .seal, .agree: .agree
+            }
         var isComplete = true
         for restriction in record.restrictions.all {
             switch restriction {
@@ -45,19 +50,6 @@ extension SoftwareClaim {
             }
         }
         policy = isComplete ? nil : record.restrictions.policy.json.text
-    }
-
-    /// The claim says "sign" or "agree", and a key pair seals and unseals by agreeing.
-    private static func isSigning(_ operation: Operation, with type: KeyType) -> Bool {
-        switch type {
-        case .p384, .rsa2048, .rsa3072, .ed25519, .hmacSha256: true
-        case .aes256: false
-        case .p256:
-            switch operation {
-            case .sign: true
-            case .seal, .unseal, .agree, .attest, .restrict, .getSecret: false
-            }
-        }
     }
 }
 

@@ -20,7 +20,7 @@ extension Audit {
 
     /// An event's `operation`.
     enum Action: String, Sendable {
-        case sign, seal, unseal, agree, attest, restrict
+        case sign, seal, unseal, agree, decrypt, attest, restrict
         case create, `import`, delete, rename, setAttributes, setCertificates, renewLease, endorse, certify, purge,
             adopt,
             backup, reset
@@ -35,6 +35,7 @@ extension Audit {
                 case .seal: .seal
                 case .unseal: .unseal
                 case .agree: .agree
+                case .decrypt: .decrypt
                 case .attest: .attest
                 case .restrict: .restrict
                 case .getSecret: .getSecret
@@ -44,7 +45,7 @@ extension Audit {
         /// Of a success.
         var kind: Kind {
             switch self {
-            case .sign, .seal, .unseal, .agree: .use
+            case .sign, .seal, .unseal, .agree, .decrypt: .use
             case .attest, .restrict, .create, .import, .delete, .rename, .setAttributes, .setCertificates, .renewLease,
                 .endorse, .certify,
                 .purge, .adopt,
@@ -84,7 +85,7 @@ extension Audit {
         case .attest, .restrict: return .key
         case .getSecret: return attempt?.approvedBy == nil ? .read : .approval
         case .seal: if let key = try? record.key, sealsWithPublicKey(key.type), attempt == nil { return nil }
-        case .sign, .unseal, .agree: break
+        case .sign, .unseal, .agree, .decrypt: break
         }
         let hasPolicy = !record.facts.hasDefaultPolicy && record.restrictions.all.contains(where: makesUsesEvents)
         guard hasPolicy || caller.owner != record.owner else { return nil }
@@ -123,7 +124,7 @@ extension Audit {
     private static func sealsWithPublicKey(_ type: KeyType) -> Bool {
         switch type {
         case .p256: true
-        case .aes256, .p384, .rsa2048, .rsa3072, .ed25519, .hmacSha256: false
+        case .aes256, .p384, .rsa2048, .rsa3072, .rsa4096, .ed25519, .hmacSha256: false
         }
     }
 }

@@ -27,6 +27,9 @@ package protocol OpenKey: Sendable {
 
     /// The x coordinate of the ECDH point.
     func agree(with peer: PublicKey, _ requester: Requester) throws -> SecretBytes
+
+    /// RSA-OAEP without a label. Whatever is wrong with the padding, the error is `KeystoreError.unsealFailed`.
+    func decrypt(_ ciphertext: [UInt8], hash: HashFunction, _ requester: Requester) throws -> SecretBytes
 }
 
 package struct KeyMaterial: Sendable {

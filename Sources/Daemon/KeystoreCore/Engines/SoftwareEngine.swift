@@ -19,6 +19,7 @@ struct SoftwareEngine: Engine {
                 case .p384: .pkcs8(.p384)
                 case .rsa2048: .pkcs8(.rsa2048)
                 case .rsa3072: .pkcs8(.rsa3072)
+                case .rsa4096: .pkcs8(.rsa4096)
                 case .ed25519: .pkcs8(.ed25519)
                 case .aes256, .hmacSha256: .hmacKey
                 }
@@ -98,5 +99,11 @@ private enum SoftwareKey: OpenKey {
     func agree(with peer: PublicKey, _: Requester) throws -> SecretBytes {
         guard case .p256(let signer) = self else { throw CryptographyError.invalidKey }
         return try signer.key.agree(with: peer)
+    }
+
+    func decrypt(_ ciphertext: [UInt8], hash: HashFunction, _: Requester) throws -> SecretBytes {
+        guard case .pair(let pair) = self else { throw CryptographyError.invalidKey }
+        guard let plaintext = try pair.decrypt(ciphertext, hash: hash) else { throw KeystoreError.unsealFailed }
+        return plaintext
     }
 }

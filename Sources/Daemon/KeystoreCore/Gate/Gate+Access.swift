@@ -10,7 +10,7 @@ extension Gate {
         let isOpenToRoot =
             switch operation {
             case .sign, .seal: true
-            case .unseal, .agree, .attest, .restrict: false
+            case .unseal, .agree, .decrypt, .attest, .restrict: false
             // That is how systemd gets a service's credentials.
             case .getSecret: owner.uid == nil
             }
@@ -25,7 +25,7 @@ extension Gate {
         }
         switch operation {
         case .attest: try checkAttestation(by: owner, under: requirements())
-        case .sign, .seal, .unseal, .agree, .restrict, .getSecret: break
+        case .sign, .seal, .unseal, .agree, .decrypt, .restrict, .getSecret: break
         }
     }
 

@@ -18,7 +18,8 @@ extension Gate {
         let allowed: [KeyPurpose] =
             switch type {
             case .p256: [.sign, .seal, .agree]
-            case .p384, .rsa2048, .rsa3072, .ed25519, .hmacSha256: [.sign]
+            case .rsa2048, .rsa3072, .rsa4096: [.sign, .decrypt]
+            case .p384, .ed25519, .hmacSha256: [.sign]
             case .aes256: [.seal]
             }
         guard let purpose = allowed.first(where: { named == nil || $0 == named }) else {

@@ -79,12 +79,12 @@ enum Gate {
             case .attest:
                 guard !key.isRecoverable else { throw .unsupported(what: "evidence for a recoverable key") }
                 guard !key.origin.isImport else { throw .unsupported(what: "evidence for an imported key") }
-            case .sign, .seal, .unseal, .agree, .restrict, .getSecret: break
+            case .sign, .seal, .unseal, .agree, .decrypt, .restrict, .getSecret: break
             }
         case .secret:
             switch operation {
             case .getSecret: break
-            case .sign, .seal, .unseal, .agree, .attest, .restrict: throw .wrongPurpose(alias: record.alias.description)
+            case .sign, .seal, .unseal, .agree, .decrypt, .attest, .restrict: throw .wrongPurpose(alias: record.alias.description)
             }
         }
         try checkValidity(of: record)
@@ -108,11 +108,12 @@ enum Gate {
         _ = try nextStep(to: operation, with: record, in: situation)
         switch operation {
         case .seal: try checkCanUnsealLater(with: record, at: situation.time)
-        case .sign, .unseal, .agree, .attest, .restrict, .getSecret: break
+        case .sign, .unseal, .agree, .decrypt, .attest, .restrict, .getSecret: break
         }
     }
 
-    /// Whether a use that was counted is given back after it failed. A failure to unseal is an answer that the key gave.
+    /// Whether a use that was counted is given back after it failed. A ciphertext that does not open is an answer
+    /// that the key gave.
     static func refundsUse(after error: KeystoreError) -> Bool { error != .unsealFailed }
 
     static func operations(for purpose: KeyPurpose) -> [Operation] { Operation.allCases.filter { serves(purpose, $0) } }
@@ -142,7 +143,7 @@ enum Gate {
     /// Whether the operation counts against `maxUses`.
     static func spendsUse(_ operation: Operation, of type: KeyType) -> Bool {
         switch operation {
-        case .sign, .unseal, .agree, .getSecret: true
+        case .sign, .unseal, .agree, .decrypt, .getSecret: true
         case .seal: !hasPublicKey(type)
         case .attest, .restrict: false
         }
@@ -151,7 +152,7 @@ enum Gate {
     /// How long an approval lasts. A restriction cannot be undone, so it neither takes a lasting approval nor leaves one.
     static func approvalSeconds(of record: GatedRecord, for operation: Operation) -> Int {
         switch operation {
-        case .sign, .seal, .unseal, .agree, .attest, .getSecret: record.restrictions.validSeconds
+        case .sign, .seal, .unseal, .agree, .decrypt, .attest, .getSecret: record.restrictions.validSeconds
         case .restrict: 0
         }
     }
@@ -159,22 +160,23 @@ enum Gate {
     /// Whether the operation moves `lastUsed`.
     static func isUse(_ operation: Operation) -> Bool {
         switch operation {
-        case .sign, .seal, .unseal, .agree: true
+        case .sign, .seal, .unseal, .agree, .decrypt: true
         case .attest, .restrict, .getSecret: false
         }
     }
 
     static func hasPublicKey(_ type: KeyType) -> Bool {
         switch type {
-        case .p256, .p384, .rsa2048, .rsa3072, .ed25519: true
+        case .p256, .p384, .rsa2048, .rsa3072, .rsa4096, .ed25519: true
         case .aes256, .hmacSha256: false
         }
     }
 
     private static func serves(_ purpose: KeyPurpose, _ operation: Operation) -> Bool {
         switch (operation, purpose) {
-        case (.sign, .sign), (.seal, .seal), (.unseal, .seal), (.agree, .agree), (.attest, _), (.restrict, _): true
-        case (.sign, _), (.seal, _), (.unseal, _), (.agree, _), (.getSecret, _): false
+        case (.sign, .sign), (.seal, .seal), (.unseal, .seal), (.agree, .agree), (.decrypt, .decrypt): true
+        case (.attest, _), (.restrict, _): true
+        case (.sign, _), (.seal, _), (.unseal, _), (.agree, _), (.decrypt, _), (.getSecret, _): false
         }
     }
 }

@@ -22,7 +22,7 @@ extension KeyManager {
         }
         guard let pair else {
             throw KeystoreError.unsupported(
-                what: "a private key that is not P-256, P-384, Ed25519, or RSA of 2048 or 3072 bits")
+                what: "a private key that is not P-256, P-384, Ed25519, or RSA of 2048, 3072 or 4096 bits")
         }
         return try add(request.key, KeyType(pair.kind), .imported, replacing: nil, in: call) {
             do {

@@ -50,6 +50,8 @@ package struct KeyManager: Sendable {
         try store.watchers.watch(call.caller.owner, under: request.prefix, body)
     }
 
+    package func stamp(in call: Call) -> String { String(store.watchers.stamp(of: call.caller.owner), radix: 16) }
+
     package func delete(_ request: DeleteKeyRequest, in call: Call) throws {
         let name = request.key.name(in: call)
         try audit.recordingOutcome(of: Audit.Subject(.delete, name.alias, of: name.owner, by: call.caller)) {

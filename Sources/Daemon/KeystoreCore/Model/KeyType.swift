@@ -5,7 +5,7 @@ import KeystoreCryptography
 package enum KeyType: String, Word {
     package typealias Public = Algorithm
 
-    case p256, p384, rsa2048, rsa3072, ed25519, aes256, hmacSha256
+    case p256, p384, rsa2048, rsa3072, rsa4096, ed25519, aes256, hmacSha256
 
     init(_ pair: PublicHalf.Kind) {
         self =
@@ -14,6 +14,7 @@ package enum KeyType: String, Word {
             case .p384: .p384
             case .rsa2048: .rsa2048
             case .rsa3072: .rsa3072
+            case .rsa4096: .rsa4096
             case .ed25519: .ed25519
             }
     }
@@ -23,7 +24,7 @@ package enum KeyType: String, Word {
 package enum KeyPurpose: String, Word {
     package typealias Public = Purpose
 
-    case sign, seal, agree
+    case sign, seal, agree, decrypt
 }
 
 /// Which engine holds a key. The best comes first.

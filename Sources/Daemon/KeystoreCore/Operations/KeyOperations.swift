@@ -56,6 +56,16 @@ package struct KeyOperations: Sendable {
         }
     }
 
+    package func decrypt(_ request: DecryptRequest, in call: Call) throws -> SecretBytes {
+        try authorization.withKey(request.key, for: .decrypt, in: call) { record in
+            // Anyone can tell this from the public key, so nobody is asked and no use is spent.
+            guard case .rsa(let modulus, _) = try record.key.publicKey.flatMap(PublicHalf.init(der:))?.numbers,
+                request.ciphertext.count == modulus.count, request.ciphertext.lexicographicallyPrecedes(modulus)
+            else { throw KeystoreError.unsealFailed }
+            return .withOpenKey { key, requester in try key.decrypt(request.ciphertext, hash: request.hash, requester) }
+        }
+    }
+
     private func machineState(for record: GatedRecord, _ requester: Requester) throws -> Gate.MachineState {
         try Gate.MachineState(
             havePCRsChanged: pcrs.haveChanged(for: record, requester) ?? false,

@@ -11,9 +11,11 @@ enum SigningInput {
     init(_ request: SignRequest, for type: KeyType) throws {
         self =
             switch type {
-            case .p256: try .forPair(Self.digest(of: request.unpadded, byDefault: .sha256))
-            case .p384: try .forPair(Self.digest(of: request.unpadded, byDefault: .sha384))
-            case .rsa2048, .rsa3072: try .forPair(Self.digest(of: request, byDefault: .sha256))
+            case .p256: try .forPair(Self.digest(of: request.unpadded, for: .p256))
+            case .p384: try .forPair(Self.digest(of: request.unpadded, for: .p384, byDefault: .sha384))
+            case .rsa2048: try .forPair(Self.digest(of: request, for: .rsa2048))
+            case .rsa3072: try .forPair(Self.digest(of: request, for: .rsa3072))
+            case .rsa4096: try .forPair(Self.digest(of: request, for: .rsa4096))
             case .ed25519: try .forPair(.message(Self.message(of: request.unpadded, for: type, whoseHashIs: .sha512)))
             case .hmacSha256: try .forHMAC(Self.message(of: request.unpadded, for: type, whoseHashIs: .sha256))
             case .aes256: throw KeystoreError.wrongPurpose(alias: request.key.alias.description)
@@ -41,11 +43,11 @@ enum SigningInput {
         return message
     }
 
-    private static func digest(of request: SignRequest, byDefault usual: SignRequest.Hash) throws -> Signable {
+    private static func digest(of request: SignRequest, for kind: PublicHalf.Kind, byDefault usual: SignRequest.Hash = .sha256) throws -> Signable {
         let padding: RSAPadding =
             switch request.padding ?? .pkcs1 {
             case .pkcs1: .pkcs1
-            case .pss: .pss
+            case .pss: .pss(saltLength: request.saltLength)
             }
         let function: HashFunction =
             switch request.hash ?? usual {
@@ -53,6 +55,11 @@ enum SigningInput {
             case .sha384: .sha384
             case .sha512: .sha512
             }
+        let longestSalt = kind.longestSalt(with: function)
+        if let length = request.saltLength, length < 0 || length > longestSalt {
+            throw KeystoreError.invalidParameter(
+                parameter: "saltLength", reason: "must be from 0 to \(longestSalt) for \(kind) with \(function)")
+        }
         switch request.content {
         case .message(let message): return try .digest(function.hash(message), function, padding)
         case .digest(let digest) where digest.count == function.size: return .digest(digest, function, padding)

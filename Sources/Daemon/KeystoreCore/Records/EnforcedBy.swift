@@ -34,13 +34,13 @@ extension GatedRecord {
         guard let key = try? key else { return false }
         let isHeld =
             switch key.type {
-            case .p256, .p384, .rsa2048, .rsa3072, .aes256, .hmacSha256: Gate.isInTPM(key.level)
+            case .p256, .p384, .rsa2048, .rsa3072, .rsa4096, .aes256, .hmacSha256: Gate.isInTPM(key.level)
             case .ed25519: false
             }
         return isHeld
             && Gate.operations(for: key.purpose).allSatisfy { operation in
                 switch operation {
-                case .sign, .unseal, .agree: true
+                case .sign, .unseal, .agree, .decrypt: true
                 // Sealing needs the TPM or the public key alone, and certifying does not use the key.
                 case .seal, .attest: true
                 // It only wraps the key anew.

@@ -7,7 +7,7 @@ enum RecordKind: String, Sendable {
     init(usedBy operation: Operation) {
         self =
             switch operation {
-            case .sign, .seal, .unseal, .agree, .attest, .restrict: .key
+            case .sign, .seal, .unseal, .agree, .decrypt, .attest, .restrict: .key
             case .getSecret: .secret
             }
     }

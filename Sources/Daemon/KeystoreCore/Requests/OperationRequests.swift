@@ -1,4 +1,5 @@
 import KeystoreAPI
+import KeystoreCryptography
 import KeystoreJSON
 import SecretMemory
 
@@ -51,6 +52,7 @@ package struct SignRequest: Request {
     let content: Content
     let hash: Hash?
     let padding: Padding?
+    let saltLength: Int?
     /// An adapter that reads a key's attributes once can so learn, at no cost, that one has been set since.
     let withoutAttribute: String?
 
@@ -67,6 +69,10 @@ package struct SignRequest: Request {
             }
         hash = try fields.optional("hash")
         padding = try fields.optional("padding")
+        saltLength = try fields.optional("saltLength")
+        guard saltLength == nil || padding == .pss else {
+            throw JSONError.field(path: "saltLength", problem: "is for the padding pss only")
+        }
         withoutAttribute = try fields.optional("withoutAttribute")
     }
 }
@@ -103,6 +109,22 @@ package struct AgreeRequest: Request {
     package init(from fields: inout Fields) throws {
         key = try KeyUse(from: &fields)
         peerPublicKey = try fields.required("peerPublicKey", as: Bytes.self).array
+    }
+}
+
+package struct DecryptRequest: Request {
+    let key: KeyUse
+    let ciphertext: [UInt8]
+    /// It may be SHA-1, which most programs use for OAEP unless they are told otherwise. Collisions do no harm there.
+    let hash: HashFunction
+
+    package init(from fields: inout Fields) throws {
+        key = try KeyUse(from: &fields)
+        ciphertext = try fields.required("ciphertext", as: Bytes.self).array
+        guard let hash = HashFunction(rawValue: try fields.optional("hash") ?? "sha256") else {
+            throw JSONError.field(path: "hash", problem: "must be sha1, sha256, sha384 or sha512")
+        }
+        self.hash = hash
     }
 }
 

@@ -7,10 +7,26 @@ final class KeyWatchers: Sendable {
         let news: Subscription<KeyChange>
     }
 
+    /// Forgetting a stamp only makes its holder list again.
+    private static let mostStamps: Int = 4096
+
     /// Nil once the store has closed.
     private let state: RankedLock<[Owner: [Watcher]]?> = RankedLock(.keyWatchers, [:])
+    private let stamps: RankedLock<[Owner: UInt64]> = RankedLock(.keyWatchers, [:])
 
-    var owners: [Owner] { state.withLock { Array(($0 ?? [:]).keys) } }
+    var owners: Set<Owner> { Set(state.withLock { Array(($0 ?? [:]).keys) } + stamps.withLock { Array($0.keys) }) }
+
+    /// A number that stays the same until one of the owner's keys changes. It is random, so it tells nothing of other
+    /// owners, and none outlives its store.
+    func stamp(of owner: Owner) -> UInt64 {
+        stamps.withLock { stamps in
+            if let stamp = stamps[owner] { return stamp }
+            if stamps.count >= Self.mostStamps { stamps = [:] }
+            let stamp = UInt64.random(in: .min ... .max)
+            stamps[owner] = stamp
+            return stamp
+        }
+    }
 
     /// Registers a watcher for as long as `body` runs.
     func watch(_ owner: Owner, under prefix: String, _ body: (Subscription<KeyChange>) throws -> Void) throws {
@@ -30,6 +46,7 @@ final class KeyWatchers: Sendable {
 
     /// It never waits for a reader. One that is too far behind loses its watch, so that no gap goes unseen.
     func tell(_ kind: KeyChange.Kind, _ name: RecordName) {
+        stamps.withLock { $0[name.owner] = nil }
         let change = KeyChange(alias: name.alias.description, kind: kind)
         for watcher in state.withLock({ $0?[name.owner] ?? [] }) where name.alias.starts(with: watcher.prefix) {
             guard watcher.news.backlog >= Limits.unreadChanges else {

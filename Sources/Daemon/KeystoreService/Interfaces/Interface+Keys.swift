@@ -18,6 +18,9 @@ extension Interface {
             "Agree": Handler(AgreeRequest.self) { request, context in
                 JSON(["secret": try context.core().operations.agree(request, in: context.call)])
             },
+            "Decrypt": Handler(DecryptRequest.self) { request, context in
+                JSON(["plaintext": try context.core().operations.decrypt(request, in: context.call)])
+            },
 
             "CreateKey": Handler(CreateKeyRequest.self) { request, context in
                 JSON(["key": try context.core().keys.create(request, in: context.call)])
@@ -40,6 +43,9 @@ extension Interface {
                     try stream.send(JSON([:]))
                     try stream.relay(news, as: \.json)
                 }
+            },
+            "GetKeysStamp": Handler(EmptyRequest.self) { _, context in
+                JSON(["stamp": try context.core().keys.stamp(in: context.call)])
             },
             "RenameKey": Handler(RenameKeyRequest.self) { request, context in
                 JSON(["key": try context.core().keys.rename(request, in: context.call)])

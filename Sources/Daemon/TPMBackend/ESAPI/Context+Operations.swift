@@ -22,14 +22,7 @@ extension Context {
     func sign(digest: [UInt8], _ hash: HashFunction, _ padding: RSAPadding, with key: Resource, session: Resource)
         throws -> [UInt8]
     {
-        let algorithm: TPMAlgorithm =
-            switch hash {
-            case .sha1: .sha1
-            case .sha256: .sha256
-            case .sha384: .sha384
-            case .sha512: .sha512
-            }
-        return try sign(digest, algorithm, by: padding == .pss ? .rsapss : .rsassa, with: key, session: session) {
+        try sign(digest, TPMAlgorithm(hash), by: padding == .pkcs1 ? .rsassa : .rsapss, with: key, session: session) {
             Marshal.bytes(&$0.signature.rsassa.sig)
         }
     }
@@ -50,16 +43,18 @@ extension Context {
             read: read)
     }
 
-    /// RSA's private operation on a block that is padded already.
-    func raise(_ block: [UInt8], with key: Resource, session: Resource) throws -> [UInt8] {
+    /// RSA's private operation. With a hash the TPM also takes off OAEP's padding. Without one, a chip may leave out
+    /// leading zeros.
+    func decrypt(_ block: [UInt8], oaep hash: HashFunction?, with key: Resource, session: Resource) throws -> SecretBytes {
         var (input, scheme, noLabel): (TPM2B_PUBLIC_KEY_RSA, TPMT_RSA_DECRYPT, TPM2B_DATA) = (.init(), .init(), .init())
         try Marshal.fill(&input, with: block)
-        scheme.scheme = TPMAlgorithm.null.rawValue
+        scheme.scheme = hash == nil ? TPMAlgorithm.null.rawValue : TPM2_ALG_OAEP
+        if let hash { scheme.details.oaep.hashAlg = TPMAlgorithm(hash).rawValue }
         try prepare(session, encrypting: [.command, .response])
         return try run(.rsaDecrypt) {
             Esys_RSA_Decrypt(esys, key.id, session.id, ESYS_TR_NONE, ESYS_TR_NONE, &input, &scheme, &noLabel, &$0)
         } read: {
-            Marshal.bytes(&$0).padded(to: block.count)
+            Marshal.secret(&$0)
         }
     }
 
@@ -134,7 +129,19 @@ extension Context {
     }
 }
 
+extension TPMAlgorithm {
+    fileprivate init(_ hash: HashFunction) {
+        self =
+            switch hash {
+            case .sha1: .sha1
+            case .sha256: .sha256
+            case .sha384: .sha384
+            case .sha512: .sha512
+            }
+    }
+}
+
 extension [UInt8] {
     /// The same big-endian number in at least `size` bytes.
-    fileprivate func padded(to size: Int) -> [UInt8] { Array(repeating: 0, count: Swift.max(size - count, 0)) + self }
+    func padded(to size: Int) -> [UInt8] { Array(repeating: 0, count: Swift.max(size - count, 0)) + self }
 }

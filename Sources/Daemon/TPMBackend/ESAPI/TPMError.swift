@@ -12,6 +12,8 @@ struct TPMError: Error, CustomStringConvertible {
         static let attributes: Code = Code(value: 0x082)
         static let scheme: Code = Code(value: 0x092)
         static let hash: Code = Code(value: 0x083)
+        static let value: Code = Code(value: 0x084)
+        static let size: Code = Code(value: 0x095)
         static let policyFail: Code = Code(value: 0x09D)
         static let failure: Code = Code(value: 0x101)
         static let authFail: Code = Code(value: 0x08E)
@@ -60,6 +62,10 @@ struct TPMError: Error, CustomStringConvertible {
 
     /// The TPM does not do what was asked, in that way, and is otherwise sound.
     var isObjection: Bool { blamesParameter || [.commandCode, .attributes, .scheme, .hash].contains(code) }
+
+    /// Of RSA_Decrypt. The specification has TPM_RC_VALUE and TPM_RC_SIZE for wrong padding, and libtpms says
+    /// TPM_RC_FAILURE.
+    var blamesCiphertext: Bool { [.value, .size, .failure].contains(code) }
 
     var isUnreachable: Bool { command == Self.connecting }
 

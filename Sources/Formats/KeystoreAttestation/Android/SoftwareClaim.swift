@@ -4,7 +4,14 @@ import KeystoreX509
 /// The daemon's own word about a key, in Android's format. It proves nothing about hardware, and says so: both
 /// security levels are Software, and the hardware's list is empty.
 package struct SoftwareClaim: Sendable {
-    package var signs: Bool = true
+    /// By KeyMint's numbers.
+    package enum Purpose: Int, Sendable {
+        case decrypt = 1
+        case sign = 2
+        case agree = 6
+    }
+
+    package var purpose: Purpose = .sign
     /// Seconds since 1970.
     package var notBefore: Int?
     package var notAfter: Int?
@@ -50,9 +57,9 @@ package struct SoftwareClaim: Sendable {
         let curve = [.p256: 1, .p384: 2, .ed25519: 4][kind]
         let digests = kind == .ed25519 ? [0] : [4, 5, 6]
         let entries: [(Authorizations.Tag, [UInt8]?)] = [
-            (.purposes, DER.set([DER.integer(signs ? 2 : 6)])), (.algorithm, DER.integer(kind.isRSA ? 1 : 3)),
+            (.purposes, DER.set([DER.integer(purpose.rawValue)])), (.algorithm, DER.integer(kind.isRSA ? 1 : 3)),
             (.keySize, DER.integer(kind.size * 8)),
-            (.digests, signs ? DER.set(digests.map { DER.integer($0) }) : nil), (.curve, curve.map { DER.integer($0) }),
+            (.digests, purpose == .sign ? DER.set(digests.map { DER.integer($0) }) : nil), (.curve, curve.map { DER.integer($0) }),
             (.notBefore, notBefore.map(milliseconds)), (.notAfter, notAfter.map(milliseconds)),
             (.maxUses, maxUses.map { DER.integer($0) }),
             (.noAuthentication, authenticators == 0 ? DER.null : nil),

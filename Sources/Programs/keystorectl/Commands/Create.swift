@@ -12,9 +12,9 @@ struct CreateCommand: Subcommand {
     let declaration: Command = Command(
         "create", summary: "Make a key",
         discussion: [
-            "A key has one purpose. aes256 seals and the others sign, but --purpose lets p256 seal or agree instead.",
+            "A key has one purpose. aes256 seals and the others sign, but --purpose lets p256 seal or agree, and RSA decrypt.",
             "Its policy can later be made stricter, but never looser. The daemon refuses any restriction that it does not enforce.",
-            "A key dies with this machine unless it is made recoverable. On a terminal, you are asked about one that seals or agrees.",
+            "A key dies with this machine unless it is made recoverable. On a terminal, you are asked about one that does not sign.",
         ],
         arguments: [.alias],
         options: [algorithm] + NewKey.options + [ifAbsent, .owner],

@@ -20,7 +20,7 @@ struct ImportCommand: Subcommand {
     let declaration: Command = Command(
         "import", summary: "Take in a private key from a file",
         discussion: [
-            "The key may be p256, p384, rsa2048, rsa3072 or ed25519. A passphrase is asked for only if it is needed.",
+            "The key may be p256, p384, rsa2048, rsa3072, rsa4096 or ed25519. A passphrase is asked for only if it is needed.",
             "The file is left as it is, and still holds the key. An imported key is never attested.",
         ],
         arguments: [.alias, file], options: [password] + NewKey.options + [.owner],

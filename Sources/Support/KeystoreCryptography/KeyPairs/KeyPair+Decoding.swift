@@ -12,7 +12,7 @@ package enum KeyDecodingError: Error, Equatable {
     /// Trying a passphrase would take too long, or too much memory.
     case tooCostly(asked: String, limit: String)
     case scryptFailed(mebibytes: Int)
-    /// A key of a kind that no keystore holds, such as "4096-bit RSA".
+    /// A key of a kind that no keystore holds, such as "1024-bit RSA".
     case unsupportedKey(String)
 }
 
@@ -133,7 +133,7 @@ extension KeyPair {
         let type = EVP_PKEY_get0_type_name(key).map { String(cString: $0) } ?? "unknown"
         if type == "RSA" {
             let bits = EVP_PKEY_get_bits(key)
-            return [2048, 3072].contains(bits) ? "RSA with a public exponent of more than 32 bits" : "\(bits)-bit RSA"
+            return [2048, 3072, 4096].contains(bits) ? "RSA with a public exponent of more than 32 bits" : "\(bits)-bit RSA"
         }
         var curve = [CChar](repeating: 0, count: 64)
         guard type == "EC", EVP_PKEY_get_group_name(key, &curve, curve.count, nil) == 1 else { return type }

@@ -91,6 +91,21 @@ package struct KeyPair: Sendable {
         return Array(signature[..<length])
     }
 
+    /// RSA-OAEP without a label. Nil if the ciphertext does not open.
+    package func decrypt(_ ciphertext: [UInt8], hash: HashFunction) throws(CryptographyError) -> SecretBytes? {
+        defer { ERR_clear_error() }
+        return try key.makeOperation().use { context throws(CryptographyError) in
+            try check(EVP_PKEY_decrypt_init(context), else: .invalidKey)
+            try OAEP.choose(with: hash, in: context)
+            var length = kind.size
+            var isOpen = false
+            let plaintext = SecretBytes(count: length) {
+                isOpen = EVP_PKEY_decrypt(context, $0.start, &length, ciphertext, ciphertext.count) == 1
+            }
+            return isOpen ? plaintext.slice(0..<length) : nil
+        }
+    }
+
     private static func prime(_ number: Int) -> String { OSSL_PKEY_PARAM_RSA_FACTOR + String(number) }
 
     /// Built from the numbers, so that a compressed point or spelt-out curve parameters give the usual encoding.

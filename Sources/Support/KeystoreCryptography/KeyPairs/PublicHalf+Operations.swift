@@ -44,13 +44,10 @@ extension PublicHalf {
     /// RSAES-OAEP, with `hash` for the mask too.
     package func encrypt(_ secret: SecretBytes, label: [UInt8], hash: HashFunction) throws(CryptographyError) -> [UInt8]
     {
-        let algorithm = try hash.algorithm()
-        return try imported().makeOperation().use { context throws(CryptographyError) in
+        try imported().makeOperation().use { context throws(CryptographyError) in
             try check(EVP_PKEY_encrypt_init(context), else: .invalidKey)
-            try check(EVP_PKEY_CTX_set_rsa_padding(context, RSA_PKCS1_OAEP_PADDING))
-            try check(EVP_PKEY_CTX_set_rsa_oaep_md(context, algorithm))
-            try check(EVP_PKEY_CTX_set_rsa_mgf1_md(context, algorithm))
-            try check(shim_EVP_PKEY_CTX_set_rsa_oaep_label(context, label, label.count))
+            try OAEP.choose(with: hash, in: context)
+            if !label.isEmpty { try check(shim_EVP_PKEY_CTX_set_rsa_oaep_label(context, label, label.count)) }
             var length: Int = Self.maxModulusSize
             var output = [UInt8](repeating: 0, count: length)
             try check(

@@ -3,7 +3,7 @@
 package struct PublicHalf: Hashable, Sendable, CustomStringConvertible {
     /// The sizes and curves that a keystore holds.
     package enum Kind: String, CaseIterable, Sendable {
-        case p256, p384, rsa2048, rsa3072, ed25519
+        case p256, p384, rsa2048, rsa3072, rsa4096, ed25519
 
         /// The bytes in a coordinate or in the modulus.
         package var size: Int {
@@ -12,10 +12,14 @@ package struct PublicHalf: Hashable, Sendable, CustomStringConvertible {
             case .p384: 48
             case .rsa2048: 256
             case .rsa3072: 384
+            case .rsa4096: 512
             }
         }
 
-        package var isRSA: Bool { self == .rsa2048 || self == .rsa3072 }
+        package var isRSA: Bool { self == .rsa2048 || self == .rsa3072 || self == .rsa4096 }
+
+        /// What an RSA key has room for in PSS.
+        package func longestSalt(with hash: HashFunction) -> Int { size - hash.size - 2 }
     }
 
     package enum Numbers: Hashable, Sendable {
@@ -67,7 +71,7 @@ package struct PublicHalf: Hashable, Sendable, CustomStringConvertible {
     /// Nil for a key that no keystore holds: one of another size or curve, or with a point in another form.
     package var kind: Kind? {
         switch numbers {
-        case .rsa(_, let exponent): exponent.count <= 4 ? [2048: .rsa2048, 3072: .rsa3072][bits] : nil
+        case .rsa(_, let exponent): exponent.count <= 4 ? [2048: .rsa2048, 3072: .rsa3072, 4096: .rsa4096][bits] : nil
         case .ec(_, let point): point.first == 4 && point.count == 1 + bits / 4 ? [256: .p256, 384: .p384][bits] : nil
         case .edwards(let point): point.count == Kind.ed25519.size ? .ed25519 : nil
         }

@@ -10,10 +10,12 @@ package enum Signable: Sendable {
 }
 
 /// The two ways of RFC 8017 to turn a digest into the number that an RSA key signs.
-package enum RSAPadding: Sendable {
+package enum RSAPadding: Equatable, Sendable, CustomStringConvertible {
     case pkcs1
-    /// With the digest's own hash for the mask, and a salt as long as the digest.
-    case pss
+    /// With the digest's own hash for the mask, and by default a salt as long as the digest.
+    case pss(saltLength: Int? = nil)
+
+    package var description: String { self == .pkcs1 ? "pkcs1" : "pss" }
 
     /// The number, for hardware that does only the RSA operation.
     package func block(for digest: [UInt8], _ hash: HashFunction, modulus: [UInt8]) throws(CryptographyError) -> [UInt8]
@@ -25,15 +27,18 @@ package enum RSAPadding: Sendable {
         case .pkcs1:
             let info = hash.digestInfo(digest)
             try check(shim_pad_pkcs1(&block, size, info, Int32(info.count)))
-        case .pss: try check(shim_pad_pss(&block, modulus, size, digest, hash.algorithm()))
+        case .pss(let salt):
+            try check(shim_pad_pss(&block, modulus, size, digest, hash.algorithm(), Int32(clamping: salt ?? hash.size)))
         }
         return block
     }
 
     func choose(with hash: HashFunction, in context: OpaquePointer) throws(CryptographyError) {
-        try check(EVP_PKEY_CTX_set_rsa_padding(context, self == .pss ? RSA_PKCS1_PSS_PADDING : RSA_PKCS1_PADDING))
+        try check(EVP_PKEY_CTX_set_rsa_padding(context, self == .pkcs1 ? RSA_PKCS1_PADDING : RSA_PKCS1_PSS_PADDING))
         try check(EVP_PKEY_CTX_set_signature_md(context, hash.algorithm()))
-        if self == .pss { try check(EVP_PKEY_CTX_set_rsa_pss_saltlen(context, RSA_PSS_SALTLEN_DIGEST)) }
+        if case .pss(let salt) = self {
+ try check(EVP_PKEY_CTX_set_rsa_pss_saltlen(context, Int32(clamping: salt ?? hash.size)))
+ }
     }
 }
 

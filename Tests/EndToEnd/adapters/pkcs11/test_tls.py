@@ -4,12 +4,9 @@ import contextlib
 import socket
 import ssl
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from support.authority import Authority
 from support.cgroups import CLONE_NEWCGROUP, new_machine, unshare
@@ -17,6 +14,7 @@ from support.client import refused
 from support.programs import DEADLINE, unpacked, wait_until
 from support.recipes import recipe
 from support.registered import Registered
+from support.tls_site import Site
 from support.users import needs_root
 
 pytestmark = [needs_root, pytest.mark.no_sanitizer]
@@ -24,56 +22,29 @@ pytestmark = [needs_root, pytest.mark.no_sanitizer]
 NOBODY = 65534
 
 
-def greet(listener, context):
-    """Tells one client its name and the protocol's version."""
-    with listener.accept()[0] as plain:
-        plain.settimeout(DEADLINE)
-        with context.wrap_socket(plain, server_side=True) as connection:
-            connection.recv(4096)
-            body = f"{connection.getpeercert()['subject'][0][0][1]} {connection.version()}"
-            connection.sendall(f"HTTP/1.0 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
-            with contextlib.suppress(OSError):
-                connection.unwrap()
-
-
-@pytest.mark.parametrize("kind", ["p256", "rsa2048"])
-def test_curl_s_client_and_nss_authenticate_with_tls_1_3(workspace, daemon, kind):
-    tools, authority = Registered(workspace / "tools", daemon), Authority()
+@pytest.fixture(params=["p256", "rsa2048"])
+def tools(request, workspace, daemon):
+    """Its home has alice's certificate in client.pem, and the token has her key."""
+    made = Registered(workspace / "tools", daemon)
     daemon.client.create("pkcs11/another")
-    tools.recipe("request", {"p256": kind})
-    (tools.home / "client.pem").write_bytes(authority.answer(tools.home / "client.csr", "alice"))
-    (workspace / "ca.pem").write_text(authority.pem)
-    key = ec.generate_private_key(ec.SECP256R1())
-    (workspace / "server.pem").write_bytes(
-        key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        + authority.issue(key.public_key(), "localhost").public_bytes(Encoding.PEM)
-    )
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=authority.pem)
-    context.verify_mode = ssl.CERT_REQUIRED
-    context.load_cert_chain(workspace / "server.pem")
-    trust = dict.fromkeys(["CURL_CA_BUNDLE", "SSL_CERT_FILE"], str(workspace / "ca.pem"))
+    made.recipe("request", {"p256": request.param})
+    return made
 
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as server:
-        listener.settimeout(DEADLINE)
-        port = listener.getsockname()[1]
-        for name, replacing in [
-            ("curl", {"https://example.org": f"--ipv4 https://localhost:{port}"}),
-            ("s_client", {"example.org:443": f"127.0.0.1:{port}"}),
-        ]:
-            served = server.submit(greet, listener, context)
-            assert tools.recipe(name, replacing, trust, input="GET /\n").stdout.endswith("alice TLSv1.3")
-            served.result()
 
-        # NSS's own client stands in for a browser.
-        tools.recipe("browser")
-        database = f"sql:{tools.home}/.pki/nssdb"
-        tools.run("certutil", "-d", database, "-A", "-n", "ca", "-t", "C,,", "-i", workspace / "ca.pem")
-        (tools.home / "request").write_text("GET /\n")
-        served = server.submit(greet, listener, context)
-        address = ["-h", "127.0.0.1", "-a", "localhost", "-p", port]
-        result = tools.run("tstclnt", "-d", database, *address, "-n", "keystored:client", "-A", "request")
-        assert result.stdout.endswith("alice TLSv1.3")
-        served.result()
+@pytest.fixture
+def site(tools):
+    with contextlib.closing(Site(tools.home)) as made:
+        (tools.home / "client.pem").write_bytes(made.authority.answer(tools.home / "client.csr", "alice"))
+        yield made
+
+
+def test_curl_and_s_client_authenticate_with_tls_1_3(tools, site):
+    trust = dict.fromkeys(["CURL_CA_BUNDLE", "SSL_CERT_FILE"], str(site.trust))
+    for name, replacing in [
+        ("curl", {"https://example.org": f"--ipv4 https://localhost:{site.port}"}),
+        ("s_client", {"example.org:443": f"127.0.0.1:{site.port}"}),
+    ]:
+        assert tools.recipe(name, replacing, trust, input="GET /\n").stdout.endswith("alice TLSv1.3")
 
 
 def answers(port):

@@ -85,7 +85,7 @@ def test_pkcs11_tool_generates_with_its_usual_options(file_tools, kind):
 def test_certutil_makes_keys_and_requests_with_its_usual_options(file_tools, kind):
     first = file_tools.daemon.client.create("pkcs11/first")
     file_tools.recipe("browser")
-    command = ["certutil", "-d", "sql:.pki/nssdb", "-h", "keystored", "-z", "/proc/uptime", *kind.split()]
+    command = ["certutil", "-d", "sql:.local/share/pki/nssdb", "-h", "keystored", "-z", "/proc/uptime", *kind.split()]
     file_tools.run(*command, "-G")
     file_tools.run(*command, "-R", "-s", "CN=work", "-o", "request")
     request = x509.load_der_x509_csr((file_tools.home / "request").read_bytes())

@@ -1,0 +1,27 @@
+import CPKCS11
+import KeystoreAPI
+
+/// `C_SetAttributeValue` on an object of the token. Only a key's label and id can change, for all its objects at once.
+struct Naming {
+    private let entry: KeyEntry
+    private let label: [UInt8]?
+    private let id: [UInt8]?
+
+    init(_ object: TokenObject, _ template: Template) throws {
+        try object.attributes.requireSame(template, except: object.isIssuer ? [] : [CKA_LABEL, CKA_ID], else: CKR_ATTRIBUTE_READ_ONLY)
+        entry = object.entry
+        label = try object.isIssuer ? nil : template.bytes(CKA_LABEL)
+        id = try object.isIssuer ? nil : template.bytes(CKA_ID)
+    }
+
+    func perform(in library: Library) throws {
+        let alias = try label.map(KeyEntry.alias)
+        let attribute = try id.flatMap(KeyEntry.attribute)
+        if let id, label == nil, library.renewal.awaitsID(of: entry) {
+            return try library.renewal.finish(withID: id, of: entry)
+        }
+        // The label goes first, since it alone can still be refused.
+        if let alias, label != entry.label { try library.token.rename(entry, to: alias) }
+        if let id, id != entry.id { try library.token.choose(id: attribute, for: entry) }
+    }
+}

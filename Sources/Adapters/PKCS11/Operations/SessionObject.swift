@@ -1,0 +1,42 @@
+import CPKCS11
+import KeystoreAPI
+import KeystoreCryptography
+
+/// What `C_CreateObject` makes with `CKA_TOKEN` false. It lives in the host's memory until its session ends.
+enum SessionObject {
+    /// Someone else's public key, for verifying or encrypting.
+    static func publicKey(_ template: Template) throws -> Attributes {
+        func given(_ type: CK_ATTRIBUTE_TYPE) throws -> [UInt8] {
+            try required(template.bytes(type), else: CKR_TEMPLATE_INCOMPLETE)
+        }
+        func magnitude(_ type: CK_ATTRIBUTE_TYPE) throws -> [UInt8] { try Array(given(type).drop { $0 == 0 }) }
+        let type = try required(template.number(CKA_KEY_TYPE), else: CKR_TEMPLATE_INCOMPLETE)
+        let key =
+            try type == CKK_RSA
+            ? PublicHalf(.rsa(modulus: magnitude(CKA_MODULUS), exponent: magnitude(CKA_PUBLIC_EXPONENT)))
+            : PublicHalf(point: given(CKA_EC_POINT), of: PublicHalf.Kind(curve: given(CKA_EC_PARAMS), of: type))
+        let kind = try required(key.kind, else: CKR_ATTRIBUTE_VALUE_INVALID)
+
+        var attributes = KeyTraits(kind: kind, purpose: .sign, isGenerated: false).publicAttributes
+        attributes.describe(key)
+        attributes[CKA_ALLOWED_MECHANISMS] = nil
+        attributes[CKA_TOKEN] = .flag(false)
+        attributes[CKA_DESTROYABLE] = .flag(true)
+        attributes[CKA_VERIFY] = .flag(try template.flag(CKA_VERIFY) ?? true)
+        attributes[CKA_ENCRYPT] = .flag(try kind.isRSA && template.flag(CKA_ENCRYPT) ?? true)
+        for name in [CKA_LABEL, CKA_ID, CKA_SUBJECT] { attributes[name] = .bytes(try template.bytes(name) ?? []) }
+        try attributes.meet(
+            template,
+            except: [CKA_MODULUS, CKA_PUBLIC_EXPONENT, CKA_EC_POINT, CKA_EC_PARAMS] + KeyRequest.otherUses)
+        return attributes
+    }
+}
+
+extension PublicHalf {
+    /// The point is bare, or in an OCTET STRING as in `CKA_EC_POINT`. For any other the key has no `kind`.
+    init(point given: [UInt8], of kind: Kind) {
+        let size = kind == .ed25519 ? kind.size : 1 + 2 * kind.size
+        let point = given.count == size ? given : (try? ASN1(given).octets()) ?? []
+        self.init(kind == .ed25519 ? .edwards(point: point) : .ec(bits: kind.size * 8, point: point))
+    }
+}
