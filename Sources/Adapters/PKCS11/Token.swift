@@ -39,6 +39,11 @@ final class Token {
         return object.entry
     }
 
+    func handle(of publicKey: PublicHalf?) throws -> CK_OBJECT_HANDLE {
+        try required(
+            list().first { $0.publicHalf == publicKey }?.handles.dropFirst().first, else: CKR_ATTRIBUTE_VALUE_INVALID)
+    }
+
     func find(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
         // Browsers ask every token for trust records and revocation lists all the time.
         if let kind = try? template.number(CKA_CLASS),
@@ -71,11 +76,19 @@ final class Token {
         }
     }
 
-    func create(_ alias: String, id: String?, _ algorithm: Algorithm, _ purpose: Purpose) throws -> KeyEntry {
+    /// `privateKey` is PKCS#8.
+    func create(_ alias: String, _ traits: KeyTraits, id: String?, importing privateKey: SecretBytes?) throws
+        -> KeyEntry
+    {
         let attributes = id.map { [KeyEntry.idAttribute: $0] } ?? [:]
-        return try required(
-            learn(keystore.createKey(alias, algorithm, purpose: purpose, attributes: attributes)),
-            else: CKR_DEVICE_ERROR)
+        let key =
+            if let privateKey {
+                try keystore.importKey(alias, privateKey: privateKey, purpose: traits.purpose, attributes: attributes)
+            } else {
+                try keystore.createKey(
+                    alias, Algorithm(rawValue: traits.kind.rawValue), purpose: traits.purpose, attributes: attributes)
+            }
+        return try required(learn(key), else: CKR_DEVICE_ERROR)
     }
 
     func sign(_ input: SigningInput, _ use: KeyUse) throws -> [UInt8] {
@@ -83,7 +96,8 @@ final class Token {
             switch input {
             case .message(let message): try keystore.sign(message, with: alias, pin: use.pin)
             case .digest(let digest, let hash, .pss(let salt)):
-                try keystore.sign(digest: digest, with: alias, hash: hash.term, saltLength: salt ?? hash.size, pin: use.pin)
+                try keystore.sign(
+                    digest: digest, with: alias, hash: hash.term, saltLength: salt ?? hash.size, pin: use.pin)
             case .digest(let digest, let hash, _):
                 try keystore.sign(digest: digest, with: alias, hash: hash.term, pin: use.pin)
             }
@@ -98,7 +112,8 @@ final class Token {
 
     func agree(with peer: [UInt8], _ entry: KeyEntry) throws -> SecretBytes {
         do {
-            return try call(for: entry) { keystore, alias throws(KeystoreError) in try keystore.agree(peer, with: alias) }
+            return try call(for: entry) { keystore, alias throws(KeystoreError) in try keystore.agree(peer, with: alias)
+            }
         } catch let error as KeystoreError {
             if case .invalidParameter = error { throw Failure(CKR_MECHANISM_PARAM_INVALID) }
             throw error

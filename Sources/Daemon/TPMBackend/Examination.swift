@@ -128,7 +128,9 @@ struct Examination {
     }
 
     private mutating func tryDecryption(on chip: TPMChip) {
-        guard let key = make("rsa2048 create to decrypt", KeyTemplate(.rsa2048, for: .decrypt), on: chip) else { return }
+        guard let key = make("rsa2048 create to decrypt", KeyTemplate(.rsa2048, for: .decrypt), on: chip) else {
+            return
+        }
         attempt("rsa2048 decrypt") { [requester] _ in
             let secret = try Random.secret(32)
             let ciphertext = try key.area.key?.encrypt(secret, label: [], hash: .sha256) ?? []

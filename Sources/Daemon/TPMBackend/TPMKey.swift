@@ -64,7 +64,9 @@ final class TPMKey: OpenKey {
         case (.digest(let digest, let hash, let padding), .rsa(let modulus, _)):
             let raised = try raise(padding.block(for: digest, hash, modulus: modulus), requester)
             if raised == nil, area.attributes.contains(.decrypt) { chip.doesBareRSA.withLock { $0 = false } }
-            let signature = try raised?.disclosed.padded(to: modulus.count) ?? signWithChipsPadding(digest, hash, padding, requester)
+            let signature =
+                try raised?.disclosed.padded(to: modulus.count)
+                ?? signWithChipsPadding(digest, hash, padding, requester)
             // One wrong RSA signature can give away the primes, and not every chip checks its own.
             guard try area.key?.isValid(signature: signature, for: signable) != true else { return signature }
             guard raised != nil || padding == .pkcs1 else {

@@ -43,7 +43,10 @@ package struct CertificateRequest {
             let mask = DER.sequence([DER.identifier([1, 2, 840, 113_549, 1, 1, 8]), digest])
             return [
                 DER.identifier([1, 2, 840, 113_549, 1, 1, 10]),
-                DER.sequence([DER.explicit(0, digest), DER.explicit(1, mask), DER.explicit(2, DER.integer(saltLength ?? hash.size))]),
+                DER.sequence([
+                    DER.explicit(0, digest), DER.explicit(1, mask),
+                    DER.explicit(2, DER.integer(saltLength ?? hash.size)),
+                ]),
             ]
         }
     }

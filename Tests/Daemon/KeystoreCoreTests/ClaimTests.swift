@@ -61,7 +61,8 @@ struct ClaimTests {
     }
 
     @Test func onlyASigningKeyIsSaidToSign() throws {
-        #expect(try KeyPurpose.allCases.map { try claim(record(purpose: $0)).purpose } == [.sign, .agree, .agree, .decrypt])
+        #expect(
+            try KeyPurpose.allCases.map { try claim(record(purpose: $0)).purpose } == [.sign, .agree, .agree, .decrypt])
     }
 
     @Test func onlyAnApprovalForEachUseProvesPresence() throws {

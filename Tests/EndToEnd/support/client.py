@@ -191,6 +191,9 @@ class Client:
     def agree(self, alias, peer, **options):
         return decode(self.call("Agree", alias=alias, peerPublicKey=peer, **options)["secret"])
 
+    def decrypt(self, alias, ciphertext, **options):
+        return decode(self.call("Decrypt", alias=alias, ciphertext=ciphertext, **options)["plaintext"])
+
     def set_secret(self, name, value=None, **options):
         return self.call(f"{SECRETS}.SetSecret", name=name, value=value, **options)["secret"]
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import hashlib
 import re
 import struct
 from ctypes import byref, c_ulong, c_void_p
@@ -64,6 +65,16 @@ def template(**attributes):
 
 def mechanism(name, parameter=b""):
     return items([(_NUMBERS[f"M_{name}"], parameter)])
+
+
+def pss(name, salt=None):
+    salt = hashlib.new(name).digest_size if salt is None else salt
+    return struct.pack("LLl", _NUMBERS[f"M_{name}"], _NUMBERS[f"G_MGF1_{name}"], salt)
+
+
+def oaep(name="SHA256", mask=None, label_size=0):
+    numbers = _NUMBERS["M_" + name.replace("SHA1", "SHA_1")], _NUMBERS[f"G_MGF1_{mask or name}"]
+    return mechanism("RSA_PKCS_OAEP", struct.pack("LLLPL", *numbers, 1, 0, label_size))
 
 
 def as_der(raw):
@@ -133,6 +144,16 @@ class Session:
         [handle] = self.find(CLASS=CK.O_PRIVATE_KEY, LABEL=label)
         return handle
 
+    def public_key(self, label):
+        [handle] = self.find(CLASS=CK.O_PUBLIC_KEY, LABEL=label)
+        return handle
+
+    def create(self, **attributes):
+        return self.make("CreateObject", *template(**attributes))
+
+    def set(self, handle, **attributes):
+        self.call("SetAttributeValue", handle, *template(**attributes))
+
     def read(self, handle, name):
         item = Item(_NUMBERS[f"A_{name}"])
         self.call("GetAttributeValue", handle, byref(item), 1)
@@ -161,6 +182,24 @@ class Session:
         for part in data:
             self.call("SignUpdate", part, len(part))
         return self.finish("SignFinal")
+
+    def verify(self, key, data, signature, name="ECDSA_SHA256", parameter=b""):
+        self.call("VerifyInit", mechanism(name, parameter), key)
+        if not isinstance(data, list):
+            return self.call("Verify", data, len(data), signature, len(signature))
+        for part in data:
+            self.call("VerifyUpdate", part, len(part))
+        return self.call("VerifyFinal", signature, len(signature))
+
+    def encrypt(self, key, data, how=None):
+        self.call("EncryptInit", how or oaep(), key)
+        return self.finish("Encrypt", data, len(data))
+
+    def decrypt(self, key, data, how=None, pin=None):
+        self.call("DecryptInit", how or oaep(), key)
+        if pin:
+            self.call("Login", CK.U_CONTEXT_SPECIFIC, pin, len(pin))
+        return self.finish("Decrypt", data, len(data))
 
     def derive(self, key, point, kdf=CK.D_NULL, **attributes):
         buffer = ctypes.create_string_buffer(point)

@@ -31,6 +31,15 @@ def verify(key, message, signature, algorithm=None, pss=False):
         public.verify(signature, message, ec.ECDSA(digest))
 
 
+def oaep_padding(name="sha256"):
+    digest = getattr(hashes, name.upper())()
+    return padding.OAEP(padding.MGF1(digest), digest, None)
+
+
+def encrypt(key, message, name="sha256"):
+    return public_key(key).encrypt(message, oaep_padding(name))
+
+
 def assert_signs(client, key, **options):
     message = os.urandom(20)
     verify(key, message, client.sign(key["alias"], message, **options))

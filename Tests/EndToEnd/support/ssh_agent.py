@@ -18,7 +18,7 @@ from .recipes import run_recipe
 
 FAILURE, SUCCESS, EXTENSION_FAILURE = b"\x05", b"\x06", b"\x1c"
 RSA_SHA256, RSA_SHA512 = 2, 4
-ALGORITHMS = ["p256", "p384", "rsa2048", "rsa3072", "ed25519"]
+ALGORITHMS = ["p256", "p384", "rsa2048", "rsa3072", "rsa4096", "ed25519"]
 
 
 def strings(*values):

@@ -15,16 +15,14 @@ public func digestInit(_ handle: CK_SESSION_HANDLE, _ mechanism: CK_MECHANISM_PT
 public func digest(
     _ handle: CK_SESSION_HANDLE, _ data: BytePointer?, _ count: CK_ULONG, _ digest: BytePointer?, _ size: NumberPointer?
 ) -> CK_RV {
-    finishDigesting(handle, digest, size) { digesting in
-        try require(!digesting.hasParts, else: CKR_OPERATION_ACTIVE)
-        try digesting.add(HostMemory.bytes(data, count))
-    }
+    finishDigesting(handle, .whole, digest, size) { try $0.add(HostMemory.bytes(data, count)) }
 }
 
 @c(C_DigestUpdate)
 public func digestUpdate(_ handle: CK_SESSION_HANDLE, _ part: BytePointer?, _ count: CK_ULONG) -> CK_RV {
     inSession(handle) { _, session in
         let digesting = try required(session.digesting.take(), else: CKR_OPERATION_NOT_INITIALIZED)
+        try digesting.proceed(.inParts)
         try digesting.add(HostMemory.bytes(part, count))
         session.digesting = digesting
     }
@@ -32,12 +30,15 @@ public func digestUpdate(_ handle: CK_SESSION_HANDLE, _ part: BytePointer?, _ co
 
 @c(C_DigestFinal)
 public func digestFinal(_ handle: CK_SESSION_HANDLE, _ digest: BytePointer?, _ size: NumberPointer?) -> CK_RV {
-    finishDigesting(handle, digest, size) { _ in }
+    finishDigesting(handle, .inParts, digest, size) { _ in }
 }
 
 @c(C_SeedRandom)
-public func seedRandom(_ handle: CK_SESSION_HANDLE, _: BytePointer?, _: CK_ULONG) -> CK_RV {
-    inSession(handle) { _, _ in throw Failure(CKR_RANDOM_SEED_NOT_SUPPORTED) }
+public func seedRandom(_ handle: CK_SESSION_HANDLE, _ seed: BytePointer?, _ count: CK_ULONG) -> CK_RV {
+    inSession(handle) { _, _ in
+        _ = try HostMemory.bytes(seed, count)
+        throw Failure(CKR_RANDOM_SEED_NOT_SUPPORTED)
+    }
 }
 
 /// From the kernel, since the host may have made this token libcrypto's own source.
@@ -56,11 +57,13 @@ public func generateRandom(_ handle: CK_SESSION_HANDLE, _ result: BytePointer?, 
 
 /// The operation outlives a question for the size and a buffer that is too small, and nothing else.
 private func finishDigesting(
-    _ handle: CK_SESSION_HANDLE, _ digest: BytePointer?, _ size: NumberPointer?, _ last: (Digesting) throws -> Void
+    _ handle: CK_SESSION_HANDLE, _ way: Digesting.Way, _ digest: BytePointer?, _ size: NumberPointer?,
+    _ last: (Digesting) throws -> Void
 ) -> CK_RV {
     inSession(handle) { _, session in
-        let digesting = try required(session.digesting, else: CKR_OPERATION_NOT_INITIALIZED)
-        if size == nil { session.digesting = nil }
+        let digesting = try required(session.digesting.take(), else: CKR_OPERATION_NOT_INITIALIZED)
+        try digesting.proceed(way)
+        if size != nil { session.digesting = digesting }
         guard let room = try HostMemory.room(for: digesting.size, at: digest, size)
         else { return }
         session.digesting = nil

@@ -7,19 +7,43 @@ public func createObject(
     inSession(handle) { library, session in
         let result = try required(result)
         let template = try Template(template, count)
-        if try template.number(CKA_CLASS) == CKO_PUBLIC_KEY, try template.flag(CKA_TOKEN) != true {
-            result.pointee = session.add(try SessionObject.publicKey(template))
-        } else {
-            try session.requireWritable()
-            result.pointee = try library.renewal.create(template)
-        }
+        let kind = try required(template.number(CKA_CLASS), else: CKR_TEMPLATE_INCOMPLETE)
+        let lasts = try template.flag(CKA_TOKEN) == true
+        if lasts { try session.requireWritable() }
+        result.pointee =
+            switch (kind, lasts) {
+            case (CKO_DATA, false), (CKO_CERTIFICATE, false): session.add(SessionObject.data(template))
+            case (CKO_PUBLIC_KEY, false): session.add(try SessionObject.publicKey(template))
+            // Tools write it after the private key, which has brought it along.
+            case (CKO_PUBLIC_KEY, true): try library.token.handle(of: SessionObject.publicKey(template).publicKey)
+            case (CKO_PRIVATE_KEY, _): try KeyRequest(importing: template).perform(on: library.token).handles[0]
+            case (CKO_CERTIFICATE, true): try library.renewal.create(template)
+            default: throw Failure(CKR_ATTRIBUTE_VALUE_INVALID)
+            }
+    }
+}
+
+@c(C_CopyObject)
+public func copyObject(
+    _ handle: CK_SESSION_HANDLE, _ object: CK_OBJECT_HANDLE, _ template: CK_ATTRIBUTE_PTR?, _ count: CK_ULONG,
+    _ result: NumberPointer?
+) -> CK_RV {
+    inSession(handle) { library, session in
+        let result = try required(result)
+        let original = try library.attributes(of: object)
+        try require(original.isSet(CKA_COPYABLE), else: CKR_ACTION_PROHIBITED)
+        result.pointee = session.add(try original.changed(by: Template(template, count)))
     }
 }
 
 @c(C_DestroyObject)
 public func destroyObject(_ handle: CK_SESSION_HANDLE, _ object: CK_OBJECT_HANDLE) -> CK_RV {
     inSession(handle) { library, session in
-        if library.holder(of: object)?.objects.removeValue(forKey: object) != nil { return }
+        if let holder = library.holder(of: object) {
+            try require(library.attributes(of: object).isSet(CKA_DESTROYABLE), else: CKR_ACTION_PROHIBITED)
+            holder.objects[object] = nil
+            return
+        }
         try session.requireWritable()
         try library.renewal.destroy(object)
     }
@@ -46,9 +70,10 @@ public func setAttributeValue(
 ) -> CK_RV {
     inSession(handle) { library, session in
         if let holder = library.holder(of: object) {
-            try holder.objects[object]?.rename(by: Template(template, count))
+            holder.objects[object] = try library.attributes(of: object).changed(by: Template(template, count))
         } else {
-            let naming = try Naming(required(library.token.object(object), else: CKR_OBJECT_HANDLE_INVALID), Template(template, count))
+            let naming = try Naming(
+                required(library.token.object(object), else: CKR_OBJECT_HANDLE_INVALID), Template(template, count))
             try session.requireWritable()
             try naming.perform(in: library)
         }

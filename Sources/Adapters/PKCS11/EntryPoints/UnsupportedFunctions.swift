@@ -2,7 +2,7 @@ import CPKCS11
 
 // What the token does not do. The specification wants each function to exist all the same.
 
-private var unsupported: CK_RV { CKR_FUNCTION_NOT_SUPPORTED }
+private var unsupported: CK_RV { inLibrary { _ in throw Failure(CKR_FUNCTION_NOT_SUPPORTED) } }
 
 @c(C_WaitForSlotEvent)
 public func waitForSlotEvent(_: CK_ULONG, _: NumberPointer?, _: UnsafeMutableRawPointer?) -> CK_RV { unsupported }
@@ -21,11 +21,6 @@ public func getOperationState(_: CK_ULONG, _: BytePointer?, _: NumberPointer?) -
 
 @c(C_SetOperationState)
 public func setOperationState(_: CK_ULONG, _: BytePointer?, _: CK_ULONG, _: CK_ULONG, _: CK_ULONG) -> CK_RV {
-    unsupported
-}
-
-@c(C_CopyObject)
-public func copyObject(_: CK_ULONG, _: CK_ULONG, _: CK_ATTRIBUTE_PTR?, _: CK_ULONG, _: NumberPointer?) -> CK_RV {
     unsupported
 }
 

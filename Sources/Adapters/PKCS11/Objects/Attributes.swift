@@ -59,12 +59,14 @@ struct Attributes {
     }
 
     func isSet(_ type: CK_ATTRIBUTE_TYPE) -> Bool {
-        if case .flag(true) = values[type] { true } else { false }
+        values[type]?.content?.withBytes { $0.contains { $0 != 0 } } == true
     }
 
-    /// Nil unless the object is a public key. Only those have `CKA_VERIFY` beside their encoding.
+    func isOf(_ kind: CK_OBJECT_CLASS) -> Bool { withUnsafeBytes(of: kind) { values[CKA_CLASS]?.equals($0) == true } }
+
+    /// Nil unless the object is a public key.
     var publicKey: PublicHalf? {
-        guard values[CKA_VERIFY] != nil, case .bytes(let der) = values[CKA_PUBLIC_KEY_INFO] else { return nil }
+        guard isOf(CKO_PUBLIC_KEY), case .bytes(let der) = values[CKA_PUBLIC_KEY_INFO] else { return nil }
         return PublicHalf(der: der)
     }
 
@@ -85,12 +87,15 @@ struct Attributes {
         }
     }
 
-    /// `C_SetAttributeValue` on a session's object.
-    mutating func rename(by template: Template) throws {
-        try requireSame(template, except: [CKA_LABEL, CKA_ID], else: CKR_ATTRIBUTE_READ_ONLY)
-        for (type, name) in try [CKA_LABEL, CKA_ID].map({ ($0, try template.bytes($0)) }) {
-            if let name { values[type] = .bytes(name) }
+    /// A session's object after `C_SetAttributeValue` or `C_CopyObject`. Names can change, and what a data object holds.
+    func changed(by template: Template) throws -> Attributes {
+        let open = [CKA_LABEL] + (isOf(CKO_DATA) ? [CKA_APPLICATION, CKA_OBJECT_ID, CKA_VALUE] : [CKA_ID])
+        try requireSame(template, except: isSet(CKA_MODIFIABLE) ? open : [], else: CKR_ATTRIBUTE_READ_ONLY)
+        var changed = self
+        for item in template.items where open.contains(item.type) {
+            changed[item.type] = .secret(SecretBytes(copying: item.value))
         }
+        return changed
     }
 
     /// `C_GetAttributeValue`, which answers every request that it can before it reports one that it cannot.

@@ -49,7 +49,8 @@ final class KeyEntry {
 
     /// The alias for a `CKA_LABEL`. The daemon judges the rest.
     static func alias(for label: [UInt8]) throws -> String {
-        try require(!label.isEmpty && Token.prefix.utf8.count + label.count <= Limits.alias, else: CKR_ATTRIBUTE_VALUE_INVALID)
+        try require(
+            !label.isEmpty && Token.prefix.utf8.count + label.count <= Limits.alias, else: CKR_ATTRIBUTE_VALUE_INVALID)
         return try Token.prefix + required(String(validating: label, as: UTF8.self), else: CKR_ATTRIBUTE_VALUE_INVALID)
     }
 

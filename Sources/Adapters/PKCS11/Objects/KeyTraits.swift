@@ -12,10 +12,6 @@ struct KeyTraits: Equatable {
     var isRecoverable: Bool = false
 
     var privateAttributes: Attributes {
-        let secrets =
-            kind.isRSA
-            ? [CKA_PRIVATE_EXPONENT, CKA_PRIME_1, CKA_PRIME_2, CKA_EXPONENT_1, CKA_EXPONENT_2, CKA_COEFFICIENT]
-            : [CKA_VALUE]
         var all = shared
         all[CKA_CLASS] = .number(CKO_PRIVATE_KEY)
         all.set([CKA_PRIVATE, CKA_SENSITIVE, CKA_DESTROYABLE], to: .flag(true))
@@ -24,7 +20,7 @@ struct KeyTraits: Equatable {
         all[CKA_SIGN] = .flag(purpose == .sign)
         all[CKA_DECRYPT] = .flag(purpose == .decrypt)
         all[CKA_ALWAYS_AUTHENTICATE] = .flag(hasPIN)
-        all.set(secrets, to: .sensitive)
+        all.set(kind.secretAttributes, to: .sensitive)
         return all
     }
 
@@ -69,11 +65,18 @@ extension KeyTraits {
 extension PublicHalf.Kind {
     var keyType: CK_KEY_TYPE { isRSA ? CKK_RSA : self == .ed25519 ? CKK_EC_EDWARDS : CKK_EC }
 
+    var secretAttributes: [CK_ATTRIBUTE_TYPE] {
+        isRSA
+            ? [CKA_PRIVATE_EXPONENT, CKA_PRIME_1, CKA_PRIME_2, CKA_EXPONENT_1, CKA_EXPONENT_2, CKA_COEFFICIENT]
+            : [CKA_VALUE]
+    }
+
     /// From `CKA_EC_PARAMS`. Ed25519 has a second name there, which is a PrintableString.
     init(curve name: [UInt8], of keyType: CK_KEY_TYPE?) throws {
         self = try required(
             Self.allCases.first {
-                $0.keyType == keyType && ($0.curve == name || ($0 == .ed25519 && name == [0x13, 12] + "edwards25519".utf8))
+                $0.keyType == keyType
+                    && ($0.curve == name || ($0 == .ed25519 && name == [0x13, 12] + "edwards25519".utf8))
             }, else: CKR_CURVE_NOT_SUPPORTED)
     }
 

@@ -1,6 +1,8 @@
 import CPKCS11
+import KeystorePOSIX
+import SecretMemory
 
-/// The attributes that the host passes in. The values stay in its memory, since they may be secrets that are refused.
+/// The attributes that the host passes in. The values stay in its memory, since they may be secrets.
 struct Template {
     typealias Item = (type: CK_ATTRIBUTE_TYPE, value: UnsafeRawBufferPointer)
 
@@ -24,6 +26,16 @@ struct Template {
         let given = items.filter { $0.type == type }
         try require(given.allSatisfy { $0.value.elementsEqual(given[0].value) }, else: CKR_TEMPLATE_INCONSISTENT)
         return given.first.map { Array($0.value) }
+    }
+
+    func needed(_ type: CK_ATTRIBUTE_TYPE) throws -> [UInt8] {
+        try required(bytes(type), else: CKR_TEMPLATE_INCOMPLETE)
+    }
+
+    func secret(_ type: CK_ATTRIBUTE_TYPE, limit: Int) throws -> SecretBytes {
+        let given = try required(items.first { $0.type == type }, else: CKR_TEMPLATE_INCOMPLETE).value
+        try require(given.count <= limit, else: CKR_ATTRIBUTE_VALUE_INVALID)
+        return SecretBytes(copying: given)
     }
 
     func flag(_ type: CK_ATTRIBUTE_TYPE) throws -> Bool? {

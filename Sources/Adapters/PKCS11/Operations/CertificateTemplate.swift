@@ -13,8 +13,7 @@ struct CertificateTemplate {
     let issuersFollow: Bool
 
     init(_ template: Template) throws {
-        try require(template.flag(CKA_TOKEN) != nil, else: CKR_TEMPLATE_INCOMPLETE)
-        let der = try required(template.bytes(CKA_VALUE), else: CKR_TEMPLATE_INCOMPLETE)
+        let der = try template.needed(CKA_VALUE)
         certificate = try required(try? Certificate(der: der), else: CKR_ATTRIBUTE_VALUE_INVALID)
         label = try template.bytes(CKA_LABEL)
         issuersFollow = try label != nil && template.bytes(CKA_ID) == label

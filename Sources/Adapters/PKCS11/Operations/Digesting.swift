@@ -4,8 +4,10 @@ import KeystorePOSIX
 
 /// One digest, from `C_DigestInit` on. It is made in the host's process.
 final class Digesting {
+    enum Way { case whole, inParts }
+
     let size: Int
-    private(set) var hasParts: Bool = false
+    private var way: Way?
     private var digester: Digester?
 
     init(_ request: CK_MECHANISM) throws {
@@ -17,10 +19,13 @@ final class Digesting {
         digester = try Digester(function)
     }
 
-    func add(_ part: UnsafeRawBufferPointer) throws {
-        hasParts = true
-        try digester?.update(part)
+    /// The host may not mix the two.
+    func proceed(_ next: Way) throws {
+        try require(way ?? next == next, else: CKR_OPERATION_ACTIVE)
+        way = next
     }
+
+    func add(_ part: UnsafeRawBufferPointer) throws { try digester?.update(part) }
 
     func finish() throws -> [UInt8] { try required(digester.take()?.finish(), else: CKR_OPERATION_NOT_INITIALIZED) }
 }

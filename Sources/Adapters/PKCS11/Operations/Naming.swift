@@ -8,7 +8,8 @@ struct Naming {
     private let id: [UInt8]?
 
     init(_ object: TokenObject, _ template: Template) throws {
-        try object.attributes.requireSame(template, except: object.isIssuer ? [] : [CKA_LABEL, CKA_ID], else: CKR_ATTRIBUTE_READ_ONLY)
+        try object.attributes.requireSame(
+            template, except: object.isIssuer ? [] : [CKA_LABEL, CKA_ID], else: CKR_ATTRIBUTE_READ_ONLY)
         entry = object.entry
         label = try object.isIssuer ? nil : template.bytes(CKA_LABEL)
         id = try object.isIssuer ? nil : template.bytes(CKA_ID)

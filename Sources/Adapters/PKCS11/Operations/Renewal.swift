@@ -39,8 +39,6 @@ final class Renewal {
     }
 
     func create(_ template: Template) throws -> CK_OBJECT_HANDLE {
-        let kind = try required(template.number(CKA_CLASS), else: CKR_TEMPLATE_INCOMPLETE)
-        try require(kind == CKO_CERTIFICATE, else: CKR_ATTRIBUTE_VALUE_INVALID)
         let label = try? template.bytes(CKA_LABEL)
         let key = try? template.bytes(CKA_VALUE).flatMap { try Certificate(der: $0).keyInAnyForm }
         let isIssuer = unfinished != nil && label == nil && key != unfinished?.publicHalf
@@ -51,6 +49,13 @@ final class Renewal {
         } catch {
             let meant = token.known.filter { isIssuer ? $0 === unfinished : $0.label == label || $0.publicHalf == key }
             for entry in meant { undo(entry) }
+            // Java could never find that key again.
+            if let label, (try? template.bytes(CKA_ID)) == label,
+                let stray = meant.first(where: { $0.publicHalf == key && isNewFromJava($0, label: label) })?.handles
+                    .first
+            {
+                try? token.destroy(stray)
+            }
             throw error
         }
     }
@@ -58,28 +63,22 @@ final class Renewal {
     /// Whether a new id for this key is the last step.
     func awaitsID(of entry: KeyEntry) -> Bool { entry === unfinished && !entry.destroyedCertificates.isEmpty }
 
-    /// The last step, after which the key still has the id that it had. Any other alias is refused, which also keeps
-    /// keytool from deleting the key under its old one.
+    /// The last step, after which the key still has the id that it had. Another alias becomes its label, or else keytool
+    /// would go on to delete the key under its old one.
     func finish(withID id: [UInt8], of entry: KeyEntry) throws {
-        if id == entry.label { entry.proposedID = id }
-        guard entry.answers(toID: id) else {
+        do {
+            if id != entry.label, !entry.answers(toID: id) { try token.rename(entry, to: KeyEntry.alias(for: id)) }
+        } catch {
             undo(entry)
-            throw Failure(CKR_ATTRIBUTE_READ_ONLY)
+            throw error
         }
+        entry.proposedID = id
         entry.destroyedCertificates = []
         unfinished = nil
     }
 
     /// Java makes a key without a label, and then gives its alias to the key as an id and to the certificate as a label.
-    /// If that label is refused, Java has no way to find the key again, so it is deleted.
-    private func name(_ entry: KeyEntry, _ label: [UInt8]) throws {
-        do {
-            try token.rename(entry, to: KeyEntry.alias(for: label))
-        } catch {
-            if Failure(error).code == CKR_ATTRIBUTE_VALUE_INVALID, let key = entry.handles.first { try token.destroy(key) }
-            throw error
-        }
-    }
+    private func isNewFromJava(_ entry: KeyEntry, label: [UInt8]?) -> Bool { entry.isNameless && entry.id == label }
 
     private func replaceCertificate(_ request: CertificateTemplate) throws -> CK_OBJECT_HANDLE {
         unfinished = nil
@@ -87,9 +86,11 @@ final class Renewal {
         let owners = try token.list().filter { $0.publicHalf == key }
         let entry = try required(
             owners.first { $0.label == request.label } ?? owners.first, else: CKR_ATTRIBUTE_VALUE_INVALID)
-        if request.issuersFollow, entry.isNameless, entry.id == request.label { try name(entry, entry.id) }
         if request.issuersFollow { try restoreAuthorities(of: entry.destroyedCertificates) }
         try store([request.certificate], for: entry)
+        if request.issuersFollow, isNewFromJava(entry, label: request.label) {
+            try token.rename(entry, to: KeyEntry.alias(for: entry.id))
+        }
         if request.issuersFollow { unfinished = entry } else { entry.destroyedCertificates = [] }
         return try required(entry.certificateHandles.first, else: CKR_FUNCTION_FAILED)
     }

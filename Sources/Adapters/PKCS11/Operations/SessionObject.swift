@@ -1,33 +1,46 @@
 import CPKCS11
 import KeystoreAPI
 import KeystoreCryptography
+import KeystorePOSIX
+import SecretMemory
 
 /// What `C_CreateObject` makes with `CKA_TOKEN` false. It lives in the host's memory until its session ends.
 enum SessionObject {
-    /// Someone else's public key, for verifying or encrypting.
+    /// Data and certificates are only kept for the host, as it gave them.
+    static func data(_ template: Template) -> Attributes {
+        var attributes = Attributes()
+        attributes.set([CKA_TOKEN, CKA_PRIVATE], to: .flag(false))
+        attributes.set([CKA_MODIFIABLE, CKA_COPYABLE, CKA_DESTROYABLE], to: .flag(true))
+        attributes.set([CKA_LABEL, CKA_VALUE], to: .bytes([]))
+        for item in template.items { attributes[item.type] = .secret(SecretBytes(copying: item.value)) }
+        return attributes
+    }
+
+    /// Anyone's public key, for verifying or encrypting.
     static func publicKey(_ template: Template) throws -> Attributes {
-        func given(_ type: CK_ATTRIBUTE_TYPE) throws -> [UInt8] {
-            try required(template.bytes(type), else: CKR_TEMPLATE_INCOMPLETE)
+        func magnitude(_ type: CK_ATTRIBUTE_TYPE) throws -> [UInt8] {
+            try Array(template.needed(type).drop { $0 == 0 })
         }
-        func magnitude(_ type: CK_ATTRIBUTE_TYPE) throws -> [UInt8] { try Array(given(type).drop { $0 == 0 }) }
         let type = try required(template.number(CKA_KEY_TYPE), else: CKR_TEMPLATE_INCOMPLETE)
         let key =
             try type == CKK_RSA
             ? PublicHalf(.rsa(modulus: magnitude(CKA_MODULUS), exponent: magnitude(CKA_PUBLIC_EXPONENT)))
-            : PublicHalf(point: given(CKA_EC_POINT), of: PublicHalf.Kind(curve: given(CKA_EC_PARAMS), of: type))
+            : PublicHalf(
+                point: template.needed(CKA_EC_POINT),
+                of: PublicHalf.Kind(curve: template.needed(CKA_EC_PARAMS), of: type))
         let kind = try required(key.kind, else: CKR_ATTRIBUTE_VALUE_INVALID)
 
         var attributes = KeyTraits(kind: kind, purpose: .sign, isGenerated: false).publicAttributes
         attributes.describe(key)
         attributes[CKA_ALLOWED_MECHANISMS] = nil
         attributes[CKA_TOKEN] = .flag(false)
-        attributes[CKA_DESTROYABLE] = .flag(true)
+        attributes.set([CKA_COPYABLE, CKA_DESTROYABLE], to: .flag(true))
         attributes[CKA_VERIFY] = .flag(try template.flag(CKA_VERIFY) ?? true)
         attributes[CKA_ENCRYPT] = .flag(try kind.isRSA && template.flag(CKA_ENCRYPT) ?? true)
         for name in [CKA_LABEL, CKA_ID, CKA_SUBJECT] { attributes[name] = .bytes(try template.bytes(name) ?? []) }
         try attributes.meet(
             template,
-            except: [CKA_MODULUS, CKA_PUBLIC_EXPONENT, CKA_EC_POINT, CKA_EC_PARAMS] + KeyRequest.otherUses)
+            except: [CKA_TOKEN, CKA_MODULUS, CKA_PUBLIC_EXPONENT, CKA_EC_POINT, CKA_EC_PARAMS] + KeyRequest.otherUses)
         return attributes
     }
 }

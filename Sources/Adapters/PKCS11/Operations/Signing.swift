@@ -13,7 +13,9 @@ enum SigningInput: Equatable {
 /// The input of one signature, from `C_SignInit` or `C_VerifyInit` on.
 final class Signing {
     /// What stands before the digest in each hash's DigestInfo.
-    private static let digestInfos: [(function: HashFunction, start: [UInt8])] = [HashFunction.sha256, .sha384, .sha512].map {
+    private static let digestInfos: [(function: HashFunction, start: [UInt8])] = [
+        HashFunction.sha256, .sha384, .sha512,
+    ].map {
         ($0, $0.digestInfo(Array(repeating: 0, count: $0.size)).dropLast($0.size))
     }
 
@@ -33,11 +35,15 @@ final class Signing {
         if padding == .pss {
             let asked = try request.parameter(as: CK_RSA_PKCS_PSS_PARAMS.self)
             let hash = try HashFunction(mechanism: asked.hashAlg, mask: asked.mgf)
+            // OpenSSL's engine passes on OpenSSL's negative numbers for "the digest's length" and "the longest".
+            let longest = kind.longestSalt(with: hash)
+            let given = Int(bitPattern: asked.sLen)
+            let salt = [-1: hash.size, -2: longest, -3: longest, -4: hash.size][given] ?? given
             try require(
-                hash != .sha1 && hash == ownHash ?? hash && asked.sLen <= kind.longestSalt(with: hash),
+                hash != .sha1 && hash == ownHash ?? hash && (0...longest).contains(salt),
                 else: CKR_MECHANISM_PARAM_INVALID)
             self.hash = hash
-            self.padding = .pss(saltLength: Int(asked.sLen))
+            self.padding = .pss(saltLength: salt)
         } else {
             try request.requireNoParameter()
             self.hash = ownHash
@@ -93,7 +99,8 @@ final class Signing {
         try require(signature.count == signatureSize, else: CKR_SIGNATURE_LEN_RANGE)
         let usual =
             try kind.keyType == CKK_EC
-            ? ECDSASignature.der(r: Array(signature[..<kind.size]), s: Array(signature[kind.size...])) : Array(signature)
+            ? ECDSASignature.der(r: Array(signature[..<kind.size]), s: Array(signature[kind.size...]))
+            : Array(signature)
         try require(key.isValid(signature: usual, for: signable), else: CKR_SIGNATURE_INVALID)
     }
 

@@ -84,7 +84,8 @@ enum Gate {
         case .secret:
             switch operation {
             case .getSecret: break
-            case .sign, .seal, .unseal, .agree, .decrypt, .attest, .restrict: throw .wrongPurpose(alias: record.alias.description)
+            case .sign, .seal, .unseal, .agree, .decrypt, .attest, .restrict:
+                throw .wrongPurpose(alias: record.alias.description)
             }
         }
         try checkValidity(of: record)

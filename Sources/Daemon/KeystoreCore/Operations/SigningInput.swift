@@ -43,7 +43,9 @@ enum SigningInput {
         return message
     }
 
-    private static func digest(of request: SignRequest, for kind: PublicHalf.Kind, byDefault usual: SignRequest.Hash = .sha256) throws -> Signable {
+    private static func digest(
+        of request: SignRequest, for kind: PublicHalf.Kind, byDefault usual: SignRequest.Hash = .sha256
+    ) throws -> Signable {
         let padding: RSAPadding =
             switch request.padding ?? .pkcs1 {
             case .pkcs1: .pkcs1

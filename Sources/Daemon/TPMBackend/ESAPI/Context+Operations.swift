@@ -45,7 +45,9 @@ extension Context {
 
     /// RSA's private operation. With a hash the TPM also takes off OAEP's padding. Without one, a chip may leave out
     /// leading zeros.
-    func decrypt(_ block: [UInt8], oaep hash: HashFunction?, with key: Resource, session: Resource) throws -> SecretBytes {
+    func decrypt(_ block: [UInt8], oaep hash: HashFunction?, with key: Resource, session: Resource) throws
+        -> SecretBytes
+    {
         var (input, scheme, noLabel): (TPM2B_PUBLIC_KEY_RSA, TPMT_RSA_DECRYPT, TPM2B_DATA) = (.init(), .init(), .init())
         try Marshal.fill(&input, with: block)
         scheme.scheme = hash == nil ? TPMAlgorithm.null.rawValue : TPM2_ALG_OAEP

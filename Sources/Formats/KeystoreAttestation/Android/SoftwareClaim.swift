@@ -59,7 +59,8 @@ package struct SoftwareClaim: Sendable {
         let entries: [(Authorizations.Tag, [UInt8]?)] = [
             (.purposes, DER.set([DER.integer(purpose.rawValue)])), (.algorithm, DER.integer(kind.isRSA ? 1 : 3)),
             (.keySize, DER.integer(kind.size * 8)),
-            (.digests, purpose == .sign ? DER.set(digests.map { DER.integer($0) }) : nil), (.curve, curve.map { DER.integer($0) }),
+            (.digests, purpose == .sign ? DER.set(digests.map { DER.integer($0) }) : nil),
+            (.curve, curve.map { DER.integer($0) }),
             (.notBefore, notBefore.map(milliseconds)), (.notAfter, notAfter.map(milliseconds)),
             (.maxUses, maxUses.map { DER.integer($0) }),
             (.noAuthentication, authenticators == 0 ? DER.null : nil),

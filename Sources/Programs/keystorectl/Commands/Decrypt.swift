@@ -36,7 +36,8 @@ struct DecryptCommand: Subcommand {
             }
         } catch let error as KeystoreError where error == .unsealFailed {
             throw Failure(
-                "UnsealFailed", cause: "\(input.name) was not encrypted to the key '\(key.alias)' with OAEP and \(hash)",
+                "UnsealFailed",
+                cause: "\(input.name) was not encrypted to the key '\(key.alias)' with OAEP and \(hash)",
                 nextStep: "Check the key and --hash, and that the file holds the bare ciphertext, not base64.")
         }
         guard plaintext.isPlainText || !output.descriptor.isTerminal else {

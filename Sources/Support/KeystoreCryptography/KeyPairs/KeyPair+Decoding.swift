@@ -133,7 +133,8 @@ extension KeyPair {
         let type = EVP_PKEY_get0_type_name(key).map { String(cString: $0) } ?? "unknown"
         if type == "RSA" {
             let bits = EVP_PKEY_get_bits(key)
-            return [2048, 3072, 4096].contains(bits) ? "RSA with a public exponent of more than 32 bits" : "\(bits)-bit RSA"
+            return [2048, 3072, 4096].contains(bits)
+                ? "RSA with a public exponent of more than 32 bits" : "\(bits)-bit RSA"
         }
         var curve = [CChar](repeating: 0, count: 64)
         guard type == "EC", EVP_PKEY_get_group_name(key, &curve, curve.count, nil) == 1 else { return type }

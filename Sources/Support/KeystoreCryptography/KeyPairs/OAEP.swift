@@ -14,7 +14,8 @@ package enum OAEP {
         var length: Int32 = -1
         let message = SecretBytes(count: modulusSize) { message in
             length = block.withBytes {
-                shim_unpad_oaep(message.start, Int32(clamping: modulusSize), $0.start, Int32(clamping: $0.count), algorithm)
+                shim_unpad_oaep(
+                    message.start, Int32(clamping: modulusSize), $0.start, Int32(clamping: $0.count), algorithm)
             }
         }
         return length < 0 ? nil : message.slice(0..<Int(length))

@@ -37,8 +37,8 @@ package enum RSAPadding: Equatable, Sendable, CustomStringConvertible {
         try check(EVP_PKEY_CTX_set_rsa_padding(context, self == .pkcs1 ? RSA_PKCS1_PADDING : RSA_PKCS1_PSS_PADDING))
         try check(EVP_PKEY_CTX_set_signature_md(context, hash.algorithm()))
         if case .pss(let salt) = self {
- try check(EVP_PKEY_CTX_set_rsa_pss_saltlen(context, Int32(clamping: salt ?? hash.size)))
- }
+            try check(EVP_PKEY_CTX_set_rsa_pss_saltlen(context, Int32(clamping: salt ?? hash.size)))
+        }
     }
 }
 

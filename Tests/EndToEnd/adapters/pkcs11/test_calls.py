@@ -5,7 +5,6 @@ import hashlib
 import os
 import random
 import signal
-import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_ulong
@@ -30,6 +29,7 @@ from support.cryptoki import (
     loaded,
     mechanism,
     packed,
+    pss,
     template,
 )
 from support.gates import BY_PASSCODE, PASSCODE, PIN, WHEN_UNLOCKED, WRONG, create_with_pin
@@ -45,22 +45,6 @@ DIGEST_INFO = {
     "SHA384": "3041300d060960864801650304020205000430",
     "SHA512": "3051300d060960864801650304020305000440",
 }
-
-
-@pytest.fixture
-def store(file_daemon):
-    return file_daemon.client
-
-
-@pytest.fixture
-def session(file_daemon):
-    with loaded(file_daemon) as module:
-        yield module.session()
-
-
-def pss(name, salt=None):
-    mask = getattr(CK, f"G_MGF1_{name}")
-    return struct.pack("LLL", getattr(CK, f"M_{name}"), mask, HASHES[name].digest_size if salt is None else salt)
 
 
 def assert_signs(session, handle, key, **options):
@@ -99,8 +83,6 @@ def test_attributes_follow_the_rules_for_lengths_and_errors(session, store):
         assert session.attempt("GetAttributeValue", handle, asked, 2) == error
         assert [item.size for item in asked] == [UNAVAILABLE, 4]
         assert not any(asked.buffers[0].raw) and asked.buffers[1].value == b"made"
-    assert session.attempt("SetAttributeValue", handle, *template(LABEL="other")) == "ATTRIBUTE_READ_ONLY"
-    assert session.attempt("SetAttributeValue", handle, *template(ID=bytes(20))) == "ATTRIBUTE_READ_ONLY"
 
     pkcs8 = ec.generate_private_key(ec.SECP256R1()).private_bytes(Encoding.DER, PrivateFormat.PKCS8, NoEncryption())
     store.call("ImportKey", alias="pkcs11/imported", privateKey=pkcs8)
@@ -113,7 +95,7 @@ def test_attributes_follow_the_rules_for_lengths_and_errors(session, store):
 
 
 @pytest.mark.parametrize("kind", ["p256", "p384", "rsa2048"])
-def test_every_mechanism_signs_whole_and_in_parts(daemon, kind):
+def test_every_mechanism_signs_and_verifies_whole_and_in_parts(daemon, kind):
     key, message = daemon.client.create("pkcs11/key", kind), os.urandom(3 << 20)
     with loaded(daemon) as module:
         session = module.session()
@@ -131,6 +113,11 @@ def test_every_mechanism_signs_whole_and_in_parts(daemon, kind):
                 for given in [data, [data[:5], b"", data[5:]]]:
                     raw = session.sign(handle, given, how, parameter)
                     verify(key, message, raw if kind == "rsa2048" else as_der(raw), algorithm, pss=bool(parameter))
+                    session.verify(session.public_key("key"), given, raw, how, parameter)
+                    with fails("SIGNATURE_INVALID"):
+                        session.verify(
+                            session.public_key("key"), given, raw[:-1] + bytes([raw[-1] ^ 1]), how, parameter
+                        )
 
 
 def test_what_the_daemon_cannot_sign_is_refused(session, store):
@@ -141,7 +128,7 @@ def test_what_the_daemon_cannot_sign_is_refused(session, store):
         ("DATA_INVALID", rsa, bytes(51), "RSA_PKCS"),
         ("DATA_LEN_RANGE", rsa, bytes(257), "RSA_PKCS"),
         ("DATA_LEN_RANGE", rsa, bytes(33), "RSA_PKCS_PSS", pss("SHA256")),
-        ("MECHANISM_PARAM_INVALID", rsa, bytes(32), "RSA_PKCS_PSS", pss("SHA256", salt=20)),
+        ("MECHANISM_PARAM_INVALID", rsa, bytes(32), "RSA_PKCS_PSS", pss("SHA256", salt=223)),
         ("MECHANISM_PARAM_INVALID", rsa, b"m", "SHA384_RSA_PKCS_PSS", pss("SHA256")),
         ("MECHANISM_PARAM_INVALID", rsa, bytes(32), "RSA_PKCS_PSS"),
         ("MECHANISM_INVALID", rsa, b"m", "SHA1_RSA_PKCS"),
@@ -231,13 +218,18 @@ def test_a_key_that_is_to_sign_and_more_only_signs_and_says_so(session, store):
 
 
 def test_digests_and_random_numbers(session):
-    for name in HASHES:
+    for name in [*HASHES, "SHA_1"]:
+        expected = hashlib.new(name.replace("_", ""), b"abc").digest()
         session.call("DigestInit", mechanism(name))
-        assert session.finish("Digest", b"abc", 3) == hashlib.new(name, b"abc").digest()
+        assert session.finish("Digest", b"abc", 3) == expected
         session.call("DigestInit", mechanism(name))
         for part in [b"a", b"", b"bc"]:
             session.call("DigestUpdate", part, len(part))
-        assert session.finish("DigestFinal") == hashlib.new(name, b"abc").digest()
+        assert session.finish("DigestFinal") == expected
+    session.call("DigestInit", mechanism("SHA256"))
+    session.call("Digest", b"abc", 3, None, byref(c_ulong()))
+    with fails("OPERATION_ACTIVE"):
+        session.finish("DigestFinal")
     assert session.attempt("DigestInit", mechanism("ECDSA")) == "MECHANISM_INVALID"
     room = ctypes.create_string_buffer(1016)
     session.call("GenerateRandom", room, 1000)

@@ -5,11 +5,12 @@ import datetime
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from support.client import decode
 from support.cryptoki import CK, fails, loaded, template
+from support.judges import public_key
 from support.programs import program, run
 from support.recipes import run_recipe
 from support.registered import MODULE
@@ -84,8 +85,48 @@ def test_a_refused_change_leaves_the_old_chain(keytool, file_daemon):
         deep = Holder(f"level {level}", deep)
     assert b"CKR_DEVICE_MEMORY" in keytool(client.renewed_by(deep)).stdout
     assert client.stored == client.chain
-    assert b"CKR_ATTRIBUTE_READ_ONLY" in keytool(command="-changealias -alias client -destalias other").stdout
+    file_daemon.client.create("pkcs11/taken")
+    assert b"CKR_ATTRIBUTE_VALUE_INVALID" in keytool(command="-changealias -alias client -destalias taken").stdout
     assert client.stored == client.chain
+
+
+def test_a_new_alias_renames_the_key(keytool, file_daemon):
+    client = Holder("client", Holder("root")).kept_by(file_daemon)
+    assert keytool(command="-changealias -alias client -destalias other").returncode == 0
+    client.alias = "pkcs11/other"
+    assert (file_daemon.client.aliases(), client.stored) == ([client.alias], client.chain)
+
+
+def test_a_renewal_keeps_a_chosen_id(keytool, file_daemon):
+    client = Holder("client", root := Holder("root")).kept_by(file_daemon)
+    file_daemon.client.set_attributes(client.alias, {"pkcs11.id": "01"})
+    assert keytool(client.renewed_by(root)).returncode == 0
+    assert file_daemon.client.get(client.alias)["attributes"] == {"pkcs11.id": "01"}
+
+
+@pytest.mark.parametrize("kind", ["EC -groupname secp256r1", "RSA -keysize 2048"])
+def test_a_new_key_gets_its_alias_or_is_not_left_behind(keytool, file_daemon, tmp_path, kind):
+    def generate(alias):
+        replacing = {"/usr/lib/*/pkcs11/libkeystored-pkcs11.so": program(MODULE), "EC -groupname secp256r1": kind}
+        options = {"env": file_daemon.environment, "cwd": tmp_path, "check": False}
+        return run_recipe("pkcs11.md", "keytool-genkeypair", replacing | {"-alias work": f"-alias {alias}"}, **options)
+
+    # Java does not see a key that has no certificate.
+    taken = file_daemon.client.create("pkcs11/taken")
+    assert b"CKR_ATTRIBUTE_VALUE_INVALID" in generate("taken").stdout and file_daemon.client.keys() == [taken]
+    assert generate("work").returncode == 0 and file_daemon.client.aliases() == ["pkcs11/taken", "pkcs11/work"]
+    request = x509.load_pem_x509_csr(keytool(command="-certreq -alias work").stdout)
+    assert request.is_signature_valid and request.public_key() == public_key(file_daemon.client.get("pkcs11/work"))
+
+
+def test_only_java_misses_an_ed25519_key(keytool, file_daemon):
+    root = Holder("root")
+    Holder("client", root).kept_by(file_daemon)
+    Holder("edwards", root, ed25519.Ed25519PrivateKey.generate()).kept_by(file_daemon)
+    listing = keytool(command="-list").stdout
+    assert b"client, PrivateKeyEntry" in listing and b"edwards" not in listing
+    with loaded(file_daemon) as module:
+        assert len(module.session().find(TOKEN=True, CLASS=CK.O_PRIVATE_KEY)) == 2
 
 
 def test_a_renewal_that_would_destroy_another_keys_issuer_changes_nothing(keytool, file_daemon):

@@ -61,8 +61,10 @@ def test_pkcs11_tool_generates_lists_and_signs(tools, client, kind):
     assert key["algorithm"] == kind and key["id"] in output and "another" in output
     verify(key, message, (tools.home / "signature").read_bytes())
 
-    report = pkcs11_tool(tools, "--test", "--login", "--pin", "0000")
-    for line in ["seems to be OK", "all 4 digest functions seem to work", "SHA256: OK", "No errors"]:
+    report = pkcs11_tool(tools, "--test", "--login", "--pin", "0000", check=False)
+    # Its test of an RSA key asks for the signature of a SHA-1 digest.
+    verdict = "C_Sign() returned CKR_DATA_INVALID" if kind == "rsa2048" else "No errors"
+    for line in ["seems to be OK", "all 4 digest functions seem to work", "SHA256: OK", verdict]:
         assert line in report.stdout + report.stderr
 
     pkcs11_tool(tools, "--delete-object", "--type", "privkey", "--label", "work")

@@ -7,6 +7,7 @@ import os
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.padding import MGF1, PSS
 from fido2.attestation import TpmAttestation
 from fido2.webauthn import AttestationObject
 
@@ -19,10 +20,13 @@ from support.relay import HEADER, Command, Response
 HASHES = [hashes.SHA256, hashes.SHA384, hashes.SHA512]
 
 
-@pytest.mark.parametrize(("algorithm", "bits"), [("p384", 384), ("rsa2048", 2048), ("rsa3072", 3072)])
+@pytest.mark.parametrize(
+    ("algorithm", "bits"), [("p384", 384), ("rsa2048", 2048), ("rsa3072", 3072), ("rsa4096", 4096)]
+)
 def test_every_hash_and_padding_verifies_before_and_after_a_restart(daemon, algorithm, bits):
     key = daemon.client.create("key", algorithm)
-    assert (key["securityLevel"], public_key(key).key_size) == (daemon.levels[0], bits)
+    # swtpm lacks RSA-4096.
+    assert (key["securityLevel"], public_key(key).key_size) == ("software" if bits == 4096 else daemon.levels[0], bits)
     assert key["id"] == hashlib.sha256(decode(key["publicKey"])).hexdigest()
     assert_signs(daemon.client, key)
     client = daemon.restart().client
@@ -31,6 +35,16 @@ def test_every_hash_and_padding_verifies_before_and_after_a_restart(daemon, algo
         reply = client.call("Sign", alias="key", digest=hashlib.new(digest.name, message).digest(), **options)
         for signature in [decode(reply["signature"]), client.sign("key", message, **options)]:
             verify(key, message, signature, digest, pss=padding == "pss")
+
+
+def test_a_pss_salt_has_the_length_that_is_asked_for(client):
+    public, digest = public_key(client.create("key", "rsa2048")), hashes.SHA384()
+    for length in [0, 20, 206]:
+        signature = client.sign("key", b"m", hash="sha384", padding="pss", saltLength=length)
+        public.verify(signature, b"m", PSS(MGF1(digest), length), digest)
+    for scheme, length in [("pss", -1), ("pss", 207), ("pkcs1", 48), (None, 48)]:
+        with refused("InvalidParameter", parameter="saltLength"):
+            client.sign("key", b"m", hash="sha384", padding=scheme, saltLength=length)
 
 
 def test_an_rsa_signature_with_a_leading_zero_keeps_its_length(client):
@@ -50,7 +64,7 @@ def test_ed25519_signs_whole_messages_in_software(client):
             client.call("Sign", alias="key", **wrong)
 
 
-def test_these_keys_only_sign_and_take_digests_of_their_hash(file_daemon):
+def test_these_keys_neither_seal_nor_agree_and_take_digests_of_their_hash(file_daemon):
     client = file_daemon.client
     for algorithm, purpose in itertools.product(["p384", "rsa2048", "ed25519"], ["seal", "agree"]):
         with refused("InvalidParameter", parameter="purpose"):

@@ -30,6 +30,7 @@ KINDS = {
     "p384": ["EC", "-pkeyopt", "group:P-384"],
     "rsa2048": ["RSA", "-pkeyopt", "bits:2048"],
     "rsa3072": ["RSA", "-pkeyopt", "bits:3072"],
+    "rsa4096": ["RSA", "-pkeyopt", "bits:4096"],
     "ed25519": ["ED25519"],
 }
 
