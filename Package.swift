@@ -41,8 +41,18 @@ let package: Package = Package(
         .library(name: "KeystoreAPI", targets: ["KeystoreAPI"]),
         .library(name: "SealedStream", targets: ["SealedStream"]),
         .library(name: "SecretMemory", targets: ["SecretMemory"]),
+        .library(name: "KeystoreFoundation", targets: ["KeystoreFoundation"]),
+        .library(name: "KeystoreTesting", targets: ["KeystoreTesting"]),
     ],
     targets: [
+        module("KeystoreFoundation", in: "Client", ["KeystoreClient", "KeystoreAppAPI"]),
+        module(
+            "KeystoreTesting", in: "Testing",
+            [
+                "KeystoreService", "KeystoreFileBackend", "KeystoreCore", "KeystoreClient", "KeystorePolicyFiles",
+                "KeystoreAPI", "KeystoreOffload", "SecretMemory", "KeystorePOSIX",
+            ]),
+
         program(
             "keystored",
             [
@@ -194,18 +204,20 @@ let package: Package = Package(
         module(
             "DeviceBinding", in: "Apps",
             [
-                "KeystoreDeviceAuthn", "KeystoreClient", "KeystoreAPI", "KeystoreWebClient", "KeystorePEM",
-                "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX",
+                "KeystoreDeviceAuthn", "KeystoreClient", "KeystoreAppAPI", "KeystoreAPI", "KeystoreWebClient",
+                "KeystorePEM", "KeystoreCryptography", "KeystoreJSON", "KeystoreOffload", "KeystoreText",
+                "SecretMemory", "KeystorePOSIX",
             ]),
         module(
             "OfflineVault", in: "Apps",
             [
-                "DeviceBinding", "KeystoreDeviceAuthn", "SealedStream", "KeystoreLease", "KeystoreCryptography",
-                "KeystoreJSON", "KeystoreDatabase", "KeystoreText", "KeystorePOSIX", "CKeystorePSL",
+                "DeviceBinding", "KeystoreDeviceAuthn", "SealedStream", "KeystoreAppAPI", "KeystoreLease",
+                "KeystoreCryptography", "KeystoreJSON", "KeystoreDatabase", "KeystoreOffload", "KeystoreText",
+                "KeystorePOSIX", "CKeystorePSL",
             ]),
         module(
             "KeystoreDeviceAuthn", in: "Apps",
-            ["KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+            ["KeystoreAppAPI", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
         module(
             "RecoveryKits", in: "Commands",
@@ -227,10 +239,15 @@ let package: Package = Package(
                 "KeystoreClient", "KeystorePolicyFiles", "KeystoreAPI", "SSHWire", "CommandKit", "DBus", "ChildProcess",
                 "KeystoreText", "SecretMemory", "KeystorePOSIX",
             ]),
-        module("SealedStream", in: "Client", ["KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
+        module(
+            "SealedStream", in: "Client",
+            ["KeystoreAppAPI", "KeystoreOffload", "KeystoreCryptography", "SecretMemory", "KeystorePOSIX"]),
         module(
             "KeystoreClient", in: "Client",
             ["KeystoreAPI", "KeystoreVarlink", "KeystoreJSON", "SecretMemory", "KeystorePOSIX"]),
+        module(
+            "KeystoreAppAPI", in: "Client",
+            ["KeystoreAPI", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
         module("KeystorePolicyFiles", in: "Client", ["KeystoreAPI", "KeystoreText", "KeystorePOSIX"]),
         module("KeystoreAPI", in: "Client", ["KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
 
@@ -265,7 +282,9 @@ let package: Package = Package(
             "KeystoreCryptography", in: "Support",
             ["SecretMemory", "KeystorePOSIX", "CKeystoreOpenSSL", "CKeystoreArgon2", "CKeystoreUTF8Proc"]),
         module("KeystoreJSON", in: "Support", ["KeystoreText", "SecretMemory", "KeystorePOSIX"]),
-        module("KeystoreDatabase", in: "Support", ["CKeystoreSQLite", "CKeystoreSQLitePages"]),
+        module("KeystoreDatabase", in: "Support", ["KeystorePOSIX", "CKeystoreSQLite", "CKeystoreSQLitePages"]),
+        // Apart from KeystorePOSIX, so that the daemon holds no code that runs tasks.
+        module("KeystoreOffload", in: "Support", ["KeystorePOSIX"]),
         // Apart from KeystorePOSIX, so that the PAM and PKCS#11 modules hold no code that starts a program.
         module("ChildProcess", in: "Support", ["KeystorePOSIX"]),
         module("DBus", in: "Support", ["SecretMemory", "KeystorePOSIX", "CSystemd"]),
@@ -304,13 +323,17 @@ let package: Package = Package(
         .target(
             name: "TestSupport", dependencies: ["KeystoreText", "SecretMemory", "KeystorePOSIX"],
             path: "Tests/TestSupport"),
+        tests(of: "KeystoreFoundation", in: "Client", ["KeystoreTesting", "OfflineVault", "SealedStream"]),
+        tests(of: "KeystoreTesting", in: "Testing"),
         tests(of: "KeystoreCore", in: "Daemon", ["KeystoreFileBackend", "TPMBackend"]),
         tests(of: "TPMBackend", in: "Daemon"),
         tests(of: "SSHAgent", in: "Adapters", ["KeystoreCryptography", "KeystoreText"]),
         tests(of: "Passkeys", in: "Adapters", ["KeystoreCBOR"]),
         tests(of: "PKCS11", in: "Adapters", ["CPKCS11", "KeystoreCryptography", "KeystoreAPI", "KeystorePOSIX"]),
-        tests(of: "DeviceBinding", in: "Apps", ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON"]),
-        tests(of: "OfflineVault", in: "Apps"),
+        tests(
+            of: "DeviceBinding", in: "Apps",
+            ["KeystoreDeviceAuthn", "KeystoreCryptography", "KeystoreJSON", "KeystoreTesting"]),
+        tests(of: "OfflineVault", in: "Apps", ["KeystoreTesting"]),
         tests(
             of: "RelyingParty", in: "Apps",
             [

@@ -15,6 +15,12 @@ from typing import Any
 
 # What the toolchain offers and a module may use. Foundation is not among them.
 TOOLCHAIN: set[str] = {"Glibc", "Synchronization"}
+# The one module that may use it, which no other may import.
+FOUNDATION: tuple[str, str] = ("KeystoreFoundation", "FoundationEssentials")
+# What may use the daemon's modules from outside their folder.
+DAEMON_USERS: set[str] = {"keystored", "KeystoreTesting"}
+# The products that an app can build and run with no C library but libc.
+LIBC_ONLY: tuple[str, ...] = ("KeystoreClient", "KeystoreFoundation")
 # The C libraries that have one home, and the modules of that home.
 HOMES: dict[str, set[str]] = {
     "CTSS2": {"TPMBackend"},
@@ -115,9 +121,10 @@ class Rules:
                 yield from (f"Package.swift: {module.name} uses {used}, {why}" for why in self.objections(module, used))
             for path in sorted((self.root / module.path).rglob("*.swift")):
                 yield from (f"{path.relative_to(self.root)}: {why}" for why in self.in_source(module, path.read_text()))
-        for name in sorted(self.reach("KeystoreClient")):
-            if self.modules[name].is_c_library:
-                yield f"Package.swift: KeystoreClient links {name}, and may link no C library"
+        for product in LIBC_ONLY:
+            for name in sorted(self.reach(product)):
+                if self.modules[name].is_c_library:
+                    yield f"Package.swift: {product} links {name}, and may link no C library"
         for product in (name for name, module in self.modules.items() if module.is_product):
             for name in sorted(self.reach(product) - UNPREFIXED):
                 if not name.startswith(PREFIXES):
@@ -126,7 +133,7 @@ class Rules:
     def in_source(self, module: Module, text: str) -> Iterator[str]:
         for line in imports_in(text):
             used: str = line["module"]
-            if used in TOOLCHAIN:
+            if used in TOOLCHAIN or (module.name, used) == FOUNDATION:
                 continue
             yield from (f"it imports {used}, {why}" for why in self.objections(module, used))
             if used not in self.modules:
@@ -150,7 +157,7 @@ class Rules:
         row: int = self.places[used][0]
         if row <= self.places[module.name][0]:
             yield "which is not below it in the table"
-        if self.places[used][1] == "Daemon" and module.folder != "Daemon" and module.name != "keystored":
+        if self.places[used][1] == "Daemon" and module.folder != "Daemon" and module.name not in DAEMON_USERS:
             yield "which is for the daemon alone"
         if used == "CommandKit" and module.folder not in ("Commands", "Programs"):
             yield "which is for Commands and Programs alone"

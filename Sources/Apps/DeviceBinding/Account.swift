@@ -5,6 +5,11 @@ import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
 
+@_exported import struct KeystoreAppAPI.Device
+@_exported import enum KeystoreAppAPI.DeviceBindingError
+@_exported import struct KeystoreAppAPI.Invitation
+@_exported import struct KeystoreAppAPI.Session
+
 /// One identity at one server, and this device's key for it.
 ///
 /// ```swift
@@ -14,10 +19,11 @@ import KeystoreText
 /// let session = try account.logIn { askForPIN() }
 /// ```
 ///
-/// Calls block. They throw `DeviceBindingError`, `KeystoreError`, or what a closure of the caller's threw. A closure
+/// Calls throw `DeviceBindingError`, `KeystoreError`, or what a closure of the caller's threw. Each has a blocking
+/// form, and an `async` one that throws `CancellationError` if a cancellation of its task ends it. A closure
 /// that supplies a PIN is called at most once, and only when the PIN is needed; it must not use the account. The value
 /// holds no secret and no state: each call locks the account's file, so threads and processes may share an account.
-public struct Account: Sendable {
+public struct Account: ServerLocated, Sendable {
     private static let nameLimit: Int = 64
 
     /// In lower case.
@@ -69,12 +75,14 @@ public struct Account: Sendable {
 
     /// Starts a session at `aal2` with the device's key, and ends the one that the account had.
     @discardableResult
+    @_disfavoredOverload
     public func logIn(pin: () throws -> SecretBytes = Account.noPIN) throws -> Session {
         try transact { try $0.authenticate(.login, pin: pin) }
     }
 
     /// Raises the session to `aal2` with the device's key. The session gets a new token.
     @discardableResult
+    @_disfavoredOverload
     public func stepUp(pin: () throws -> SecretBytes = Account.noPIN) throws -> Session {
         try transact { try $0.stepUp(pin: pin) }
     }
@@ -134,6 +142,7 @@ public struct Account: Sendable {
     ///
     /// `newPIN` is called before the server is. After an interruption, or `DeviceBindingError.keyLost`, call this again.
     @discardableResult
+    @_disfavoredOverload
     public func enroll(
         _ enrollment: Enrollment = Enrollment(), newPIN: () throws -> NewPIN = { try NewPIN(Account.noPIN()) }
     ) throws -> DeviceKey {
@@ -159,6 +168,7 @@ public struct Account: Sendable {
 
     /// Gets a new PIN secret for the same key, and clears its lock. It needs a recent `signIn`, and not the old PIN.
     @discardableResult
+    @_disfavoredOverload
     public func rotate(newPIN: () throws -> NewPIN) throws -> DeviceKey {
         try transact { try DeviceKey($0.rotate(newPIN: newPIN)) }
     }

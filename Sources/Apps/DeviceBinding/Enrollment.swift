@@ -3,19 +3,21 @@ import KeystoreAPI
 import KeystoreDeviceAuthn
 
 /// How a device is to be enrolled. The defaults give a key in the TPM, with a PIN.
-public struct Enrollment: Sendable {
+public struct Enrollment: Codable, Sendable {
     /// What the server is shown about the key.
     @nonexhaustive
-    public enum Evidence: String, CaseIterable, Sendable {
+    public enum Evidence: String, CaseIterable, Codable, Sendable {
         /// The TPM's proof that it holds the key.
         case tpm
         /// Only the daemon's word, which a development server takes.
         case x509
     }
 
+    /// What the key will ask of its user.
     public var verification: UserVerification
     /// What lists of devices call this one.
     public var deviceName: String
+    /// What the server is shown about the key.
     public var evidence: Evidence = .tpm
     /// For `platform`: any one of these approves a use.
     public var methods: [AuthenticationMethod] = [.fingerprint]

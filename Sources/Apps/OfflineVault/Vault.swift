@@ -1,4 +1,5 @@
 @_exported import DeviceBinding
+@_exported import KeystoreAppAPI
 import KeystoreDeviceAuthn
 import KeystoreJSON
 
@@ -11,10 +12,13 @@ import KeystoreJSON
 /// try open.put(value, as: "balance", in: "accounts/42")
 /// ```
 ///
-/// Calls block. They throw `VaultError`, `KeystoreError`, `DeviceBindingError`, or what a closure of the caller's threw.
+/// Calls throw `VaultError`, `KeystoreError`, `DeviceBindingError`, or what a closure of the caller's threw. Each has a
+/// blocking form, and an `async` one that throws `CancellationError` if a cancellation of its task ends it.
+///
 /// A closure that supplies a secret, in UTF-8, is called at most once, and only when that secret could be of use. The
 /// value holds no secret and no state, so threads and processes may share a vault.
-public struct Vault: Sendable {
+public struct Vault: FolderLocated, Sendable {
+    /// Supplies a secret, in UTF-8.
     public typealias Secret = () throws -> SecretBytes
     /// Shows or stores a recovery key. It is called before that key takes effect; if it throws, nothing changes.
     public typealias RecoveryKeyKeeper = (SecretBytes) throws -> Void
@@ -47,6 +51,7 @@ public struct Vault: Sendable {
 
     /// Makes a cache that is leased from the account's server. The account must be enrolled, and signed in at `aal2`.
     @discardableResult
+    @_disfavoredOverload
     public func enroll(
         with account: Account, insecureAllowSoftware: Bool = false, password: (PasswordKind) throws -> SecretBytes
     ) throws -> FactorStatus {
@@ -63,6 +68,7 @@ public struct Vault: Sendable {
     ///   - asksServer: First asks the server, briefly, whether this device is revoked. No answer is no obstacle.
     ///   - secret: Never called for a stale vault, or one that belongs to another device.
     /// - Returns: The contents, for as long as they stay unlocked.
+    @_disfavoredOverload
     public func unlock(
         with factor: Factor, idleTimeout: Duration? = nil, asksServer: Bool = true, secret: Secret = Vault.noSecret
     ) throws -> UnlockedVault {
@@ -102,6 +108,7 @@ public struct Vault: Sendable {
 
     /// Adds the user's fingerprints, after one match. The user needs a keystore passcode.
     @discardableResult
+    @_disfavoredOverload
     public func addFingerprint(password: Secret) throws -> FactorStatus {
         try manage { try add(.fingerprint, to: $0, password, Self.noSecret) }
     }
@@ -109,6 +116,7 @@ public struct Vault: Sendable {
     /// Removes the PIN or the fingerprint. For a fingerprint that changed prints have ended, it ends the offer.
     public func remove(_ factor: Factor) throws { try manage { try drop(factor, from: $0) } }
 
+    /// Proves the old password, and sets the new one.
     @discardableResult
     public func changePassword(old: Secret, new: Secret) throws -> FactorStatus {
         try manage { try setPassword(of: $0, provedBy: .password, old, new) }
@@ -127,6 +135,7 @@ public struct Vault: Sendable {
 
     /// Replaces a leased vault with an empty one, for when no factor is left. It needs the sign-in that `recover` does.
     @discardableResult
+    @_disfavoredOverload
     public func startAgain(password: (PasswordKind) throws -> SecretBytes) throws -> FactorStatus {
         try manage { try empty($0, password) }
     }

@@ -1,7 +1,7 @@
 import KeystoreJSON
 
 /// What a server needs in order to certify an attestation key. It identifies the machine for good.
-public struct Endorsement: Hashable, Sendable {
+public struct Endorsement: Codable, Hashable, Sendable {
     /// A TPMT_PUBLIC.
     public let endorsementKey: [UInt8]
     /// In DER, leaf first. Some firmware TPMs hold none; then put the maker's here.
@@ -32,20 +32,25 @@ extension Endorsement: JSONObject, JSONEncodable {
 }
 
 /// A server's answer to an `Endorsement`: the attestation key's certificates, which only that TPM can open.
-public struct AttestationKeyCredential: Hashable, Sendable {
+public struct AttestationKeyCredential: Codable, Hashable, Sendable {
     /// The server's origin.
     public let scope: String
     /// The content of a TPM2B_ID_OBJECT.
     public let credentialBlob: [UInt8]
     /// The content of a TPM2B_ENCRYPTED_SECRET.
     public let encryptedSecret: [UInt8]
+    /// The certificates, encrypted under the secret that the TPM recovers from the two above.
     public let sealedCertificates: [UInt8]
 
-    public init(scope: String, credentialBlob: [UInt8], encryptedSecret: [UInt8], sealedCertificates: [UInt8]) {
+    /// Takes the fields of a server's answer.
+    public init(
+        scope: String, credentialBlob: some Collection<UInt8>, encryptedSecret: some Collection<UInt8>,
+        sealedCertificates: some Collection<UInt8>
+    ) {
         self.scope = scope
-        self.credentialBlob = credentialBlob
-        self.encryptedSecret = encryptedSecret
-        self.sealedCertificates = sealedCertificates
+        self.credentialBlob = Array(credentialBlob)
+        self.encryptedSecret = Array(encryptedSecret)
+        self.sealedCertificates = Array(sealedCertificates)
     }
 }
 

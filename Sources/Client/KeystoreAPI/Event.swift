@@ -1,13 +1,14 @@
 import KeystoreJSON
 
 /// An entry of the audit log.
-public struct Event: Hashable, Sendable {
+public struct Event: Codable, Hashable, Sendable {
     /// Seconds since 1970.
     public let time: Int
     /// Whose key or passcode it concerns.
     public let owner: String
     /// Such as `create`, `sign` or `unlock`. `suppressed` stands for events that came too fast to be kept.
     public let operation: String
+    /// The key or secret that it concerns, if any.
     public let alias: String?
     /// `ok`, or the name of the error.
     public let outcome: String

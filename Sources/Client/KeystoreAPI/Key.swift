@@ -1,21 +1,26 @@
 import KeystoreJSON
 
 /// What can be known of a key. No call gives its private part.
-public struct Key: Hashable, Sendable {
+public struct Key: Codable, Hashable, Sendable {
     /// The name that its owner gave it.
     public package(set) var alias: String
     /// Such as `uid:1000`, `uid:1000/app:org.example.App` or `unit:nginx.service`.
     public package(set) var owner: String
     /// SHA-256 of `publicKey` in lowercase hexadecimal; random for a symmetric key.
     public package(set) var id: String
+    /// Its kind.
     public package(set) var algorithm: Algorithm
+    /// The one thing that it may do.
     public package(set) var purpose: Purpose
+    /// Where it is used.
     public package(set) var securityLevel: SecurityLevel
     /// The SubjectPublicKeyInfo, in DER. A symmetric key has none.
     public package(set) var publicKey: [UInt8]?
+    /// When it works.
     public package(set) var policy: Policy
     /// What enforces each field of `policy` that restricts the key, by the field's name.
     public package(set) var enforcedBy: [String: Enforcer] = [:]
+    /// Whether it has ever been outside the keystore.
     public package(set) var origin: Origin
     /// Its user's recovery code brings it back on any machine. Fixed for life.
     public package(set) var recoverable: Bool = false
@@ -106,7 +111,8 @@ extension Key: JSONObject, JSONEncodable {
 }
 
 /// One part of a listing, in byte order of alias.
-public struct KeyPage: Hashable, Sendable {
+public struct KeyPage: Codable, Hashable, Sendable {
+    /// The keys in this part.
     public let keys: [Key]
     /// Pass this as `after` for the next part. Nil at the end.
     public let next: String?

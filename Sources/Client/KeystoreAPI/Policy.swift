@@ -87,6 +87,7 @@ public struct Authentication: Hashable, Sendable {
     /// How long an approval lasts. With 0, every use asks.
     public var validSeconds: Int
 
+    /// By default every use asks.
     public init(_ methods: [AuthenticationMethod], validSeconds: Int = 0) {
         self.methods = methods
         self.validSeconds = validSeconds
@@ -100,8 +101,9 @@ public struct LeaseTerms: Hashable, Sendable {
     /// The `sub` claim that a lease must have.
     public var subject: String
 
-    public init(issuer: [UInt8], subject: String) {
-        self.issuer = issuer
+    /// `issuer` is in DER.
+    public init(issuer: some Collection<UInt8>, subject: String) {
+        self.issuer = Array(issuer)
         self.subject = subject
     }
 }

@@ -1,7 +1,8 @@
 import KeystoreJSON
 
 /// A call that waits for the user's approval.
-public struct Prompt: Hashable, Sendable {
+public struct Prompt: Codable, Hashable, Sendable {
+    /// Names the prompt in an answer.
     public let id: String
     /// Who asks, in the daemon's words.
     public let caller: String
@@ -70,7 +71,7 @@ extension Prompt: JSONObject, JSONEncodable {
 
 /// What a prompter is told.
 @nonexhaustive
-public enum PromptEvent: Hashable, Sendable {
+public enum PromptEvent: Codable, Hashable, Sendable {
     /// A watch that asked for notices gets this again, with the same id, whenever the prompt changes.
     case opened(Prompt)
     /// The prompt was answered or withdrawn, or its time ran out.

@@ -1,15 +1,20 @@
 import KeystoreJSON
 
 /// What can be known of a secret without its value. Its owner can read this while locked.
-public struct Secret: Hashable, Sendable {
+public struct Secret: Codable, Hashable, Sendable {
     /// Whether `setSecret` may only make a secret, or only change one.
     public struct Expectation: Term, JSONCodable {
+        /// The name must be free.
         public static let absent: Expectation = Expectation(rawValue: "absent")
+        /// The secret must exist.
         public static let present: Expectation = Expectation(rawValue: "present")
+        /// Those that this release knows.
         public static let allCases: [Expectation] = [absent, present]
 
+        /// The word that the protocol uses.
         public let rawValue: String
 
+        /// Takes any word, known or not.
         public init(rawValue: String) { self.rawValue = rawValue }
     }
 
@@ -80,7 +85,8 @@ extension Secret: JSONObject, JSONEncodable {
 }
 
 /// One page of secrets.
-public struct SecretPage: Hashable, Sendable {
+public struct SecretPage: Codable, Hashable, Sendable {
+    /// The secrets on this page, in byte order of name.
     public let secrets: [Secret]
     /// Pass this as `after` to go on. Nil on the last page.
     public let next: String?

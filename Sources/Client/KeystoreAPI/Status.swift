@@ -1,10 +1,12 @@
 import KeystoreJSON
 
 /// The daemon's account of itself.
-public struct Status: Hashable, Sendable {
+public struct Status: Codable, Hashable, Sendable {
     /// The chip, as it names itself.
-    public struct TPM: Hashable, Sendable {
+    public struct TPM: Codable, Hashable, Sendable {
+        /// Who made it.
         public let manufacturer: String
+        /// The version of its firmware.
         public let firmware: String
         /// What the daemon does itself that a better chip would do, and why. Each is a sentence.
         public let shortcomings: [String]

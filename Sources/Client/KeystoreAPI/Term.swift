@@ -3,7 +3,8 @@ import KeystoreJSON
 /// A value of one of the protocol's enums.
 ///
 /// These are structs, because a newer daemon may report values that this library has no name for.
-public protocol Term: RawRepresentable<String>, Hashable, Sendable, CaseIterable, CustomStringConvertible
+public protocol Term: RawRepresentable<String>, Codable, CodingKeyRepresentable, Hashable, Sendable, CaseIterable,
+    CustomStringConvertible
 where AllCases == [Self] {
     /// Takes any word, known or not.
     init(rawValue: String)

@@ -1,11 +1,12 @@
 import KeystoreJSON
 
 /// A user's lock and passcode.
-public struct UserState: Hashable, Sendable {
+public struct UserState: Codable, Hashable, Sendable {
     /// `whenUnlocked` keys do not work now.
     public package(set) var locked: Bool
     /// `afterFirstUnlock` keys work.
     public package(set) var unlockedSinceStart: Bool
+    /// Whether unlocking takes a passcode.
     public package(set) var hasPasscode: Bool = false
     /// How many wrong passcodes it takes to block it. At 0, only the recovery code helps.
     public package(set) var attemptsLeft: Int?
@@ -48,12 +49,16 @@ extension UserState: JSONObject, JSONEncodable {
 
 /// Whether login passwords are tried as a user's passcode.
 public struct LoginFollowing: Term, JSONCodable {
+    /// Each login password is tried.
     public static let active: LoginFollowing = LoginFollowing(rawValue: "active")
     /// One did not match. None is tried until the user has given the right passcode.
     public static let paused: LoginFollowing = LoginFollowing(rawValue: "paused")
+    /// Those that this release knows.
     public static let allCases: [LoginFollowing] = [.active, .paused]
 
+    /// The word that the protocol uses.
     public let rawValue: String
 
+    /// Takes any word, known or not.
     public init(rawValue: String) { self.rawValue = rawValue }
 }

@@ -21,10 +21,15 @@ final class ConnectionPool: @unchecked Sendable {
         self.awaitReply = awaitReply
     }
 
-    func perform<Value>(_ call: Call<Value>, _ cancellation: Cancellation) throws(KeystoreError) -> Value {
+    func perform<Value>(_ call: Call<Value>, _ cancellation: Cancellation, for requester: Descriptor? = nil)
+        throws(KeystoreError) -> Value
+    {
+        guard cancellation.isLive else { throw .cancelled }
         if let connection = takeIdle() {
             do {
-                if try connection.send(call.message) { return try finish(call, on: connection, cancellation) }
+                if try connection.send(call.message) {
+                    return try finish(call, on: connection, cancellation, requester)
+                }
             } catch {
                 guard case .connectionLost = error, error != .unread, call.isRepeatable else { throw error }
             }
@@ -33,7 +38,7 @@ final class ConnectionPool: @unchecked Sendable {
         guard cancellation.isLive else { throw .cancelled }
         // A daemon that refuses a new connection says why and closes it, so there may be a reply even if sending fails.
         _ = try connection.send(call.message)
-        return try finish(call, on: connection, cancellation)
+        return try finish(call, on: connection, cancellation, requester)
     }
 
     func keep(_ connection: Connection) {
@@ -43,10 +48,10 @@ final class ConnectionPool: @unchecked Sendable {
     }
 
     private func finish<Value>(
-        _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation
+        _ call: Call<Value>, on connection: Connection, _ cancellation: Cancellation, _ requester: Descriptor?
     ) throws(KeystoreError) -> Value {
         if let awaitReply { try connection.wait(by: awaitReply, within: call.timeout) }
-        let reply = try cancellation.receive(on: connection, within: call.timeout)
+        let reply = try cancellation.receive(on: connection, within: call.timeout, for: requester)
         guard !reply.continues else { throw .malformedReply(reason: "more than one reply") }
         // An error may be the daemon's refusal of the connection itself, unless it is about a secret.
         if reply.error?.hasPrefix("io.keystored.Secrets.") ?? true, !connection.stream.hasUnreadInput {

@@ -35,12 +35,13 @@ extension Keystore {
     /// Replaces a key's certificates: up to 8 in DER, of 16 KiB in all, the key's own first. None removes them.
     ///
     /// The daemon checks that the first is for this key, and nothing of who issued them.
-    public func setCertificates(_ certificates: [[UInt8]], for alias: String) throws(KeystoreError) {
+    public func setCertificates(_ certificates: [any Collection<UInt8>], for alias: String) throws(KeystoreError) {
         try run(.setCertificates(certificates, reference(to: alias)))
     }
 
     /// Replaces a key's certificates: up to 8 in DER, of 16 KiB in all, the key's own first. None removes them.
-    public func setCertificates(_ certificates: [[UInt8]], for alias: String) async throws(KeystoreError) {
+    public func setCertificates(_ certificates: [any Collection<UInt8>], for alias: String) async throws(KeystoreError)
+    {
         try await run(.setCertificates(certificates, reference(to: alias)))
     }
 }
@@ -63,7 +64,7 @@ extension Call<Key> {
 }
 
 extension Call<Void> {
-    fileprivate static func setCertificates(_ certificates: [[UInt8]], _ key: Use) -> Call {
-        Call("Keys.SetCertificates", ["certificates": certificates.map(Bytes.init)], for: key) { _ in }
+    fileprivate static func setCertificates(_ certificates: [any Collection<UInt8>], _ key: Use) -> Call {
+        Call("Keys.SetCertificates", ["certificates": certificates.map { Bytes(Array($0)) }], for: key) { _ in }
     }
 }

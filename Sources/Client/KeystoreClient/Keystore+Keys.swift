@@ -1,4 +1,5 @@
 import KeystoreAPI
+import KeystorePOSIX
 import SecretMemory
 
 /// Making, finding and removing keys.

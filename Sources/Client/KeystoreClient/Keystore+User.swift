@@ -1,4 +1,5 @@
 import KeystoreAPI
+import KeystorePOSIX
 import SecretMemory
 
 /// What entitles a caller to replace a passcode. Both are UTF-8.
@@ -165,7 +166,7 @@ extension Keystore {
     }
 
     func watch<Element>(_ call: Call<Element?>) throws(KeystoreError) -> Watch<Element> {
-        try Watch(call, at: socket, Cancellation())
+        try Watch(call, at: socket, Cancellation.current ?? Cancellation())
     }
 
     func watch<Element>(_ call: Call<Element?>) async throws(KeystoreError) -> Watch<Element> {

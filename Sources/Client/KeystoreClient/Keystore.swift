@@ -42,6 +42,11 @@ public struct Keystore: Sendable {
         try connect(socket: socket, by: nil)
     }
 
+    /// Connects to the daemon, or fails with `KeystoreError.unreachable`.
+    public static func connect(socket: String = defaultSocket) async throws(KeystoreError) -> Keystore {
+        try await Workers().run { _ throws(KeystoreError) in try connect(socket: socket, by: nil) }
+    }
+
     /// A client whose connecting and calls, watches apart, all end by one `deadline`, on `Clocks.monotonic`.
     package static func connect(socket: String, by deadline: Duration?) throws(KeystoreError) -> Keystore {
         let pool = ConnectionPool(socket: socket, deadline: deadline)
@@ -101,7 +106,7 @@ public struct Keystore: Sendable {
     }
 
     func run<Value>(_ call: Call<Value>) throws(KeystoreError) -> Value {
-        try pool.perform(call, Cancellation(requester: served))
+        try pool.perform(call, Cancellation.current ?? Cancellation(), for: served)
     }
 
     func run<Value>(_ call: Call<Value>) async throws(KeystoreError) -> Value {

@@ -81,12 +81,13 @@ public final class Watch<Element: Sendable>: Sendable {
 
 extension Watch: AsyncSequence {
     /// Reads a watch in a `for try await` loop.
-    public struct AsyncIterator: AsyncIteratorProtocol {
+    public struct AsyncIterator: AsyncIteratorProtocol, Sendable {
         let watch: Watch
 
         /// Never nil: a watch ends with an error.
         public func next() async throws(KeystoreError) -> Element? { try await watch.next() }
     }
 
+    /// All iterators read the one watch, and each event goes to one of them.
     public func makeAsyncIterator() -> AsyncIterator { AsyncIterator(watch: self) }
 }

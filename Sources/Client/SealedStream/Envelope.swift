@@ -8,8 +8,8 @@ extension SealedStream {
     private static let wrappedKeySizes: ClosedRange<Int> = 1...1024
 
     /// Writes a wrapped file key, of 1 to 1,024 bytes, where its stream will follow.
-    public static func writeEnvelope(wrappedKey: [UInt8], to output: Int32) throws(SealedStreamError) {
-        try writeEnvelope(wrappedKey: wrappedKey, to: .output(output))
+    public static func writeEnvelope(wrappedKey: some Collection<UInt8>, to output: Int32) throws(SealedStreamError) {
+        try writeEnvelope(wrappedKey: Array(wrappedKey), to: .output(output))
     }
 
     /// Returns the wrapped file key, and leaves `input` at the start of the stream.

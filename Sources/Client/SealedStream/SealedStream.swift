@@ -2,8 +2,9 @@ import KeystorePOSIX
 
 /// Encrypts data of any size in constant memory. `docs/sealed-stream.md` gives the format.
 ///
-/// Every call blocks, starts at each descriptor's present position, and leaves it open. Pipes work.
-public enum SealedStream {
+/// Every call starts at each descriptor's present position, and leaves it open. Pipes work. An `async` call ends with
+/// `SealedStreamError.cancelled` when its task is cancelled.
+public enum SealedStream: Sendable {
     /// Fills a buffer with plaintext, wholly unless that has ended, and returns the number of bytes.
     package typealias Source = (UnsafeMutableRawBufferPointer) throws(SystemError) -> Int
 

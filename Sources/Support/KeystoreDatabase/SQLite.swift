@@ -1,6 +1,7 @@
 internal import CKeystoreSQLite
 internal import CKeystoreSQLitePages
 import Glibc
+import KeystorePOSIX
 
 /// A connection to an SQLite file, for one thread at a time.
 package final class SQLite {
@@ -67,6 +68,16 @@ package final class SQLite {
 
     package func allowCheckpointOnClose() throws(DatabaseError) {
         try check(shim_sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0))
+    }
+
+    /// Waits about 10 s for another connection's lock, unless the call is cancelled.
+    package func waitWhenBusy() throws(DatabaseError) {
+        let pause: @convention(c) (UnsafeMutableRawPointer?, Int32) -> Int32 = { _, tries in
+            guard tries < 2000, !Cancellation.isRequested else { return 0 }
+            Clocks.sleep(for: .milliseconds(5))
+            return 1
+        }
+        try check(sqlite3_busy_handler(handle, pause, nil))
     }
 
     /// Keeps deleted rows out of the database's file from now on, those that rebalancing has copied included.

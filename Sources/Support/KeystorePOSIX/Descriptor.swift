@@ -50,6 +50,7 @@ package final class Descriptor: Sendable {
     package func fill(_ buffer: UnsafeMutableRawBufferPointer, at offset: Int? = nil) throws(SystemError) -> Int {
         var filled = 0
         while filled < buffer.count {
+            if isCancellable { try wait(for: .input) }
             let rest = UnsafeMutableRawBufferPointer(rebasing: buffer[filled...])
             let count = try systemCall("read \(name)") {
                 guard let offset else { return Glibc.read(number, rest.baseAddress, rest.count) }
@@ -75,10 +76,15 @@ package final class Descriptor: Sendable {
 
     /// Writes all of `bytes`.
     package func write(_ bytes: some ByteSource) throws(SystemError) {
+        // A pipe that is ready takes this much without blocking.
+        var step = bytes.count
+        if isCancellable, try status().kind != .regular { step = Int(PIPE_BUF) }
         var written = 0
         while written < bytes.count {
+            if isCancellable { try wait(for: .output) }
+            let count = min(step, bytes.count - written)
             written += try systemCall("write to \(name)") {
-                bytes.withBytes { Glibc.write(number, $0.baseAddress?.advanced(by: written), $0.count - written) }
+                bytes.withBytes { Glibc.write(number, $0.baseAddress?.advanced(by: written), count) }
             }
         }
     }
@@ -90,5 +96,15 @@ package final class Descriptor: Sendable {
     /// Returns once what was written would survive a power cut.
     package func synchronize() throws(SystemError) {
         try systemCall("save \(name)") { fsync(number) }
+    }
+
+    /// A caller's descriptor may stall for good, so a cancellation ends `fill` and `write` on it, with `ECANCELED`. It
+    /// never cuts short a write to a file of our own.
+    private var isCancellable: Bool { !isOwned && number >= 0 && Cancellation.current != nil }
+
+    private func wait(for interest: Poll.Interest) throws(SystemError) {
+        repeat {
+            if Cancellation.isRequested { throw SystemError("use \(name)", code: ECANCELED) }
+        } while try !Poll.wait(for: [(self, interest)], until: Clocks.monotonic + Cancellation.interval)[0]
     }
 }

@@ -19,6 +19,8 @@ package struct SystemError: Error, Equatable, CustomStringConvertible {
     /// The disk is full, read-only or failing.
     package var isDiskFailure: Bool { [ENOSPC, EDQUOT, EROFS, EIO].contains(code) }
 
+    package var isCancellation: Bool { code == ECANCELED }
+
     @usableFromInline
     package var description: String { "cannot \(action): \(reason)" }
 }

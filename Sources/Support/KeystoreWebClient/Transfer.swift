@@ -49,6 +49,7 @@ final class Transfer {
         try set(CURLOPT_CONNECTTIMEOUT, Self.connectSeconds)
         // Otherwise libcurl outwaits a name server that is silent, whatever the limits. Its thread ends by itself.
         try set(CURLOPT_QUICK_EXIT, 1)
+        try check(shim_curl_give_up_when(curl) { _, _, _, _, _ in Cancellation.isRequested ? 1 : 0 })
         // A proxy would take the request off the machine, and to its own loopback.
         if origin.isLoopback { try set(CURLOPT_PROXY, "") }
         if let key = request.pinnedKey { try set(CURLOPT_PINNEDPUBLICKEY, key) }

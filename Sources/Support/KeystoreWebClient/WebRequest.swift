@@ -23,6 +23,8 @@ package struct WebRequest: Sendable {
     }
 
     /// Blocks until the reply is there. Any status is a reply.
+    ///
+    /// A cancellation reads as a failure of the network, so check for one before believing that.
     package func send() throws(WebError) -> WebResponse {
         try Transfer().perform(self, to: checkedOrigin())
     }

@@ -75,7 +75,10 @@ extension SecretBytes: Equatable {
 }
 
 extension SecretBytes: CustomStringConvertible, CustomDebugStringConvertible, CustomReflectable {
+    /// The number of bytes, and nothing of them.
     public var description: String { "<\(count) secret bytes>" }
+    /// The same as `description`.
     public var debugDescription: String { description }
+    /// Empty, so that `dump` shows no bytes.
     public var customMirror: Mirror { Mirror(self, children: [:]) }
 }

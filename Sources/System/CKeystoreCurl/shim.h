@@ -49,6 +49,12 @@ static inline CURLcode shim_curl_when_connected(CURL *curl, curl_prereq_callback
     return code != CURLE_OK ? code : curl_easy_setopt(curl, CURLOPT_PREREQDATA, context);
 }
 
+// libcurl asks at least once a second, and gives up at any answer but 0.
+static inline CURLcode shim_curl_give_up_when(CURL *curl, curl_xferinfo_callback asked) {
+    CURLcode code = curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, asked);
+    return code != CURLE_OK ? code : shim_curl_set_number(curl, CURLOPT_NOPROGRESS, 0);
+}
+
 // The system's file and folder of authorities would count beside these.
 static inline CURLcode shim_curl_trust_only(CURL *curl, const void *pem, size_t size) {
     struct curl_blob blob = {(void *)pem, size, CURL_BLOB_COPY};

@@ -56,7 +56,7 @@ struct KeystoreTests {
     @Test func cancellingATaskHangsUpAndLeavesTheClientUsable() async throws {
         let server = try ScriptedServer { number, _ in number == 0 ? .staySilent : .reply(noKeys) }
         defer { server.stop() }
-        let keystore = try Keystore.connect(socket: server.socket)
+        let keystore = try await Keystore.connect(socket: server.socket)
         let task = Task { try await keystore.sign([1], with: "a") }
         #expect(try await server.reaches { $0.calls.count == 1 })
         task.cancel()
@@ -70,7 +70,7 @@ struct KeystoreTests {
             .reply(VarlinkReply(JSON(["signature": call.parameters["message"]])).json.text)
         }
         defer { server.stop() }
-        let keystore = try Keystore.connect(socket: server.socket)
+        let keystore = try await Keystore.connect(socket: server.socket)
         try await withThrowingTaskGroup(of: Void.self) { group in
             for number in 0..<500 {
                 group.addTask {

@@ -1,5 +1,6 @@
-"""An app that depends on this package builds and signs with none of the daemon's C libraries."""
+"""Apps that depend on this package by a git URL. Those that use only the client need none of its C libraries."""
 
+import json
 import os
 import re
 import select
@@ -31,8 +32,8 @@ def without_libraries(folder, *command, **options):
 
 
 @pytest.fixture(scope="module")
-def consumer(folder):
-    """The app, built against a tagged copy of the working tree, so that uncommitted changes are tested too."""
+def built(folder):
+    """Where the apps are, built against a tagged copy of the tree, so that uncommitted changes are tested too."""
     repository = folder / "keystored"
     for name in ["Sources", "Tests", "Benchmarks", "docs/examples"]:
         shutil.copytree(CHECKOUT / name, repository / name, symlinks=True)
@@ -42,10 +43,16 @@ def consumer(folder):
         run(*git, *command, env={"PATH": os.environ["PATH"]})
 
     app = shutil.copytree(CONSUMER, folder / "app")
-    without_libraries(
-        folder, "swift", "build", "--package-path", app, "--cache-path", folder / "cache", timeout=BUILD_DEADLINE
-    )
-    return app / ".build/debug/consumer"
+    build = ["swift", "build", "--package-path", app, "--cache-path", folder / "cache", "-debug-info-format", "none"]
+    for product in ["consumer", "localized"]:
+        without_libraries(folder, *build, "--product", product, timeout=BUILD_DEADLINE)
+    run(*build, "--product", "whole", timeout=BUILD_DEADLINE)
+    return app / ".build/debug"
+
+
+@pytest.fixture
+def consumer(built):
+    return built / "consumer"
 
 
 @pytest.mark.parametrize(
@@ -62,6 +69,17 @@ def test_the_app_links_none_of_them(consumer):
     libraries = run("ldd", consumer, text=True).stdout
     assert "libc.so" in libraries
     assert re.findall("lib(?:tss2|ssl|crypto|sqlite|Foundation)", libraries) == []
+
+
+def test_foundation_brings_none_of_them(built, tmp_path):
+    assert re.findall("lib(?:tss2|ssl|crypto|sqlite|curl)", run("ldd", built / "localized", text=True).stdout) == []
+    assert run(built / "localized", tmp_path, text=True).stdout.startswith(f"Cannot reach keystored at {tmp_path}: ")
+
+
+def test_an_app_uses_a_vault_on_a_test_keystore(built):
+    fields, error = run(built / "whole", text=True).stdout.splitlines()
+    assert json.loads(fields) == ["JSON/Own.swift"]
+    assert error == "the vault has locked. Unlock it again."
 
 
 def test_the_app_has_modules_of_its_own_under_common_names(consumer):

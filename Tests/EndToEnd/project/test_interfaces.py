@@ -11,9 +11,92 @@ def test_the_swift_api_is_as_recorded():
 
 
 def test_every_public_enum_can_gain_a_case():
-    assert [line for line in interfaces.recorded("swift") if "closed over" in line and "[]" not in line] == [
-        "KeystoreAPI.Term: is closed over [init(rawValue:)]"
-    ]
+    closed = [line for line in interfaces.recorded("swift") if "closed over" in line and "[]" not in line]
+    protocols = ["KeystoreAPI.Term", "KeystoreClient.FolderLocated", "KeystoreClient.ServerLocated"]
+    assert sorted(line.partition(":")[0] for line in closed) == protocols
+
+
+# The value types that are not Codable, and why.
+NOT_CODABLE = {
+    "holds a secret": {"SecretBytes", "FileKey", "NewPIN", "PasscodeProof", "Invitation"},
+    "stands for a connection or a file": {"Keystore", "Account", "Vault", "OpenDocument", "Watch.AsyncIterator"},
+    "is an error, whose cases change": {"KeystoreError", "DeviceBindingError", "VaultError", "SealedStreamError"},
+    "has no values": {"SealedStream"},
+}
+# The calls that can throw and have no async form, and why.
+NOT_ASYNC = {
+    "only computes": {
+        "SecretBytes.init(count:fill:)",
+        "SecretBytes.withUnsafeBytes(_:)",
+        "FileKey.init()",
+        "FileKey.init(bytes:)",
+        "NewPIN.init(_:minimumDigits:)",
+    },
+    "only resolves a path": {"Vault.init(folder:keystore:)", "FolderLocated.init(folder:keystore:)"},
+}
+
+
+def lapses(graphs):
+    """Each public declaration that falls short, with what it lacks. Whatever can throw is taken to block."""
+    symbols = {identifier: symbol for found, _ in graphs for identifier, symbol in found.items()}
+    conformances = {(each["source"], each.get("targetFallback")) for _, relations in graphs for each in relations}
+    names = {identifier: ".".join(symbol["pathComponents"]) for identifier, symbol in symbols.items()}
+
+    def says(identifier, word):
+        return {"kind": "keyword", "spelling": word} in symbols[identifier]["declarationFragments"]
+
+    awaited = {name for identifier, name in names.items() if says(identifier, "async")}
+    for identifier, name in names.items():
+        kind = symbols[identifier]["kind"]["identifier"]
+        # What the compiler writes has no place in the source.
+        if "location" not in symbols[identifier]:
+            continue
+        if "docComment" not in symbols[identifier]:
+            yield name, "a doc comment"
+        if kind in ("swift.struct", "swift.enum"):
+            for protocol in ["Sendable", "Encodable", "Decodable"]:
+                if (identifier, f"Swift.{protocol}") not in conformances:
+                    yield name, protocol
+        is_call = kind not in ("swift.typealias", "swift.struct") and not name.endswith(("init(from:)", "encode(to:)"))
+        if is_call and says(identifier, "throws") and name not in awaited:
+            yield name, "an async form"
+
+
+def test_the_swift_api_is_documented_sendable_codable_and_async():
+    graphs = [interfaces.symbol_graph(name, *interfaces.module_options()) for name in interfaces.public_modules()]
+    excused = {(name, each) for name in set.union(*NOT_CODABLE.values()) for each in ["Encodable", "Decodable"]}
+    excused |= {(name, "an async form") for name in set.union(*NOT_ASYNC.values())}
+    assert set(lapses(graphs)) == excused
+
+
+def test_each_lapse_of_a_swift_api_is_seen(tmp_path):
+    (tmp_path / "sample.swift").write_text(
+        """
+        /// Sound.
+        public enum Sound: String, Codable, Sendable {
+            /// A case.
+            case one
+            /// Blocks.
+            public func wait() throws {}
+            /// Does not.
+            public func wait() async throws {}
+        }
+        /// Not sound.
+        public struct Lax: CustomStringConvertible {
+            public var description: String { "" }
+            /// Blocks.
+            public func wait() throws {}
+        }
+        """
+    )
+    run("swiftc", "-emit-module", "-module-name", "Sample", "sample.swift", cwd=tmp_path, timeout=300)
+    assert set(lapses([interfaces.symbol_graph("Sample", "-I", tmp_path)])) == {
+        ("Lax", "Sendable"),
+        ("Lax", "Encodable"),
+        ("Lax", "Decodable"),
+        ("Lax.description", "a doc comment"),
+        ("Lax.wait()", "an async form"),
+    }
 
 
 def test_the_varlink_interfaces_are_as_recorded(file_daemon):

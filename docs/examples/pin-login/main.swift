@@ -2,14 +2,18 @@
 
 import DeviceBinding
 
+func logIn(at server: String, as identifier: String) async throws -> Session {
+    let account = try await Account("pin-login", server: server)
+    if try await account.deviceKey() == nil {
+        try await account.signIn(identifier, password: ask("Password: "))
+        try await account.enroll { try NewPIN(ask("New PIN: ")) }
+    }
+    return try await account.logIn { ask("PIN: ") }
+}
+
 guard CommandLine.arguments.count == 3 else { fail("usage: pin-login SERVER IDENTIFIER") }
 do {
-    let account = try Account("pin-login", server: CommandLine.arguments[1])
-    if try account.deviceKey() == nil {
-        try account.signIn(CommandLine.arguments[2], password: ask("Password: "))
-        try account.enroll { try NewPIN(ask("New PIN: ")) }
-    }
-    let session = try account.logIn { ask("PIN: ") }
+    let session = try await logIn(at: CommandLine.arguments[1], as: CommandLine.arguments[2])
     print("Signed in at \(session.assuranceLevel).")
 } catch {
     fail("\(error)")

@@ -1,3 +1,4 @@
+import KeystoreAppAPI
 import KeystoreDeviceAuthn
 import KeystoreJSON
 import KeystoreText
@@ -18,7 +19,7 @@ extension Transaction {
                 reason: "the app's address must read like https://wiki.example.org/")
         }
         let reply = try connection.send("POST", BrowserEntry.linksRoute, JSON(["return_to": returnTo]), token: token())
-        let link = try reply.decoded("url", as: Credential.self).bytes
+        let link = try reply.decoded("url", as: ServerToken.self).bytes
         // It goes into a page and to a browser, so it may lead nowhere else, and hold no markup.
         let start = Array("\(origin)\(BrowserEntry.route)?code=".utf8)
         guard link.withUnsafeBytes({ $0.starts(with: start) && !$0.contains(where: "\"&'<>".utf8.contains) }) else {
@@ -33,6 +34,6 @@ extension Transaction {
             throw DeviceBindingError.invalidArgument(reason: "the template's name is empty")
         }
         return try connection.send("GET", "/sessions/whoami?tokenize_as=\(template)", token: token())
-            .decoded("tokenized", as: Credential.self).bytes
+            .decoded("tokenized", as: ServerToken.self).bytes
     }
 }

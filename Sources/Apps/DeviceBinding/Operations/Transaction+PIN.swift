@@ -2,6 +2,7 @@ import KeystoreClient
 import KeystoreCryptography
 import KeystoreDeviceAuthn
 import KeystoreJSON
+import KeystorePOSIX
 
 // Sealing, resealing and replacing the PIN secret.
 
@@ -98,9 +99,12 @@ extension Transaction {
 
     /// Makes `record`, with this secret, the account's key.
     func commit(_ secret: PINSecret, to record: KeyRecord, by seal: PreparedSeal) throws -> KeyRecord {
-        let sealed = try keystore.seal(
-            seal.layer.close(secret, with: seal.key), with: seal.alias.text,
-            context: PINBlob.context(of: seal.layer, for: record.id))
+        // The server sends a secret only once.
+        let sealed = try Cancellation.ignoring {
+            try keystore.seal(
+                seal.layer.close(secret, with: seal.key), with: seal.alias.text,
+                context: PINBlob.context(of: seal.layer, for: record.id))
+        }
         var record = record
         record.pin = PINBlob(alias: seal.alias, layer: seal.layer, sealed: sealed)
         return try commit(record)

@@ -1,5 +1,7 @@
+import KeystoreAppAPI
 import KeystoreClient
 import KeystoreJSON
+import KeystorePOSIX
 import KeystoreText
 
 // Getting, keeping and ending a session.
@@ -75,9 +77,13 @@ extension Transaction {
 
     /// Stores the token of a successful login, and ends the session that it replaces.
     func keepSession(in reply: Reply, under sealingKey: KeyAlias, after kind: Flow.Kind) throws -> Session {
+        try Cancellation.ignoring { try storeSession(in: reply, under: sealingKey, after: kind) }
+    }
+
+    private func storeSession(in reply: Reply, under sealingKey: KeyAlias, after kind: Flow.Kind) throws -> Session {
         let session: Session = try reply.decoded("session")
         if kind.token != nil, reply.body["session_token"] == nil { return session }
-        let new: Credential = try reply.decoded("session_token")
+        let new: ServerToken = try reply.decoded("session_token")
         let old = try storedToken()
         guard new.bytes != old else { return session }
         let replaced = state.session
@@ -117,7 +123,7 @@ extension Transaction {
     /// Names the server, so that editing the file cannot send the token elsewhere.
     private var tokenContext: [UInt8] { Array("devicebind/session/v1 \(connection.server.url)".utf8) }
 
-    private func revoke(_ token: SecretBytes) throws(DeviceBindingError) {
+    private func revoke(_ token: SecretBytes) throws {
         let body = JSON(["session_token": SecretText(utf8: token)])
         let reply = try connection.send("DELETE", "/self-service/logout/api", body)
         // These say that the server knows no such session.

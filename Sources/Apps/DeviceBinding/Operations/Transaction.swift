@@ -1,6 +1,7 @@
 import KeystoreClient
 import KeystoreCryptography
 import KeystoreDeviceAuthn
+import KeystorePOSIX
 import KeystoreWebClient
 
 /// One call on an account, from taking its lock to releasing it.
@@ -48,10 +49,14 @@ final class Transaction {
     func makeKey(
         _ role: KeyAlias.Role, level: SecurityLevel? = nil, policy: Policy = Policy(accessibility: .whenUnlocked)
     ) throws -> (alias: KeyAlias, key: Key) {
+        try Cancellation.check()
         let alias = try KeyAlias(account: account.name, role: role)
         try update { $0.aliases.append(alias) }
         let algorithm: Algorithm = role == .sign ? .p256 : .aes256
-        return (alias, try keystore.createKey(alias.text, algorithm, securityLevel: level, policy: policy))
+        // After a hang-up the key might appear once the sweep had passed.
+        return try Cancellation.ignoring {
+            (alias, try keystore.createKey(alias.text, algorithm, securityLevel: level, policy: policy))
+        }
     }
 
     /// Nil if the key is gone, or will never work again.

@@ -21,11 +21,11 @@ final class Connection {
     /// `path` starts with a slash.
     func send(
         _ method: String, _ path: String, _ body: JSON? = nil, token: SecretBytes? = nil
-    ) throws(DeviceBindingError) -> Reply {
+    ) throws -> Reply {
         try send(method, url: server.url + path, body, token: token)
     }
 
-    func send(_ method: String, url: String, _ body: JSON?, token: SecretBytes?) throws(DeviceBindingError) -> Reply {
+    func send(_ method: String, url: String, _ body: JSON?, token: SecretBytes?) throws -> Reply {
         try checkOrigin(of: url)
         let json = SecretBytes(copying: "application/json".utf8)
         var request = WebRequest(method, url)
@@ -48,31 +48,37 @@ final class Connection {
 
     func badReply(_ reason: String) -> DeviceBindingError { .badReply(server: server.url, reason: reason) }
 
-    private func patientResponse(to request: WebRequest) throws(DeviceBindingError) -> WebResponse {
+    private func patientResponse(to request: WebRequest) throws -> WebResponse {
         var pauses = self.seconds == nil ? Self.pauses : 0
         var seconds = Self.pauseSeconds
         while true {
             let response = try response(to: request)
             guard response.status == 429 else { return response }
             let wait = response.retryAfter ?? 1
-            guard pauses > 0, wait <= seconds else { throw .throttled(retrySeconds: wait) }
+            guard pauses > 0, wait <= seconds else { throw DeviceBindingError.throttled(retrySeconds: wait) }
             pauses -= 1
             seconds -= wait
-            Clocks.sleep(for: .seconds(wait))
+            try Cancellation.sleep(for: .seconds(wait))
         }
     }
 
-    private func response(to request: WebRequest) throws(DeviceBindingError) -> WebResponse {
+    private func response(to request: WebRequest) throws -> WebResponse {
+        try Cancellation.check()
         do {
             return try request.send()
         } catch {
-            switch error {
-            case .notAllowed(let reason): throw .invalidArgument(reason: reason)
-            case .unreachable(let reason): throw .unreachable(server: server.url, reason: reason)
-            case .untrusted(let reason): throw .untrusted(server: server.url, reason: reason)
-            case .noReply(let reason): throw .noReply(server: server.url, reason: reason)
-            case .badReply(let reason): throw badReply(reason)
-            }
+            try Cancellation.check()
+            throw meaning(of: error)
+        }
+    }
+
+    private func meaning(of error: WebError) -> DeviceBindingError {
+        switch error {
+        case .notAllowed(let reason): .invalidArgument(reason: reason)
+        case .unreachable(let reason): .unreachable(server: server.url, reason: reason)
+        case .untrusted(let reason): .untrusted(server: server.url, reason: reason)
+        case .noReply(let reason): .noReply(server: server.url, reason: reason)
+        case .badReply(let reason): badReply(reason)
         }
     }
 

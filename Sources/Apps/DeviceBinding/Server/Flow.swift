@@ -56,7 +56,7 @@ extension Flow: JSONObject {
 }
 
 extension Connection {
-    func open(_ kind: Flow.Kind) throws(DeviceBindingError) -> Flow {
+    func open(_ kind: Flow.Kind) throws -> Flow {
         switch kind {
         case .login: return try send("GET", "/self-service/login/api").decoded()
         case .refresh(let token): return try send("GET", "/self-service/login/api?refresh=true", token: token).decoded()

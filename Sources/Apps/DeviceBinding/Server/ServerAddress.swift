@@ -15,7 +15,7 @@ package struct ServerAddress: Equatable {
     }
 
     /// Calls a route without a session. With `seconds`, it waits no longer than that.
-    package func post(_ body: JSON, to path: String, seconds: Int?) throws(DeviceBindingError) -> Reply {
+    package func post(_ body: JSON, to path: String, seconds: Int?) throws -> Reply {
         let connection = Connection(to: server)
         connection.seconds = seconds
         return try connection.send("POST", path, body)

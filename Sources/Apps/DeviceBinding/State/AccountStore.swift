@@ -1,4 +1,5 @@
 import KeystoreClient
+import KeystorePOSIX
 
 /// An account's state, under its lock, and the keystore keys that it lists.
 ///
@@ -41,7 +42,9 @@ final class AccountStore {
             state = try file.read()
         }
         let strays = state.strayAliases
-        for alias in strays { try unlessLost { try keystore.deleteKey(alias.text) } }
+        try Cancellation.ignoring {
+            for alias in strays { try unlessLost { try keystore.deleteKey(alias.text) } }
+        }
         // A key that is gone and still listed does no harm.
         try? update { state in
             state.aliases.removeAll(where: strays.contains)

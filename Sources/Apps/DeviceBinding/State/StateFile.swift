@@ -67,6 +67,9 @@ struct FileLock {
             else { throw error }
             file = readable
         }
-        guard try file.lock(waiting: timeout) else { throw DeviceBindingError.busy }
+        guard try file.lock(waiting: timeout) else {
+            try Cancellation.check()
+            throw DeviceBindingError.busy
+        }
     }
 }

@@ -22,7 +22,9 @@ struct FactorKeys: Sendable {
         let policy = Policy(
             accessibility: .whenUnlocked, authentication: pin == nil ? Authentication([.fingerprint]) : nil,
             pinAttempts: pin == nil ? nil : attempts, lease: header.source?.terms)
-        let key = try makeKey(for: factor, policy, pin: pin, header, in: file)
+        try Cancellation.check()
+        // After a hang-up the key might appear once the sweep had passed.
+        let key = try Cancellation.ignoring { try makeKey(for: factor, policy, pin: pin, header, in: file) }
         let alias = key.alias
         let sealed = try keystore.seal(
             dataKey, with: alias, context: Wrapper.context(of: factor, header), pin: pin,
@@ -107,7 +109,9 @@ struct FactorKeys: Sendable {
     }
 
     /// Deletes the keys that the folder owns and no longer needs. Call it inside `VaultFile.exclusively`.
-    func sweep(_ file: VaultFile) throws {
+    func sweep(_ file: VaultFile) throws { try Cancellation.ignoring { try deleteStrays(of: file) } }
+
+    private func deleteStrays(of file: VaultFile) throws {
         let unused = try file.strayAliases()
         let strays = unused.isEmpty ? [] : try ownAliases(of: file).filter(unused.contains)
         guard !strays.isEmpty else { return }

@@ -30,6 +30,11 @@ extension Vault {
         else {
             return try applyRevocation(if: true, to: file)
         }
+        try Cancellation.ignoring { try apply(lease, from: source, to: file, factorKeys) }
+    }
+
+    private func apply(_ lease: String, from source: Header.Source, to file: VaultFile, _ factorKeys: FactorKeys) throws
+    {
         // The policy comes first, so that no factor which it forbids gets the new time.
         try file.writing { try file.change { $0.source?.lease = lease } }
         try file.writing {
@@ -72,6 +77,8 @@ extension Vault {
         let server = try server(of: source, in: file)
         let isRevoked = try? server.hasRevoked(source, seconds: Self.askingSeconds)
         try applyRevocation(if: isRevoked == true, to: file)
+        // A question that the caller broke off is not one that went unanswered.
+        try Cancellation.check()
     }
 
     /// The vault keeps its server's address, so that it hears of a revocation whatever becomes of the account. While the

@@ -44,6 +44,10 @@ extension Vault {
 
     /// Keys go first: without them the files are of no use, wherever a copy lies. It can be run again at any point.
     func destroy(_ file: VaultFile, withCopies: Bool = false) throws {
+        try Cancellation.ignoring { try deleteKeysAndFiles(of: file, withCopies: withCopies) }
+    }
+
+    private func deleteKeysAndFiles(of file: VaultFile, withCopies: Bool) throws {
         let factorKeys = try factorKeys()
         let all = try factorKeys.allAliases(of: file)
         // The keystore may need that room too.

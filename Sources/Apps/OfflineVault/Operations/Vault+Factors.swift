@@ -1,5 +1,6 @@
 import KeystoreCryptography
 import KeystoreDeviceAuthn
+import KeystorePOSIX
 
 // Changing factors and the data key. Each holds the folder's lock, makes its new key, and switches in one transaction.
 extension Vault {
@@ -85,8 +86,12 @@ extension Vault {
     func commit(to file: VaultFile, _ factorKeys: FactorKeys, _ change: () throws -> Void) throws {
         try file.writing {
             guard file.header.stage == .ready else { throw VaultError.notEnrolled }
-            try factorKeys.takeOwnership(of: factorKeys.ownAliases(of: file), in: file)
-            try change()
+            try Cancellation.check()
+            // A rollback would not undo what this does in the keystore.
+            try Cancellation.ignoring {
+                try factorKeys.takeOwnership(of: factorKeys.ownAliases(of: file), in: file)
+                try change()
+            }
         }
         do {
             try factorKeys.sweep(file)

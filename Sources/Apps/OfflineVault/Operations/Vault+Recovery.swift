@@ -4,9 +4,6 @@ import KeystoreLease
 
 // A new password without the old one. A PIN or a finger alone never gives one.
 extension Vault {
-    /// How long a sign-in can recover a vault.
-    static let signInSeconds: Int = 300
-
     func recover(_ file: VaultFile, by factor: Factor, _ secret: Secret, _ new: Secret) throws -> FactorStatus {
         if file.header.source != nil {
             try requireNewSignIn(for: file)
@@ -46,7 +43,7 @@ extension Vault {
         // The new lease tells the time by the server's clock.
         guard let source = file.header.source, case .integer(let now) = try source.verifiedLease().claims["iat"],
             session.identityID == source.identity, session.id != source.session,
-            let signedIn = session.signInTime, now < signedIn + Self.signInSeconds
+            let signedIn = session.signInTime, now < signedIn + VaultError.signInSeconds
         else { throw VaultError.signInRequired }
     }
 }

@@ -1,5 +1,6 @@
 import KeystoreCryptography
 import KeystoreDeviceAuthn
+import KeystorePOSIX
 
 // From a factor to the data key.
 extension Vault {
@@ -26,10 +27,11 @@ extension Vault {
         if let factorKeys {
             try? VaultFile.exclusively(in: folder, waiting: .zero) {
                 defer { try? factorKeys.sweep(file) }
-                try factorKeys.followMove(of: file)
+                try Cancellation.ignoring { try factorKeys.followMove(of: file) }
                 try raiseCosts(after: proof, of: file, factorKeys)
             }
         }
+        try Cancellation.check()
         let usual: Duration = .seconds(try proof.header.policy().idleSeconds)
         return try UnlockedVault(
             file, Keyring(dataKey: proof.dataKey, proof.header, for: shelves), factorKeys,
@@ -109,7 +111,7 @@ extension Vault {
             try file.removeWrapper(of: wrapper.factor)
             try file.change { $0.offersFingerprint = $0.offersFingerprint || wrapper.factor == .fingerprint }
         }
-        try? wrapper.alias.map(factorKeys.delete)
+        try? Cancellation.ignoring { try wrapper.alias.map(factorKeys.delete) }
         return .factorLost(wrapper.factor)
     }
 

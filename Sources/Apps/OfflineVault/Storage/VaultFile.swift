@@ -87,7 +87,10 @@ final class VaultFile {
     ) throws -> Value {
         let handle = try Descriptor(opening: folder, flags: O_RDONLY | O_DIRECTORY)
         defer { withExtendedLifetime(handle) {} }
-        guard try handle.lock(waiting: timeout) else { throw VaultError.busy }
+        guard try handle.lock(waiting: timeout) else {
+            try Cancellation.check()
+            throw VaultError.busy
+        }
         return try work()
     }
 
@@ -221,7 +224,7 @@ final class VaultFile {
 
     private static func connect(to path: String) throws -> SQLite {
         let database = try SQLite(path: path)
-        try database.execute("PRAGMA busy_timeout = 10000")
+        try database.waitWhenBusy()
         // With a rollback journal, a vault at rest is one file, and no log keeps what was deleted.
         try database.execute("PRAGMA synchronous = EXTRA")
         try database.keepNoOldRows()

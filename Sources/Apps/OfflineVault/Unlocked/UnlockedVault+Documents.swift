@@ -5,27 +5,29 @@ import KeystorePOSIX
 import SealedStream
 
 /// What a vault knows of a document besides its content.
-public struct DocumentInfo: Hashable, Sendable {
+public struct DocumentInfo: Codable, Hashable, Sendable {
     /// In bytes.
     public let size: Int
     /// What it was called when it was added, by which a viewer can tell its type.
     public let fileName: String?
 }
 
-/// One version of a document, whatever becomes of its name meanwhile, until the vault locks. For one thread at a time.
-public struct OpenDocument {
+/// One version of a document, whatever becomes of its name meanwhile, until the vault locks.
+public struct OpenDocument: Sendable {
     fileprivate static let purpose: String = "key of an open document"
 
+    /// This version's size and file name.
     public let info: DocumentInfo
     fileprivate let vault: UnlockedVault
-    fileprivate let file: Descriptor
+    /// Calls take turns, since they move its position.
+    fileprivate let file: Guarded<Descriptor>
     /// Under the vault's keys, so that it is of no use once those are wiped.
     fileprivate let wrappedKey: [UInt8]
 
     /// Writes all of it. Only authentic chunks are written, but a later one can fail: then discard the output.
     public func write(to output: Int32, progress: (Int) -> Void = { _ in }) throws {
         let output = Descriptor(borrowing: output, name: "the output")
-        try fromStart { key in
+        try fromStart { file, key in
             // This finds a file that was cut before anything is written.
             _ = try SealedStreamReader(file.number, key: key)
             try Relay.run { relay in
@@ -38,19 +40,21 @@ public struct OpenDocument {
 
     /// Reads a range, without the rest.
     public func read(_ range: Range<Int>) throws -> SecretBytes {
-        let bytes = try fromStart { key in
+        let bytes = try fromStart { file, key in
             try vault.whileBusy { try SealedStreamReader(file.number, key: key).read(range) }
         }
         try vault.noteProgress()
         return bytes
     }
 
-    private func fromStart<Value>(_ work: (FileKey) throws -> Value) throws -> Value {
+    private func fromStart<Value>(_ work: (Descriptor, FileKey) throws -> Value) throws -> Value {
         defer { withExtendedLifetime(file) {} }
         let key = try vault.reading { try $0.keyring.cipher(of: .general).open(wrappedKey, [], [], Self.purpose) }
         return try VaultError.translating {
-            try systemCall("rewind \(file.name)") { lseek(file.number, 0, SEEK_SET) }
-            return try work(FileKey(bytes: key))
+            try file.withLock { file in
+                try systemCall("rewind \(file.name)") { lseek(file.number, 0, SEEK_SET) }
+                return try work(file, FileKey(bytes: key))
+            }
         }
     }
 }
@@ -126,6 +130,7 @@ extension UnlockedVault {
         return DocumentInfo(size: size, fileName: fileName)
     }
 
+    /// Describes a document, and reads none of it.
     public func info(ofDocument name: String) throws -> DocumentInfo {
         try reading { try Self.info(of: $0.object(named: name, as: .document), in: $0) }
     }
@@ -141,19 +146,23 @@ extension UnlockedVault {
     }
 
     /// Lends `work` the document as it is now. Do not keep it beyond the call.
+    @_disfavoredOverload
     public func withDocument<Value>(_ name: String, _ work: (OpenDocument) throws -> Value) throws -> Value {
-        let document = try reading { index in
+        try work(document(named: name))
+    }
+
+    func document(named name: String) throws -> OpenDocument {
+        try reading { index in
             let object = try index.object(named: name, as: .document)
             let path = index.file.path(ofDocument: object.id)
             guard try Files.status(of: path) != nil else {
                 throw VaultError.damaged(reason: "a document's file is missing")
             }
             return try OpenDocument(
-                info: Self.info(of: object, in: index), vault: self, file: Descriptor(opening: path),
+                info: Self.info(of: object, in: index), vault: self, file: Guarded(Descriptor(opening: path)),
                 wrappedKey: index.keyring.cipher(of: .general).seal(
                     Self.key(of: object).bytes, [], [], OpenDocument.purpose))
         }
-        return try work(document)
     }
 
     private static func info(of object: Object, in index: Index) throws -> DocumentInfo {

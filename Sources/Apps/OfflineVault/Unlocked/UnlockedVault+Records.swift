@@ -1,14 +1,20 @@
 /// A name in a vault. Spellings that are canonically equivalent in Unicode are one name.
-public struct Entry: Hashable, Sendable {
+public struct Entry: Codable, Hashable, Sendable {
+    /// What a name stands for.
     @nonexhaustive
-    public enum Kind: String, Sendable {
-        case record, document
+    public enum Kind: String, Codable, Sendable {
+        /// A set of fields.
+        case record
+        /// A file of any size.
+        case document
     }
 
     /// Records whose names start with this are git's credentials, and have a subkey of their own.
     package static let credentialPrefix: String = "git/"
 
+    /// As it was spelled when the entry was made.
     public let name: String
+    /// Whether it is a record or a document.
     public let kind: Kind
 }
 
@@ -16,6 +22,7 @@ public struct Entry: Hashable, Sendable {
 extension UnlockedVault {
     package static let valueLimit: Int = 1 << 20
 
+    /// Reads one field of a record.
     public func get(_ field: String, in record: String) throws -> SecretBytes {
         try reading { index in
             guard let value = try index.value(of: field, in: index.object(named: record, as: .record))

@@ -48,7 +48,7 @@ public final class UnlockedVault: Sendable {
 
     deinit { lock() }
 
-    /// Looking does not count as use.
+    /// Whether it is still unlocked, and if not, why. It asks the daemon, and does not count as use.
     public var state: VaultState {
         do {
             try checkUnlocked()
@@ -62,6 +62,7 @@ public final class UnlockedVault: Sendable {
         }
     }
 
+    /// Wipes the keys, for good. It does not wait for the calls under way.
     public func lock() {
         keys.change { $0.keyring = nil }
         watch?.cancel()
@@ -125,7 +126,12 @@ public final class UnlockedVault: Sendable {
     }
 
     private func use<Value>(_ work: (VaultFile) throws -> Value) throws -> Value {
-        try VaultError.translating { try file.read(work) }
+        try VaultError.translating {
+            try file.read {
+                try Cancellation.check()
+                return try work($0)
+            }
+        }
     }
 
     /// Idle time counts from the end of the work, since a large batch can outlast the timeout.
@@ -147,6 +153,9 @@ public final class UnlockedVault: Sendable {
             else { throw VaultError.locked }
             self.keys.change { $0.lastCheck = Clocks.sinceBoot }
             return keyring
+        } catch KeystoreError.cancelled {
+            // That says nothing about the vault, which other tasks may be using.
+            throw CancellationError()
         } catch {
             lock()
             throw error

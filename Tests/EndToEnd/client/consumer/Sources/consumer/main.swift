@@ -1,13 +1,13 @@
 // Signs each line of its input in the way that the line names, over one client, and answers in hexadecimal.
 // With an argument, it names a file of each of its own modules instead.
 
+import Attestation
 import CSQLite
 import CommandKit
 import Cryptography
 import Database
 import Glibc
 import JSON
-import KeystoreAttestation
 import KeystoreClient
 import POSIX
 
@@ -28,6 +28,11 @@ func connect() throws -> Keystore {
 
 func signBlocking(_ message: [UInt8], with keystore: Keystore) throws -> String {
     hex(try keystore.sign(message, with: "login"))
+}
+
+/// At the top level Swift would choose the blocking form.
+func signAwaiting(_ message: [UInt8], with keystore: Keystore) async throws -> String {
+    hex(try await keystore.sign(message, with: "login"))
 }
 
 /// Swift hides `fork`, which C hosts of a library call all the same.
@@ -51,7 +56,7 @@ let keystore = try connect()
 while let line = readLine() {
     let message = Array(line.utf8)
     switch line {
-    case "async": answer(hex(try await keystore.sign(message, with: "login")))
+    case "async": answer(try await signAwaiting(message, with: keystore))
     case "fork": inChild { try signBlocking(message, with: keystore) }
     default: answer(try signBlocking(message, with: keystore))
     }

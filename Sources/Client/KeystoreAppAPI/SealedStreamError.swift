@@ -1,4 +1,3 @@
-internal import KeystoreCryptography
 import KeystorePOSIX
 
 /// Why a stream could not be sealed or opened.
@@ -20,7 +19,10 @@ public enum SealedStreamError: Error, Hashable, Sendable, CustomStringConvertibl
     case inputOutput(action: String, code: Int32)
     /// OpenSSL failed for a reason that the data does not explain.
     case cryptography(String)
+    /// The task was cancelled. Discard any output.
+    case cancelled
 
+    /// The cause, in one line.
     public var description: String {
         switch self {
         case .notSealed: "the input is not a sealed file"
@@ -32,23 +34,7 @@ public enum SealedStreamError: Error, Hashable, Sendable, CustomStringConvertibl
         case .outOfRange: "the range reaches outside the file"
         case .inputOutput(let action, let code): SystemError(action, code: code).description
         case .cryptography(let reason): reason
+        case .cancelled: "the call was cancelled"
         }
-    }
-}
-
-func translatingSystemError<Result>(_ body: () throws(SystemError) -> Result) throws(SealedStreamError) -> Result {
-    do {
-        return try body()
-    } catch {
-        throw .inputOutput(action: error.action, code: error.code)
-    }
-}
-
-func translatingCipherError<Result>(_ body: () throws(CryptographyError) -> Result) throws(SealedStreamError) -> Result
-{
-    do {
-        return try body()
-    } catch {
-        throw error == .notAuthentic ? .damaged : .cryptography(error.description)
     }
 }

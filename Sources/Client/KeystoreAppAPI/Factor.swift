@@ -1,8 +1,9 @@
+import KeystoreAPI
 import KeystoreJSON
 
 /// A way to unlock a vault. Each opens all of it.
 @nonexhaustive
-public enum Factor: String, CaseIterable, Sendable {
+public enum Factor: String, CaseIterable, Codable, Sendable {
     /// Or the app passcode in its place. Ten failures in a row end it.
     case password
     /// Three failures in a row remove it, unless the policy names another number.
@@ -15,7 +16,8 @@ public enum Factor: String, CaseIterable, Sendable {
 
 /// What a vault's `Factor.password` is. It is fixed when the vault is made.
 @nonexhaustive
-public enum PasswordKind: String, Sendable {
+public enum PasswordKind: String, Codable, Sendable {
+    /// A password of the user's choice.
     case password
     /// For a user who signed in without a password.
     case appPasscode
@@ -27,15 +29,17 @@ public enum PasswordKind: String, Sendable {
 }
 
 /// A factor that works on this device.
-public struct FactorStatus: Hashable, Sendable {
+public struct FactorStatus: Codable, Hashable, Sendable {
+    /// Which one it is.
     public let factor: Factor
     /// Where its keystore key lives. A recovery key has none.
     public let securityLevel: SecurityLevel?
     /// What counts the failures, or checks the finger. Tell the user if a counter is only the `daemon`'s.
     public let enforcedBy: Enforcer
+    /// How many failures in a row would end it. Nil where none are counted.
     public let attemptsLeft: Int?
 
-    init(_ factor: Factor, _ key: Key?) {
+    package init(_ factor: Factor, _ key: Key?) {
         self.factor = factor
         securityLevel = key?.securityLevel
         attemptsLeft = key?.pinAttemptsLeft

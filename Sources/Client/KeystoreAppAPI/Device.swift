@@ -1,11 +1,11 @@
-import KeystoreDeviceAuthn
 import KeystoreJSON
 import KeystoreText
 
 /// One of an identity's keys, as the server lists it.
-public struct Device: Hashable, Sendable {
+public struct Device: Codable, Hashable, Sendable {
     /// The `client_key_id`.
     public let id: String
+    /// The name under which it was enrolled.
     public let name: String
     /// Nil for a level that this release does not know.
     public let verification: UserVerification?
@@ -14,9 +14,9 @@ public struct Device: Hashable, Sendable {
     /// Seconds since 1970.
     public let createdAt: Int?
     /// Whether it is the key of the account that asked.
-    public internal(set) var isThisDevice: Bool = false
+    public package(set) var isThisDevice: Bool = false
 
-    init?(node: JSON) {
+    package init?(node: JSON) {
         guard let id = node["attributes"]?.text("value") else { return nil }
         let context = node["meta"]?["label"]?["context"] ?? .null
         self.id = id
@@ -34,25 +34,4 @@ extension Device: JSONEncodable {
             "user_verification": verification, "this_device": isThisDevice,
         ])
     }
-}
-
-/// An account's key on this device.
-public struct DeviceKey: Hashable, Sendable {
-    /// The `client_key_id`.
-    public let id: String
-    public let name: String
-    public let verification: UserVerification
-    /// It was enrolled with `Enrollment.insecureAllowSoftware`, so its PIN secret may be sealed outside a TPM.
-    public let allowsSoftware: Bool
-
-    init(_ record: KeyRecord) {
-        id = record.id.text
-        name = record.name
-        verification = record.verification
-        allowsSoftware = record.allowsSoftware
-    }
-}
-
-extension DeviceKey: JSONEncodable {
-    package var json: JSON { JSON(["client_key_id": id, "device_name": name, "user_verification": verification]) }
 }

@@ -1,4 +1,3 @@
-import KeystoreDeviceAuthn
 import KeystoreText
 
 extension DeviceBindingError: CustomStringConvertible {

@@ -3,18 +3,25 @@ import KeystoreText
 import SecretMemory
 
 /// A sign-in, as the server describes it. Its token is `Account.token()`.
-public struct Session: Sendable {
+public struct Session: Codable, Sendable {
+    /// The server's name for it. It is not the token, and is no secret.
     public let id: String
     /// `aal1` after a password; `aal2` after a device key or an invitation.
     public let assuranceLevel: String
+    /// The id of the identity that signed in.
     public let identityID: String
     /// The identity's e-mail address, if its traits have one.
     public let identifier: String?
-    /// Seconds since 1970, as are the two below.
+    /// Seconds since 1970.
     public let expiresAt: Int?
+    /// When a factor was last proved, in seconds since 1970.
     public let authenticatedAt: Int?
-    /// The server's whole object.
-    package let json: JSON
+    /// The server's whole object. A decoded session has none.
+    package private(set) var json: JSON = .null
+
+    private enum CodingKeys: String, CodingKey {
+        case id, assuranceLevel, identityID, identifier, expiresAt, authenticatedAt
+    }
 }
 
 extension Session: JSONCodable {
@@ -43,7 +50,7 @@ public struct Invitation: Sendable {
 
 extension Invitation: JSONObject, JSONEncodable {
     package init(from fields: inout Fields) throws(JSONError) {
-        code = try fields.required("code", as: Credential.self).bytes
+        code = try fields.required("code", as: ServerToken.self).bytes
         expiresAt = try fields.optional("expires_at", as: String.self).flatMap(Timestamp.parse)
     }
 
@@ -51,12 +58,12 @@ extension Invitation: JSONObject, JSONEncodable {
 }
 
 /// A token or a code from the server. It is checked once, so that it is safe in a header and on a terminal.
-struct Credential: JSONDecodable {
+package struct ServerToken: JSONDecodable {
     private static let lengths: ClosedRange<Int> = 1...4096
 
-    let bytes: SecretBytes
+    package let bytes: SecretBytes
 
-    init(json: JSON, _ strictness: Strictness) throws(JSONError) {
+    package init(json: JSON, _ strictness: Strictness) throws(JSONError) {
         bytes = try SecretText(json: json, strictness).utf8
         guard Self.lengths.contains(bytes.count), bytes.withUnsafeBytes({ $0.allSatisfy { $0 > 0x20 && $0 < 0x7F } })
         else { throw .expected("one word of printable ASCII") }

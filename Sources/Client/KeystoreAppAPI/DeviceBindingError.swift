@@ -1,5 +1,3 @@
-import KeystoreDeviceAuthn
-
 /// Why an account's call failed. The keystore's own refusals, `deviceLocked` among them, come as `KeystoreError`.
 ///
 /// Later releases may add cases. `description` gives the cause and the next step, and is safe to show on a terminal.
@@ -95,7 +93,7 @@ public enum DeviceBindingError: Error, Hashable, Sendable {
     case flowExpired
 
     /// Whether the server may have acted on the request that ended in this error.
-    var leavesOutcomeOpen: Bool {
+    package var leavesOutcomeOpen: Bool {
         switch self {
         case .noReply, .serverUnavailable, .badReply: true
         default: false

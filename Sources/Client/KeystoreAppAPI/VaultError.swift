@@ -1,14 +1,9 @@
-import KeystoreCryptography
-import KeystoreDatabase
-import KeystoreJSON
-import KeystorePOSIX
-import SealedStream
-
 /// Why a vault's call failed. Later releases may add cases. `description` gives the cause and the next step.
 @nonexhaustive
 public enum VaultError: Error, Hashable, Sendable {
     /// There is no vault in the folder.
     case notEnrolled
+    /// There is a vault in the folder already.
     case alreadyEnrolled
     /// The lease has ended.
     case stale
@@ -28,6 +23,7 @@ public enum VaultError: Error, Hashable, Sendable {
     case factorNotAllowed(Factor)
     /// The text cannot be this factor. No attempt was spent.
     case unacceptableSecret(reason: String)
+    /// The keystore has no TPM that can hold the vault's keys.
     case needsTPM
     /// The TPM cannot count wrong guesses at the new secret. See `Vault.allowsDaemonCount`.
     case needsTPMGuard(Factor, reason: String)
@@ -39,14 +35,17 @@ public enum VaultError: Error, Hashable, Sendable {
     case deviceKeyChanged
     /// The server's answer is not the pinned issuer's. Nothing was changed.
     case untrustedAnswer(reason: String)
+    /// There is no entry of this name or, if `field` is set, the record lacks that field.
     case notFound(name: String, field: String?)
     /// The name is a document's and a record was wanted, or the other way round.
     case wrongKind(name: String)
     /// Something in the folder was changed, moved or cut.
     case damaged(reason: String)
+    /// A newer release wrote the vault. It was left as it is.
     case newerFormat(version: Int)
     /// Another process is changing the vault.
     case busy
+    /// An argument is malformed.
     case invalidArgument(reason: String)
     /// The disk is full, read-only or failing. If only its last step failed, the call has taken effect.
     case diskFailed(reason: String)
@@ -54,38 +53,4 @@ public enum VaultError: Error, Hashable, Sendable {
     case cleanupFailed(reason: String)
     /// A file or a library failed otherwise.
     case system(reason: String)
-
-    /// Keeps the errors of modules that callers cannot import from reaching them.
-    static func translating<Value>(_ work: () throws -> Value) throws -> Value {
-        do {
-            return try work()
-        } catch CryptographyError.notAuthentic {
-            throw damaged(reason: "an entry is not authentic")
-        } catch let error as DatabaseError {
-            switch error.kind {
-            case .damaged: throw damaged(reason: error.description)
-            case .busy: throw busy
-            default: throw diskFailed(reason: "cannot use vault.db: \(error)")
-            }
-        } catch let error as JSONError {
-            throw damaged(reason: error.description)
-        } catch let error as SealedStreamError {
-            switch error {
-            case .damaged, .notSealed, .unknownVersion: throw damaged(reason: "a document was changed or cut short")
-            case .outOfRange, .tooLong: throw invalidArgument(reason: error.description)
-            case .inputOutput(let action, let code): throw VaultError(SystemError(action, code: code))
-            default: throw system(reason: error.description)
-            }
-        } catch KeystoreError.leaseExpired {
-            throw stale
-        } catch let error as SystemError {
-            throw VaultError(error)
-        } catch let error as CryptographyError {
-            throw system(reason: "\(error)")
-        }
-    }
-
-    private init(_ error: SystemError) {
-        self = error.isDiskFailure ? .diskFailed(reason: error.description) : .system(reason: error.description)
-    }
 }

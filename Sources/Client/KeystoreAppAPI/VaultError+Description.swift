@@ -1,6 +1,10 @@
 import KeystoreText
 
 extension VaultError: CustomStringConvertible, DiagnosticError {
+    /// How long a sign-in can recover a vault.
+    package static let signInSeconds: Int = 300
+
+    /// One line: the cause, and then the next step.
     public var description: String { line }
 
     package var domain: String { "Vault" }
@@ -57,7 +61,7 @@ extension VaultError: CustomStringConvertible, DiagnosticError {
         case .signInRequired:
             (
                 "SignInRequired", .refused,
-                "a recovery needs a new sign-in with the account's password, at most \(Vault.signInSeconds / 60) minutes old",
+                "a recovery needs a new sign-in with the account's password, at most \(Self.signInSeconds / 60) minutes old",
                 "Run 'devicebind signin' and 'devicebind step-up', and try again. If you have no password, sign in with "
                     + "--no-password and an administrator's invitation."
             )
