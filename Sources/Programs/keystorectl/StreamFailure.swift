@@ -17,7 +17,7 @@ extension SealedStreamError: Explained {
             Failure("DamagedInput", cause: cause, nextStep: "Discard any output, and use another copy of the file.")
         case .tooLong:
             Failure(cause: cause, nextStep: "Split it.")
-        case .outOfRange, .cryptography:
+        case .outOfRange, .cryptography, .cancelled:
             Failure(cause: cause, nextStep: Failure.seeDoctor)
         }
     }

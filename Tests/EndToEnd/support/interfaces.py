@@ -44,28 +44,51 @@ def libraries():
 def swift_api():
     """All that an app in another package can name, from the modules beside the programs under test."""
     lines = {f"{name} is a product" for name in libraries()}
-    exported = set()
+    lines |= {f"{module} exports {name}" for module, name in _exports()}
+    return lines.union(*(declarations(name, *module_options()) for name in public_modules()))
+
+
+def _exports():
     for path in SOURCES.rglob("*.swift"):
-        for name in re.findall(r"^@_exported\s+(?:public\s+)?import (\w+)", path.read_text(), re.MULTILINE):
-            lines.add(f"{path.relative_to(SOURCES).parts[1]} exports {name}")
-            exported.add(name)
+        for name in re.findall(r"^@_exported .*import .*?([\w.]+)$", path.read_text(), re.MULTILINE):
+            yield path.relative_to(SOURCES).parts[1], name
+
+
+def public_modules():
+    return {name.partition(".")[0] for _, name in _exports()}.union(libraries())
+
+
+def module_options():
+    """What the compiler needs in order to import the modules that were built."""
     maps = [f"-fmodule-map-file={path}" for path in SOURCES.glob("System/*/module.modulemap")]
     maps += [f"-fmodule-map-file={path}" for path in PROGRAMS.glob("C*.build/module.modulemap")]
     options = ["-I", PROGRAMS / "Modules", *(word for each in maps for word in ("-Xcc", each))]
-    options += ["-module-cache-path", PROGRAMS / "ModuleCache"]
-    return lines.union(*(declarations(name, *options) for name in exported.union(libraries())))
+    return (*options, "-module-cache-path", PROGRAMS / "ModuleCache")
+
+
+def symbol_graph(module, *options):
+    """The public symbols of one compiled module by their identifiers, and their relations."""
+    extract = Path(shutil.which("swiftc")).resolve().with_name("swift-symbolgraph-extract")
+    target = json.loads(run("swiftc", "-print-target-info").stdout)["target"]["triple"]
+    with tempfile.TemporaryDirectory() as folder:
+        options = [
+            *options,
+            "-target",
+            target,
+            "-skip-synthesized-members",
+            "-skip-inherited-docs",
+            "-output-dir",
+            folder,
+        ]
+        run(extract, "-module-name", module, *options, timeout=300)
+        graphs = [json.loads(path.read_text()) for path in Path(folder).iterdir()]
+    symbols = {symbol["identifier"]["precise"]: symbol for graph in graphs for symbol in graph["symbols"]}
+    return symbols, [relation for graph in graphs for relation in graph["relationships"]]
 
 
 def declarations(module, *options):
     """The public declarations and conformances of one compiled module."""
-    extract = Path(shutil.which("swiftc")).resolve().with_name("swift-symbolgraph-extract")
-    target = json.loads(run("swiftc", "-print-target-info").stdout)["target"]["triple"]
-    with tempfile.TemporaryDirectory() as folder:
-        options = [*options, "-target", target, "-skip-synthesized-members", "-output-dir", folder]
-        run(extract, "-module-name", module, *options, timeout=300)
-        graphs = [json.loads(path.read_text()) for path in Path(folder).iterdir()]
-    symbols = {symbol["identifier"]["precise"]: symbol for graph in graphs for symbol in graph["symbols"]}
-    relations = [relation for graph in graphs for relation in graph["relationships"]]
+    symbols, relations = symbol_graph(module, *options)
 
     def name(symbol, end=None):
         return ".".join([module, *symbol["pathComponents"][:end]])
