@@ -217,7 +217,10 @@ let package: Package = Package(
             ]),
         module(
             "KeystoreDeviceAuthn", in: "Apps",
-            ["KeystoreAppAPI", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory", "KeystorePOSIX"]),
+            [
+                "KeystoreAppAPI", "KeystoreCryptography", "KeystoreJSON", "KeystoreText", "SecretMemory",
+                "KeystorePOSIX",
+            ]),
 
         module(
             "RecoveryKits", in: "Commands",
