@@ -164,3 +164,6 @@ def test_the_desktops_own_agent_keeps_its_keys_and_masked_units_stay_so(alice):
     assert sorted(line.split()[2] for line in listed.splitlines()) == ["old", "ssh/default"]
     assert f"SSH_AUTH_SOCK={ours}" in alice.run("systemctl --user daemon-reload; systemctl --user show-environment")
     assert {step["outcome"] for step in alice.ask("setup --yes --skip passcode")["steps"]} == {"unchanged"}
+
+    alice.machine.run(f"systemctl restart user@{alice.uid}.service")
+    assert f"SSH_AUTH_SOCK={ours}" in alice.run("systemctl --user show-environment")

@@ -39,7 +39,7 @@ package struct AgentSetup {
         if let hidden = others.first(where: { $0 != upstream }) {
             setup.leaveVariable(because: "The agent at \(hidden) cannot become the upstream")
         } else {
-            try setup.setVariable()
+            try setup.setVariable(in: manager)
         }
         return setup.plan
     }
@@ -111,7 +111,7 @@ package struct AgentSetup {
         plan.remarks.append("\(cause), so SSH_AUTH_SOCK is left alone. To use this one, set it to \(socket).")
     }
 
-    private mutating func setVariable() throws {
+    private mutating func setVariable(in manager: UserManager) throws {
         let path = "$XDG_RUNTIME_DIR/\(Self.name)"
         let own = try startUpFiles.first { file in
             try file.settings().contains {
@@ -121,6 +121,14 @@ package struct AgentSetup {
         if let own { return leaveVariable(because: "\(own.path) chooses an agent") }
         let session = home.configuration("environment.d/60-keystored.conf")
         if try Files.status(of: session.path) == nil { plan.changes.append(session.adding(["SSH_AUTH_SOCK=\(path)"])) }
+        // Debian 13's ssh-agent.socket sets the variable at each login, and that outranks environment.d.
+        if manager.environment["SSH_AUTH_SOCK"] == "\(runtimeFolder)/openssh_agent" {
+            let dropIn = home.configuration("systemd/user/ssh-agent.socket.d/keystored.conf")
+            if !dropIn.isRegular { plan.changes.append(dropIn.adding(["[Socket]", "ExecStartPost="])) }
+            plan.changes += [
+                manager.change("daemon-reload"), manager.change("set-environment", "SSH_AUTH_SOCK=\(socket)"),
+            ]
+        }
         let shell = Environment.value(of: "SHELL").map(Files.name)
         let file =
             shell == "fish"
