@@ -54,6 +54,7 @@ class App(http.server.BaseHTTPRequestHandler):
             text = json.dumps(caller(self.headers["Authorization"].split()[1]))
         self.send_response(200)
         self.send_header("Content-Type", "text/plain")
+        self.send_header("Content-Length", len(text.encode()))
         self.send_header("Cache-Control", "no-store")
         self.end_headers()
         self.wfile.write(text.encode())

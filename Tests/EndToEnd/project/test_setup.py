@@ -34,6 +34,7 @@ def listed(result):
 
 
 def test_all_that_debian_installed_for_the_tests_is_recognised(setup):
+    # This leaves out the comments, and the rows that are for one release only.
     rows = [line.split() for line in (CHECKOUT / "scripts/needs.txt").read_text().splitlines() if line[:1].isalpha()]
     needs = [f"package {provides} build" for _, provides, *jobs in rows if {"build", "test"} & set(jobs)]
     assert "package cbor.h build" in needs

@@ -37,9 +37,12 @@ class SSHServer:
         self.fingerprint = run("ssh-keygen", "-l", "-f", self.host_key, text=True).stdout.split()[1]
         self.authorized_keys.touch()
         self.known_hosts.write_text(f"[127.0.0.1]:{self.port} {(folder / 'host_key.pub').read_text()}")
+        # Since OpenSSH 9.8, sshd hands each connection to further programs.
+        helpers = unpacked("usr/lib/openssh").glob("sshd-*")
         self.config.write_text(
             f"HostKey {self.host_key}\nAuthorizedKeysFile {self.authorized_keys}\nStrictModes no\nUsePAM no\n"
             f"AuthenticationMethods publickey\nPermitUserRC no\nLogLevel VERBOSE\nSetEnv HOME={folder}\n"
+            + "".join(f"{helper.name.replace('-', '')}Path {helper}\n" for helper in helpers)
         )
         # Whatever host a command names, it reaches this server, and uses no key file of the user's.
         self.client_config.write_text(

@@ -15,7 +15,11 @@ class Terminal:
     def __init__(self, command: list[str], root: str):
         self.root = root
         self.master, slave = os.openpty()
-        self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, start_new_session=True)
+        # On any other kind of terminal, systemd-run sets the window's title and colour.
+        environment = os.environ | {"TERM": "dumb"}
+        self.process = subprocess.Popen(
+            command, stdin=slave, stdout=slave, stderr=slave, env=environment, start_new_session=True
+        )
         os.close(slave)
         self.unread = ""
 
