@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from beds.modelled import play_on_model
+from beds.trees import release
 from beds.virtual_machine import chip_traffic, play
 
 VERIFIED = "Verified OK\n"
@@ -76,11 +77,12 @@ def test_the_sandbox_lets_the_daemon_lock_its_memory(steps):
     assert int(steps["locked-kilobytes"]) > 0
 
 
-def test_doctor_calls_app_isolation_best_effort_without_pidfds(steps):
+def test_doctor_calls_app_isolation_best_effort_only_without_pidfds(steps):
+    """Debian 12's kernel lacks SO_PEERPIDFD, and Debian 13's has it."""
     report = json.loads(steps["doctor"])
     [apps] = [check for check in report["checks"] if check["name"] == "apps"]
-    assert apps["result"] == "note"
-    assert "best effort" in apps["detail"]
+    expected = ("note", True) if release() == "bookworm" else ("ok", False)
+    assert (apps["result"], "best effort" in apps["detail"]) == expected
     assert report["healthy"]
 
 

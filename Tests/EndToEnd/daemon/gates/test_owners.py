@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 from support.client import USER, refused
 from support.judges import assert_signs
 from support.leases import Issuer
-from support.programs import wait_until
+from support.programs import run, wait_until
 from support.users import ALICE, BOB, needs_root
 
 pytestmark = needs_root
@@ -162,10 +163,14 @@ def test_a_caller_that_is_slow_to_identify_holds_up_no_other_uid(new_daemon, wor
     daemon.executable = wrapper
     daemon.start().connect(61_200)
 
-    def once_it_is_read():
+    def opens_the_pipe():
+        threads = Path(f"/proc/{daemon.process.pid}/task").iterdir()
         with contextlib.suppress(OSError):
-            return os.open(passwd, os.O_WRONLY | os.O_NONBLOCK)
+            return any((thread / "wchan").read_text() in ("wait_for_partner", "fifo_open") for thread in threads)
 
-    with os.fdopen(wait_until(once_it_is_read, "the daemon looks the uid up"), "wb"):
-        client = daemon.connect(ALICE)
-        assert_signs(client, client.create("key"))
+    wait_until(opens_the_pipe, "the daemon looks the uid up")
+    run("nsenter", "--mount", f"--target={daemon.process.pid}", "umount", "--lazy", "/etc/passwd")
+    client = daemon.connect(ALICE)
+    assert_signs(client, client.create("key"))
+    # This fails unless the first lookup still waits, and lets it go on.
+    os.close(os.open(passwd, os.O_WRONLY | os.O_NONBLOCK))
