@@ -24,7 +24,7 @@ PREMISES = f"""
 cd /root
 echo 127.0.0.1 {" ".join(HOSTS)} >>/etc/hosts
 new="openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-$new -subj /CN=CA -keyout ca.key -out /usr/local/share/ca-certificates/own.crt
+$new -subj /CN=CA -addext keyUsage=critical,keyCertSign -keyout ca.key -out /usr/local/share/ca-certificates/own.crt
 $new -CA /usr/local/share/ca-certificates/own.crt -CAkey ca.key -subj /CN=example.org \\
     -addext basicConstraints=CA:false \\
     -addext subjectAltName={",".join(f"DNS:{host}" for host in HOSTS)} -keyout key.pem -out chain.pem

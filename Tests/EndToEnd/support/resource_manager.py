@@ -20,6 +20,8 @@ from .relay import HEADER, Command, Exchange, Response, failure, message
 SLOTS = 3
 # TPM_RC_COMMAND_CODE, in the layer of a resource manager.
 NO_SUCH_COMMAND = 0xB0000 | Response.COMMAND_CODE
+# TPM_RC_HANDLE, for the first parameter.
+_NO_SUCH_CONTEXT = 0x1CB
 _TRANSIENT, _SESSIONS = 0x80, (0x02, 0x03)
 _VIRTUAL_HANDLES = [0x80FFFFFF - slot for slot in range(SLOTS)]
 _CAP_HANDLES, _CAP_COMMANDS = 1, 2
@@ -80,6 +82,7 @@ class ResourceManager:
     - `command_time`: the seconds added to each command that reaches the chip.
     - `context_gap`: how many saves the oldest saved session may fall behind before no other can be saved.
     - `failing_swaps`: how many of the next swaps fail before their command runs. An empty space needs no swap.
+    - `forgets_lost_sessions`: whether a space goes on without a session that was flushed, as in Debian 13's kernel.
     """
 
     def __init__(self, tpm):
@@ -87,6 +90,7 @@ class ResourceManager:
         self.command_time = 0
         self.context_gap = None
         self.failing_swaps = 0
+        self.forgets_lost_sessions = False
         self._tpm = tpm
         self._lock = threading.Lock()
         self._chip = None
@@ -173,8 +177,11 @@ class ResourceManager:
             if _code(response) != Response.SUCCESS:
                 raise _SwapError
             slot.handle = _word(response)
-        for slot in filter(None, space.sessions):
-            if _code(self._load(slot.context)) != Response.SUCCESS:
+        for index, slot in enumerate(space.sessions):
+            code = _code(self._load(slot.context)) if slot else Response.SUCCESS
+            if code == _NO_SUCH_CONTEXT and self.forgets_lost_sessions:
+                space.sessions[index] = None
+            elif code != Response.SUCCESS:
                 # Debian 12's kernel flushes everything twice on this path.
                 self._flush(space.objects + space.sessions)
                 raise _SwapError

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from beds.host import run
+from beds.trees import release
 from support.daemon import Daemon
 
 
@@ -14,6 +15,7 @@ def play_on_model(script: Path, root: Path) -> tuple[str, list[tuple[bytes, byte
         tempfile.TemporaryDirectory(prefix="keystored-") as folder,
         contextlib.closing(Daemon(Path(folder) / "daemon", "tpm", root / "usr/bin/keystored")) as daemon,
     ):
+        daemon.manager.forgets_lost_sessions = release() != "bookworm"
         daemon.tpm.measure()
         # As in the virtual machine, the store is there already.
         daemon.start().stop()

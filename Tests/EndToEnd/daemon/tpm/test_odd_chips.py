@@ -241,7 +241,9 @@ def test_firmware_that_gives_keys_away_gets_no_new_ones_and_the_old_are_named(en
     assert (flaw in shown, "cannot be copied" in shown) == (True, False)
 
 
-def test_a_failed_swap_is_tried_again_and_never_blamed_on_the_firmware_settings(tpm_daemon):
+@pytest.mark.parametrize("forgets", [False, True], ids=["debian-12", "debian-13"])
+def test_a_failed_swap_is_tried_again_and_never_blamed_on_the_firmware_settings(tpm_daemon, forgets):
+    tpm_daemon.manager.forgets_lost_sessions = forgets
     client = tpm_daemon.client
     key = client.create("key")
     assert_signs(client, key)
