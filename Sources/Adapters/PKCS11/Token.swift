@@ -39,9 +39,12 @@ final class Token {
         return object.entry
     }
 
-    func handle(of publicKey: PublicHalf?) throws -> CK_OBJECT_HANDLE {
-        try required(
-            list().first { $0.publicHalf == publicKey }?.handles.dropFirst().first, else: CKR_ATTRIBUTE_VALUE_INVALID)
+    /// One key may have been imported under several labels.
+    func owner(of publicKey: PublicHalf?, labelled label: [UInt8]?) throws -> KeyEntry {
+        let owners = try list().filter { $0.publicHalf == publicKey }
+        return try required(
+            owners.first { $0.label == label } ?? owners.first(where: \.isNameless) ?? owners.first,
+            else: CKR_ATTRIBUTE_VALUE_INVALID)
     }
 
     func find(_ template: Template) throws -> [CK_OBJECT_HANDLE] {
@@ -66,11 +69,14 @@ final class Token {
         try listing {
             let stamp = try lister.keysStamp()
             if let listed, listed.stamp == stamp { return listed.entries }
-            let before = Array(entries.values)
+            let before = entries
             var present: [KeyEntry] = []
             try lister.forEachPage(prefix: Self.prefix) { present += $0.compactMap(learn) }
             let kept = Set(present.map(ObjectIdentifier.init))
-            for entry in before where !kept.contains(ObjectIdentifier(entry)) { forget(entry) }
+            for (alias, entry) in before where !kept.contains(ObjectIdentifier(entry)) {
+                // Another thread may be renaming it.
+                if entry.nextAlias == nil, entries[alias] === entry { forget(entry) }
+            }
             listed = (stamp, present)
             return present
         }
@@ -122,6 +128,8 @@ final class Token {
 
     /// The key's objects all take the new label, and keep their handles.
     func rename(_ entry: KeyEntry, to newAlias: String) throws {
+        entry.nextAlias = newAlias
+        defer { entry.nextAlias = nil }
         let key = try call(for: entry, else: CKR_OBJECT_HANDLE_INVALID) { keystore, alias throws(KeystoreError) in
             try keystore.renameKey(alias, to: newAlias)
         }
@@ -179,12 +187,20 @@ final class Token {
         _ body: (Keystore, _ alias: String) throws(KeystoreError) -> Result
     ) throws -> Result {
         try require(!entry.handles.isEmpty, else: code)
-        do {
-            return try body(keystore.expecting(id: entry.hexID), entry.alias)
-        } catch {
-            guard case .keyNotFound = error else { throw error }
-            forget(entry)
-            throw Failure(code)
+        var alias = entry.alias
+        while true {
+            do {
+                return try body(keystore.expecting(id: entry.hexID), alias)
+            } catch {
+                guard case .keyNotFound = error else { throw error }
+            }
+            // Another thread may have renamed it meanwhile.
+            let latest = entry.nextAlias ?? entry.alias
+            guard !latest.utf8.elementsEqual(alias.utf8) else {
+                forget(entry)
+                throw Failure(code)
+            }
+            alias = latest
         }
     }
 

@@ -15,7 +15,12 @@ public func createObject(
             case (CKO_DATA, false), (CKO_CERTIFICATE, false): session.add(SessionObject.data(template))
             case (CKO_PUBLIC_KEY, false): session.add(try SessionObject.publicKey(template))
             // Tools write it after the private key, which has brought it along.
-            case (CKO_PUBLIC_KEY, true): try library.token.handle(of: SessionObject.publicKey(template).publicKey)
+            case (CKO_PUBLIC_KEY, true):
+                try required(
+                    library.token.owner(
+                        of: SessionObject.publicKey(template).publicKey, labelled: template.bytes(CKA_LABEL)
+                    )
+                    .handles.dropFirst().first, else: CKR_FUNCTION_FAILED)
             case (CKO_PRIVATE_KEY, _): try KeyRequest(importing: template).perform(on: library.token).handles[0]
             case (CKO_CERTIFICATE, true): try library.renewal.create(template)
             default: throw Failure(CKR_ATTRIBUTE_VALUE_INVALID)

@@ -27,9 +27,11 @@ final class KeyEntry {
     var proposedID: [UInt8]?
     /// This process made the key without a label, and has given it none since.
     var isNameless: Bool = false
+    /// What this process is renaming it to, while the daemon has not answered.
+    var nextAlias: String?
     private let daemonsID: [UInt8]
     /// NSS looks for a key by the SHA-1 of its modulus or point, whatever id the token gives it.
-    private lazy var nssID: [UInt8]? =
+    private(set) lazy var nssID: [UInt8]? =
         switch publicHalf.numbers {
         case .rsa(let number, _), .ec(_, let number), .edwards(let number): try? HashFunction.sha1.hash(number)
         }

@@ -17,6 +17,8 @@ final class Renewal {
     private let token: Token
     /// The key between the second step and the last.
     private var unfinished: KeyEntry?
+    /// The alias that the second step gave.
+    private var alias: [UInt8]?
 
     init(on token: Token) { self.token = token }
 
@@ -40,7 +42,8 @@ final class Renewal {
 
     func create(_ template: Template) throws -> CK_OBJECT_HANDLE {
         let label = try? template.bytes(CKA_LABEL)
-        let key = try? template.bytes(CKA_VALUE).flatMap { try Certificate(der: $0).keyInAnyForm }
+        let certificate = try? Certificate(der: template.needed(CKA_VALUE))
+        let key = certificate?.keyInAnyForm
         let isIssuer = unfinished != nil && label == nil && key != unfinished?.publicHalf
         do {
             let request = try CertificateTemplate(template)
@@ -49,8 +52,8 @@ final class Renewal {
         } catch {
             let meant = token.known.filter { isIssuer ? $0 === unfinished : $0.label == label || $0.publicHalf == key }
             for entry in meant { undo(entry) }
-            // Java could never find that key again.
-            if let label, (try? template.bytes(CKA_ID)) == label,
+            // Java could never find such a key again, and no authority has vouched for it.
+            if Java.isHost, let certificate, certificate.isIssued(by: certificate),
                 let stray = meant.first(where: { $0.publicHalf == key && isNewFromJava($0, label: label) })?.handles
                     .first
             {
@@ -61,13 +64,15 @@ final class Renewal {
     }
 
     /// Whether a new id for this key is the last step.
-    func awaitsID(of entry: KeyEntry) -> Bool { entry === unfinished && !entry.destroyedCertificates.isEmpty }
+    func awaits(id: [UInt8], of entry: KeyEntry) -> Bool {
+        entry === unfinished && id == alias && !entry.destroyedCertificates.isEmpty
+    }
 
     /// The last step, after which the key still has the id that it had. Another alias becomes its label, or else keytool
     /// would go on to delete the key under its old one.
     func finish(withID id: [UInt8], of entry: KeyEntry) throws {
         do {
-            if id != entry.label, !entry.answers(toID: id) { try token.rename(entry, to: KeyEntry.alias(for: id)) }
+            if id != entry.label { try token.rename(entry, to: KeyEntry.alias(for: id)) }
         } catch {
             undo(entry)
             throw error
@@ -82,15 +87,13 @@ final class Renewal {
 
     private func replaceCertificate(_ request: CertificateTemplate) throws -> CK_OBJECT_HANDLE {
         unfinished = nil
-        let key = request.certificate.keyInAnyForm
-        let owners = try token.list().filter { $0.publicHalf == key }
-        let entry = try required(
-            owners.first { $0.label == request.label } ?? owners.first, else: CKR_ATTRIBUTE_VALUE_INVALID)
+        let entry = try token.owner(of: request.certificate.keyInAnyForm, labelled: request.label)
         if request.issuersFollow { try restoreAuthorities(of: entry.destroyedCertificates) }
         try store([request.certificate], for: entry)
         if request.issuersFollow, isNewFromJava(entry, label: request.label) {
             try token.rename(entry, to: KeyEntry.alias(for: entry.id))
         }
+        alias = request.label
         if request.issuersFollow { unfinished = entry } else { entry.destroyedCertificates = [] }
         return try required(entry.certificateHandles.first, else: CKR_FUNCTION_FAILED)
     }

@@ -28,6 +28,10 @@ enum SessionObject {
             : PublicHalf(
                 point: template.needed(CKA_EC_POINT),
                 of: PublicHalf.Kind(curve: template.needed(CKA_EC_PARAMS), of: type))
+        // With the exponent 1, encrypting would change nothing.
+        if case .rsa(_, let exponent) = key.numbers {
+            try require(exponent != [1] && (exponent.last ?? 0) % 2 == 1, else: CKR_ATTRIBUTE_VALUE_INVALID)
+        }
         let kind = try required(key.kind, else: CKR_ATTRIBUTE_VALUE_INVALID)
 
         var attributes = KeyTraits(kind: kind, purpose: .sign, isGenerated: false).publicAttributes

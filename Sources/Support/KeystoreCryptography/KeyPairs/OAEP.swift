@@ -10,6 +10,8 @@ package enum OAEP {
         -> SecretBytes?
     {
         defer { ERR_clear_error() }
+        // It needs the whole length for that.
+        let block = SecretBytes(joining: [UInt8](repeating: 0, count: max(modulusSize - block.count, 0)), block)
         let algorithm = try hash.algorithm()
         var length: Int32 = -1
         let message = SecretBytes(count: modulusSize) { message in

@@ -1,6 +1,7 @@
 """Naming, importing and finding the token's objects, and the objects of a session."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -67,6 +68,27 @@ def test_a_handle_does_not_rename_the_next_key_of_its_alias(session, store):
             session.set(old, **change)
         assert store.keys() == [key]
         store.delete("pkcs11/key")
+
+
+def test_a_handle_signs_on_while_another_thread_renames_its_key(session, store):
+    key = store.create("pkcs11/0")
+    handle, signer, searcher = session.private_key("0"), session.module.session(), session.module.session()
+    with ThreadPoolExecutor(1) as pool:
+        renamed = pool.submit(lambda: [session.set(handle, LABEL=str(number)) for number in range(1, 50)])
+        while not renamed.done():
+            verify(key, b"m", as_der(signer.sign(handle, b"m")))
+            searcher.find()
+        renamed.result()
+    assert session.private_key("49") == handle
+
+
+def test_a_refused_certificate_never_costs_another_program_its_new_key(session, store):
+    handle = session.generate("EC_KEY_PAIR_GEN", {"EC_PARAMS": P256}, {"TOKEN": True, "ID": "web"})
+    [key] = store.keys()
+    der = Authority().issue(public_key(key), "web").public_bytes(Encoding.DER)
+    with fails("TEMPLATE_INCONSISTENT"):
+        session.create(CLASS=CK.O_CERTIFICATE, TOKEN=True, VALUE=der, LABEL="web", ID="web", TRUSTED=True)
+    verify(key, b"m", as_der(session.sign(handle, b"m")))
 
 
 def test_a_search_sees_every_change_at_once(session, store, file_daemon):
@@ -155,6 +177,9 @@ def test_a_session_verifies_and_encrypts_with_other_peoples_keys(session):
     modulus = pair.public_key().public_numbers().n.to_bytes(257)
     handle = session.create(CLASS=CK.O_PUBLIC_KEY, KEY_TYPE=CK.K_RSA, MODULUS=modulus, PUBLIC_EXPONENT=b"\1\0\1")
     assert pair.decrypt(session.encrypt(handle, b"m"), oaep_padding()) == b"m"
+    for exponent in [b"", b"\0\1", b"\2"]:
+        with fails("ATTRIBUTE_VALUE_INVALID"):
+            session.create(CLASS=CK.O_PUBLIC_KEY, KEY_TYPE=CK.K_RSA, MODULUS=modulus, PUBLIC_EXPONENT=exponent)
 
 
 def test_a_signature_of_zeros_is_never_valid(session, store):

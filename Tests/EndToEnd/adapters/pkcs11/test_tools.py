@@ -7,7 +7,9 @@ import re
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, Encoding, pkcs12
 
+from support.authority import Authority
 from support.client import decode
 from support.judges import public_key, subject_public_key_info, verify
 from support.programs import program, run
@@ -132,3 +134,23 @@ def test_ssh_logs_in(tools, workspace, kind):
         assert "Permission denied" in tools.recipe("ssh", {"ssh -I": f"{server.ssh} -I"}, check=False).stderr
         server.authorize(line)
         assert tools.recipe("ssh", {"ssh -I": f"{server.ssh} -I"}).stdout == f"{server.user}\n"
+
+
+def test_nss_imports_a_key_with_its_chain_and_changes_no_name_later(file_tools):
+    client, authority, private = file_tools.daemon.client, Authority(), ec.generate_private_key(ec.SECP256R1())
+    certificate = authority.issue(private.public_key(), "alice")
+    bundle = pkcs12.serialize_key_and_certificates(
+        b"work", private, certificate, [authority.certificate], BestAvailableEncryption(b"x")
+    )
+    (file_tools.home / "work.p12").write_bytes(bundle)
+    (file_tools.home / "work.pem").write_bytes(certificate.public_bytes(Encoding.PEM))
+    file_tools.recipe("browser", check=False)
+    token = ["-d", "sql:.local/share/pki/nssdb", "-h", "keystored"]
+    file_tools.run("pk12util", *token, "-i", "work.p12", "-W", "x")
+    [key] = client.keys()
+    assert (key["alias"], decode(key["certificates"][0])) == ("pkcs11/work", certificate.public_bytes(Encoding.DER))
+
+    client.set_attributes("pkcs11/work", {"pkcs11.id": "01"})
+    for _ in range(2):
+        file_tools.run("certutil", *token, "-A", "-n", "another name", "-t", ",,", "-i", "work.pem")
+    assert [(each["alias"], each["attributes"]) for each in client.keys()] == [("pkcs11/work", {"pkcs11.id": "01"})]
