@@ -88,7 +88,8 @@ def test_nginx_serves_from_forked_workers_across_a_restart_of_the_daemon(workspa
             unshare(CLONE_NEWCGROUP)
 
         def serving_process(version):
-            context = ssl.create_default_context(cadata=authority.pem)
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.load_verify_locations(cadata=authority.pem)
             context.minimum_version = context.maximum_version = version
             plain = socket.create_connection(("127.0.0.1", port), DEADLINE)
             with context.wrap_socket(plain, server_hostname="example.org") as connection:
@@ -101,7 +102,9 @@ def test_nginx_serves_from_forked_workers_across_a_restart_of_the_daemon(workspa
             assert {Path(f"/proc/{pid}").stat().st_uid for pid in workers} == {NOBODY}
 
         command = [unpacked("usr/sbin/nginx"), "-e", "stderr", "-p", home, "-c", home / "nginx.conf"]
-        nginx = subprocess.Popen(command, env=daemon.environment, preexec_fn=enter)  # noqa: PLW1509
+        (home / "openssl.cnf").write_text(recipe("pkcs11.md", "nginx-openssl"))
+        environment = daemon.environment | {"OPENSSL_CONF": str(home / "openssl.cnf")}
+        nginx = subprocess.Popen(command, env=environment, preexec_fn=enter)  # noqa: PLW1509
         try:
             wait_until(lambda: nginx.poll() is not None or answers(port), "nginx listens")
             hear_from_both_workers(ssl.TLSVersion.TLSv1_2)
