@@ -81,6 +81,8 @@ def connect(url, authority=None):
     if parts.scheme == "http":
         return http.client.HTTPConnection(parts.netloc, timeout=DEADLINE)
     context = ssl.create_default_context(cafile=authority)
+    # Python 3.13 sets this flag, which asks for more extensions than the tests' authorities have.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return http.client.HTTPSConnection(parts.netloc, timeout=DEADLINE, context=context)
 
 
