@@ -58,8 +58,9 @@ final class Token {
         let id = try? template.bytes(CKA_ID)
         let skipsEd25519 = Java.isListingKeys(by: template)
         return try list().lazy
-            // An issuer's label starts with its key's, and it has no id.
-            .filter { label?.starts(with: $0.label) != false && (id?.isEmpty != false || $0.answers(toID: id ?? [])) }
+            // An issuer's label starts with its key's, and is its id too.
+            .filter { label?.starts(with: $0.label) != false }
+            .filter { id?.starts(with: $0.label) != false || $0.answers(toID: id ?? []) }
             .filter { !skipsEd25519 || $0.traits.kind != .ed25519 }
             .flatMap(\.handles).filter { self.objects[$0]?.matches(template) == true }
     }

@@ -41,8 +41,11 @@ struct TokenObject {
 
     mutating func takeNames() {
         attributes[CKA_LABEL] = .bytes(entry.label)
-        attributes[CKA_ID] = .bytes(isIssuer ? [] : entry.id)
-        if case .issuer(let place) = role { attributes[CKA_LABEL] = .bytes(entry.label + " issuer \(place)".utf8) }
+        attributes[CKA_ID] = .bytes(entry.id)
+        guard case .issuer(let place) = role else { return }
+        attributes[CKA_LABEL] = .bytes(entry.label + " issuer \(place)".utf8)
+        // Java 21 throws at an empty CKA_ID, in the middle of replacing a chain.
+        attributes[CKA_ID] = attributes[CKA_LABEL]
     }
 
     func matches(_ template: Template) -> Bool { template.items.allSatisfy(matches) }

@@ -30,7 +30,7 @@ def test_a_label_and_an_id_change_for_all_of_a_keys_objects_and_last(session, st
     session.set(certificate, ID=b"\2")
     assert [session.read(each, "LABEL") for each in handles] == [b"new", b"new", b"new", b"new issuer 1"]
     assert (session.find(), session.find(ID=b"\2"), session.find(LABEL="old")) == (handles, handles[:3], [])
-    assert session.find(LABEL="new issuer 1") == session.find(ID=b"") == [issuer]
+    assert session.find(LABEL="new issuer 1") == session.find(ID=b"new issuer 1") == [issuer]
     verify(key, b"m", as_der(session.sign(private, b"m")))
     assert file_daemon.restart().client.get("pkcs11/new")["attributes"] == {"pkcs11.id": "02"}
     session.set(private, ID=b"")
