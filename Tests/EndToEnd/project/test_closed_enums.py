@@ -26,7 +26,12 @@ def swiftc(module, folder, *arguments):
     maps = [*system.glob("*/module.modulemap"), *BUILD.glob("C*.build/module.modulemap")]
     return run(
         *("swiftc", "-swift-version", "6", "-parse-as-library", "-wmo", "-module-name", module),
-        *("-package-name", re.sub(r"\W", "_", CHECKOUT.name.lower()), "-module-cache-path", BUILD / "ModuleCache"),
+        *(
+            "-package-name",
+            re.sub(r"\W", "_", CHECKOUT.name.lower()),
+            "-module-cache-path",
+            BUILD.resolve() / "ModuleCache",
+        ),
         *("-I", folder.parent, "-I", BUILD / "Modules"),
         *(word for path in maps for word in ("-Xcc", f"-fmodule-map-file={path}")),
         *sorted(folder.rglob("*.swift")),

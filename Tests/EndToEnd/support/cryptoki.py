@@ -20,11 +20,13 @@ _NUMBERS = {name: int(text, 0) for name, text in re.findall(r"#define CK(\w+)\s+
 _ERRORS = {number: name[2:] for name, number in _NUMBERS.items() if name.startswith("R_")}
 # CK.A_LABEL is CKA_LABEL.
 CK = SimpleNamespace(**_NUMBERS)
-FUNCTION_LIST = re.findall(r"^  CK_C_(\w+) C_\1;", _HEADER, re.MULTILINE)
+# The list of version 2.40. Newer headers go on with that of 3.0.
+FUNCTION_LIST = re.findall(r"CK_C_(\w+) C_\1;", re.search(r"(?s)struct ck_function_list\s*{.*?}", _HEADER)[0])
 # Each function with its parameters.
 FUNCTIONS = {
     name: parameters.split(",")
     for name, parameters in re.findall(r"_CK_DECLARE_FUNCTION \(C_(\w+),\s*\((.*?)\)\);", _HEADER, re.DOTALL)
+    if name in FUNCTION_LIST
 }
 UNAVAILABLE = c_ulong(-1).value
 SERIAL, WRITABLE = 4, 2
