@@ -61,7 +61,7 @@ struct GateTests {
     static func table() -> [[Part]] {
         let allowed: [KeyPurpose: [KeystoreCore.Operation]] = [
             .sign: [.sign, .attest, .restrict], .seal: [.seal, .unseal, .attest, .restrict],
-            .agree: [.agree, .attest, .restrict],
+            .agree: [.agree, .attest, .restrict], .decrypt: [.decrypt, .attest, .restrict],
         ]
         let purposes = KeyPurpose.allCases.flatMap { purpose in
             KeystoreCore.Operation.allCases.map { operation in
@@ -143,7 +143,7 @@ struct GateTests {
             }
         }
         try visit(Self.table()[...], Case(), expecting: nil)
-        #expect(count == 204_120)
+        #expect(count == 311_040)
         #expect(wrong.first == nil)
     }
 

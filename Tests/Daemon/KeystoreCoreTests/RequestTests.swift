@@ -52,9 +52,13 @@ struct RequestTests {
         #expect(named == parameter)
     }
 
-    @Test(arguments: KeyType.allCases) func onlyP256HasAChoiceOfPurpose(type: KeyType) throws {
+    @Test(arguments: KeyType.allCases) func onlyP256AndRSAHaveAChoiceOfPurpose(type: KeyType) throws {
         let allowed = KeyPurpose.allCases.filter { (try? Gate.purpose(of: type, named: $0)) == $0 }
-        #expect(allowed == (type == .p256 ? KeyPurpose.allCases : type == .aes256 ? [.seal] : [.sign]))
+        let unusual: [KeyType: [KeyPurpose]] = [
+            .p256: [.sign, .seal, .agree], .aes256: [.seal], .rsa2048: [.sign, .decrypt], .rsa3072: [.sign, .decrypt],
+            .rsa4096: [.sign, .decrypt],
+        ]
+        #expect(allowed == unusual[type] ?? [.sign])
         #expect(try Gate.purpose(of: type, named: nil) == allowed.first)
     }
 

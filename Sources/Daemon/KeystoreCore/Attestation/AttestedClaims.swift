@@ -11,13 +11,10 @@ extension SoftwareClaim {
 
     init(_ record: GatedRecord, publicKey: PublicHalf) throws {
         self.init(publicKey: publicKey, owner: record.owner.description, created: record.facts.created)
-        purpose =
-            switch try record.key.purpose {
-            case .sign: .sign
-            case .decrypt: .decrypt
-            // A key pair seals and unseals by agreeing.
-            case .seal, .agree: .agree
-            }
+        let key = try record.key
+        guard let claimed = Gate.operations(for: key.purpose).compactMap({ Self.purpose(of: $0, with: key.type) }).first
+        else { throw KeystoreError.unsupported(what: "evidence for a key of this kind") }
+        purpose = claimed
         var isComplete = true
         for restriction in record.restrictions.all {
             switch restriction {
@@ -50,6 +47,21 @@ extension SoftwareClaim {
             }
         }
         policy = isComplete ? nil : record.restrictions.policy.json.text
+    }
+
+    /// Nil where Android has no word for it.
+    private static func purpose(of operation: Operation, with type: KeyType) -> Purpose? {
+        switch type {
+        case .aes256, .hmacSha256: nil
+        case .p256, .p384, .rsa2048, .rsa3072, .rsa4096, .ed25519:
+            switch operation {
+            case .sign: .sign
+            case .decrypt: .decrypt
+            // A key pair unseals by agreeing.
+            case .unseal, .agree: .agree
+            case .seal, .attest, .restrict, .getSecret: nil
+            }
+        }
     }
 }
 

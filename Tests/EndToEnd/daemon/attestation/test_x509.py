@@ -81,6 +81,7 @@ def test_a_plain_key_is_described_at_every_level(daemon, client, challenge):
             ORIGIN: 0,
         }
     assert authorizations(client, client.create("agree", purpose="agree"))[PURPOSES] == [6]
+    assert authorizations(client, client.create("rsa", "rsa2048", purpose="decrypt"))[PURPOSES] == [1]
 
 
 def test_gates_appear_under_androids_tags(client):

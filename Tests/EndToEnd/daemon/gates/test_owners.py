@@ -4,7 +4,7 @@ import contextlib
 import os
 
 from support.client import USER, refused
-from support.judges import assert_signs
+from support.judges import assert_signs, encrypt
 from support.leases import Issuer
 from support.programs import wait_until
 from support.users import ALICE, BOB, needs_root
@@ -24,6 +24,7 @@ def test_one_uid_cannot_see_or_use_the_keys_of_another(daemon):
         ("Seal", {"alias": "seal", "plaintext": b"m"}),
         ("Unseal", {"alias": "seal", "sealed": alice.seal("seal", b"secret")}),
         ("Agree", {"alias": "agree", "peerPublicKey": signer["publicKey"]}),
+        ("Decrypt", {"alias": "rsa", "ciphertext": encrypt(alice.create("rsa", "rsa2048", purpose="decrypt"), b"m")}),
     ]
     for method, parameters in calls:
         alice.call(method, **parameters)

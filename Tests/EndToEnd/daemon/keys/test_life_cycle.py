@@ -24,7 +24,7 @@ def test_status_describes_the_backend_and_the_caller(daemon):
 def test_status_lists_exactly_the_keys_that_can_be_made(client):
     listed = client.status()["algorithms"]
     assert {"p256", "aes256", "hmacSha256"} <= set(listed)
-    for algorithm in ["p256", "p384", "rsa2048", "rsa3072", "ed25519", "aes256", "hmacSha256"]:
+    for algorithm in ["p256", "p384", "rsa2048", "rsa3072", "rsa4096", "ed25519", "aes256", "hmacSha256"]:
         for level in ["tpm", "software"]:
             if level in listed.get(algorithm, []):
                 assert client.create(algorithm + level, algorithm, securityLevel=level)["securityLevel"] == level
