@@ -7,6 +7,8 @@ import KeystoreCryptography
 /// Each such call lets other threads run, so no method relies on what it read of `entries` before one.
 final class Token {
     static let prefix: String = AdapterPrefix.pkcs11.rawValue
+    /// In a child after `fork`, another thread's renaming never ends.
+    private static let mostAttempts: Int = 1000
 
     private let keystore: Keystore
     private let lister: Keystore
@@ -129,10 +131,10 @@ final class Token {
 
     /// The key's objects all take the new label, and keep their handles.
     func rename(_ entry: KeyEntry, to newAlias: String) throws {
-        entry.nextAlias = newAlias
-        defer { entry.nextAlias = nil }
         let key = try call(for: entry, else: CKR_OBJECT_HANDLE_INVALID) { keystore, alias throws(KeystoreError) in
-            try keystore.renameKey(alias, to: newAlias)
+            entry.nextAlias = newAlias
+            defer { entry.nextAlias = nil }
+            return try keystore.renameKey(alias, to: newAlias)
         }
         if entries[Array(entry.alias.utf8)] === entry {
             entries[Array(entry.alias.utf8)] = nil
@@ -189,20 +191,18 @@ final class Token {
     ) throws -> Result {
         try require(!entry.handles.isEmpty, else: code)
         var alias = entry.alias
-        while true {
+        for _ in 0..<Self.mostAttempts {
             do {
                 return try body(keystore.expecting(id: entry.hexID), alias)
             } catch {
                 guard case .keyNotFound = error else { throw error }
             }
-            // Another thread may have renamed it meanwhile.
-            let latest = entry.nextAlias ?? entry.alias
-            guard !latest.utf8.elementsEqual(alias.utf8) else {
-                forget(entry)
-                throw Failure(code)
-            }
-            alias = latest
+            // While another thread renames it, it has one of two aliases.
+            guard let other = alias.utf8.elementsEqual(entry.alias.utf8) ? entry.nextAlias : entry.alias else { break }
+            alias = other
         }
+        forget(entry)
+        throw Failure(code)
     }
 
     private func refresh(_ entry: KeyEntry) throws {

@@ -57,6 +57,8 @@ struct Examination {
         for type in KeyType.allCases {
             let hash: HashFunction
             switch type {
+            // Hardly any chip has it, so its lack is not worth a line.
+            case .rsa4096 where !chip.profile.types.contains(type): continue
             case .p256, .rsa2048, .rsa3072, .rsa4096: hash = .sha256
             case .p384: hash = .sha384
             case .hmacSha256:
