@@ -17,7 +17,7 @@ struct ProfileTests {
 
     @Test func leakingFirmwareGetsNoKeysOfThatAlgorithm() {
         for (major, minor) in [(5, 0), (5, 61), (7, 40), (7, 61)] as [(UInt32, UInt32)] {
-            #expect(refused(by: profile("IFX", major, minor)) == [.rsa2048, .rsa3072])
+            #expect(refused(by: profile("IFX", major, minor)) == [.rsa2048, .rsa3072, .rsa4096])
         }
         let leaking: [(String, UInt32, UInt32)] = [
             ("STM", 71, 12), ("STM", 73, 4), ("STM", 74, 16), ("INTC", 2, 0), ("INTC", 11, 8), ("INTC", 403, 1),
