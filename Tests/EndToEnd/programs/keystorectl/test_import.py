@@ -149,7 +149,7 @@ def test_an_imported_key_signs_as_the_files_key(daemon, tmp_path, algorithm):
     path.write_bytes(pem(algorithm))
     result = daemon.ctl("import", "k", path, "--json")
     key = json.loads(result.stdout)
-    level = "software" if algorithm == "ed25519" else daemon.levels[0]
+    level = "software" if algorithm in {"ed25519", "rsa4096"} else daemon.levels[0]
     assert (key["algorithm"], key["origin"], key["securityLevel"]) == (algorithm, "imported", level)
     assert f"{path} still holds the key".encode() in result.stderr
     assert path.read_bytes() == pem(algorithm)
