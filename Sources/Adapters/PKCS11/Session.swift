@@ -13,7 +13,7 @@ final class Session {
     var encrypting: (scheme: Encryption, key: PublicHalf)?
     var decrypting: Decryption?
     var digesting: Digesting?
-    /// Derived secrets and other people's public keys.
+    /// Derived secrets, and the public keys, certificates and data that the host has made.
     var objects: [CK_OBJECT_HANDLE: Attributes] = [:]
     /// The operation that a key's PIN is meant for, while that lasts.
     private(set) weak var latestUse: KeyUse?

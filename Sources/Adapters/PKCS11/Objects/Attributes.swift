@@ -75,7 +75,7 @@ struct Attributes {
     /// Fails unless a new object with these attributes is what `template` asks for. The caller judges `exceptions`.
     ///
     /// Any `CKA_PRIVATE` is met: every object is hidden from all but its owner, and none needs a login. So is
-    /// any `CKA_MODIFIABLE`, since only an object's names can change.
+    /// any `CKA_MODIFIABLE`, since nothing of a key can change but its names.
     func meet(_ template: Template, except exceptions: [CK_ATTRIBUTE_TYPE]) throws {
         try requireSame(template, except: exceptions + [CKA_PRIVATE, CKA_MODIFIABLE], else: CKR_TEMPLATE_INCONSISTENT)
     }

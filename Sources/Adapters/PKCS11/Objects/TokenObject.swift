@@ -48,10 +48,10 @@ struct TokenObject {
         attributes[CKA_ID] = attributes[CKA_LABEL]
     }
 
-    func matches(_ template: Template) -> Bool { template.items.allSatisfy(matches) }
-
-    func matches(_ item: Template.Item) -> Bool {
-        item.type == CKA_ID && !isIssuer
-            ? entry.answers(toID: Array(item.value)) : attributes[item.type]?.equals(item.value) == true
+    func matches(_ template: Template) -> Bool {
+        template.items.allSatisfy { item in
+            item.type == CKA_ID && !isIssuer
+                ? entry.answers(toID: Array(item.value)) : attributes[item.type]?.equals(item.value) == true
+        }
     }
 }

@@ -10,7 +10,7 @@ package enum OAEP {
         -> SecretBytes?
     {
         defer { ERR_clear_error() }
-        // It needs the whole length for that.
+        // OpenSSL's time is constant only for a block of the modulus's length.
         let block = SecretBytes(joining: [UInt8](repeating: 0, count: max(modulusSize - block.count, 0)), block)
         let algorithm = try hash.algorithm()
         var length: Int32 = -1
