@@ -1,6 +1,6 @@
 /// Names that all programs share.
 package enum Release {
-    package static let version: String = "0.1.0"
+    package static let version: String = "0.2.0"
     package static let systemSocket: String = "/run/keystored/socket"
     package static let systemState: String = "/var/lib/keystored"
     /// What `Purge` takes for the stores that a reset has replaced.
