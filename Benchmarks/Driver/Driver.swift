@@ -2,13 +2,30 @@ import Glibc
 import KeystoreJSON
 import KeystorePOSIX
 
-/// One client of one keystore, doing one thing as fast as it can.
-protocol Work {
+/// One client of one keystore, which keeps it as busy as it can.
+protocol Load {
     /// The uncompressed point that its signatures verify under. Nil if it makes none.
     var point: [UInt8]? { get }
 
+    /// Works until `end` on the monotonic clock, and at least once.
+    func run(until end: Duration) throws -> [Tally]
+}
+
+/// A client that waits for each result.
+protocol Work: Load {
     /// Does it once. `input` is 32 bytes that differ each time. A signature is in the keystore's own encoding.
     func perform(_ input: [UInt8]) throws -> [UInt8]
+}
+
+extension Work {
+    func run(until end: Duration) throws -> [Tally] {
+        var tally = Tally()
+        repeat {
+            let input = tally.newInput()
+            tally.note(try perform(input), for: input, since: tally.latest)
+        } while tally.latest < end
+        return [tally]
+    }
 }
 
 struct Trouble: Error, CustomStringConvertible {
@@ -22,16 +39,12 @@ struct Trouble: Error, CustomStringConvertible {
 /// A line holds the round's start on the monotonic clock and its length, in microseconds. A report is a line of JSON.
 @main
 enum Driver {
-    /// One result in this many is reported, for checking.
-    private static let sampling: Int = 64
-
     static func main() {
         do {
             let work = try work(Array(CommandLine.arguments.dropFirst()))
-            var count = 0
-            try report(work, from: .zero, for: .zero, counting: &count)
+            try report(work, from: .zero, for: .zero)
             while let numbers = readLine()?.split(separator: " ").compactMap({ Int($0) }), numbers.count == 2 {
-                try report(work, from: .microseconds(numbers[0]), for: .microseconds(numbers[1]), counting: &count)
+                try report(work, from: .microseconds(numbers[0]), for: .microseconds(numbers[1]))
             }
         } catch {
             try? Descriptor.standardError.write("bench-driver: \(error)\n")
@@ -39,10 +52,14 @@ enum Driver {
         }
     }
 
-    private static func work(_ words: [String]) throws -> any Work {
+    private static func work(_ words: [String]) throws -> any Load {
         switch (words.first, words.count - 1) {
         case ("openssl", 0): try OpenSSLSigning()
         case ("socket", 2): try SocketSigning(socket: words[1], alias: words[2])
+        case ("socket-many", 2): try PipelinedSigning(SocketSigning(socket: words[1], alias: words[2]))
+        case ("client-tasks", 2): try TaskSigning(client: ClientSigning(socket: words[1], alias: words[2]))
+        case ("client-digests", 2): try BatchSigning(client: ClientSigning(socket: words[1], alias: words[2]))
+        case ("module-threads", 2): try ThreadSigning(module: words[1], label: words[2])
         case ("client", 2): try ClientSigning(socket: words[1], alias: words[2])
         case ("client-create", 1): try ClientCreation(socket: words[1])
         case ("agent", 1): try AgentSigning(socket: words[1])
@@ -53,27 +70,15 @@ enum Driver {
         }
     }
 
-    private static func report(_ work: any Work, from start: Duration, for length: Duration, counting count: inout Int)
-        throws
-    {
-        var input = (0..<32).map { _ in UInt8.random(in: 0...255) }
-        var (times, samples): ([Duration], [[UInt8]]) = ([], [])
+    private static func report(_ load: any Load, from start: Duration, for length: Duration) throws {
         Clocks.sleep(for: max(start - Clocks.monotonic, .zero))
         let began = Clocks.monotonic
-        var now = began
-        repeat {
-            count += 1
-            input.withUnsafeMutableBytes { $0.storeBytes(of: count, toByteOffset: 24, as: Int.self) }
-            let output = try work.perform(input)
-            let before = now
-            now = Clocks.monotonic
-            if times.count % sampling == 0 { samples.append(input + output) }
-            times.append(now - before)
-        } while now < start + length
+        let tallies = try load.run(until: start + length)
         func microseconds(_ time: Duration) -> Int { Int(time / .microseconds(1)) }
         let result = JSON([
-            "began": microseconds(began), "ended": microseconds(now), "times": times.map(microseconds),
-            "samples": samples.map(Bytes.init), "point": work.point.map(Bytes.init),
+            "began": microseconds(began), "ended": tallies.map(\.latest).max().map(microseconds),
+            "times": tallies.flatMap(\.times).map(microseconds), "samples": tallies.flatMap(\.samples).map(Bytes.init),
+            "point": load.point.map(Bytes.init),
         ])
         try Descriptor.standardOutput.write(result.text + "\n")
     }

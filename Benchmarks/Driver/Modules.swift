@@ -11,14 +11,18 @@ final class Token {
     let functions: CK_FUNCTION_LIST
     private(set) var session: CK_SESSION_HANDLE = 0
 
-    init(module path: String) throws {
+    init(module path: String, isShared: Bool = false) throws {
         typealias Entry = @convention(c) (UnsafeMutablePointer<UnsafeMutablePointer<CK_FUNCTION_LIST>?>) -> CK_RV
         var list: UnsafeMutablePointer<CK_FUNCTION_LIST>?
         guard let symbol = dlopen(path, RTLD_NOW).flatMap({ dlsym($0, "C_GetFunctionList") }),
             unsafeBitCast(symbol, to: Entry.self)(&list) == 0, let list: UnsafeMutablePointer<CK_FUNCTION_LIST>
         else { throw Trouble("\(path) is no PKCS#11 module") }
         functions = list.pointee
-        try check(functions.C_Initialize(nil))
+        var options = CK_C_INITIALIZE_ARGS()
+        options.flags = CKF_OS_LOCKING_OK
+        // SoftHSM2 takes no locks unless it is asked to.
+        let started = isShared ? functions.C_Initialize(&options) : functions.C_Initialize(nil)
+        if started != CKR_CRYPTOKI_ALREADY_INITIALIZED { try check(started) }
         var (slots, count): ([CK_SLOT_ID], CK_ULONG) = (Array(repeating: 0, count: 16), 16)
         try check(functions.C_GetSlotList(1, &slots, &count))
         for slot in slots.prefix(Int(count)) {
@@ -50,7 +54,7 @@ final class Token {
     }
 }
 
-struct ModuleSigning: Work {
+struct ModuleSigning: Work, @unchecked Sendable {
     let point: [UInt8]?
     private let token: Token
     private let key: CK_OBJECT_HANDLE
@@ -71,6 +75,25 @@ struct ModuleSigning: Work {
         try check(token.functions.C_SignInit(token.session, &mechanism, key))
         try check(token.functions.C_Sign(token.session, &digest, CK_ULONG(input.count), &signature, &length))
         return signature
+    }
+}
+
+/// Eight threads, each with a session of its own.
+struct ThreadSigning: Load {
+    private let signers: [ModuleSigning]
+
+    init(module path: String, label: String) throws {
+        signers = try (0..<8).map { _ in try ModuleSigning(Token(module: path, isShared: true), label: label) }
+    }
+
+    var point: [UInt8]? { signers[0].point }
+
+    func run(until end: Duration) throws -> [Tally] {
+        var idle = signers
+        return try gather(signers.count) { finish in
+            let signer = idle.removeLast()
+            try Threads.spawn { finish(Result { try signer.run(until: end)[0] }) }
+        }
     }
 }
 

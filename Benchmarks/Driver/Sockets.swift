@@ -5,7 +5,7 @@ import KeystorePOSIX
 import KeystoreText
 
 /// A blocking connection with nothing between the caller and the kernel.
-private final class Wire {
+final class Wire {
     private let socket: Descriptor
     private let buffer: UnsafeMutableRawBufferPointer = .allocate(byteCount: 1 << 16, alignment: 1)
 
@@ -28,7 +28,7 @@ private final class Wire {
 /// Varlink written by hand. The result is the reply as it came.
 struct SocketSigning: Work {
     let point: [UInt8]?
-    private let wire: Wire
+    let wire: Wire
     private let head: [UInt8]
     private let tail: [UInt8] = Array("\"}}\0".utf8)
 
@@ -38,12 +38,44 @@ struct SocketSigning: Work {
         head = Array(#"{"method":"io.keystored.Keys.Sign","parameters":{"alias":\#(alias.json.text),"digest":""#.utf8)
     }
 
+    func call(for input: [UInt8]) -> [UInt8] { head + Base64.string(input).utf8 + tail }
+
     func perform(_ input: [UInt8]) throws -> [UInt8] {
-        let reply = try wire.exchange(head + Base64.string(input).utf8 + tail) { $0.last == 0 }
+        try Self.checked(wire.exchange(call(for: input)) { $0.last == 0 }.dropLast())
+    }
+
+    static func checked(_ reply: ArraySlice<UInt8>) throws -> [UInt8] {
         guard reply.starts(with: #"{"parameters":{"signature""#.utf8) else {
-            throw Trouble(String(decoding: reply.dropLast(), as: UTF8.self))
+            throw Trouble(String(decoding: reply, as: UTF8.self))
         }
-        return reply
+        return Array(reply)
+    }
+}
+
+/// The same, with a new call sent for each reply that comes, so that 32 are under way.
+struct PipelinedSigning: Load {
+    private let signing: SocketSigning
+
+    init(_ signing: SocketSigning) { self.signing = signing }
+
+    var point: [UInt8]? { signing.point }
+
+    func run(until end: Duration) throws -> [Tally] {
+        var tally = Tally()
+        var underWay: [(input: [UInt8], began: Duration)] = []
+        repeat {
+            var calls: [UInt8] = []
+            while underWay.count < Limits.callsUnderWay, tally.latest < end || tally.times.isEmpty {
+                let input = tally.newInput()
+                underWay.append((input, tally.latest))
+                calls += signing.call(for: input)
+            }
+            for reply in try signing.wire.exchange(calls, isWhole: { $0.last == 0 }).split(separator: 0) {
+                let (input, began) = underWay.removeFirst()
+                tally.note(try SocketSigning.checked(reply), for: input, since: began)
+            }
+        } while !underWay.isEmpty || tally.latest < end
+        return [tally]
     }
 }
 

@@ -13,13 +13,16 @@ from pathlib import Path
 
 from support.programs import CHECKOUT
 
-from . import chart, commands, files, identities, keyrings, logins, machines, passkeys, recovery, scale, signing, tpm
+from . import chart, commands, files, identities, keyrings, logins, machines, passkeys, recovery, scale, signing, tools, tpm
 from .bed import Bed
 from .figures import Figure, Row, table
 
 BENCHMARKS: dict[str, Callable[[Bed], list[Row]]] = {
     "signing": signing.one_client,
     "one-core": signing.one_core,
+    "under-way": signing.under_way,
+    "tls": tools.nginx,
+    "command": tools.signing_command,
     "clients": signing.many_clients,
     "creation": signing.creation,
     "commands": commands.for_each_request,

@@ -22,7 +22,7 @@ def _from_raw(output: bytes) -> bytes:
 
 
 def _from_varlink(output: bytes) -> bytes:
-    return base64.b64decode(json.loads(output[:-1])["parameters"]["signature"])
+    return base64.b64decode(json.loads(output)["parameters"]["signature"])
 
 
 def _from_agent(output: bytes) -> bytes:
@@ -38,8 +38,12 @@ def _from_agent(output: bytes) -> bytes:
 _TO_DER: dict[str, Callable[[bytes], bytes]] = {
     "openssl": bytes,
     "client": bytes,
+    "client-tasks": bytes,
+    "client-digests": bytes,
     "module": _from_raw,
+    "module-threads": _from_raw,
     "socket": _from_varlink,
+    "socket-many": _from_varlink,
     "agent": _from_agent,
 }
 

@@ -12,6 +12,9 @@ from .bed import Bed
 from .drivers import Clients, Round
 from .figures import Figure, Row, interleave
 
+ONE_CLIENT: str = "Signatures, one client on the socket"
+UNDER_WAY: str = "Signatures, 32 under way on one connection"
+
 
 def _rounds(bed: Bed, contestants: dict[str, Clients], stretch: int = 1) -> dict[str, list[Round]]:
     for clients in contestants.values():
@@ -31,7 +34,7 @@ def _daemon(bed: Bed) -> Daemon:
     return daemon
 
 
-def one_client(bed: Bed, work: str = "Signatures, one client on the socket") -> list[Row]:
+def one_client(bed: Bed, work: str = ONE_CLIENT) -> list[Row]:
     daemon: Daemon = _daemon(bed)
     token: dict[str, str] = peers.softhsm(bed)
     agent: Path = bed.path("agent")
@@ -51,7 +54,7 @@ def one_client(bed: Bed, work: str = "Signatures, one client on the socket") -> 
     }
     socket, client, module, our_agent, openssl, softhsm, p11_kit, ssh_agent = _rates(_rounds(bed, contestants))
     return [
-        Row(work, socket, ssh_agent, at_least=4.5),
+        Row(work, socket, ssh_agent, at_least=6),
         Row("", socket, p11_kit, at_least=2.5),
         Row("", socket, softhsm, at_least=1.1),
         Row("", socket, openssl),
@@ -67,6 +70,31 @@ def one_core(bed: Bed) -> list[Row]:
     bed.cleanup.callback(os.sched_setaffinity, 0, cores)
     os.sched_setaffinity(0, {min(cores)})
     return one_client(bed, "Signatures, with client and server on one core")
+
+
+def under_way(bed: Bed) -> list[Row]:
+    daemon: Daemon = _daemon(bed)
+    token: dict[str, str] = peers.softhsm(bed)
+    ours: Path = program("libkeystored-pkcs11.so")
+    contestants: dict[str, Clients] = {
+        "keystored, 32 under way": Clients("socket-many", daemon.socket, peers.LABEL),
+        "keystored, 32 tasks": Clients("client-tasks", daemon.socket, peers.LABEL),
+        "keystored, many digests": Clients("client-digests", daemon.socket, peers.LABEL),
+        "keystored, 8 threads": Clients("module-threads", ours, peers.LABEL, environment=daemon.environment),
+        "OpenSSL in-process": Clients("openssl"),
+        "SoftHSM2 in-process": Clients("module", peers.SOFTHSM, peers.LABEL, environment=token),
+        "SoftHSM2, 8 threads": Clients("module-threads", peers.SOFTHSM, peers.LABEL, environment=token),
+    }
+    socket, tasks, digests, threads, openssl, softhsm, their_threads = _rates(_rounds(bed, contestants))
+    return [
+        Row(UNDER_WAY, socket, softhsm, at_least=2.5),
+        Row("", socket, openssl, at_least=0.8),
+        Row("From 32 tasks of `KeystoreClient`", tasks, softhsm, at_least=2.5),
+        Row("", tasks, openssl, at_least=0.8),
+        Row("From its `sign(digests:)`", digests, softhsm, at_least=2.5),
+        Row("", digests, openssl, at_least=0.8),
+        Row("Through the PKCS#11 module, 8 threads", threads, their_threads, at_least=1.3),
+    ]
 
 
 def many_clients(bed: Bed) -> list[Row]:

@@ -13,6 +13,8 @@ package enum Limits {
     /// A message up to this size is not charged, so that small calls work whatever others hold. No reply to a call that
     /// changes something exceeds its request by more, unless room for it was taken first.
     package static let smallMessage: Int = 16 << 10
+    /// The signatures of one connection that are made side by side. Together their calls are one small message.
+    package static let callsUnderWay: Int = 32
     /// The JSON values in one call.
     package static let valuesInCall: Int = 1024
     /// A message to sign, or a plaintext.

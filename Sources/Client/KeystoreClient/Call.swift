@@ -21,10 +21,15 @@ struct Call<Value: Sendable>: Sendable {
         self.read = read
     }
 
-    func value(of reply: VarlinkReply) throws(KeystoreError) -> Value {
+    func value(of reply: VarlinkReply) throws(KeystoreError) -> Value { try reply.value(read) }
+}
+
+extension VarlinkReply {
+    /// What `read` makes of its parameters, or its error.
+    func value<Value>(_ read: (JSON) throws -> Value) throws(KeystoreError) -> Value {
         do {
-            if let name = reply.error { throw try KeystoreError(name: name, parameters: reply.parameters) }
-            return try read(reply.parameters)
+            if let name = self.error { throw try KeystoreError(name: name, parameters: parameters) }
+            return try read(parameters)
         } catch {
             throw error as? KeystoreError ?? .malformedReply(reason: "\(error)")
         }

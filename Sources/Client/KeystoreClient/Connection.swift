@@ -40,8 +40,9 @@ final class Connection: @unchecked Sendable {
     var belongsToProcess: Bool { pid == getpid() }
 
     /// Returns false if the daemon had closed the connection, so that the call cannot have taken effect.
-    func send(_ call: VarlinkCall) throws(KeystoreError) -> Bool {
-        let frame = MessageStream.frame(call)
+    func send(_ call: VarlinkCall) throws(KeystoreError) -> Bool { try send(frame: MessageStream.frame(call)) }
+
+    func send(frame: SecretBytes) throws(KeystoreError) -> Bool {
         guard frame.count <= Limits.message + 1 else {
             throw .limitExceeded(what: "bytes in a message", limit: Limits.message)
         }

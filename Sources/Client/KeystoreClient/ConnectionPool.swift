@@ -41,6 +41,12 @@ final class ConnectionPool: @unchecked Sendable {
         return try finish(call, on: connection, cancellation, requester)
     }
 
+    /// A connection that is idle, or else a new one.
+    func take() throws(KeystoreError) -> Connection {
+        if let idle = takeIdle() { return idle }
+        return try Connection(to: socket, by: deadline)
+    }
+
     func keep(_ connection: Connection) {
         ForkSafeLock.withLock {
             if idle.count < Self.maxIdle { idle.append(connection) }

@@ -1,4 +1,5 @@
 import KeystoreAPI
+import KeystorePOSIX
 import SecretMemory
 
 /// Using keys.
@@ -22,7 +23,7 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.sign("message", message, hash, padding, use(of: alias, pin, reason)))
+        try await runPipelined(.sign("message", message, hash, padding, use(of: alias, pin, reason)))
     }
 
     /// Signs a digest that the caller made with `hash`. Ed25519 and HMAC keys take no digest.
@@ -40,7 +41,45 @@ extension Keystore {
         pin: SecretBytes? = nil,
         reason: String? = nil
     ) async throws(KeystoreError) -> [UInt8] {
-        try await run(.sign("digest", digest, hash, padding, use(of: alias, pin, reason)))
+        try await runPipelined(.sign("digest", digest, hash, padding, use(of: alias, pin, reason)))
+    }
+
+    /// Signs each of `digests`, and returns the signatures in their order. A `software` key signs on all cores.
+    ///
+    /// Each is a use of its own, which passes the key's gates. The first error ends the call, and the signatures that
+    /// were made until then are lost.
+    public func sign(
+        digests: [[UInt8]], with alias: String, hash: HashAlgorithm? = nil, padding: Padding? = nil,
+        pin: SecretBytes? = nil, reason: String? = nil
+    ) throws(KeystoreError) -> [[UInt8]] {
+        try sign(digests, hash, padding, use(of: alias, pin, reason), Cancellation.current ?? Cancellation())
+    }
+
+    /// Signs each of `digests`, and returns the signatures in their order. A `software` key signs on all cores.
+    public func sign(
+        digests: [[UInt8]], with alias: String, hash: HashAlgorithm? = nil, padding: Padding? = nil,
+        pin: SecretBytes? = nil, reason: String? = nil
+    ) async throws(KeystoreError) -> [[UInt8]] {
+        try await workers.run { cancellation throws(KeystoreError) in
+            try sign(digests, hash, padding, use(of: alias, pin, reason), cancellation)
+        }
+    }
+
+    private func sign(
+        _ digests: [[UInt8]], _ hash: HashAlgorithm?, _ padding: Padding?, _ use: Use, _ cancellation: Cancellation
+    ) throws(KeystoreError) -> [[UInt8]] {
+        let calls = digests.lazy.map { Call.sign("digest", $0, hash, padding, use) }
+        var signatures: [[UInt8]] = []
+        while true {
+            signatures += try pipeline.sign(calls[signatures.count...], cancellation)
+            guard signatures.count < digests.count else { return signatures }
+            signatures.append(try pool.perform(calls[signatures.count], cancellation))
+        }
+    }
+
+    private func runPipelined(_ call: Call<[UInt8]>) async throws(KeystoreError) -> [UInt8] {
+        if let signature = try await pipeline.sign(call) { return signature }
+        return try await run(call)
     }
 
     /// Encrypts up to 1 MiB so that only this key opens it, and only with the same `context`.

@@ -12,11 +12,12 @@ import KeystorePOSIX
 ///
 /// Threads and tasks may share one value; their calls run side by side. Every call has a blocking form, which also
 /// works in a child after `fork`, and an `async` one, which ends with `KeystoreError.cancelled` when its task is
-/// cancelled. After a daemon restart the next call reconnects. A call that may have taken effect is never repeated: it
-/// fails with `KeystoreError.connectionLost`.
+/// cancelled. After a daemon restart the next call reconnects. A call that may have changed or counted something is never
+/// repeated: it fails with `KeystoreError.connectionLost`.
 public struct Keystore: Sendable {
     let pool: ConnectionPool
-    let workers: Workers
+    let workers: Workers = Workers()
+    let pipeline: Pipeline
     /// Whose keys calls are about, if not the caller's.
     private(set) var owner: String?
     /// The id that a key must have.
@@ -25,6 +26,11 @@ public struct Keystore: Sendable {
     private(set) var approvalScope: String?
     private(set) var absentAttribute: String?
     private var served: Descriptor?
+
+    private init(pool: ConnectionPool) {
+        self.pool = pool
+        self.pipeline = Pipeline(on: pool)
+    }
 
     /// Where the daemon is: `$KEYSTORED_SOCKET`, else `/run/keystored/socket`, and only if that does not exist a
     /// private daemon's `$XDG_RUNTIME_DIR/keystored/socket`. A setuid program ignores both variables.
@@ -51,7 +57,7 @@ public struct Keystore: Sendable {
     package static func connect(socket: String, by deadline: Duration?) throws(KeystoreError) -> Keystore {
         let pool = ConnectionPool(socket: socket, deadline: deadline)
         pool.keep(try Connection(to: socket, by: deadline))
-        return Keystore(pool: pool, workers: Workers())
+        return Keystore(pool: pool)
     }
 
     /// The path of the daemon's socket.
@@ -118,6 +124,6 @@ extension Keystore {
     /// A client that connects at its first call. Each call, once sent, passes its socket to `wait`, which returns when
     /// there is input: a library that runs under a lock lets go of it there.
     package init(socket: String, awaitingReplies wait: ReplyWait? = nil) {
-        self.init(pool: ConnectionPool(socket: socket, deadline: nil, awaitReply: wait), workers: Workers())
+        self.init(pool: ConnectionPool(socket: socket, deadline: nil, awaitReply: wait))
     }
 }

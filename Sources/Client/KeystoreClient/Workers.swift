@@ -11,7 +11,7 @@ final class Workers: Sendable {
     private typealias Job = @Sendable () -> Void
 
     private struct State {
-        var waiting: ArraySlice<Job> = []
+        var waiting: Queue<Job> = Queue()
         var threads: Int = 0
     }
 
@@ -22,21 +22,13 @@ final class Workers: Sendable {
     ) async throws(KeystoreError) -> Value {
         let cancellation = Cancellation()
         let answer: Answer<Value> = Answer()
-        return try await withTaskCancellationHandler {
-            await withCheckedContinuation { continuation in
-                answer.deliver(to: continuation)
-                let failure = submit {
-                    guard !answer.isSettled else { return }
-                    answer.settle(Result { () throws(KeystoreError) in try body(cancellation) })
-                }
-                if let failure {
-                    answer.settle(.failure(.unreachable(socket: "its socket", reason: failure.description)))
-                }
+        return try await answer.value(cancelling: cancellation) {
+            let failure = submit {
+                guard !answer.isSettled else { return }
+                answer.settle(Result { () throws(KeystoreError) in try body(cancellation) })
             }
-        } onCancel: {
-            answer.settle(.failure(.cancelled))
-            cancellation.cancel()
-        }.get()
+            if let failure { answer.settle(.failure(.unreachable(socket: "its socket", reason: failure.description))) }
+        }
     }
 
     /// Returns an error only if no thread will ever run `job`.
@@ -57,43 +49,10 @@ final class Workers: Sendable {
 
     private func work() {
         while let job = state.change({ state -> Job? in
-            guard let job = state.waiting.first else {
-                state.threads -= 1
-                return nil
-            }
-            // A slice keeps what it drops, and a job holds its call's secrets.
-            state.waiting[state.waiting.startIndex] = {}
-            state.waiting.removeFirst()
-            return job
+            if state.waiting.isEmpty { state.threads -= 1 }
+            return state.waiting.popFirst()
         }) {
             job()
         }
-    }
-}
-
-/// The outcome of one call: whichever of the reply and a cancellation comes first.
-private final class Answer<Value: Sendable>: Sendable {
-    typealias Outcome = Result<Value, KeystoreError>
-
-    private let state: Monitor<(outcome: Outcome?, continuation: CheckedContinuation<Outcome, Never>?)> = Monitor(
-        (nil, nil))
-
-    var isSettled: Bool { state.read { $0.outcome != nil } }
-
-    func deliver(to continuation: CheckedContinuation<Outcome, Never>) {
-        let outcome = state.change { state in
-            state.continuation = continuation
-            return state.outcome
-        }
-        if let outcome { continuation.resume(returning: outcome) }
-    }
-
-    func settle(_ outcome: Outcome) {
-        let continuation: CheckedContinuation<Outcome, Never>? = state.change { state in
-            guard state.outcome == nil else { return nil }
-            state.outcome = outcome
-            return state.continuation
-        }
-        continuation?.resume(returning: outcome)
     }
 }

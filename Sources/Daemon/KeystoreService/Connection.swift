@@ -13,6 +13,7 @@ final class Connection {
     private let owner: Owner
     private let router: Router
     private let quotas: Quotas
+    private lazy var pipeline: Pipeline = Pipeline(with: peer, chargedTo: owner, router: router, quotas: quotas)
     private let memory: MemoryClaim = MemoryClaim()
     /// The message memory held for the present call.
     private var reserved: Int = 0
@@ -33,15 +34,19 @@ final class Connection {
         var goesOn = true
         while goesOn {
             goesOn = (try? serveOneCall()) ?? false
-            releaseMemory()
-            Threads.wipeStack()
+            tidyUp()
         }
+    }
+
+    private func tidyUp() {
+        releaseMemory()
+        Threads.wipeStack()
     }
 
     @inline(never)
     private func serveOneCall() throws -> Bool {
         var refusal: KeystoreError?
-        let message: SecretBytes?
+        var message: SecretBytes?
         do {
             message = try stream.receive { size in
                 refusal = reserve(size)
@@ -54,11 +59,18 @@ final class Connection {
             try stream.skipMessage()
             return true
         }
-        guard let message else { return false }
-        try answer(message)
+        guard message != nil else { return false }
+        let isPipelined = stream.hasUnreadInput && !isFirstCall && reserved == 0
+        var inTurn = [message.take()].compactMap(\.self)
+        if isPipelined { try pipeline.serve(&inTurn, on: stream) }
+        while !inTurn.isEmpty {
+            try answer(inTurn.removeFirst())
+            if !inTurn.isEmpty { tidyUp() }
+        }
         return true
     }
 
+    @inline(never)
     private func answer(_ bytes: SecretBytes) throws {
         defer { isFirstCall = false }
         var wantsReply = true

@@ -2,7 +2,7 @@ import KeystoreAPI
 import KeystoreCore
 import KeystorePOSIX
 
-/// Shares out connections and message memory, so that no caller can take what others need.
+/// Shares out connections, threads and message memory, so that no caller can take what others need.
 final class Quotas: Sendable {
     /// How much of one resource is in use: in all, by each account, and by each app.
     private struct Usage {
@@ -31,6 +31,9 @@ final class Quotas: Sendable {
 
     private let connections: Guarded<Usage> = Guarded(Usage())
     private let memory: Guarded<Usage> = Guarded(Usage())
+    private let helpers: Guarded<Usage> = Guarded(Usage())
+    /// With the connection's own thread, they fill the cores.
+    private let helpersOfAccount: Int = min(Threads.cores, Limits.callsUnderWay) - 1
 
     func admit(_ caller: Caller, maxConnections: Int) throws(KeystoreError) {
         let inAll = Limits.allConnections - (caller.isRoot ? 0 : Limits.connectionsKeptForRoot)
@@ -41,6 +44,15 @@ final class Quotas: Sendable {
     }
 
     func dismiss(_ caller: Caller) { connections.withLock { $0.add(-1, for: caller.owner) } }
+
+    /// Whether a connection of this owner may have one more thread.
+    func hireHelper(for owner: Owner) -> Bool {
+        helpers.withLock {
+            $0.take(1, for: owner.account, perAccount: helpersOfAccount, inAll: helpersOfAccount * Limits.shareDivisor)
+        } == nil
+    }
+
+    func dismissHelper(of owner: Owner) { helpers.withLock { $0.add(-1, for: owner.account) } }
 
     func reserve(_ bytes: Int, for owner: Owner) throws(KeystoreError) {
         let perAccount = Limits.messageMemory / Limits.shareDivisor

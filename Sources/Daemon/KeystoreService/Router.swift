@@ -25,6 +25,8 @@ extension VarlinkCall {
 
 /// Finds the method that a call names.
 package struct Router: Sendable {
+    private static let signAtOnce: String = "io.keystored.Keys.SignAtOnce"
+
     private let stores: StoreManager
     private let handlers: [String: Handler]
 
@@ -38,6 +40,18 @@ package struct Router: Sendable {
     /// No work is done until every parameter has been read and understood.
     func perform(_ message: VarlinkCall, in call: Call, replies: ReplyStream?) throws -> JSON {
         try read(message)(CallContext(stores: stores, call: call, replies: replies))
+    }
+
+    /// What can be done for a sound call before its turn. That gives nil if the call must wait for its turn after all.
+    func workAhead(on message: VarlinkCall) -> (@Sendable (Call) throws -> JSON?)? {
+        let isAtOnce = message.method.isIdentical(to: Self.signAtOnce)
+        guard !message.oneway, isAtOnce || message.method.isIdentical(to: "io.keystored.Keys.Sign"),
+            let work = try? read(VarlinkCall(Self.signAtOnce, message.parameters))
+        else { return nil }
+        return { [stores] call in
+            let result = try work(CallContext(stores: stores, call: call, replies: nil))
+            return isAtOnce || !result.members.isEmpty ? result : nil
+        }
     }
 
     func read(_ message: VarlinkCall) throws -> Handler.Work {

@@ -19,6 +19,7 @@ package final class MessageStream {
     }
 
     private static let firstCapacity: Int = 1024
+    private static let readAhead: Int = 4096
     private static let readSize: Int = 32 * 1024
 
     package let socket: Descriptor
@@ -69,6 +70,23 @@ package final class MessageStream {
         }
     }
 
+    /// The next message, if all of it has arrived and it has at most `limit` bytes. Whatever else there is, be it the
+    /// connection's end or an error, is left to `receive`.
+    package func receiveWithoutWaiting(upTo limit: Int) -> SecretBytes? {
+        var end = unread?.withBytes { Self.endOfMessage(in: $0, from: 0) }
+        if end == nil, case let room = min(Self.readAhead, maxSize + 1) - (unread?.count ?? 0), room > 0 {
+            var buffer = SecretBuffer(capacity: Self.readAhead)
+            if let unread { buffer.append(unread) }
+            let added = buffer.append(atMost: room) { max(recv(socket.number, $0.baseAddress, room, Int32(MSG_DONTWAIT)), 0) }
+            guard added > 0 else { return nil }
+            end = buffer.withBytes { Self.endOfMessage(in: $0, from: 0) }
+            unread = buffer.finish()
+        }
+        guard let end, end <= limit, let bytes = unread.take() else { return nil }
+        keep(after: end, of: bytes)
+        return SecretBytes(copyOf: bytes.slice(0..<end))
+    }
+
     /// Discards the rest of a message that `receive` refused, within that message's time.
     package func skipMessage() throws(Failure) {
         while true {
@@ -88,13 +106,20 @@ package final class MessageStream {
         return buffer.finish()
     }
 
+    /// Several frames, to be sent as one.
+    package static func join(_ frames: [SecretBytes]) -> SecretBytes {
+        var buffer = SecretBuffer(capacity: frames.reduce(0) { $0 + $1.count })
+        for frame in frames { buffer.append(frame) }
+        return buffer.finish()
+    }
+
     package func send(frame: SecretBytes) throws(SystemError) {
         try UnixSocket.send(frame, on: socket, by: Clocks.monotonic + timeout)
     }
 
     /// Keeps a copy, since a slice would keep the finished message from being wiped.
     private func keep(after end: Int, of bytes: SecretBytes) {
-        if end + 1 < bytes.count { unread = SecretBytes(joining: bytes.slice(end + 1..<bytes.count)) }
+        if end + 1 < bytes.count { unread = SecretBytes(copyOf: bytes.slice(end + 1..<bytes.count)) }
     }
 
     private func read(into room: UnsafeMutableRawBufferPointer) throws(Failure) -> Int {

@@ -4,6 +4,9 @@ import Glibc
 package enum Threads {
     package static let stackSize: Int = 512 * 1024
 
+    /// Those that this thread may run on.
+    package static var cores: Int { Int(shim_count_cores()) }
+
     private final class Start {
         let body: @Sendable () -> Void
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,12 @@ int shim_raise_descriptor_limit(void) {
     if (limit.rlim_cur == limit.rlim_max) return 0;
     limit.rlim_cur = limit.rlim_max;
     return setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int shim_count_cores(void) {
+    cpu_set_t cores;
+    // It fails only if there are more than the set can hold.
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
 }
 
 const char *shim_secure_getenv(const char *name) { return secure_getenv(name); }

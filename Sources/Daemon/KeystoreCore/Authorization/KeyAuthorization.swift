@@ -14,6 +14,9 @@ enum KeyJob<Result> {
     case withValues((InnerSecrets, GatedRecord) throws -> Result)
 }
 
+/// Ends a use that was to be made at once or not at all. It is no refusal, and so no event.
+struct WouldWait: Error {}
+
 /// The only way to an open key, or to a secret's value: find its record, ask `Gate`, take the step that it names, ask again, count the use, audit.
 ///
 /// As a struct, it would cost each signature a copy of all its parts.
@@ -119,7 +122,9 @@ final class KeyAuthorization: Sendable {
         while true {
             let grant = attempt.approvalSeconds > 0 ? attempt.user?.grant(attempt.grantName) : nil
             let situation = try situation(of: attempt, hasGrant: grant != nil)
-            switch try Gate.nextStep(to: attempt.operation, with: attempt.record, in: situation) {
+            let step = try Gate.nextStep(to: attempt.operation, with: attempt.record, in: situation)
+            if attempt.use.isAtOnce, try !Gate.isImmediate(step, with: attempt.record.key) { throw WouldWait() }
+            switch step {
             case .unlock: try steps.askToUnlock(attempt)
             case .provePin: try steps.provePin(attempt)
             case .approve(let methods): try steps.askForApproval(by: methods, attempt)

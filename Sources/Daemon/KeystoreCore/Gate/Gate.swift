@@ -70,6 +70,14 @@ enum Gate {
         return approval.map(Step.approve) ?? .proceed(permit)
     }
 
+    /// Whether the use needs nothing of a person or the TPM, and counts nothing. The order of such uses cannot matter.
+    static func isImmediate(_ step: Step, with key: KeyFacts) -> Bool {
+        switch step {
+        case .unlock, .provePin, .approve: false
+        case .proceed(let permit): !permit.spendsUse && !isInTPM(key.level)
+        }
+    }
+
     /// Whether the record is for this, and works at all.
     static func checkFitness(of record: GatedRecord, for operation: Operation) throws(KeystoreError) {
         switch record.facts.content {

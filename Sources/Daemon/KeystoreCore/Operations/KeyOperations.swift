@@ -22,6 +22,17 @@ package struct KeyOperations: Sendable {
         }
     }
 
+    /// Nil if `sign` would wait for a person or the TPM, or count something.
+    package func signAtOnce(_ request: SignRequest, in call: Call) throws -> [UInt8]? {
+        var request = request
+        request.key.isAtOnce = true
+        do {
+            return try sign(request, in: call)
+        } catch is WouldWait {
+            return nil
+        }
+    }
+
     package func seal(_ request: SealRequest, in call: Call) throws -> [UInt8] {
         try authorization.withKey(request.key, for: .seal, in: call) { record in
             try Gate.checkCanUnsealLater(with: record, at: time.wall)

@@ -17,6 +17,8 @@ struct KeyUse: Sendable {
     var approvalScope: [UInt8]?
     /// False if the call would rather fail than wait for the user.
     var mayAsk: Bool = true
+    /// The call ends with `WouldWait`, and has no effect, unless `Gate.isImmediate`.
+    var isAtOnce: Bool = false
 }
 
 extension KeyUse {
@@ -48,7 +50,7 @@ package struct SignRequest: Request {
         case pkcs1, pss
     }
 
-    private(set) var key: KeyUse
+    var key: KeyUse
     let content: Content
     let hash: Hash?
     let padding: Padding?

@@ -9,6 +9,9 @@ extension Interface {
             "Sign": Handler(SignRequest.self) { request, context in
                 JSON(["signature": Bytes(try context.core().operations.sign(request, in: context.call))])
             },
+            "SignAtOnce": Handler(SignRequest.self) { request, context in
+                JSON(["signature": try context.core().operations.signAtOnce(request, in: context.call).map(Bytes.init)])
+            },
             "Seal": Handler(SealRequest.self) { request, context in
                 JSON(["sealed": Bytes(try context.core().operations.seal(request, in: context.call))])
             },

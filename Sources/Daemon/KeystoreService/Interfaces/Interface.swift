@@ -21,7 +21,7 @@ struct Interface: Sendable {
 
 /// Turns one method into a call of the core.
 struct Handler: Sendable {
-    typealias Work = (CallContext) throws -> JSON
+    typealias Work = @Sendable (CallContext) throws -> JSON
 
     /// Reads the parameters into the method's request type.
     let read: @Sendable (inout Fields) throws -> Work

@@ -11,6 +11,7 @@ int shim_open_unnamed_file(const char *folder, uint32_t mode);
 int shim_peer_credentials(int socket, int32_t *pid, uint32_t *uid, uint32_t *gid);
 int shim_forbid_dumps(void);
 int shim_raise_descriptor_limit(void);
+int shim_count_cores(void);
 const char *shim_secure_getenv(const char *name);
 
 /// The `argv` of this process.
