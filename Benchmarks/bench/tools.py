@@ -57,6 +57,8 @@ def _key_file(bed: Bed) -> tuple[ec.EllipticCurvePrivateKey, Path]:
 def _shake_hands(port: int, authority: str, until: float) -> int:
     context: ssl.SSLContext = ssl.create_default_context(cadata=authority)
     context.verify_flags = ssl.VERIFY_DEFAULT
+    # A costlier key exchange would hide the signature's cost.
+    context.set_ecdh_curve("prime256v1")
     count: int = 0
     while count == 0 or time.monotonic() < until:
         with context.wrap_socket(socket.create_connection(("127.0.0.1", port), DEADLINE), server_hostname=HOST):
@@ -77,6 +79,7 @@ def _serve(bed: Bed, certificate: bytes, key: str, environment: dict[str, str]) 
         f"daemon off; user root; worker_processes 2; pid {home}/pid; error_log stderr; events {{}}\n"
         + ("ssl_engine pkcs11;\n" if key.startswith("engine:") else "")
         + f"http {{ access_log off; {folders} server {{ listen 127.0.0.1:{port} ssl reuseport; ssl_protocols TLSv1.3;"
+        + " ssl_ecdh_curve prime256v1;"
         + f' ssl_certificate {home}/web.pem; ssl_certificate_key "{key}"; }} }}\n'
     )
     nginx: subprocess.Popen[bytes] = subprocess.Popen(
@@ -101,11 +104,12 @@ def nginx(bed: Bed) -> list[Row]:
     settings: Path = bed.path("openssl.cnf")
     module: str = f"[pkcs11]\nMODULE_PATH = {program('libkeystored-pkcs11.so')}"
     settings.write_text(recipe("pkcs11.md", "nginx-openssl", {"[pkcs11]": module}))
+    environment: dict[str, str] = daemon.environment | {"OPENSSL_CONF": str(settings)}
     token: Site = _serve(
         bed,
         authority.issue(ours, HOST).public_bytes(Encoding.PEM),
         "engine:pkcs11:pkcs11:token=keystored;object=web",
-        daemon.environment | {"OPENSSL_CONF": str(settings)},
+        environment,
     )
     token.pids.append(daemon.process.pid)
     certificate: bytes = authority.issue(theirs.public_key(), HOST).public_bytes(Encoding.PEM)

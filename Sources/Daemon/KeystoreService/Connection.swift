@@ -14,6 +14,7 @@ final class Connection {
     private let router: Router
     private let quotas: Quotas
     private lazy var pipeline: Pipeline = Pipeline(with: peer, chargedTo: owner, router: router, quotas: quotas)
+    private var pacing: Pacing = Pacing()
     private let memory: MemoryClaim = MemoryClaim()
     /// The message memory held for the present call.
     private var reserved: Int = 0
@@ -47,6 +48,7 @@ final class Connection {
     private func serveOneCall() throws -> Bool {
         var refusal: KeystoreError?
         var message: SecretBytes?
+        pacing.pause(for: stream.socket)
         do {
             message = try stream.receive { size in
                 refusal = reserve(size)
@@ -60,6 +62,7 @@ final class Connection {
             return true
         }
         guard message != nil else { return false }
+        pacing.noteCall(isPipelined: stream.hasUnreadInput)
         let isPipelined = stream.hasUnreadInput && !isFirstCall && reserved == 0
         var inTurn = [message.take()].compactMap(\.self)
         if isPipelined { try pipeline.serve(&inTurn, on: stream) }
