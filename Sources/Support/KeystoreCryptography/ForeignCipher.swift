@@ -25,20 +25,6 @@ package struct ForeignCipher {
 
     /// Takes whole blocks, and removes no padding.
     package func decrypt(_ input: SecretBytes, key: SecretBytes, iv: SecretBytes) throws -> SecretBytes {
-        guard key.count == keySize, iv.count == ivSize, let count = Int32(exactly: input.count) else {
-            throw CryptographyError.invalidKey
-        }
-        return try Handle(EVP_CIPHER_CTX_new(), free: EVP_CIPHER_CTX_free).use { context in
-            try check(
-                key.withBytes { key in
-                    iv.withBytes { iv in cipher.use { EVP_DecryptInit_ex2(context, $0, key.start, iv.start, nil) } }
-                })
-            try check(EVP_CIPHER_CTX_set_padding(context, 0))
-            var written: Int32 = 0
-            let output = try SecretBytes(count: input.count + Int(EVP_MAX_BLOCK_LENGTH)) { output in
-                try check(input.withBytes { EVP_DecryptUpdate(context, output.start, &written, $0.start, count) })
-            }
-            return output.slice(0..<Int(written))
-        }
+        try cipher.use { try runCipher($0, on: input, key: key, iv: iv, encrypting: false) }
     }
 }

@@ -11,12 +11,7 @@ package struct Oakley2Key {
     private let key: Handle
 
     package init() throws(CryptographyError) {
-        var key: OpaquePointer?
-        try Self.key(withPublicValue: nil).makeOperation().use { context throws(CryptographyError) in
-            try check(EVP_PKEY_keygen_init(context))
-            try check(EVP_PKEY_generate(context, &key))
-        }
-        self.key = try Handle(key, free: EVP_PKEY_free)
+        key = try Self.key(withPublicValue: nil).makeOperation().generateKey()
     }
 
     /// Big-endian.
@@ -40,11 +35,7 @@ package struct Oakley2Key {
             ("p", Handle(BN_get_rfc2409_prime_1024(nil), free: BN_free)), ("g", number([2])),
         ]
         if let value { numbers.append(("pub", try number(value))) }
-        let builder = try Handle(OSSL_PARAM_BLD_new(), free: OSSL_PARAM_BLD_free)
-        defer { withExtendedLifetime((builder, numbers)) {} }
-        for (name, value) in numbers { try check(OSSL_PARAM_BLD_push_BN(builder.pointer, name.forC, value.pointer)) }
-        return try Handle(
-            importing: OSSL_PARAM_BLD_to_param(builder.pointer), as: "DH",
-            selecting: value == nil ? SHIM_EVP_PKEY_KEY_PARAMETERS : SHIM_EVP_PKEY_PUBLIC_KEY)
+        let parts = value == nil ? SHIM_EVP_PKEY_KEY_PARAMETERS : SHIM_EVP_PKEY_PUBLIC_KEY
+        return try Handle(numbers: numbers, as: "DH", selecting: parts)
     }
 }

@@ -7,13 +7,10 @@ package struct PrivateKey: Sendable {
     package let publicKey: PublicKey
 
     package init(generatingOn curve: Curve) throws(CryptographyError) {
-        var key: OpaquePointer?
-        try curve.makeContext().use { context throws(CryptographyError) in
-            try check(EVP_PKEY_keygen_init(context))
-            if let group = curve.groupName { try check(EVP_PKEY_CTX_set_group_name(context, group)) }
-            try check(EVP_PKEY_generate(context, &key))
+        let key = try Handle(contextFor: curve.keyType).generateKey { context in
+            curve.groupName.map { EVP_PKEY_CTX_set_group_name(context, $0) } ?? 1
         }
-        publicKey = try PublicKey(curve: curve, key: Handle(key, free: EVP_PKEY_free))
+        publicKey = try PublicKey(curve: curve, key: key)
     }
 
     /// Restores a key from what `scalar()` and its public key gave. That the two belong together is not checked.

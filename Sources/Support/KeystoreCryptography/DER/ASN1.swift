@@ -13,13 +13,12 @@ package struct ASN1: Sendable {
         case context(Int)
         case other
 
-        package static let boolean: Tag = .universal(1)
+        static let boolean: Tag = .universal(1)
         package static let integer: Tag = .universal(2)
-        package static let bitString: Tag = .universal(3)
-        package static let octetString: Tag = .universal(4)
-        package static let null: Tag = .universal(5)
-        package static let objectIdentifier: Tag = .universal(6)
-        package static let enumerated: Tag = .universal(10)
+        static let bitString: Tag = .universal(3)
+        static let octetString: Tag = .universal(4)
+        static let objectIdentifier: Tag = .universal(6)
+        static let enumerated: Tag = .universal(10)
         package static let sequence: Tag = .universal(16)
         package static let set: Tag = .universal(17)
         package static let utcTime: Tag = .universal(23)

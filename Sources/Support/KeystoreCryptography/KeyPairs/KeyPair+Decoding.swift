@@ -27,7 +27,10 @@ extension KeyPair {
         guard info != nil || [[0x02, 0x02], [0x02, 0x04]].contains(DEROutline(der).tags.prefix(2)) else {
             throw KeyDecodingError.malformed
         }
-        try self.init(decoded: (info?.firstVersion ?? der).parsed { d2i_AutoPrivateKey(nil, $0, $1) })
+        guard let key = (info?.firstVersion ?? der).parsed(by: { d2i_AutoPrivateKey(nil, $0, $1) }) else {
+            throw KeyDecodingError.malformed
+        }
+        try self.init(decoded: Handle(key, free: EVP_PKEY_free))
         guard info?.agrees(with: publicHalf) != false else { throw KeyDecodingError.malformed }
     }
 
@@ -94,34 +97,15 @@ extension KeyPair {
             else { throw KeyDecodingError.malformed }
             return result
         }
-        // The builder keeps the names and the numbers by reference.
         let numbers: [(name: StaticString, value: Handle)] = try [
             ("n", number(n)), ("e", number(e)), ("d", number(d)), ("rsa-factor1", number(p)),
             ("rsa-factor2", number(q)), ("rsa-exponent1", exponent(for: p)), ("rsa-exponent2", exponent(for: q)),
             ("rsa-coefficient1", number(qInv)),
         ]
-        defer { withExtendedLifetime(numbers) {} }
-        let builder = try Handle(OSSL_PARAM_BLD_new(), free: OSSL_PARAM_BLD_free)
-        for (name, value) in numbers {
-            let text = UnsafeRawPointer(name.utf8Start).assumingMemoryBound(to: CChar.self)
-            try check(OSSL_PARAM_BLD_push_BN(builder.pointer, text, value.pointer))
-        }
-        guard let parameters = builder.use(OSSL_PARAM_BLD_to_param) else {
-            throw CryptographyError.queued()
-        }
-        defer { OSSL_PARAM_free(parameters) }
-        var made: OpaquePointer?
-        try Handle(EVP_PKEY_CTX_new_from_name(nil, "RSA", nil), free: EVP_PKEY_CTX_free).use { context in
-            try check(EVP_PKEY_fromdata_init(context))
-            try check(EVP_PKEY_fromdata(context, &made, SHIM_EVP_PKEY_KEYPAIR, parameters))
-        }
-        try self.init(decoded: made)
+        try self.init(decoded: Handle(numbers: numbers, as: "RSA", selecting: SHIM_EVP_PKEY_KEYPAIR))
     }
 
-    /// Takes over what a decoder returned.
-    private init(decoded pointer: OpaquePointer?) throws {
-        guard pointer != nil else { throw KeyDecodingError.malformed }
-        let key = try Handle(pointer, free: EVP_PKEY_free)
+    private init(decoded key: Handle) throws {
         guard let pair = try KeyPair(key) else { throw KeyDecodingError.unsupportedKey(key.use(Self.name)) }
         guard (try? key.number("rsa-factor3")) == nil else {
             throw KeyDecodingError.unsupportedKey("RSA with more than two primes")

@@ -10,15 +10,11 @@ package struct KeyPair: Sendable {
 
     package init(generating kind: PublicHalf.Kind) throws(CryptographyError) {
         let type = kind.isRSA ? "RSA" : kind == .ed25519 ? "ED25519" : "EC"
-        var made: OpaquePointer?
-        try Handle(EVP_PKEY_CTX_new_from_name(nil, type, nil), free: EVP_PKEY_CTX_free).use {
-            context throws(CryptographyError) in
-            try check(EVP_PKEY_keygen_init(context))
-            if kind.isRSA { try check(EVP_PKEY_CTX_set_rsa_keygen_bits(context, Int32(kind.size * 8))) }
-            if type == "EC" { try check(EVP_PKEY_CTX_set_group_name(context, "P-\(kind.size * 8)")) }
-            try check(EVP_PKEY_generate(context, &made))
+        let key = try Handle(contextFor: type).generateKey { context in
+            if kind.isRSA { return EVP_PKEY_CTX_set_rsa_keygen_bits(context, Int32(kind.size * 8)) }
+            return type == "EC" ? EVP_PKEY_CTX_set_group_name(context, "P-\(kind.size * 8)") : 1
         }
-        guard let pair = try KeyPair(Handle(made, free: EVP_PKEY_free)) else { throw .invalidKey }
+        guard let pair = try KeyPair(key) else { throw .invalidKey }
         self = pair
     }
 

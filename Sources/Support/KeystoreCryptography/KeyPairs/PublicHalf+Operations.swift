@@ -60,12 +60,7 @@ extension PublicHalf {
     package func agreeEphemerally() throws(CryptographyError) -> (point: [UInt8], secret: SecretBytes) {
         guard case .ec(let bits, _) = numbers else { throw .invalidKey }
         let peer = try imported()
-        var made: OpaquePointer?
-        try peer.makeOperation().use { context throws(CryptographyError) in
-            try check(EVP_PKEY_keygen_init(context))
-            try check(EVP_PKEY_generate(context, &made))
-        }
-        let ephemeral = try Handle(made, free: EVP_PKEY_free)
+        let ephemeral = try peer.makeOperation().generateKey()
         return try (ephemeral.encodedPoint(), ephemeral.agree(with: peer, size: (bits + 7) / 8))
     }
 
