@@ -47,7 +47,8 @@ struct EndorsementKey: Sendable {
         func read(_ index: UInt32) throws -> [UInt8]? {
             present.contains(index) ? try link.contents(ofIndex: index) : nil
         }
-        var (template, certificates): (PublicArea, [[UInt8]]) = (Self.lowRSA, [])
+        var template = Self.lowRSA
+        var certificates: [[UInt8]] = []
         for profile in Self.profiles {
             guard let leaf = try read(profile.index).flatMap({ Certificate.split($0).first }) else { continue }
             let own = try read(profile.index + (profile.isLowRange ? 2 : 1))

@@ -11,10 +11,10 @@ package struct Rejection: Error, Equatable, CustomStringConvertible {
 }
 
 /// A compact JWS (RFC 7515) with ES256. Its `typ` keeps one kind of statement from passing for another.
-package enum Statement {
-    package static let sizeLimit: Int = 8192
+enum Statement {
+    private static let sizeLimit: Int = 8192
 
-    package static func sign(_ claims: JSON, as type: String, with key: PrivateKey) throws -> String {
+    static func sign(_ claims: JSON, as type: String, with key: PrivateKey) throws -> String {
         let text = try compact(claims, header: JSON(["alg": "ES256", "typ": type]), with: key)
         return String(decoding: text.disclosed, as: UTF8.self)
     }
@@ -29,7 +29,7 @@ package enum Statement {
     }
 
     /// The claims. Nothing is parsed before the signature is known to be the issuer's.
-    package static func verify(_ text: String, as type: String, from issuer: PublicKey) throws(Rejection) -> JSON {
+    static func verify(_ text: String, as type: String, from issuer: PublicKey) throws(Rejection) -> JSON {
         guard text.utf8.count <= sizeLimit else { throw Rejection("it is longer than \(sizeLimit) bytes") }
         let parts = Array(text.utf8).split(
             separator: UInt8(ascii: "."), omittingEmptySubsequences: false)

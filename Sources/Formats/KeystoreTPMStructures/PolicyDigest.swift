@@ -7,9 +7,10 @@ package struct PolicyDigest: Sendable {
 
     package init() {}
 
-    /// The policy of a key that needs its authValue, and these values in the selected PCRs.
+    /// TPM2_PolicyPCR with the selected PCRs' `values` in rising order, and then TPM2_PolicyAuthValue.
     package init(boundTo selection: PCRSelection, values: [[UInt8]]) throws(CryptographyError) {
-        self = try PolicyDigest().pcrs(selection, values: values).authValue()
+        let digest = try HashFunction.sha256.hash(Array(values.joined()))
+        self = try PolicyDigest().extended(0x17F, selection.encoded + digest).extended(0x16B, [])
     }
 
     /// TPM2_PolicySigned by `key`, with no policyRef.
@@ -21,14 +22,6 @@ package struct PolicyDigest: Sendable {
     package func secret(of index: NVPublicArea) throws(CryptographyError) -> PolicyDigest {
         try extended(0x151, index.name()).extended(by: [])
     }
-
-    /// TPM2_PolicyPCR. `values` are those of the selected PCRs in rising order.
-    package func pcrs(_ selection: PCRSelection, values: [[UInt8]]) throws(CryptographyError) -> PolicyDigest {
-        try extended(0x17F, selection.encoded + HashFunction.sha256.hash(Array(values.joined())))
-    }
-
-    /// TPM2_PolicyAuthValue.
-    package func authValue() throws(CryptographyError) -> PolicyDigest { try extended(0x16B, []) }
 
     private func extended(_ command: UInt32, _ arguments: [UInt8]) throws(CryptographyError) -> PolicyDigest {
         try extended(by: command.bigEndianBytes + arguments)

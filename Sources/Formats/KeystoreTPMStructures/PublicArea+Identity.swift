@@ -3,7 +3,7 @@ import KeystorePOSIX
 
 extension TPMAlgorithm {
     /// Nil for what is no hash, and for SHA-1, under which two objects could have one Name.
-    package var hashFunction: HashFunction? {
+    var hashFunction: HashFunction? {
         switch self {
         case .sha256: .sha256
         case .sha384: .sha384

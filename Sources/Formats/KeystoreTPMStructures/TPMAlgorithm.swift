@@ -6,18 +6,18 @@ package struct TPMAlgorithm: RawRepresentable, Hashable, Sendable {
     package static let sha1: TPMAlgorithm = TPMAlgorithm(rawValue: 0x04)
     package static let hmac: TPMAlgorithm = TPMAlgorithm(rawValue: 0x05)
     package static let aes: TPMAlgorithm = TPMAlgorithm(rawValue: 0x06)
-    package static let keyedHash: TPMAlgorithm = TPMAlgorithm(rawValue: 0x08)
-    package static let xor: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0A)
+    static let keyedHash: TPMAlgorithm = TPMAlgorithm(rawValue: 0x08)
+    static let xor: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0A)
     package static let sha256: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0B)
     package static let sha384: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0C)
     package static let sha512: TPMAlgorithm = TPMAlgorithm(rawValue: 0x0D)
     package static let null: TPMAlgorithm = TPMAlgorithm(rawValue: 0x10)
     package static let rsassa: TPMAlgorithm = TPMAlgorithm(rawValue: 0x14)
-    package static let rsaes: TPMAlgorithm = TPMAlgorithm(rawValue: 0x15)
+    static let rsaes: TPMAlgorithm = TPMAlgorithm(rawValue: 0x15)
     package static let rsapss: TPMAlgorithm = TPMAlgorithm(rawValue: 0x16)
     package static let ecdsa: TPMAlgorithm = TPMAlgorithm(rawValue: 0x18)
-    package static let ecdaa: TPMAlgorithm = TPMAlgorithm(rawValue: 0x1A)
-    package static let ecc: TPMAlgorithm = TPMAlgorithm(rawValue: 0x23)
+    static let ecdaa: TPMAlgorithm = TPMAlgorithm(rawValue: 0x1A)
+    static let ecc: TPMAlgorithm = TPMAlgorithm(rawValue: 0x23)
     package static let cfb: TPMAlgorithm = TPMAlgorithm(rawValue: 0x43)
 
     package let rawValue: UInt16
@@ -35,8 +35,8 @@ package struct Scheme: Equatable, Sendable {
     package static let ecdsaSHA256: Scheme = Scheme(.ecdsa, details: [TPMAlgorithm.sha256.rawValue])
     package static let hmacSHA256: Scheme = Scheme(.hmac, details: [TPMAlgorithm.sha256.rawValue])
 
-    package let algorithm: TPMAlgorithm
-    package let details: [UInt16]
+    let algorithm: TPMAlgorithm
+    let details: [UInt16]
 
     private init(_ algorithm: TPMAlgorithm, details: [UInt16]) {
         self.algorithm = algorithm

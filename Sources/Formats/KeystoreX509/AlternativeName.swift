@@ -13,7 +13,7 @@ package enum AlternativeName: Int, CaseIterable {
     package func encode(_ text: String) -> [UInt8]? { content(of: text).map { DER.implicit(rawValue, primitive: $0) } }
 
     package static func texts(in certificate: Certificate) -> [String] {
-        ((try? certificate.value(of: .subjectAltName)?.children()) ?? []).map { name in
+        certificate.alternativeNames.map { name in
             switch name.tag {
             case .context(dns.rawValue), .context(email.rawValue), .context(uriTag): name.text
             case .context(ip.rawValue): text(ofAddress: Array(name.content))

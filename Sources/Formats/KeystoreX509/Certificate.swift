@@ -72,6 +72,9 @@ package struct Certificate: Sendable {
         return try found.first?.inner()
     }
 
+    /// Its GeneralNames. Empty if they cannot be read.
+    package var alternativeNames: [ASN1] { (try? value(of: .subjectAltName)?.children()) ?? [] }
+
     package var isAuthority: Bool { (try? value(of: .basicConstraints)?.children().first?.boolean()) == true }
 
     package var hasAcceptableAlgorithm: Bool { ObjectID.signatureSchemes[algorithm] != nil }

@@ -25,9 +25,8 @@ package struct SSHCertificate: Sendable {
     private static let principalLimit: Int = 256
 
     package let blob: [UInt8]
-    package let key: SSHKey
     package let serial: UInt64
-    package let isForHost: Bool
+    let isForHost: Bool
     package let identifier: [UInt8]
     package let principals: [[UInt8]]
     /// Seconds since 1970. The second is `Int.max` if there is no end.
@@ -76,7 +75,7 @@ package struct SSHCertificate: Sendable {
     private init(_ blob: [UInt8], reading reader: inout SSHReader<[UInt8]>) throws(MalformedSSH) {
         self.blob = blob
         type = try reader.name()
-        key = try SSHKey(named: type, reading: &reader)
+        _ = try SSHKey(named: type, reading: &reader)
         serial = try reader.uint64()
         let role = try reader.uint32()
         isForHost = role == 2

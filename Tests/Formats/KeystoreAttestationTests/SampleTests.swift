@@ -41,7 +41,8 @@ struct SampleTests {
                 #expect(list.digests == Set(expected.digest.items.compactMap(\.number)), name)
                 #expect(list.needsNoAuthentication == (expected.noAuthRequired.flag == true), name)
                 let numbers = [
-                    list.algorithm, list.keySize, list.curve, list.origin, list.authenticators,
+                    list.numbers[.algorithm], list.numbers[.keySize], list.numbers[.curve], list.origin,
+                    list.authenticators,
                     list.authenticationTimeout,
                 ]
                 let names = ["algorithm", "keySize", "ecCurve", "origin", "userAuthType", "authTimeout"]

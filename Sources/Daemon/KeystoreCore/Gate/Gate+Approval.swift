@@ -75,15 +75,12 @@ extension Gate {
     }
 
     static func checkPasscodeAnswers(promptOffering methods: [Method]) throws(KeystoreError) {
-        guard methods.contains(where: { rules(of: $0).takesPasscode }) else {
-            throw .invalidParameter(parameter: "passcode", reason: "is not a way to approve this prompt")
-        }
+        try require(methods.contains { rules(of: $0).takesPasscode }, "passcode", "is not a way to approve this prompt")
     }
 
     static func checkYesAnswers(promptOffering methods: [Method]) throws(KeystoreError) {
-        guard methods.contains(where: { rules(of: $0).takesYes }) else {
-            throw .invalidParameter(parameter: "approve", reason: "answers only a prompt that offers presence")
-        }
+        try require(
+            methods.contains { rules(of: $0).takesYes }, "approve", "answers only a prompt that offers presence")
     }
 
     static func judgePrints(of record: GatedRecord, present: @autoclosure () -> [UInt8]?) -> Prints {

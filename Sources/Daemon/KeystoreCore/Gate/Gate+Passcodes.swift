@@ -38,9 +38,7 @@ extension Gate {
     }
 
     static func checkUnlock(isPasscodeGiven: Bool, hasPasscode: Bool) throws(KeystoreError) {
-        guard isPasscodeGiven || !hasPasscode else {
-            throw .invalidParameter(parameter: "passcode", reason: "is needed, since this user has one")
-        }
+        try require(isPasscodeGiven || !hasPasscode, "passcode", "is needed, since this user has one")
     }
 
     /// Any of the user's processes can make the login manager say "unlocked", so its word does not replace a passcode.
@@ -63,9 +61,7 @@ extension Gate {
 
     /// A first passcode needs no proof, and every later one does.
     static func checkPasscodeChange(isProofGiven: Bool, hasPasscode: Bool) throws(KeystoreError) {
-        guard isProofGiven || !hasPasscode else {
-            throw .invalidParameter(parameter: "current", reason: "or recoveryCode is needed, since a passcode is set")
-        }
+        try require(isProofGiven || !hasPasscode, "current", "or recoveryCode is needed, since a passcode is set")
         guard hasPasscode || !isProofGiven else { throw .passcodeNotSet }
     }
 

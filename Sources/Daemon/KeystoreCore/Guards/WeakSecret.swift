@@ -8,16 +8,14 @@ package struct WeakSecret: Sendable {
     /// UTF-8 in the form NFKC.
     let bytes: SecretBytes
 
-    package init?(_ text: SecretBytes) {
+    init?(_ text: SecretBytes) {
         guard (1...Limits.secret).contains(text.count), let normalized = text.normalized else { return nil }
         bytes = normalized
     }
 
     /// For a new secret. A guess may be of any length.
     func checkLength(atLeast least: Int, as parameter: String) throws(KeystoreError) {
-        guard bytes.count >= least else {
-            throw .invalidParameter(parameter: parameter, reason: "must be at least \(least) bytes long")
-        }
+        try require(bytes.count >= least, parameter, "must be at least \(least) bytes long")
     }
 }
 

@@ -15,9 +15,7 @@ struct CertificateChain {
             throw .limitExceeded(what: "bytes in certificates", limit: Limits.certificateBytes)
         }
         let parsed = chain.compactMap { try? Certificate(der: $0) }
-        guard parsed.count == chain.count else {
-            throw .invalidParameter(parameter: "certificates", reason: "must each be X.509 in DER")
-        }
+        try require(parsed.count == chain.count, "certificates", "must each be X.509 in DER")
         all = chain
         leaf = parsed.first
     }

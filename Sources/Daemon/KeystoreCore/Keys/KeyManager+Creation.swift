@@ -111,18 +111,14 @@ extension KeyManager {
         in tables: Tables
     ) throws -> Key {
         try tables.checkRoom(for: record.name, maxKeys: settings.current.maxKeys)
-        let user =
-            if !record.wrappings.classes.isEmpty {
-                try record.owner.uid.map(tables.userOrNew)
-            } else {
-                try enrollment.hasPasscode ? record.owner.uid.flatMap(tables.user) : nil
-            }
         var enrollment = enrollment
-        enrollment.hasPasscode = user?.passcode != nil
+        if enrollment.hasPasscode || !record.wrappings.classes.isEmpty {
+            enrollment.hasPasscode = try record.owner.uid.flatMap(tables.user)?.passcode != nil
+        }
         try Gate.checkEnrollment(enrollment, for: record.restrictions.methods)
 
         var record = record
-        record.payload = try record.wrappings.addingOuterLayers(to: secret, deviceKey: store.deviceKey, user: user)
+        record.payload = try tables.payload(holding: secret, for: record)
         try claim.record(in: tables)
         try tables.insert(record, holding: secret)
         let leaseLeft = try record.restrictions.lease.map {

@@ -34,13 +34,7 @@ package struct KeyRestrictor: Sendable {
         if record.isRecoverable { try Gate.checkHoldForCopy(request.changes, as: "policy") }
         let restrictions = try Gate.restricting(record.restrictions, by: request.changes).checked()
         try Gate.checkCreation(of: request.changes, at: record.key.level, for: record.owner)
-        if record.facts.pin == nil {
-            let pin = request.key.pin
-            try require(
-                (pin == nil) == (restrictions.pinAttempts == nil), "pin",
-                "and policy.pinAttempts must be given together")
-            try pin?.checkLength(atLeast: Limits.shortestPin, as: "pin")
-        }
+        if record.facts.pin == nil { try restrictions.checkFirstPin(request.key.pin) }
         // The TPM checks PCRs only as it operates, which it does not here.
         if try pcrs.haveChanged(for: record, requester) == true {
             throw KeystoreError.platformStateChanged(alias: record.alias.description)
@@ -101,8 +95,7 @@ package struct KeyRestrictor: Sendable {
         record.facts.hasDefaultPolicy = false
         record.facts.prints = prints
         record.facts.pin = newGuard ?? record.facts.pin
-        let user = try record.wrappings.classes.isEmpty ? nil : record.owner.uid.map(tables.userOrNew)
-        record.payload = try record.wrappings.addingOuterLayers(to: inner, deviceKey: store.deviceKey, user: user)
+        record.payload = try tables.payload(holding: inner, for: record)
         try tables.update(record)
         tables.announce(.changed, record.name)
         tables.dropOldPages()

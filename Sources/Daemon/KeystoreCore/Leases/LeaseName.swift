@@ -24,10 +24,9 @@ extension LeaseTerms {
                 parameter: "\(parameter).issuer",
                 reason: "must be the DER SubjectPublicKeyInfo of an uncompressed P-256 key")
         }
-        guard (1...Limits.leaseSubject).contains(subject.utf8.count) else {
-            throw .invalidParameter(
-                parameter: "\(parameter).subject", reason: "must be 1 to \(Limits.leaseSubject) bytes")
-        }
+        try require(
+            (1...Limits.leaseSubject).contains(subject.utf8.count), "\(parameter).subject",
+            "must be 1 to \(Limits.leaseSubject) bytes")
         return key
     }
 }

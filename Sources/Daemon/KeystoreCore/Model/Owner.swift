@@ -60,7 +60,7 @@ package enum Owner: Hashable, Sendable, CustomStringConvertible {
 }
 
 extension Owner: JSONCodable {
-    package static let examples: String = "like uid:1000, uid:1000/app:org.example.App or unit:nginx.service"
+    static let examples: String = "like uid:1000, uid:1000/app:org.example.App or unit:nginx.service"
 
     package var json: JSON { description.json }
 

@@ -27,9 +27,8 @@ struct NewKey: Sendable {
         isRecoverable = try fields.optional("recoverable") ?? false
 
         restrictions = try policy.checked()
-        try require((pin == nil) == (policy.pinAttempts == nil), "pin", "and policy.pinAttempts must be given together")
+        try restrictions.checkFirstPin(pin)
         try require(!requireTPMGuard || pin != nil, "requireTPMGuard", "needs policy.pinAttempts")
-        try pin?.checkLength(atLeast: Limits.shortestPin, as: "pin")
         try attributes.checkSize()
     }
 }

@@ -4,6 +4,12 @@ extension Restrictions {
     /// The policy without repeats in its lists, if it makes sense.
     func checked() throws -> Restrictions { Restrictions(try all.map(checked)) }
 
+    /// For a key that has no PIN yet, and is to have this policy.
+    func checkFirstPin(_ pin: WeakSecret?) throws(KeystoreError) {
+        try require((pin == nil) == (pinAttempts == nil), "pin", "and policy.pinAttempts must be given together")
+        try pin?.checkLength(atLeast: Limits.shortestPin, as: "pin")
+    }
+
     private func checked(_ restriction: Restriction) throws -> Restriction {
         let field = "policy.\(restriction.name.rawValue)"
         switch restriction {

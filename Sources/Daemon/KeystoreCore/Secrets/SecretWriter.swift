@@ -85,10 +85,8 @@ package struct SecretWriter: Sendable {
         secret.contentType = change.contentType ?? secret.contentType
         secret.modified = change.modified ?? time.wall
         if let value = change.value {
-            let wrappings = record.wrappings
-            let user = try wrappings.classes.isEmpty ? nil : record.owner.uid.map(tables.userOrNew)
             record.previous = record.payload
-            record.payload = try wrappings.addingOuterLayers(to: value, deviceKey: store.deviceKey, user: user)
+            record.payload = try tables.payload(holding: value, for: record)
             secret.version += 1
         }
         record.facts.content = .secret(secret)

@@ -26,7 +26,7 @@ package struct StateFolder: Sendable {
         try Files.makeFolder(path, mode: 0o700)
         let lock = try Descriptor(opening: path, flags: O_RDONLY | O_DIRECTORY)
         try systemCall("lock \(path)") { flock(lock.number, LOCK_EX | LOCK_NB) }
-        self.path = Self.absolute(path)
+        self.path = (try? Files.resolve(path)) ?? path
         self.lock = lock
         for name in try Files.list(path) where name.after(Self.snapshotPrefix) != nil { discard("\(path)/\(name)") }
         discard(staging)
@@ -141,12 +141,6 @@ package struct StateFolder: Sendable {
     }
 
     private func storeFiles(in folder: String) throws -> [String] { try present(Self.storeFiles, in: folder) }
-
-    private static func absolute(_ path: String) -> String {
-        guard let resolved = realpath(path, nil) else { return path }
-        defer { free(resolved) }
-        return String(cString: resolved)
-    }
 
     private func present(_ names: [String], in folder: String) throws -> [String] {
         try names.filter { try Files.status(of: "\(folder)/\($0)") != nil }

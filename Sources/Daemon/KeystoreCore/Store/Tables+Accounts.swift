@@ -3,7 +3,7 @@ import KeystoreDatabase
 /// The tables `accounts` and `locks`. Their rows have no tag: whoever can edit them can also take any uid.
 extension Tables {
     func accountNames() throws -> [UInt32: String] {
-        return try database.rows("SELECT uid, name FROM accounts").reduce(into: [:]) { names, row in
+        try database.rows("SELECT uid, name FROM accounts").reduce(into: [:]) { names, row in
             if let uid = row.integer(0).flatMap(UInt32.init(exactly:)) { names[uid] = row.text(1) }
         }
     }

@@ -2,6 +2,7 @@ import KeystoreAPI
 import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
+import SecretMemory
 
 /// The table `users`. A user has a row from their first gated key, passcode or recovery code on.
 extension Tables {
@@ -26,6 +27,13 @@ extension Tables {
         let record = try UserRecord(uid: uid, .random(), deviceKey: deviceKey)
         try save(record)
         return record
+    }
+
+    /// A payload for `record`. If the record is in a class, its user gets a row first.
+    func payload(holding secret: SecretBytes, for record: GatedRecord) throws -> [UInt8] {
+        let wrappings = record.wrappings
+        let user = try wrappings.classes.isEmpty ? nil : record.owner.uid.map(userOrNew)
+        return try wrappings.addingOuterLayers(to: secret, deviceKey: deviceKey, user: user)
     }
 
     func save(_ record: UserRecord) throws {

@@ -34,9 +34,7 @@ package struct Administration: Sendable {
                     parameter: "owner", reason: "must be uid:N, of an existing account")
             }
             try store.write(for: request.owner) { tables in
-                guard try tables.hasAccount(uid) else {
-                    throw KeystoreError.invalidParameter(parameter: "owner", reason: "has nothing in the store")
-                }
+                try require(tables.hasAccount(uid), "owner", "has nothing in the store")
                 try claims.save(name, of: uid, in: tables)
             }
         }

@@ -23,9 +23,9 @@ extension Context {
     func createPrimary(
         _ template: PublicArea, in hierarchy: Resource, session: Resource
     ) throws -> (object: Resource, area: PublicArea) {
-        var (sensitive, outside, pcrs): (TPM2B_SENSITIVE_CREATE, TPM2B_DATA, TPML_PCR_SELECTION) = (
-            .init(), .init(), .init()
-        )
+        var sensitive = TPM2B_SENSITIVE_CREATE()
+        var outside = TPM2B_DATA()
+        var pcrs = TPML_PCR_SELECTION()
         var wanted = try Self.structure(template)
         var object: Resource = .absent
         try prepare(session, encrypting: [])
@@ -44,9 +44,9 @@ extension Context {
         _ template: PublicArea, authorization: SecretBytes?, data: SecretBytes?, under parent: Resource,
         session: Resource
     ) throws -> Blob {
-        var (sensitive, outside, pcrs): (TPM2B_SENSITIVE_CREATE, TPM2B_DATA, TPML_PCR_SELECTION) = (
-            .init(), .init(), .init()
-        )
+        var sensitive = TPM2B_SENSITIVE_CREATE()
+        var outside = TPM2B_DATA()
+        var pcrs = TPML_PCR_SELECTION()
         if let authorization { try Marshal.fill(&sensitive.sensitive.userAuth, with: authorization) }
         if let data { try Marshal.fill(&sensitive.sensitive.data, with: data) }
         var wanted = try Self.structure(template)
@@ -66,10 +66,13 @@ extension Context {
     }
 
     func adopt(_ duplicate: Duplicate, under parent: Resource, session: Resource) throws -> Blob {
-        var (key, wrapped, noSeed): (TPM2B_DATA, TPM2B_PRIVATE, TPM2B_ENCRYPTED_SECRET) = (.init(), .init(), .init())
+        var key = TPM2B_DATA()
+        var wrapped = TPM2B_PRIVATE()
+        var noSeed = TPM2B_ENCRYPTED_SECRET()
         try Marshal.fill(&key, with: duplicate.key)
         try Marshal.fill(&wrapped, with: duplicate.wrapped)
-        var (area, cipher): (TPM2B_PUBLIC, TPMT_SYM_DEF_OBJECT) = (try Self.structure(duplicate.area), .init())
+        var area = try Self.structure(duplicate.area)
+        var cipher = TPMT_SYM_DEF_OBJECT()
         cipher.algorithm = TPMAlgorithm.aes.rawValue
         cipher.keyBits.aes = 128
         cipher.mode.aes = TPMAlgorithm.cfb.rawValue

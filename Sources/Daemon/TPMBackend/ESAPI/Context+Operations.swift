@@ -48,7 +48,9 @@ extension Context {
     func decrypt(_ block: [UInt8], oaep hash: HashFunction?, with key: Resource, session: Resource) throws
         -> SecretBytes
     {
-        var (input, scheme, noLabel): (TPM2B_PUBLIC_KEY_RSA, TPMT_RSA_DECRYPT, TPM2B_DATA) = (.init(), .init(), .init())
+        var input = TPM2B_PUBLIC_KEY_RSA()
+        var scheme = TPMT_RSA_DECRYPT()
+        var noLabel = TPM2B_DATA()
         try Marshal.fill(&input, with: block)
         scheme.scheme = hash == nil ? TPMAlgorithm.null.rawValue : TPM2_ALG_OAEP
         if let hash { scheme.details.oaep.hashAlg = TPMAlgorithm(hash).rawValue }

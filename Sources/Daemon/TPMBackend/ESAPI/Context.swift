@@ -94,7 +94,8 @@ enum Marshal {
         _ structure: inout Structure,
         _ marshal: (UnsafePointer<Structure>?, UnsafeMutablePointer<UInt8>?, Int, UnsafeMutablePointer<Int>?) -> UInt32
     ) throws(MalformedStructure) -> [UInt8] {
-        var (buffer, count): ([UInt8], Int) = (Array(repeating: 0, count: largest), 0)
+        var buffer = [UInt8](repeating: 0, count: largest)
+        var count = 0
         guard marshal(&structure, &buffer, largest, &count) == 0 else { throw MalformedStructure() }
         return Array(buffer[..<count])
     }

@@ -74,11 +74,8 @@ package struct Authorizations: Sendable {
     package private(set) var needsUnlockedDevice: Bool = false
     package private(set) var rootOfTrust: RootOfTrust?
     package private(set) var application: Application?
-    private var numbers: [Tag: Int] = [:]
+    private(set) var numbers: [Tag: Int] = [:]
 
-    package var algorithm: Int? { numbers[.algorithm] }
-    package var keySize: Int? { numbers[.keySize] }
-    package var curve: Int? { numbers[.curve] }
     /// Bits: 1 is the device's password, 2 a biometric.
     package var authenticators: Int? { numbers[.authenticators] }
     package var authenticationTimeout: Int? { numbers[.authenticationTimeout] }

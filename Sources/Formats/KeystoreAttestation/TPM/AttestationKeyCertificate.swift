@@ -52,9 +52,7 @@ struct AttestationKeyTerms {
 
 extension AttestationKeyTerms {
     init(_ certificate: Certificate) {
-        let uris = ((try? certificate.value(of: .subjectAltName)?.children()) ?? []).filter {
-            $0.tag == .context(6)
-        }.map(\.text)
+        let uris = certificate.alternativeNames.filter { $0.tag == .context(6) }.map(\.text)
         func values(_ kind: String) -> [String] {
             let start = "\(Self.prefix)\(kind):"
             return uris.filter { $0.utf8.starts(with: start.utf8) }.map { String($0.dropFirst(start.count)) }

@@ -12,8 +12,7 @@ package struct TPMIdentity: Equatable, Sendable {
 
     /// Nil if the certificate names no TPM.
     package init?(_ certificate: Certificate) {
-        let names = (try? certificate.value(of: .subjectAltName)?.children()) ?? []
-        let found = names.filter { $0.tag == .context(4) }.compactMap {
+        let found = certificate.alternativeNames.filter { $0.tag == .context(4) }.compactMap {
             try? $0.inner().attributes()
         }
         let values = Self.ids.compactMap { id in found.lazy.compactMap { $0[id] }.first }
