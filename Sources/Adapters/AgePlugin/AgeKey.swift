@@ -7,7 +7,7 @@ import KeystoreCryptography
 package struct AgeKey: Sendable {
     package static let prefix: String = "age/"
 
-    package let key: Key
+    let key: Key
     package let recipient: TaggedRecipient
 
     /// Nil unless it is a P-256 key under `prefix`, for agreeing.

@@ -202,10 +202,9 @@ public struct Account: ServerLocated, Sendable {
 
     // MARK: For modules that build on an account
 
-    /// Calls a route of the account's server without a session. With `seconds`, it waits no longer than that.
-    package func send(_ method: String, _ path: String, _ body: JSON? = nil, seconds: Int? = nil) throws -> Reply {
+    /// Calls a route of the account's server without a session.
+    package func send(_ method: String, _ path: String, _ body: JSON? = nil) throws -> Reply {
         try transact { transaction in
-            transaction.connection.seconds = seconds
             let reply = try transaction.connection.send(method, path, body)
             // With no session, the sign-in that the server finds too old is the key's.
             guard reply.errorID != .refreshRequired else { throw DeviceBindingError.keyUnusedTooLong }

@@ -15,7 +15,7 @@ package struct KeyID: Hashable, Sendable, JSONEncodable, CustomStringConvertible
     package init(publicKey der: [UInt8]) throws(CryptographyError) { text = try HashFunction.sha256.hash(der).hex }
 
     /// As it enters a computation: its 64 characters, not the hash.
-    package var ascii: [UInt8] { Array(text.utf8) }
+    var ascii: [UInt8] { Array(text.utf8) }
 
     package var json: JSON { text.json }
     package var description: String { text }

@@ -5,7 +5,7 @@ import SecretMemory
 
 /// The 32 bytes that a PIN opens. The server draws them, and only it can tell whether a device has the right ones.
 package struct PINSecret: Sendable {
-    package static let size: Int = 32
+    static let size: Int = 32
     /// The entry of `continue_with` that carries a `SealedPINSecret` as its `data`.
     package static let action: String = "show_pin_entry_ui"
 

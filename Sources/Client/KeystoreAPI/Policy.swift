@@ -60,8 +60,7 @@ public struct Policy: Hashable, Sendable {
 
     /// The names of the fields that are given and restrict the key, as the protocol spells them.
     package var restrictions: [String] {
-        guard case .object(let members) = json else { return [] }
-        return members.map(\.name).filter { $0 != "accessibility" || accessibility != .always }
+        json.members.map(\.name).filter { $0 != "accessibility" || accessibility != .always }
     }
 
     /// Whether a use may wait for the user to unlock or to approve.

@@ -25,7 +25,7 @@ package struct SecretAttributes: Hashable, Sendable {
         values.sorted { $0.key.lexicographicallyPrecedes($1.key) }.map { (Self.text($0.key), Self.text($0.value)) }
     }
 
-    package var dictionary: [String: String] { Dictionary(pairs.map { ($0.name, $0.value) }) { first, _ in first } }
+    var dictionary: [String: String] { Dictionary(pairs.map { ($0.name, $0.value) }) { first, _ in first } }
 
     package subscript(name: String) -> String? {
         get { values[Array(name.utf8)].map(Self.text) }

@@ -2,12 +2,12 @@
 
 /// A whole program: its name, its version and the tree of its commands.
 package struct Program: Sendable {
-    package let version: String
+    let version: String
     /// Has the program's name. Its options are the global ones.
     package let root: Command
     let manualSection: Int
 
-    package var name: String { root.name }
+    var name: String { root.name }
 
     /// Unless told otherwise, a program with commands is a tool (section 1) and one without is a daemon (section 8).
     package init(version: String, manualSection: Int? = nil, root: Command) {
@@ -22,13 +22,13 @@ package struct Command: Sendable {
     package let name: String
     package let summary: String
     /// Paragraphs, which help wraps.
-    package let discussion: [String]
+    let discussion: [String]
     /// The required ones come first.
-    package let arguments: [Argument]
+    let arguments: [Argument]
     /// Accepted anywhere after this command's name, in its subcommands too.
-    package let options: [Option]
-    package let examples: [Example]
-    package let subcommands: [Command]
+    let options: [Option]
+    let examples: [Example]
+    let subcommands: [Command]
     /// Whether it does something when no subcommand follows.
     let runsAlone: Bool
 
@@ -66,7 +66,7 @@ package struct Argument: Sendable {
     /// In capitals, as help shows it.
     package let name: String
     package let kind: ValueKind
-    package let isRequired: Bool
+    let isRequired: Bool
     /// Every word from here on is its own, even one that looks like an option.
     let takesRest: Bool
     package let summary: String
@@ -91,7 +91,7 @@ package struct Option: Sendable {
     let valueName: String?
     package let kind: ValueKind
     let defaultValue: String?
-    package let isRequired: Bool
+    let isRequired: Bool
     let isRepeatable: Bool
     package let summary: String
 
@@ -123,7 +123,7 @@ package struct Option: Sendable {
 /// A line to type at a shell, and what it does.
 package struct Example: Sendable {
     package let summary: String
-    package let line: String
+    let line: String
 
     package init(_ summary: String, _ line: String) {
         self.summary = summary

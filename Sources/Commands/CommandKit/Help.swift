@@ -6,6 +6,9 @@ struct Help {
     /// From the program down to the command.
     let chain: [Command]
 
+    /// The words that name the command: `keystorectl passcode set`.
+    var title: String { chain.map(\.name).joined(separator: " ") }
+
     /// All that the command accepts, its own first. `--generate` concerns the whole program, so no subcommand has it.
     var options: [Option] {
         chain.reversed().flatMap(\.options) + [.help, .version] + (chain.count == 1 ? [.generate] : [])
@@ -32,7 +35,7 @@ struct Help {
             [command.examples.count == 1 ? "Example:" : "Examples:"]
                 + command.examples.flatMap { ["  # \($0.summary)", "  \($0.line)"] })
         if !command.subcommands.isEmpty {
-            blocks.append(["See '\(chain.map(\.name).joined(separator: " ")) COMMAND --help' for each command."])
+            blocks.append(["See '\(title) COMMAND --help' for each command."])
         }
         return blocks.filter { !$0.isEmpty }.map { $0.joined(separator: "\n") }.joined(separator: "\n\n") + "\n"
     }

@@ -6,11 +6,9 @@ package struct Invocation: Sendable {
     let programName: String
     /// The command words after the program's name: `["passcode", "set"]`. Empty if the program has no subcommands.
     package let path: [String]
-    /// By option name. A flag's value is empty.
-    let options: [String: String]
+    /// Every value that an option was given, in order, by its name. A flag has one, which is empty.
+    let options: [String: [String]]
     let arguments: [String: String]
-    /// Every value that an option was given, in order.
-    var repeats: [String: [String]] = [:]
     /// The words after the first of an argument that takes the rest.
     package var rest: [String] = []
     var declaredOptions: [Option] = []
@@ -34,10 +32,10 @@ package struct Invocation: Sendable {
 
     /// The option's value or else its default. A choice is spelled as it was declared.
     package subscript(option: Option) -> String? {
-        options[option.name] ?? option.defaultValue
+        options[option.name]?.last ?? option.defaultValue
     }
 
-    package func values(_ option: Option) -> [String] { repeats[option.name] ?? [] }
+    package func values(_ option: Option) -> [String] { options[option.name] ?? [] }
 
     package subscript(argument: Argument) -> String? {
         arguments[argument.name]

@@ -80,4 +80,11 @@ extension Descriptor {
         guard try input.status().kind != .folder else { throw SystemError("read \(path)", code: EISDIR) }
         return input
     }
+
+    /// The next `count` bytes, or those at `offset`. Fewer only if the input ends first.
+    package func read(upTo count: Int, at offset: Int? = nil) throws -> [UInt8] {
+        var bytes = [UInt8](repeating: 0, count: count)
+        let filled = try bytes.withUnsafeMutableBytes { try fill($0, at: offset) }
+        return Array(bytes[..<filled])
+    }
 }

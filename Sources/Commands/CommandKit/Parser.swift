@@ -20,14 +20,13 @@ private struct Parser {
     let program: Program
     var words: ArraySlice<String>
     var subcommands: [Command] = []
-    var options: [String: String] = [:]
-    var repeats: [String: [String]] = [:]
+    var options: [String: [String]] = [:]
     var positionals: [String] = []
 
     var command: Command { subcommands.last ?? program.root }
     var chain: [Command] { [program.root] + subcommands }
     var knownOptions: [Option] { Help(chain: chain).options }
-    var title: String { chain.map(\.name).joined(separator: " ") }
+    var title: String { Help(chain: chain).title }
     var seeHelp: String { "See '\(title) --help'." }
 
     mutating func parse() throws(UsageError) -> Parsed {
@@ -47,7 +46,7 @@ private struct Parser {
                 try descend(to: word)
             }
             if options[Option.version.name] != nil { return .show("\(program.name) \(program.version)\n") }
-            if let generator = options[Option.generate.name].flatMap(Generator.init) {
+            if let generator = options[Option.generate.name]?.first.flatMap(Generator.init) {
                 return .show(generator.text(for: program))
             }
             if options[Option.help.name] != nil {
@@ -71,7 +70,7 @@ private struct Parser {
         let (option, attached) = try identify(word)
         guard let valueName = option.valueName else {
             guard attached == nil else { throw UsageError("\(option.spelling) takes no value", nextStep: seeHelp) }
-            options[option.name] = ""
+            options[option.name] = [""]
             return
         }
         // Taking the next option as the value would silently drop that option, which may be a restriction.
@@ -82,9 +81,7 @@ private struct Parser {
         guard options[option.name] == nil || option.isRepeatable else {
             throw UsageError("\(option.spelling) is given twice", nextStep: "Keep the one that you mean.")
         }
-        let given = try checked(value, as: option.kind, for: option.spelling)
-        options[option.name] = given
-        repeats[option.name, default: []].append(given)
+        options[option.name, default: []].append(try checked(value, as: option.kind, for: option.spelling))
     }
 
     /// Finds the option in `--name`, `--name=value`, `-n` or `-nvalue`.
@@ -154,6 +151,6 @@ private struct Parser {
         }
         return Invocation(
             programName: program.name, path: subcommands.map(\.name), options: options, arguments: arguments,
-            repeats: repeats, rest: Array(words), declaredOptions: knownOptions, declaredArguments: command.arguments)
+            rest: Array(words), declaredOptions: knownOptions, declaredArguments: command.arguments)
     }
 }

@@ -50,6 +50,14 @@ package struct Terminal {
         }
     }
 
+    /// Refuses a value that may be cut: a terminal silently drops what is pasted beyond 4,095 bytes of a line.
+    @discardableResult
+    package static func whole(_ typed: SecretBytes, orPipeInto command: String) throws(UsageError) -> SecretBytes {
+        guard typed.count >= lineLimit - 1 else { return typed }
+        throw UsageError(
+            "a terminal takes at most \(lineLimit - 2) bytes in a line", nextStep: "Pipe the value into '\(command)'.")
+    }
+
     /// Runs `body`, in which another program may use the terminal, and then undoes what that left: its modes, and
     /// input that it did not read. It gets nothing that was typed ahead.
     package func lend<Result>(_ body: () throws -> Result) rethrows -> Result {

@@ -8,8 +8,8 @@ import SecretMemory
 package struct KitFile {
     private struct TooLong: Error {}
 
-    package let head: KitHead
-    package let name: String
+    let head: KitHead
+    let name: String
     private var reader: LineReader
     private var size: KitSize
 

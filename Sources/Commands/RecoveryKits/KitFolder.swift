@@ -15,7 +15,7 @@ package struct KitFolder {
     package func path(of head: KitHead) -> String { "\(path)/\(head.id.hex).kit" }
 
     /// The latest ones, as many as one call takes. `skipping` is told of each that cannot be read.
-    package func kits(skipping: (String, any Error) -> Void = { _, _ in }) throws -> [(path: String, head: KitHead)] {
+    func kits(skipping: (String, any Error) -> Void = { _, _ in }) throws -> [(path: String, head: KitHead)] {
         guard try Files.status(of: path) != nil else { return [] }
         var kits: [(path: String, head: KitHead)] = []
         for name in try Files.list(path) where name.lowercased().hasSuffix(".kit") && !name.hasPrefix(".") {
@@ -29,20 +29,17 @@ package struct KitFolder {
     }
 
     /// The head of this store's kit, if that can be read.
-    package func head(ofKitFor store: KitHead) -> KitHead? { (try? open(path(of: store)))?.head }
+    func head(ofKitFor store: KitHead) -> KitHead? { (try? open(path(of: store)))?.head }
 
     /// Whether the kit is there, and is just what an export would write now.
     package func isCurrent(_ head: KitHead, in keystore: Keystore) throws -> Bool {
         guard self.head(ofKitFor: head) == head else { return false }
         let file = try Descriptor(opening: path(of: head))
         var isSame = true
-        func read(_ count: Int) throws -> [UInt8] {
-            var bytes = [UInt8](repeating: 0, count: count)
-            let filled = try bytes.withUnsafeMutableBytes { try file.fill($0) }
-            return Array(bytes[..<filled])
+        try keystore.export(head) { text in
+            isSame = try isSame && file.read(upTo: text.utf8.count).elementsEqual(text.utf8)
         }
-        try keystore.export(head) { text in isSame = try isSame && read(text.utf8.count).elementsEqual(text.utf8) }
-        return try isSame && read(1).isEmpty
+        return try isSame && file.read(upTo: 1).isEmpty
     }
 
     /// Writes the kit. One that the store does not remember may hold what the store lacks, as after an older backup of that

@@ -18,9 +18,7 @@ struct Report {
         if applies { warnings.append(warning) }
     }
 
-    mutating func add(_ object: JSON) {
-        if case .object(let members) = object { facts += members }
-    }
+    mutating func add(_ object: JSON) { facts += object.members }
 
     mutating func describe(_ evidence: AndroidEvidence, under policy: AndroidPolicy) {
         let description = evidence.description

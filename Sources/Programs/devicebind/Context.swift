@@ -17,10 +17,6 @@ struct Context: Sendable {
             pinnedKey: invocation[.pinnedKey], folder: invocation[.stateFolder])
     }
 
-    func pin(_ label: String = "PIN") throws -> SecretBytes {
-        try SecretSource(.pinFile, in: invocation, for: "the PIN").read(label)
-    }
-
     /// For a command that takes no other PIN, so that either flag may name it.
     func onlyNewPIN(usually usual: Option) throws -> NewPIN {
         let given = [Option.pinFile, .newPINFile].filter(invocation.has)
@@ -47,7 +43,10 @@ struct Context: Sendable {
     func authenticate(_ work: @escaping @Sendable (Account, () throws -> SecretBytes) throws -> Session) throws {
         let account = try account()
         let kind = try account.deviceKey()?.verification
-        try report(approving(kind) { try work(account) { try pin() } })
+        try report(
+            approving(kind) {
+                try work(account) { try SecretSource(.pinFile, in: invocation, for: "the PIN").read("PIN") }
+            })
     }
 
     func warnIfInSoftware(_ key: DeviceKey) {

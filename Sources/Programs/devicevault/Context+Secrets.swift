@@ -58,9 +58,6 @@ extension Context {
         guard let name = invocation[.pinentry] else {
             return Desktop().hasDisplay && Terminal() == nil ? Pinentry(usualOn: Desktop()) : nil
         }
-        guard let pinentry = Pinentry(named: name) else {
-            throw UsageError("there is no program '\(name)'", nextStep: "Install it, or correct --pinentry.")
-        }
-        return pinentry
+        return try Pinentry(named: name)
     }
 }

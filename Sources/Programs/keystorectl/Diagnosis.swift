@@ -183,7 +183,7 @@ enum Diagnosis {
         } catch {
             return [
                 Check(
-                    "keys", .fault, status.problem == nil ? error.description : "they cannot be listed",
+                    "keys", .fault, status.problem == nil ? "\(error)" : "they cannot be listed",
                     nextStep: status.problem == nil ? readLog : "Mend the store first.")
             ]
         }

@@ -13,12 +13,10 @@ struct KeyDiagnosis {
     /// Every such key is named, since each must be replaced.
     private var weaknesses: [Check] = []
 
-    init(of keystore: Keystore, checksPCRs: Bool, _ records: inout RecoveryDiagnosis) throws(KeystoreError) {
+    init(of keystore: Keystore, checksPCRs: Bool, _ records: inout RecoveryDiagnosis) throws {
         var hasPrompter: Bool?
-        var after: String?
-        repeat {
-            let page = try keystore.listKeys(after: after)
-            for key in page.keys {
+        try keystore.forEachPage { page in
+            for key in page {
                 count += 1
                 // A listing does not read the user's prints.
                 let takesFinger = key.policy.authentication?.methods.contains(.fingerprint) == true
@@ -44,8 +42,7 @@ struct KeyDiagnosis {
                     if hasPrompter == false { unapprovable.add(key.alias) }
                 }
             }
-            after = page.next
-        } while after != nil
+        }
     }
 
     var checks: [Check] {

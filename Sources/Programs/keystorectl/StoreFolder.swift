@@ -24,8 +24,6 @@ enum StoreFolder {
             owner == place.owner || place.mode & S_IWOTH == 0
         else { return false }
         let magic = Array("SQLite format 3".utf8)
-        var start = [UInt8](repeating: 0, count: magic.count)
-        _ = try? start.withUnsafeMutableBytes { try file.fill($0, at: 0) }
-        return start == magic
+        return (try? file.read(upTo: magic.count, at: 0)) == magic
     }
 }

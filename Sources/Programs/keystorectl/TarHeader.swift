@@ -1,8 +1,8 @@
 /// The header of one regular file in a POSIX ustar archive, with mode 0600 and owned by root.
 struct TarHeader {
-    static let blockSize: Int = 512
+    private static let blockSize: Int = 512
     /// What eleven octal digits hold.
-    static let largestNumber: Int = (1 << 33) - 1
+    private static let largestNumber: Int = (1 << 33) - 1
     /// What ends an archive.
     static let trailer: [UInt8] = [UInt8](repeating: 0, count: 2 * blockSize)
 

@@ -24,11 +24,17 @@ struct SecretSourceTests {
         #expect(throws: SecretSource.Unusable.self) { try secret(inFileOf: Array(text.utf8)) }
     }
 
+    @Test func refusesALineThatTheTerminalMayHaveCut() throws {
+        func line(_ count: Int) -> SecretBytes { SecretBytes(copying: repeatElement(UInt8(ascii: "x"), count: count)) }
+        #expect(try Terminal.whole(line(4094), orPipeInto: "tool") == line(4094))
+        #expect(throws: UsageError.self) { try Terminal.whole(line(4095), orPipeInto: "tool") }
+    }
+
     @Test func standardInputServesOnePurpose() throws {
         let options = ["a", "b"].map { Option($0, value: "FILE", summary: "") }
         func check(_ given: [String: String], data: [String]) throws {
-            try Invocation(programName: "tool", path: [], options: given, arguments: [:]).checkStandardInput(
-                secrets: options, data: data)
+            try Invocation(programName: "tool", path: [], options: given.mapValues { [$0] }, arguments: [:])
+                .checkStandardInput(secrets: options, data: data)
         }
         try check(["a": "-", "b": "file"], data: ["file"])
         try check(["a": "file"], data: ["-"])

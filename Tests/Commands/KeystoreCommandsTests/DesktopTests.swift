@@ -4,7 +4,7 @@ import Testing
 
 @Test func theSessionBusIsTheNamedOneOrElseTheUsers() {
     let folder = ["XDG_RUNTIME_DIR": "/run/a,b;é"]
-    #expect(Desktop(environment: folder).sessionBus == "unix:path=/run/a%2cb%3b%c3%a9/bus")
+    #expect(Desktop(environment: folder).sessionBus == "unix:path=/run/a%2Cb%3B%C3%A9/bus")
     let both = folder.merging(["DBUS_SESSION_BUS_ADDRESS": "unix:path=/x"]) { first, _ in first }
     #expect(Desktop(environment: both).sessionBus == "unix:path=/x")
     #expect(Desktop(environment: [:]).examineNotifications() == .unavailable(cause: "there is no session bus"))

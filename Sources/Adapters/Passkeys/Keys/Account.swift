@@ -4,7 +4,7 @@ import KeystorePOSIX
 /// A user at a site.
 package struct Account: Equatable, Sendable {
     /// WebAuthn's own limit.
-    static let idLimit: Int = 64
+    private static let idLimit: Int = 64
 
     let id: [UInt8]
     package let name: String

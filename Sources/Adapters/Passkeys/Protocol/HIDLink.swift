@@ -41,8 +41,8 @@ struct HIDLink {
         var deadline: Duration
     }
 
-    static let receivingTime: Duration = .seconds(1)
-    static let keepAliveInterval: Duration = .milliseconds(100)
+    private static let receivingTime: Duration = .seconds(1)
+    private static let keepAliveInterval: Duration = .milliseconds(100)
     private static let broadcast: UInt32 = .max
     /// CTAPHID 2, the device's version, and the capabilities "CBOR" and "no U2F".
     private static let identity: [UInt8] = [2, 0, 0, 0, 0x04 | 0x08]

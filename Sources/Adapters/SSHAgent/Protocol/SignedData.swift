@@ -8,7 +8,7 @@ package enum SignedData: Equatable, Sendable {
     case document(namespace: [UInt8])
     case other
 
-    private static let documentMagic: [UInt8] = Array("SSHSIG".utf8)
+    static let documentMagic: [UInt8] = Array("SSHSIG".utf8)
     private static let userAuthRequest: UInt8 = 50
 
     package init(parsing data: [UInt8]) {

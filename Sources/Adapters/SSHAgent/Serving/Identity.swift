@@ -11,7 +11,7 @@ struct Identity: Sendable {
     let blob: [UInt8]
     /// Nil if it signs anything.
     let hosts: HostList?
-    /// Whether a use may lead to a prompt or a notice.
+    /// Whether a use may lead to a prompt or a notice, apart from the one prompt for a first unlock.
     let isShown: Bool
     var certificate: [UInt8]?
 

@@ -118,8 +118,8 @@ struct Keyring {
                 if let item = Item($0), item.collection != Self.session { items.append(item) }
             }
         }
-        if collection ?? Self.session == Self.session {
-            memory.forEach(under: Self.prefix, with: attributes) { if let item = Item($0) { items.append(item) } }
+        if collection == nil || collection == Self.session {
+            memory.forEach(with: attributes) { if let item = Item($0) { items.append(item) } }
         }
         return items.sorted { $0.isNewer(than: $1) }
     }

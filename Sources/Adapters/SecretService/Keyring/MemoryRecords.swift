@@ -47,8 +47,7 @@ final class MemoryRecords: Records {
 
     func describe(_ name: String) -> Secret? { entries[name]?.secret }
 
-    /// They all have the one prefix.
-    func forEach(under _: String, with attributes: SecretAttributes, _ body: (Secret) -> Void) {
+    func forEach(with attributes: SecretAttributes, _ body: (Secret) -> Void) {
         for entry in entries.values where entry.secret.exactAttributes.contains(attributes) { body(entry.secret) }
     }
 

@@ -10,8 +10,6 @@ protocol Records {
     func get(_ name: String) throws -> Content
     /// Nil only if there is surely none.
     func describe(_ name: String) throws -> Secret?
-    /// Visits those under `prefix` that have the attributes.
-    func forEach(under prefix: String, with attributes: SecretAttributes, _ body: (Secret) -> Void) throws
     func delete(_ name: String) throws
 }
 
@@ -40,6 +38,7 @@ struct StoredRecords: Records {
         }
     }
 
+    /// Visits those under `prefix` that have the attributes.
     func forEach(under prefix: String, with attributes: SecretAttributes, _ body: (Secret) -> Void) throws {
         var after: String?
         repeat {

@@ -1,4 +1,4 @@
-import Glibc
+import KeystoreText
 
 /// What a path on the bus names. It says nothing of whether that exists.
 enum ObjectPath: Hashable, CustomStringConvertible {
@@ -53,7 +53,6 @@ enum ObjectPath: Hashable, CustomStringConvertible {
 extension String {
     /// Whether it can stand between two slashes of a path. Two such fit in a secret's name.
     var isPathElement: Bool {
-        (1...56).contains(utf8.count)
-            && utf8.allSatisfy { $0 < 0x80 && isalnum(Int32($0)) != 0 || $0 == UInt8(ascii: "_") }
+        (1...56).contains(utf8.count) && utf8.allSatisfy { $0.isLetterOrDigit || $0 == UInt8(ascii: "_") }
     }
 }

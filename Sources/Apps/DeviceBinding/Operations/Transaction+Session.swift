@@ -57,7 +57,7 @@ extension Transaction {
         return token
     }
 
-    func storedToken() throws -> SecretBytes? {
+    private func storedToken() throws -> SecretBytes? {
         guard isAtRememberedServer, let sealed = state.session, let alias = state.sessionKey else {
             return nil
         }

@@ -8,7 +8,7 @@ import SecretMemory
 /// It has no tag, checksum or marker, on purpose: every PIN opens it to 32 bytes, by the same work, and only the server
 /// can tell which are right.
 struct InnerLayer: Equatable {
-    static let saltSize: Int = 16
+    private static let saltSize: Int = 16
     /// Cheapest first. They differ in memory alone, so time grows with that.
     static let tiers: [Argon2id] = [64, 128, 256].map { Argon2id(memoryKiB: $0 * 1024, passes: 3, lanes: 4) }
     /// What a login may spend on a tier above the lowest.

@@ -7,7 +7,7 @@ package struct Reply {
     private static let quoteLimit: Int = 400
 
     let server: String
-    package let status: Int
+    let status: Int
     package let body: JSON
 
     var errorID: ErrorID? { body["error"]?.text("id").flatMap(ErrorID.init) }

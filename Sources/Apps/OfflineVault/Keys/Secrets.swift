@@ -21,9 +21,7 @@ struct Stretching {
 
     /// In base64, since a keystore PIN is text.
     func pin(for password: Password) throws -> SecretBytes {
-        var text = SecretBuffer()
-        Base64.encode(try costs.derive(from: password.text, salt: salt), into: &text)
-        return text.finish()
+        Base64.text(try costs.derive(from: password.text, salt: salt))
     }
 }
 

@@ -15,8 +15,8 @@ struct Object {
 
 /// The tables `objects` and `fields`, through the keys of an unlocked vault. Use it inside a transaction.
 ///
-/// A name is found in any canonically equivalent spelling, which is what `==` on
-/// strings compares. Format 1 kept such spellings apart, so a vault may hold twins, and an exact match comes first.
+/// A name is found in any canonically equivalent spelling, which is what `==` on strings compares. Format 1 kept such
+/// spellings apart, so a vault may hold twins, and an exact match comes first.
 struct Index {
     private static let nameLimit: Int = 1024
     private static let pageSize: Int = 1000

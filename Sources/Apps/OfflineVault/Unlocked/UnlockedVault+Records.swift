@@ -10,7 +10,7 @@ public struct Entry: Codable, Hashable, Sendable {
     }
 
     /// Records whose names start with this are git's credentials, and have a subkey of their own.
-    package static let credentialPrefix: String = "git/"
+    static let credentialPrefix: String = "git/"
 
     /// As it was spelled when the entry was made.
     public let name: String

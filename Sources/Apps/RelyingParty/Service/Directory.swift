@@ -118,7 +118,7 @@ package struct Directory {
     /// password too, so the next key needs an invitation.
     func removeKeys(_ wanted: KeyID?, of id: UUID) throws -> Int {
         try locking(id) { tables, _ in
-            let keys = try tables.keys(of: id).filter { $0.id == wanted ?? $0.id }
+            let keys = try tables.keys(of: id).filter { wanted == nil || $0.id == wanted }
             guard wanted == nil || !keys.isEmpty else { throw APIError(404, "This identity has no such key.") }
             try keys.forEach(tables.remove)
             if wanted == nil { try tables.revokeInvitations(of: id) }

@@ -33,7 +33,7 @@ extension Exchange {
         attempt.note(key)
         guard configuration.isEnabled else { return .failure(.disabled) }
         guard accept(claim.signature, of: nonce.bytes, by: &key) else { return .failure(.badSignature) }
-        guard identity.id == flow.identity ?? identity.id else { return .failure(.otherIdentity) }
+        if let expected = flow.identity, identity.id != expected { return .failure(.otherIdentity) }
         if let objection = try objection(to: key, of: identity, in: tables) { return .failure(objection) }
         guard flow.purpose == .stepUp || mayBeFirstFactor(key) else { return .failure(.notFirstFactor) }
         guard (claim.proof != nil) == (key.verification == .pin) else { return .failure(.malformed) }

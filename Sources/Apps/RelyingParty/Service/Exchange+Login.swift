@@ -160,7 +160,7 @@ extension Exchange {
     }
 
     private func objection(to identity: Identity, in flow: Flow) -> Objection? {
-        guard identity.id == flow.identity ?? identity.id else { return .otherIdentity }
+        if let expected = flow.identity, identity.id != expected { return .otherIdentity }
         return identity.state == .active ? nil : .suspended
     }
 

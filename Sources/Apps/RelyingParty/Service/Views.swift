@@ -115,13 +115,11 @@ struct Views {
         let ui = JSON([
             "action": "\(route)?flow=\(flow.id.text)", "method": "POST", "nodes": nodes, "messages": messages,
         ])
-        let common = [
-            ("id", flow.id.json), ("type", "api".json), ("state", state.json), ("request_url", "\(route)/api".json),
-            ("issued_at", Timestamp.format(flow.issued).json), ("expires_at", Timestamp.format(flow.expires).json),
-            ("ui", ui),
-        ]
-        return .object(
-            common.map(JSON.Member.init) + more.compactMap { name, value in value.map { JSON.Member(name, $0.json) } })
+        let common = JSON([
+            "id": flow.id, "type": "api", "state": state, "request_url": "\(route)/api",
+            "issued_at": Timestamp.format(flow.issued), "expires_at": Timestamp.format(flow.expires), "ui": ui,
+        ])
+        return .object(common.members + JSON(more).members)
     }
 
     private var passwordNodes: [JSON] { [input("password", "password", in: .password), submit(.password)] }

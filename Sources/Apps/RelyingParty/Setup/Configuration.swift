@@ -66,7 +66,7 @@ package struct Configuration: Sendable {
     }
 
     /// Throws unless Android's list can be had, which is the one thing named here that `init` does not read.
-    package func checkRevocationList() throws {
+    func checkRevocationList() throws {
         var trust = trust
         trust.loadAndroidRevocations()
         if case .unavailable(let reason) = trust.android.revocations {

@@ -67,7 +67,7 @@ struct Tokenizer: Sendable {
         }
         for key in set {
             let namesake = keys.first { $0.id == key.id }
-            guard namesake?.point ?? key.point == key.point else {
+            if let namesake, namesake.point != key.point {
                 throw url.fault("two keys have the kid '\(key.id)'", "Give each its own.")
             }
             if namesake == nil { keys.append(key) }

@@ -23,8 +23,7 @@ struct CommandNode {
     let command: Command
 
     var help: Help { Help(chain: parents + [command]) }
-    /// The words that name it: `keystorectl passcode set`.
-    var title: String { help.chain.map(\.name).joined(separator: " ") }
+    var title: String { help.title }
     /// The title as part of a shell function's name.
     var identifier: String { title.replacingScalars([" ": "__"]) }
 

@@ -30,13 +30,7 @@ package struct Desktop {
     /// The address of the session bus.
     package var sessionBus: String? {
         value(of: "DBUS_SESSION_BUS_ADDRESS")
-            ?? value(of: "XDG_RUNTIME_DIR").map { folder in
-                let escaped = folder.utf8.map { byte in
-                    isalnum(Int32(byte)) != 0 || "/._-".utf8.contains(byte)
-                        ? String(Unicode.Scalar(byte)) : "%" + [byte].hex
-                }
-                return "unix:path=\(escaped.joined())/bus"
-            }
+            ?? value(of: "XDG_RUNTIME_DIR").map { "unix:path=\($0.utf8.percentEncoded(sparing: "/._-"))/bus" }
     }
 
     /// Starts the pinentry that a prompter would choose here, and asks what kind it is. Nothing is shown.

@@ -34,9 +34,11 @@ package struct Pinentry: Dialog {
         self.desktop = desktop
     }
 
-    /// Looks for the program as a shell does. Nil if there is none.
-    package init?(named name: String) {
-        guard let path = Desktop().path(of: name) else { return nil }
+    /// Looks for the program of `--pinentry` as a shell does.
+    package init(named name: String) throws(UsageError) {
+        guard let path = Desktop().path(of: name) else {
+            throw UsageError("there is no program '\(name)'", nextStep: "Install it, or correct --pinentry.")
+        }
         self.init(path: path)
     }
 

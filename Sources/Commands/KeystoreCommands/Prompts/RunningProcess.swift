@@ -1,3 +1,4 @@
+import CommandKit
 import Glibc
 import KeystorePOSIX
 import KeystorePolicyFiles
@@ -64,8 +65,7 @@ struct RunningProcess {
     }
 
     private var arguments: [String] {
-        var bytes = [UInt8](repeating: 0, count: Self.argumentBytes)
-        _ = try? bytes.withUnsafeMutableBytes { try Descriptor(opening: "/proc/\(pid)/cmdline").fill($0) }
+        let bytes = (try? Descriptor(opening: "/proc/\(pid)/cmdline").read(upTo: Self.argumentBytes)) ?? []
         return bytes.split(separator: 0).map { String(decoding: $0, as: UTF8.self) }
     }
 }

@@ -16,7 +16,7 @@ struct UseNotices {
     }
 
     static let limit: Int = 8
-    static let interval: Duration = .seconds(1)
+    private static let interval: Duration = .seconds(1)
 
     private var waiting: [Notice] = []
     private var earliest: Duration = .zero

@@ -25,17 +25,7 @@ struct PutCommand: Subcommand {
         guard let terminal = Terminal() else {
             throw UsageError("the value is missing, and there is no terminal to ask on", nextStep: "Supply it.")
         }
-        let value = try SecretSource.terminal(terminal).read("Value")
-        try checkNotCut(value)
-        return value
-    }
-
-    /// A terminal silently drops what is pasted beyond 4,095 bytes of a line.
-    static func checkNotCut(_ typed: SecretBytes) throws(UsageError) {
-        guard typed.count < 4095 else {
-            throw UsageError(
-                "a terminal takes at most 4094 bytes in a line", nextStep: "Pipe the value into 'devicevault put'.")
-        }
+        return try Terminal.whole(SecretSource.terminal(terminal).read("Value"), orPipeInto: "devicevault put")
     }
 
     private func value(in input: Descriptor) throws -> SecretBytes {

@@ -36,7 +36,7 @@ struct ShellCommand: Subcommand {
         var lines = LineReader(input)
         while let line = try next(of: &lines, from: input, while: contents.vault) {
             do {
-                if input.isTerminal { try PutCommand.checkNotCut(line) }
+                if input.isTerminal { try Terminal.whole(line, orPipeInto: "devicevault put") }
                 guard try perform(ShellLine.words(of: line, limit: Self.wordLimit), on: contents) else { break }
             } catch {
                 try checkUnlocked(contents.vault, input)

@@ -26,9 +26,7 @@ struct DecryptCommand: Subcommand {
         let use = try KeyUse(of: key, in: keystore, context.invocation)
         let hash = HashAlgorithm(rawValue: try context.invocation.required(Self.hash))
         // A longer file is cut here, and then fails as any other wrong ciphertext does.
-        let ciphertext: [UInt8] = try Array(unsafeUninitializedCapacity: PublicHalf.Kind.rsa4096.size + 1) {
-            $1 = try input.fill(UnsafeMutableRawBufferPointer($0))
-        }
+        let ciphertext = try input.read(upTo: PublicHalf.Kind.rsa4096.size + 1)
         let plaintext: SecretBytes
         do {
             plaintext = try use.perform { [keystore = keystore.expecting(id: key.id)] pin, reason in

@@ -38,10 +38,7 @@ struct PrompterCommand: Subcommand {
             guard !invocation.has(Self.terminal) else {
                 throw UsageError("--pinentry and --terminal exclude each other", nextStep: "Keep one.")
             }
-            guard let pinentry = Pinentry(named: name) else {
-                throw UsageError("there is no program '\(name)'", nextStep: "Install it, or correct --pinentry.")
-            }
-            return pinentry
+            return try Pinentry(named: name)
         }
         if let pinentry = desktop.flatMap(Pinentry.init(usualOn:)) { return pinentry }
         if let terminal = Terminal() { return terminal }

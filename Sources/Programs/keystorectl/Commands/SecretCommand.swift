@@ -78,7 +78,9 @@ struct SecretCommand: Subcommand {
         let keystore = try context.connect()
         let value =
             if Descriptor.standardInput.isTerminal, let terminal = Terminal() {
-                try SecretSource.terminal(terminal).readNew("Value of the secret '\(name)'")
+                try SecretSource.terminal(terminal).readNew("Value of the secret '\(name)'") {
+                    try Terminal.whole($0, orPipeInto: "keystorectl secret set")
+                }
             } else {
                 try SecretBytes(readingToEndOf: .standardInput, limit: Limits.secretValue)
             }
@@ -102,8 +104,11 @@ struct SecretCommand: Subcommand {
                         joining: Array(#"{"secret":\#(secret.line.dropLast()),"value":"#.utf8), value.json.serialized(),
                         Array("}\n".utf8)))
             } else if output.descriptor.isTerminal {
-                guard value.isPlainText else { throw Failure.binaryOutput("the secret is not plain text") }
-                try output.descriptor.write(SecretBytes(joining: value.withoutLineEnding, Array("\n".utf8)))
+                let text = value.withoutLineEnding
+                guard text.isPlainText, text.offset(of: UInt8(ascii: "\r")) == nil else {
+                    throw Failure.binaryOutput("the secret is not plain text")
+                }
+                try output.descriptor.write(SecretBytes(joining: text, Array("\n".utf8)))
             } else {
                 try output.descriptor.write(value)
             }
@@ -171,19 +176,5 @@ struct SecretCommand: Subcommand {
         }
         return try policies.contains(where: \.mayPrompt)
             ? OwnPrompts(keystore, context.invocation).answering(work) : work()
-    }
-}
-
-extension SecretBytes {
-    /// Whether a terminal would show it, and not obey it.
-    fileprivate var isPlainText: Bool {
-        withoutLineEnding.withBytes { bytes in
-            var rest = bytes.makeIterator()
-            var decoder = UTF8()
-            while case .scalarValue(let scalar) = decoder.decode(&rest) {
-                if scalar.altersDisplay, scalar != "\n", scalar != "\t" { return false }
-            }
-            return isUTF8
-        }
     }
 }

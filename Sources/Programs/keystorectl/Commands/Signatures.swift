@@ -56,9 +56,7 @@ struct VerifyCommand: Subcommand {
         try context.invocation.checkStandardInput(
             secrets: [.pinFile, .passcodeFile], data: [messagePath, signaturePath])
         let input: Descriptor = try .input(path: messagePath)
-        let signature: [UInt8] = try Array(unsafeUninitializedCapacity: Self.signatureLimit) { buffer, count in
-            count = try Descriptor.input(path: signaturePath).fill(UnsafeMutableRawBufferPointer(buffer))
-        }
+        let signature = try Descriptor.input(path: signaturePath).read(upTo: Self.signatureLimit)
         let keystore = try context.connect()
         let key = try keystore.key(context.alias, for: .sign)
         let scheme = try SigningScheme(for: key, context.invocation)

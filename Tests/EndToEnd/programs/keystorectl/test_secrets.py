@@ -89,6 +89,14 @@ def test_run_starts_nothing_unless_every_secret_fits(file_daemon, secret, worksp
     assert b"cannot run none" in secret("run", "--env", "A=good", "none", check=False).stderr
 
 
+def test_a_value_that_the_terminal_has_cut_is_not_stored(file_daemon):
+    file_daemon.client.set_secret("pasted", b"earlier")
+    with Terminal(file_daemon, "secret", "set", "pasted") as terminal:
+        terminal.answer(b"'pasted': ", b"x" * 5000 + b"\n")
+        assert terminal.finish() == 2 and b"4094 bytes" in terminal.screen
+    assert file_daemon.client.secret("pasted") == b"earlier"
+
+
 def test_on_a_terminal_a_value_is_typed_unseen_and_only_text_is_shown(file_daemon):
     with Terminal(file_daemon, "secret", "set", "typed") as terminal:
         terminal.answer(b"'typed': ", b"hunter2\n")
