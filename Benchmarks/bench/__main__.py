@@ -13,7 +13,21 @@ from pathlib import Path
 
 from support.programs import CHECKOUT
 
-from . import chart, commands, files, identities, keyrings, logins, machines, passkeys, recovery, scale, signing, tools, tpm
+from . import (
+    chart,
+    commands,
+    files,
+    identities,
+    keyrings,
+    logins,
+    machines,
+    passkeys,
+    recovery,
+    scale,
+    signing,
+    tools,
+    tpm,
+)
 from .bed import Bed
 from .figures import Figure, Row, table
 

@@ -118,9 +118,7 @@ def nginx(bed: Bed) -> list[Row]:
 
     def turn(site: Site) -> tuple[float, float]:
         began, spent = time.monotonic(), site.processor_seconds
-        count: int = sum(
-            pool.map(partial(_shake_hands, site.port, authority.pem), [began + 2 * bed.seconds] * CLIENTS)
-        )
+        count: int = sum(pool.map(partial(_shake_hands, site.port, authority.pem), [began + 2 * bed.seconds] * CLIENTS))
         return count / (time.monotonic() - began), max(site.processor_seconds - spent, 0.01) / count * 1e6
 
     turn(token)

@@ -272,9 +272,7 @@ public struct Account: ServerLocated, Sendable {
     }
 
     private static func defaultFolder() throws(DeviceBindingError) -> String {
-        if let state = Environment.value(of: "XDG_STATE_HOME"), state.hasPrefix("/") {
-            return "\(state)/devicebind"
-        }
+        if let state = Environment.folder("XDG_STATE_HOME") { return "\(state)/devicebind" }
         guard let home = Environment.value(of: "HOME") else {
             throw .invalidArgument(reason: "no state folder is named, and neither XDG_STATE_HOME nor HOME is set")
         }

@@ -31,7 +31,9 @@ final class ConnectionPool: @unchecked Sendable {
                     return try finish(call, on: connection, cancellation, requester)
                 }
             } catch {
-                guard case .connectionLost = error, error != .unread, call.isRepeatable else { throw error }
+                guard case .connectionLost = error, error != .unread, error != .silence, call.isRepeatable else {
+                    throw error
+                }
             }
         }
         let connection = try Connection(to: socket, by: deadline)

@@ -93,7 +93,8 @@ final class Pipeline: Sendable {
             while true {
                 var frames: [SecretBytes] = []
                 while askers.count < Limits.callsUnderWay, let (call, asker) = next() {
-                    let frame = MessageStream.frame(VarlinkCall("io.keystored.Keys.SignAtOnce", call.message.parameters))
+                    let frame = MessageStream.frame(
+                        VarlinkCall("io.keystored.Keys.SignAtOnce", call.message.parameters))
                     guard frame.count <= Self.largestCall else {
                         deliver(asker, .success(nil))
                         continue
@@ -122,7 +123,9 @@ final class Pipeline: Sendable {
     private static func outcome(of reply: VarlinkReply) -> Outcome {
         Result { () throws(KeystoreError) in
             do throws(KeystoreError) {
-                return try reply.value { $0["signature"] == nil ? nil : try $0.decoded("signature", as: Bytes.self).array }
+                return try reply.value {
+                    $0["signature"] == nil ? nil : try $0.decoded("signature", as: Bytes.self).array
+                }
             } catch {
                 // An app may be newer than the daemon.
                 guard case .methodNotFound = error else { throw error }

@@ -33,8 +33,11 @@ struct Pacing {
         if isInCrowd { sched_yield() }
         guard Self.hasCoreToSpare, restLeft == 0 else { return }
         let end = Clocks.monotonic + Self.awake
-        while (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [false] {
-            guard Clocks.monotonic < end else { return restLeft = Self.rest }
+        while !socket.canBeRead {
+            guard Clocks.monotonic < end else {
+                restLeft = Self.rest
+                return
+            }
         }
     }
 }

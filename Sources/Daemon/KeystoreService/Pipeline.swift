@@ -108,7 +108,9 @@ final class Pipeline: Sendable {
         }
         let entry = Entry(message) { [peer] in
             do {
-                return try work(Call(from: peer.caller(), cancellation: CancellationToken())).map { MessageStream.frame(VarlinkReply($0)) }
+                return try work(Call(from: peer.caller(), cancellation: CancellationToken())).map {
+                    MessageStream.frame(VarlinkReply($0))
+                }
             } catch {
                 return MessageStream.frame(VarlinkReply(error))
             }

@@ -39,28 +39,20 @@ package struct Stanza: Sendable {
             text.append(line)
             if line.count < Self.columns { break }
         }
-        guard let body = Self.decode(text.finish()) else { throw Malformed("a stanza's body is not base64") }
+        guard let body = Base64.decode(unpadded: text.finish()) else {
+            throw Malformed("a stanza's body is not base64")
+        }
         self.init(words.map { String(decoding: $0, as: UTF8.self) }, body: body)
     }
 
     package var text: SecretBytes {
         var text = SecretBuffer()
         text.append(Self.arrow + (words.joined(separator: " ") + "\n").utf8)
-        let encoded = Self.encode(body)
+        let encoded = Base64.unpaddedText(body)
         for start in stride(from: 0, through: encoded.count, by: Self.columns) {
             text.append(encoded.slice(start..<start + Self.columns))
             text.append(UInt8(ascii: "\n"))
         }
         return text.finish()
-    }
-
-    /// age's base64 has no padding.
-    static func encode(_ bytes: some ByteSource) -> SecretBytes {
-        Base64.text(bytes).slice(0..<(bytes.count * 4 + 2) / 3)
-    }
-
-    static func decode(_ text: some ByteSource) -> SecretBytes? {
-        let padding = [UInt8](repeating: UInt8(ascii: "="), count: -text.count & 3)
-        return Base64.decode(SecretBytes(joining: text, padding)).flatMap { $0.count == text.count * 3 / 4 ? $0 : nil }
     }
 }

@@ -1,5 +1,6 @@
 import KeystoreCryptography
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// A P-256 key to which age encrypts with the stanza `p256tag` (c2sp.org/age).
@@ -21,7 +22,7 @@ package struct TaggedRecipient: Sendable {
         /// Nil for a stanza of another type.
         package init?(_ stanza: Stanza) throws(Stanza.Malformed) {
             guard stanza.words.first == TaggedRecipient.type else { return nil }
-            let fields = stanza.words.dropFirst().map { Stanza.decode(Array($0.utf8))?.disclosed ?? [] }
+            let fields = stanza.words.dropFirst().map { Base64.decode(unpadded: Array($0.utf8))?.disclosed ?? [] }
             guard fields.map(\.count) == [TaggedRecipient.tagSize, 65], stanza.body.count == 32 else {
                 throw Stanza.Malformed("the file has a malformed \(TaggedRecipient.type) stanza")
             }
@@ -55,7 +56,9 @@ package struct TaggedRecipient: Sendable {
     package func wrap(_ fileKey: SecretBytes) throws -> Stanza {
         let sealed = try Self.hpke.seal(fileKey, to: key, associatedData: [])
         let sender = try Self.hpke.sender(of: sealed).point
-        let fields = try [tag(for: sender), sender].map { String(decoding: Stanza.encode($0).disclosed, as: UTF8.self) }
+        let fields = try [tag(for: sender), sender].map {
+            String(decoding: Base64.unpaddedText($0).disclosed, as: UTF8.self)
+        }
         return Stanza([Self.type] + fields, body: SecretBytes(copying: sealed.dropFirst(sender.count)))
     }
 

@@ -1,6 +1,7 @@
 import KeystoreCryptography
 import KeystoreJSON
 import KeystorePOSIX
+import KeystoreText
 import SecretMemory
 
 /// Why a statement is not believed.

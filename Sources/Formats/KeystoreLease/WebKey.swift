@@ -1,5 +1,6 @@
 import KeystoreCryptography
 import KeystoreJSON
+import KeystoreText
 import SecretMemory
 
 /// A secret JSON Web Key (RFC 7517) that signs JWTs with ES256.

@@ -77,7 +77,9 @@ package final class MessageStream {
         if end == nil, case let room = min(Self.readAhead, maxSize + 1) - (unread?.count ?? 0), room > 0 {
             var buffer = SecretBuffer(capacity: Self.readAhead)
             if let unread { buffer.append(unread) }
-            let added = buffer.append(atMost: room) { max(recv(socket.number, $0.baseAddress, room, Int32(MSG_DONTWAIT)), 0) }
+            let added = buffer.append(atMost: room) {
+                max(recv(socket.number, $0.baseAddress, room, Int32(MSG_DONTWAIT)), 0)
+            }
             guard added > 0 else { return nil }
             end = buffer.withBytes { Self.endOfMessage(in: $0, from: 0) }
             unread = buffer.finish()

@@ -31,7 +31,7 @@ struct Context: Sendable {
 
     private func folder() throws(UsageError) -> String {
         if let folder = invocation[.folder] { return folder }
-        if let data = Environment.value(of: "XDG_DATA_HOME"), data.hasPrefix("/") { return "\(data)/devicevault" }
+        if let data = Environment.folder("XDG_DATA_HOME") { return "\(data)/devicevault" }
         guard let home = Environment.value(of: "HOME") else {
             throw UsageError("neither XDG_DATA_HOME nor HOME is set", nextStep: "Add --dir DIR.")
         }

@@ -5,6 +5,7 @@ import KeystoreJSON
 import KeystorePEM
 import KeystorePOSIX
 import KeystoreText
+import SecretMemory
 
 extension PublicHalf {
     /// The public half of a key, if it has one that can be relied on.
@@ -44,6 +45,6 @@ extension PublicHalf {
     }
 
     private static func base64URL(_ bytes: [UInt8]) -> String {
-        String(Base64.string(bytes).prefix { $0 != "=" }.map { $0 == "+" ? "-" : $0 == "/" ? "_" : $0 })
+        String(decoding: Base64URL.encode(bytes).disclosed, as: UTF8.self)
     }
 }

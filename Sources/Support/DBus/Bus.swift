@@ -178,8 +178,3 @@ package final class Bus {
         events.append(.signal(signal))
     }
 }
-
-extension Descriptor {
-    /// A failure to tell counts as yes, which ends whatever waits on it.
-    package var canBeRead: Bool { (try? Poll.wait(for: [(self, .input)], until: .zero)[0]) ?? true }
-}

@@ -6,4 +6,7 @@ package enum Environment {
         guard let value = shim_secure_getenv(name), value.pointee != 0 else { return nil }
         return String(cString: value)
     }
+
+    /// An `XDG_` variable's folder. Their specification has a relative path ignored.
+    package static func folder(_ name: String) -> String? { value(of: name).flatMap { $0.hasPrefix("/") ? $0 : nil } }
 }

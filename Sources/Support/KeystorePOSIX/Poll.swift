@@ -41,6 +41,11 @@ package enum Poll {
     }
 }
 
+extension Descriptor {
+    /// A failure to tell counts as yes, which ends whatever waits on it.
+    package var canBeRead: Bool { (try? Poll.wait(for: [(self, .input)], until: .zero)[0]) ?? true }
+}
+
 /// A flag that one thread raises to end another's `Poll.wait`.
 package struct Wakeup: Sendable {
     package let descriptor: Descriptor

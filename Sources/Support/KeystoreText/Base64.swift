@@ -36,6 +36,16 @@ package enum Base64 {
         }
     }
 
+    package static func unpaddedText(_ bytes: some ByteSource) -> SecretBytes {
+        text(bytes).slice(0..<(bytes.count * 4 + 2) / 3)
+    }
+
+    /// Nil for anything but what `unpaddedText` gives.
+    package static func decode(unpadded text: some ByteSource) -> SecretBytes? {
+        let padding = [UInt8](repeating: UInt8(ascii: "="), count: -text.count & 3)
+        return decode(SecretBytes(joining: text, padding)).flatMap { $0.count == text.count * 3 / 4 ? $0 : nil }
+    }
+
     private static func encode(_ bytes: UnsafeRawBufferPointer, into text: UnsafeMutableRawBufferPointer) {
         var read = 0
         var written = 0

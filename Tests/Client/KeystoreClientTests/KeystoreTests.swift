@@ -54,14 +54,14 @@ struct KeystoreTests {
     }
 
     @Test func cancellingATaskHangsUpAndLeavesTheClientUsable() async throws {
-        let server = try ScriptedServer { number, _ in number == 0 ? .staySilent : .reply(noKeys) }
+        let server = try ScriptedServer { number, _ in number == 1 ? .staySilent : .reply(noKeys) }
         defer { server.stop() }
         let keystore = try await Keystore.connect(socket: server.socket)
         let task = Task { try await keystore.sign([1], with: "a") }
-        #expect(try await server.reaches { $0.calls.count == 1 })
+        #expect(try await server.reaches { $0.calls.last?.method == "io.keystored.Keys.Sign" })
         task.cancel()
         await #expect(throws: KeystoreError.cancelled) { try await task.value }
-        #expect(try await server.reaches { $0.open.isEmpty })
+        #expect(try await server.reaches { $0.open.count < $0.accepted })
         #expect(try await keystore.keys().isEmpty)
     }
 

@@ -71,6 +71,17 @@ def test_no_passcode_pin_or_plaintext_outlasts_its_call(daemon, client):
         assert found_in([exchange.command + exchange.response for exchange in daemon.relay.exchanges], known) == set()
 
 
+def test_no_message_or_pin_outlasts_a_pipeline(file_daemon):
+    client, known = file_daemon.client, {"message": text(), "pin": text()}
+    client.create("mac", "hmacSha256")
+    create_with_pin(client, "pin", pin=known["pin"])
+    plain = frame("Sign", alias="mac", message=known["message"])
+    client.socket.sendall(plain * 100 + frame("Sign", alias="pin", message=b"m", pin=known["pin"]) + plain * 100)
+    assert all(client.receive()["signature"] for _ in range(201))
+    client.status()
+    assert found_in(writable_memory(file_daemon), known) == set()
+
+
 def test_a_gated_key_that_was_made_and_never_used_is_not_in_memory_after_a_lock(daemon):
     daemon.client.set_passcode(passcode := text())
     for level in reversed(daemon.levels):

@@ -31,6 +31,18 @@ struct MessageStreamTests {
         #expect(try (0..<4).map { _ in try next(stream) } == ["one", "", "two", nil])
     }
 
+    @Test func withoutWaitingItTakesOnlyWhatIsWholeAndFits() throws {
+        let (stream, peer) = try stream(fed: ["one\0three\0ha"])
+        func atHand(_ limit: Int) -> String? {
+            stream.receiveWithoutWaiting(upTo: limit).map { String(decoding: $0.disclosed, as: UTF8.self) }
+        }
+        #expect([3, 4, 5, 9].map(atHand) == ["one", nil, "three", nil])
+        let long = String(repeating: "x", count: Self.limit)
+        try peer.write("lf\0" + long + "\0")
+        #expect([9, Self.limit, Self.limit].map(atHand) == ["half", nil, nil])
+        #expect(try next(stream) == long)
+    }
+
     @Test func takesAMessageExactlyAtTheLimit() throws {
         let message = String(repeating: "x", count: Self.limit)
         let stream = try stream(fed: ["a\0", message, "\0b\0"]).stream

@@ -34,7 +34,7 @@ struct UpstreamLink {
         let deadline = wait.map { Clocks.monotonic + $0 }
         // It is put back only after a whole exchange, so that a late reply is never taken for the next one.
         var open = connection.take()
-        if let idle = open, try Poll.wait(for: [(idle.socket, .input)], until: .zero)[0] { open = nil }
+        if open?.socket.canBeRead == true { open = nil }
         if open == nil {
             open = try upstream.connect(starting: starting).map(MessageSocket.init)
             bindsSent = 0

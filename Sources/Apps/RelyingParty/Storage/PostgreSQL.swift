@@ -62,7 +62,7 @@ final class PostgreSQL: Connection {
     /// The server writes to an idle connection only as it ends it.
     var isUsable: Bool {
         guard PQtransactionStatus(handle) == PQTRANS_IDLE, !isReadOnly else { return false }
-        return (try? Poll.wait(for: [(socket, .input)], until: .zero)) == [false]
+        return !socket.canBeRead
     }
 
     func rows(_ sql: SQL) throws(DatabaseError) -> [Row] {

@@ -86,7 +86,7 @@ final class PendingPrompt: Sendable {
         try Threads.spawn {
             let verdict = authenticator.ask(question, cancel: cancel.descriptor)
             // What comes after the question was withdrawn is nobody's answer.
-            guard (try? Poll.wait(for: [(cancel.descriptor, .input)], until: .zero)) == [false] else { return }
+            guard !cancel.descriptor.canBeRead else { return }
             self.verdicts.withLock { $0[method] = verdict }
             self.subject.wakeup.raise()
         }

@@ -77,7 +77,7 @@ package struct Callers: Sendable {
         guard !stat.isExiting else { throw Refusal.exited }
         if let pidfd {
             // The peer still lives, so the pid was its own all the while.
-            guard try Poll.wait(for: [(pidfd, .input)], until: .zero) == [false] else { throw Refusal.exited }
+            guard !pidfd.canBeRead else { throw Refusal.exited }
         } else {
             guard ids.uids.contains(peer.uid) else { throw Refusal.changedUser }
         }

@@ -30,7 +30,7 @@ struct OpenCommand: Subcommand {
         guard !context.invocation.has(Self.print) else {
             return try context.reveal(link, in: JSON(["url": SecretText(utf8: link)]))
         }
-        let runtime = Environment.value(of: "XDG_RUNTIME_DIR").flatMap { $0.hasPrefix("/") ? "\($0)/devicebind" : nil }
+        let runtime = Environment.folder("XDG_RUNTIME_DIR").map { "\($0)/devicebind" }
         let page = try writePage(leadingTo: link, in: runtime ?? account.folder)
         do {
             try launch(page)

@@ -70,7 +70,7 @@ final class PrivateFile {
     }
 
     private static var root: String? {
-        Environment.value(of: "XDG_RUNTIME_DIR").flatMap { $0.hasPrefix("/") ? "\($0)/devicevault" : nil }
+        Environment.folder("XDG_RUNTIME_DIR").map { "\($0)/devicevault" }
     }
 
     private static func isPrivate(_ folder: String) throws(SystemError) -> Bool {

@@ -1,19 +1,11 @@
 import KeystorePOSIX
-import KeystoreText
 import SecretMemory
 
 /// The base64 of JOSE (RFC 7515, section 2): `-` and `_` for `+` and `/`, and no padding.
-enum Base64URL {
-    private static let padding: UInt8 = UInt8(ascii: "=")
+package enum Base64URL {
+    package static func encode(_ bytes: some ByteSource) -> SecretBytes { swapped(Base64.unpaddedText(bytes)) }
 
-    static func encode(_ bytes: some ByteSource) -> SecretBytes {
-        swapped(Base64.text(bytes).slice(0..<(bytes.count * 4 + 2) / 3))
-    }
-
-    static func decode(_ text: some ByteSource) -> SecretBytes? {
-        guard !text.withBytes({ $0.contains(padding) }) else { return nil }
-        return Base64.decode(SecretBytes(joining: swapped(text), [UInt8](repeating: padding, count: -text.count & 3)))
-    }
+    package static func decode(_ text: some ByteSource) -> SecretBytes? { Base64.decode(unpadded: swapped(text)) }
 
     /// Exchanges each alphabet's two characters for the other's. Keys pass through here, so no branch depends on them.
     private static func swapped(_ text: some ByteSource) -> SecretBytes {
