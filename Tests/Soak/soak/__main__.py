@@ -15,37 +15,43 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from support.programs import DEADLINE
 
-from . import resources
-from .clients import cast
+from . import recovery, resources
+from .cast import cast
 from .director import Died, Director
 from .keys import KINDS, use_of
 from .tally import Promise
 from .world import World
 
+Schedule = list[tuple[float, Callable[[], None]]]
 USES = [use_of(kind) for kind in KINDS]
 # A soak in which one of these never happened has not shown what it claims.
 EVENTS = [
     *("keys made", "keys deleted", "signatures through the SSH agent", "right PINs", "prompts approved"),
     *("lock states watched", "hang-ups", "locks", "unlocks", "policy reloads", "faulty policy reloads"),
+    *("secrets made", "secrets replaced", "secrets read", "secrets deleted", "secrets refused by a lock"),
+    *("secrets refused by a prompt", "secrets read after a prompt", "passkeys made", "logins by passkey"),
+    *("passkeys refused by a lock", "passkeys refused by a prompt", "kits exported", "recovery codes replaced"),
+    *("pipelined signatures", "pipelined calls after a Lock", "pipelined calls after a DeleteKey"),
     *("TPM power cuts", "daemon kills"),
 ]
 
 
 class Soak:
-    def __init__(self, world, seed):
+    def __init__(self, world: World, seed: int) -> None:
         self.world, self.random = world, random.Random(seed)
         self.director = Director(world, random.Random(f"{seed}/director"))
         self.clients = [
             kind(world, account, random.Random(f"{seed}/{number}"), number)
             for number, (kind, account) in enumerate(cast(world))
         ]
-        self.readings = []
+        self.readings: list[dict[str, int]] = []
 
-    def run(self, seconds):
+    def run(self, seconds: float) -> None:
         director, half = self.director, seconds / 2
         director.set_the_stage()
         self._stretch(half, self._times(director.kill, 0.6 * half, 6) + self._times(director.cut_power, half, 6))
@@ -54,18 +60,19 @@ class Soak:
         director.check_alive()
         director.kill()
         director.audit()
-        director.use_every_key()
+        director.use_everything()
+        recovery.move_to_the_spare(self.world, self.random)
         director.check_alive()
 
-    def untested(self):
+    def untested(self) -> list[str]:
         tally = self.world.tally
         promises = [promise.value for promise in Promise if not tally.checks[promise] and promise != Promise.FLAT]
         return promises + [name for name in USES + EVENTS if not tally.counts[name]]
 
-    def _times(self, event, within, period):
+    def _times(self, event: Callable[[], None], within: float, period: float) -> Schedule:
         return [(self.random.uniform(0, within), event) for _ in range(max(2, int(within / period)))]
 
-    def _stretch(self, seconds, events, is_last=False):
+    def _stretch(self, seconds: float, events: Schedule, is_last: bool = False) -> None:
         director, start = self.director, time.monotonic()
         events += self._times(director.turn_lock, seconds, 0.4)
         events += self._times(director.reload, seconds, 3) + self._times(director.reload_faulty, seconds, 3)
@@ -87,10 +94,11 @@ class Soak:
         self.readings.append(resources.measure(self.world))
 
     @contextlib.contextmanager
-    def _clients_running(self):
+    def _clients_running(self) -> Iterator[None]:
         stop = threading.Event()
         threads = [threading.Thread(target=client.run, args=[stop]) for client in self.clients]
         self.world.agent.start()
+        self.world.authenticator.start()
         for thread in threads:
             thread.start()
         try:
@@ -101,12 +109,13 @@ class Soak:
                 thread.join()
         self.director.check_alive()
         self.world.agent.stop()
+        self.world.authenticator.close()
 
 
-def report(soak):
+def report(soak: Soak) -> bool:
     """Returns whether the soak has passed."""
     tally = soak.world.tally
-    for purpose in ["sign", "seal", "agree"]:
+    for purpose in ["sign", "seal", "agree", "decrypt"]:
         total = sum(tally.counts[use] for use in USES if use.startswith(purpose))
         print(f"{f'results of {purpose} keys':36}{total:>10,}")
     for name in EVENTS:
@@ -126,7 +135,7 @@ def report(soak):
     return not tally.breaches and not untested
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(prog="soak", description=__doc__)
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--seed", type=int, default=1)
@@ -153,7 +162,8 @@ def main():
                 with contextlib.suppress(Died):
                     soak.director.check_alive()
             if not report(soak):
-                print(f"\n{soak.world.daemon.log[-4000:]}\n{soak.world.agent.log[-1000:]}", flush=True)
+                world = soak.world
+                print("", world.daemon.log[-4000:], world.agent.log[-1000:], world.authenticator.log[-1000:], sep="\n")
                 sys.exit("soak: failed")
         finally:
             # Programs print their whole logs as they end.

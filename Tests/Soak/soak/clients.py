@@ -1,19 +1,21 @@
-"""The kinds of client. Each has a thread, and repeats its step with pauses of about `pause` seconds."""
+"""The kinds of client that use keys. Each has a thread, and repeats its step with pauses of about `pause` seconds."""
 
 import contextlib
-import select
+import threading
 import traceback
+from random import Random
 
 from support import ssh_agent
 from support.client import USER, connect, frame
 from support.gates import PASSCODE, PIN, WRONG
 
 from .keys import KINDS, KeyUser, verifies
-from .tally import Promise
-from .world import LOST, OK, Line
+from .tally import Promise, Watch
+from .world import LOST, OK, Account, Fields, Line, World
 
 # Keys whose aliases start so are deleted before resources are counted.
 PASSING = "passing/"
+PROMPT_ENDINGS = ("AuthenticationRequired", "AuthenticationFailed", "DeviceLocked", "LimitExceeded")
 _LEVELS = ["software", "tpm"]
 _QUICK_KINDS = [kind for kind in KINDS if not kind["algorithm"].startswith("rsa")]
 
@@ -21,11 +23,11 @@ _QUICK_KINDS = [kind for kind in KINDS if not kind["algorithm"].startswith("rsa"
 class SoakClient(KeyUser):
     pause = 0.5
 
-    def __init__(self, world, account, random, number):
+    def __init__(self, world: World, account: Account, random: Random, number: int) -> None:
         super().__init__(world, account, random)
         self.alias = f"{type(self).__name__}/{number}"
 
-    def run(self, stop):
+    def run(self, stop: threading.Event) -> None:
         self.stop = stop
         while not stop.wait(self.random.uniform(0, 2 * self.pause)):
             try:
@@ -37,17 +39,20 @@ class SoakClient(KeyUser):
                 self.close()
         self.close()
 
-    def has_news(self):
-        """Waits a moment for a reply that may never come. A lost connection counts."""
-        if not self.client or self.client.has_read_ahead:
-            return True
-        poll = select.poll()
-        poll.register(self.client.socket, select.POLLIN)
-        return bool(poll.poll(200))
+    def step(self) -> None:
+        raise NotImplementedError
+
+    def judge_lock(self, locked: Watch, outcome: str) -> None:
+        """For a call that needs an unlocked user."""
+        if locked() == {True} and outcome != LOST:
+            self.tally.check(Promise.LOCK, outcome != OK, f"uid {self.account.uid} was locked")
+        elif locked() == {False}:
+            is_refused = outcome in ("DeviceLocked", "LimitExceeded")
+            self.tally.check(Promise.ERRORS, not is_refused, f"uid {self.account.uid} was unlocked: {outcome}")
 
 
 class Regular(SoakClient):
-    def step(self):
+    def step(self) -> None:
         for _ in range(self.random.randint(1, 3)):
             self.use(self.random.choice(self.account.plain_keys))
 
@@ -57,23 +62,22 @@ class Churner(SoakClient):
 
     pause = 1
 
-    def step(self):
+    def step(self) -> None:
         alias = f"{self.alias}/{self.random.randrange(3)}"
-        if key := self.key(alias, **self.random.choice(KINDS if self.random.random() < 0.01 else _QUICK_KINDS)):
+        kind = self.random.choice(KINDS if self.random.random() < 0.01 else _QUICK_KINDS)
+        if key := self.key(
+            alias, recoverable=kind["securityLevel"] == "software" and self.random.random() < 0.5, **kind
+        ):
             self.use(key)
             if self.random.random() < 0.3:
                 self.delete(alias)
 
 
 class Locked(SoakClient):
-    def step(self):
+    def step(self) -> None:
         locked = self.account.locked.watch()
         outcome = self.use(self.random.choice(self.account.lockable_keys), "DeviceLocked", "LimitExceeded")
-        if locked() == {True} and outcome != LOST:
-            self.tally.check(Promise.LOCK, outcome != OK, f"uid {self.account.uid} was locked")
-        elif locked() == {False}:
-            is_refused = outcome in ("DeviceLocked", "LimitExceeded")
-            self.tally.check(Promise.ERRORS, not is_refused, f"uid {self.account.uid} was unlocked: {outcome}")
+        self.judge_lock(locked, outcome)
 
 
 class Spender(SoakClient):
@@ -82,7 +86,7 @@ class Spender(SoakClient):
     pause = 1
     _id = None
 
-    def step(self):
+    def step(self) -> None:
         options = {"securityLevel": self.random.choice(_LEVELS), "policy": {"maxUses": self.random.randint(1, 9)}}
         if not (key := self.key(self.alias, algorithm="p256", **options)):
             return
@@ -106,7 +110,7 @@ class Guesser(SoakClient):
     _ATTEMPTS = 3
     _id = None
 
-    def step(self):
+    def step(self) -> None:
         options = {"securityLevel": self.random.choice(_LEVELS), "policy": {"pinAttempts": self._ATTEMPTS}, "pin": PIN}
         if not (key := self.key(PASSING + self.alias, algorithm="p256", **options)):
             return
@@ -135,16 +139,15 @@ class Asker(SoakClient):
     """Its reason tells the prompter what to do."""
 
     pause = 1
-    _ENDINGS = ("AuthenticationRequired", "AuthenticationFailed", "DeviceLocked", "LimitExceeded")
 
-    def step(self):
+    def step(self) -> None:
         reason = self.random.choice(["approve", "approve", "refuse", "mistype", "ignore"])
         finish = self.begin(self.random.choice(self.account.asking_keys), reason=reason)
         if reason == "ignore" and not self.has_news():
             self.close()
             self.tally.count("hang-ups")
             return
-        outcome = finish(*self._ENDINGS)
+        outcome = finish(*PROMPT_ENDINGS)
         if reason != "approve":
             self.tally.check(Promise.PROMPT, outcome != OK, f"signed after '{reason}'")
         elif outcome == OK:
@@ -156,7 +159,7 @@ class Prompter(SoakClient):
 
     pause = 0.05
 
-    def step(self):
+    def step(self) -> None:
         self.send(f"{USER}.WatchPrompts", more=True)
         with contextlib.closing(Line(self.world, self.account)) as answers:
             while not self.stop.is_set():
@@ -169,8 +172,8 @@ class Prompter(SoakClient):
                     self._answer(answers, prompt)
         self.close()
 
-    def _answer(self, line, prompt):
-        def answer(passcode, *expected):
+    def _answer(self, line: Line, prompt: Fields) -> None:
+        def answer(passcode: bytes | None, *expected: str) -> None:
             line.call(f"{USER}.AnswerPrompt", "PromptNotFound", *expected, id=prompt["id"], passcode=passcode)
 
         wish = "refuse" if prompt["operation"] == "unlock" else prompt["reason"]
@@ -181,7 +184,7 @@ class Prompter(SoakClient):
 
 
 class Watcher(SoakClient):
-    def step(self):
+    def step(self) -> None:
         locked = self.account.locked.watch()
         self.send(f"{USER}.WatchState", more=True)
         while not self.stop.is_set() and self.random.random() < 0.9:
@@ -199,7 +202,7 @@ class Watcher(SoakClient):
 class Quitter(SoakClient):
     """Hangs up within a message, or before its reply."""
 
-    def step(self):
+    def step(self) -> None:
         match self.random.randrange(4):
             case 0:
                 self.begin(self.random.choice(self.account.plain_keys + self.account.lockable_keys))
@@ -218,14 +221,14 @@ class Quitter(SoakClient):
 
 
 class Outsider(SoakClient):
-    def step(self):
+    def step(self) -> None:
         outcome, _ = self.call("ListKeys", "PermissionDenied")
         self.tally.check(Promise.POLICY, outcome != OK, f"uid {self.account.uid} got in")
         self.close()
 
 
 class SSHUser(SoakClient):
-    def step(self):
+    def step(self) -> None:
         key, data = self.random.choice(self.account.ssh_keys), self.random.randbytes(100)
         running, powered = self.world.running.watch(), self.world.powered.watch()
         with contextlib.closing(ssh_agent.AgentClient(connect(self.world.agent.socket))) as agent:
@@ -240,13 +243,3 @@ class SSHUser(SoakClient):
         is_right = verifies(ssh_agent.verify, ssh_agent.public_key(key), data, *ssh_agent.split(reply[1:]))
         self.tally.check(Promise.RESULTS, is_right, f"{key['alias']} through the agent")
         self.tally.count("signatures through the SSH agent")
-
-
-def cast(world):
-    """The kind and the account of each of the 200 clients."""
-    each = {Regular: 16, Churner: 10, Locked: 8, Spender: 3, Guesser: 2, Watcher: 2, Quitter: 3}
-    roles = [(kind, account) for account in world.accounts for kind, count in each.items() for _ in range(count)]
-    for account in world.accounts:
-        if account.has_passcode:
-            roles += [(Prompter, account)] + [(Asker, account)] * 5
-    return roles + [(SSHUser, world.root)] * 10 + [(Outsider, world.outsider)] * 2

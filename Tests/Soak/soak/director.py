@@ -2,15 +2,18 @@
 
 import signal
 import time
+from random import Random
 
 from support.client import USER
-from support.gates import BY_PASSCODE, PASSCODE, WHEN_UNLOCKED
+from support.gates import ALWAYS, BY_PASSCODE, PASSCODE, WHEN_UNLOCKED
 from support.programs import wait_until
 
 from .clients import PASSING
-from .keys import KINDS, KeyUser
+from .keys import KINDS
+from .recovery import KEPT
+from .secrets import ASKING, SecretUser
 from .tally import Promise
-from .world import IN_DOUBT, OK
+from .world import IN_DOUBT, OK, World
 
 _FAULTS = ["MaxKey=1\n", "MaxConnections=-1\n", "[App\n", "RequireSecurityLevel=paper\n", "\0"]
 
@@ -20,14 +23,15 @@ class Died(Exception):
 
 
 class Director:
-    def __init__(self, world, random):
+    def __init__(self, world: World, random: Random) -> None:
         self.world, self.random, self.tally, self.daemon = world, random, world.tally, world.daemon
-        self.users = [KeyUser(world, account, random) for account in world.accounts]
+        self.users = [SecretUser(world, account, random) for account in world.accounts]
+        self._crowded = [user for user in self.users if user.account in world.crowded]
 
-    def set_the_stage(self):
+    def set_the_stage(self) -> None:
         self.daemon.set_policy(self.world.policy()).start()
         for number, kind in enumerate(KINDS):
-            user = self.users[number % len(self.users)]
+            user = self._crowded[number % len(self._crowded)]
             user.account.plain_keys.append(user.key(f"plain/{number}", **kind))
         for user in self.users:
             account = user.account
@@ -41,23 +45,32 @@ class Director:
                     account.lockable_keys.append(key)
                 if account.has_passcode:
                     account.asking_keys.append(user.key(f"asking/{level}", policy=BY_PASSCODE, **p256))
+            user.key(KEPT, algorithm="p256", recoverable=True)
+            user.set_secret(KEPT, ALWAYS)
+            if account.has_passcode:
+                user.set_secret(ASKING, ALWAYS | BY_PASSCODE)
         for algorithm in ["p256", "p384", "rsa2048", "ed25519"]:
             self.world.root.ssh_keys.append(self.users[0].key(f"ssh/{algorithm}", algorithm=algorithm))
 
-    def hang_up(self):
+    def hang_up(self) -> None:
         for user in self.users:
             user.close()
         self.daemon.client.close()
 
-    def check_alive(self):
-        for name, process in [("keystored", self.daemon.process), ("the agent", self.world.agent.process)]:
-            if process:
+    def check_alive(self) -> None:
+        programs = {
+            "keystored": self.daemon,
+            "the agent": self.world.agent,
+            "the authenticator": self.world.authenticator,
+        }
+        for name, program in programs.items():
+            if process := program.process:
                 self.tally.check(Promise.ALIVE, process.poll() is None, f"{name} ended with {process.returncode}")
                 if process.returncode is not None:
                     raise Died
 
-    def turn_lock(self):
-        user = self.random.choice(self.users)
+    def turn_lock(self) -> None:
+        user = self.random.choice(self._crowded)
         account = user.account
         locks = account.locked.watch()() == {False}
         account.locked.set(None)
@@ -66,24 +79,29 @@ class Director:
             account.locked.set(locks)
             self.tally.count("locks" if locks else "unlocks")
 
-    def reload(self):
+    def reload(self) -> None:
         self.daemon.set_policy(self.world.policy(guards=self.random.choice([8, 16, 24])))
         self._reload("Reloaded the policy.")
         self.tally.count("policy reloads")
 
-    def reload_faulty(self):
+    def reload_faulty(self) -> None:
         """The part of the file that has no fault would let everyone in."""
         self.daemon.set_policy("[Keystore]\nAllowGroups=\n" + self.random.choice(_FAULTS))
         self._reload("the old one stays in force.")
         self.daemon.set_policy(self.world.policy())
         self.tally.count("faulty policy reloads")
 
-    def _reload(self, answer):
+    def _reload(self, answer: str) -> None:
         before = self.daemon.log.count(answer)
         self.daemon.process.send_signal(signal.SIGHUP)
-        wait_until(lambda: self.check_alive() or self.daemon.log.count(answer) > before, f"the log says '{answer}'")
 
-    def cut_power(self):
+        def has_answered() -> bool:
+            self.check_alive()
+            return bool(self.daemon.log.count(answer) > before)
+
+        wait_until(has_answered, f"the log says '{answer}'")
+
+    def cut_power(self) -> None:
         """Half of the cuts are long enough for calls to meet a dead chip."""
         self.world.powered.set(False)
         self.daemon.tpm.power_off()
@@ -92,7 +110,7 @@ class Director:
         self.world.powered.set(True)
         self.tally.count("TPM power cuts")
 
-    def kill(self):
+    def kill(self) -> None:
         self.world.running.set(False)
         for account in self.world.accounts:
             account.locked.set(None)
@@ -107,7 +125,7 @@ class Director:
         self.world.running.set(True)
         self.tally.count("daemon kills")
 
-    def audit(self):
+    def audit(self) -> None:
         """While no client runs: holds the store against the ledgers, and then deletes the passing keys."""
         for user in self.users:
             ledger = user.account.ledger
@@ -125,8 +143,7 @@ class Director:
                     # The clients that hang up keep no ledger.
                     del ledger[alias]
 
-    def use_every_key(self):
+    def use_everything(self) -> None:
         for user in self.users:
-            for key in user.account.ledger.values():
-                if key and not any(key["policy"].get(gate) for gate in ["maxUses", "authentication", "pinAttempts"]):
-                    user.use(key, "DeviceLocked")
+            user.call(f"{USER}.Unlock", passcode=PASSCODE if user.account.has_passcode else None)
+            user.use_records(filter(None, user.account.ledger.values()))

@@ -5,22 +5,25 @@ import re
 import time
 from pathlib import Path
 
+from support.daemon import Daemon
 from support.judges import assert_signs
 
 from .tally import Promise
+from .world import World
 
 MEMORY = "memory, KiB"
 # The seconds for which the daemon keeps a refused connection open.
 LINGER = 2
 
 
-def _status(process, name):
-    return int(re.search(rf"^{name}:\s+(\d+)", (process / "status").read_text(), re.MULTILINE)[1])
+def _status(process: Path, name: str) -> int:
+    return int(re.findall(rf"^{name}:\s+(\d+)", (process / "status").read_text(), re.MULTILINE)[0])
 
 
-def wait_for_rest(daemon):
+def wait_for_rest(daemon: Daemon) -> Path:
     """Abandoned calls run on for a while, and some wait for the chip with every thread asleep."""
-    process, readings = Path(f"/proc/{daemon.process.pid}"), []
+    process = Path(f"/proc/{daemon.process.pid}")
+    readings: list[int] = []
     while len(readings) < 5 or len(set(readings[-5:])) > 1:
         time.sleep(0.1)
         daemon.wait_until_blocked()
@@ -28,7 +31,7 @@ def wait_for_rest(daemon):
     return process
 
 
-def measure(world):
+def measure(world: World) -> dict[str, int]:
     daemon, tpm = world.daemon, world.daemon.tpm
     time.sleep(LINGER)
     # Which keys are loaded depends on the last calls, so these are always the same.
@@ -46,7 +49,7 @@ def measure(world):
     }
 
 
-def compare(world, seconds, start, end):
+def compare(world: World, seconds: float, start: dict[str, int], end: dict[str, int]) -> None:
     # The heap keeps the size of its busiest moment, which takes a minute to settle. Nothing else may grow at all.
     slack = {MEMORY: 4096 if seconds >= 300 else 8192}
     for name in start:

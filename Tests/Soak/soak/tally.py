@@ -3,12 +3,18 @@
 import collections
 import enum
 import threading
+from collections.abc import Callable
+
+Watch = Callable[[], set[bool | None]]
 
 
 class Promise(enum.Enum):
     RESULTS = "Every result is right"
     KEYS = "Acknowledged keys stay"
     DELETIONS = "Acknowledged deletions hold"
+    SECRETS = "Acknowledged secrets stay"
+    KITS = "A kit brings everything back"
+    ORDER = "Pipelined calls keep their order"
     LOCK = "Nothing passes a lock"
     USES = "Nothing passes maxUses"
     PIN = "Nothing passes a PIN"
@@ -20,17 +26,17 @@ class Promise(enum.Enum):
 
 
 class Tally:
-    def __init__(self):
-        self.counts = collections.Counter()
-        self.checks = collections.Counter()
-        self.breaches = collections.defaultdict(list)
+    def __init__(self) -> None:
+        self.counts: collections.Counter[str] = collections.Counter()
+        self.checks: collections.Counter[Promise] = collections.Counter()
+        self.breaches: dict[Promise, list[str]] = collections.defaultdict(list)
         self._lock = threading.Lock()
 
-    def count(self, what):
+    def count(self, what: str) -> None:
         with self._lock:
             self.counts[what] += 1
 
-    def check(self, promise, holds, detail):
+    def check(self, promise: Promise, holds: bool, detail: str) -> None:
         with self._lock:
             self.checks[promise] += 1
             if not holds:
@@ -40,13 +46,13 @@ class Tally:
 class History:
     """A value that one thread changes. A call is judged by every value that it had while the call was under way."""
 
-    def __init__(self, value):
+    def __init__(self, value: bool | None) -> None:
         self._values = [value]
 
-    def set(self, value):
+    def set(self, value: bool | None) -> None:
         self._values.append(value)
 
-    def watch(self):
+    def watch(self) -> Watch:
         """Returns a function that gives the values held from now until it is called."""
         start = len(self._values) - 1
         return lambda: set(self._values[start:])
