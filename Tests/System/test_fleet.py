@@ -8,7 +8,7 @@ import json
 
 import pytest
 
-from beds import trees
+from beds import chips, trees
 from beds.accounts import Account
 from beds.container import booted
 from beds.host import wait_until
@@ -29,18 +29,10 @@ $new -CA /usr/local/share/ca-certificates/own.crt -CAkey ca.key -subj /CN=exampl
     -addext basicConstraints=CA:false \\
     -addext subjectAltName={",".join(f"DNS:{host}" for host in HOSTS)} -keyout key.pem -out chain.pem
 update-ca-certificates
-for chip in listed unlisted; do
-    mkdir -p /srv/$chip
-    swtpm_setup --tpm2 --tpmstate /srv/$chip --create-ek-cert
-    systemd-run --unit=chip-$chip swtpm socket --tpm2 --tpmstate dir=/srv/$chip --flags not-need-init,startup-clear \\
-        --server type=unixio,path=/srv/$chip/socket,mode=0666 --ctrl type=unixio,path=/srv/$chip/socket.ctrl,mode=0666
-    until test -S /srv/$chip/socket.ctrl; do sleep 0.05; done
-done
-cat /var/lib/swtpm-localca/{{swtpm-localca-rootca-cert,issuercert}}.pem >makers.pem
+cat {chips.ROOTS} >makers.pem
 mv devicebind-server.deb devicebind-server_0_amd64.deb
 find devicebind-server-dependencies -name '*.deb' -exec dpkg --install --skip-same-version --refuse-downgrade {{}} +
 """
-CHIP = "[Service]\nExecStart=\nExecStart=/usr/bin/keystored --backend tpm --tcti swtpm:path=/srv/listed/socket\n"
 # The wiki says whom nginx has admitted. The backend, on the port after it, says what the manual's `caller` finds.
 APPS = """
 import http.server, json, ssl, threading
@@ -86,10 +78,11 @@ def company():
     """The first two steps of the recipe are done."""
     tree = trees.extended_tree("fleet", trees.FLEET)
     with trees.fresh_copy(tree) as root, booted(root) as machine:
+        chips.start(machine, "listed")
+        chips.start(machine, "unlisted")
         machine.run(PREMISES)
         machine.run(trees.install("keystored"))
-        machine.write("/etc/systemd/system/keystored.service.d/chip.conf", CHIP)
-        machine.run("systemctl daemon-reload; systemctl enable --now keystored.socket")
+        chips.enable_keystore(machine, "listed")
         machine.run("cat >/usr/local/bin/browser; chmod +x /usr/local/bin/browser", stdin=BROWSER)
         machine.write("/root/apps.py", recipe("fleet.md", "verify") + APPS)
         machine.run("systemd-run python3 /root/apps.py")

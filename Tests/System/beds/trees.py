@@ -117,10 +117,10 @@ def extended_tree(kind: str, packages: Sequence[str]) -> Path:
     return cached(kind, [*BASE, *packages], make)
 
 
-def built_package(name: str) -> Path:
-    packages = list((PROJECT / ".build").glob(f"{name}_*.deb"))
+def built_package(name: str, folder: str = ".build") -> Path:
+    packages = list((PROJECT / folder).glob(f"{name}_*.deb"))
     if not packages:
-        raise BedError(f"There is no .build/{name}_*.deb. Run: make deb")
+        raise BedError(f"There is no {folder}/{name}_*.deb. Run this test through its target of make.")
     return max(packages, key=lambda path: path.stat().st_mtime)
 
 
@@ -139,21 +139,20 @@ def dependencies(name: str, declared: Sequence[str]) -> Path:
     return cached(f"{name}-dependencies", [*BASE, *declared], make)
 
 
-def copy_with_packages(tree: Path, destination: Path) -> Path:
-    """A fresh copy of the tree in which the packages and their dependencies wait: beds have no network."""
-    copy(tree, destination)
-    for name in PACKAGES:
-        package = built_package(name)
-        copy(package, destination / f"root/{name}.deb")
-        declared = [run("dpkg-deb", "--field", package, field).strip() for field in ("Pre-Depends", "Depends")]
-        copy(dependencies(name, declared), destination / f"root/{name}-dependencies")
-    return destination
+def add_package(root: Path, package: Path, name: str) -> None:
+    """Leaves a package and its dependencies in a tree, for `install(name)`: beds have no network."""
+    copy(package, root / f"root/{name}.deb")
+    declared = [run("dpkg-deb", "--field", package, field).strip() for field in ("Pre-Depends", "Depends")]
+    copy(dependencies(name, declared), root / f"root/{name}-dependencies")
 
 
 @contextlib.contextmanager
 def fresh_copy(tree: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="keystored-bed-") as folder:
-        yield copy_with_packages(tree, Path(folder) / "root")
+        root = copy(tree, Path(folder) / "root")
+        for name in PACKAGES:
+            add_package(root, built_package(name), name)
+        yield root
 
 
 @contextlib.contextmanager
