@@ -23,7 +23,7 @@ CHECK_TESTS := daemon/keys/test_life_cycle.py daemon/keys/test_sealing.py daemon
 RELEASE := swift build --configuration release --static-swift-stdlib -Xlinker -z -Xlinker now $(SWIFT_FLAGS)
 SHELL_SCRIPTS = $(shell grep -rlIE '^.!/bin/(ba)?sh$$' --exclude='*.py' .ci scripts packaging Tests)
 
-.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system test-browsers test-debian13 bench soak fuzz screenshot baselines fixtures lint format clean
+.PHONY: build install uninstall deb demo demo-login check test test-swift test-long test-sweeps test-sanitized test-system test-browsers test-upgrade test-debian13 bench soak fuzz screenshot baselines fixtures lint format clean
 .NOTPARALLEL:
 
 # Every program of Package.swift and the two modules, which need no Swift runtime, in .build/release.
@@ -67,12 +67,13 @@ test-swift:
 	scripts/link-module debug
 	swift test --skip-build --no-parallel --xunit-output $(REPORTS)/unit.xml $(SWIFT_FLAGS)
 
-test-long: test-sweeps test-sanitized test-browsers test-debian13 fuzz soak
+test-long: test-sweeps test-sanitized test-browsers test-upgrade test-debian13 fuzz soak
 
+# Every step of every fault sweep with every kind of fault, and the other tests that are too slow for `make test`.
 test-sweeps:
 	@scripts/setup build test
 	swift build $(SWIFT_FLAGS)
-	$(PYTEST) --dist load -m long $(PYTEST_FLAGS)
+	KEYSTORED_ALL_FAULTS=1 $(PYTEST) --dist load -m 'long or sample' $(PYTEST_FLAGS)
 
 test-sanitized:
 	@scripts/setup build test
@@ -89,7 +90,14 @@ test-system:
 test-browsers:
 	@scripts/setup build deb system
 	@$(MAKE) --no-print-directory deb
-	$(VENV)/pytest Tests/System -m long $(PYTEST_FLAGS)
+	$(VENV)/pytest Tests/System/test_passkeys.py -m long $(PYTEST_FLAGS)
+
+# The last release's packages, built from the history and upgraded to today's while they run. It needs root.
+test-upgrade:
+	@scripts/setup build deb system
+	@scripts/make-released-debs
+	@$(MAKE) --no-print-directory deb
+	$(VENV)/pytest Tests/System/test_upgrade.py $(PYTEST_FLAGS)
 
 # The demo, the tests and the packages on Debian 13, with its libraries and its systemd. It needs root.
 test-debian13:
@@ -122,7 +130,7 @@ baselines fixtures:
 	swift build $(SWIFT_FLAGS)
 	PYTHONPATH=Tests/EndToEnd $(VENV)/python Tests/Compatibility/make_$@.py
 
-# scripts/fuzz reads FUZZ_SECONDS and FUZZ_TARGETS. docs/testing.md has the method.
+# scripts/fuzz reads FUZZ_SECONDS, FUZZ_TARGETS and FUZZ_JOBS. docs/testing.md has the method.
 fuzz:
 	@scripts/setup build fuzz
 	scripts/fuzz

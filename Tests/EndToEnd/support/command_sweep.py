@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import itertools
 import json
-import os
 import random
 import shlex
 import shutil
@@ -16,6 +15,7 @@ from collections.abc import Callable
 from .faulty_disk import Fault, FaultyDisk
 from .faulty_sockets import Break, DaemonRelay
 from .programs import c_library
+from .sweep import IS_EXHAUSTIVE
 
 NEVER = 1 << 30
 
@@ -26,14 +26,14 @@ def read_only(*folders):
     return ["unshare", "--mount", "sh", "-c", script + 'exec "$@"', "sh"]
 
 
-def trials(name, steps, faults, most=None):
-    """The steps to spoil, each with its fault. With KEYSTORED_ALL_FAULTS set, that is every step with every fault.
+def trials(name, steps, faults, most=5):
+    """The steps to spoil, each with its fault. Under `make test-sweeps`, that is every step with every fault.
 
     Otherwise the faults take turns, over every step or over `most` that are evenly spread. The name is the seed.
     """
     assert steps > 0, f"{name} takes no step"
     print(f"{name}: {steps} steps, {len(faults)} faults")
-    if os.environ.get("KEYSTORED_ALL_FAULTS"):
+    if IS_EXHAUSTIVE:
         return list(itertools.product(range(1, steps + 1), faults))
     chance, count = random.Random(name), min(most or steps, steps)
     numbers = [1 + chance.randrange(steps * part // count, steps * (part + 1) // count) for part in range(count)]
@@ -55,8 +55,6 @@ class Command:
     """The error in which it ends when nothing is at fault."""
     unfinished: dict | None = None
     """What marks the one state in between that it may leave. Running it again must then finish the work."""
-    most: int | None = None
-    """How many steps of each kind are worth their time in an ordinary run."""
 
     def filled(self, **values):
         """With these values for the {names} in its words and secrets."""
@@ -113,7 +111,7 @@ class Stage:
 
     def sweep(self, name):
         for faults, steps in self.rehearse().items():
-            for number, fault in trials(f"{name} ({faults.__name__})", steps, faults, self.command.most):
+            for number, fault in trials(f"{name} ({faults.__name__})", steps, faults):
                 self.trial(number, fault)
 
     def close_in(self, fault):

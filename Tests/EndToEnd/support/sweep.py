@@ -1,7 +1,7 @@
 """Spoils the Nth step of one of the daemon's operations, for every N, and accepts only the old state or the new.
 
-Each N gets one kind of fault, and the kinds take turns. With KEYSTORED_ALL_FAULTS set, each N gets them all, and
-no sweep takes strides.
+Under `make test-sweeps`, which sets KEYSTORED_ALL_FAULTS, each N gets every kind of fault. Otherwise it gets one, and
+the kinds take turns.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ IS_EXHAUSTIVE = bool(os.environ.get("KEYSTORED_ALL_FAULTS"))
 
 def sampled(*values, is_sample):
     """A test's parameters. Only a sample of the sweeps runs in `make test`."""
-    return pytest.param(*values, marks=[] if is_sample else pytest.mark.long)
+    return pytest.param(*values, marks=pytest.mark.sample if is_sample else pytest.mark.long)
 
 
 class ChipFault(enum.Enum):
@@ -152,11 +152,10 @@ class Sweep:
         counted = operation.counted.items()
         self._between = [self._with(dict(part)) for size in (1, 2) for part in itertools.combinations(counted, size)]
 
-    def run(self, kinds, name, stride=1):
-        """Returns how many steps it spoiled. `name` decides which step and which kind of fault come first."""
+    def run(self, kinds, name):
+        """Returns how many steps it spoiled. `name` decides which kind of fault comes first."""
         kinds, first = list(kinds), zlib.crc32(name.encode())
-        numbers = itertools.count(1) if IS_EXHAUSTIVE else itertools.count(1 + first % stride, stride)
-        for count, number in enumerate(numbers):
+        for count, number in enumerate(itertools.count(1)):
             chosen = kinds if IS_EXHAUSTIVE else [kinds[(first + count + 1) % len(kinds)]]
             if not sum(self.trial(number, fault) for fault in chosen):
                 return count

@@ -44,32 +44,25 @@ COMMANDS = {
         signed_in,
         tries=[PIN],
         unfinished={"login": "Unfinished"},
-        most=6,
     ),
     "rotate": Command(
-        ["rotate"], {"login": NEW_PIN}, {"pin": NEW_PIN}, bound, [NEW_PIN, PIN], None, {"login": "Unfinished"}, most=4
+        ["rotate"], {"login": NEW_PIN}, {"pin": NEW_PIN}, bound, [NEW_PIN, PIN], None, {"login": "Unfinished"}
     ),
     "change-pin": Command(
-        ["change-pin"], {"login": NEW_PIN}, {"pin": PIN, "new_pin": NEW_PIN}, logged_in, [NEW_PIN, PIN], most=3
+        ["change-pin"], {"login": NEW_PIN}, {"pin": PIN, "new_pin": NEW_PIN}, logged_in, [NEW_PIN, PIN]
     ),
-    "login": Command(["login"], {"session": "new aal2"}, {"pin": PIN}, bound, most=4),
-    "wrong PIN": Command(["login"], {"failures": 1}, {"pin": WRONG_PIN}, bound, refusal="WrongPin", most=3),
+    "login": Command(["login"], {"session": "new aal2"}, {"pin": PIN}, bound),
+    "wrong PIN": Command(["login"], {"failures": 1}, {"pin": WRONG_PIN}, bound, refusal="WrongPin"),
     "remove": Command(
         ["remove", "{id}"],
         {"enrolled": 0, "keys": [], "session": "NotSignedIn"},
         prepare=logged_in,
         unfinished={"enrolled": 0},
-        most=4,
     ),
     "logout": Command(
-        ["logout"], {"session": "NotSignedIn", "keys": []}, {}, signed_in, unfinished={"session": "NotSignedIn"}, most=6
+        ["logout"], {"session": "NotSignedIn", "keys": []}, {}, signed_in, unfinished={"session": "NotSignedIn"}
     ),
-    "forget": Command(
-        ["forget", "--yes"],
-        {"session": "NoServer", "keys": [], "files": []},
-        prepare=bound,
-        most=6,
-    ),
+    "forget": Command(["forget", "--yes"], {"session": "NoServer", "keys": [], "files": []}, prepare=bound),
 }
 
 

@@ -294,6 +294,7 @@ def starts(server):
     return False
 
 
+@pytest.mark.sample
 def test_a_first_start_can_be_repeated_and_what_it_then_makes_is_kept(storage):
     server, spoiler = storage.server, storage.spoiler
     is_on_disk = not server.is_on_postgres
@@ -329,6 +330,7 @@ def test_a_first_start_can_be_repeated_and_what_it_then_makes_is_kept(storage):
         trial(number, fault)
 
 
+@pytest.mark.sample
 def test_a_stop_that_fails_to_fold_the_log_loses_nothing(new_server):
     storage = OnSQLite(new_server())
     server, disk = storage.server.start(), storage.spoiler

@@ -82,26 +82,19 @@ def revoked(vault, device):
 QUICKLY = {"recovery_code": "{key}"}
 LOCAL = {
     "init": Command(
-        ["init", "--local"],
-        EMPTY | NO_PIN | {"recovery": "printed", "contents": {}},
-        BY_PASSWORD,
-        tries=[BY_PASSWORD],
-        most=6,
+        ["init", "--local"], EMPTY | NO_PIN | {"recovery": "printed", "contents": {}}, BY_PASSWORD, tries=[BY_PASSWORD]
     ),
-    "put": Command(["put", RECORD, FIELD], {"contents": CONTENTS | {RECORD: {FIELD: "new"}}}, QUICKLY, local, most=6),
-    "rm record": Command(["rm", RECORD], {"contents": {"minutes": DOCUMENT}}, QUICKLY, local, most=4),
+    "put": Command(["put", RECORD, FIELD], {"contents": CONTENTS | {RECORD: {FIELD: "new"}}}, QUICKLY, local),
+    "rm record": Command(["rm", RECORD], {"contents": {"minutes": DOCUMENT}}, QUICKLY, local),
     "rm document": Command(
-        ["rm", "minutes"], {"contents": {RECORD: {FIELD: VALUE}}, "files": ["vault.db"]}, QUICKLY, local, most=6
+        ["rm", "minutes"], {"contents": {RECORD: {FIELD: VALUE}}, "files": ["vault.db"]}, QUICKLY, local
     ),
-    "add-file": Command(
-        ["add-file", "minutes", "-"], {"contents": CONTENTS | {"minutes": b"new"}}, QUICKLY, local, most=12
-    ),
+    "add-file": Command(["add-file", "minutes", "-"], {"contents": CONTENTS | {"minutes": b"new"}}, QUICKLY, local),
     "import": Command(
         ["import-pin-record", "{home}/record.json"],
         {"contents": CONTENTS | {"imported/root-key": {"key": ROOT_KEY.decode()}}},
         QUICKLY | {"record_pin": PIN},
         with_pin_record,
-        most=3,
     ),
     "change-password": Command(
         ["change-password"],
@@ -109,7 +102,6 @@ LOCAL = {
         BY_PASSWORD | {"new_password": NEW_PASSWORD},
         local,
         tries=[BY_NEW_PASSWORD, BY_PASSWORD],
-        most=3,
     ),
     "recover": Command(
         ["recover"],
@@ -117,11 +109,8 @@ LOCAL = {
         QUICKLY | {"new_password": NEW_PASSWORD},
         local,
         tries=[BY_NEW_PASSWORD, BY_PASSWORD],
-        most=3,
     ),
-    "rekey": Command(
-        ["rekey"], NO_PIN | {"recovery": "printed"}, BY_PASSWORD, local_with_pin, tries=[BY_PASSWORD], most=4
-    ),
+    "rekey": Command(["rekey"], NO_PIN | {"recovery": "printed"}, BY_PASSWORD, local_with_pin, tries=[BY_PASSWORD]),
     "factor add": Command(
         ["factor", "add", "pin"],
         {
@@ -132,16 +121,13 @@ LOCAL = {
         BY_PASSWORD | {"new_pin": PIN},
         local,
         tries=[BY_PIN],
-        most=3,
     ),
-    "factor remove": Command(
-        ["factor", "remove", "pin"], NO_PIN | {"opens": None}, {}, local_with_pin, tries=[BY_PIN], most=4
-    ),
+    "factor remove": Command(["factor", "remove", "pin"], NO_PIN | {"opens": None}, {}, local_with_pin, tries=[BY_PIN]),
     "last wrong PIN": Command(
-        ["list"], NO_PIN | {"opens": None}, {"pin": WRONG_PIN}, with_one_attempt, [BY_PIN], "FactorLost", most=3
+        ["list"], NO_PIN | {"opens": None}, {"pin": WRONG_PIN}, with_one_attempt, [BY_PIN], "FactorLost"
     ),
     # A disk that takes nothing must not save the keys, so they may go while the files stay.
-    "logout": Command(["logout", "--yes"], NO_VAULT, {}, local_with_pin, [BY_PIN], unfinished={"keys": []}, most=6),
+    "logout": Command(["logout", "--yes"], NO_VAULT, {}, local_with_pin, [BY_PIN], unfinished={"keys": []}),
 }
 LEASED = {
     "init": Command(
@@ -150,7 +136,6 @@ LEASED = {
         BY_PASSWORD,
         signed_in,
         tries=[BY_PASSWORD],
-        most=3,
     ),
     "recover": Command(
         ["recover"],
@@ -158,7 +143,6 @@ LEASED = {
         BY_PIN | {"new_password": NEW_PASSWORD},
         signed_in_again,
         tries=[BY_NEW_PASSWORD, BY_PASSWORD],
-        most=2,
     ),
     "start again": Command(
         ["recover", "--start-again", "--yes"],
@@ -166,7 +150,6 @@ LEASED = {
         BY_PASSWORD,
         signed_in_again,
         tries=[BY_PASSWORD],
-        most=3,
     ),
     # The policy holds at once. The key that it forbids goes before the lease is renewed.
     "check-in": Command(
@@ -175,9 +158,8 @@ LEASED = {
         prepare=forbidding_pins,
         tries=[BY_PIN],
         unfinished={"policy": 2, "opens": None},
-        most=4,
     ),
-    "revocation": Command(["check-in"], NO_VAULT, prepare=revoked, refusal="Revoked", unfinished={"keys": []}, most=3),
+    "revocation": Command(["check-in"], NO_VAULT, prepare=revoked, refusal="Revoked", unfinished={"keys": []}),
 }
 
 

@@ -312,14 +312,10 @@ OPERATIONS = {"file": operations("daemon"), "tpm": operations("tpm")}
 NO_COMMANDS = {"stop", "delete", "rename", "certificates", "lease", "software root", "backup"}
 NO_COMMANDS |= {"store a secret", "replace a secret", "delete a secret"}
 NO_COMMANDS |= {"restrict a recoverable key", "new code", "restore"}
-# A trial on the TPM costs four times as much, so a sweep there takes strides where others make the same steps: the file
-# backend most writes, and other operations the commands of these.
-REPEATS = {"start after a crash", "recovery", "unlock", "wrong passcode", "wrong answer", "login", "purge", "reset"}
-REPEATS |= {"new code with a passcode"}
 SWEEPS = [
-    *(("file", Fault, name, 1) for name, each in OPERATIONS["file"].items() if not each.needs_endorsement),
-    *(("tpm", Fault, name, 7) for name in OPERATIONS["tpm"]),
-    *(("tpm", ChipFault, name, 3 if name in REPEATS else 1) for name in OPERATIONS["tpm"] if name not in NO_COMMANDS),
+    *(("file", Fault, name) for name, each in OPERATIONS["file"].items() if not each.needs_endorsement),
+    *(("tpm", Fault, name) for name in OPERATIONS["tpm"]),
+    *(("tpm", ChipFault, name) for name in OPERATIONS["tpm"] if name not in NO_COMMANDS),
 ]
 
 
@@ -333,14 +329,12 @@ SAMPLE = {
 }
 
 
-@pytest.mark.parametrize(
-    ("backend", "kinds", "name", "stride"), [sampled(*each, is_sample=each[:3] in SAMPLE) for each in SWEEPS]
-)
-def test_a_fault_at_any_step_leaves_the_old_state_or_the_new(new_daemon, backend, kinds, name, stride):
+@pytest.mark.parametrize(("backend", "kinds", "name"), [sampled(*each, is_sample=each in SAMPLE) for each in SWEEPS])
+def test_a_fault_at_any_step_leaves_the_old_state_or_the_new(new_daemon, backend, kinds, name):
     daemon, operation = new_daemon(backend), OPERATIONS[backend][name]
     if operation.needs_endorsement:
         maker().fit(daemon, "p256")
-    steps = Sweep(daemon, operation).run(kinds, f"{backend} {name}", stride)
+    steps = Sweep(daemon, operation).run(kinds, f"{backend} {name}")
     print(f"{steps} fault points")
     assert steps > 0
 
