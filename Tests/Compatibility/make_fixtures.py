@@ -4,6 +4,7 @@ Each part has a notes.json with its secrets and with what the programs said of i
 """
 
 import contextlib
+import datetime
 import json
 import os
 import shutil
@@ -15,14 +16,28 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from support import devicebind, gates, relying_party, vault
-from support.client import encode, refused
+from support import devicebind, fleet, flows, gates, relying_party, vault
+from support.client import ATTESTATION, RECOVERY, encode, refused
 from support.daemon import Daemon
-from support.endorsed import CHALLENGE, DER, PEM, SCOPE, Server, maker
-from support.fixtures import ADDRESS, CHIP, CONTEXT, DOCUMENT, FIXTURES, MESSAGE, release, renew_lease, serving_root
+from support.endorsed import CHALLENGE, DER, PEM, SCOPE, Authority, Server, maker
+from support.fixtures import (
+    ADDRESS,
+    CHIP,
+    CONTEXT,
+    DOCUMENT,
+    FIXTURES,
+    ITEM,
+    LOCKED_UID,
+    MESSAGE,
+    release,
+    renew_lease,
+    serving_root,
+)
 from support.judges import public_key, subject_public_key_info
+from support.passkeys import Authenticator, Site
 from support.postgres import PostgreSQL, tool
-from support.programs import run
+from support.programs import PROGRAMS, run
+from support.secret_service import Login
 from support.users import ALICE
 
 # A leased vault stores its account's path, which should say nothing of the machine that made it.
@@ -30,6 +45,8 @@ WORK = Path("/tmp/keystored-fixtures")
 OUT = WORK / "out"
 CENTURY = 100 * 365 * 86_400
 stack = contextlib.ExitStack()
+# The maker's certificates are kept, and must not expire.
+Authority.lifetime = datetime.timedelta(seconds=CENTURY)
 
 
 def closing(thing):
@@ -72,6 +89,12 @@ def make_keys(client, level, lease):
 
     create("seal", purpose="seal")
     create("agree", purpose="agree")
+    create("decrypt", algorithm="rsa2048", purpose="decrypt")
+    create("presence", policy=gates.BY_LASTING_PRESENCE)
+    create("attributes", attributes={"ssh.hosts": "example.org", "pkcs11.id": "0102", "Zoë": ""})
+    client.rename(create("first name")["alias"], f"{level}/renamed")
+    stricter = gates.WHEN_UNLOCKED | {"pinAttempts": 2, "maxUses": 2}
+    client.restrict(create("restricted", policy=gates.ALWAYS)["alias"], stricter, pin=gates.PIN)
     create("after-first-unlock", policy=gates.AFTER_FIRST_UNLOCK)
     create("when-unlocked", policy=gates.WHEN_UNLOCKED)
     create("dates", policy={"notBefore": 1, "notAfter": 3 * CENTURY})
@@ -93,21 +116,68 @@ def make_keys(client, level, lease):
     client.call("SetCertificates", alias=key["alias"], certificates=chain)
 
 
+def make_secrets(client):
+    """Returns each one's description, and its values from the present one back."""
+    made = []
+    for name, values, options in [
+        ("token", [b"earlier", MESSAGE], {"label": "Zoë's", "attributes": {"a": "b"}, "contentType": "x/y"}),
+        ("always", [b""], {"policy": gates.ALWAYS, "recoverable": False}),
+        ("layers", [b"\0\xff", MESSAGE], {"policy": gates.WHEN_UNLOCKED | gates.BY_PASSCODE}),
+        ("token", [b"a service's"], {"owner": "unit:web.service"}),
+    ]:
+        for value in values:
+            secret = client.set_secret(name, value, **options)
+        made.append({"secret": secret, "values": values[::-1]})
+    return made
+
+
+def make_recoverable_keys(client, backend):
+    """One that is made here, and one that has come from another store's kit."""
+    client.create("recoverable", purpose="seal", recoverable=True)
+    other = new_daemon(f"before-{backend}", "file").start().client
+    other.create("restored", recoverable=True)
+    code = other.new_code()
+    client.restore(other.kit(), code)
+
+
+def use_adapters(daemon, folder):
+    """Each has its own way to keep things as keys and secrets. Returns the passkey as its site knows it."""
+    with contextlib.closing(Login(daemon)) as login:
+        app = login.start().serve().app()
+        app.store(ITEM, MESSAGE, collection=app.create_collection("Work", alias="work"))
+    daemon.client.create("age/notes", purpose="agree")
+    keep(folder, {"age.id": daemon.ctl("public", "age/notes", "--format", "age-identity").stdout})
+    words = [shutil.which("age"), "--encrypt", "--identity", OUT / folder / "age.id"]
+    keep(folder, {"message.age": run(*words, input=MESSAGE, env=daemon.environment | {"PATH": str(PROGRAMS)}).stdout})
+    with contextlib.closing(Authenticator(daemon)) as authenticator:
+        return bytes(Site(authenticator.start()).register("Zoë").credential_data)
+
+
 def make_store(backend):
     daemon, folder = new_daemon(backend, backend).start(), f"store-{backend}"
     if daemon.tpm:
         daemon.tpm.measure()
+        # The store remembers the guard of the one that it has replaced.
+        daemon.client.set_passcode(gates.PASSCODE)
+        daemon.client.call("Reset")
+        shutil.rmtree(*daemon.state.glob("set-aside-*"))
     client, issuer = daemon.client, ec.generate_private_key(ec.SECP256R1())
     lease = {"issuer": subject_public_key_info(issuer.public_key()), "subject": "device"}
     notes = {"backend": backend, "passcode": gates.PASSCODE, "pin": gates.PIN, "leaseKey": private_bytes(issuer, PEM)}
     notes["recoveryCode"] = client.set_passcode(gates.PASSCODE, isLoginPassword=True)
     for algorithm, levels in client.status()["algorithms"].items():
         for level in levels:
-            client.create(f"{level}/{algorithm}", algorithm, securityLevel=level)
+            client.create(f"{level}/{algorithm}", algorithm, securityLevel=level, policy=gates.ALWAYS)
     for level in daemon.levels:
         make_keys(client, level, lease)
     renew_lease(client, lease, issuer, CENTURY)
     notes["others"] = [client.create("Zoë's key", owner=owner) for owner in [f"uid:{ALICE}", "unit:web.service"]]
+    notes["secrets"] = make_secrets(client)
+    make_recoverable_keys(client, backend)
+    client.lock(uid=LOCKED_UID)
+    if not daemon.tpm:
+        notes["passkey"] = use_adapters(daemon, folder)
+    client.kit()
 
     keys = client.keys()
     notes["sealed"] = {
@@ -127,6 +197,7 @@ def make_store(backend):
     with refused("WrongPasscode"):
         client.unlock(gates.WRONG)
     notes |= {"keys": client.keys(), "events": client.events(limit=1000), "user": client.state()}
+    notes["recovery"] = client.call(f"{RECOVERY}.GetRecoveryState")
     keep(folder, {"backup.tar": daemon.ctl("backup", "-").stdout})
     keep_store(folder, daemon)
     note(folder, **notes)
@@ -142,19 +213,39 @@ def make_credential_store():
 
 
 def fill(made, folder):
-    made.put(vault.RECORD, vault.FIELD, vault.VALUE).put("git/example.org", "note", "on its own shelf")
-    made.add_document("document", DOCUMENT if folder == "vault-local" else MESSAGE)
     records = [[vault.RECORD, vault.FIELD, vault.VALUE], ["git/example.org", "note", "on its own shelf"]]
+    records.append(["Zoe\u0308", "cafe\u0301", "under names that are not in NFC"])
+    for record in records:
+        made.put(*record)
+    made.add_document("document", DOCUMENT if folder == "vault-local" else MESSAGE)
     keep(f"{folder}/vault", made.stored_files())
     note(folder, password=vault.PASSWORD, quickly=made.quickly, records=records, factors=made.factors)
 
 
+def make_fleet(server, device):
+    """Machines, a browser, and identities in each further state. Returns their notes."""
+    fleet.put_machine(server, device.daemon.client.call(f"{ATTESTATION}.GetMachineId")["id"]).expect(200)
+    fleet.put_machine(server, stolen := fleet.new_machine_id(), "stolen").expect(200)
+    fleet.revoke_machine(server, stolen).expect(200)
+    fleet.put_identity(
+        server, server.add_identity("suspended@example.org"), "suspended@example.org", state="inactive"
+    ).expect(200)
+    bereft = server.add_identity("bereft@example.org")
+    server.admin("DELETE", f"/admin/identities/{bereft}/credentials/deviceauthn?identifier=*").expect(204)
+    kiosk = server.admin("POST", "/admin/identities", {"traits": {"email": "kiosk@example.org"}}).expect(201)["id"]
+    return {
+        "machines": server.admin("GET", "/admin/machines").expect(200),
+        "invited": flows.token_of(flows.log_in(server, flows.by_invitation(server.invite(kiosk), "kiosk@example.org"))),
+        "cookie": fleet.new_cookie(server, device.token),
+        "link": fleet.ask_for_link(server, device.token).expect(201)["url"],
+    }
+
+
 def make_site(daemon, kind, database):
     """A server, and two accounts of one device at it: one that works, and one whose key wrong PINs have locked."""
-    config = relying_party.configuration(tpm_roots=["roots.pem"], insecure_allow_relaxed_attestation=False)
+    config = fleet.fleet(tpm_roots=["roots.pem"], insecure_allow_relaxed_attestation=False)
     server = closing(relying_party.Server(WORK / f"server-{kind}", config, dev=False, database=database))
-    roots = [each.certificate.public_bytes(PEM) for each in (maker().root, maker().issuer)]
-    (server.folder / "roots.pem").write_bytes(b"".join(roots))
+    shutil.copy(OUT / "roots.pem", server.folder)
     server.listen[0] = ADDRESS
     site = types.SimpleNamespace(url=server.start().url, server=server)
     device, alice = devicebind.Device(WORK / f"home-{kind}", daemon, site), server.add_identity()
@@ -169,6 +260,7 @@ def make_site(daemon, kind, database):
         leased.call(*leased.leasing(device), password=vault.PASSWORD)
         leased.quickly = {"pin": vault.PIN}
         fill(leased.add_pin(), "vault-leased")
+    further = make_fleet(server, device)
     identities = server.admin("GET", "/admin/identities").expect(200)
     note(
         f"site-{kind}",
@@ -177,8 +269,9 @@ def make_site(daemon, kind, database):
         password=relying_party.PASSWORD,
         pin=devicebind.PIN,
         invitation=server.invite(alice),
-        identities=[{name: each[name] for name in ("id", "traits")} for each in identities],
+        identities=[{name: each[name] for name in ("id", "traits", "state")} for each in identities],
         keys={each["id"]: server.keys(each["id"]) for each in identities},
+        **further,
     )
     assert server.stop() == 0
     if server.is_on_postgres:
@@ -204,6 +297,7 @@ if target.exists():
 WORK.mkdir(mode=0o711)
 with contextlib.redirect_stdout(None), stack:
     stack.callback(shutil.rmtree, WORK)
+    keep("", {"roots.pem": b"".join(each.certificate.public_bytes(PEM) for each in (maker().root, maker().issuer))})
     make_store("file")
     make_store("tpm")
     make_credential_store()

@@ -1,15 +1,20 @@
 """Copies of what each release stored, opened and used by the programs under test."""
 
+import contextlib
 import json
 import re
+import shutil
 import time
 import types
+import unicodedata
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from fido2.webauthn import AttestedCredentialData
 
-from support.client import decode, refused
+from support.client import RECOVERY, SECRETS, decode, refused
 from support.devicebind import FAILED, Device
 from support.endorsed import CHALLENGE, PEM, SCOPE, Authority
 from support.fixtures import (
@@ -17,7 +22,9 @@ from support.fixtures import (
     CONTEXT,
     DOCUMENT,
     FIXTURES,
+    ITEM,
     KITS,
+    LOCKED_UID,
     MESSAGE,
     UNMEASURED,
     copy,
@@ -26,19 +33,25 @@ from support.fixtures import (
     renew_lease,
     serving_root,
 )
-from support.fleet import admit
-from support.flows import by_invitation, by_password, level_of, log_in, step_up, token_of
+from support.fleet import admit, cookie_in, fleet, follow
+from support.flows import by_invitation, by_password, level_of, log_in, step_up, token_of, whoami
 from support.gates import NEW_PASSCODE, PendingSignature
-from support.judges import assert_signs, public_key, subject_public_key_info
+from support.judges import assert_signs, encrypt, public_key, subject_public_key_info
 from support.kit import names
+from support.passkeys import Authenticator, Site
 from support.postgres import tool
-from support.programs import run
+from support.programs import PROGRAMS, run
 from support.relying_party import configuration, merged
+from support.secret_service import Login
+
+FIRST, *LATER = sorted(path for path in FIXTURES.iterdir() if path.is_dir())
+# For what the first release did not store.
+since_0_2 = pytest.mark.parametrize("kept", LATER, ids=lambda folder: folder.name)
 
 
-@pytest.fixture(params=sorted(path.name for path in FIXTURES.iterdir() if path.is_dir()))
+@pytest.fixture(params=[FIRST, *LATER], ids=lambda folder: folder.name)
 def kept(request):
-    return FIXTURES / request.param
+    return request.param
 
 
 def known(present, recorded):
@@ -50,10 +63,12 @@ def known(present, recorded):
     return present
 
 
-def makers_root(kept):
-    """A stand-in for the root of a release's TPMs, which was not kept. 0.1.0 recorded only its name and serial."""
+def makers_roots(kept):
+    """In PEM. The first release's were not kept, and it recorded only a name and a serial, so a stand-in will do."""
+    if kept != FIRST:
+        return (kept / "roots.pem").read_bytes()
     serials = re.findall(r"\b[0-9a-f]{64}:([0-9a-f]+)", (kept / "site-postgres/server/dump.sql").read_text())
-    return Authority(serial=int(serials[-1], 16))
+    return Authority(serial=int(serials[-1], 16)).certificate.public_bytes(PEM)
 
 
 def without(fields, *names):
@@ -74,11 +89,11 @@ def server_of(new_server, request):
         if (dump := folder / "server/dump.sql").exists():
             url = request.getfixturevalue("postgres").new_database()
             run(tool("psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", dump, url)
-        config = configuration(insecure_allow_relaxed_attestation=False, tpm_roots=["roots.pem"])
+        config = fleet(insecure_allow_relaxed_attestation=False, tpm_roots=["roots.pem"])
         server = new_server(config, dev=False, database=url)
-        (server.folder / "roots.pem").write_bytes(makers_root(folder.parent).certificate.public_bytes(PEM))
+        (server.folder / "roots.pem").write_bytes(makers_roots(folder.parent))
         copy(folder / "server", server.folder)
-        for table in ["sessions", "invitations"]:
+        for table in ["sessions", "invitations"] + ["links"] * (folder.parent != FIRST):
             server.sql(f"UPDATE {table} SET expires = expires + ?", int(time.time()) - notes_in(folder)["made"])
         server.sql("UPDATE sessions SET issued = issued + ?", int(time.time()) - notes_in(folder)["made"])
         server.listen[0] = ADDRESS
@@ -116,6 +131,23 @@ def test_this_release_has_fixtures():
     assert (FIXTURES / release()).is_dir(), "Run `make fixtures`."
 
 
+def approve(client, prompt, notes):
+    return (
+        client.approve(prompt) if "presence" in prompt["methods"] else client.answer(prompt, decode(notes["passcode"]))
+    )
+
+
+def assert_holds(daemon, secret, values, notes):
+    name, owner = secret["name"], secret["owner"]
+    assert known(daemon.client.describe_secret(name, owner=owner), secret) == secret
+    with daemon.connect().watch_prompts() as prompter, daemon.connect() as reader:
+        for age, value in enumerate(values):
+            reader.send(f"{SECRETS}.GetSecret", name=name, owner=owner, previous=age > 0)
+            if "authentication" in secret["policy"]:
+                approve(daemon.client, prompter.next_prompt(), notes)
+            assert reader.receive()["value"] == value
+
+
 def use(daemon, key, notes):
     client, alias, policy = daemon.client, key["alias"], key["policy"]
     options = {"pin": decode(notes["pin"])} if "pinAttempts" in policy else {}
@@ -128,19 +160,21 @@ def use(daemon, key, notes):
         peer = ec.generate_private_key(ec.SECP256R1())
         secret = peer.exchange(ec.ECDH(), public_key(key))
         assert client.agree(alias, subject_public_key_info(peer.public_key())) == secret
+    elif key["purpose"] == "decrypt":
+        assert client.decrypt(alias, encrypt(key, MESSAGE)) == MESSAGE
     elif key["algorithm"] == "hmacSha256":
         assert client.sign(alias, MESSAGE) == decode(notes["hmacs"][alias])
     elif "authentication" in policy:
         with daemon.connect().watch_prompts() as prompter:
             pending = PendingSignature(daemon, key, **options)
-            client.answer(prompter.next_prompt(), decode(notes["passcode"]))
+            approve(client, prompter.next_prompt(), notes)
             pending.finish()
     else:
         for _ in range(key.get("usesLeft", 1)):
             assert_signs(client, key, **options)
         if "usesLeft" in key:
             with refused("KeyUsedUp"):
-                client.sign(alias, MESSAGE)
+                client.sign(alias, MESSAGE, **options)
 
 
 @pytest.mark.parametrize("source", ["state", "backup"])
@@ -160,7 +194,7 @@ def test_a_store_is_whole_and_every_key_works(kept, backend, source, daemon_of):
     assert known(client.keys(), keys) == keys
     events = client.events(limit=1000)[-len(notes["events"]) :]
     assert known(events, notes["events"]) == notes["events"]
-    user = notes["user"] | {"locked": True, "unlockedSinceStart": False}
+    user = without(notes["user"], "hasPrompter") | {"locked": True, "unlockedSinceStart": False}
     assert known(client.state(), user) == user
     for name in ["after-first-unlock", "when-unlocked"]:
         with refused("DeviceLocked"):
@@ -175,6 +209,8 @@ def test_a_store_is_whole_and_every_key_works(kept, backend, source, daemon_of):
         use(daemon, key, notes)
     for key in notes["others"]:
         assert_signs(client, key, owner=key["owner"])
+    for each in notes.get("secrets", []):
+        assert_holds(daemon, **each, notes=notes)
     assert client.attest_x509("software/p256", CHALLENGE)[-1] == decode(notes["attestationRoot"])
 
 
@@ -196,15 +232,61 @@ def test_the_recovery_code_outlasts_a_change_of_passcode_and_every_key_moves_wit
     for key in notes["keys"]:
         if "lease" not in key["policy"]:
             use(daemon, key, notes)
+    for each in notes.get("secrets", []):
+        assert_holds(daemon, **each, notes=notes)
+
+
+@since_0_2
+def test_a_stores_copies_make_a_kit_that_its_code_restores(kept, backend, daemon_of, new_daemon):
+    folder = kept / f"store-{backend}"
+    old, notes = daemon_of(folder).start().client, notes_in(folder)
+    assert known(old.call(f"{RECOVERY}.GetRecoveryState"), notes["recovery"]) == notes["recovery"]
+    new = serving_root(new_daemon("file")).start()
+    new.client.set_passcode(decode(notes["passcode"]))
+    report = new.client.restore(old.kit(), notes["recoveryCode"])
+    assert report["complete"] and not report["failed"] and "always" in names(report)["leftBehind"]
+    assert new.client.aliases() == ["recoverable", "restored"]
+    for key in filter(lambda key: key["recoverable"], notes["keys"]):
+        use(new, key, notes)
+    for each in filter(lambda each: each["secret"]["recoverable"], notes["secrets"]):
+        assert_holds(new, **each, notes=notes)
+
+
+@since_0_2
+def test_a_store_remembers_a_lock_and_the_guard_of_the_store_that_it_replaced(kept, daemon_of):
+    daemon = daemon_of(kept / "store-tpm")
+    daemon.sql("UPDATE locks SET boot = ?", Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+    assert daemon.start().client.state(uid=LOCKED_UID)["locked"]
+    before = len(daemon.tpm.indices())
+    assert daemon.client.call("Purge", owner="set-aside")["found"]
+    assert len(daemon.tpm.indices()) == before - 1
+
+
+@since_0_2
+def test_the_adapters_find_their_passkey_password_and_file(kept, daemon_of):
+    folder = kept / "store-file"
+    daemon, notes = daemon_of(folder).start(), notes_in(folder)
+    daemon.client.unlock(decode(notes["passcode"]))
+    assert list(daemon.client.secrets(attributes={"a": "b"})) == ["token"]
+    with contextlib.closing(Authenticator(daemon)) as authenticator:
+        site = Site(authenticator.start())
+        site.accounts["Zoë"] = AttestedCredentialData(decode(notes["passkey"]))
+        assert site.log_in() == site.log_in("Zoë") == "Zoë"
+    with contextlib.closing(Login(daemon)) as login:
+        app = login.start().serve().app()
+        assert app.contents(app.alias("work")) == [("label", MESSAGE)]
+        assert list(app.read_all(app.search(ITEM)[0]).values()) == [MESSAGE]
+    words = [shutil.which("age"), "--decrypt", "--identity", folder / "age.id", folder / "message.age"]
+    assert run(*words, env=daemon.environment | {"PATH": str(PROGRAMS)}).stdout == MESSAGE
 
 
 def test_a_store_under_a_credential_and_without_a_passcode_signs(kept, daemon_of):
     daemon, notes = daemon_of(kept / "store-credential"), notes_in(kept / "store-credential")
     daemon.set_credential("keystored.device-key", decode(notes["credential"]))
     assert_signs(daemon.start().client, notes["key"])
-    # Its credential may have ended in a blank line, so for such a store those still count.
+    # The first release's credential may have ended in a blank line, so for its stores those still count.
     daemon.set_credential("keystored.device-key", decode(notes["credential"]) + b"\n\n")
-    assert daemon.restart().ctl("status", check=False).returncode == 1
+    assert daemon.restart().ctl("status", check=False).returncode == (1 if kept == FIRST else 0)
 
 
 def test_the_attestation_key_still_convinces_the_server_that_certified_it(kept, daemon_of, server):
@@ -213,9 +295,9 @@ def test_the_attestation_key_still_convinces_the_server_that_certified_it(kept, 
     (server.folder / "secrets.json").write_bytes((kept / "store-tpm/certifier.json").read_bytes())
     evidence = client.attest_tpm("tpm/p256", CHALLENGE, SCOPE)
     assert server.verdict(evidence) == "untrusted_root"
-    server.trust(makers_root(kept))
+    (server.folder / "roots.pem").write_bytes(makers_roots(kept))
     assert server.verdict(evidence) == "accepted"
-    assert any("names no machine" in warning for warning in server.report(evidence)["warnings"])
+    assert any("names no machine" in warning for warning in server.report(evidence)["warnings"]) == (kept == FIRST)
 
 
 @pytest.mark.parametrize("folder", sorted(KITS.iterdir()), ids=lambda folder: folder.name)
@@ -262,9 +344,12 @@ def test_a_server_and_its_client_know_each_other(kept, kind, server_of, device_o
     assert admit(server, device.token).status == 204
     plain = server.config
     server.reload(merged(plain, configuration(insecure_allow_relaxed_attestation=False, require_listed_machine=True)))
-    keys = sum(map(len, notes["keys"].values()))
-    assert f"refuses the keys that have no machine: {keys}\n" in server.log
-    assert admit(server, device.token).status == 403 and device.attempt("login", pin=notes["pin"])
+    if kept == FIRST:
+        keys = sum(map(len, notes["keys"].values()))
+        assert f"refuses the keys that have no machine: {keys}\n" in server.log
+        assert admit(server, device.token).status == 403 and device.attempt("login", pin=notes["pin"])
+    else:
+        assert admit(server, device.token).headers["X-Devicebind-Machine"] == "laptop"
     server.reload(plain)
     device.assert_logs_in(notes["pin"])
 
@@ -273,11 +358,23 @@ def test_a_server_and_its_client_know_each_other(kept, kind, server_of, device_o
     assert device.level is None and device.attempt("login", pin=notes["pin"])
 
 
+@since_0_2
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_server_knows_its_machines_browsers_and_identities(kept, kind, server_of):
+    server, notes = server_of(kept / f"site-{kind}").start(), notes_in(kept / f"site-{kind}")
+    assert known(server.admin("GET", "/admin/machines").expect(200), notes["machines"]) == notes["machines"]
+    for cookie in [notes["cookie"], cookie_in(follow(server, notes["link"])).value]:
+        assert admit(server, cookie=cookie).status == 204
+    assert level_of(server, notes["invited"]) == "aal1"
+    assert log_in(server, by_password("suspended@example.org", notes["password"])).status == 400
+    assert whoami(server, token_of(log_in(server, by_password("bereft@example.org", notes["password"])))).status == 403
+
+
 def assert_reads(vault, notes, document):
     assert vault.factors == notes["factors"]
     assert sorted(vault.names()) == sorted(["document", *(name for name, _, _ in notes["records"])])
     for name, field, value in notes["records"]:
-        assert vault.read("get", name, field) == value.encode()
+        assert vault.read("get", *(unicodedata.normalize("NFC", each) for each in (name, field))) == value.encode()
     assert vault.run("cat", "document", input=b"", text=False, password=notes["password"]).stdout == document
     assert vault.put("later", "field", "value").read("get", "later", "field") == b"value"
 

@@ -31,6 +31,8 @@ _REFUSED = 3
 class Authority:
     """A root, or with a parent an intermediate. All roots have one name, so only their keys tell them apart."""
 
+    lifetime = _DAY
+
     def __init__(self, parent=None, serial=None):
         self.key = rsa.generate_private_key(65537, 2048)
         self.name = x509.Name.from_rfc4514_string("CN=Test TPM issuer" if parent else "CN=Test TPM root")
@@ -43,7 +45,7 @@ class Authority:
     def issue(self, subject, public, extensions, serial=None):
         now = datetime.datetime.now(datetime.UTC)
         builder = x509.CertificateBuilder(
-            self.name, subject, public, serial or x509.random_serial_number(), now - _DAY, now + _DAY
+            self.name, subject, public, serial or x509.random_serial_number(), now - _DAY, now + self.lifetime
         )
         for value, critical in extensions:
             builder = builder.add_extension(value, critical)

@@ -19,6 +19,8 @@ DOCUMENT = hashlib.shake_128(b"document").digest(66_000)
 CHIP = "tpm2-00.permall"
 # This release's key is bound to PCRs into which nothing was measured.
 UNMEASURED = "0.1.0"
+# The uid that is locked without a passcode, and the attributes of an app's password.
+LOCKED_UID, ITEM = 42002, {"service": "mail", "user": "Zoë"}
 
 
 def release():

@@ -75,7 +75,8 @@ class Authenticator:
         self.process = None
         self._cleanup = contextlib.ExitStack()
         self._calls = ThreadPoolExecutor()
-        daemon.client.set_passcode(PASSCODE)
+        if not daemon.client.state()["hasPasscode"]:
+            daemon.client.set_passcode(PASSCODE)
         self.prompter = daemon.connect().watch_prompts()
 
     def start(self):
