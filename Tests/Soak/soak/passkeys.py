@@ -81,4 +81,5 @@ class Surfer(SoakClient):
             return outcome == OK
         passcode = None if wish == "refuse" or prompt["operation"] == "unlock" else PASSCODE
         outcome, _ = self.call(f"{USER}.AnswerPrompt", "PromptNotFound", id=prompt["id"], passcode=passcode)
-        return outcome == OK and prompt["operation"] != "unlock"
+        # A prompt that is gone may be that of an earlier request, which was cancelled.
+        return outcome == "PromptNotFound" or (outcome == OK and prompt["operation"] != "unlock")
