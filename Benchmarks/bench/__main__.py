@@ -9,6 +9,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from support.programs import CHECKOUT
@@ -84,10 +85,16 @@ def hardware() -> str:
     return f"Measured on {len(os.sched_getaffinity(0))} cores of {processor}, with {system} and Linux {kernel}.\n"
 
 
-def record(report: str, signing_rows: list[Row]) -> None:
-    start, end = "<!-- `make bench` writes from here -->\n", "<!-- to here -->\n"
-    page: str = PAGE.read_text()
-    PAGE.write_text(page[: page.index(start)] + f"{start}\n{report}\n" + page[page.index(end) :])
+def _rewrite(page: str, part: str, text: str) -> str:
+    start, end = f"<!-- `make bench` writes {part} from here -->\n", "<!-- to here -->\n"
+    begin: int = page.index(start)
+    return f"{page[:begin]}{start}\n{text}\n{page[page.index(end, begin) :]}"
+
+
+def record(rows: list[Row], signing_rows: list[Row]) -> None:
+    leading: str = table([replace(row, work=row.headline) for row in rows if row.headline])
+    page: str = _rewrite(PAGE.read_text(), "the headlines", f"{leading}\n{hardware()}")
+    PAGE.write_text(_rewrite(page, "the table", table(rows)))
     rates: dict[str, Figure] = {each.name: each for row in signing_rows for each in (row.ours, row.other) if each}
     PAGE.with_suffix(".svg").write_text(chart.draw(list(rates.values())))
 
@@ -101,10 +108,10 @@ def main() -> None:
     if {"flood", "keys", "users"} & set(names) and os.geteuid() != 0:
         parser.error("flood, keys and users act as several users. Run as root, or name the others with --only.")
     results: dict[str, list[Row]] = {name: measure(name, options.quick) for name in names}
-    report: str = hardware() + "\n" + table([row for rows in results.values() for row in rows])
-    print(report)
+    rows: list[Row] = [row for each in results.values() for row in each]
+    print(f"{hardware()}\n{table(rows)}")
     if not options.only and not options.quick:
-        record(report, results["signing"])
+        record(rows, results["signing"])
 
 
 main()

@@ -71,7 +71,14 @@ def for_each_request(bed: Bed) -> list[Row]:
     pin: Figure = _steady(bed, daemon, lambda: sign("pin", PIN), times=2)
     client.set_passcode(PASSCODE)
     return [
-        Row("TPM commands for a signature with the key used last", same, their_later, at_most=6, bounds_ratio=False),
+        Row(
+            "TPM commands for a signature with the key used last",
+            same,
+            their_later,
+            at_most=6,
+            bounds_ratio=False,
+            headline="TPM commands for a repeated signature",
+        ),
         Row("With another key", other, their_first, at_most=30, bounds_ratio=False),
         Row("With a key bound to PCRs", pcr, at_most=24),
         Row("With a key that has a PIN", pin, at_most=80),

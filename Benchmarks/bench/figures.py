@@ -53,6 +53,8 @@ class Row:
     at_most: float | None = None
     bounds_ratio: bool = True
     """Without it, the bound is on our figure even beside another's."""
+    headline: str | None = None
+    """Its name among the few rows that lead the page."""
 
     @property
     def ratio(self) -> float | None:

@@ -178,6 +178,11 @@ def idle(bed: Bed) -> list[Row]:
             Row(f"Idle memory, {each.backend} backend", Figure("", [megabytes(each.process.pid)], "MB"), at_most=15)
             for each in daemons
         ),
-        Row("Of that, not pages of files", Figure("", [megabytes(daemons[1].process.pid, "RssAnon")], "MB"), at_most=4),
+        Row(
+            "Of that, not pages of files",
+            Figure("", [megabytes(daemons[1].process.pid, "RssAnon")], "MB"),
+            at_most=4,
+            headline="An idle daemon's memory that is not pages of files",
+        ),
         Row(f"Their wake-ups in {seconds:g} s", wakings, at_most=0),
     ]

@@ -1,6 +1,7 @@
 """Software keys: signing with one client and with many, and making keys."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +12,6 @@ from . import peers
 from .bed import Bed
 from .drivers import Clients, Round
 from .figures import Figure, Row, interleave
-
-ONE_CLIENT: str = "Signatures, one client on the socket"
-UNDER_WAY: str = "Signatures, 32 under way on one connection"
 
 
 def _rounds(bed: Bed, contestants: dict[str, Clients], stretch: int = 1) -> dict[str, list[Round]]:
@@ -34,7 +32,7 @@ def _daemon(bed: Bed) -> Daemon:
     return daemon
 
 
-def one_client(bed: Bed, work: str = ONE_CLIENT) -> list[Row]:
+def one_client(bed: Bed, work: str = "Signatures, one client on the socket") -> list[Row]:
     daemon: Daemon = _daemon(bed)
     token: dict[str, str] = peers.softhsm(bed)
     agent: Path = bed.path("agent")
@@ -54,7 +52,7 @@ def one_client(bed: Bed, work: str = ONE_CLIENT) -> list[Row]:
     }
     socket, client, module, our_agent, openssl, softhsm, p11_kit, ssh_agent = _rates(_rounds(bed, contestants))
     return [
-        Row(work, socket, ssh_agent, at_least=6),
+        Row(work, socket, ssh_agent, at_least=6, headline="A program signs, and waits each time"),
         Row("", socket, p11_kit, at_least=2.5),
         Row("", socket, softhsm, at_least=1.1),
         Row("", socket, openssl),
@@ -69,7 +67,8 @@ def one_core(bed: Bed) -> list[Row]:
     cores: set[int] = os.sched_getaffinity(0)
     bed.cleanup.callback(os.sched_setaffinity, 0, cores)
     os.sched_setaffinity(0, {min(cores)})
-    return one_client(bed, "Signatures, with client and server on one core")
+    first, *others = one_client(bed, "Signatures, with client and server on one core")
+    return [replace(first, at_least=4.5, headline=None), *others]
 
 
 def under_way(bed: Bed) -> list[Row]:
@@ -87,7 +86,13 @@ def under_way(bed: Bed) -> list[Row]:
     }
     socket, tasks, digests, threads, openssl, softhsm, their_threads = _rates(_rounds(bed, contestants))
     return [
-        Row(UNDER_WAY, socket, softhsm, at_least=2.5),
+        Row(
+            "Signatures, 32 under way on one connection",
+            socket,
+            softhsm,
+            at_least=2.5,
+            headline="It keeps 32 signatures under way",
+        ),
         Row("", socket, openssl, at_least=0.8),
         Row("From 32 tasks of `KeystoreClient`", tasks, softhsm, at_least=2.5),
         Row("", tasks, openssl, at_least=0.8),

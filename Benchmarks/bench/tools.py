@@ -29,8 +29,6 @@ from .figures import Figure, Row, interleave
 
 HOST: str = "example.org"
 CLIENTS: int = 4
-SIGNING_COMMAND: str = "`keystorectl sign`, the whole process"
-HANDSHAKES: str = "nginx's full TLS handshakes"
 
 
 @dataclass(frozen=True)
@@ -126,7 +124,7 @@ def nginx(bed: Bed) -> list[Row]:
     rates: list[Figure] = [Figure(name, [rate for rate, _ in each], "/s") for name, each in results.items()]
     costs: list[Figure] = [Figure(name, [cost for _, cost in each], "µs") for name, each in results.items()]
     return [
-        Row(HANDSHAKES, rates[0], rates[1], at_least=0.8),
+        Row("nginx's full TLS handshakes", rates[0], rates[1], at_least=0.8, headline="nginx has its key in the token"),
         Row("Processor time of nginx and the daemon for one", costs[0], costs[1]),
     ]
 
@@ -146,9 +144,17 @@ def signing_command(bed: Bed) -> list[Row]:
             subprocess.run(words, env=daemon.environment, stdout=subprocess.DEVNULL, check=True)
         return (time.monotonic() - began) / times * 1000
 
-    theirs: list[str | Path] = ["/usr/bin/openssl", "dgst", "-sha256", "-sign", _key_file(bed)[1], document]
+    theirs: list[str | Path] = ["openssl", "dgst", "-sha256", "-sign", _key_file(bed)[1], document]
     results: dict[str, list[float]] = interleave(
-        bed.rounds, {"keystored": partial(milliseconds, ours), "`openssl dgst -sign`": partial(milliseconds, theirs)}
+        bed.rounds,
+        {
+            "keystored": partial(milliseconds, ours),
+            "`openssl dgst -sign`": partial(milliseconds, theirs),
+            "starting": partial(milliseconds, [ours[0], "--version"]),
+        },
     )
-    keystored, openssl = (Figure(name, values, "ms") for name, values in results.items())
-    return [Row(SIGNING_COMMAND, keystored, openssl, at_most=1)]
+    keystored, openssl, starting = (Figure(name, values, "ms") for name, values in results.items())
+    return [
+        Row("`keystorectl sign`, the whole process", keystored, openssl, at_most=1),
+        Row("`keystorectl --version`", starting, openssl),
+    ]

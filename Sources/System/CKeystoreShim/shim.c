@@ -106,7 +106,13 @@ int shim_read_signal(int descriptor) {
     return read(descriptor, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : -1;
 }
 
+// Writing only where there is something to wipe leaves the pages that no call has reached unallocated, and out of the cache.
 __attribute__((noinline)) void shim_wipe_stack(void) {
+    static const char zeros[4096];
     char below[64 * 1024];
-    explicit_bzero(below, sizeof below);
+    // The compiler must take it that this has filled the array.
+    __asm__ volatile("" : : "r"(below) : "memory");
+    for (char *part = below; part < below + sizeof below; part += sizeof zeros) {
+        if (memcmp(part, zeros, sizeof zeros) != 0) explicit_bzero(part, sizeof zeros);
+    }
 }

@@ -1,6 +1,7 @@
 """What stays in the daemon's memory after a call, and what crosses the TPM's bus during one."""
 
 import secrets
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from support.client import USER, frame, refused
 from support.gates import BY_PASSCODE, WHEN_UNLOCKED, PendingSignature, create_with_pin, outcome
 from support.judges import assert_signs
 from support.memory import found_in, writable_memory
+from support.programs import CHECKOUT, run
 from support.store import StolenStore
 from support.users import needs_root
 
@@ -69,6 +71,13 @@ def test_no_passcode_pin_or_plaintext_outlasts_its_call(daemon, client):
 
     if daemon.relay:
         assert found_in([exchange.command + exchange.response for exchange in daemon.relay.exchanges], known) == set()
+
+
+def test_wiping_a_stack_clears_a_single_byte_at_any_depth(workspace):
+    shim = CHECKOUT / "Sources/System/CKeystoreShim"
+    sources = [shim / "shim.c", Path(__file__).with_name("stack_probe.c")]
+    run("clang", "-O2", "-I", shim / "include", *sources, "-o", workspace / "probe")
+    assert run(workspace / "probe", text=True).stdout == "0 of 65 left\n"
 
 
 def test_no_message_or_pin_outlasts_a_pipeline(file_daemon):
