@@ -153,7 +153,9 @@ final class Token {
     }
 
     func setCertificates(_ certificates: [[UInt8]], of entry: KeyEntry) throws {
-        try keystore.expecting(id: entry.hexID).setCertificates(certificates, for: entry.alias)
+        try call(for: entry, else: CKR_OBJECT_HANDLE_INVALID) { keystore, alias throws(KeystoreError) in
+            try keystore.setCertificates(certificates, for: alias)
+        }
         try refresh(entry)
     }
 
@@ -163,7 +165,9 @@ final class Token {
         let object = try required(objects[handle], else: CKR_OBJECT_HANDLE_INVALID)
         switch object.role {
         case .privateKey:
-            try keystore.expecting(id: object.entry.hexID).deleteKey(object.entry.alias)
+            try call(for: object.entry, else: CKR_OBJECT_HANDLE_INVALID) { keystore, alias throws(KeystoreError) in
+                try keystore.deleteKey(alias)
+            }
             forget(object.entry)
         case .certificate:
             let chain = object.entry.certificates
