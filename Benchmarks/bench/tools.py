@@ -87,11 +87,11 @@ def _serve(bed: Bed, certificate: bytes, key: str, environment: dict[str, str]) 
     bed.cleanup.callback(nginx.wait, DEADLINE)
     bed.cleanup.callback(nginx.terminate)
 
-    def workers() -> list[str]:
-        return run("ps", "--ppid", nginx.pid, "-o", "pid=", check=False, text=True).stdout.split()
+    def workers() -> list[int]:
+        return [*map(int, run("ps", "--ppid", nginx.pid, "-o", "pid=", check=False).stdout.split())]
 
     wait_until(lambda: len(workers()) == 2, "nginx has its workers")
-    return Site(port, [*map(int, workers())])
+    return Site(port, workers())
 
 
 def nginx(bed: Bed) -> list[Row]:
@@ -120,6 +120,7 @@ def nginx(bed: Bed) -> list[Row]:
         return count / (time.monotonic() - began), max(site.processor_seconds - spent, 0.01) / count * 1e6
 
     turn(token)
+    turn(file)
     results = interleave(bed.rounds, {"keystored": partial(turn, token), "a key file": partial(turn, file)})
     rates: list[Figure] = [Figure(name, [rate for rate, _ in each], "/s") for name, each in results.items()]
     costs: list[Figure] = [Figure(name, [cost for _, cost in each], "µs") for name, each in results.items()]

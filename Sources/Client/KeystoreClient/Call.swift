@@ -21,6 +21,11 @@ struct Call<Value: Sendable>: Sendable {
         self.read = read
     }
 
+    /// The method, and the key or secret that it is about.
+    var lane: String {
+        "\(message.method) \(message.parameters.text("alias") ?? message.parameters.text("name") ?? "")"
+    }
+
     func value(of reply: VarlinkReply) throws(KeystoreError) -> Value { try reply.value(read) }
 }
 

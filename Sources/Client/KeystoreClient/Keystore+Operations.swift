@@ -60,7 +60,7 @@ extension Keystore {
         digests: [[UInt8]], with alias: String, hash: HashAlgorithm? = nil, padding: Padding? = nil,
         pin: SecretBytes? = nil, reason: String? = nil
     ) async throws(KeystoreError) -> [[UInt8]] {
-        try await workers.run { cancellation throws(KeystoreError) in
+        try await workers.run(in: "digests \(alias)") { cancellation throws(KeystoreError) in
             try sign(digests, hash, padding, use(of: alias, pin, reason), cancellation)
         }
     }

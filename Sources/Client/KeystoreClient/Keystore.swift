@@ -116,7 +116,9 @@ public struct Keystore: Sendable {
     }
 
     func run<Value>(_ call: Call<Value>) async throws(KeystoreError) -> Value {
-        try await workers.run { [pool] cancellation throws(KeystoreError) in try pool.perform(call, cancellation) }
+        try await workers.run(in: call.lane) { [pool] cancellation throws(KeystoreError) in
+            try pool.perform(call, cancellation)
+        }
     }
 }
 

@@ -92,7 +92,8 @@ final class Pipeline: Sendable {
         do throws(KeystoreError) {
             while true {
                 var frames: [SecretBytes] = []
-                while askers.count < Limits.callsUnderWay, let (call, asker) = next() {
+                let room = connection?.belongsToCaller == false ? 0 : Limits.callsUnderWay
+                while askers.count < room, let (call, asker) = next() {
                     let frame = MessageStream.frame(
                         VarlinkCall("io.keystored.Keys.SignAtOnce", call.message.parameters))
                     guard frame.count <= Self.largestCall else {

@@ -8,15 +8,16 @@ import SecretMemory
 ///
 /// The connection's thread reads, writes and signs. Helpers only sign, and end when there is nothing left for them.
 /// Any other call, and a signature that cannot be made at once, is a barrier: no reply behind it is made before it has
-/// ended. So a client gets the answers that it would have got one by one.
+/// ended. So each call sees what the calls before it have changed.
 final class Pipeline: Sendable {
     /// Its properties are guarded by `state`.
     private final class Entry: @unchecked Sendable {
         let message: SecretBytes
-        let work: @Sendable () -> SecretBytes?
+        let work: @Sendable (LockWatch) -> SecretBytes?
+        let lockWatch: LockWatch = LockWatch()
         var reply: SecretBytes?
 
-        init(_ message: SecretBytes, work: @escaping @Sendable () -> SecretBytes?) {
+        init(_ message: SecretBytes, work: @escaping @Sendable (LockWatch) -> SecretBytes?) {
             self.message = message
             self.work = work
         }
@@ -40,9 +41,13 @@ final class Pipeline: Sendable {
         }
 
         /// Replies go out in quarters, which spares the client wake-ups and lets it refill before the rest are done.
+        /// One that a lock has overtaken meanwhile becomes a barrier.
         mutating func takeReplies() -> [SecretBytes]? {
-            let ready = entries.firstIndex { $0.reply == nil } ?? entries.count
-            guard ready > 0, ready * 4 >= entries.count || isBlocked else { return nil }
+            let made = entries.prefix { $0.reply != nil }
+            guard made.count * 4 >= entries.count || isBlocked else { return nil }
+            let ready = made.firstIndex { $0.lockWatch.hasLocked } ?? made.count
+            if ready < made.count { isBlocked = true }
+            guard ready > 0 else { return nil }
             defer { entries.removeFirst(ready) }
             started -= ready
             return entries.prefix(ready).compactMap(\.reply)
@@ -106,9 +111,9 @@ final class Pipeline: Sendable {
         guard let call = try? VarlinkCall(parsing: message), let work = router.workAhead(on: call) else {
             return message
         }
-        let entry = Entry(message) { [peer] in
+        let entry = Entry(message) { [peer] lockWatch in
             do {
-                return try work(Call(from: peer.caller(), cancellation: CancellationToken())).map {
+                return try work(Call(aheadFrom: peer.caller(), watchedBy: lockWatch)).map {
                     MessageStream.frame(VarlinkReply($0))
                 }
             } catch {
@@ -120,7 +125,7 @@ final class Pipeline: Sendable {
     }
 
     private func run(_ entry: Entry) {
-        let reply = entry.work()
+        let reply = entry.work(entry.lockWatch)
         Threads.wipeStack()
         state.change { state in
             entry.reply = reply

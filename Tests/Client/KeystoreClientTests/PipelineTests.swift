@@ -29,14 +29,20 @@ struct PipelineTests {
 
     @Test func aSignatureThatWaitsHoldsUpNoOther() async throws {
         let server = try ScriptedServer { _, call in
-            call.parameters.text("alias") == "quick" ? call.echo : call.isAtOnce ? none : .staySilent
+            let alias = call.parameters.text("alias")
+            if call.isAtOnce { return alias == "quick" ? call.echo : none }
+            return alias == "slow" && call.method.hasSuffix("Sign") ? .staySilent : call.echo
         }
         defer { server.stop() }
         let keystore = try await Keystore.connect(socket: server.socket)
         let waiting = (0..<40).map { _ in Task { try await keystore.sign(digest: [0], with: "slow") } }
         defer { for task in waiting { task.cancel() } }
-        #expect(try await server.reaches { $0.calls.count { !$0.isAtOnce } == 32 })
-        for digest in digests { #expect(try await keystore.sign(digest: digest, with: "quick") == digest) }
+        #expect(try await server.reaches { $0.calls.count { !$0.isAtOnce } == 8 })
+        for alias in ["quick", "in the TPM"] {
+            #expect(try await keystore.sign(digest: [1], with: alias) == [1])
+            #expect(try await keystore.sign(digests: [[2], [3]], with: alias) == [[2], [3]])
+        }
+        try await keystore.deleteKey("slow")
     }
 
     @Test(arguments: [

@@ -152,6 +152,7 @@ final class KeyAuthorization: Sendable {
         -> Result
     {
         guard endsAtLock, let user = attempt.user else { return try use(attempt.call.requester) }
+        attempt.call.lockWatch?.watch(user, since: attempt.epoch)
         let cancellation = attempt.call.cancellation.or { [epoch = attempt.epoch] in user.snapshot.epoch != epoch }
         do {
             return try user.during(attempt.epoch) {

@@ -7,12 +7,19 @@ package struct Call: Sendable {
     let wantsReply: Bool
     /// It lasts until the reply is sent. A method adds to it if its reply may be much larger than its request.
     let memory: MemoryClaim
+    private(set) var lockWatch: LockWatch?
 
     package init(from caller: Caller, cancellation: CancellationToken, memory: MemoryClaim = MemoryClaim()) {
         self.caller = caller
         self.cancellation = cancellation
         self.wantsReply = true
         self.memory = memory
+    }
+
+    /// A call that runs before its turn. It is too short to be worth cancelling.
+    package init(aheadFrom caller: Caller, watchedBy lockWatch: LockWatch) {
+        self.init(from: caller, cancellation: CancellationToken())
+        self.lockWatch = lockWatch
     }
 
     /// A call whose caller does not wait. It runs to its end.

@@ -6,7 +6,7 @@ package struct CancellationToken: Sendable {
     private var condition: (@Sendable () -> Bool)?
 
     /// One that is never cancelled.
-    package init() {}
+    init() {}
 
     /// One that is cancelled once `descriptor` is ready for `interest`.
     package init(when descriptor: Descriptor, is interest: Poll.Interest) { signal = [(descriptor, interest)] }

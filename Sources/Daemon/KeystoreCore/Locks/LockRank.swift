@@ -24,7 +24,7 @@ enum LockRank: Int {
     // Held for a moment, in memory, while no other is taken.
 
     case storeManager, settings, recordCache, writeQueue, leases, audit, lockStates, subscription, verdicts
-    case newGuards, unsavedCounts, uidClaims, accountName, keyWatchers, useTimes
+    case newGuards, unsavedCounts, uidClaims, accountName, keyWatchers, useTimes, lockWatch
 
     #if DEBUG
         private static let firstLeaf: LockRank = .storeManager

@@ -96,6 +96,25 @@ def test_no_signature_made_before_a_lock_waits_behind_a_prompt(file_daemon):
     assert [outcome(client.receive) for _ in range(21)] == ["DeviceLocked"] * 21
 
 
+def test_a_signature_that_is_held_back_for_slower_ones_does_not_outlast_a_lock(file_daemon):
+    """The quick ones are made at once, and are too few to be sent before some of the slow ones are."""
+    client, other = file_daemon.client, file_daemon.connect()
+    client.create("quick", policy=WHEN_UNLOCKED)
+    client.create("slow", "rsa4096")
+    late = 0
+    for _ in range(10):
+        client.socket.sendall(sign("quick") * 2 + sign("slow") * 30)
+        client.wait_until_read()
+        other.lock()
+        had_none = not select.select([client.socket], [], [], 0)[0]
+        results = [outcome(client.receive) for _ in range(32)]
+        assert results[2:] == ["ok"] * 30
+        late += had_none and "ok" in results[:2]
+        other.unlock()
+    # A reply that was on its way at the moment of a lock may still arrive.
+    assert late <= 1
+
+
 def test_sign_at_once_asks_nobody_and_counts_nothing(daemon):
     client = daemon.client
     software = {"securityLevel": "software"}
