@@ -64,7 +64,7 @@ let package: Package = Package(
             "devicebind-server",
             [
                 "RelyingParty", "KeystoreAPI", "KeystoreAttestation", "KeystoreTPMStructures", "KeystoreX509",
-                "KeystorePEM", "KeystoreX509Revocation",
+                "KeystorePEM", "KeystoreX509Revocation", "KeystoreDatabase",
                 "KeystoreCryptography", "KeystoreJSON", "CommandKit", "KeystoreText", "SecretMemory", "KeystorePOSIX",
                 "CSystemd", "CWipingAllocator",
             ]),

@@ -36,7 +36,7 @@ package final class Core: Sendable {
         let host = environment.host
         self.store = store
         self.engines = engines
-        claims = try UIDClaims(in: store, directory: host.accounts)
+        claims = try UIDClaims(in: store, directory: host.accounts, daemonUID: host.daemonUID)
         audit = Audit(store: store, time: host.time, journal: host.journal)
         guards = Guards(
             store: store, chip: engines.chip, settings: settings, time: host.time, journal: host.journal,

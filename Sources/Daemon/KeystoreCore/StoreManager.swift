@@ -1,4 +1,3 @@
-import Glibc
 import KeystoreAPI
 import KeystoreCryptography
 import KeystoreJSON
@@ -125,7 +124,7 @@ package final class StoreManager: Sendable {
     /// It needs no store, but for the record of a guard's NV index.
     package func examineTPM(in call: Call) throws -> [Check] {
         let core = (try? core()).flatMap { $0.engines.chip == nil ? nil : $0 }
-        try Gate.checkExamination(by: call.caller, isUsingTPM: core != nil, daemonUID: geteuid())
+        try Gate.checkExamination(by: call.caller, isUsingTPM: core != nil, daemonUID: environment.host.daemonUID)
         return backends.tpm.examine(core?.engines.chip, call.requester) {
             guard let core else {
                 throw KeystoreError.unsupported(what: "trying a guard without an open store on the TPM")
@@ -162,7 +161,9 @@ package final class StoreManager: Sendable {
     package func withSnapshot(for caller: Caller, _ body: ([String]) throws -> Void) throws {
         let core = try core()
         let subject = Audit.Subject(.backup, nil, of: caller.owner, by: caller)
-        try core.audit.recordingRefusal(of: subject) { try Gate.checkBackup(by: caller, daemonUID: geteuid()) }
+        try core.audit.recordingRefusal(of: subject) {
+            try Gate.checkBackup(by: caller, daemonUID: environment.host.daemonUID)
+        }
         func copy(to path: String) throws { try core.store.read(for: caller.owner) { try $0.copy(to: path) } }
         try folder.withSnapshot(copy) { files in
             core.audit.recordSuccess(of: subject)

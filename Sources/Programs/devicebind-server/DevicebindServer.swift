@@ -2,6 +2,7 @@ import CommandKit
 import Glibc
 import KeystoreAPI
 import KeystoreAttestation
+import KeystoreDatabase
 import KeystoreJSON
 import KeystorePOSIX
 import KeystoreText
@@ -35,6 +36,10 @@ enum DevicebindServer {
             }
         }
     }
+}
+
+extension DatabaseError: Explained {
+    package var failure: Failure { Failure(cause: "cannot use the database: \(self)", nextStep: nextStep) }
 }
 
 extension Refusal: Explained {

@@ -56,7 +56,7 @@ final class Bench: Sendable {
         stop()
         let host = KeystoreCore.Host(
             time: machine, fingerprints: machine, polkit: machine, accounts: machine, journal: machine,
-            isolatesAppsExactly: true)
+            isolatesAppsExactly: true, daemonUID: 990)
         let stores = StoreManager(
             folder: try lockFolder(),
             backends: .init(

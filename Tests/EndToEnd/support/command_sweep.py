@@ -10,6 +10,7 @@ import shlex
 import shutil
 import signal
 import sqlite3
+import time
 from collections.abc import Callable
 
 from .faulty_disk import Fault, FaultyDisk
@@ -24,6 +25,14 @@ def read_only(*folders):
     """What a command runs under to find these folders mounted read-only. Only that command sees the mounts."""
     script = "".join(f"mount --bind -o ro {shlex.quote(str(each))} {shlex.quote(str(each))} && " for each in folders)
     return ["unshare", "--mount", "sh", "-c", script + 'exec "$@"', "sh"]
+
+
+def keep_sign_ins_recent(server):
+    """A whole sweep outlasts the minutes for which a sign-in counts as recent, or an invitation holds."""
+    now = int(time.time())
+    server.sql(f"UPDATE proofs SET completed = {now}")
+    server.sql(f"UPDATE sessions SET first_factor = {now}")
+    server.sql(f"UPDATE invitations SET expires = {now + 600} WHERE expires < {now + 600}")
 
 
 def trials(name, steps, faults, most=5):
@@ -190,3 +199,4 @@ class Stage:
         if self._server:
             with contextlib.closing(sqlite3.connect(self._server.database)) as live:
                 self._database.backup(live)
+            keep_sign_ins_recent(self._server)

@@ -22,9 +22,7 @@ package final class Store: Sendable {
         do {
             try transaction { try $0.migrate() }
         } catch let error as DatabaseError {
-            throw SetupError(
-                "cannot use \(address.name): \(error)",
-                nextStep: "Check that it is this server's database, and that this user can reach and write it.")
+            throw SetupError("cannot use \(address.name): \(error)", nextStep: error.nextStep)
         }
     }
 
@@ -69,4 +67,15 @@ struct Tables {
     /// Instances' clocks may differ by this much. What is dated later was written while a clock ran ahead, and would
     /// last that much longer if it were believed.
     var latest: Int { now + 300 }
+}
+
+extension DatabaseError {
+    package var nextStep: String {
+        switch kind {
+        case .diskFull: "Make room on its disk, and try again."
+        case .busy: "Try again when it is less busy."
+        case .damaged, .denied, .other:
+            "Check that it is this server's database, and that this user can reach and write it."
+        }
+    }
 }

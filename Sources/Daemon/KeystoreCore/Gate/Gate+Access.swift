@@ -74,11 +74,10 @@ extension Gate {
     /// Refuses a uid whose `present` account is not the `recorded` one that its keys belong to. A uid without an account
     /// passes, since its directory may only be out of reach. Root and the daemon's own user can read the store anyway.
     static func checkAccount(
-        of uid: UInt32, recorded: String?, present: @autoclosure () throws -> String?,
-        daemonUID: @autoclosure () -> UInt32
+        of uid: UInt32, recorded: String?, present: @autoclosure () throws -> String?, daemonUID: UInt32
     ) throws {
         guard uid != 0, let recorded, let present = try present(), !present.isIdentical(to: recorded),
-            uid != daemonUID()
+            uid != daemonUID
         else { return }
         throw KeystoreError.permissionDenied(
             reason:

@@ -1,3 +1,4 @@
+import Glibc
 import KeystoreAPI
 import KeystorePOSIX
 
@@ -10,10 +11,12 @@ package struct Host: Sendable {
     let journal: any Journal
     /// Whether the kernel ties a connection to its process, and not merely to a pid.
     let isolatesAppsExactly: Bool
+    /// Whom the daemon runs as.
+    let daemonUID: UInt32
 
     package init(
         time: any TimeSource, fingerprints: any FingerprintReader, polkit: any PolkitAuthority,
-        accounts: any AccountDirectory, journal: any Journal, isolatesAppsExactly: Bool
+        accounts: any AccountDirectory, journal: any Journal, isolatesAppsExactly: Bool, daemonUID: UInt32 = geteuid()
     ) {
         self.time = time
         self.fingerprints = fingerprints
@@ -21,6 +24,7 @@ package struct Host: Sendable {
         self.journal = journal
         self.accounts = accounts
         self.isolatesAppsExactly = isolatesAppsExactly
+        self.daemonUID = daemonUID
     }
 }
 

@@ -1,4 +1,3 @@
-import Glibc
 import KeystoreAPI
 import KeystoreJSON
 import KeystorePOSIX
@@ -21,15 +20,17 @@ final class UIDClaims: Sendable {
     }
 
     private let directory: any AccountDirectory
+    private let daemonUID: UInt32
     /// Empty for a uid that had no account.
     private let names: RankedLock<[UInt32: String]>
 
     /// Uids whose keys come from format 1 go to the accounts that have them now. One whose lookup fails waits for the next
     /// start. The upgrade lists them: if they were inferred here, damage could make one up and have a damaged store written to.
-    init(in store: OpenStore, directory: any AccountDirectory) throws {
+    init(in store: OpenStore, directory: any AccountDirectory, daemonUID: UInt32) throws {
         let (recorded, unclaimed) = try store.read(for: .user(0)) { (try $0.accountNames(), try $0.unclaimedUIDs()) }
         let found = unclaimed.compactMap { uid in try? (uid, directory.name(of: uid) ?? "") }
         self.directory = directory
+        self.daemonUID = daemonUID
         self.names = RankedLock(.uidClaims, recorded.merging(found) { first, _ in first })
         guard !found.isEmpty else { return }
         // On a full disk they last until the daemon stops.
@@ -46,7 +47,7 @@ final class UIDClaims: Sendable {
     /// Refuses a uid that has changed hands. `account` remembers the lookup, which can stall.
     func check(_ uid: UInt32, named account: AccountName) throws {
         try Gate.checkAccount(
-            of: uid, recorded: name(of: uid), present: account.value(of: uid, in: directory), daemonUID: geteuid())
+            of: uid, recorded: name(of: uid), present: account.value(of: uid, in: directory), daemonUID: daemonUID)
     }
 
     func presentAccount(of uid: UInt32) throws -> String? { try directory.name(of: uid) }

@@ -7,11 +7,12 @@ import http.client
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable
 
 import pytest
 
-from support.command_sweep import NEVER, trials
+from support.command_sweep import NEVER, keep_sign_ins_recent, trials
 from support.faulty_disk import Fault, FaultyDisk
 from support.faulty_sockets import Break, PostgreSQLRelay
 from support.flows import (
@@ -202,7 +203,11 @@ class OnPostgreSQL:
         server.options = lambda: [address if word == server.database else word for word in options()]
 
     def save(self):
-        self.server.sql("; ".join(f"CREATE TABLE saved_{name} AS TABLE {name}" for name in TABLES))
+        self.server.sql(
+            "; ".join(
+                f"DROP TABLE IF EXISTS saved_{name}; CREATE TABLE saved_{name} AS TABLE {name}" for name in TABLES
+            )
+        )
 
     def restore(self):
         statements = [f"DELETE FROM {name}" for name in reversed(TABLES)]
@@ -257,9 +262,15 @@ def test_each_request_leaves_the_old_state_or_the_new(storage):
     world, spoiler = World(storage.server.start()), storage.spoiler
     storage.save()
     storage.restore()
-    old = world.observe()
+    old, saved = world.observe(), time.monotonic()
 
     def trial(operation, number, fault):
+        nonlocal saved
+        if time.monotonic() > saved + 60:
+            storage.restore()
+            keep_sign_ins_recent(storage.server)
+            storage.save()
+            saved = time.monotonic()
         storage.restore()
         spoiler.spoil(number, fault)
         (is_done, check), steps = attempt(world, operation), spoiler.steps
@@ -288,8 +299,7 @@ def starts(server):
     if "admin listening" in server.log:
         return True
     status, server.process = server.process.wait(DEADLINE), None
-    # The general advice will do for a lost connection, but not for the disk.
-    has_advice = server.is_on_postgres or "Check the files, the database and" not in server.log
+    has_advice = "Check the files, the database and" not in server.log
     assert status == -signal.SIGKILL or (status == 1 and has_advice), server.log
     return False
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.command_sweep import Command, Stage, read_only
+from support.command_sweep import Command, Stage, keep_sign_ins_recent, read_only
 from support.devicebind import FAILED, NOT_FOUND, REFUSED
 from support.faulty_disk import Fault, FaultyDisk
 from support.sweep import sampled
@@ -174,6 +174,11 @@ class VaultStage(Stage):
             command.prepare(*filter(None, [vault, device]))
         self.key = vault.recovery_key
         return command.filled(key=self.key, home=vault.folder, accounts=device and device.state_folder)
+
+    def act(self):
+        if self.device:
+            keep_sign_ins_recent(self.device.site.server)
+        return super().act()
 
     def next_command(self):
         return self.home.run("list", check=False, recovery_code=self.key or "none")
