@@ -7,7 +7,7 @@ import SecretMemory
 /// Makes the signatures that wait on one connection side by side, and sends their replies in order.
 ///
 /// The connection's thread reads, writes and signs. Helpers only sign, and end when there is nothing left for them.
-/// Any other call, and a signature that cannot be made at once, is a barrier: no reply behind it is made before it has
+/// Any other call, and a signature that cannot be made at once, is a barrier: the calls behind it run once it has
 /// ended. So each call sees what the calls before it have changed.
 final class Pipeline: Sendable {
     /// Its properties are guarded by `state`.
