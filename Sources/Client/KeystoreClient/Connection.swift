@@ -119,4 +119,10 @@ extension KeystoreError {
     static let silence: KeystoreError = .connectionLost(reason: "nothing came in time")
     static let unread: KeystoreError = .connectionLost(
         reason: "it has not read the call, and may be failing to start: see `journalctl -u keystored`")
+
+    /// The daemon hung up, as it does on an idle connection or at a restart, so a new connection may do better.
+    var isHangUp: Bool {
+        guard case .connectionLost = self else { return false }
+        return self != .unread && self != .silence
+    }
 }

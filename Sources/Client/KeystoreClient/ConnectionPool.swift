@@ -31,9 +31,7 @@ final class ConnectionPool: @unchecked Sendable {
                     return try finish(call, on: connection, cancellation, requester)
                 }
             } catch {
-                guard case .connectionLost = error, error != .unread, error != .silence, call.isRepeatable else {
-                    throw error
-                }
+                guard error.isHangUp, call.isRepeatable else { throw error }
             }
         }
         let connection = try Connection(to: socket, by: deadline)

@@ -116,8 +116,7 @@ final class Pipeline: Sendable {
             }
             if let connection, isSound, !connection.stream.hasUnreadInput { pool.keep(connection) }
         } catch {
-            let isWorthRepeating = if case .connectionLost = error { error != .unread } else { false }
-            while let asker = askers.popFirst() { deliver(asker, isWorthRepeating ? .success(nil) : .failure(error)) }
+            while let asker = askers.popFirst() { deliver(asker, error.isHangUp ? .success(nil) : .failure(error)) }
         }
     }
 

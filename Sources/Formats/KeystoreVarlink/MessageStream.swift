@@ -86,7 +86,7 @@ package final class MessageStream {
         }
         guard let end, end <= limit, let bytes = unread.take() else { return nil }
         keep(after: end, of: bytes)
-        return SecretBytes(copyOf: bytes.slice(0..<end))
+        return SecretBytes(joining: bytes.slice(0..<end))
     }
 
     /// Discards the rest of a message that `receive` refused, within that message's time.
@@ -121,7 +121,7 @@ package final class MessageStream {
 
     /// Keeps a copy, since a slice would keep the finished message from being wiped.
     private func keep(after end: Int, of bytes: SecretBytes) {
-        if end + 1 < bytes.count { unread = SecretBytes(copyOf: bytes.slice(end + 1..<bytes.count)) }
+        if end + 1 < bytes.count { unread = SecretBytes(joining: bytes.slice(end + 1..<bytes.count)) }
     }
 
     private func read(into room: UnsafeMutableRawBufferPointer) throws(Failure) -> Int {

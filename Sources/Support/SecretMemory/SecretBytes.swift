@@ -52,12 +52,7 @@ public struct SecretBytes: Sendable {
         return SecretBytes(block, range: range.lowerBound + fitted.lowerBound..<range.lowerBound + fitted.upperBound)
     }
 
-    /// A copy in a buffer of its own, which is wiped apart from `other`'s.
-    package init(copyOf other: SecretBytes) {
-        self.init(count: other.count) { room in other.withBytes { room.copyMemory(from: $0) } }
-    }
-
-    /// A copy of `parts`, one after the other.
+    /// A copy of `parts`, one after the other, in a buffer that is wiped apart from theirs.
     package init(joining parts: any ByteSource...) {
         var buffer = SecretBuffer(capacity: parts.reduce(0) { $0 + $1.count })
         for part in parts { buffer.append(part) }
