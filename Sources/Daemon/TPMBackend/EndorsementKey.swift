@@ -69,15 +69,12 @@ struct EndorsementKey: Sendable {
 
     /// Loads the key. The caller flushes it.
     mutating func load(on link: Link) throws -> Resource {
-        do {
-            return try link.context.restore(saved)
-        } catch let error as TPMError where error.isRefusal {
-            var area = template
-            let key = try Self.derive(template, on: link, as: &area)
-            // Without a new copy it is only derived once more.
-            saved = (try? link.context.save(key)) ?? saved
-            return key
-        }
+        if let key = try link.context.unlessRefused({ try link.context.restore(saved) }) { return key }
+        var area = template
+        let key = try Self.derive(template, on: link, as: &area)
+        // Without a new copy it is only derived once more.
+        saved = (try? link.context.save(key)) ?? saved
+        return key
     }
 
     private static func derive(_ template: PublicArea, on link: Link, as area: inout PublicArea) throws -> Resource {

@@ -41,7 +41,7 @@ struct StorageKeyFinder {
     func find(_ pinned: PinnedKeys, by shortcut: inout Shortcut?) throws -> Found {
         switch shortcut ?? (pinned.isForeign ? .sharedHandle : nil) {
         case .savedContext(let saved):
-            if let key = try unlessRefused({ try context.restore(saved) }) {
+            if let key = try context.unlessRefused({ try context.restore(saved) }) {
                 return Found(key: key, area: pinned.storageKey, isTransient: true)
             }
         case .sharedHandle: if let shared = try sharedKey(where: { $0 == pinned.storageKey }) { return shared }
@@ -96,7 +96,7 @@ struct StorageKeyFinder {
 
     /// False if the key has a password. It has noDA, so finding that out costs nothing.
     private func takesChildren(_ parent: Found) throws -> Bool {
-        try unlessRefused {
+        try context.unlessRefused {
             try context.create(
                 .sealedData, authorization: nil, data: SecretBytes(copying: [0]), under: parent.key, session: .password)
         } != nil
@@ -126,20 +126,11 @@ struct StorageKeyFinder {
 
     private func endorsementKey(_ template: PublicArea) throws -> PublicArea? {
         guard
-            let (key, area) = try unlessRefused({
+            let (key, area) = try context.unlessRefused({
                 try context.createPrimary(template, in: .endorsement, session: .password)
             })
         else { return nil }
         try context.flush(key)
         return area
-    }
-
-    /// Nil if the TPM itself says no.
-    private func unlessRefused<Result>(_ body: () throws -> Result) throws -> Result? {
-        do {
-            return try body()
-        } catch let error as TPMError where error.isRefusal {
-            return nil
-        }
     }
 }

@@ -28,13 +28,10 @@ extension TPMChip {
             defer { self.endorsed.withLock { [endorsing] in $0 = endorsing } }
             return try link.withTemporary({ try endorsing.load(on: link) }) { endorsementKey in
                 func activate(_ session: Resource) throws -> SecretBytes? {
-                    do {
-                        return try link.context.activate(
+                    try link.context.unlessRefused(by: \.blamesParameter) {
+                        try link.context.activate(
                             credential, for: key, session: link.session, with: endorsementKey, session: session)
-                    } catch let error as TPMError where error.blamesParameter || error.code == .failure {
-                        // libtpms answers a seed that does not decrypt with TPM_RC_FAILURE.
-                        return nil
-                    }
+                    } ?? nil
                 }
                 guard !found.area.attributes.contains(.userWithAuth) else { return try activate(.password) }
                 return try link.withSession(.policy) { policy in

@@ -118,11 +118,13 @@ final class TPMKey: OpenKey {
         }
         return try use(requester) { link, key, session in
             do {
-                return try link.context.decrypt(ciphertext, oaep: hash, with: key, session: session)
+                let message = try link.context.unlessRefused(by: \.blamesCiphertext) {
+                    try link.context.decrypt(ciphertext, oaep: hash, with: key, session: session)
+                }
+                guard let message else { throw KeystoreError.unsealFailed }
+                return message
             } catch let error as TPMError where [.commandCode, .scheme, .hash].contains(error.code) {
                 throw KeystoreError.unsupported(what: "OAEP with \(hash) in this TPM (\(error)); use another hash")
-            } catch let error as TPMError where error.blamesCiphertext {
-                throw KeystoreError.unsealFailed
             }
         }
     }

@@ -32,6 +32,7 @@ class Command(enum.IntEnum):
     NV_WRITE = 0x137
     DICTIONARY_ATTACK_LOCK_RESET = 0x139
     DICTIONARY_ATTACK_PARAMETERS = 0x13A
+    ACTIVATE_CREDENTIAL = 0x147
     CERTIFY = 0x148
     POLICY_SECRET = 0x151
     CREATE = 0x153
@@ -191,6 +192,16 @@ class Relay:
 
     def fail(self, code, response_code, times=None):
         return self.intercept(code, lambda _: failure(response_code), times)
+
+    def break_at(self, code):
+        """From that command on the chip is in failure mode, where it only says what it is."""
+
+        def action(_):
+            self.intercept(Command.GET_CAPABILITY, self.forward)
+            self.fail(None, Response.FAILURE)
+            return failure(Response.FAILURE)
+
+        return self.intercept(code, action, times=1)
 
     def lose_response(self, code, times=1):
         """The chip runs the command, and the daemon never hears how it went."""

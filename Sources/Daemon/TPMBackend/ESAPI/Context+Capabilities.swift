@@ -39,19 +39,15 @@ extension Context {
     }
 
     /// No capability lists the sizes of RSA keys.
-    func hasRSA(bits: UInt16) throws(TPMError) -> Bool {
+    func hasRSA(bits: UInt16) throws -> Bool {
         var wanted = TPMT_PUBLIC_PARMS()
         wanted.type = TPMAlgorithm.rsa.rawValue
         wanted.parameters.rsaDetail.symmetric.algorithm = TPMAlgorithm.null.rawValue
         wanted.parameters.rsaDetail.scheme.scheme = TPMAlgorithm.null.rawValue
         wanted.parameters.rsaDetail.keyBits = bits
-        do {
+        return try unlessRefused {
             try run(.testParms) { Esys_TestParms(esys, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE, &wanted) }
-            return true
-        } catch {
-            guard error.isRefusal else { throw error }
-            return false
-        }
+        } != nil
     }
 
     /// The handles in use that have the same type, the top byte, as `first`.

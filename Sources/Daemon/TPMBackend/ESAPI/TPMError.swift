@@ -63,9 +63,8 @@ struct TPMError: Error, CustomStringConvertible {
     /// The TPM does not do what was asked, in that way, and is otherwise sound.
     var isObjection: Bool { blamesParameter || [.commandCode, .attributes, .scheme, .hash].contains(code) }
 
-    /// Of RSA_Decrypt. The specification has TPM_RC_VALUE and TPM_RC_SIZE for wrong padding, and libtpms says
-    /// TPM_RC_FAILURE.
-    var blamesCiphertext: Bool { [.value, .size, .failure].contains(code) }
+    /// Of RSA_Decrypt, for wrong padding.
+    var blamesCiphertext: Bool { code == .value || code == .size }
 
     var isUnreachable: Bool { command == Self.connecting }
 

@@ -9,6 +9,7 @@ from support import cgroups
 from support.client import ATTESTATION, decode, refused
 from support.endorsed import CHALLENGE, ENDORSEMENT_KEYS, OTHER_SCOPE, SCOPE, Authority, Server, maker
 from support.judges import assert_signs
+from support.relay import Command, Response
 from support.users import ALICE, BOB, needs_root
 
 
@@ -82,6 +83,18 @@ def test_garbage_credentials_are_rejected(new_endorsed, server, kind):
             with refused("CredentialRejected"):
                 daemon.client.certify(answer | {field: bad})
     assert_still_enrols(daemon, server)
+
+
+@pytest.mark.parametrize("kind", ENDORSEMENT_KEYS)
+def test_a_failure_of_the_chip_is_not_blamed_on_the_credential(new_endorsed, server, kind):
+    daemon = new_endorsed(kind).start()
+    answer = server.certify(daemon.client.endorsement(SCOPE))
+    daemon.relay.fail(Command.ACTIVATE_CREDENTIAL, Response.FAILURE, times=1)
+    daemon.client.certify(answer)
+    assert server.verdict(evidence_of(daemon.client)) == "accepted"
+    daemon.relay.break_at(Command.ACTIVATE_CREDENTIAL)
+    with refused("BackendUnavailable"):
+        daemon.client.certify(answer)
 
 
 def test_a_rejected_answer_leaves_the_earlier_certificate(enrolled, server):

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import padding
 from support.client import refused
 from support.gates import PASSCODE, WHEN_UNLOCKED
 from support.judges import encrypt, public_key
-from support.relay import Command
+from support.relay import Command, Response
 
 HASHES = ["sha1", "sha256", "sha384", "sha512"]
 SCHEME, HASH = 0x092 | 0x240, 0x083 | 0x240
@@ -49,6 +49,17 @@ def test_a_chip_that_refuses_the_bare_operation_takes_the_padding_off_itself(tpm
     tpm_daemon.relay.fail(Command.RSA_DECRYPT, HASH)
     with refused("Unsupported"):
         client.decrypt("key", encrypt(key, b"m", "sha512"), hash="sha512")
+
+
+def test_a_failure_of_the_chip_is_not_blamed_on_the_ciphertext(tpm_daemon):
+    client, relay = tpm_daemon.client, tpm_daemon.relay
+    ciphertext = encrypt(client.create("key", "rsa2048", purpose="decrypt"), b"m")
+    relay.fail(Command.RSA_DECRYPT, SCHEME, times=1)
+    relay.fail(Command.RSA_DECRYPT, Response.FAILURE, times=1)
+    assert client.decrypt("key", ciphertext) == b"m"
+    relay.break_at(Command.RSA_DECRYPT)
+    with refused("BackendUnavailable"):
+        client.decrypt("key", ciphertext)
 
 
 def test_the_plaintext_crosses_the_bus_encrypted(tpm_daemon):

@@ -99,6 +99,19 @@ def test_a_list_that_comes_in_parts_is_read_whole(new_daemon):
     assert daemon.start().client.status() == whole
 
 
+def test_a_passing_failure_is_not_taken_for_a_size_that_the_chip_lacks(new_daemon):
+    daemon, asked = new_daemon("tpm"), set()
+
+    def fail_the_first_time(command):
+        is_first = command not in asked
+        asked.add(command)
+        return failure(Response.FAILURE) if is_first else daemon.relay.forward(command)
+
+    daemon.relay.intercept(Command.TEST_PARMS, fail_the_first_time)
+    assert daemon.start().client.create("key", "rsa2048")["securityLevel"] == "tpm"
+    assert asked
+
+
 @pytest.mark.parametrize("policy", [{}, {"pcrs": [7]}], ids=["plain", "pcrs"])
 def test_rsa_signs_on_a_chip_that_refuses_the_bare_operation(tpm_daemon, policy):
     tpm_daemon.tpm.measure()
