@@ -120,8 +120,8 @@ extension KeystoreError {
     static let unread: KeystoreError = .connectionLost(
         reason: "it has not read the call, and may be failing to start: see `journalctl -u keystored`")
 
-    /// The daemon hung up, as it does on an idle connection or at a restart, so a new connection may do better.
-    var isHangUp: Bool {
+    /// The connection broke, as an idle one does or any at a restart, so a new one may do better.
+    var isBreak: Bool {
         guard case .connectionLost = self else { return false }
         return self != .unread && self != .silence
     }

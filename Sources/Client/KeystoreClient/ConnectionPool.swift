@@ -31,7 +31,7 @@ final class ConnectionPool: @unchecked Sendable {
                     return try finish(call, on: connection, cancellation, requester)
                 }
             } catch {
-                guard error.isHangUp, call.isRepeatable else { throw error }
+                guard error.isBreak, call.isRepeatable else { throw error }
             }
         }
         let connection = try Connection(to: socket, by: deadline)

@@ -116,7 +116,7 @@ final class Pipeline: Sendable {
             }
             if let connection, isSound, !connection.stream.hasUnreadInput { pool.keep(connection) }
         } catch {
-            while let asker = askers.popFirst() { deliver(asker, error.isHangUp ? .success(nil) : .failure(error)) }
+            while let asker = askers.popFirst() { deliver(asker, error.isBreak ? .success(nil) : .failure(error)) }
         }
     }
 

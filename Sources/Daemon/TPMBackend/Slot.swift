@@ -57,7 +57,7 @@ extension Link {
             index = try context.define(slot.area(written: false), authorization: authorization, session: session)
         } catch let error as TPMError where error.code == .nvSpace || error.code == .nvDefined {
             return "this TPM's NV memory is full"
-        } catch let error as TPMError where error.isObjection {
+        } catch let error as TPMError where error.isObjection && error.comes(from: .nvDefineSpace) {
             return "this TPM has no index that counts (\(error))"
         }
         try withSession(.policy) { policy in

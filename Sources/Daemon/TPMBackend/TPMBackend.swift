@@ -58,7 +58,7 @@ package struct TPMBackend: ChipBackend {
                 return try driver.withLink(to: record.pinned, .own) { link in
                     try link.context.unseal(link.load(record.sealedDeviceKey), session: link.session)
                 }
-            } catch let error as TPMError where error.blamesParameter {
+            } catch let error as TPMError where error.blamesParameter && error.comes(from: .load) {
                 throw Problem.damaged("the TPM refuses its header: \(error)")
             }
         }

@@ -78,13 +78,15 @@ extension TPMChip {
         .unsupported(what: "a guard in the TPM, since \(obstacle)")
     }
 
+    /// `ifItFailsTwice` gets the last error, if both tries came as far as the guess.
     func guess(
         _ authorization: SecretBytes, at slot: Slot, _ sealed: Blob, _ requester: Requester,
-        ifItFails: @escaping @Sendable (TPMError) throws -> Void
+        ifItFailsTwice: @escaping @Sendable (TPMError) throws -> Void
     ) throws -> GuardAnswer {
         // Work is tried again after a fault, and a guess that may have counted must not count twice.
         let mayHaveCounted = Atomic(false)
         let wasWrong = Atomic(false)
+        let tries = Atomic(0)
         return try run(requester, on: .own) { link in
             if wasWrong.load(ordering: .relaxed) { return .wrong(failures: nil) }
             guard !mayHaveCounted.load(ordering: .relaxed) else {
@@ -96,6 +98,7 @@ extension TPMChip {
             let object = try link.load(sealed)
             let policy = try link.context.startSession(.policy, saltedTo: link.storageKey())
             try link.context.setAuthorization(authorization, of: index)
+            tries.add(1, ordering: .relaxed)
             do {
                 try link.context.policySecret(of: index, on: policy, session: link.session)
             } catch let error as TPMError where error.code == .authUnavailable {
@@ -109,7 +112,7 @@ extension TPMChip {
             }
             return .opened(try link.context.unseal(object, session: policy))
         } ifItFails: {
-            try ifItFails($0)
+            if tries.load(ordering: .relaxed) == 2 { try ifItFailsTwice($0) }
         }
     }
 }

@@ -75,7 +75,7 @@ final class TPMChip: Chip {
                 return try link.area(for: template).holding(pair.publicHalf).making {
                     try link.adopt(Duplicate(of: $0, number: pair.secretNumber(), authorization: authorization))
                 }
-            } catch let error as TPMError where error.blamesParameter {
+            } catch let error as TPMError where error.blamesParameter && error.comes(from: .import, .load) {
                 throw KeystoreError.unsupported(
                     what: "this key in this TPM, which refuses it (\(error)); import it at the level software")
             }

@@ -29,6 +29,7 @@ enum Command: UInt32, CaseIterable, CustomStringConvertible {
     case readPublic = 0x173
     case startAuthSession = 0x176
     case getCapability = 0x17A
+    case getRandom = 0x17B
     case pcrRead = 0x17E
     case policyPCR = 0x17F
     case policyRestart = 0x180
@@ -66,6 +67,7 @@ enum Command: UInt32, CaseIterable, CustomStringConvertible {
         case .readPublic: "ReadPublic"
         case .startAuthSession: "StartAuthSession"
         case .getCapability: "GetCapability"
+        case .getRandom: "GetRandom"
         case .pcrRead: "PCR_Read"
         case .policyPCR: "PolicyPCR"
         case .policyRestart: "PolicyRestart"

@@ -57,6 +57,7 @@ def test_a_failure_of_the_chip_is_not_blamed_on_the_ciphertext(tpm_daemon):
     relay.fail(Command.RSA_DECRYPT, SCHEME, times=1)
     relay.fail(Command.RSA_DECRYPT, Response.FAILURE, times=1)
     assert client.decrypt("key", ciphertext) == b"m"
+    relay.fail(Command.RSA_DECRYPT, SCHEME, times=1)
     relay.break_at(Command.RSA_DECRYPT)
     with refused("BackendUnavailable"):
         client.decrypt("key", ciphertext)

@@ -163,6 +163,23 @@ def test_a_guard_that_fails_its_trial_never_holds_anything(tpm_daemon, flaw):
     assert_the_daemon_counts(tpm_daemon, "trial")
 
 
+def test_two_unrelated_failures_do_not_fail_the_trial(tpm_daemon):
+    client, relay = tpm_daemon.client, tpm_daemon.relay
+    rules = [relay.fail(command, Response.FAILURE, times=1) for command in (Command.LOAD, Command.POLICY_SECRET)]
+    assert outcome(client.set_passcode, PASSCODE) == "BackendUnavailable"
+    assert [rule.hits for rule in rules] == [1, 1]
+    client.set_passcode(PASSCODE)
+    assert client.state()["attemptsEnforcedBy"] == "tpm"
+
+
+def test_a_refused_session_is_not_blamed_on_the_store_or_on_the_guard(tpm_daemon):
+    tpm_daemon.relay.fail(Command.START_AUTH_SESSION, ATTRIBUTES)
+    assert outcome(tpm_daemon.client.set_passcode, PASSCODE, requireTPMGuard=True) == "BackendUnavailable"
+    problem = tpm_daemon.restart().client.status()["problem"]
+    assert "StartAuthSession" in problem
+    assert "damaged" not in problem
+
+
 @pytest.mark.parametrize(
     ("command", "response", "cause"),
     [(Command.NV_DEFINE_SPACE, ATTRIBUTES, "no index that counts"), (Command.NV_WRITE, 0x99D, "NV_Write")],
