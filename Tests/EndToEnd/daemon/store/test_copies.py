@@ -42,6 +42,7 @@ def test_the_code_and_a_kit_give_each_recoverable_record_and_nothing_of_any_othe
 
 
 @needs_root
+@pytest.mark.no_sanitizer
 def test_neither_the_store_nor_the_daemons_memory_keeps_what_opens_a_copy(daemon):
     text = daemon.client.set_passcode(PASSCODE)
     daemon.client.set_secret("token", b"v")

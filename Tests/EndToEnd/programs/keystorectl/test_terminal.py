@@ -35,7 +35,11 @@ def test_standard_input_that_is_a_terminal_does_not_echo_either(file_daemon):
         assert not terminal.echoes
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGABRT"])
+# A build with a sanitizer leaves SIGABRT to Swift's backtracer, whose reading of the stack the sanitizer reports.
+@pytest.mark.parametrize(
+    "name",
+    ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", pytest.param("SIGABRT", marks=pytest.mark.no_sanitizer)],
+)
 def test_a_signal_restores_echo_and_discards_half_a_secret(file_daemon, name):
     with Terminal(file_daemon, *NEW_KEY) as terminal:
         resource.prlimit(terminal.pid, resource.RLIMIT_CORE, (0, 0))
