@@ -28,9 +28,10 @@ extension TPMChip {
             defer { self.endorsed.withLock { [endorsing] in $0 = endorsing } }
             return try link.withTemporary({ try endorsing.load(on: link) }) { endorsementKey in
                 func activate(_ session: Resource) throws -> SecretBytes? {
-                    try link.context.unlessRefused(by: \.blamesParameter) {
+                    let first = try link.session
+                    return try link.context.unlessRefused(by: \.blamesParameter) {
                         try link.context.activate(
-                            credential, for: key, session: link.session, with: endorsementKey, session: session)
+                            credential, for: key, session: first, with: endorsementKey, session: session)
                     } ?? nil
                 }
                 guard !found.area.attributes.contains(.userWithAuth) else { return try activate(.password) }

@@ -57,7 +57,8 @@ extension PublicArea {
     func making(_ make: (PublicArea) throws -> Blob) throws -> Blob {
         do {
             return try make(self)
-        } catch let error as TPMError where error.isObjection && attributes.isSuperset(of: [.sign, .decrypt]) {
+        } catch let error as TPMError where error.isObjection && error.comes(from: .create, .import, .load) {
+            guard attributes.isSuperset(of: [.sign, .decrypt]) else { throw error }
             return try make(PublicArea(body, attributes.subtracting(.decrypt), authPolicy: authPolicy))
         }
     }

@@ -24,6 +24,8 @@ LACKS = {
 }
 # Said of the second parameter.
 SCHEME, ATTRIBUTES = 0x092 | 0x240, Response.ATTRIBUTES | 0x240
+# How an RSA template with SHA-256 begins: with the attribute sign alone, and with sign and decrypt.
+RSA_THAT_SIGNS, RSA_FOR_BOTH = bytes.fromhex("0001000b0004"), bytes.fromhex("0001000b0006")
 
 
 def assert_refused_by_name(name, call, *arguments, **options):
@@ -128,13 +130,23 @@ def test_rsa_signs_on_a_chip_that_refuses_the_bare_operation(tpm_daemon, policy)
 
 
 def test_rsa_signs_on_a_chip_that_refuses_a_key_that_also_decrypts(tpm_daemon):
-    # An RSA template with SHA-256, and the attributes sign and decrypt.
-    both, relay = bytes.fromhex("0001000b0006"), tpm_daemon.relay
-    relay.intercept(Command.CREATE, lambda command: failure(ATTRIBUTES) if both in command else relay.forward(command))
+    relay = tpm_daemon.relay
+    relay.intercept(Command.CREATE, lambda sent: failure(ATTRIBUTES) if RSA_FOR_BOTH in sent else relay.forward(sent))
     key = tpm_daemon.client.create("key", "rsa2048")
     assert key["securityLevel"] == "tpm"
     assert_signs(tpm_daemon.client, key)
     assert Command.RSA_DECRYPT not in [exchange.code for exchange in relay.exchanges]
+
+
+def test_a_refused_session_costs_no_rsa_key_its_use_for_decrypting(tpm_daemon):
+    client, relay = tpm_daemon.client, tpm_daemon.relay
+    # Making a gated key closes the connection, so the next key needs a new session.
+    create_with_pin(client, "gated")
+    refusal = relay.fail(Command.START_AUTH_SESSION, ATTRIBUTES, times=1)
+    outcome(client.create, "first", "rsa2048")
+    assert refusal.hits == 1
+    client.create("second", "rsa2048")
+    assert not [exchange for exchange in relay.exchanges if RSA_THAT_SIGNS in exchange.command]
 
 
 def never_opens(relay):
