@@ -5,6 +5,7 @@ daemon has the other's.
 """
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -60,11 +61,8 @@ backend.socket = context.wrap_socket(backend.socket, server_side=True)
 threading.Thread(target=wiki.serve_forever).start()
 backend.serve_forever()
 """
-# xdg-open finds it through BROWSER. The container allows Chromium no sandbox of its own.
-BROWSER = """#!/bin/sh
-exec chromium --headless --no-sandbox --disable-gpu --user-data-dir="$HOME/profile" --password-store=basic \\
-    --virtual-time-budget=5000 --dump-dom "$1" >"$HOME/page" 2>"$HOME/browser.log"
-"""
+# xdg-open finds it through BROWSER.
+BROWSER = Path(__file__).with_name("browser.py").read_text()
 
 
 def as_root(machine, page, name, before=""):
