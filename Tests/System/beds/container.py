@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from beds.host import DEADLINE, BedError, require, run, wait_until
-from beds.terminal import Terminal
+from beds.terminal import PROLOGUE, Terminal
 
 # The private /run keeps nspawn from the host's bus and machine registry. The cgroup2 mount gives the container a
 # unified hierarchy whatever the host has. Without the bpf call, DeviceAllow= is silently not enforced.
@@ -72,7 +72,7 @@ class Container:
         return done.stdout.strip()
 
     def terminal(self, script: str, *options: str) -> Terminal:
-        return Terminal(self.service(f"tty; {script}", "--pty", "--setenv=TERM=dumb", *options), self.root)
+        return Terminal(self.service(f"{PROLOGUE}; {script}", "--pty", "--setenv=TERM=dumb", *options), self.root)
 
     def write(self, path: str, text: str) -> None:
         self.run(f"install -D --mode=644 /dev/null {shlex.quote(path)} && cat >{shlex.quote(path)}", stdin=text)

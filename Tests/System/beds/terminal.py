@@ -8,9 +8,14 @@ import termios
 
 from beds.host import DEADLINE, wait_until
 
+END = "[the script has ended]"
+# What a script starts with. systemd-run stops relaying when its service ends, even with output still on its way, so
+# the shell stays until the terminal is closed.
+PROLOGUE = f"tty; trap 'echo \"{END}\"; read -r' EXIT"
+
 
 class Terminal:
-    """The command relays to a second terminal, whose path below `root` it prints first."""
+    """The command relays to a second terminal, whose path below `root` is printed by PROLOGUE."""
 
     def __init__(self, command: list[str], root: str):
         self.root = root
@@ -39,11 +44,12 @@ class Terminal:
     def expect(self, text: str) -> str:
         """Waits for the text, and returns what came before it."""
         while text not in self.unread:
+            assert END not in self.unread, f"the script ended without {text!r}, after {self.unread!r}"
             assert select.select([self.master], [], [], DEADLINE)[0], f"no {text!r} after {self.unread!r}"
             try:
                 self.unread += os.read(self.master, 4096).decode(errors="replace")
             except OSError as error:
-                raise AssertionError(f"the program ended without {text!r}, after {self.unread!r}") from error
+                raise AssertionError(f"the terminal closed without {text!r}, after {self.unread!r}") from error
         before, _, self.unread = self.unread.partition(text)
         return before
 
