@@ -35,11 +35,15 @@ class DevTools:
         message, _, self.unread = self.unread.partition(b"\0")
         return json.loads(message)
 
-    def call(self, method, session=None, **parameters):
-        """The result, which is empty if the call was refused, as it is when a page is replaced meanwhile."""
+    def send(self, method, session=None, **parameters):
         call = {"id": next(self.numbers), "method": method, "params": parameters}
         self.connection.sendall(json.dumps(call | ({"sessionId": session} if session else {})).encode() + b"\0")
-        while (reply := self.receive()).get("id") != call["id"]:
+        return call["id"]
+
+    def call(self, method, session=None, **parameters):
+        """The result, which is empty if the call was refused, as it is when a page is replaced meanwhile."""
+        number = self.send(method, session, **parameters)
+        while (reply := self.receive()).get("id") != number:
             pass
         return reply.get("result", {})
 
@@ -57,9 +61,10 @@ class DevTools:
 page = Path.home() / "page"
 page.unlink(missing_ok=True)
 ours, theirs = socket.socketpair()
-with subprocess.Popen(["sh", "-c", CHROMIUM, sys.argv[1]], stdin=theirs), ours:
+with subprocess.Popen(["sh", "-c", CHROMIUM, sys.argv[1]], stdin=theirs) as chromium, ours:
     theirs.close()
     tools = DevTools(ours)
     page.write_text(tools.text_on_arrival())
     # Only an orderly end saves the cookies.
-    tools.call("Browser.close")
+    tools.send("Browser.close")
+    chromium.wait()

@@ -101,7 +101,7 @@ def test_after_setup_a_signed_push_takes_one_click_and_ten_fetches_one_more(mach
     seat.finish()
     assert f"wants to log in to {HOST} as {bob.name}." in prompt
     assert " git (through ssh" in prompt and "Key: ssh/default. Approving covers this host for 5 minutes." in prompt
-    assert "sign" in seat.notified("A key was used")[0]
+    assert "sign" in wait_until(lambda: seat.notified("A key was used"), "a notice shows")[0]
     signers = alice.run("cat .config/git/allowed_signers")
     bob.run("cat >signers; git -C project -c gpg.ssh.allowedSignersFile=~/signers verify-commit main", stdin=signers)
 

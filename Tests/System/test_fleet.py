@@ -71,6 +71,10 @@ def as_root(machine, page, name, before=""):
     )
 
 
+def logged(machine, words):
+    return machine.run("journalctl --sync; journalctl -u devicebind-server").count(words)
+
+
 @pytest.fixture(scope="module")
 def company():
     """The first two steps of the recipe are done."""
@@ -102,10 +106,10 @@ class User(Account):
 
     def type_through(self, script, *answers):
         """Runs commands at a terminal. Returns their status, and what they printed after the last answer."""
-        with self.machine.terminal(f"set +e; (set -e\n{script}\n); echo status $?", *self.options) as terminal:
+        with self.machine.terminal(f"set +e; (set -e\n{script}\n); echo ended: $?", *self.options) as terminal:
             for prompt, line in answers:
                 terminal.answer(prompt, line)
-            printed = terminal.expect("status ")
+            printed = terminal.expect("ended: ")
             return int(terminal.expect("\n")), printed
 
     def enrol(self, code):
@@ -113,7 +117,7 @@ class User(Account):
         return self.type_through(recipe("internal-app.md", "enrol"), *answers)
 
     def open_app(self):
-        return self.type_through(recipe("internal-app.md", "open"), ("PIN:", PIN))[0]
+        return self.type_through(recipe("internal-app.md", "open"), ("PIN:", PIN))
 
     def browse(self, url=WIKI):
         return self.run(f"browser '{url}'; cat page")
@@ -130,16 +134,15 @@ def test_a_kiosk_signs_in_after_a_power_cut_and_its_timer_hears_of_a_revocation(
     ]
     company.run("devicebind-server identity add kiosk@example.org --no-password")
     as_root(company, "fleet.md", "jwt")
+    wait_until(lambda: logged(company, "configuration reloaded"), "the server has reloaded")
     as_root(company, "fleet.md", "linger")
     company.run(f"systemctl start user@{kiosk.uid}.service")
     kiosk.run(recipe("fleet.md", "kiosk"), stdin=company.run("devicebind-server identity invite kiosk@example.org"))
     assert kiosk.run("systemctl --user is-active devicevault-check-in.timer") == "active"
 
-    def logged(words):
-        return company.run("journalctl --sync; journalctl -u devicebind-server").count(words)
-
     wait_until(
-        lambda: logged("login accepted") == 3, "the timer has logged in, after the invitation and the first login"
+        lambda: logged(company, "login accepted") == 3,
+        "the timer has logged in, after the invitation and the first login",
     )
     company.run(f"systemctl kill --signal=KILL user@{kiosk.uid}.service keystored.service chip-listed.service")
     company.run(f"systemctl stop user@{kiosk.uid}.service keystored.service; systemctl restart chip-listed.service")
@@ -147,7 +150,7 @@ def test_a_kiosk_signs_in_after_a_power_cut_and_its_timer_hears_of_a_revocation(
         lambda: company.attempt("swtpm_ioctl --unix /srv/listed/socket.ctrl -c").returncode == 0, "the chip is on"
     )
     company.run(f"systemctl start user@{kiosk.uid}.service")
-    wait_until(lambda: logged("login accepted") == 4, "the timer has logged in again")
+    wait_until(lambda: logged(company, "login accepted") == 4, "the timer has logged in again")
     call = recipe("fleet.md", "call", {"reports.example.org": "reports.example.org:8081"})
     claims = json.loads(kiosk.run(call))
     assert (claims["email"], claims["machine_name"]) == ("kiosk@example.org", "lobby")
@@ -157,8 +160,10 @@ def test_a_kiosk_signs_in_after_a_power_cut_and_its_timer_hears_of_a_revocation(
         kiosk.attempt("systemctl --user start devicevault-check-in.service")
         return json.loads(kiosk.run("devicevault status --json"))
 
-    before = logged("POST /device/check-in 200")
-    assert (check_in()["state"], logged("POST /device/check-in 200")) == ("locked", before + 2)
+    # The timer's own check-ins would spoil the count.
+    kiosk.run("systemctl --user stop devicevault-check-in.timer devicevault-check-in.service")
+    before = logged(company, "POST /device/check-in 200")
+    assert (check_in()["state"], logged(company, "POST /device/check-in 200")) == ("locked", before + 2)
     kiosk.run("keystorectl lock")
     company.run("devicebind-server machine revoke lobby")
     assert check_in()["state"] == "unenrolled"
@@ -176,7 +181,8 @@ def test_only_a_listed_machine_reaches_the_app_and_none_after_a_revocation(compa
     assert listed != unlisted and REFUSAL in ada.browse()
 
     assert ada.enrol(as_root(company, "internal-app.md", "list", before=f"id={listed}\n").split()[-1])[0] == 0
-    assert ada.open_app() == 0
+    status, printed = ada.open_app()
+    assert status == 0, printed
     assert "Wiki at / for ada%40example.org ada-laptop None" in ada.run("cat page")
     assert "Wiki at /a?origin=b for ada%40example.org" in ada.browse(f"{WIKI}a?origin=b"), (
         "the cookie outlives the browser"
@@ -184,8 +190,12 @@ def test_only_a_listed_machine_reaches_the_app_and_none_after_a_revocation(compa
     forged = f"curl -s -d a=b -H 'X-Devicebind-Machine: forged' -H @- {WIKI}"
     for header in ["X-Session-Token:", "Authorization: Bearer"]:
         assert ada.run(f"devicebind token | sed 's/^/{header} /' | {forged}").endswith(" ada-laptop None None")
-    assert set(ada.run(f"curl -s -w '%{{http_code}}\\n' -o /dev/null '{WIKI}[1-900]'").split()) == {"403"}
-    assert "GET /device/admit 429" in company.run("journalctl --sync; journalctl -u devicebind-server")
+
+    def flood_is_limited():
+        assert set(ada.run(f"curl -s -w '%{{http_code}}\\n' -o /dev/null '{WIKI}[1-900]'").split()) == {"403"}
+        return logged(company, "GET /device/admit 429")
+
+    wait_until(flood_is_limited, "requests without a session are limited")
     assert REFUSAL in ada.run(forged)
     assert "enter?code" not in company.run("cat /var/log/nginx/*.log; journalctl --sync; journalctl")
 
@@ -199,6 +209,6 @@ def test_only_a_listed_machine_reaches_the_app_and_none_after_a_revocation(compa
     assert "Wiki at" in ada.browse()
     as_root(company, "internal-app.md", "revoke")
     assert REFUSAL in ada.browse()
-    assert ada.open_app() == 3
+    assert ada.open_app()[0] == 3
     status, printed = ada.enrol(company.run("devicebind-server identity invite ada@example.org"))
     assert status == 3 and "revoked" in printed

@@ -26,12 +26,17 @@ def change_password(account, current, new):
         terminal.expect("password updated successfully")
 
 
-def test_logind_locks_and_only_pam_unlocks(machine, follower):
+def test_logind_locks_and_only_pam_unlocks(machine, follower, bob):
     login = follower.log_in()
     follower.unlock(PASSWORD)
     machine.run(f"loginctl lock-session {login}")
     follower.wait_for_lock(True)
     machine.run(f"loginctl unlock-session {login}")
+    # logind's signals come in order, so once Bob is locked the daemon has had that one.
+    bobs_login = bob.log_in()
+    bob.wait_for_lock(False)
+    machine.run(f"loginctl lock-session {bobs_login}")
+    bob.wait_for_lock(True)
     assert follower.refusal("sign key key.pem") == "DeviceLocked"
 
     assert follower.authenticate(PASSWORD)

@@ -59,6 +59,12 @@ def signed_in_as(account):
     return json.loads(account.run("devicebind whoami --json"))["identity"]["traits"]["email"]
 
 
+def reload(server):
+    pid = server.show(SERVICE, "MainPID")
+    server.run(f"systemctl reload {SERVICE}")
+    wait_until(lambda: "configuration reloaded" in server.run(f"journalctl _PID={pid}"), "it has reloaded")
+
+
 def test_the_unit_serves_from_a_tight_sandbox_with_only_its_declared_dependencies(server, record_testsuite_property):
     assert server.show(SERVICE, "ActiveState") == "inactive"
     assert server.run(f"find /var/lib /usr/bin -path '{STATE}*' -o -name 'keystore*'") == ""
@@ -79,8 +85,7 @@ def test_the_unit_serves_from_a_tight_sandbox_with_only_its_declared_dependencie
     modes = server.run(f"cd {STATE}; stat -c '%U %a' . devicebind.db secrets.json admin-token").splitlines()
     assert modes == ["devicebind-server 700", *["devicebind-server 600"] * 3]
 
-    server.run(f"systemctl reload {SERVICE}")
-    wait_until(lambda: "configuration reloaded" in server.run(f"journalctl _PID={pid}"), "it has reloaded")
+    reload(server)
 
     server.run(f"sed -i s/first_factor/first_facter/ {CONFIG}")
     assert server.attempt(f"systemctl reload {SERVICE}").returncode != 0
@@ -111,7 +116,7 @@ def test_the_hook_recipe_has_an_enrolment_told_and_signed(server):
 
     follow(server, "openssl rand")
     server.run(f"cat >>{CONFIG}", stdin=textwrap.indent(documented("server", "secret_file:"), " " * 8))
-    server.run(f"systemctl reload {SERVICE}")
+    reload(server)
     assert sign_in(alice).returncode == 0
     alice.run("devicebind enroll --verification none --attestation x509")
 
