@@ -190,12 +190,8 @@ def test_only_a_listed_machine_reaches_the_app_and_none_after_a_revocation(compa
     forged = f"curl -s -d a=b -H 'X-Devicebind-Machine: forged' -H @- {WIKI}"
     for header in ["X-Session-Token:", "Authorization: Bearer"]:
         assert ada.run(f"devicebind token | sed 's/^/{header} /' | {forged}").endswith(" ada-laptop None None")
-
-    def flood_is_limited():
-        assert set(ada.run(f"curl -s -w '%{{http_code}}\\n' -o /dev/null '{WIKI}[1-900]'").split()) == {"403"}
-        return logged(company, "GET /device/admit 429")
-
-    wait_until(flood_is_limited, "requests without a session are limited")
+    assert set(ada.run(f"curl -s -w '%{{http_code}}\\n' -o /dev/null '{WIKI}[1-900]'").split()) == {"403"}
+    assert logged(company, "GET /device/admit 429")
     assert REFUSAL in ada.run(forged)
     assert "enter?code" not in company.run("cat /var/log/nginx/*.log; journalctl --sync; journalctl")
 
